@@ -1,0 +1,38 @@
+/* Instruction levels. A kernel family keeps one function table a level and picks by
+ * fl_cpu_level() at each use, so that tests can reach every level in one process. */
+#ifndef FL_BASE_CPU_H
+#define FL_BASE_CPU_H
+
+#include <stdbool.h>
+
+typedef enum FlCpuLevel {
+    FL_CPU_C,
+    FL_CPU_AVX2,   /* Haswell, Zen and later */
+    FL_CPU_AVX512, /* Ice Lake, Zen 4 and later: the kernels need byte permutes */
+    FL_CPU_LEVELS,
+} FlCpuLevel;
+
+#if defined(__x86_64__)
+#define FL_X86 1
+#define FL_AVX2_FEATURES "avx2,fma,f16c,bmi,bmi2,lzcnt,popcnt,movbe"
+#define FL_TARGET_AVX2 __attribute__((target(FL_AVX2_FEATURES)))
+#define FL_TARGET_AVX512                                                                           \
+    __attribute__((target(FL_AVX2_FEATURES ",avx512f,avx512cd,avx512bw,avx512dq,avx512vl,"         \
+                                           "avx512vbmi,avx512vbmi2,avx512vnni")))
+#else
+#define FL_X86 0
+#endif
+
+#define FL_ALWAYS_INLINE inline __attribute__((always_inline))
+
+/* The best level that this processor runs. */
+FlCpuLevel fl_cpu_supported(void);
+
+/* The level in use: the supported one, unless it was capped. */
+FlCpuLevel fl_cpu_level(void);
+void fl_cpu_cap(FlCpuLevel cap);
+
+const char *fl_cpu_name(FlCpuLevel level);
+bool fl_cpu_parse(const char *name, FlCpuLevel *level);
+
+#endif

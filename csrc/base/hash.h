@@ -1,0 +1,16 @@
+/* A 128-bit hash of content, for keys and checksums. It is part of the store's format: the same
+ * on every processor and in every release. It is not cryptographic. */
+#ifndef FL_BASE_HASH_H
+#define FL_BASE_HASH_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct FlHash {
+    uint64_t low, high;
+} FlHash;
+
+/* Reads exactly `size` bytes. */
+FlHash fl_hash(const void *data, size_t size, uint64_t seed);
+
+#endif

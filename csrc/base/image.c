@@ -1,0 +1,52 @@
+#include "base/image.h"
+
+#include "base/numeric.h"
+
+bool fl_image_alloc(FlImage *image, FlArena *arena, int width, int height, int channels, int depth)
+{
+    size_t stride = fl_round_up((size_t)width * depth, FL_SLACK);
+    /* At a multiple of 1024, the rows of a column would compete for a few cache sets. */
+    if (stride % 1024 == 0)
+        stride += FL_SLACK;
+    size_t plane_size = stride * height + FL_SLACK;
+    uint8_t *memory = fl_arena_alloc(arena, plane_size * channels);
+    if (!memory)
+        return false;
+    *image = (FlImage){.stride = (ptrdiff_t)stride,
+                       .width = width,
+                       .height = height,
+                       .channels = channels,
+                       .depth = depth};
+    for (int c = 0; c < channels; c++)
+        image->plane[c] = memory + c * plane_size;
+    return true;
+}
+
+FlImage fl_image_view(const FlImage *image, FlRect rect)
+{
+    FlImage view = *image;
+    view.width = rect.width;
+    view.height = rect.height;
+    for (int c = 0; c < image->channels; c++)
+        view.plane[c] = fl_image_row(image, c, rect.y) + (ptrdiff_t)rect.x * image->depth;
+    return view;
+}
+
+FlRect fl_rect_intersect(FlRect a, FlRect b)
+{
+    int left = fl_max(a.x, b.x), top = fl_max(a.y, b.y);
+    FlRect common = {left, top, fl_min(a.x + a.width, b.x + b.width) - left,
+                     fl_min(a.y + a.height, b.y + b.height) - top};
+    return fl_rect_is_empty(common) ? (FlRect){0} : common;
+}
+
+FlRect fl_rect_union(FlRect a, FlRect b)
+{
+    if (fl_rect_is_empty(a))
+        return b;
+    if (fl_rect_is_empty(b))
+        return a;
+    int left = fl_min(a.x, b.x), top = fl_min(a.y, b.y);
+    return (FlRect){left, top, fl_max(a.x + a.width, b.x + b.width) - left,
+                    fl_max(a.y + a.height, b.y + b.height) - top};
+}

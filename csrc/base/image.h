@@ -1,0 +1,51 @@
+/* Planar images in arena memory. */
+#ifndef FL_BASE_IMAGE_H
+#define FL_BASE_IMAGE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/arena.h"
+
+#define FL_MAX_CHANNELS 3
+/* No image, decoded or transformed, has a longer side; sums of a few sides fit an int. */
+#define FL_MAX_SIDE (1 << 24)
+
+typedef struct FlRect {
+    int x, y, width, height;
+} FlRect;
+
+/* A view that owns nothing. FL_SLACK bytes before and after any row may be read; they hold
+ * anything. In an image fresh from fl_image_alloc, each row may also be written up to the next
+ * multiple of FL_SLACK bytes. Planes may alias each other, as when grey stands for RGB. */
+typedef struct FlImage {
+    uint8_t *plane[FL_MAX_CHANNELS];
+    ptrdiff_t stride; /* bytes from a row to the next; negative in an upside-down view */
+    int width, height;
+    int channels; /* 1 or 3 */
+    int depth;    /* bytes a value: 1 for uint8; 4 for float32, or int32 in a mask */
+} FlImage;
+
+/* False when out of memory. Rows are aligned to FL_SLACK. */
+bool fl_image_alloc(FlImage *image, FlArena *arena, int width, int height, int channels, int depth);
+
+/* `rect` lies inside the image. */
+FlImage fl_image_view(const FlImage *image, FlRect rect);
+
+static inline uint8_t *fl_image_row(const FlImage *image, int channel, int y)
+{
+    return image->plane[channel] + y * image->stride;
+}
+
+static inline bool fl_rect_is_empty(FlRect rect)
+{
+    return rect.width <= 0 || rect.height <= 0;
+}
+
+/* The common part, or all zeros. */
+FlRect fl_rect_intersect(FlRect a, FlRect b);
+/* The smallest rectangle around both; an empty one adds nothing. */
+FlRect fl_rect_union(FlRect a, FlRect b);
+
+#endif

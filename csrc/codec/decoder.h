@@ -1,0 +1,61 @@
+/* Encoded bytes to the pixels that Pillow gives, for a region of the image.
+ *
+ * No codec reports errors. Whatever is damaged, unusual or unknown is declined and goes to
+ * Pillow, whose pixels or exception are then the result by definition. */
+#ifndef FL_CODEC_DECODER_H
+#define FL_CODEC_DECODER_H
+
+#include "base/image.h"
+#include "base/status.h"
+#include "io/store.h"
+
+typedef enum FlColorMode {
+    FL_MODE_RGB,    /* convert("RGB") */
+    FL_MODE_GRAY,   /* convert("L") */
+    FL_MODE_LABELS, /* the stored values of a file that Pillow opens as "L" or "P" */
+} FlColorMode;
+
+typedef struct FlDecodeOptions {
+    FlColorMode mode;
+    bool exif;           /* turn the image upright, as ImageOps.exif_transpose does */
+    int64_t max_pixels;  /* larger images are declined from their header */
+    FlStore *jpeg_index; /* borrowed; NULL leaves every JPEG to libjpeg-turbo */
+} FlDecodeOptions;
+
+typedef struct FlImageInfo {
+    int width, height; /* upright, if the options ask for that */
+    bool can_shrink;   /* a JPEG, which can be scaled in the DCT domain */
+} FlImageInfo;
+
+/* Who made the pixels. */
+typedef enum FlDecodePath {
+    FL_PATH_JPEG_INDEXED,     /* our decoder, from an index */
+    FL_PATH_JPEG_FIRST_VISIT, /* our decoder, building the index */
+    FL_PATH_LIBJPEG,
+    FL_PATH_PNG,
+    FL_PATH_WEBP,
+    FL_DECODE_PATHS,
+} FlDecodePath;
+
+/* One thread's codec state, reused from image to image. */
+typedef struct FlDecoder FlDecoder;
+
+FlDecoder *fl_decoder_new(void);
+void fl_decoder_free(FlDecoder *decoder);
+
+/* Recognises the format by content and reads the header. `data` has FL_SLACK readable bytes on
+ * each side. It, `options` and the arena's contents stay as they are until the read is over.
+ * An image may be probed and never read. */
+FlStatus fl_decoder_probe(FlDecoder *decoder, const uint8_t *data, size_t size,
+                          const FlDecodeOptions *options, FlArena *arena, FlImageInfo *info);
+
+/* Decodes a non-empty region of the image just probed, at most once. Damage that makes Pillow
+ * fail is declined wherever in the file it lies. `shrink` is 1, or with can_shrink 2, 4 or 8:
+ * the region then refers to an image whose sides are divided by it, rounding up. */
+FlStatus fl_decoder_read(FlDecoder *decoder, FlRect region, int shrink, FlArena *arena,
+                         FlImage *image, FlDecodePath *path);
+
+/* The formats that this build decodes, in lower case; ends with NULL. */
+const char *const *fl_decoder_formats(void);
+
+#endif

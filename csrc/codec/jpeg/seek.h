@@ -1,0 +1,28 @@
+/* The seeking JPEG decoder: decodes only a region's blocks, many rows side by side, from an
+ * index that it builds on the first visit. Its pixels equal libjpeg-turbo's accurate decode. */
+#ifndef FL_CODEC_JPEG_SEEK_H
+#define FL_CODEC_JPEG_SEEK_H
+
+#include "base/image.h"
+#include "base/status.h"
+#include "io/store.h"
+
+/* One thread's state, reused from image to image. */
+typedef struct FlJpegSeeker FlJpegSeeker;
+
+FlJpegSeeker *fl_jpeg_seeker_new(void);
+void fl_jpeg_seeker_free(FlJpegSeeker *seeker);
+
+/* Parses the header. Accepts only plain files, which libjpeg-turbo and Pillow both read without
+ * complaint. `data` has FL_SLACK readable bytes on each side, and outlives the read. */
+FlStatus fl_jpeg_seeker_probe(FlJpegSeeker *seeker, const uint8_t *data, size_t size, int *width,
+                              int *height);
+
+/* Decodes a non-empty region of the file just probed: one channel if it is grey, else RGB.
+ * Looks the index up in `store` by content, or builds it and puts it there; `*indexed` says
+ * which. Anything irregular, anywhere in the file, is declined. `shrink` is libjpeg-turbo's
+ * scale_denom: 1, 2, 4 or 8. */
+FlStatus fl_jpeg_seeker_read(FlJpegSeeker *seeker, FlStore *store, FlRect region, int shrink,
+                             FlArena *arena, FlImage *image, bool *indexed);
+
+#endif

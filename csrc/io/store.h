@@ -1,0 +1,38 @@
+/* The store: a capped cache of values by key, on disk and shared between processes, or in memory.
+ *
+ * It may forget any value at any time, but never returns one that was not put under that key.
+ * All functions are thread-safe, and a store keeps working in a forked child. */
+#ifndef FL_IO_STORE_H
+#define FL_IO_STORE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/arena.h"
+#include "base/hash.h"
+
+typedef struct FlStore FlStore;
+
+typedef struct FlStoreOptions {
+    const char *folder; /* of this kind of value alone, made if missing; NULL for memory only */
+    uint64_t disk_bytes;
+    uint64_t memory_bytes; /* the cap on values that cannot go to disk */
+} FlStoreOptions;
+
+/* NULL only when out of memory: a folder that cannot be written falls back to memory. */
+FlStore *fl_store_open(const FlStoreOptions *options);
+FlStore *fl_store_retain(FlStore *store);
+/* The last release flushes. */
+void fl_store_release(FlStore *store);
+
+/* A verified copy of the value in the arena, or NULL. */
+const void *fl_store_get(FlStore *store, FlHash key, FlArena *arena, size_t *size);
+
+/* Copies the value. Best effort: a failure only makes a later look-up miss. */
+void fl_store_put(FlStore *store, FlHash key, const void *value, size_t size);
+
+/* Makes all that was put visible to other processes. */
+void fl_store_flush(FlStore *store);
+
+#endif

@@ -1,0 +1,50 @@
+/* Resizing, as each reference library computes it, for any window of the output. */
+#ifndef FL_OPS_KERNELS_RESIZE_H
+#define FL_OPS_KERNELS_RESIZE_H
+
+#include "base/image.h"
+#include "base/status.h"
+
+/* The order of both enums is shared with fastloader/transforms/_interpolation.py. */
+typedef enum FlFilter {
+    FL_FILTER_NEAREST,
+    FL_FILTER_NEAREST_EXACT, /* differs from nearest on tensors only */
+    FL_FILTER_BILINEAR,
+    FL_FILTER_BICUBIC,
+    FL_FILTER_LANCZOS,
+    FL_FILTER_BOX,     /* Pillow only */
+    FL_FILTER_HAMMING, /* Pillow only */
+    FL_FILTERS,
+} FlFilter;
+
+typedef enum FlResizeDialect {
+    FL_RESIZE_PILLOW,      /* Image.resize, bit for bit; always antialiased */
+    FL_RESIZE_TORCH_UINT8, /* interpolate() on uint8, as torchvision v2 calls it, bit for bit */
+    FL_RESIZE_TORCH_FLOAT, /* interpolate() on float32; uint8 is rounded back, as v1 does */
+    FL_RESIZE_TENSORFLOW,  /* tf.image.resize(antialias=False), rounded and clamped to uint8 */
+    FL_RESIZE_DIALECTS,
+} FlResizeDialect;
+
+typedef struct FlResizeAxis {
+    int in_size, out_size;
+    /* The part of the input that the output spans, like Pillow's `box`. It is 0 to in_size,
+     * except with the Pillow dialect after a decoder shrank the image. */
+    double start, end;
+} FlResizeAxis;
+
+typedef struct FlResize {
+    FlResizeDialect dialect;
+    FlFilter filter;
+    bool antialias;
+    FlResizeAxis x, y;
+} FlResize;
+
+/* The part of the input that a non-empty `window` of the output depends on. */
+FlRect fl_resize_source(const FlResize *resize, FlRect window);
+
+/* Computes `window` of the output into a fresh image; `source` is exactly fl_resize_source of it.
+ * The nearest filters copy values of either depth; else depth 4 needs FL_RESIZE_TORCH_FLOAT. */
+FlStatus fl_resize(const FlResize *resize, const FlImage *source, FlRect window, FlArena *arena,
+                   FlImage *result);
+
+#endif

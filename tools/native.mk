@@ -1,0 +1,54 @@
+# Incremental builds of the C code, in several flavours, and the C test programs.
+#   make FLAVOUR=asan build/asan/test_store     tests/c/test_store.c, or tests/c/store/*.c
+#   make FLAVOUR=fuzz build/fuzz/fuzz_jpeg      tests/c/fuzz_jpeg.c
+FLAVOUR ?= release
+OUT := build/$(FLAVOUR)
+
+FLAGS_release := -O3
+FLAGS_asan := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+FLAGS_tsan := -O1 -fsanitize=thread
+FLAGS_fuzz := -O2 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+LINK_fuzz := -fsanitize=fuzzer
+ifeq ($(FLAVOUR),fuzz)
+CC := clang
+endif
+
+# Contraction into fused multiply-adds would make results depend on the instruction level.
+C_DIALECT := -std=c11 -D_GNU_SOURCE -DFL_HAVE_PNG -DFL_HAVE_WEBP -Icsrc -ffp-contract=off \
+	-fno-math-errno -Wall -Wextra
+C_FLAGS := $(C_DIALECT) -Werror -g -fPIC -fvisibility=hidden -pthread $(FLAGS_$(FLAVOUR))
+C_LIBRARIES := -ljpeg -lpng -lwebp -lm
+
+CORE_SOURCES := $(shell find csrc -name '*.c' -not -path 'csrc/python/*')
+CORE_OBJECTS := $(CORE_SOURCES:%.c=$(OUT)/%.o)
+BINDING_OBJECTS := $(patsubst %.c,$(OUT)/%.o,$(wildcard csrc/python/*.c))
+TEST_SUPPORT := $(patsubst %.c,$(OUT)/%.o,$(wildcard tests/c/support/*.c))
+PYTHON_INCLUDES = $(shell $(PY) -c 'import numpy, sysconfig; \
+	print("-isystem", sysconfig.get_path("include"), "-isystem", numpy.get_include())')
+
+$(OUT)/csrc/python/%.o: EXTRA_FLAGS = $(PYTHON_INCLUDES)
+$(OUT)/tests/%.o: EXTRA_FLAGS = -Itests/c
+$(OUT)/%.o: %.c
+	@mkdir -p $(@D)
+	@echo "  CC $<"
+	@$(CC) $(C_FLAGS) $(EXTRA_FLAGS) -MMD -MP -c $< -o $@
+
+# Linked under another name first: a running process may have the old file mapped.
+fastloader/_core.so: $(CORE_OBJECTS) $(BINDING_OBJECTS)
+	@$(CC) $(C_FLAGS) -shared $^ $(C_LIBRARIES) -o $(OUT)/_core.so && mv $(OUT)/_core.so $@
+
+# Sections that a program never reaches are dropped, with the references that they make.
+C_FLAGS += -ffunction-sections -fdata-sections
+LINK_PROGRAM = @$(CC) $(C_FLAGS) $(LINK_$(FLAVOUR)) -Wl,--gc-sections $^ $(C_LIBRARIES) -o $@
+objects_of = $(patsubst %.c,$(OUT)/%.o,$(wildcard tests/c/$(1).c tests/c/$(2)/*.c))
+
+.SECONDEXPANSION:
+$(OUT)/test_%: $$(call objects_of,test_$$*,$$*) $(TEST_SUPPORT) $(CORE_OBJECTS)
+	$(LINK_PROGRAM)
+$(OUT)/fuzz_%: $(OUT)/tests/c/fuzz_%.o $(TEST_SUPPORT) $(CORE_OBJECTS)
+	$(LINK_PROGRAM)
+$(OUT)/time_%: $(OUT)/benchmarks/c/time_%.o $(TEST_SUPPORT) $(CORE_OBJECTS)
+	$(LINK_PROGRAM)
+
+.SECONDARY:
+-include $(shell find $(OUT) -name '*.d' 2>/dev/null)

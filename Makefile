@@ -2,6 +2,56 @@
 VENV ?= .venv
 PYTHON ?= python3
 PY := $(VENV)/bin/python
+FUZZ_SECONDS ?= 15
+MAKEFLAGS += --no-print-directory
 
 .DEFAULT_GOAL := build
 include tools/native.mk
+include tools/setup.mk
+
+C_FILES = $(shell find $(wildcard csrc tests benchmarks) -name '*.[ch]')
+THREADED_C_TESTS := $(filter test_engine test_store,$(C_TESTS))
+
+.PHONY: build demo test test-c test-python lint format sanitize fuzz bench clean
+
+build: fastloader/_core.so $(BUILD_READY)
+
+demo: build
+	@PYTHONPATH=. $(PY) examples/demo.py
+
+test: test-c test-python
+
+test-c: $(addprefix run-,$(C_TESTS))
+
+test-python: build $(TEST_READY)
+	$(PY) -m pytest $(ARGS)
+
+# mypy reads torch's annotations, so this needs the tests' packages too.
+lint: $(SYSTEM_READY) $(LINT_READY)
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	@echo "  only csrc/python includes Python.h"
+	@! grep -rnE '#\s*include\s*[<"]Python\.h' csrc --exclude-dir=python
+	@echo "  clang-format"
+	@$(VENV)/bin/clang-format --dry-run --Werror $(C_FILES)
+	@echo "  clang-tidy"
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P 2 -I FILE \
+		$(VENV)/bin/clang-tidy --quiet FILE -- $(C_DIALECT) -Itests/c $(PYTHON_INCLUDES)
+
+format: $(LINT_READY)
+	$(VENV)/bin/ruff format .
+	@$(VENV)/bin/clang-format -i $(C_FILES)
+
+sanitize:
+	@$(MAKE) FLAVOUR=asan test-c
+	@$(MAKE) FLAVOUR=tsan test-c C_TESTS='$(THREADED_C_TESTS)'
+
+fuzz: $(SYSTEM_READY) $(CLANG_READY)
+	@$(MAKE) FLAVOUR=fuzz $(addprefix run-,$(FUZZERS))
+
+bench: build $(TEST_READY) $(DALI_VENV)/bin/python
+	$(PY) -m pytest benchmarks $(ARGS)
+
+clean:
+	rm -rf build dist fastloader.egg-info fastloader/_core*.so

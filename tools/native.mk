@@ -1,6 +1,7 @@
 # Incremental builds of the C code, in several flavours, and the C test programs.
 #   make FLAVOUR=asan build/asan/test_store     tests/c/test_store.c, or tests/c/store/*.c
 #   make FLAVOUR=fuzz build/fuzz/fuzz_jpeg      tests/c/fuzz_jpeg.c
+#   make FLAVOUR=tsan run-test_store            builds it and runs it
 FLAVOUR ?= release
 OUT := build/$(FLAVOUR)
 
@@ -49,6 +50,24 @@ $(OUT)/fuzz_%: $(OUT)/tests/c/fuzz_%.o $(TEST_SUPPORT) $(CORE_OBJECTS)
 	$(LINK_PROGRAM)
 $(OUT)/time_%: $(OUT)/benchmarks/c/time_%.o $(TEST_SUPPORT) $(CORE_OBJECTS)
 	$(LINK_PROGRAM)
+
+C_TESTS := $(sort $(basename $(notdir $(wildcard tests/c/test_*.c))) \
+	$(addprefix test_,$(filter-out support,$(notdir $(patsubst %/,%,$(dir $(wildcard tests/c/*/*.c)))))))
+FUZZERS := $(basename $(notdir $(wildcard tests/c/fuzz_*.c)))
+
+# Older sanitizer runtimes crash at start under the wider address randomisation of newer kernels.
+# Containers may forbid turning it off, hence the trial.
+FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
+LAUNCH = $(if $(filter-out release,$(FLAVOUR)),$(FIXED_ADDRESSES))
+
+run-test_%: $(OUT)/test_%
+	$(LAUNCH) $<
+
+# The corpus grows from run to run; an input that fails is saved beside it.
+run-fuzz_%: $(OUT)/fuzz_%
+	@mkdir -p $(OUT)/corpus/$*
+	$(LAUNCH) $< -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_final_stats=1 \
+		-artifact_prefix=$(OUT)/$*- $(OUT)/corpus/$*
 
 .SECONDARY:
 -include $(shell find $(OUT) -name '*.d' 2>/dev/null)

@@ -1,0 +1,67 @@
+"""Builds the C extension. The rest of the packaging is in pyproject.toml."""
+
+import sys
+import tempfile
+from glob import glob
+from pathlib import Path
+
+import numpy
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CCompilerError
+
+# The dialect of tools/native.mk: fused multiply-adds would make pixels depend on the processor.
+FLAGS = ["-std=c11", "-D_GNU_SOURCE", "-ffp-contract=off", "-fno-math-errno"]
+
+# What, its Debian package, a header, a symbol that the header declares, the libraries to link.
+REQUIRED = [
+    ("a C compiler", "build-essential", "stdlib.h", "malloc", []),
+    ("Python's headers", "python3-dev", "Python.h", "PY_VERSION", []),
+    ("libjpeg-turbo's headers", "libjpeg-dev", "jpeglib.h", "jpeg_read_header", ["jpeg"]),
+    ("the turbo fork of libjpeg", "libjpeg-dev", "jpeglib.h", "jpeg_crop_scanline", ["jpeg"]),
+]
+OPTIONAL = {
+    "FL_HAVE_PNG": ("libpng", "libpng-dev", "png.h", "png_create_read_struct", ["png"]),
+    "FL_HAVE_WEBP": ("libwebp", "libwebp-dev", "webp/decode.h", "WebPDecode", ["webp"]),
+}
+
+
+class BuildWithFoundCodecs(build_ext):
+    def build_extension(self, extension):
+        for what, package, *probe in REQUIRED:
+            if not self.can_link(*probe):
+                sys.exit(f"fastloader needs {what}. On Debian or Ubuntu: apt-get install {package}")
+        for macro, (what, package, header, symbol, libraries) in OPTIONAL.items():
+            if self.can_link(header, symbol, libraries):
+                extension.define_macros.append((macro, None))
+                extension.libraries += libraries
+            else:
+                self.warn(f"{what} not found ({package}): Pillow will decode that format")
+        # What was found may have changed since an earlier build in this folder.
+        self.force = True
+        super().build_extension(extension)
+
+    def can_link(self, header, symbol, libraries):
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.c")
+            source.write_text(
+                f"#include <stdio.h>\n#include <{header}>\n"
+                f"int main(void) {{ void *volatile used = (void *){symbol}; return !used; }}\n"
+            )
+            try:
+                objects = self.compiler.compile([str(source)], output_dir=folder)
+                self.compiler.link_executable(objects, "probe", folder, libraries)
+            except CCompilerError:
+                return False
+        return True
+
+
+core = Extension(
+    "fastloader._core",
+    sources=sorted(glob("csrc/**/*.c", recursive=True)),
+    include_dirs=["csrc", numpy.get_include()],
+    libraries=["jpeg", "m"],
+    extra_compile_args=[*FLAGS, "-O3", "-fvisibility=hidden", "-pthread"],
+    extra_link_args=["-pthread"],
+)
+setup(ext_modules=[core], cmdclass={"build_ext": BuildWithFoundCodecs})

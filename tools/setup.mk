@@ -1,0 +1,40 @@
+# System packages and Python environments. A stamp records each finished step. An environment
+# holds its own stamps, so deleting it starts afresh; pip leaves alone what is already satisfied.
+TENSORFLOW_VENV := .venv-tensorflow
+DALI_VENV := .venv-dali
+
+SYSTEM_READY := build/system-build.stamp
+CLANG_READY := build/system-fuzz.stamp
+BUILD_READY := $(VENV)/build.stamp
+TEST_READY := $(VENV)/test.stamp $(TENSORFLOW_VENV)/tensorflow.stamp
+LINT_READY := $(VENV)/lint.stamp
+
+build/system-%.stamp: tools/system-packages.sh
+	@PYTHON='$(PYTHON)' CC='$(CC)' bash $< $*
+	@mkdir -p $(@D) && touch $@
+
+$(VENV)/bin/pip $(TENSORFLOW_VENV)/bin/pip: | $(SYSTEM_READY)
+	$(PYTHON) -m venv $(@:/bin/pip=)
+
+define install_requirements
+@echo "  PIP $<"
+@$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+@touch $@
+endef
+
+$(VENV)/%.stamp: tools/requirements/%.txt | $(VENV)/bin/pip
+	$(install_requirements)
+$(TENSORFLOW_VENV)/%.stamp: tools/requirements/%.txt | $(TENSORFLOW_VENV)/bin/pip
+	$(install_requirements)
+
+# Two pips must not write to one environment at once.
+$(VENV)/test.stamp: | $(BUILD_READY)
+$(LINT_READY): | $(VENV)/test.stamp
+
+# Only the benchmark wants DALI, and reports it as missing if this fails.
+$(DALI_VENV)/bin/python:
+	-micromamba create --quiet --yes --prefix $(abspath $(DALI_VENV)) --override-channels \
+		--channel conda-forge python=3.11 nvidia-dali-python=1.53 numpy psutil
+
+$(CORE_OBJECTS) $(TEST_SUPPORT): | $(SYSTEM_READY)
+$(BINDING_OBJECTS): | $(SYSTEM_READY) $(BUILD_READY)

@@ -12,6 +12,11 @@ static inline int fl_min(int a, int b)
     return a < b ? a : b;
 }
 
+static inline uint64_t fl_min_u64(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
 static inline int fl_max(int a, int b)
 {
     return a > b ? a : b;

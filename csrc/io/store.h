@@ -29,10 +29,21 @@ void fl_store_release(FlStore *store);
 /* A verified copy of the value in the arena, or NULL. */
 const void *fl_store_get(FlStore *store, FlHash key, FlArena *arena, size_t *size);
 
-/* Copies the value. Best effort: a failure only makes a later look-up miss. */
+/* Copies a value of up to 1 GiB. Best effort: a failure only makes a later look-up miss. */
 void fl_store_put(FlStore *store, FlHash key, const void *value, size_t size);
 
-/* Makes all that was put visible to other processes. */
+/* Other processes find a value soon after it is put. This sends it to other machines too, where
+ * the folder is on a network file system. */
 void fl_store_flush(FlStore *store);
+
+typedef struct FlStoreUsage {
+    uint64_t values; /* one that was put twice counts twice */
+    uint64_t bytes;
+} FlStoreUsage;
+
+/* These see only the store's own files, and may run while it is in use. A missing folder is an
+ * empty one. On failure they set errno. */
+bool fl_store_measure(const char *folder, FlStoreUsage *usage);
+bool fl_store_clear(const char *folder);
 
 #endif

@@ -1,0 +1,25 @@
+/* The inner loop of fl_hash. */
+#ifndef FL_BASE_HASH_KERNELS_H
+#define FL_BASE_HASH_KERNELS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/cpu.h"
+
+#define FL_HASH_STRIPE 64 /* bytes */
+#define FL_HASH_STRIPE_WORDS 16
+#define FL_HASH_PASSES 4
+
+/* Adds NH of whole stripes to each pass's sum: key words are added to data words, and neighbours
+ * multiplied. Pass p starts p stripes into `key`, which is that much longer than the data. */
+typedef void FlHashKernel(uint64_t sums[FL_HASH_PASSES], const uint8_t *data, size_t stripes,
+                          const uint32_t *key);
+
+FlHashKernel *fl_hash_kernel(FlCpuLevel level);
+
+#if FL_X86
+FlHashKernel fl_hash_stripes_avx2, fl_hash_stripes_avx512;
+#endif
+
+#endif

@@ -1,0 +1,44 @@
+/* A value as the store keeps it: a header, then its bytes. A record may be moved anywhere.
+ *
+ * The checksum covers the value and its key, and is all that the store trusts. Whatever leads to
+ * a record is only a hint, so races and damage there can do no more than cause a miss. */
+#ifndef FL_IO_STORE_RECORD_H
+#define FL_IO_STORE_RECORD_H
+
+#include <stdbool.h>
+
+#include "base/hash.h"
+
+#define FL_MAX_VALUE_BYTES (UINT32_C(1) << 30)
+
+/* Little-endian, like all of the format. */
+typedef struct __attribute__((packed)) FlRecordHeader {
+    FlHash checksum;
+    uint32_t size;
+} FlRecordHeader;
+
+/* The 32 bits of a key by which its record is looked up. Never zero. */
+static inline uint32_t fl_record_tag(FlHash key)
+{
+    const uint64_t golden = 0x9e3779b97f4a7c15; /* spreads keys that are not hashes */
+    uint32_t tag = (uint32_t)((key.low * golden + key.high) * golden >> 32);
+    return tag ? tag : 1;
+}
+
+static inline FlRecordHeader fl_record_header(FlHash key, const void *value, size_t size)
+{
+    FlHash hash = fl_hash(value, size, key.low);
+    return (FlRecordHeader){{hash.low, hash.high ^ key.high}, (uint32_t)size};
+}
+
+/* Whether `available` bytes start with an intact record of this key. */
+static inline bool fl_record_verify(const FlRecordHeader *record, size_t available, FlHash key)
+{
+    if (available < sizeof *record || record->size > available - sizeof *record)
+        return false;
+    FlRecordHeader expected = fl_record_header(key, record + 1, record->size);
+    return record->checksum.low == expected.checksum.low &&
+           record->checksum.high == expected.checksum.high;
+}
+
+#endif

@@ -1,0 +1,33 @@
+/* Appends this process's records to a segment of its own. Nothing is buffered: data loader
+ * workers end without running exit handlers, and would lose what they had kept back. */
+#ifndef FL_IO_STORE_WRITER_H
+#define FL_IO_STORE_WRITER_H
+
+#include "io/store/reader.h"
+#include "io/store/record.h"
+
+/* Starts as zeros, but for the first three fields. The owner makes one call at a time. */
+typedef struct FlStoreWriter {
+    const char *folder;
+    uint64_t cap;
+    FlStoreReader *reader; /* is told of each record */
+
+    bool has_segment;
+    uint64_t id;
+    int files[FL_SEGMENT_FILES];
+    uint64_t values_size, entries;
+
+    uint64_t allowance; /* bytes that may be written until `next_look` */
+    uint64_t max_file_size;
+    int64_t next_look;
+    uint64_t refused; /* a size that found no room; until `next_look`, no such size is tried */
+} FlStoreWriter;
+
+/* False if the record cannot go to disk. */
+bool fl_store_writer_put(FlStoreWriter *writer, uint32_t tag, const FlRecordHeader *header,
+                         const void *value);
+void fl_store_writer_flush(FlStoreWriter *writer);
+/* Leaves the segment for good. A later put starts another. */
+void fl_store_writer_close(FlStoreWriter *writer);
+
+#endif

@@ -39,6 +39,10 @@ typedef struct FlResize {
     FlResizeAxis x, y;
 } FlResize;
 
+/* Pillow's releases differ in which axis they resize first, and so in rounding. Names the one that
+ * FL_RESIZE_PILLOW follows, for the whole process; until then it is the newest. */
+void fl_resize_follow_pillow(int major, int minor);
+
 /* The part of the input that a non-empty `window` of the output depends on. */
 FlRect fl_resize_source(const FlResize *resize, FlRect window);
 

@@ -1,0 +1,412 @@
+/* The order of floating-point operations here is that of the reference libraries: a weight that
+ * rounds the other way changes pixels. */
+#include "ops/kernels/resize_taps.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/cpu.h"
+#include "base/numeric.h"
+
+typedef enum Curve {
+    TRIANGLE,
+    CUBIC_PILLOW,
+    CUBIC_TORCH, /* the same polynomial, evaluated in another order */
+    CUBIC_SHARP, /* a = -0.75, for torch without antialiasing */
+    LANCZOS,
+    BOX,
+    HAMMING,
+} Curve;
+
+/* A filter laid over an axis. */
+typedef struct Sampling {
+    FlResizeDialect dialect;
+    Curve curve;
+    int in_size;
+    double origin, scale; /* output `i` is centred on origin + (i + 0.5) * scale */
+    double support;       /* how far the filter reaches from there */
+    double squeeze;       /* from a distance in inputs to the curve's argument */
+    bool single;          /* positions are rounded to float32 */
+    bool repeats_edge;    /* taps beyond the image read its edge, instead of being left out */
+} Sampling;
+
+static Curve curve_of(const FlResize *resize)
+{
+    switch (resize->filter) {
+    case FL_FILTER_BICUBIC:
+        if (resize->dialect == FL_RESIZE_PILLOW || resize->dialect == FL_RESIZE_TENSORFLOW)
+            return CUBIC_PILLOW;
+        return resize->antialias ? CUBIC_TORCH : CUBIC_SHARP;
+    case FL_FILTER_LANCZOS:
+        return LANCZOS;
+    case FL_FILTER_BOX:
+        return BOX;
+    case FL_FILTER_HAMMING:
+        return HAMMING;
+    default:
+        return TRIANGLE;
+    }
+}
+
+static Sampling sampling_of(const FlResize *resize, const FlResizeAxis *axis)
+{
+    static const double radius[] = {[TRIANGLE] = 1,    [CUBIC_PILLOW] = 2, [CUBIC_TORCH] = 2,
+                                    [CUBIC_SHARP] = 2, [LANCZOS] = 3,      [BOX] = 0.5,
+                                    [HAMMING] = 1};
+    bool pillow = resize->dialect == FL_RESIZE_PILLOW;
+    bool torch = !pillow && resize->dialect != FL_RESIZE_TENSORFLOW;
+    Sampling sampling = {.dialect = resize->dialect,
+                         .curve = curve_of(resize),
+                         .in_size = axis->in_size,
+                         .origin = (float)axis->start, /* Pillow's box is float32 */
+                         .single = !fl_resize_is_fixed_point(resize),
+                         .repeats_edge = torch && !resize->antialias};
+    sampling.scale = (double)((float)axis->end - (float)axis->start) / axis->out_size;
+    if (sampling.single)
+        sampling.scale = (float)sampling.scale;
+    bool antialias = pillow || (torch && resize->antialias);
+    double stretch = antialias && sampling.scale > 1 ? sampling.scale : 1;
+    sampling.support = radius[sampling.curve] * stretch;
+    sampling.squeeze = 1 / stretch;
+    return sampling;
+}
+
+/* ---- Nearest neighbours ---- */
+
+static int nearest_on_tensors(const FlResize *resize, const FlResizeAxis *axis, int i)
+{
+    /* Up to this sum of output sides torch takes another kernel, which rounds differently. */
+    enum { TORCH_SMALL_OUTPUT = 128 };
+    float scale = (float)axis->in_size / (float)axis->out_size, position;
+    bool exact = resize->filter == FL_FILTER_NEAREST_EXACT;
+    bool small = resize->x.out_size + resize->y.out_size <= TORCH_SMALL_OUTPUT;
+    if (resize->dialect == FL_RESIZE_TENSORFLOW || (exact && small))
+        position = ((float)i + 0.5f) * scale;
+    else if (exact)
+        position = fmaf(scale, (float)i + 0.5f, -0.5f) + 0.5f;
+    else
+        position = (float)i * scale;
+    return fl_min((int)position, axis->in_size - 1);
+}
+
+/* Returns the source span, and fills `picks` unless it is NULL. */
+static FlSpan pick_nearest(const FlResize *resize, const FlResizeAxis *axis, FlSpan outputs,
+                           int *picks)
+{
+    if (resize->dialect != FL_RESIZE_PILLOW) {
+        int start = nearest_on_tensors(resize, axis, outputs.start);
+        for (int i = outputs.start; picks && i < outputs.end; i++)
+            picks[i - outputs.start] = nearest_on_tensors(resize, axis, i) - start;
+        return (FlSpan){start, nearest_on_tensors(resize, axis, outputs.end - 1) + 1};
+    }
+    /* Pillow adds up the steps, so a position holds the rounding errors of all before it. */
+    Sampling sampling = sampling_of(resize, axis);
+    double position = sampling.origin + sampling.scale * 0.5;
+    for (int i = 0; i < outputs.start; i++)
+        position += sampling.scale;
+    int start = fl_min((int)position, axis->in_size - 1), pick = start;
+    for (int i = outputs.start; i < outputs.end; i++) {
+        pick = fl_min((int)position, axis->in_size - 1);
+        position += sampling.scale;
+        if (picks)
+            picks[i - outputs.start] = pick - start;
+    }
+    return (FlSpan){start, pick + 1};
+}
+
+/* ---- Curves ---- */
+
+/* Compilers vectorise this where they would not a branch around floating-point arithmetic. */
+static FL_ALWAYS_INLINE double choose(bool condition, double yes, double no)
+{
+    uint64_t mask = -(uint64_t)condition, yes_bits, no_bits;
+    memcpy(&yes_bits, &yes, sizeof yes);
+    memcpy(&no_bits, &no, sizeof no);
+    yes_bits = (yes_bits & mask) | (no_bits & ~mask);
+    memcpy(&yes, &yes_bits, sizeof yes);
+    return yes;
+}
+
+static double sinc(double x)
+{
+    return x == 0 ? 1 : sin(x * M_PI) / (x * M_PI);
+}
+
+/* Torch's builds for AVX2 fuse these multiplications and additions. */
+static FL_ALWAYS_INLINE double torch_cubic(double x, double a)
+{
+    double inner = fma(fma(a + 2, x, -(a + 3)) * x, x, 1);
+    double outer = fma(fma(fma(a, x, -5 * a), x, 8 * a), x, -4 * a);
+    return choose(x < 1, inner, choose(x < 2, outer, 0));
+}
+
+static FL_ALWAYS_INLINE double curve_at(Curve curve, double offset)
+{
+    double x = fabs(offset);
+    switch (curve) {
+    case TRIANGLE:
+        return choose(x < 1, 1 - x, 0);
+    case CUBIC_PILLOW:
+        return choose(x < 1, (1.5 * x - 2.5) * x * x + 1,
+                      choose(x < 2, (((x - 5) * x + 8) * x - 4) * -0.5, 0));
+    case CUBIC_TORCH:
+        return torch_cubic(x, -0.5);
+    case CUBIC_SHARP:
+        return torch_cubic(x, -0.75);
+    case LANCZOS:
+        return offset >= -3 && offset < 3 ? sinc(x) * sinc(x / 3) : 0;
+    case BOX:
+        return offset > -0.5 && offset <= 0.5;
+    default:
+        return x == 0 ? 1 : x < 1 ? sinc(x) * (0.54f + 0.46f * cos(x * M_PI)) : 0;
+    }
+}
+
+/* ---- Weights ---- */
+
+static FL_ALWAYS_INLINE double centre_of(const Sampling *sampling, int i)
+{
+    double centre = sampling->origin + (i + 0.5) * sampling->scale;
+    return choose(sampling->single, (float)centre, centre);
+}
+
+static FL_ALWAYS_INLINE FlSpan reach_of(const Sampling *sampling, double centre)
+{
+    return (FlSpan){fl_max((int)(centre - sampling->support + 0.5), 0),
+                    fl_min((int)(centre + sampling->support + 0.5), sampling->in_size)};
+}
+
+/* With `repeats_edge`: the first tap, perhaps outside the image, and the output's distance from
+ * the input before it. */
+static int locate(const Sampling *sampling, int i, double *fraction)
+{
+    double position = fma(sampling->scale, i + 0.5, -0.5);
+    if (sampling->single)
+        position = (float)position;
+    if (sampling->curve == TRIANGLE && position < 0)
+        position = 0;
+    int before = fl_min((int)floorf((float)position), sampling->in_size - 1);
+    *fraction = fmin(fmax(position - before, 0), 1);
+    return before + 1 - (int)sampling->support;
+}
+
+static FlSpan source_of(const Sampling *sampling, FlSpan outputs)
+{
+    if (!sampling->repeats_edge)
+        return (FlSpan){reach_of(sampling, centre_of(sampling, outputs.start)).start,
+                        reach_of(sampling, centre_of(sampling, outputs.end - 1)).end};
+    double fraction;
+    int end = locate(sampling, outputs.end - 1, &fraction) + 2 * (int)sampling->support;
+    return (FlSpan){fl_max(locate(sampling, outputs.start, &fraction), 0),
+                    fl_min(end, sampling->in_size)};
+}
+
+/* Both weigh_ functions fill `taps` but for its weights, and return those as doubles, or NULL. */
+
+static double *weigh_repeating_edge(const Sampling *sampling, FlSpan outputs, FlArena *arena,
+                                    FlTaps *taps)
+{
+    FlSpan source = source_of(sampling, outputs);
+    int radius = (int)sampling->support;
+    size_t count = taps->count;
+    taps->taps = fl_min(2 * radius, source.end - source.start);
+    double *weights = fl_arena_alloc(arena, count * taps->taps * sizeof *weights);
+    if (!weights)
+        return NULL;
+    memset(weights, 0, count * taps->taps * sizeof *weights);
+    for (int i = 0; i < taps->count; i++) {
+        double fraction;
+        int start = locate(sampling, outputs.start + i, &fraction);
+        int first = fl_clamp(start, source.start, source.end - taps->taps);
+        taps->first[i] = first - source.start;
+        for (int t = 0; t < 2 * radius; t++) {
+            int tap = fl_clamp(start + t, 0, sampling->in_size - 1) - first;
+            weights[tap * count + i] += curve_at(sampling->curve, t + 1 - radius - fraction);
+        }
+    }
+    return weights;
+}
+
+/* Each output's filter, in arrays, so that every loop over outputs vectorises. */
+typedef struct Filters {
+    double *centre, *total;
+    int *start, *end;
+} Filters;
+
+static FL_ALWAYS_INLINE void weigh_tap(Curve curve, double squeeze, Filters filters,
+                                       const FlTaps *taps, int tap, double *restrict weights,
+                                       double *restrict total)
+{
+    const int *first = taps->first;
+    for (int i = 0, count = taps->count; i < count; i++) {
+        int input = first[i] + tap;
+        double weight = curve_at(curve, (input - filters.centre[i] + 0.5) * squeeze);
+        weights[i] = choose((input >= filters.start[i]) & (input < filters.end[i]), weight, 0);
+        total[i] += weights[i];
+    }
+}
+
+static FL_ALWAYS_INLINE double *weigh_normalising(Sampling sampling, FlSpan outputs, FlArena *arena,
+                                                  FlTaps *taps)
+{
+    int count = taps->count, *first = taps->first, longest = 1;
+    double *reals = fl_arena_alloc(arena, 2 * sizeof *reals * count);
+    int *bounds = fl_arena_alloc(arena, 2 * sizeof *bounds * count);
+    if (!reals || !bounds)
+        return NULL;
+    Filters filters = {reals, reals + count, bounds, bounds + count};
+    for (int i = 0; i < count; i++) {
+        filters.centre[i] = centre_of(&sampling, outputs.start + i);
+        FlSpan reach = reach_of(&sampling, filters.centre[i]);
+        filters.start[i] = reach.start;
+        filters.end[i] = reach.end;
+        longest = fl_max(longest, reach.end - reach.start);
+    }
+    FlSpan source = {filters.start[0], filters.end[count - 1]};
+    for (int i = 0; i < count; i++) {
+        first[i] = fl_min(filters.start[i], source.end - longest);
+        filters.total[i] = 0;
+    }
+
+    taps->taps = longest;
+    double *weights = fl_arena_alloc(arena, sizeof *weights * count * longest);
+    if (!weights)
+        return NULL;
+    for (int t = 0; t < longest; t++) {
+        double *row = weights + (size_t)t * count;
+        if (sampling.curve == TRIANGLE)
+            weigh_tap(TRIANGLE, sampling.squeeze, filters, taps, t, row, filters.total);
+        else if (sampling.curve == CUBIC_PILLOW)
+            weigh_tap(CUBIC_PILLOW, sampling.squeeze, filters, taps, t, row, filters.total);
+        else if (sampling.curve == CUBIC_TORCH)
+            weigh_tap(CUBIC_TORCH, sampling.squeeze, filters, taps, t, row, filters.total);
+        else
+            weigh_tap(sampling.curve, sampling.squeeze, filters, taps, t, row, filters.total);
+    }
+    for (int i = 0; i < count; i++) {
+        first[i] -= source.start;
+        filters.total[i] = choose(filters.total[i] == 0, 1, filters.total[i]);
+    }
+    for (int t = 0; t < longest; t++)
+        for (int i = 0; i < count; i++)
+            weights[(size_t)t * count + i] /= filters.total[i];
+    return weights;
+}
+
+static FL_ALWAYS_INLINE double *weigh(const Sampling *sampling, FlSpan outputs, FlArena *arena,
+                                      FlTaps *taps)
+{
+    taps->count = outputs.end - outputs.start;
+    taps->first = fl_arena_alloc(arena, taps->count * sizeof *taps->first);
+    if (!taps->first)
+        return NULL;
+    return sampling->repeats_edge ? weigh_repeating_edge(sampling, outputs, arena, taps)
+                                  : weigh_normalising(*sampling, outputs, arena, taps);
+}
+
+/* Torch keeps as many bits as let the largest weight of the whole axis fit an int16. */
+static FL_ALWAYS_INLINE int torch_precision(const double *weights, size_t count)
+{
+    int largest = 0, bits = 0;
+    for (size_t i = 0; i < count; i++)
+        largest = fl_max(largest, (int)(weights[i] * (2 << FL_WEIGHT_BITS)));
+    while (bits < FL_WEIGHT_BITS && ((largest >> (FL_WEIGHT_BITS - 1 - bits)) + 1) / 2 < 1 << 15)
+        bits++;
+    return bits;
+}
+
+static FL_ALWAYS_INLINE bool compute(const Sampling *sampling, int out_size, FlSpan outputs,
+                                     FlArena *arena, FlTaps *taps)
+{
+    const double *weights = weigh(sampling, outputs, arena, taps);
+    if (!weights)
+        return false;
+    size_t count = (size_t)taps->count * taps->taps;
+    taps->fixed = fl_arena_alloc(arena, count * sizeof *taps->fixed);
+    if (!taps->fixed)
+        return false;
+    if (sampling->single) {
+        for (size_t i = 0; i < count; i++)
+            taps->real[i] = (float)weights[i];
+        return true;
+    }
+
+    int bits = FL_WEIGHT_BITS;
+    if (sampling->dialect == FL_RESIZE_TORCH_UINT8) {
+        size_t mark = fl_arena_mark(arena);
+        FlTaps whole = *taps;
+        const double *all = taps->count == out_size
+                                ? weights
+                                : weigh(sampling, (FlSpan){0, out_size}, arena, &whole);
+        if (!all)
+            return false;
+        bits = torch_precision(all, (size_t)whole.count * whole.taps);
+        fl_arena_rewind(arena, mark);
+    }
+    double one = 1 << bits;
+    int32_t *fixed = taps->fixed, unit = 1 << (FL_WEIGHT_BITS - bits);
+    for (size_t i = 0; i < count; i++)
+        fixed[i] = (int32_t)(weights[i] * one + copysign(0.5, weights[i])) * unit;
+    return true;
+}
+
+/* The same C, for the compiler to vectorise at each level. */
+#define COMPUTE_AT(level, target)                                                                  \
+    target static bool compute_##level(const Sampling *sampling, int out_size, FlSpan outputs,     \
+                                       FlArena *arena, FlTaps *taps)                               \
+    {                                                                                              \
+        return compute(sampling, out_size, outputs, arena, taps);                                  \
+    }
+
+COMPUTE_AT(c, )
+#if FL_X86
+COMPUTE_AT(avx2, FL_TARGET_AVX2)
+COMPUTE_AT(avx512, FL_TARGET_AVX512)
+#endif
+
+FlSpan fl_taps_source(const FlResize *resize, const FlResizeAxis *axis, FlSpan outputs)
+{
+    if (fl_axis_is_unchanged(axis))
+        return outputs;
+    if (fl_resize_is_nearest(resize))
+        return pick_nearest(resize, axis, outputs, NULL);
+    Sampling sampling = sampling_of(resize, axis);
+    return source_of(&sampling, outputs);
+}
+
+/* One tap for each output. */
+static bool pick(const FlResize *resize, const FlResizeAxis *axis, FlSpan outputs, FlArena *arena,
+                 FlTaps *taps)
+{
+    int count = outputs.end - outputs.start;
+    *taps = (FlTaps){.count = count, .taps = 1};
+    taps->first = fl_arena_alloc(arena, count * sizeof *taps->first);
+    taps->real = fl_arena_alloc(arena, count * sizeof *taps->real);
+    if (!taps->first || !taps->real)
+        return false;
+    for (int i = 0; i < count; i++) {
+        taps->first[i] = i;
+        if (fl_resize_is_fixed_point(resize))
+            taps->fixed[i] = 1 << FL_WEIGHT_BITS;
+        else
+            taps->real[i] = 1;
+    }
+    if (!fl_axis_is_unchanged(axis))
+        pick_nearest(resize, axis, outputs, taps->first);
+    return true;
+}
+
+bool fl_taps_compute(const FlResize *resize, const FlResizeAxis *axis, FlSpan outputs,
+                     FlArena *arena, FlTaps *taps)
+{
+    if (fl_resize_is_nearest(resize) || fl_axis_is_unchanged(axis))
+        return pick(resize, axis, outputs, arena, taps);
+    Sampling sampling = sampling_of(resize, axis);
+#if FL_X86
+    if (fl_cpu_level() == FL_CPU_AVX512)
+        return compute_avx512(&sampling, axis->out_size, outputs, arena, taps);
+    if (fl_cpu_level() == FL_CPU_AVX2)
+        return compute_avx2(&sampling, axis->out_size, outputs, arena, taps);
+#endif
+    return compute_c(&sampling, axis->out_size, outputs, arena, taps);
+}

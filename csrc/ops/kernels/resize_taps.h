@@ -1,0 +1,48 @@
+/* Along one axis of a resize: which inputs each output reads, and with what weights. */
+#ifndef FL_OPS_KERNELS_RESIZE_TAPS_H
+#define FL_OPS_KERNELS_RESIZE_TAPS_H
+
+#include "ops/kernels/resize.h"
+
+/* Pillow's precision: it leaves an int32 sum of uint8 values two bits for overshoot. Torch's
+ * coarser weights are scaled up to it, which changes no result. */
+#define FL_WEIGHT_BITS 22
+
+typedef struct FlSpan {
+    int start, end;
+} FlSpan;
+
+/* Output `i` is the sum over `t < taps` of input `first[i] + t` times weight `t * count + i`.
+ * Inputs count from the start of the source span, and no tap lies outside it. */
+typedef struct FlTaps {
+    int count, taps;
+    int *first; /* never decreases */
+    union {
+        int32_t *fixed; /* in the Pillow and torch uint8 dialects; each lies in (-2, 2) */
+        float *real;    /* in the others */
+    };
+} FlTaps;
+
+static inline bool fl_resize_is_nearest(const FlResize *resize)
+{
+    return resize->filter == FL_FILTER_NEAREST || resize->filter == FL_FILTER_NEAREST_EXACT;
+}
+
+static inline bool fl_resize_is_fixed_point(const FlResize *resize)
+{
+    return resize->dialect == FL_RESIZE_PILLOW || resize->dialect == FL_RESIZE_TORCH_UINT8;
+}
+
+static inline bool fl_axis_is_unchanged(const FlResizeAxis *axis)
+{
+    return axis->in_size == axis->out_size && axis->start == 0 && axis->end == axis->in_size;
+}
+
+/* The inputs that `outputs` read. `axis` is one of those of `resize`. */
+FlSpan fl_taps_source(const FlResize *resize, const FlResizeAxis *axis, FlSpan outputs);
+
+/* False when out of memory. */
+bool fl_taps_compute(const FlResize *resize, const FlResizeAxis *axis, FlSpan outputs,
+                     FlArena *arena, FlTaps *taps);
+
+#endif

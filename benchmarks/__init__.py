@@ -1,0 +1,1 @@
+"""The benchmark. docs/development.md says how to run it."""

@@ -1,0 +1,44 @@
+"""Every recipe, against the peers that its targets name."""
+
+import pytest
+
+from benchmarks.race import race
+from benchmarks.recipes import RECIPES, STOCK
+
+FLOAT_ROUNDING = 0.01  # levels
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_recipe(name, corpus, effort, report):
+    recipe = RECIPES[name]
+    contenders = {STOCK, *recipe.also}
+    for target in recipe.targets:
+        contenders.update([target.contender, *target.against])
+
+    results = race(contenders, name, corpus, effort)
+
+    report.add_race(name, results)
+    for target in recipe.targets:
+        rivals = " and ".join(target.against)
+        rivals = f"the faster of {rivals}" if len(target.against) > 1 else rivals
+        what = f"{name}: {target.contender} / {rivals}"
+        report.add_target(what, ratio(target, results), at_least=target.times, unit="×")
+    for contender, figures in results.items():
+        if contender.startswith("fastloader"):
+            assert figures["max_error"] < FLOAT_ROUNDING, contender
+
+
+def ratio(target, results):
+    figures = [results[name] for name in (target.contender, *target.against)]
+    if None in figures:
+        return None
+    ours, *rivals = (each["images_a_second"] for each in figures)
+    return ours / max(rivals)
+
+
+def test_index_size(corpus, report):
+    files = [path.stat() for path in corpus.warm_index.rglob("*") if path.is_file()]
+    on_disk = sum(file.st_blocks * 512 for file in files)
+    assert on_disk > 0
+    share = 100 * on_disk / corpus.distinct_bytes
+    report.add_target("index on disk / the images' bytes", share, at_most=3.5, unit="%")

@@ -85,12 +85,15 @@ FlStore *fl_store_open(const FlStoreOptions *options)
     pthread_once(&watching, watch_forks);
 
     FlStore *store = calloc(1, sizeof *store);
-    if (!store || (options->folder && !(store->folder = absolute_path(options->folder)))) {
+    char *folder = options->folder ? absolute_path(options->folder) : NULL;
+    if (!store || (options->folder && !folder)) {
         free(store);
+        free(folder);
         return NULL;
     }
     store->references = 1;
-    store->reader.folder = store->writer.folder = store->folder;
+    store->folder = folder;
+    store->reader.folder = store->writer.folder = folder;
     store->writer.cap = options->disk_bytes;
     store->writer.reader = &store->reader;
     store->memory.cap = options->memory_bytes;

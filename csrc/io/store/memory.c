@@ -33,9 +33,10 @@ static bool add_block(FlMemoryStore *memory, uint32_t needed)
     size = fl_min_u64(size < needed ? needed : size, memory->cap - memory->allocated);
     if (size < needed || memory->block_count == FL_MEMORY_BLOCKS)
         return false;
-    if (!(memory->blocks[memory->block_count] = malloc(size)))
+    uint8_t *block = malloc(size);
+    if (!block)
         return false;
-    memory->block_count++;
+    memory->blocks[memory->block_count++] = block;
     memory->allocated += size;
     memory->last_size = (uint32_t)size;
     memory->last_used = 0;

@@ -175,7 +175,7 @@ static void read_new_entries(FlStoreReader *reader, uint64_t id)
             insert(reader, number, entries[i]);
         }
         reader->segments[number].entries_read = next;
-        more = next - first == ENTRIES_AT_ONCE;
+        more = count && next - first == ENTRIES_AT_ONCE; /* rubbish may go on for ever */
     }
     pthread_mutex_unlock(&reader->lock);
     close(keys);
@@ -193,7 +193,11 @@ static void subtract_known(FlStoreReader *reader, FlSegmentList *list)
         FlSegmentInfo *info = fl_segment_find(list, segment->id);
         if (info) {
             info->entries -= fl_min_u64(info->entries, segment->entries_read);
-        } else if (gone || (gone = calloc(FL_TABLE_SEGMENTS, sizeof *gone))) {
+            continue;
+        }
+        if (!gone)
+            gone = calloc(FL_TABLE_SEGMENTS, sizeof *gone);
+        if (gone) {
             gone[i] = true;
             segment->listed = false;
             close_if_unwanted(reader, segment);

@@ -62,7 +62,7 @@ size_t fl_segment_read_entries(int keys, uint64_t *next, FlSegmentEntry *entries
 }
 
 /* False unless `name` is one of a segment's files. */
-static bool describe_file(DIR *directory, const char *name, FlSegmentInfo *info)
+static bool describe_file(int directory, const char *name, FlSegmentInfo *info)
 {
     if (strspn(name, "0123456789abcdef") != ID_DIGITS)
         return false;
@@ -70,7 +70,7 @@ static bool describe_file(DIR *directory, const char *name, FlSegmentInfo *info)
     if (!is_keys && strcmp(name + ID_DIGITS, suffixes[FL_SEGMENT_VALUES]) != 0)
         return false;
     struct stat status;
-    if (fstatat(dirfd(directory), name, &status, AT_SYMLINK_NOFOLLOW) || !S_ISREG(status.st_mode))
+    if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) || !S_ISREG(status.st_mode))
         return false;
     *info = (FlSegmentInfo){
         .id = strtoull(name, NULL, 16),
@@ -112,10 +112,11 @@ bool fl_segment_list(const char *folder, FlSegmentList *list)
     DIR *directory = opendir(folder);
     if (!directory)
         return errno == ENOENT;
+    int descriptor = dirfd(directory);
     size_t capacity = 0;
     for (const struct dirent *item; (item = readdir(directory));) {
         FlSegmentInfo file;
-        if (!describe_file(directory, item->d_name, &file))
+        if (descriptor < 0 || !describe_file(descriptor, item->d_name, &file))
             continue;
         if (list->count == capacity) {
             capacity = 2 * capacity + 64;

@@ -57,8 +57,10 @@ static void put_in_free_slot(const FlTableShard *shard, FlTableSlot item)
 static bool grow(FlTableShard *shard, size_t count, int percent_full)
 {
     size_t capacity = count * 100 / percent_full + SPARE_SLOTS;
-    FlTableShard grown = {.capacity = (uint32_t)capacity, .count = shard->count};
-    if (capacity > UINT32_MAX || !(grown.slots = calloc(capacity, sizeof *grown.slots)))
+    if (capacity > UINT32_MAX)
+        return false;
+    FlTableShard grown = {calloc(capacity, sizeof(FlTableSlot)), (uint32_t)capacity, shard->count};
+    if (!grown.slots)
         return false;
     for (uint32_t i = 0; i < shard->capacity; i++) {
         if (shard->slots[i].tag)

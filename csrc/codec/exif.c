@@ -2,8 +2,9 @@
 
 #include "base/numeric.h"
 
-enum { TAG_ORIENTATION = 0x112, TAG_X_RESOLUTION = 0x11A };
-enum { BYTE = 1, ASCII = 2, SHORT = 3, LONG = 4, UNDEFINED = 7 };
+enum { TAG_PHOTOMETRIC = 262, TAG_ORIENTATION = 274, TAG_X_RESOLUTION = 282 };
+enum { TAG_EXIF = 34665, TAG_GPS = 34853, TAG_INTEROP = 40965 }; /* these point to directories */
+enum { BYTE = 1, ASCII, SHORT, LONG, RATIONAL, UNDEFINED = 7, SIGNED_RATIONAL = 10 };
 enum { ENTRY_SIZE = 12, INLINE_SIZE = 4 };
 
 /* Bytes a value, by TIFF type. */
@@ -69,12 +70,17 @@ static bool open_first(Directory *directory, FlBytes exif)
            enter(directory, number(directory, exif.data + 4, 4));
 }
 
+static bool has_value(Entry entry)
+{
+    return entry.count > 0 && entry.type != 0;
+}
+
 /* As in Pillow, the first entry with a value counts. */
 static bool find(const Directory *directory, uint32_t tag, Entry *entry)
 {
     for (int i = 0; i < directory->count; i++) {
         *entry = entry_at(directory, i);
-        if (entry->tag == tag && entry->count > 0 && entry->type != 0)
+        if (entry->tag == tag && has_value(*entry))
             return true;
     }
     return false;
@@ -90,12 +96,112 @@ bool fl_exif_is_readable(FlBytes exif)
            (entry.type != BYTE && entry.type != ASCII && entry.type != UNDEFINED);
 }
 
+/* After turning an image Pillow writes its EXIF block again, giving the tags that it knows their
+ * standard types, and fails if a value does not fit. These are the values that are sure to. */
+typedef enum Kind { DOUBTFUL, ANY, BINARY, TEXT, SMALL, INTEGER, FRACTION, POINTER } Kind;
+
+static Kind main_kind(uint32_t tag)
+{
+    static const struct {
+        uint16_t first, last;
+        Kind kind;
+    } ranges[] = {
+        {0, 253, ANY},        {254, 266, SMALL},    {269, 272, TEXT},    {274, 281, SMALL},
+        {282, 283, FRACTION}, {284, 284, SMALL},    {296, 301, SMALL},   {305, 316, TEXT},
+        {318, 319, FRACTION}, {322, 323, INTEGER},  {513, 514, INTEGER}, {529, 529, FRACTION},
+        {530, 531, SMALL},    {532, 532, FRACTION}, {700, 700, BINARY},  {701, 32994, ANY},
+        {33432, 33723, TEXT}, {34854, 36863, ANY},  {36865, 37723, ANY}, {37725, 40959, ANY},
+        {41731, 45055, ANY},  {45582, 50740, ANY},  {50840, 65535, ANY},
+    };
+    for (size_t i = 0; i < FL_COUNT(ranges); i++)
+        if (tag >= ranges[i].first && tag <= ranges[i].last)
+            return ranges[i].kind;
+    return tag == TAG_EXIF || tag == TAG_GPS ? POINTER : DOUBTFUL;
+}
+
+static Kind gps_kind(uint32_t tag)
+{
+    static const Kind kinds[] = {
+        BINARY,   TEXT, FRACTION, TEXT, FRACTION, BINARY, FRACTION, FRACTION, TEXT,  TEXT,     TEXT,
+        FRACTION, TEXT, FRACTION, TEXT, FRACTION, TEXT,   FRACTION, TEXT,     TEXT,  FRACTION, TEXT,
+        FRACTION, TEXT, FRACTION, TEXT, FRACTION, TEXT,   TEXT,     TEXT,     SMALL, FRACTION,
+    };
+    return tag < FL_COUNT(kinds) ? kinds[tag] : DOUBTFUL;
+}
+
+/* `parent` is the tag that points to the directory, or 0 for the first. */
+static Kind kind_of(uint32_t parent, uint32_t tag)
+{
+    enum { STRIP_OFFSETS = 273, EXIF_VERSION = 36864, FLASHPIX_VERSION = 40960, CFA = 41730 };
+    if (parent == 0)
+        return main_kind(tag);
+    if (parent == TAG_GPS)
+        return gps_kind(tag);
+    if (tag == STRIP_OFFSETS)
+        return DOUBTFUL;
+    if (parent == TAG_INTEROP)
+        return tag <= 2 ? TEXT : ANY;
+    if (tag == EXIF_VERSION || tag == FLASHPIX_VERSION || tag == CFA)
+        return TEXT;
+    return tag == TAG_INTEROP ? POINTER : ANY;
+}
+
+static bool fits(const Directory *directory, Entry entry, Kind kind)
+{
+    bool binary = entry.type == BYTE || entry.type == UNDEFINED;
+    bool one_long = entry.type == LONG && entry.count == 1;
+    switch (kind) {
+    case ANY:
+        return entry.type != SIGNED_RATIONAL || entry.count == 1;
+    case BINARY:
+        return binary;
+    case TEXT:
+        return binary || entry.type == ASCII;
+    case SMALL:
+        if (entry.tag == TAG_PHOTOMETRIC && entry.count > 1)
+            return false;
+        return entry.type == SHORT || (one_long && number(directory, entry.field, 4) <= UINT16_MAX);
+    case INTEGER:
+        return entry.type == SHORT || entry.type == LONG;
+    case FRACTION:
+        return entry.type == RATIONAL;
+    case POINTER:
+        return one_long;
+    default:
+        return false;
+    }
+}
+
+/* At most three levels deep. */
+static bool is_writable(const Directory *directory, uint32_t parent)
+{
+    uint32_t followed = 0;
+    for (int i = 0; i < directory->count; i++) {
+        Entry entry = entry_at(directory, i);
+        if (!has_value(entry))
+            continue;
+        Kind kind = kind_of(parent, entry.tag);
+        if (!fits(directory, entry, kind))
+            return false;
+        if (kind != POINTER)
+            continue;
+        /* Repeated pointers would make the work grow with the cube of the size. */
+        Directory child = *directory;
+        if (++followed > 2 || !enter(&child, number(directory, entry.field, 4)) ||
+            !is_writable(&child, entry.tag))
+            return false;
+    }
+    return true;
+}
+
 /* The digit of the first match of: tiff:Orientation(="|>)[0-9] */
 static int xmp_orientation(FlBytes xmp)
 {
     static const char name[] = "tiff:Orientation";
-    const uint8_t *match;
-    while (xmp.size > 0 && (match = memmem(xmp.data, xmp.size, name, sizeof name - 1))) {
+    while (xmp.size > 0) {
+        const uint8_t *match = memmem(xmp.data, xmp.size, name, sizeof name - 1);
+        if (!match)
+            break;
         xmp = fl_bytes_after(xmp, match - xmp.data + sizeof name - 1);
         size_t at = FL_STARTS_WITH(xmp, "=\"") ? 2 : FL_STARTS_WITH(xmp, ">") ? 1 : 0;
         if (at > 0 && at < xmp.size && xmp.data[at] >= '0' && xmp.data[at] <= '9')
@@ -116,5 +222,5 @@ bool fl_exif_orientation(FlBytes exif, FlBytes xmp, int *tag)
         *tag = (int)number(&directory, entry.field, value_sizes[entry.type]);
     else
         return false;
-    return true;
+    return *tag < 2 || *tag > 8 || is_writable(&directory, 0);
 }

@@ -135,7 +135,8 @@ static bool block_has_marker(const uint8_t *block)
     return found;
 }
 
-size_t fl_jpeg_find_marker(FlBytes scan)
+/* The offset of the first marker, or the size. */
+static size_t find_marker(FlBytes scan)
 {
     for (size_t block = 0; block < scan.size; block += FL_SLACK) {
         if (!block_has_marker(scan.data + block))
@@ -150,7 +151,7 @@ size_t fl_jpeg_find_marker(FlBytes scan)
 bool fl_jpeg_scan_is_whole(FlBytes scan)
 {
     for (;;) {
-        scan = fl_bytes_after(scan, fl_jpeg_find_marker(scan));
+        scan = fl_bytes_after(scan, find_marker(scan));
         while (scan.size > 0 && scan.data[0] == 0xFF)
             scan = fl_bytes_after(scan, 1);
         if (scan.size == 0)

@@ -8,10 +8,8 @@
  * libjpeg-turbo passes over. False for those, and for all but 8-bit Huffman-coded frames. */
 bool fl_jpeg_read_markers(FlBytes file, FlHeader *header);
 
-/* The offset of the first marker in coded data, or its size. Reads up to FL_SLACK bytes more. */
-size_t fl_jpeg_find_marker(FlBytes scan);
-
-/* Whether coded data runs to an end-of-image marker, with only restart markers on the way. */
+/* Whether coded data runs to an end-of-image marker, with only restart markers on the way.
+ * Reads up to FL_SLACK bytes beyond `scan`. */
 bool fl_jpeg_scan_is_whole(FlBytes scan);
 
 #endif

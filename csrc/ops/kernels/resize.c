@@ -35,9 +35,16 @@ static bool goes_down_first(const FlResize *resize)
 
 static const FlResizePasses *current_passes(void)
 {
-    static const FlResizePasses plain = {fl_resize_across_c, fl_resize_down_c,
-                                         fl_resize_across_real_c, fl_resize_down_real_c};
-    return &plain;
+    static const FlResizePasses passes[FL_CPU_LEVELS] = {
+        {fl_resize_across_c, fl_resize_down_c, fl_resize_across_real_c, fl_resize_down_real_c},
+#if FL_X86
+        {fl_resize_across_avx2, fl_resize_down_avx2, fl_resize_across_real_avx2,
+         fl_resize_down_real_avx2},
+        {fl_resize_across_avx512, fl_resize_down_avx512, fl_resize_across_real_avx2,
+         fl_resize_down_real_avx2},
+#endif
+    };
+    return &passes[fl_cpu_level()];
 }
 
 static FlSpan columns_of(FlRect rect)

@@ -17,4 +17,19 @@ typedef struct FlResizePasses {
 FlResizePass fl_resize_across_c, fl_resize_down_c;
 FlResizePass fl_resize_across_real_c, fl_resize_down_real_c;
 
+#if FL_X86
+FlResizePass fl_resize_across_avx2, fl_resize_down_avx2;
+FlResizePass fl_resize_across_real_avx2, fl_resize_down_real_avx2;
+FlResizePass fl_resize_across_avx512, fl_resize_down_avx512;
+
+/* Resizes the height, with weights in whatever form its level packs them. */
+typedef void FlDownKernel(const FlTaps *taps, const void *weights, const FlImage *source,
+                          const FlImage *result);
+
+/* Resizes the width by turning bands of rows into columns, for when the inputs of neighbouring
+ * outputs lie too far apart for a shuffle. Needs AVX2. */
+bool fl_resize_transposed(FlDownKernel *down, const FlTaps *taps, const void *weights,
+                          const FlImage *source, const FlImage *result, FlArena *arena);
+#endif
+
 #endif

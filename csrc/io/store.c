@@ -24,6 +24,7 @@ struct FlStore {
     char *folder;                /* absolute, or NULL */
     pthread_mutex_t folder_lock; /* held to write and to refresh */
     _Atomic int64_t next_refresh;
+    _Atomic uint64_t unsaved;
     FlStoreReader reader;
     FlStoreWriter writer;
     FlMemoryStore memory;
@@ -165,8 +166,10 @@ const void *fl_store_get(FlStore *store, FlHash key, FlArena *arena, size_t *siz
 
 void fl_store_put(FlStore *store, FlHash key, const void *value, size_t size)
 {
-    if (size > FL_MAX_VALUE_BYTES)
+    if (size > FL_MAX_VALUE_BYTES) {
+        store->unsaved++;
         return;
+    }
     FlRecordHeader header = fl_record_header(key, value, size);
     uint32_t tag = fl_record_tag(key);
     bool written = false;
@@ -175,8 +178,15 @@ void fl_store_put(FlStore *store, FlHash key, const void *value, size_t size)
         written = fl_store_writer_put(&store->writer, tag, &header, value);
         pthread_mutex_unlock(&store->folder_lock);
     }
-    if (!written)
+    if (!written) {
+        store->unsaved++;
         fl_memory_store_put(&store->memory, tag, &header, value);
+    }
+}
+
+uint64_t fl_store_unsaved(const FlStore *store)
+{
+    return store->unsaved;
 }
 
 void fl_store_flush(FlStore *store)

@@ -32,6 +32,9 @@ const void *fl_store_get(FlStore *store, FlHash key, FlArena *arena, size_t *siz
 /* Copies a value of up to 1 GiB. Best effort: a failure only makes a later look-up miss. */
 void fl_store_put(FlStore *store, FlHash key, const void *value, size_t size);
 
+/* How many values this store had to keep in memory or drop, instead of writing them to disk. */
+uint64_t fl_store_unsaved(const FlStore *store);
+
 /* Other processes find a value soon after it is put. This sends it to other machines too, where
  * the folder is on a network file system. */
 void fl_store_flush(FlStore *store);

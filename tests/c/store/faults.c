@@ -220,6 +220,7 @@ static void file_size_is_limited(void)
     CHECK_EQUAL(count_found(store, 0, 50), 50);
     int on_disk = count_found_on_disk(0, 50);
     CHECK(on_disk > 0 && on_disk < 50);
+    CHECK_EQUAL(fl_store_unsaved(store), 50 - on_disk);
     fl_store_release(store);
 }
 

@@ -83,8 +83,9 @@ static void write_damaged_segment(const uint8_t *edits, size_t size)
             CHECK(ftruncate(files[which], offset + (off_t)length) == 0);
         at += EDIT_HEADER + length;
     }
+    const struct timespec long_ago[] = {{.tv_sec = 1}, {.tv_sec = 1}};
     for (int which = 0; which < FL_SEGMENT_FILES; which++)
-        CHECK(futimens(files[which], (struct timespec[2]){0}) == 0 && close(files[which]) == 0);
+        CHECK(futimens(files[which], long_ago) == 0 && close(files[which]) == 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

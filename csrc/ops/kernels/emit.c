@@ -1,31 +1,142 @@
+/* Pieces of rows are put together in a buffer that stays in the first-level cache, and copied from
+ * there. So the row kernels need no tails, and rows of any length leave as whole cache lines. */
 #include "ops/kernels/emit.h"
 
-static void store(FlEmitTarget target, size_t index, float value)
+#include "base/numeric.h"
+#include "ops/kernels/rows_kernels.h"
+
+enum {
+    LINE = 64,
+    PIECE = 256, /* pixels */
+    PIECE_BYTES = PIECE * sizeof(float),
+    /* A batch of images this large does not fit a core's cache. Ordinary stores would read every
+     * line of it from memory first, and push out the next image's pixels. */
+    STREAM_FROM = 24 << 10,
+};
+
+typedef struct Emitter {
+    const FlRowKernels *kernels;
+    FlImage image;
+    bool mirror, streams;
+    FlDType dtype;
+    uint8_t *next;  /* in the target */
+    size_t waiting; /* bytes at the start of `staged`; less than a line between pieces */
+    FlRowTable tables[FL_MAX_CHANNELS];
+    _Alignas(LINE) uint8_t mirrored[FL_MAX_CHANNELS][PIECE_BYTES + FL_SLACK];
+    _Alignas(LINE) uint8_t converted[FL_MAX_CHANNELS][PIECE_BYTES];
+    _Alignas(LINE) uint8_t staged[FL_MAX_CHANNELS * PIECE_BYTES + 2 * LINE];
+} Emitter;
+
+static void arrange_tables(Emitter *emitter, const FlValueTable *table)
 {
-    if (target.dtype == FL_FLOAT32)
-        ((float *)target.data)[index] = value;
-    else if (target.dtype == FL_FLOAT16)
-        ((uint16_t *)target.data)[index] = fl_to_float16(value);
+    for (int c = 0; c < emitter->image.channels; c++) {
+        uint16_t halves[256];
+        const void *values = table->value[c];
+        if (emitter->dtype != FL_FLOAT32) {
+            emitter->kernels->narrow(values, 256, emitter->dtype, halves);
+            values = halves;
+        }
+        emitter->kernels->arrange(values, fl_dtype_size(emitter->dtype), &emitter->tables[c]);
+    }
+}
+
+/* The target's values from column `x` on. They are in `room`, unless they needed no conversion. */
+static FL_ALWAYS_INLINE const void *convert(Emitter *emitter, int channel, int y, int x, int count,
+                                            void *room)
+{
+    const FlRowKernels *kernels = emitter->kernels;
+    int depth = emitter->image.depth, size = fl_dtype_size(emitter->dtype);
+    const void *in = fl_image_row(&emitter->image, channel, y) +
+                     (emitter->mirror ? emitter->image.width - x - count : x) * depth;
+    if (emitter->mirror) {
+        void *mirrored = size == depth ? room : emitter->mirrored[channel];
+        kernels->reverse(in, count, depth, mirrored);
+        in = mirrored;
+    }
+    if (size == depth)
+        return in;
+    if (depth == 1)
+        kernels->look_up(in, count, &emitter->tables[channel], size, room);
     else
-        ((uint16_t *)target.data)[index] = fl_to_bfloat16(value);
+        kernels->narrow(in, count, emitter->dtype, room);
+    return room;
+}
+
+/* `data` is either where the next bytes are staged, or outside that buffer. */
+static FL_ALWAYS_INLINE void put(Emitter *emitter, const uint8_t *data, size_t size)
+{
+    if (!emitter->streams) {
+        memcpy(emitter->next, data, size);
+        emitter->next += size;
+        return;
+    }
+    if (emitter->waiting) {
+        if (data != emitter->staged + emitter->waiting)
+            memcpy(emitter->staged + emitter->waiting, data, size);
+        data = emitter->staged;
+        size += emitter->waiting;
+    }
+    size_t head = fl_min(-(uintptr_t)emitter->next % LINE, size);
+    size_t lines = (size - head) / LINE * LINE;
+    if (head)
+        memcpy(emitter->next, data, head);
+    emitter->kernels->stream(data + head, lines, emitter->next + head);
+    emitter->next += head + lines;
+    emitter->waiting = size - head - lines;
+    if (emitter->waiting)
+        memmove(emitter->staged, data + head + lines, LINE);
+}
+
+static void emit_plane(Emitter *emitter, int channel)
+{
+    size_t size = fl_dtype_size(emitter->dtype);
+    for (int y = 0; y < emitter->image.height; y++) {
+        for (int x = 0; x < emitter->image.width; x += PIECE) {
+            int count = fl_min(PIECE, emitter->image.width - x);
+            void *room = emitter->staged + emitter->waiting;
+            put(emitter, convert(emitter, channel, y, x, count, room), count * size);
+        }
+    }
+}
+
+static void emit_interleaved(Emitter *emitter)
+{
+    size_t size = fl_dtype_size(emitter->dtype);
+    for (int y = 0; y < emitter->image.height; y++) {
+        for (int x = 0; x < emitter->image.width; x += PIECE) {
+            int count = fl_min(PIECE, emitter->image.width - x);
+            const void *planes[3];
+            for (int c = 0; c < 3; c++)
+                planes[c] = convert(emitter, c, y, x, count, emitter->converted[c]);
+            uint8_t *room = emitter->staged + emitter->waiting;
+            emitter->kernels->interleave(planes, count, size, room);
+            put(emitter, room, 3 * count * size);
+        }
+    }
 }
 
 void fl_emit(const FlImage *image, const FlValueTable *table, bool mirror, FlEmitTarget target)
 {
-    size_t width = image->width, pixels = width * image->height;
-    for (int c = 0; c < image->channels; c++) {
-        for (int y = 0; y < image->height; y++) {
-            const uint8_t *row = fl_image_row(image, c, y);
-            for (size_t x = 0; x < width; x++) {
-                size_t from = mirror ? width - 1 - x : x, pixel = y * width + x;
-                size_t to = target.interleaved ? pixel * image->channels + c : c * pixels + pixel;
-                if (target.dtype == FL_UINT8)
-                    ((uint8_t *)target.data)[to] = row[from];
-                else if (image->depth == 1)
-                    store(target, to, table->value[c][row[from]]);
-                else
-                    store(target, to, ((const float *)row)[from]);
-            }
-        }
+    size_t values = (size_t)image->width * image->height * image->channels;
+    Emitter emitter; /* no initialiser, which would clear the buffers */
+    emitter.kernels = fl_row_kernels();
+    emitter.image = *image;
+    emitter.mirror = mirror;
+    emitter.streams =
+        emitter.kernels->stream && values * fl_dtype_size(target.dtype) >= STREAM_FROM;
+    emitter.dtype = target.dtype;
+    emitter.next = target.data;
+    emitter.waiting = 0;
+    if (image->depth == 1 && target.dtype != FL_UINT8)
+        arrange_tables(&emitter, table);
+
+    if (target.interleaved && image->channels == 3)
+        emit_interleaved(&emitter);
+    else
+        for (int c = 0; c < image->channels; c++)
+            emit_plane(&emitter, c);
+    if (emitter.streams) {
+        memcpy(emitter.next, emitter.staged, emitter.waiting);
+        emitter.kernels->fence();
     }
 }

@@ -25,7 +25,7 @@ typedef struct FlCodec {
     size_t state_size;
     /* False for another format's file, and for one that is declined. `header` starts as zeros. */
     bool (*probe)(void *state, FlBytes file, const FlDecodeOptions *options, FlHeader *header);
-    /* Gives a fresh image: one channel for grey or labels, else RGB. */
+    /* Gives an image that may be overwritten: one channel for grey or labels, else RGB. */
     FlStatus (*read)(void *state, const FlReadRequest *request, FlArena *arena, FlImage *image,
                      FlDecodePath *path);
     void (*release)(void *state); /* may be NULL */

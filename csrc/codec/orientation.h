@@ -15,7 +15,7 @@ FlOrientation fl_orientation_of_tag(int tag);
 /* Where a region of the upright image lies in the stored one, whose size is given. */
 FlRect fl_stored_region(FlOrientation orientation, FlRect upright, int width, int height);
 
-/* Takes a fresh uint8 image, whose pixels it may overwrite. False when out of memory. */
+/* Takes a uint8 image, whose pixels it may overwrite. False when out of memory. */
 bool fl_turn_upright(FlOrientation orientation, FlImage *image, FlArena *arena);
 
 #endif

@@ -21,12 +21,20 @@ typedef struct Walk {
     uint64_t text_size; /* an upper bound */
 } Walk;
 
+static bool is_chunk_name(const uint8_t *name)
+{
+    for (int i = 0; i < 4; i++)
+        if ((name[i] | 0x20) < 'a' || (name[i] | 0x20) > 'z')
+            return false;
+    return true;
+}
+
 static bool next_chunk(FlBytes *rest, Chunk *chunk)
 {
     if (rest->size < CHUNK_OVERHEAD)
         return false;
     size_t size = fl_big_endian(rest->data, 4);
-    if (size > rest->size - CHUNK_OVERHEAD)
+    if (size > rest->size - CHUNK_OVERHEAD || !is_chunk_name(rest->data + 4))
         return false;
     *chunk = (Chunk){rest->data + 4, {rest->data + 8, size}};
     *rest = fl_bytes_after(*rest, size + CHUNK_OVERHEAD);

@@ -1,0 +1,215 @@
+#include "codec/jpeg/header.h"
+
+#include "codec/bytes.h"
+
+enum {
+    SOF0 = 0xc0,
+    SOF1 = 0xc1,
+    DHT = 0xc4,
+    SOI = 0xd8,
+    SOS = 0xda,
+    DQT = 0xdb,
+    DRI = 0xdd,
+    APP0 = 0xe0,
+    APP2 = 0xe2,
+    APP13 = 0xed,
+    APP14 = 0xee,
+    APP15 = 0xef,
+    COM = 0xfe,
+};
+
+enum {
+    MAX_SIDE = 65500,                    /* libjpeg's limit */
+    MAX_FILE_SIZE = (1 << 28) - (1 << 16), /* bit positions fit 31 bits, with room to overrun */
+    ADOBE_YCBCR = 1,
+};
+
+/* What the segments so far have defined. */
+typedef struct Definitions {
+    const uint8_t *frame;
+    const uint8_t *quantiser[4]; /* at the byte that gives the precision */
+    const uint8_t *huffman[2][4];
+    int restart_interval;
+    bool jfif;
+    int adobe_transform; /* -1 without an Adobe segment */
+} Definitions;
+
+static int read_u16(const uint8_t *bytes)
+{
+    return (int)fl_big_endian(bytes, 2);
+}
+
+static bool define_frame(Definitions *defined, FlBytes segment)
+{
+    if (defined->frame || segment.size < 6 || segment.size != 6 + 3 * (size_t)segment.data[5])
+        return false;
+    defined->frame = segment.data;
+    return true;
+}
+
+static bool define_quantisers(Definitions *defined, FlBytes segment)
+{
+    for (size_t at = 0; at < segment.size;) {
+        int precision = segment.data[at] >> 4, id = segment.data[at] & 15;
+        if (precision > 1 || id > 3)
+            return false;
+        defined->quantiser[id] = segment.data + at;
+        at += 1 + (64 << precision);
+        if (at > segment.size)
+            return false;
+    }
+    return true;
+}
+
+static bool define_huffman_tables(Definitions *defined, FlBytes segment)
+{
+    for (size_t at = 0; at < segment.size;) {
+        int is_ac = segment.data[at] >> 4, id = segment.data[at] & 15, symbols = 0;
+        if (is_ac > 1 || id > 3 || at + 17 > segment.size)
+            return false;
+        const uint8_t *table = segment.data + at + 1;
+        for (int i = 0; i < 16; i++)
+            symbols += table[i];
+        defined->huffman[is_ac][id] = table;
+        at += 17 + symbols;
+        if (symbols > 256 || at > segment.size)
+            return false;
+    }
+    return true;
+}
+
+/* Refuses the few malformed application segments that make Pillow fail or libjpeg warn. */
+static bool note_application(Definitions *defined, int marker, FlBytes segment)
+{
+    if (marker == APP0 && FL_STARTS_WITH(segment, "JFIF")) {
+        defined->jfif = true;
+        return segment.size >= 14 && segment.data[4] == 0 && segment.data[5] == 1;
+    }
+    if (marker == APP14 && FL_STARTS_WITH(segment, "Adobe")) {
+        if (segment.size < 12)
+            return false;
+        defined->adobe_transform = segment.data[11];
+    }
+    if (marker == APP2 && FL_STARTS_WITH(segment, "ICC_PROFILE"))
+        return segment.size >= 14;
+    if (marker == APP13 && FL_STARTS_WITH(segment, "Photoshop 3.0")) /* a resource cut off at its name */
+        return memcmp(segment.data + segment.size - 6, "8BIM", 4) != 0;
+    return true;
+}
+
+static bool read_segment(Definitions *defined, int marker, FlBytes segment)
+{
+    switch (marker) {
+    case SOF0:
+    case SOF1:
+        return define_frame(defined, segment);
+    case DQT:
+        return define_quantisers(defined, segment);
+    case DHT:
+        return define_huffman_tables(defined, segment);
+    case DRI:
+        if (segment.size != 2)
+            return false;
+        defined->restart_interval = read_u16(segment.data);
+        return true;
+    case COM:
+        return true;
+    default:
+        return marker >= APP0 && marker <= APP15 && note_application(defined, marker, segment);
+    }
+}
+
+/* libjpeg's guess at the colour space of three components. */
+static bool is_ycbcr(const Definitions *defined)
+{
+    const uint8_t *id = defined->frame + 6;
+    if (id[0] == id[3] || id[0] == id[6] || id[3] == id[6])
+        return false;
+    if (defined->jfif)
+        return true;
+    if (defined->adobe_transform >= 0)
+        return defined->adobe_transform == ADOBE_YCBCR;
+    return id[0] != 'R' || id[3] != 'G' || id[6] != 'B';
+}
+
+static bool set_geometry(FlJpegHeader *header, const Definitions *defined)
+{
+    const uint8_t *frame = defined->frame;
+    header->height = read_u16(frame + 1);
+    header->width = read_u16(frame + 3);
+    header->components = frame[5];
+    if (frame[0] != 8 || header->width < 1 || header->width > MAX_SIDE || header->height < 1 ||
+        header->height > MAX_SIDE || (header->components != 1 && header->components != 3))
+        return false;
+
+    int columns = frame[7] >> 4, rows = frame[7] & 15;
+    if (columns < 1 || columns > 4 || rows < 1 || rows > 4)
+        return false;
+    if (header->components == 1) /* A lone component's sampling factors mean nothing. */
+        columns = rows = 1;
+    else if (columns > 2 || rows > columns || frame[10] != 0x11 || frame[13] != 0x11 ||
+             !is_ycbcr(defined))
+        return false;
+
+    header->luma_columns = columns;
+    header->luma_rows = rows;
+    header->mcu_blocks = columns * rows + header->components - 1;
+    header->mcu_columns = (header->width + 8 * columns - 1) / (8 * columns);
+    header->mcu_rows = (header->height + 8 * rows - 1) / (8 * rows);
+    header->restart_interval =
+        defined->restart_interval ? defined->restart_interval : fl_jpeg_mcus(header);
+    return true;
+}
+
+static bool set_tables(FlJpegHeader *header, const Definitions *defined, FlBytes scan)
+{
+    if (scan.size != 4 + 2 * (size_t)header->components || scan.data[0] != header->components ||
+        memcmp(scan.data + scan.size - 3, (uint8_t[]){0, 63, 0}, 3) != 0)
+        return false;
+    for (int c = 0; c < header->components; c++) {
+        const uint8_t *in_frame = defined->frame + 6 + 3 * c, *in_scan = scan.data + 1 + 2 * c;
+        int dc = in_scan[1] >> 4, ac = in_scan[1] & 15;
+        if (in_scan[0] != in_frame[0] || in_frame[2] > 3 || dc > 3 || ac > 3)
+            return false;
+        FlJpegComponent *component = &header->component[c];
+        const uint8_t *quantiser = defined->quantiser[in_frame[2]];
+        component->dc_table = defined->huffman[0][dc];
+        component->ac_table = defined->huffman[1][ac];
+        if (!quantiser || !component->dc_table || !component->ac_table)
+            return false;
+        bool wide = quantiser[0] >> 4;
+        for (int k = 0; k < 64; k++)
+            component->quantiser[k] = wide ? read_u16(quantiser + 1 + 2 * k) : quantiser[1 + k];
+    }
+    return true;
+}
+
+bool fl_jpeg_parse_header(FlJpegHeader *header, const uint8_t *data, size_t size)
+{
+    if (size < 2 || size > MAX_FILE_SIZE || data[0] != 0xff || data[1] != SOI)
+        return false;
+    Definitions defined = {.adobe_transform = -1};
+    for (size_t at = 2; at + 4 <= size && data[at] == 0xff;) {
+        int marker = data[at + 1];
+        if (marker == 0xff) { /* a fill byte */
+            at++;
+            continue;
+        }
+        size_t length = read_u16(data + at + 2);
+        if (length < 2 || at + 2 + length > size)
+            return false;
+        FlBytes segment = {data + at + 4, length - 2};
+        at += 2 + length;
+        if (marker == SOS) {
+            header->scan = data + at;
+            header->end = data + size;
+            /* A block takes at least two bits, so the file's size bounds all work and memory. */
+            return defined.frame && set_geometry(header, &defined) &&
+                   set_tables(header, &defined, segment) &&
+                   (size_t)fl_jpeg_mcus(header) * header->mcu_blocks <= 4 * (size - at);
+        }
+        if (!read_segment(&defined, marker, segment))
+            return false;
+    }
+    return false;
+}

@@ -1,0 +1,84 @@
+/* Huffman tables for decoding one symbol at a time. */
+#ifndef FL_CODEC_JPEG_HUFFMAN_H
+#define FL_CODEC_JPEG_HUFFMAN_H
+
+#include <string.h>
+
+#include "base/cpu.h"
+#include "codec/jpeg/header.h"
+
+enum {
+    FL_JPEG_LOOKUP_BITS = 10,
+    FL_JPEG_LOOKUP_SIZE = 1 << FL_JPEG_LOOKUP_BITS,
+    FL_JPEG_LOOKUP_MAX_LENGTH = 18, /* of a symbol in the look-up: three fit one load */
+    FL_JPEG_MAX_VALUE_BITS = 11,
+    FL_JPEG_MAX_TABLES = 6,
+    FL_JPEG_END_OF_BLOCK = 64, /* as a run */
+};
+
+/* A code with the value bits after it. From the lowest bit:
+ *    8 bits  the length of both together
+ *    8 bits  the run of zeros before the coefficient
+ *   16 bits  what to add to all those bits, read as a number, to get the coefficient
+ * The last depends on the first value bit, which is therefore looked up with the code. */
+typedef uint32_t FlJpegSymbol;
+
+/* Where the codes of each length lie among all 16-bit numbers. */
+typedef struct FlJpegCodes {
+    const uint8_t *table; /* as in the header */
+    bool is_ac;
+    uint32_t limit[17]; /* codes no longer than the index, padded to 16 bits, are below this */
+    int offset[17];     /* from a code to its symbol's place in the table */
+} FlJpegCodes;
+
+/* The distinct tables of a file. */
+typedef struct FlJpegTables {
+    int count;
+    int dc[3], ac[3]; /* by component */
+    FlJpegCodes codes[FL_JPEG_MAX_TABLES];
+    bool has_lookup;
+    FlJpegSymbol lookup[FL_JPEG_MAX_TABLES][FL_JPEG_LOOKUP_SIZE]; /* 0: search for it */
+} FlJpegTables;
+
+/* False if libjpeg refuses one. Leaves the look-up, which not every decoder needs, for later. */
+bool fl_jpeg_tables_init(FlJpegTables *tables, const FlJpegHeader *header);
+void fl_jpeg_tables_need_lookup(FlJpegTables *tables);
+
+/* What a table's byte stands for; false if no regular file uses it. */
+static inline bool fl_jpeg_split_symbol(int byte, bool is_ac, int *run, int *value_bits)
+{
+    *run = is_ac && byte == 0 ? FL_JPEG_END_OF_BLOCK : byte >> 4;
+    *value_bits = byte & 15;
+    return *value_bits <= FL_JPEG_MAX_VALUE_BITS && (*value_bits || byte == 0 || byte == 0xf0);
+}
+
+/* The symbol at the top of `window`, or 0 if there is no regular one. */
+FlJpegSymbol fl_jpeg_search_symbol(const FlJpegCodes *codes, uint64_t window);
+
+/* At least 57 bits from a bit position, first bit highest. */
+static FL_ALWAYS_INLINE uint64_t fl_jpeg_window(const uint8_t *bytes, size_t position)
+{
+    uint64_t word;
+    memcpy(&word, bytes + position / 8, sizeof word);
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+    word = __builtin_bswap64(word);
+#endif
+    return word << position % 8;
+}
+
+static FL_ALWAYS_INLINE unsigned fl_jpeg_symbol_length(FlJpegSymbol symbol)
+{
+    return symbol & 63;
+}
+
+static FL_ALWAYS_INLINE unsigned fl_jpeg_symbol_run(FlJpegSymbol symbol)
+{
+    return symbol >> 8 & 0xff;
+}
+
+static FL_ALWAYS_INLINE int16_t fl_jpeg_symbol_value(FlJpegSymbol symbol, uint64_t window)
+{
+    return (int16_t)((window >> (-symbol & 63)) + (symbol >> 16));
+}
+
+#endif

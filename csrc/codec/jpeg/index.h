@@ -1,0 +1,55 @@
+/* The seek index: a checkpoint at regular intervals of MCUs. docs/jpeg-index.md has the format. */
+#ifndef FL_CODEC_JPEG_INDEX_H
+#define FL_CODEC_JPEG_INDEX_H
+
+#include "base/hash.h"
+#include "codec/jpeg/header.h"
+
+enum {
+    FL_JPEG_CHECKPOINT_SIZE = 8,
+    FL_JPEG_MIN_DC = -1024, /* all that 8-bit samples can give */
+    FL_JPEG_MAX_DC = 1023,
+};
+
+/* The decoder's state just before an MCU. */
+typedef struct FlJpegCheckpoint {
+    uint32_t position;
+    int16_t dc[3];
+} FlJpegCheckpoint;
+
+/* A stored value is one of these bytes; after the second come the checkpoints. */
+typedef enum FlJpegVerdict { FL_JPEG_IRREGULAR, FL_JPEG_REGULAR } FlJpegVerdict;
+
+/* Its shape follows from the file alone, so a stored value can only be wrong in its numbers. */
+typedef struct FlJpegIndex {
+    int interval; /* MCUs from a checkpoint to the next */
+    int count;    /* the first, all zeros, is not stored */
+    size_t size;  /* of the value */
+    const uint8_t *value;
+} FlJpegIndex;
+
+FlHash fl_jpeg_index_key(const uint8_t *data, size_t size);
+
+/* An index without a value yet. */
+FlJpegIndex fl_jpeg_index_shape(const FlJpegHeader *header);
+
+/* `number` is at least 1. */
+void fl_jpeg_index_set(uint8_t *value, int number, FlJpegCheckpoint checkpoint);
+
+static inline FlJpegCheckpoint fl_jpeg_index_get(const FlJpegIndex *index, int number)
+{
+    FlJpegCheckpoint checkpoint = {0};
+    if (number == 0)
+        return checkpoint;
+    const uint8_t *bytes = index->value + 1 + (size_t)(number - 1) * FL_JPEG_CHECKPOINT_SIZE;
+    uint64_t word = 0;
+#pragma GCC unroll 8
+    for (int i = 0; i < FL_JPEG_CHECKPOINT_SIZE; i++)
+        word |= (uint64_t)bytes[i] << 8 * i;
+    checkpoint.position = word & 0x7fffffff;
+    for (int c = 0; c < 3; c++)
+        checkpoint.dc[c] = (int16_t)((int)(word >> (31 + 11 * c) & 0x7ff) + FL_JPEG_MIN_DC);
+    return checkpoint;
+}
+
+#endif

@@ -1,0 +1,47 @@
+/* Entropy decoding of many independent pieces of one stream, side by side. One symbol must wait
+ * for the one before it, so only that keeps a processor busy. */
+#ifndef FL_CODEC_JPEG_LANES_H
+#define FL_CODEC_JPEG_LANES_H
+
+#include "codec/jpeg/huffman.h"
+#include "codec/jpeg/index.h"
+#include "codec/jpeg/stream.h"
+
+/* Whole MCUs, at least one, with no restart among them. */
+typedef struct FlJpegPiece {
+    FlJpegCheckpoint start;
+    uint32_t first_block, end_block; /* where they go */
+    uint32_t bits;                   /* a guess, for scheduling */
+} FlJpegPiece;
+
+/* A lane writes only the coefficients that are coded, and DC as a difference. Whatever a piece's
+ * position within the stream, and whatever the bits there, it stays within its blocks. */
+typedef struct FlJpegLaneWork {
+    const FlJpegHeader *header;
+    FlJpegTables *tables;
+    const FlJpegStream *stream;
+    const FlJpegPiece *pieces;
+    int piece_count;
+    int16_t *blocks; /* zeroed; the block before the first is scratch */
+} FlJpegLaneWork;
+
+/* Which decoder runs at the AVX-512 level. */
+typedef enum FlJpegLaneKind {
+    FL_JPEG_LANES_FASTEST, /* as timed on the first few images */
+    FL_JPEG_LANES_PORTABLE,
+    FL_JPEG_LANES_VECTOR,
+} FlJpegLaneKind;
+
+/* For tests and timings; applies to the whole process. */
+void fl_jpeg_force_lanes(FlJpegLaneKind kind);
+
+/* False when out of memory. */
+bool fl_jpeg_run_lanes(const FlJpegLaneWork *work, FlArena *arena);
+
+#if FL_X86
+void fl_jpeg_run_portable_lanes_avx2(const FlJpegLaneWork *work);
+/* Declines tables that do not fit its registers. */
+FlStatus fl_jpeg_run_vector_lanes_avx512(const FlJpegLaneWork *work, FlArena *arena);
+#endif
+
+#endif

@@ -1,0 +1,41 @@
+/* From rows of MCUs to the pixels of a region: inverse DCT, upsampling and colour conversion, one
+ * MCU row at a time so that the samples stay in the cache. */
+#ifndef FL_CODEC_JPEG_RENDER_H
+#define FL_CODEC_JPEG_RENDER_H
+
+#include "base/image.h"
+#include "codec/jpeg/header.h"
+#include "codec/jpeg/kernels.h"
+
+/* The latest samples of a component. */
+typedef struct FlJpegPlane {
+    int16_t quantiser[64];
+    uint8_t *samples; /* a ring of rows, from the first MCU column that is decoded */
+    ptrdiff_t stride;
+    int row_mask;
+    int block_side;
+    uint8_t *upsampled; /* one row */
+} FlJpegPlane;
+
+typedef struct FlJpegRenderer {
+    const FlJpegHeader *header;
+    const FlJpegKernels *kernels;
+    FlImage image;
+    FlRect region;
+    FlRect mcus; /* all that the region depends on */
+    int mcu_width, mcu_height; /* in pixels */
+    int chroma_width, chroma_height;
+    int halved_x, halved_y; /* 1 if chroma has half the resolution, else 0 */
+    bool smooth;            /* chroma is interpolated, not repeated */
+    int next_row;           /* of pixels */
+    FlJpegPlane plane[3];
+} FlJpegRenderer;
+
+/* `image` is fresh, of the region's size. False when out of memory. */
+bool fl_jpeg_renderer_init(FlJpegRenderer *renderer, const FlJpegHeader *header, FlRect region,
+                           int shrink, const FlImage *image, FlArena *arena);
+
+/* Takes each row of `mcus` in turn. One more MCU after it is read, and ignored. */
+void fl_jpeg_render_row(FlJpegRenderer *renderer, int mcu_row, const int16_t *blocks);
+
+#endif

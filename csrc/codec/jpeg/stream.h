@@ -1,0 +1,25 @@
+/* The entropy-coded data without its stuffed bytes and markers. All bit positions refer to it. */
+#ifndef FL_CODEC_JPEG_STREAM_H
+#define FL_CODEC_JPEG_STREAM_H
+
+#include "base/arena.h"
+#include "base/status.h"
+#include "codec/jpeg/header.h"
+
+/* Readable bytes after the data: more than the longest MCU, so checking once an MCU is enough. */
+enum { FL_JPEG_STREAM_PADDING = 2048 };
+
+typedef struct FlJpegStream {
+    const uint8_t *bytes;
+    uint32_t bits;
+    const uint32_t *restarts; /* where each restart interval begins */
+    int restart_count;
+    bool complete; /* it reaches the end-of-image marker */
+} FlJpegStream;
+
+/* Stops soon after `bits`, or at the end of the image. Declines a file that ends before either,
+ * and any marker but the next restart. */
+FlStatus fl_jpeg_stream_init(FlJpegStream *stream, const FlJpegHeader *header, uint32_t bits,
+                             FlArena *arena);
+
+#endif

@@ -1,0 +1,32 @@
+/* The coefficients of a rectangle of MCUs, decoded a strip of rows at a time: enough rows to fill
+ * the lanes, and few enough to stay in the cache. */
+#ifndef FL_CODEC_JPEG_STRIPS_H
+#define FL_CODEC_JPEG_STRIPS_H
+
+#include "base/image.h"
+#include "codec/jpeg/lanes.h"
+
+typedef struct FlJpegStrips {
+    FlJpegLaneWork work;
+    const FlJpegIndex *index;
+    FlRect mcus;
+    int height;           /* of a strip */
+    int top, bottom;      /* of the one decoded last */
+    FlJpegPiece *pieces;  /* as in `work` */
+    uint32_t *row_starts; /* the block at which each of its rows enters the rectangle */
+    int pieces_summed;    /* whose DC values are no longer differences */
+} FlJpegStrips;
+
+/* How much of the stream the rectangle needs. */
+uint32_t fl_jpeg_bits_needed(const FlJpegHeader *header, const FlJpegIndex *index, FlRect mcus);
+
+/* Declines an index that does not suit the stream. */
+FlStatus fl_jpeg_strips_init(FlJpegStrips *strips, const FlJpegHeader *header, FlJpegTables *tables,
+                             const FlJpegStream *stream, const FlJpegIndex *index, FlRect mcus,
+                             FlArena *arena);
+
+/* The blocks of each row of the rectangle in turn, with one more readable MCU after them, until the
+ * next call. NULL when out of memory. */
+const int16_t *fl_jpeg_strips_row(FlJpegStrips *strips, int mcu_row, FlArena *arena);
+
+#endif

@@ -1,0 +1,22 @@
+/* What must hold for the seeking decoder on any bytes at all. */
+#ifndef TESTS_SUPPORT_JPEG_CHECK_H
+#define TESTS_SUPPORT_JPEG_CHECK_H
+
+#include "codec/jpeg/seek.h"
+#include "support/jpeg_reference.h"
+
+/* The instruction levels that this processor has, and at AVX-512 each choice of lanes. */
+int jpeg_variant_count(void);
+/* Returns its name. */
+const char *use_jpeg_variant(int variant);
+
+FlStore *new_memory_store(void);
+
+/* Returns whether the decoder accepts the file, having checked that
+ * - every variant gives that verdict, on a first visit and on later ones,
+ * - libjpeg-turbo reads an accepted file without a warning,
+ * - the pixels agree, for `regions` random regions and shrinks in each variant,
+ * - a damaged index does not crash it. */
+bool check_jpeg(FlBytes file, Random *random, int regions);
+
+#endif

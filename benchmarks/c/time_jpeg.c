@@ -6,18 +6,29 @@
  * files in turn, so no file is still in the nearest caches or the branch predictor. */
 #include <math.h>
 
+#include "../../tests/c/support/check.h"
+#include "../../tests/c/support/jpeg_check.h"
 #include "base/clock.h"
 #include "base/numeric.h"
 #include "codec/jpeg/render.h"
 #include "codec/jpeg/scan.h"
 #include "codec/jpeg/strips.h"
-#include "support/check.h"
-#include "support/jpeg_check.h"
 
 enum { MAX_FILES = 2000, MAX_VARIANTS = 8, PASSES = 5 };
 
-typedef enum Stage { HEADER, HASH, LOOK_UP, UNSTUFF, ENTROPY, PIXELS, WARM, FIRST_VISIT, STAGES } Stage;
-static const char *const stage_names[STAGES] = {"header", "hash", "look-up", "unstuff", "entropy", "pixels", "WARM", "FIRST"};
+typedef enum Stage {
+    HEADER,
+    HASH,
+    LOOK_UP,
+    UNSTUFF,
+    ENTROPY,
+    PIXELS,
+    WARM,
+    FIRST_VISIT,
+    STAGES
+} Stage;
+static const char *const stage_names[STAGES] = {"header",  "hash",   "look-up", "unstuff",
+                                                "entropy", "pixels", "WARM",    "FIRST"};
 
 typedef struct Job {
     FlBytes file;
@@ -39,7 +50,8 @@ static FlRect choose_region(int width, int height)
     for (int attempt = 0; train && attempt < 10; attempt++) {
         double area = random_real(&random_state, 0.08, 1) * width * height;
         double ratio = exp(random_real(&random_state, log(0.75), -log(0.75)));
-        FlRect region = {.width = (int)lround(sqrt(area * ratio)), .height = (int)lround(sqrt(area / ratio))};
+        FlRect region = {.width = (int)lround(sqrt(area * ratio)),
+                         .height = (int)lround(sqrt(area / ratio))};
         if (fl_rect_is_empty(region) || region.width > width || region.height > height)
             continue;
         region.x = random_int(&random_state, 0, width - region.width);
@@ -56,7 +68,8 @@ static bool decode(const Job *job, FlStore *store)
     FlImage image;
     bool indexed;
     return fl_jpeg_seeker_probe(seeker, job->file.data, job->file.size, &width, &height) == FL_OK &&
-           fl_jpeg_seeker_read(seeker, store, job->region, shrink, &arena, &image, &indexed) == FL_OK;
+           fl_jpeg_seeker_read(seeker, store, job->region, shrink, &arena, &image, &indexed) ==
+               FL_OK;
 }
 
 static void add_job(const char *path, FlBytes file, void *store)
@@ -68,7 +81,8 @@ static void add_job(const char *path, FlBytes file, void *store)
     job->file = file;
     bool plain = fl_jpeg_parse_header(&header, file.data, file.size);
     if (plain)
-        job->region = choose_region((header.width + shrink - 1) / shrink, (header.height + shrink - 1) / shrink);
+        job->region = choose_region((header.width + shrink - 1) / shrink,
+                                    (header.height + shrink - 1) / shrink);
     fl_arena_reset(&arena);
     if (!plain || !decode(job, store)) {
         printf("declined %s\n", path);
@@ -112,8 +126,10 @@ static void time_stages(const Job *job, FlStore *store, int64_t *best)
     FlImage image;
     int64_t times[WARM] = {0};
     start(job);
-    CHECK(fl_jpeg_parse_header(&header, job->file.data, job->file.size) && fl_jpeg_tables_init(&tables, &header));
-    CHECK(fl_image_alloc(&image, &arena, job->region.width, job->region.height, header.components, 1));
+    CHECK(fl_jpeg_parse_header(&header, job->file.data, job->file.size) &&
+          fl_jpeg_tables_init(&tables, &header));
+    CHECK(fl_image_alloc(&image, &arena, job->region.width, job->region.height, header.components,
+                         1));
     CHECK(fl_jpeg_renderer_init(&renderer, &header, job->region, shrink, &image, &arena));
     times[HEADER] = lap();
     FlHash key = fl_jpeg_index_key(job->file.data, job->file.size);
@@ -123,9 +139,12 @@ static void time_stages(const Job *job, FlStore *store, int64_t *best)
     CHECK(index.value);
     times[LOOK_UP] = lap();
     FlRect mcus = renderer.mcus;
-    CHECK_EQUAL(fl_jpeg_stream_init(&stream, &header, fl_jpeg_bits_needed(&header, &index, mcus), &arena), FL_OK);
+    CHECK_EQUAL(
+        fl_jpeg_stream_init(&stream, &header, fl_jpeg_bits_needed(&header, &index, mcus), &arena),
+        FL_OK);
     times[UNSTUFF] = lap();
-    CHECK_EQUAL(fl_jpeg_strips_init(&strips, &header, &tables, &stream, &index, mcus, &arena), FL_OK);
+    CHECK_EQUAL(fl_jpeg_strips_init(&strips, &header, &tables, &stream, &index, mcus, &arena),
+                FL_OK);
     for (int row = mcus.y; row < mcus.y + mcus.height; row++) {
         const int16_t *blocks = fl_jpeg_strips_row(&strips, row, &arena);
         CHECK(blocks);
@@ -199,7 +218,8 @@ int main(int argc, char **argv)
     train = argc < 3 || strcmp(argv[2], "train") == 0;
     shrink = argc < 4 ? 1 : (int)strtol(argv[3], NULL, 10);
     const char *only = argc < 5 ? NULL : argv[4];
-    if (argc < 2 || argc > 5 || (!train && strcmp(argv[2], "eval") != 0) || shrink < 1 || 8 % shrink)
+    if (argc < 2 || argc > 5 || (!train && strcmp(argv[2], "eval") != 0) || shrink < 1 ||
+        8 % shrink)
         FAIL("usage: %s FOLDER [train|eval] [1|2|4|8] [VARIANT]", argv[0]);
     static FlArena files;
     FlStore *warm = new_memory_store();

@@ -13,7 +13,13 @@
 static Random random_state = {1};
 static FlArena arena;
 
-static const JpegRecipe plain = {.width = 70, .height = 50, .components = 3, .luma_columns = 2, .luma_rows = 2, .quality = 90, .content = JPEG_TEXTURED};
+static const JpegRecipe plain = {.width = 70,
+                                 .height = 50,
+                                 .components = 3,
+                                 .luma_columns = 2,
+                                 .luma_rows = 2,
+                                 .quality = 90,
+                                 .content = JPEG_TEXTURED};
 
 static FlBytes make(JpegRecipe recipe)
 {
@@ -92,7 +98,8 @@ static void test_harmless_additions(void)
     FlBytes file = make(recipe), bare = without_jfif(file);
     CHECK(accepts(bare));
     CHECK(accepts(splice(file, file.size, 0, BYTES("trailing \xff\xd8\xff\x01 bytes"))));
-    CHECK(accepts(jpeg_with_segment(file, 0xe1, BYTES("Exif\0\0II*\0\x08\0\0\0\0\0\0\0\0\0"), &arena)));
+    CHECK(accepts(
+        jpeg_with_segment(file, 0xe1, BYTES("Exif\0\0II*\0\x08\0\0\0\0\0\0\0\0\0"), &arena)));
     CHECK(accepts(jpeg_with_segment(file, 0xe2, BYTES("ICC_PROFILE\0\1\1 a profile"), &arena)));
     CHECK(accepts(jpeg_with_segment(file, 0xfe, BYTES("a comment \xff\xd9"), &arena)));
     CHECK(accepts(jpeg_with_segment(bare, 0xee, BYTES("Adobe\0\x64\0\0\0\0\1"), &arena)));
@@ -130,7 +137,7 @@ static void test_irregular_files(void)
     CHECK(!accepts(splice(file, end, 0, BYTES("\xff\xd6"))));
     CHECK(!accepts(splice(file, end - 3, 3, BYTES(""))));
     CHECK(!accepts(splice(file, end - 9, 6, BYTES("\xff\0\xff\0\xff\0")))); /* no such code */
-    CHECK(!accepts(with_byte(file, frame + 6, 200)));                       /* taller than its data */
+    CHECK(!accepts(with_byte(file, frame + 6, 200))); /* taller than its data */
     CHECK(!accepts(with_byte(file, frame + 6, 20)));
     CHECK(!accepts(with_byte(file, find(file, 0xe0) + 9, 2))); /* JFIF 2 */
     CHECK(!accepts(splice(file, frame, 0, BYTES("junk"))));
@@ -140,7 +147,13 @@ static void test_irregular_files(void)
 static void test_value_ranges(void)
 {
     int16_t block[64] = {0};
-    JpegRecipe recipe = {.width = 8, .height = 8, .components = 1, .luma_columns = 1, .luma_rows = 1, .quality = 100, .coefficients = block};
+    JpegRecipe recipe = {.width = 8,
+                         .height = 8,
+                         .components = 1,
+                         .luma_columns = 1,
+                         .luma_rows = 1,
+                         .quality = 100,
+                         .coefficients = block};
     block[0] = -1024;
     CHECK(accepts(make(recipe)));
     block[0] = 0, block[9] = 1023, block[10] = 1023, block[17] = 1023; /* a corner beyond 700 */
@@ -152,7 +165,8 @@ static void test_value_ranges(void)
         recipe.quality = random_one_in(&random_state, 2) ? 100 : random_int(&random_state, 90, 99);
         int limit = random_size(&random_state, 1023);
         for (int count = random_size(&random_state, 100); count > 0; count--)
-            block[random_int(&random_state, 0, 63)] = (int16_t)random_int(&random_state, -limit, limit);
+            block[random_int(&random_state, 0, 63)] =
+                (int16_t)random_int(&random_state, -limit, limit);
         accepted += accepts(make(recipe));
     }
     CHECK(accepted > rounds / 10 && accepted < rounds * 9 / 10);
@@ -166,7 +180,8 @@ static void test_mutated_files(void)
         if (round % 15 == 0)
             file = make(random_jpeg_recipe(&random_state, 60));
         size_t at = random_int(&random_state, 0, (int)file.size - 1);
-        accepted += accepts(with_byte(file, at, file.data[at] ^ 1 << random_int(&random_state, 0, 7)));
+        accepted +=
+            accepts(with_byte(file, at, file.data[at] ^ 1 << random_int(&random_state, 0, 7)));
     }
     CHECK(accepted > rounds / 10 && accepted < rounds * 9 / 10);
 }
@@ -177,7 +192,8 @@ static FlStatus read_corner(FlBytes file, FlStore *store, bool *indexed)
     int width, height;
     FlImage image;
     CHECK(seeker && fl_jpeg_seeker_probe(seeker, file.data, file.size, &width, &height) == FL_OK);
-    FlStatus status = fl_jpeg_seeker_read(seeker, store, (FlRect){0, 0, 1, 1}, 1, &arena, &image, indexed);
+    FlStatus status =
+        fl_jpeg_seeker_read(seeker, store, (FlRect){0, 0, 1, 1}, 1, &arena, &image, indexed);
     fl_jpeg_seeker_free(seeker);
     return status;
 }
@@ -221,7 +237,8 @@ static void test_shared_files(void)
     int photographs = visit_jpeg_files("../shared/data/imagenet", &arena, check_photograph, NULL);
     int others = visit_jpeg_files("../shared/data/formats", &arena, check_any_file, &accepted);
     CHECK(accepted >= others / 3);
-    printf("shared files: %d photographs; accepted %d of %d others\n", photographs, accepted, others);
+    printf("shared files: %d photographs; accepted %d of %d others\n", photographs, accepted,
+           others);
 }
 
 static void write_corpus(const char *folder)
@@ -229,7 +246,8 @@ static void write_corpus(const char *folder)
     for (int i = 0; i < 200; i++) {
         FlBytes file = make(random_jpeg_recipe(&random_state, i % 4 ? 40 : 100));
         if (i % 16 == 0)
-            file = jpeg_with_segment(without_jfif(file), 0xee, BYTES("Adobe\0\x64\0\0\0\0\1"), &arena);
+            file =
+                jpeg_with_segment(without_jfif(file), 0xee, BYTES("Adobe\0\x64\0\0\0\0\1"), &arena);
         char path[4096];
         snprintf(path, sizeof path, "%s/seed-%03d.jpg", folder, i);
         FILE *out = fopen(path, "wb");

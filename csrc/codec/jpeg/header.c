@@ -19,7 +19,7 @@ enum {
 };
 
 enum {
-    MAX_SIDE = 65500,                    /* libjpeg's limit */
+    MAX_SIDE = 65500,                      /* libjpeg's limit */
     MAX_FILE_SIZE = (1 << 28) - (1 << 16), /* bit positions fit 31 bits, with room to overrun */
     ADOBE_YCBCR = 1,
 };
@@ -92,7 +92,8 @@ static bool note_application(Definitions *defined, int marker, FlBytes segment)
     }
     if (marker == APP2 && FL_STARTS_WITH(segment, "ICC_PROFILE"))
         return segment.size >= 14;
-    if (marker == APP13 && FL_STARTS_WITH(segment, "Photoshop 3.0")) /* a resource cut off at its name */
+    if (marker == APP13 &&
+        FL_STARTS_WITH(segment, "Photoshop 3.0")) /* a resource cut off at its name */
         return memcmp(segment.data + segment.size - 6, "8BIM", 4) != 0;
     return true;
 }

@@ -16,11 +16,11 @@ typedef struct FlJpegComponent {
 
 typedef struct FlJpegHeader {
     int width, height;
-    int components;               /* 1 (grey) or 3 (YCbCr) */
-    int luma_columns, luma_rows;  /* blocks in an MCU; each chroma component has one */
-    int mcu_blocks;               /* of all components */
-    int mcu_columns, mcu_rows;    /* of the image */
-    int restart_interval;         /* in MCUs; the whole image if the file has no restart markers */
+    int components;              /* 1 (grey) or 3 (YCbCr) */
+    int luma_columns, luma_rows; /* blocks in an MCU; each chroma component has one */
+    int mcu_blocks;              /* of all components */
+    int mcu_columns, mcu_rows;   /* of the image */
+    int restart_interval;        /* in MCUs; the whole image if the file has no restart markers */
     FlJpegComponent component[3];
     const uint8_t *scan, *end; /* from the entropy-coded data to the end of the file */
 } FlJpegHeader;

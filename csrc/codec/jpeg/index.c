@@ -17,7 +17,8 @@ FlHash fl_jpeg_index_key(const uint8_t *data, size_t size)
 FlJpegIndex fl_jpeg_index_shape(const FlJpegHeader *header)
 {
     int budget = (int)((int64_t)(header->end - header->scan) * BUDGET_PER_MILLE / 1000);
-    int most = budget < RECORD_OVERHEAD ? 1 : 1 + (budget - RECORD_OVERHEAD) / FL_JPEG_CHECKPOINT_SIZE;
+    int most =
+        budget < RECORD_OVERHEAD ? 1 : 1 + (budget - RECORD_OVERHEAD) / FL_JPEG_CHECKPOINT_SIZE;
     int mcus = fl_jpeg_mcus(header), interval = (mcus + most - 1) / most;
     int count = (mcus + interval - 1) / interval;
     return (FlJpegIndex){interval, count, 1 + (size_t)(count - 1) * FL_JPEG_CHECKPOINT_SIZE, NULL};

@@ -10,7 +10,13 @@
 
 #define S FL_JPEG_SLOT
 const uint8_t fl_jpeg_slots[64] = {
-S(0, 0), S(0, 1), S(1, 0), S(2, 0), S(1, 1), S(0, 2), S(0, 3), S(1, 2), S(2, 1), S(3, 0), S(4, 0), S(3, 1), S(2, 2), S(1, 3), S(0, 4), S(0, 5), S(1, 4), S(2, 3), S(3, 2), S(4, 1), S(5, 0), S(6, 0), S(5, 1), S(4, 2), S(3, 3), S(2, 4), S(1, 5), S(0, 6), S(0, 7), S(1, 6), S(2, 5), S(3, 4), S(4, 3), S(5, 2), S(6, 1), S(7, 0), S(7, 1), S(6, 2), S(5, 3), S(4, 4), S(3, 5), S(2, 6), S(1, 7), S(2, 7), S(3, 6), S(4, 5), S(5, 4), S(6, 3), S(7, 2), S(7, 3), S(6, 4), S(5, 5), S(4, 6), S(3, 7), S(4, 7), S(5, 6), S(6, 5), S(7, 4), S(7, 5), S(6, 6), S(5, 7), S(6, 7), S(7, 6), S(7, 7),
+    S(0, 0), S(0, 1), S(1, 0), S(2, 0), S(1, 1), S(0, 2), S(0, 3), S(1, 2), S(2, 1), S(3, 0),
+    S(4, 0), S(3, 1), S(2, 2), S(1, 3), S(0, 4), S(0, 5), S(1, 4), S(2, 3), S(3, 2), S(4, 1),
+    S(5, 0), S(6, 0), S(5, 1), S(4, 2), S(3, 3), S(2, 4), S(1, 5), S(0, 6), S(0, 7), S(1, 6),
+    S(2, 5), S(3, 4), S(4, 3), S(5, 2), S(6, 1), S(7, 0), S(7, 1), S(6, 2), S(5, 3), S(4, 4),
+    S(3, 5), S(2, 6), S(1, 7), S(2, 7), S(3, 6), S(4, 5), S(5, 4), S(6, 3), S(7, 2), S(7, 3),
+    S(6, 4), S(5, 5), S(4, 6), S(3, 7), S(4, 7), S(5, 6), S(6, 5), S(7, 4), S(7, 5), S(6, 6),
+    S(5, 7), S(6, 7), S(7, 6), S(7, 7),
 };
 #undef S
 
@@ -188,14 +194,21 @@ static void to_rgb(const uint8_t *const ycbcr[3], uint8_t *const rgb[3], int cou
 const FlJpegKernels *fl_jpeg_kernels(void)
 {
     static const FlJpegKernels by_level[FL_CPU_LEVELS] = {
-        [FL_CPU_C] = {unstuff, {inverse_dct_1, inverse_dct_2, inverse_dct_4, inverse_dct_8}, upsample, to_rgb},
+        [FL_CPU_C] = {unstuff,
+                      {inverse_dct_1, inverse_dct_2, inverse_dct_4, inverse_dct_8},
+                      upsample,
+                      to_rgb},
 #if FL_X86
         [FL_CPU_AVX2] = {fl_jpeg_unstuff_avx2,
-                         {inverse_dct_1, fl_jpeg_inverse_dct_2_avx2, fl_jpeg_inverse_dct_4_avx2, fl_jpeg_inverse_dct_8_avx2},
-                         fl_jpeg_upsample_avx2, fl_jpeg_to_rgb_avx2},
+                         {inverse_dct_1, fl_jpeg_inverse_dct_2_avx2, fl_jpeg_inverse_dct_4_avx2,
+                          fl_jpeg_inverse_dct_8_avx2},
+                         fl_jpeg_upsample_avx2,
+                         fl_jpeg_to_rgb_avx2},
         [FL_CPU_AVX512] = {fl_jpeg_unstuff_avx512,
-                           {inverse_dct_1, fl_jpeg_inverse_dct_2_avx2, fl_jpeg_inverse_dct_4_avx2, fl_jpeg_inverse_dct_8_avx512},
-                           fl_jpeg_upsample_avx512, fl_jpeg_to_rgb_avx512},
+                           {inverse_dct_1, fl_jpeg_inverse_dct_2_avx2, fl_jpeg_inverse_dct_4_avx2,
+                            fl_jpeg_inverse_dct_8_avx512},
+                           fl_jpeg_upsample_avx512,
+                           fl_jpeg_to_rgb_avx512},
 #endif
     };
     return &by_level[fl_cpu_level()];

@@ -97,7 +97,8 @@ static FL_ALWAYS_INLINE void put_symbol(const Places *places, Lane *lane, FlJpeg
 static FL_ALWAYS_INLINE bool decode_symbol(Lanes *lanes, int i, Lane *lane)
 {
     uint32_t lookup = lanes->places.lookup[lane->place];
-    FlJpegSymbol symbol = lanes->lookup[lookup + (uint32_t)(lane->window >> (64 - FL_JPEG_LOOKUP_BITS))];
+    FlJpegSymbol symbol =
+        lanes->lookup[lookup + (uint32_t)(lane->window >> (64 - FL_JPEG_LOOKUP_BITS))];
     if (__builtin_expect(symbol != 0, 1)) {
         put_symbol(&lanes->places, lane, symbol);
     } else {

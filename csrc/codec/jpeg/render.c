@@ -10,7 +10,8 @@ static int divide_up(int dividend, int divisor)
     return (dividend + divisor - 1) / divisor;
 }
 
-/* These are libjpeg's choices. When it shrinks 4:2:0, it shrinks chroma less and does not upsample. */
+/* These are libjpeg's choices. When it shrinks 4:2:0, it shrinks chroma less and does not upsample.
+ */
 static void choose_sampling(FlJpegRenderer *renderer, int shrink)
 {
     const FlJpegHeader *header = renderer->header;
@@ -126,7 +127,8 @@ static void transform_mcus(const FlJpegRenderer *renderer, int mcu_row, const in
 }
 
 /* Chroma for a row of the region, `x` pixels from the first MCU column. */
-static const uint8_t *chroma_row(const FlJpegRenderer *renderer, const FlJpegPlane *plane, int x, int y)
+static const uint8_t *chroma_row(const FlJpegRenderer *renderer, const FlJpegPlane *plane, int x,
+                                 int y)
 {
     const uint8_t *near = sample_row(plane, y >> renderer->halved_y) + (x >> renderer->halved_x);
     if (!renderer->halved_x)
@@ -148,7 +150,8 @@ static const uint8_t *chroma_row(const FlJpegRenderer *renderer, const FlJpegPla
 static void emit_row(const FlJpegRenderer *renderer, int y)
 {
     const FlImage *image = &renderer->image;
-    int x = renderer->region.x - renderer->mcus.x * renderer->mcu_width, row = y - renderer->region.y;
+    int x = renderer->region.x - renderer->mcus.x * renderer->mcu_width,
+        row = y - renderer->region.y;
     const uint8_t *luma = sample_row(&renderer->plane[0], y) + x;
     if (image->channels == 1) {
         memcpy(fl_image_row(image, 0, row), luma, image->width);
@@ -156,7 +159,8 @@ static void emit_row(const FlJpegRenderer *renderer, int y)
     }
     const uint8_t *ycbcr[3] = {luma, chroma_row(renderer, &renderer->plane[1], x, y),
                                chroma_row(renderer, &renderer->plane[2], x, y)};
-    uint8_t *rgb[3] = {fl_image_row(image, 0, row), fl_image_row(image, 1, row), fl_image_row(image, 2, row)};
+    uint8_t *rgb[3] = {fl_image_row(image, 0, row), fl_image_row(image, 1, row),
+                       fl_image_row(image, 2, row)};
     renderer->kernels->to_rgb(ycbcr, rgb, image->width);
 }
 

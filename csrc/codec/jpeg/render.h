@@ -22,7 +22,7 @@ typedef struct FlJpegRenderer {
     const FlJpegKernels *kernels;
     FlImage image;
     FlRect region;
-    FlRect mcus; /* all that the region depends on */
+    FlRect mcus;               /* all that the region depends on */
     int mcu_width, mcu_height; /* in pixels */
     int chroma_width, chroma_height;
     int halved_x, halved_y; /* 1 if chroma has half the resolution, else 0 */

@@ -144,7 +144,8 @@ static FL_ALWAYS_INLINE bool run_scan(const Scan *scan)
     int mcu = 0, mcus = fl_jpeg_mcus(header), checkpoints = 1, next_checkpoint = scan->interval;
     for (int restart = 0; restart < stream->restart_count; restart++) {
         FlJpegCheckpoint state = {.position = stream->restarts[restart]};
-        uint32_t end = restart + 1 < stream->restart_count ? stream->restarts[restart + 1] : stream->bits;
+        uint32_t end =
+            restart + 1 < stream->restart_count ? stream->restarts[restart + 1] : stream->bits;
         for (int left = header->restart_interval; left > 0 && mcu < mcus; left--, mcu++) {
             if (mcu == next_checkpoint) {
                 fl_jpeg_index_set(scan->value, checkpoints++, state);

@@ -88,7 +88,8 @@ static FlStatus decode(FlJpegSeeker *seeker, FlStore *store, FlRect region, int 
     FlRect mcus = renderer.mcus;
     FlStatus status = open_stream(seeker, store, mcus, arena, &index, &stream, indexed);
     if (status == FL_OK)
-        status = fl_jpeg_strips_init(&strips, &seeker->header, &seeker->tables, &stream, &index, mcus, arena);
+        status = fl_jpeg_strips_init(&strips, &seeker->header, &seeker->tables, &stream, &index,
+                                     mcus, arena);
     if (status != FL_OK)
         return status;
     for (int row = mcus.y; row < mcus.y + mcus.height; row++) {

@@ -38,7 +38,8 @@ FlStatus fl_jpeg_stream_init(FlJpegStream *stream, const FlJpegHeader *header, u
         int marker = *in++;
         if (marker == EOI)
             stream->complete = true;
-        else if (marker == RST0 + (stream->restart_count - 1) % 8 && stream->restart_count < intervals)
+        else if (marker == RST0 + (stream->restart_count - 1) % 8 &&
+                 stream->restart_count < intervals)
             restarts[stream->restart_count++] = (uint32_t)made * 8;
         else
             return FL_DECLINED;

@@ -67,7 +67,8 @@ static uint32_t add_pieces(FlJpegStrips *strips, int mcu, int end, uint32_t bloc
             piece->start.position = stream->bits;
         piece->first_block = block;
         piece->end_block = block += (stop - mcu) * header->mcu_blocks;
-        piece->bits = (uint32_t)((float)((after.position - before.position) & INT32_MAX) * share * (float)(stop - mcu));
+        piece->bits = (uint32_t)((float)((after.position - before.position) & INT32_MAX) * share *
+                                 (float)(stop - mcu));
 
         mcu = stop;
         restart += mcu == next_restart;
@@ -88,7 +89,8 @@ static uint32_t plan_strip(FlJpegStrips *strips)
     int end = 0;
     for (int row = strips->top; row < strips->bottom; row++) {
         int first = row * header->mcu_columns + strips->mcus.x;
-        int start = first - fl_min(first % strips->index->interval, first % header->restart_interval);
+        int start =
+            first - fl_min(first % strips->index->interval, first % header->restart_interval);
         if (start < end) /* The row before ended in the same piece, which now grows. */
             block = strips->pieces[--strips->work.piece_count].first_block;
         strips->row_starts[row - strips->top] = block + (first - start) * header->mcu_blocks;
@@ -139,7 +141,8 @@ const int16_t *fl_jpeg_strips_row(FlJpegStrips *strips, int mcu_row, FlArena *ar
     size_t start = strips->row_starts[mcu_row - strips->top];
     size_t end = start + strips->mcus.width * work->header->mcu_blocks;
     /* Left until now, this also fetches the row for the transform. */
-    while (strips->pieces_summed < work->piece_count && work->pieces[strips->pieces_summed].first_block < end)
+    while (strips->pieces_summed < work->piece_count &&
+           work->pieces[strips->pieces_summed].first_block < end)
         sum_dc(work->header, &work->pieces[strips->pieces_summed++], work->blocks);
     return work->blocks + start * 64;
 }

@@ -59,19 +59,23 @@ static void random_span(Random *random, int side, int *start, int *length)
 static void compare(Subject *subject, const FlImage *image, FlRect region, int halvings)
 {
     JpegPixels *expected = &subject->expected[halvings];
-    if (!expected->values && !reference_decode(subject->file, 1 << halvings, NULL, subject->arena, expected))
+    if (!expected->values &&
+        !reference_decode(subject->file, 1 << halvings, NULL, subject->arena, expected))
         FAIL("accepted a file of which libjpeg-turbo complains");
     CHECK_EQUAL(image->channels, expected->channels);
     CHECK(image->width == region.width && image->height == region.height);
     for (int c = 0; c < image->channels; c++) {
         for (int y = 0; y < region.height; y++) {
             const uint8_t *row = fl_image_row(image, c, y);
-            const uint8_t *wanted = expected->values + c + ((size_t)(region.y + y) * expected->width + region.x) * image->channels;
+            const uint8_t *wanted =
+                expected->values + c +
+                ((size_t)(region.y + y) * expected->width + region.x) * image->channels;
             for (int x = 0; x < region.width; x++, wanted += image->channels) {
                 if (row[x] != *wanted)
-                    FAIL("%s, %dx%d by %d, region %dx%d at %d,%d: channel %d at %d,%d is %d, expected %d",
-                         subject->variant, subject->width, subject->height, 1 << halvings, region.width,
-                         region.height, region.x, region.y, c, x, y, row[x], *wanted);
+                    FAIL("%s, %dx%d by %d, region %dx%d at %d,%d: channel %d at %d,%d is %d, "
+                         "expected %d",
+                         subject->variant, subject->width, subject->height, 1 << halvings,
+                         region.width, region.height, region.x, region.y, c, x, y, row[x], *wanted);
             }
         }
     }
@@ -84,7 +88,9 @@ static bool read_region(Subject *subject, FlStore *store, IndexState state)
     Random *random = subject->random;
     int halvings = random_one_in(random, 2) ? 0 : random_int(random, 1, 3), shrink = 1 << halvings;
     int width, height;
-    CHECK_EQUAL(fl_jpeg_seeker_probe(subject->seeker, subject->file.data, subject->file.size, &width, &height), FL_OK);
+    CHECK_EQUAL(fl_jpeg_seeker_probe(subject->seeker, subject->file.data, subject->file.size,
+                                     &width, &height),
+                FL_OK);
     FlRect region;
     random_span(random, (width + shrink - 1) / shrink, &region.x, &region.width);
     random_span(random, (height + shrink - 1) / shrink, &region.y, &region.height);
@@ -93,7 +99,8 @@ static bool read_region(Subject *subject, FlStore *store, IndexState state)
     fl_arena_reset(&scratch);
     FlImage image;
     bool indexed;
-    FlStatus status = fl_jpeg_seeker_read(subject->seeker, store, region, shrink, &scratch, &image, &indexed);
+    FlStatus status =
+        fl_jpeg_seeker_read(subject->seeker, store, region, shrink, &scratch, &image, &indexed);
     CHECK(status == FL_OK || status == FL_DECLINED);
     if (status == FL_OK && state != DAMAGED) {
         CHECK_EQUAL(indexed, state == INTACT);
@@ -146,8 +153,12 @@ bool check_jpeg(FlBytes file, Random *random, int regions)
     seeker = seeker ? seeker : fl_jpeg_seeker_new();
     CHECK(seeker);
     fl_arena_reset(&arena);
-    Subject subject = {.file = {copy_with_slack(file, &arena), file.size}, .seeker = seeker, .random = random, .arena = &arena};
-    if (fl_jpeg_seeker_probe(seeker, subject.file.data, file.size, &subject.width, &subject.height) != FL_OK)
+    Subject subject = {.file = {copy_with_slack(file, &arena), file.size},
+                       .seeker = seeker,
+                       .random = random,
+                       .arena = &arena};
+    if (fl_jpeg_seeker_probe(seeker, subject.file.data, file.size, &subject.width,
+                             &subject.height) != FL_OK)
         return false;
     int accepted = 0, count = jpeg_variant_count();
     for (int variant = 0; variant < count; variant++) {

@@ -3,7 +3,7 @@
 #define TESTS_SUPPORT_JPEG_CHECK_H
 
 #include "codec/jpeg/seek.h"
-#include "support/jpeg_reference.h"
+#include "jpeg_reference.h"
 
 /* The instruction levels that this processor has, and at AVX-512 each choice of lanes. */
 int jpeg_variant_count(void);

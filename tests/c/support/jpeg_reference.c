@@ -21,7 +21,8 @@ static void *allocate(FlArena *arena, size_t size)
 JpegRecipe random_jpeg_recipe(Random *random, int max_side)
 {
     int sampling = random_int(random, 0, 2);
-    JpegRecipe recipe = {.components = 3, .luma_columns = 1 + (sampling > 0), .luma_rows = 1 + (sampling > 1)};
+    JpegRecipe recipe = {
+        .components = 3, .luma_columns = 1 + (sampling > 0), .luma_rows = 1 + (sampling > 1)};
     recipe.width = random_size(random, max_side);
     recipe.height = random_size(random, max_side);
     if (random_one_in(random, 5))
@@ -54,23 +55,27 @@ static uint8_t paint(JpegContent content, Random *random, int x, int y, int c)
     }
 }
 
-static void write_pixels(j_compress_ptr encoder, const JpegRecipe *recipe, Random *random, FlArena *arena)
+static void write_pixels(j_compress_ptr encoder, const JpegRecipe *recipe, Random *random,
+                         FlArena *arena)
 {
     uint8_t *row = allocate(arena, (size_t)recipe->width * recipe->components);
     jpeg_start_compress(encoder, TRUE);
     for (int y = 0; y < recipe->height; y++) {
         for (int i = 0; i < recipe->width * recipe->components; i++)
-            row[i] = paint(recipe->content, random, i / recipe->components, y, i % recipe->components);
+            row[i] =
+                paint(recipe->content, random, i / recipe->components, y, i % recipe->components);
         jpeg_write_scanlines(encoder, &row, 1);
     }
 }
 
 /* `planes` must last until the encoder has finished. */
-static void write_coefficients(j_compress_ptr encoder, const JpegRecipe *recipe, jvirt_barray_ptr *planes)
+static void write_coefficients(j_compress_ptr encoder, const JpegRecipe *recipe,
+                               jvirt_barray_ptr *planes)
 {
     j_common_ptr common = (j_common_ptr)encoder;
     for (int c = 0; c < recipe->components; c++)
-        planes[c] = encoder->mem->request_virt_barray(common, JPOOL_IMAGE, TRUE, recipe->width / 8 + 2, recipe->height / 8 + 2, 2);
+        planes[c] = encoder->mem->request_virt_barray(
+            common, JPOOL_IMAGE, TRUE, recipe->width / 8 + 2, recipe->height / 8 + 2, 2);
     jpeg_write_coefficients(encoder, planes);
     JBLOCKARRAY rows = encoder->mem->access_virt_barray(common, planes[0], 0, 1, TRUE);
     memcpy(rows[0][0], recipe->coefficients, sizeof(JBLOCK));
@@ -123,7 +128,8 @@ static void give_up_at_warning(j_common_ptr decoder, int level)
         give_up(decoder);
 }
 
-static void read_pixels(j_decompress_ptr decoder, const FlRect *region, FlArena *arena, JpegPixels *pixels)
+static void read_pixels(j_decompress_ptr decoder, const FlRect *region, FlArena *arena,
+                        JpegPixels *pixels)
 {
     int height = (int)decoder->output_height;
     if (region) {
@@ -133,14 +139,16 @@ static void read_pixels(j_decompress_ptr decoder, const FlRect *region, FlArena 
         height = region->height;
     }
     size_t stride = (size_t)decoder->output_width * decoder->output_components;
-    *pixels = (JpegPixels){allocate(arena, stride * height), (int)decoder->output_width, height, decoder->output_components};
+    *pixels = (JpegPixels){allocate(arena, stride * height), (int)decoder->output_width, height,
+                           decoder->output_components};
     for (int y = 0; y < height; y++)
         jpeg_read_scanlines(decoder, &(JSAMPROW){pixels->values + y * stride}, 1);
     if (!region)
         jpeg_finish_decompress(decoder);
 }
 
-bool reference_decode(FlBytes file, int shrink, const FlRect *region, FlArena *arena, JpegPixels *pixels)
+bool reference_decode(FlBytes file, int shrink, const FlRect *region, FlArena *arena,
+                      JpegPixels *pixels)
 {
     struct jpeg_decompress_struct decoder;
     struct jpeg_error_mgr errors;

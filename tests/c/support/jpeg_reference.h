@@ -4,7 +4,7 @@
 
 #include "base/image.h"
 #include "codec/bytes.h"
-#include "support/random.h"
+#include "random.h"
 
 typedef enum JpegContent {
     JPEG_SMOOTH,

@@ -12,7 +12,8 @@
 #define WORDS_16(f, i) WORDS_4(f, i), WORDS_4(f, (i) + 4), WORDS_4(f, (i) + 8), WORDS_4(f, (i) + 12)
 #define WORDS(f, i) {WORDS_16(f, i), WORDS_16(f, (i) + 16)}
 
-FL_TARGET_AVX512 size_t fl_jpeg_unstuff_avx512(const uint8_t **source, const uint8_t *stop, uint8_t *out)
+FL_TARGET_AVX512 size_t fl_jpeg_unstuff_avx512(const uint8_t **source, const uint8_t *stop,
+                                               uint8_t *out)
 {
     const uint8_t *in = *source;
     size_t made = 0;
@@ -44,7 +45,8 @@ KERNEL void transform(const __m512i in[4], __m512i out[8], int rounding)
 #pragma GCC unroll 4
     for (int i = 0; i < 4; i++) {
         __m512i even = _mm512_dpwssd_epi32(first[i == 1 || i == 2], in[1], weights_of(i, 1));
-        __m512i odd = _mm512_dpwssd_epi32(_mm512_madd_epi16(in[2], weights_of(i, 2)), in[3], weights_of(i, 3));
+        __m512i odd = _mm512_dpwssd_epi32(_mm512_madd_epi16(in[2], weights_of(i, 2)), in[3],
+                                          weights_of(i, 3));
         out[i] = _mm512_add_epi32(even, odd);
         out[7 - i] = _mm512_sub_epi32(even, odd);
     }
@@ -59,7 +61,8 @@ KERNEL void transpose(const __m512i rows[8], __m512i pairs[4])
     static const uint16_t by_pair[32] = WORDS(BY_PAIR, 0);
     __m512i two[4];
     for (int i = 0; i < 4; i++)
-        two[i] = _mm512_permutex2var_epi16(rows[2 * i], _mm512_loadu_si512(by_pair), rows[2 * i + 1]);
+        two[i] =
+            _mm512_permutex2var_epi16(rows[2 * i], _mm512_loadu_si512(by_pair), rows[2 * i + 1]);
     __m512i top_even = _mm512_shuffle_i32x4(two[0], two[1], 0x44);
     __m512i top_odd = _mm512_shuffle_i32x4(two[0], two[1], 0xee);
     __m512i bottom_even = _mm512_shuffle_i32x4(two[2], two[3], 0x44);
@@ -74,7 +77,9 @@ KERNEL void transpose(const __m512i rows[8], __m512i pairs[4])
 KERNEL __m512i levels(const __m512i columns[2])
 {
     __m512i upper_halves = _mm512_set4_epi32(0x0f0e, 0x0b0a, 0x0706, 0x0302);
-    return _mm512_srai_epi16(_mm512_mask_shuffle_epi8(columns[1], 0x3333333333333333, columns[0], upper_halves), SAMPLE_SHIFT);
+    return _mm512_srai_epi16(
+        _mm512_mask_shuffle_epi8(columns[1], 0x3333333333333333, columns[0], upper_halves),
+        SAMPLE_SHIFT);
 }
 
 /* From the packed left and right halves of both blocks to rows of 16 samples. */
@@ -100,32 +105,38 @@ FL_TARGET_AVX512 void fl_jpeg_inverse_dct_8_avx512(const FlJpegBlockRow *shared)
     FlJpegBlockRow row = *shared;
     __m512i quantiser[4], in[4], out[8];
     for (int i = 0; i < 4; i++)
-        quantiser[i] = _mm512_slli_epi16(load_halves(row.quantiser + 16 * i, row.quantiser + 16 * i), TERM_SCALE_BITS);
+        quantiser[i] = _mm512_slli_epi16(
+            load_halves(row.quantiser + 16 * i, row.quantiser + 16 * i), TERM_SCALE_BITS);
     for (; row.pairs > 0; row.pairs--, row.blocks += row.next_pair, row.samples += 16) {
         for (int i = 0; i < 4; i++)
-            in[i] = _mm512_mullo_epi16(load_halves(row.blocks + 16 * i, row.blocks + row.second + 16 * i), quantiser[i]);
+            in[i] = _mm512_mullo_epi16(
+                load_halves(row.blocks + 16 * i, row.blocks + row.second + 16 * i), quantiser[i]);
         transform(in, out, COLUMN_ROUNDING);
         transpose(out, in);
         transform(in, out, ROW_ROUNDING);
         __m512i left = _mm512_packus_epi16(levels(out), levels(out + 2));
         __m512i right = _mm512_packus_epi16(levels(out + 4), levels(out + 6));
         for (int i = 0; i < 2; i++)
-            store_four_rows(row.samples + 4 * i * row.stride, row.stride, _mm512_permutex2var_epi16(left, _mm512_loadu_si512(by_row[i]), right));
+            store_four_rows(row.samples + 4 * i * row.stride, row.stride,
+                            _mm512_permutex2var_epi16(left, _mm512_loadu_si512(by_row[i]), right));
     }
 }
 
 /* In sixteenths: one output for each two neighbours from `at`, weighted `left` to `right`. */
 KERNEL __m512i blend(const FlJpegUpsampling *rows, int at, int left, int right, int bias)
 {
-    __m512i near = _mm512_maddubs_epi16(_mm512_loadu_si512(rows->near + at), _mm512_set1_epi16((short)(3 * (right << 8 | left))));
-    __m512i far = _mm512_maddubs_epi16(_mm512_loadu_si512(rows->far + at), _mm512_set1_epi16((short)(right << 8 | left)));
+    __m512i near = _mm512_maddubs_epi16(_mm512_loadu_si512(rows->near + at),
+                                        _mm512_set1_epi16((short)(3 * (right << 8 | left))));
+    __m512i far = _mm512_maddubs_epi16(_mm512_loadu_si512(rows->far + at),
+                                       _mm512_set1_epi16((short)(right << 8 | left)));
     return _mm512_add_epi16(_mm512_add_epi16(near, far), _mm512_set1_epi16((short)bias));
 }
 
 /* Both outputs of every second input from `at`. */
 KERNEL __m512i doubled(const FlJpegUpsampling *rows, int at)
 {
-    return _mm512_mask_blend_epi8(0xaaaaaaaaaaaaaaaa, _mm512_srli_epi16(blend(rows, at - 1, 1, 3, rows->even_bias), 4),
+    return _mm512_mask_blend_epi8(0xaaaaaaaaaaaaaaaa,
+                                  _mm512_srli_epi16(blend(rows, at - 1, 1, 3, rows->even_bias), 4),
                                   _mm512_slli_epi16(blend(rows, at, 3, 1, rows->odd_bias), 4));
 }
 
@@ -138,27 +149,35 @@ FL_TARGET_AVX512 void fl_jpeg_upsample_avx512(const FlJpegUpsampling *shared, ui
     for (int i = 0; i < rows.count; i += 64) {
         __m512i first = doubled(&rows, i), second = doubled(&rows, i + 1);
         for (int half = 0; half < 2; half++)
-            _mm512_storeu_si512(out + 2 * i + 64 * half, _mm512_permutex2var_epi16(first, _mm512_loadu_si512(interleaved[half]), second));
+            _mm512_storeu_si512(
+                out + 2 * i + 64 * half,
+                _mm512_permutex2var_epi16(first, _mm512_loadu_si512(interleaved[half]), second));
     }
 }
 
 KERNEL __m512i green_part(__m512i chroma_pairs)
 {
-    __m512i weights = _mm512_set1_epi32(word_pair(FL_JPEG_CB_TO_GREEN, FL_JPEG_CR_TO_GREEN + 65536));
-    return _mm512_srai_epi32(_mm512_dpwssd_epi32(_mm512_set1_epi32(1 << 15), chroma_pairs, weights), 16);
+    __m512i weights =
+        _mm512_set1_epi32(word_pair(FL_JPEG_CB_TO_GREEN, FL_JPEG_CR_TO_GREEN + 65536));
+    return _mm512_srai_epi32(_mm512_dpwssd_epi32(_mm512_set1_epi32(1 << 15), chroma_pairs, weights),
+                             16);
 }
 
 KERNEL void convert_words(__m512i luma, __m512i cb, __m512i cr, __m512i rgb[3])
 {
     cb = _mm512_sub_epi16(cb, _mm512_set1_epi16(128));
     cr = _mm512_sub_epi16(cr, _mm512_set1_epi16(128));
-    __m512i green = _mm512_packs_epi32(green_part(_mm512_unpacklo_epi16(cb, cr)), green_part(_mm512_unpackhi_epi16(cb, cr)));
-    rgb[0] = _mm512_add_epi16(_mm512_add_epi16(luma, cr), _mm512_mulhrs_epi16(cr, _mm512_set1_epi16(RED_FRACTION)));
+    __m512i green = _mm512_packs_epi32(green_part(_mm512_unpacklo_epi16(cb, cr)),
+                                       green_part(_mm512_unpackhi_epi16(cb, cr)));
+    rgb[0] = _mm512_add_epi16(_mm512_add_epi16(luma, cr),
+                              _mm512_mulhrs_epi16(cr, _mm512_set1_epi16(RED_FRACTION)));
     rgb[1] = _mm512_add_epi16(_mm512_sub_epi16(luma, cr), green);
-    rgb[2] = _mm512_add_epi16(_mm512_add_epi16(luma, _mm512_add_epi16(cb, cb)), _mm512_mulhrs_epi16(cb, _mm512_set1_epi16(BLUE_FRACTION)));
+    rgb[2] = _mm512_add_epi16(_mm512_add_epi16(luma, _mm512_add_epi16(cb, cb)),
+                              _mm512_mulhrs_epi16(cb, _mm512_set1_epi16(BLUE_FRACTION)));
 }
 
-FL_TARGET_AVX512 void fl_jpeg_to_rgb_avx512(const uint8_t *const ycbcr[3], uint8_t *const rgb[3], int count)
+FL_TARGET_AVX512 void fl_jpeg_to_rgb_avx512(const uint8_t *const ycbcr[3], uint8_t *const rgb[3],
+                                            int count)
 {
     const uint8_t *in[3] = {ycbcr[0], ycbcr[1], ycbcr[2]};
     uint8_t *out[3] = {rgb[0], rgb[1], rgb[2]};
@@ -166,8 +185,10 @@ FL_TARGET_AVX512 void fl_jpeg_to_rgb_avx512(const uint8_t *const ycbcr[3], uint8
     for (int x = 0; x < count; x += 64) {
         __m512i luma = _mm512_loadu_si512(in[0] + x), low[3], high[3];
         __m512i cb = _mm512_loadu_si512(in[1] + x), cr = _mm512_loadu_si512(in[2] + x);
-        convert_words(_mm512_unpacklo_epi8(luma, zero), _mm512_unpacklo_epi8(cb, zero), _mm512_unpacklo_epi8(cr, zero), low);
-        convert_words(_mm512_unpackhi_epi8(luma, zero), _mm512_unpackhi_epi8(cb, zero), _mm512_unpackhi_epi8(cr, zero), high);
+        convert_words(_mm512_unpacklo_epi8(luma, zero), _mm512_unpacklo_epi8(cb, zero),
+                      _mm512_unpacklo_epi8(cr, zero), low);
+        convert_words(_mm512_unpackhi_epi8(luma, zero), _mm512_unpackhi_epi8(cb, zero),
+                      _mm512_unpackhi_epi8(cr, zero), high);
         for (int c = 0; c < 3; c++)
             _mm512_storeu_si512(out[c] + x, _mm512_packus_epi16(low[c], high[c]));
     }

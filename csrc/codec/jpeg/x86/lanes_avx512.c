@@ -21,7 +21,8 @@ enum {
     STEPS = 8,
     COMMON_ENTRIES = 128, /* every step sees these; the first of a round sees all */
     MAX_ENTRIES = 1024,
-    /* A table's number, times 16. Below it, a lane's selector holds its block's place in the MCU. */
+    /* A table's number, times 16. Below it, a lane's selector holds its block's place in the MCU.
+     */
     DC_TABLE = 16,
     CHROMA_TABLE = 32,
     SIZE_CLASSES = 32,
@@ -95,7 +96,8 @@ KERNEL bool add_group(Tables *tables, int table, int ones, Cursor *cursor)
         int length = cursor->length;
         int byte = codes->table[(int)(top >> (16 - length)) + codes->offset[length]];
         if (fl_jpeg_split_symbol(byte, codes->is_ac, &run, &value_bits))
-            *entry = (uint16_t)(run << RUN_SHIFT | value_bits << VALUE_BITS_SHIFT | (length + value_bits));
+            *entry = (uint16_t)(run << RUN_SHIFT | value_bits << VALUE_BITS_SHIFT |
+                                (length + value_bits));
     }
     return true;
 }
@@ -109,7 +111,8 @@ KERNEL bool build_tables(Tables *tables, const FlJpegLaneWork *work)
         return false;
     Cursor cursors[4];
     for (int t = 0; t < 4; t++)
-        cursors[t] = (Cursor){&source->codes[(t % 2 ? source->dc : source->ac)[color ? t / 2 : 0]], 1};
+        cursors[t] =
+            (Cursor){&source->codes[(t % 2 ? source->dc : source->ac)[color ? t / 2 : 0]], 1};
     memset(tables->groups, 0, sizeof tables->groups);
     tables->entry_count = 0;
     /* Each further leading one halves a code's frequency, so this puts the common entries first. */
@@ -163,9 +166,12 @@ KERNEL __mmask16 take_pieces(Lanes *lanes, Queue *queue)
     int taken = queue->taken;
     __mmask16 takers = _pdep_u32(_bzhi_u32(0xffff, fl_min(queue->count - taken, 16)), idle);
     queue->taken += _mm_popcnt_u32(takers);
-    lanes->position = _mm512_mask_expand_epi32(lanes->position, takers, _mm512_loadu_si512(queue->position + taken));
-    lanes->out = _mm512_mask_expand_epi32(lanes->out, takers, _mm512_loadu_si512(queue->out + taken));
-    lanes->end = _mm512_mask_expand_epi32(lanes->end, takers, _mm512_loadu_si512(queue->end + taken));
+    lanes->position = _mm512_mask_expand_epi32(lanes->position, takers,
+                                               _mm512_loadu_si512(queue->position + taken));
+    lanes->out =
+        _mm512_mask_expand_epi32(lanes->out, takers, _mm512_loadu_si512(queue->out + taken));
+    lanes->end =
+        _mm512_mask_expand_epi32(lanes->end, takers, _mm512_loadu_si512(queue->end + taken));
     return takers | (__mmask16)~idle;
 }
 
@@ -186,10 +192,12 @@ KERNEL void load_windows(Lanes *lanes, const FlJpegStream *stream)
     __m512i position = _mm512_min_epu32(lanes->position, _mm512_set1_epi32((int)stream->bits));
     _Alignas(64) uint32_t offsets[16];
     _mm512_store_si512(offsets, _mm512_srli_epi32(position, 3));
-    __m512i first = load_eight(stream->bytes, offsets), second = load_eight(stream->bytes, offsets + 8);
+    __m512i first = load_eight(stream->bytes, offsets),
+            second = load_eight(stream->bytes, offsets + 8);
 
     __m512i lane = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    __m512i high_bytes = _mm512_add_epi32(_mm512_mullo_epi32(lane, _mm512_set1_epi32(0x08080808)), _mm512_set1_epi32(0x00010203));
+    __m512i high_bytes = _mm512_add_epi32(_mm512_mullo_epi32(lane, _mm512_set1_epi32(0x08080808)),
+                                          _mm512_set1_epi32(0x00010203));
     __m512i low_bytes = _mm512_add_epi32(high_bytes, _mm512_set1_epi32(0x04040404));
     __m512i ones = _mm512_set1_epi32(-1), used = _mm512_and_si512(position, _mm512_set1_epi32(7));
     __m512i high = _mm512_xor_si512(_mm512_permutex2var_epi8(first, high_bytes, second), ones);
@@ -214,16 +222,20 @@ KERNEL __m512i select_bits(int mask, __m512i a, __m512i b)
 }
 
 /* Decodes at most one symbol in each lane, and returns the new count of coefficients. */
-KERNEL size_t step(Lanes *lanes, const Tables *tables, bool sees_all, Coefficients *list, size_t count)
+KERNEL size_t step(Lanes *lanes, const Tables *tables, bool sees_all, Coefficients *list,
+                   size_t count)
 {
     const __m512i zero = _mm512_setzero_si512(), ones = _mm512_set1_epi32(-1);
-    __m512i group = look_up(tables->groups, select_bits(15, _mm512_lzcnt_epi32(lanes->high), lanes->selector));
-    __m512i index = _mm512_add_epi16(_mm512_shrdv_epi32(lanes->high, zero, group), _mm512_srai_epi16(group, 5));
+    __m512i group =
+        look_up(tables->groups, select_bits(15, _mm512_lzcnt_epi32(lanes->high), lanes->selector));
+    __m512i index =
+        _mm512_add_epi16(_mm512_shrdv_epi32(lanes->high, zero, group), _mm512_srai_epi16(group, 5));
     __mmask16 active = _mm512_cmpneq_epi32_mask(lanes->out, lanes->end);
     __m512i entry = look_up(tables->entries, index);
     for (int first = 64; first < (sees_all ? tables->entry_count : COMMON_ENTRIES); first += 64)
-        entry = _mm512_mask_mov_epi32(entry, _mm512_cmpge_epu32_mask(index, _mm512_set1_epi32(first)),
-                                      look_up(tables->entries + first, index));
+        entry =
+            _mm512_mask_mov_epi32(entry, _mm512_cmpge_epu32_mask(index, _mm512_set1_epi32(first)),
+                                  look_up(tables->entries + first, index));
     if (!sees_all)
         active = _mm512_mask_cmplt_epu32_mask(active, index, _mm512_set1_epi32(COMMON_ENTRIES));
 
@@ -240,16 +252,21 @@ KERNEL size_t step(Lanes *lanes, const Tables *tables, bool sees_all, Coefficien
     __mmask16 ends_block = _mm512_mask_cmpge_epu32_mask(active, reached, last);
     reached = _mm512_min_epu32(reached, last);
     lanes->out = _mm512_mask_sub_epi32(lanes->out, active, reached, ones);
-    __m512i next = _mm512_permutexvar_epi32(lanes->selector, _mm512_load_si512(tables->next_selector));
-    lanes->selector = _mm512_mask_and_epi32(lanes->selector, active, lanes->selector, _mm512_set1_epi32(~DC_TABLE));
+    __m512i next =
+        _mm512_permutexvar_epi32(lanes->selector, _mm512_load_si512(tables->next_selector));
+    lanes->selector = _mm512_mask_and_epi32(lanes->selector, active, lanes->selector,
+                                            _mm512_set1_epi32(~DC_TABLE));
     lanes->selector = _mm512_mask_mov_epi32(lanes->selector, ends_block, next);
 
     /* Inverted, a negative value's bits are its magnitude, and a positive one's the complement. */
-    __m512i masks = _mm512_setr_epi32(0, 1, 3, 7, 15, 31, 63, 127, 255, 511, 1023, 2047, 0, 0, 0, 0);
+    __m512i masks =
+        _mm512_setr_epi32(0, 1, 3, 7, 15, 31, 63, 127, 255, 511, 1023, 2047, 0, 0, 0, 0);
     __m512i mask = _mm512_permutexvar_epi32(_mm512_srli_epi32(entry, VALUE_BITS_SHIFT), masks);
     __m512i magnitude = _mm512_and_si512(bits, mask), value = _mm512_andnot_si512(bits, mask);
-    value = _mm512_mask_sub_epi32(value, _mm512_cmpgt_epu32_mask(magnitude, value), zero, magnitude);
-    __m512i offset = select_bits(63, _mm512_permutexvar_epi8(reached, _mm512_loadu_si512(fl_jpeg_slots)), reached);
+    value =
+        _mm512_mask_sub_epi32(value, _mm512_cmpgt_epu32_mask(magnitude, value), zero, magnitude);
+    __m512i offset = select_bits(
+        63, _mm512_permutexvar_epi8(reached, _mm512_loadu_si512(fl_jpeg_slots)), reached);
 
     __mmask16 coded = _mm512_mask_test_epi32_mask(active, mask, mask);
     _mm512_storeu_si512(list->offset + count, _mm512_maskz_compress_epi32(coded, offset));
@@ -257,7 +274,8 @@ KERNEL size_t step(Lanes *lanes, const Tables *tables, bool sees_all, Coefficien
     return count + _mm_popcnt_u32(coded);
 }
 
-FL_TARGET_AVX512 FlStatus fl_jpeg_run_vector_lanes_avx512(const FlJpegLaneWork *work, FlArena *arena)
+FL_TARGET_AVX512 FlStatus fl_jpeg_run_vector_lanes_avx512(const FlJpegLaneWork *work,
+                                                          FlArena *arena)
 {
     Tables tables;
     Queue queue;

@@ -1,10 +1,13 @@
 /* JPEG: by the seeking decoder where it applies, else by libjpeg-turbo. */
 #include "codec/codec.h"
+#include "codec/jpeg/seek.h"
 #include "codec/jpeg_markers.h"
 #include "codec/libjpeg.h"
 
+/* Each is made at its first use. */
 typedef struct Jpeg {
-    FlLibjpeg *library; /* made at first use */
+    FlJpegSeeker *seeker;
+    FlLibjpeg *library;
 } Jpeg;
 
 static bool probe_jpeg(void *state, FlBytes file, const FlDecodeOptions *options, FlHeader *header)
@@ -14,10 +17,35 @@ static bool probe_jpeg(void *state, FlBytes file, const FlDecodeOptions *options
     return fl_jpeg_read_markers(file, header);
 }
 
+static FlStatus read_by_seeking(Jpeg *jpeg, const FlReadRequest *request, FlArena *arena,
+                                FlImage *image, FlDecodePath *path)
+{
+    if (!jpeg->seeker)
+        jpeg->seeker = fl_jpeg_seeker_new();
+    if (!jpeg->seeker)
+        return FL_NO_MEMORY;
+    int width, height;
+    bool indexed = false;
+    FlStatus status =
+        fl_jpeg_seeker_probe(jpeg->seeker, request->file.data, request->file.size, &width, &height);
+    if (status == FL_OK)
+        status = fl_jpeg_seeker_read(jpeg->seeker, request->options->jpeg_index, request->region,
+                                     request->shrink, arena, image, &indexed);
+    *path = indexed ? FL_PATH_JPEG_INDEXED : FL_PATH_JPEG_FIRST_VISIT;
+    return status;
+}
+
 static FlStatus read_jpeg(void *state, const FlReadRequest *request, FlArena *arena, FlImage *image,
                           FlDecodePath *path)
 {
     Jpeg *jpeg = state;
+    if (request->options->jpeg_index) {
+        size_t mark = fl_arena_mark(arena);
+        FlStatus status = read_by_seeking(jpeg, request, arena, image, path);
+        if (status != FL_DECLINED)
+            return status;
+        fl_arena_rewind(arena, mark);
+    }
     if (!jpeg->library)
         jpeg->library = fl_libjpeg_new();
     if (!jpeg->library)
@@ -29,6 +57,8 @@ static FlStatus read_jpeg(void *state, const FlReadRequest *request, FlArena *ar
 static void release_jpeg(void *state)
 {
     Jpeg *jpeg = state;
+    if (jpeg->seeker)
+        fl_jpeg_seeker_free(jpeg->seeker);
     fl_libjpeg_free(jpeg->library);
 }
 

@@ -49,6 +49,15 @@ static FlRect random_region(int width, int height)
                     across, down};
 }
 
+static bool is_same(const FlImage *a, const FlImage *b)
+{
+    for (int c = 0; c < 3; c++)
+        for (int y = 0; y < a->height; y++)
+            if (memcmp(fl_image_row(a, c, y), fl_image_row(b, c, y), a->width) != 0)
+                return false;
+    return true;
+}
+
 static void test_lossless(const SampleFile *file)
 {
     FlImage image = decode_whole(file, 1);
@@ -66,14 +75,31 @@ static void test_regions(const SampleFile *file, int shrink)
         FlRect region = random_region(whole.width, whole.height);
         FlImage part = decode_region(file, region, shrink),
                 expected = fl_image_view(&whole, region);
-        for (int c = 0; c < 3; c++)
-            for (int y = 0; y < part.height; y++)
-                if (memcmp(fl_image_row(&part, c, y), fl_image_row(&expected, c, y), part.width) !=
-                    0)
-                    FAIL("%s at 1/%d: %dx%d at %d,%d differs", file->name, shrink, region.width,
-                         region.height, region.x, region.y);
+        if (!is_same(&part, &expected))
+            FAIL("%s at 1/%d: %dx%d at %d,%d differs", file->name, shrink, region.width,
+                 region.height, region.x, region.y);
         fl_arena_rewind(&arena, mark);
     }
+}
+
+/* Returns the path of the second visit. */
+static FlDecodePath test_with_index(const SampleFile *file)
+{
+    FlDecodeOptions options = plain;
+    options.jpeg_index = fl_store_open(&(FlStoreOptions){.memory_bytes = 1 << 24});
+    CHECK(options.jpeg_index);
+    FlDecodePath paths[2];
+    for (int visit = 0; visit < 2; visit++) {
+        FlRect region = random_region(SAMPLE_WIDTH, SAMPLE_HEIGHT);
+        FlImage image, expected = decode_region(file, region, 1);
+        FlImageInfo info;
+        CHECK_EQUAL(probe(file->bytes, &options, &info), FL_OK);
+        CHECK_EQUAL(fl_decoder_read(decoder, region, 1, &arena, &image, &paths[visit]), FL_OK);
+        CHECK(is_same(&image, &expected));
+    }
+    CHECK_EQUAL(paths[0], paths[1] == FL_PATH_JPEG_INDEXED ? FL_PATH_JPEG_FIRST_VISIT : file->path);
+    fl_store_release(options.jpeg_index);
+    return paths[1];
 }
 
 static void test_cut_off(const SampleFile *file)
@@ -155,6 +181,8 @@ int main(void)
         test_cut_off(file);
         test_damage(file);
         test_pixel_limit(file);
+        FlDecodePath path = test_with_index(file);
+        CHECK(file != files || path == FL_PATH_JPEG_INDEXED);
         if (file->lossless)
             test_lossless(file);
         for (int shrink = 1; shrink <= (file->path == FL_PATH_LIBJPEG ? 8 : 1); shrink *= 2)

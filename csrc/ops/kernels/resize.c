@@ -33,8 +33,11 @@ static bool goes_down_first(const FlResize *resize)
     return order == WHEN_VERY_TALL && resize->y.in_size > 100 * (int64_t)resize->x.in_size;
 }
 
-static const FlResizePasses *current_passes(void)
+static const FlResizePasses *passes_for(const FlImage *source)
 {
+    /* Vector passes pad weights and bands, which for an absurdly long strip would take gigabytes.
+     */
+    enum { LONGEST_FOR_VECTORS = 1 << 17 };
     static const FlResizePasses passes[FL_CPU_LEVELS] = {
         {fl_resize_across_c, fl_resize_down_c, fl_resize_across_real_c, fl_resize_down_real_c},
 #if FL_X86
@@ -44,7 +47,8 @@ static const FlResizePasses *current_passes(void)
          fl_resize_down_real_avx2},
 #endif
     };
-    return &passes[fl_cpu_level()];
+    bool strip = source->width > LONGEST_FOR_VECTORS || source->height > LONGEST_FOR_VECTORS;
+    return &passes[strip ? FL_CPU_C : fl_cpu_level()];
 }
 
 static FlSpan columns_of(FlRect rect)
@@ -89,7 +93,7 @@ static void copy_nearest(const FlTaps *columns, const FlTaps *rows, const FlImag
 static bool run_passes(const FlResize *resize, const FlTaps *columns, const FlTaps *rows,
                        const FlImage *source, const FlImage *result, FlArena *arena)
 {
-    const FlResizePasses *passes = current_passes();
+    const FlResizePasses *passes = passes_for(source);
     int channels = source->channels;
     FlImage between;
     if (!fl_resize_is_fixed_point(resize))
@@ -116,7 +120,10 @@ static bool resize_planes(const FlResize *resize, const FlImage *source, FlRect 
     if (!fl_taps_compute(resize, &resize->x, columns_of(window), arena, &columns) ||
         !fl_taps_compute(resize, &resize->y, rows_of(window), arena, &rows))
         return false;
-    if (!fl_resize_is_nearest(resize))
+    /* Vectors weigh single taps faster than plain C picks them, unless most inputs go unused. */
+    bool weighing_pays = fl_cpu_level() > FL_CPU_C && source->depth == 1 &&
+                         source->width <= 3 * result->width && source->height <= 3 * result->height;
+    if (!fl_resize_is_nearest(resize) || weighing_pays)
         return run_passes(resize, &columns, &rows, source, result, arena);
     copy_nearest(&columns, &rows, source, result);
     return true;
@@ -129,8 +136,9 @@ FlStatus fl_resize(const FlResize *resize, const FlImage *source, FlRect window,
     if (!fl_image_alloc(result, arena, window.width, window.height, source->channels,
                         source->depth))
         return FL_NO_MEMORY;
-    if (distinct.channels == 3 && distinct.plane[1] == distinct.plane[0] &&
-        distinct.plane[2] == distinct.plane[0])
+    bool grey = distinct.channels == 3 && distinct.plane[1] == distinct.plane[0] &&
+                distinct.plane[2] == distinct.plane[0];
+    if (grey)
         distinct.channels = 1;
 
     size_t mark = fl_arena_mark(arena);
@@ -138,7 +146,7 @@ FlStatus fl_resize(const FlResize *resize, const FlImage *source, FlRect window,
     fl_arena_rewind(arena, mark);
     if (!done)
         return FL_NO_MEMORY;
-    for (int c = distinct.channels; c < result->channels; c++)
+    for (int c = 1; grey && c < 3; c++)
         memcpy(result->plane[c], result->plane[0], result->stride * result->height);
     return FL_OK;
 }

@@ -10,8 +10,7 @@
 
 typedef enum Curve {
     TRIANGLE,
-    CUBIC_PILLOW,
-    CUBIC_TORCH, /* the same polynomial, evaluated in another order */
+    CUBIC,       /* a = -0.5 */
     CUBIC_SHARP, /* a = -0.75, for torch without antialiasing */
     LANCZOS,
     BOX,
@@ -30,13 +29,16 @@ typedef struct Sampling {
     bool repeats_edge;    /* taps beyond the image read its edge, instead of being left out */
 } Sampling;
 
+static bool is_torch(const FlResize *resize)
+{
+    return resize->dialect == FL_RESIZE_TORCH_UINT8 || resize->dialect == FL_RESIZE_TORCH_FLOAT;
+}
+
 static Curve curve_of(const FlResize *resize)
 {
     switch (resize->filter) {
     case FL_FILTER_BICUBIC:
-        if (resize->dialect == FL_RESIZE_PILLOW || resize->dialect == FL_RESIZE_TENSORFLOW)
-            return CUBIC_PILLOW;
-        return resize->antialias ? CUBIC_TORCH : CUBIC_SHARP;
+        return is_torch(resize) && !resize->antialias ? CUBIC_SHARP : CUBIC;
     case FL_FILTER_LANCZOS:
         return LANCZOS;
     case FL_FILTER_BOX:
@@ -50,21 +52,18 @@ static Curve curve_of(const FlResize *resize)
 
 static Sampling sampling_of(const FlResize *resize, const FlResizeAxis *axis)
 {
-    static const double radius[] = {[TRIANGLE] = 1,    [CUBIC_PILLOW] = 2, [CUBIC_TORCH] = 2,
-                                    [CUBIC_SHARP] = 2, [LANCZOS] = 3,      [BOX] = 0.5,
-                                    [HAMMING] = 1};
-    bool pillow = resize->dialect == FL_RESIZE_PILLOW;
-    bool torch = !pillow && resize->dialect != FL_RESIZE_TENSORFLOW;
+    static const double radius[] = {[TRIANGLE] = 1, [CUBIC] = 2, [CUBIC_SHARP] = 2,
+                                    [LANCZOS] = 3,  [BOX] = 0.5, [HAMMING] = 1};
     Sampling sampling = {.dialect = resize->dialect,
                          .curve = curve_of(resize),
                          .in_size = axis->in_size,
                          .origin = (float)axis->start, /* Pillow's box is float32 */
                          .single = !fl_resize_is_fixed_point(resize),
-                         .repeats_edge = torch && !resize->antialias};
+                         .repeats_edge = is_torch(resize) && !resize->antialias};
     sampling.scale = (double)((float)axis->end - (float)axis->start) / axis->out_size;
     if (sampling.single)
         sampling.scale = (float)sampling.scale;
-    bool antialias = pillow || (torch && resize->antialias);
+    bool antialias = resize->dialect == FL_RESIZE_PILLOW || (is_torch(resize) && resize->antialias);
     double stretch = antialias && sampling.scale > 1 ? sampling.scale : 1;
     sampling.support = radius[sampling.curve] * stretch;
     sampling.squeeze = 1 / stretch;
@@ -133,8 +132,9 @@ static double sinc(double x)
 }
 
 /* Torch's builds for AVX2 fuse these multiplications and additions. */
-static FL_ALWAYS_INLINE double torch_cubic(double x, double a)
+static FL_ALWAYS_INLINE double sharp_cubic(double x)
 {
+    const double a = -0.75;
     double inner = fma(fma(a + 2, x, -(a + 3)) * x, x, 1);
     double outer = fma(fma(fma(a, x, -5 * a), x, 8 * a), x, -4 * a);
     return choose(x < 1, inner, choose(x < 2, outer, 0));
@@ -146,13 +146,11 @@ static FL_ALWAYS_INLINE double curve_at(Curve curve, double offset)
     switch (curve) {
     case TRIANGLE:
         return choose(x < 1, 1 - x, 0);
-    case CUBIC_PILLOW:
+    case CUBIC:
         return choose(x < 1, (1.5 * x - 2.5) * x * x + 1,
                       choose(x < 2, (((x - 5) * x + 8) * x - 4) * -0.5, 0));
-    case CUBIC_TORCH:
-        return torch_cubic(x, -0.5);
     case CUBIC_SHARP:
-        return torch_cubic(x, -0.75);
+        return sharp_cubic(x);
     case LANCZOS:
         return offset >= -3 && offset < 3 ? sinc(x) * sinc(x / 3) : 0;
     case BOX:
@@ -201,9 +199,13 @@ static FlSpan source_of(const Sampling *sampling, FlSpan outputs)
                     fl_min(end, sampling->in_size)};
 }
 
-/* Both weigh_ functions fill `taps` but for its weights, and return those as doubles, or NULL. */
+/* Both weigh_ functions fill `taps` but for its weights, and return those. */
+typedef struct Weights {
+    double *values; /* NULL when out of memory */
+    double peak;    /* the most that a weight reached while taps were merged into it */
+} Weights;
 
-static double *weigh_repeating_edge(const Sampling *sampling, FlSpan outputs, FlArena *arena,
+static Weights weigh_repeating_edge(const Sampling *sampling, FlSpan outputs, FlArena *arena,
                                     FlTaps *taps)
 {
     FlSpan source = source_of(sampling, outputs);
@@ -212,7 +214,8 @@ static double *weigh_repeating_edge(const Sampling *sampling, FlSpan outputs, Fl
     taps->taps = fl_min(2 * radius, source.end - source.start);
     double *weights = fl_arena_alloc(arena, count * taps->taps * sizeof *weights);
     if (!weights)
-        return NULL;
+        return (Weights){0};
+    double peak = 0;
     memset(weights, 0, count * taps->taps * sizeof *weights);
     for (int i = 0; i < taps->count; i++) {
         double fraction;
@@ -221,10 +224,12 @@ static double *weigh_repeating_edge(const Sampling *sampling, FlSpan outputs, Fl
         taps->first[i] = first - source.start;
         for (int t = 0; t < 2 * radius; t++) {
             int tap = fl_clamp(start + t, 0, sampling->in_size - 1) - first;
-            weights[tap * count + i] += curve_at(sampling->curve, t + 1 - radius - fraction);
+            double *weight = &weights[tap * count + i];
+            *weight += curve_at(sampling->curve, t + 1 - radius - fraction);
+            peak = *weight > peak ? *weight : peak;
         }
     }
-    return weights;
+    return (Weights){weights, peak};
 }
 
 /* Each output's filter, in arrays, so that every loop over outputs vectorises. */
@@ -246,14 +251,14 @@ static FL_ALWAYS_INLINE void weigh_tap(Curve curve, double squeeze, Filters filt
     }
 }
 
-static FL_ALWAYS_INLINE double *weigh_normalising(Sampling sampling, FlSpan outputs, FlArena *arena,
+static FL_ALWAYS_INLINE Weights weigh_normalising(Sampling sampling, FlSpan outputs, FlArena *arena,
                                                   FlTaps *taps)
 {
     int count = taps->count, *first = taps->first, longest = 1;
     double *reals = fl_arena_alloc(arena, 2 * sizeof *reals * count);
     int *bounds = fl_arena_alloc(arena, 2 * sizeof *bounds * count);
     if (!reals || !bounds)
-        return NULL;
+        return (Weights){0};
     Filters filters = {reals, reals + count, bounds, bounds + count};
     for (int i = 0; i < count; i++) {
         filters.centre[i] = centre_of(&sampling, outputs.start + i);
@@ -271,15 +276,13 @@ static FL_ALWAYS_INLINE double *weigh_normalising(Sampling sampling, FlSpan outp
     taps->taps = longest;
     double *weights = fl_arena_alloc(arena, sizeof *weights * count * longest);
     if (!weights)
-        return NULL;
+        return (Weights){0};
     for (int t = 0; t < longest; t++) {
         double *row = weights + (size_t)t * count;
         if (sampling.curve == TRIANGLE)
             weigh_tap(TRIANGLE, sampling.squeeze, filters, taps, t, row, filters.total);
-        else if (sampling.curve == CUBIC_PILLOW)
-            weigh_tap(CUBIC_PILLOW, sampling.squeeze, filters, taps, t, row, filters.total);
-        else if (sampling.curve == CUBIC_TORCH)
-            weigh_tap(CUBIC_TORCH, sampling.squeeze, filters, taps, t, row, filters.total);
+        else if (sampling.curve == CUBIC)
+            weigh_tap(CUBIC, sampling.squeeze, filters, taps, t, row, filters.total);
         else
             weigh_tap(sampling.curve, sampling.squeeze, filters, taps, t, row, filters.total);
     }
@@ -290,26 +293,27 @@ static FL_ALWAYS_INLINE double *weigh_normalising(Sampling sampling, FlSpan outp
     for (int t = 0; t < longest; t++)
         for (int i = 0; i < count; i++)
             weights[(size_t)t * count + i] /= filters.total[i];
-    return weights;
+    return (Weights){weights, 0};
 }
 
-static FL_ALWAYS_INLINE double *weigh(const Sampling *sampling, FlSpan outputs, FlArena *arena,
+static FL_ALWAYS_INLINE Weights weigh(const Sampling *sampling, FlSpan outputs, FlArena *arena,
                                       FlTaps *taps)
 {
     taps->count = outputs.end - outputs.start;
     taps->first = fl_arena_alloc(arena, taps->count * sizeof *taps->first);
     if (!taps->first)
-        return NULL;
+        return (Weights){0};
     return sampling->repeats_edge ? weigh_repeating_edge(sampling, outputs, arena, taps)
                                   : weigh_normalising(*sampling, outputs, arena, taps);
 }
 
 /* Torch keeps as many bits as let the largest weight of the whole axis fit an int16. */
-static FL_ALWAYS_INLINE int torch_precision(const double *weights, size_t count)
+static FL_ALWAYS_INLINE int torch_precision(Weights weights, size_t count)
 {
-    int largest = 0, bits = 0;
+    const double scale = 2 << FL_WEIGHT_BITS;
+    int largest = (int)(weights.peak * scale), bits = 0;
     for (size_t i = 0; i < count; i++)
-        largest = fl_max(largest, (int)(weights[i] * (2 << FL_WEIGHT_BITS)));
+        largest = fl_max(largest, (int)(weights.values[i] * scale));
     while (bits < FL_WEIGHT_BITS && ((largest >> (FL_WEIGHT_BITS - 1 - bits)) + 1) / 2 < 1 << 15)
         bits++;
     return bits;
@@ -318,7 +322,8 @@ static FL_ALWAYS_INLINE int torch_precision(const double *weights, size_t count)
 static FL_ALWAYS_INLINE bool compute(const Sampling *sampling, int out_size, FlSpan outputs,
                                      FlArena *arena, FlTaps *taps)
 {
-    const double *weights = weigh(sampling, outputs, arena, taps);
+    Weights weighed = weigh(sampling, outputs, arena, taps);
+    const double *weights = weighed.values;
     if (!weights)
         return false;
     size_t count = (size_t)taps->count * taps->taps;
@@ -335,10 +340,10 @@ static FL_ALWAYS_INLINE bool compute(const Sampling *sampling, int out_size, FlS
     if (sampling->dialect == FL_RESIZE_TORCH_UINT8) {
         size_t mark = fl_arena_mark(arena);
         FlTaps whole = *taps;
-        const double *all = taps->count == out_size
-                                ? weights
-                                : weigh(sampling, (FlSpan){0, out_size}, arena, &whole);
-        if (!all)
+        Weights all = taps->count == out_size
+                          ? weighed
+                          : weigh(sampling, (FlSpan){0, out_size}, arena, &whole);
+        if (!all.values)
             return false;
         bits = torch_precision(all, (size_t)whole.count * whole.taps);
         fl_arena_rewind(arena, mark);

@@ -18,8 +18,8 @@ typedef struct FlTaps {
     int count, taps;
     int *first; /* never decreases */
     union {
-        int32_t *fixed; /* in the Pillow and torch uint8 dialects; each lies in (-2, 2) */
-        float *real;    /* in the others */
+        int32_t *fixed; /* if fl_resize_is_fixed_point; each stands for a number in (-2, 2) */
+        float *real;
     };
 } FlTaps;
 
@@ -30,7 +30,8 @@ static inline bool fl_resize_is_nearest(const FlResize *resize)
 
 static inline bool fl_resize_is_fixed_point(const FlResize *resize)
 {
-    return resize->dialect == FL_RESIZE_PILLOW || resize->dialect == FL_RESIZE_TORCH_UINT8;
+    return resize->dialect == FL_RESIZE_PILLOW || resize->dialect == FL_RESIZE_TORCH_UINT8 ||
+           fl_resize_is_nearest(resize);
 }
 
 static inline bool fl_axis_is_unchanged(const FlResizeAxis *axis)

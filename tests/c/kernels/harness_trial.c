@@ -1,10 +1,16 @@
 /* Runs a family's body, gives it guarded memory, and compares its outputs between levels. */
-#include <sanitizer/asan_interface.h>
 #include <stdarg.h>
 #include <string.h>
 
 #include "base/numeric.h"
 #include "kernels/harness.h"
+
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)0)
+#endif
 
 enum { GUARD = 256, GUARD_BYTE = 0xa5, RUBBISH_SIZE = 1 << 18 };
 

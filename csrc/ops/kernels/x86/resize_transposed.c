@@ -33,12 +33,16 @@ FL_TARGET_AVX2 static FL_ALWAYS_INLINE void transpose_at(const FlImage *source,
 {
     const int side = 16 / depth;
     int width = source->width;
-    ptrdiff_t stride = result->stride;
+    ptrdiff_t stride = result->stride, ahead = 2 * side * source->stride;
     for (int y = 0; y < source->height; y += 2 * side) {
         const uint8_t *rows[32];
         for (int i = 0; i < 2 * side; i++)
             rows[i] = fl_image_row(source, 0, fl_min(y + i, source->height - 1));
         for (int x = 0; x < width; x += side) {
+            /* Too many rows are read at once for the processor to foresee, so each step asks for a
+             * share of the next ones. An address beyond the image does no harm. */
+            for (int i = 0; i < side / 2; i++)
+                __builtin_prefetch(rows[x / side % 4 * (side / 2) + i] + x * depth + ahead, 0, 2);
             __m256i vectors[16];
 #pragma GCC unroll 16
             for (int i = 0; i < side; i++)

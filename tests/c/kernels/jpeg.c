@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "base/numeric.h"
 #include "codec/jpeg/block.h"
 #include "codec/jpeg/kernels.h"

@@ -63,11 +63,13 @@ LAUNCH = $(if $(filter-out release,$(FLAVOUR)),$(FIXED_ADDRESSES))
 run-test_%: $(OUT)/test_%
 	$(LAUNCH) $<
 
-# The corpus grows from run to run; an input that fails is saved beside it.
+# Targets make their own seeds. The corpus grows from run to run; a failing input is saved beside it.
 run-fuzz_%: $(OUT)/fuzz_%
 	@mkdir -p $(OUT)/corpus/$*
-	$(LAUNCH) $< -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_final_stats=1 \
-		-artifact_prefix=$(OUT)/$*- $(OUT)/corpus/$*
+	@echo "  FUZZ $* for $(FUZZ_SECONDS) s"
+	@$(LAUNCH) $< -max_total_time=$(FUZZ_SECONDS) -timeout=60 -artifact_prefix=$(OUT)/$*- \
+		$(OUT)/corpus/$* > $<.log 2>&1 || { tail -n 100 $<.log; exit 1; }
+	@tail -n 1 $<.log
 
 .SECONDARY:
 -include $(shell find $(OUT) -name '*.d' 2>/dev/null)

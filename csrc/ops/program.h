@@ -1,0 +1,87 @@
+/* A program: an immutable tree of transforms. Drawing it for one sample gives a trace. */
+#ifndef FL_OPS_PROGRAM_H
+#define FL_OPS_PROGRAM_H
+
+#include "ops/random.h"
+#include "ops/trace.h"
+
+enum { FL_NODE_ARGS = 24 };
+
+typedef struct FlNode FlNode;
+typedef struct FlDraw FlDraw;
+
+typedef struct FlOp {
+    const char *name;
+    const char *params; /* names of the node's arguments, separated by spaces */
+    bool is_random;
+    /* Draws the parameters and adds steps. Arguments were validated in Python. */
+    void (*draw)(const FlNode *node, FlDraw *draw);
+    struct FlOp *next; /* the registry's */
+} FlOp;
+
+struct FlNode {
+    const FlOp *op;
+    double arg[FL_NODE_ARGS];
+    double *list; /* an argument of any length */
+    int list_length;
+    FlNode *children;
+    int child_count;
+    FlReference reference;
+    uint64_t place; /* among the program's random nodes, so that fixed ones shift no draw */
+};
+
+/* Defines an operation and makes it known by name. */
+#define FL_OP(identifier, ...)                                                                     \
+    static FlOp identifier##_op = {.name = #identifier, __VA_ARGS__};                              \
+    __attribute__((constructor)) static void register_##identifier(void)                           \
+    {                                                                                              \
+        fl_op_register(&identifier##_op);                                                          \
+    }
+
+void fl_op_register(FlOp *op);
+const FlOp *fl_op_find(const char *name);
+
+/* Sets each node's `place`; the last step of building a program. */
+void fl_program_number(FlNode *root);
+/* Frees what hangs from the node, all of it from malloc, even in a half-built tree. */
+void fl_node_clear(FlNode *node);
+
+struct FlDraw {
+    FlArena *arena;
+    FlRandom random;
+    FlTrace *trace;        /* new steps follow each of its views */
+    FlCanvas canvas;       /* of the first view, after the last step */
+    FlReference reference; /* of the node that is drawing */
+    FlStatus status;       /* once it is not FL_OK, no more steps are added */
+};
+
+/* What a sample looks like before its first transform. */
+typedef struct FlSampleShape {
+    FlCanvas canvas;
+    bool has_mask;
+    const float *boxes;
+    int box_count;
+} FlSampleShape;
+
+/* Makes a trace in the arena. */
+FlStatus fl_program_draw(const FlNode *root, const FlSampleShape *shape, FlRandom random,
+                         FlArena *arena, FlTrace *trace);
+
+void fl_draw_node(const FlNode *node, FlDraw *draw);
+void fl_draw_children(const FlNode *node, FlDraw *draw);
+
+/* Adds a step to every view, and moves the mask and the boxes with it. */
+void fl_draw_step(FlDraw *draw, const FlPrimitive *primitive, const double args[FL_STEP_ARGS]);
+#define FL_DRAW_STEP(draw, primitive, ...)                                                         \
+    fl_draw_step(draw, primitive, (const double[FL_STEP_ARGS]){__VA_ARGS__})
+
+/* Makes these steps, in arena memory, the views that the next steps follow. */
+void fl_draw_set_views(FlDraw *draw, FlStep **views, int count);
+
+/* Arena memory, or NULL with the draw failed. */
+void *fl_draw_alloc(FlDraw *draw, size_t size);
+
+/* The sample does not fit the transform; users see a ValueError. */
+__attribute__((format(printf, 2, 3))) void fl_draw_fail(FlDraw *draw, const char *format, ...);
+
+#endif

@@ -1,0 +1,105 @@
+#include "ops/random.h"
+
+#include <math.h>
+
+static const uint64_t GOLDEN_GAMMA = 0x9e3779b97f4a7c15;
+
+/* SplitMix64 (Steele, Lea and Flood, 2014). */
+static uint64_t next_in_stream(uint64_t *stream)
+{
+    uint64_t z = *stream += GOLDEN_GAMMA;
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+    z = (z ^ z >> 27) * 0x94d049bb133111eb;
+    return z ^ z >> 31;
+}
+
+uint64_t fl_key_with(uint64_t key, uint64_t value)
+{
+    /* The key is mixed first, so that (seed + 1, epoch) and (seed, epoch + 1) are unrelated. */
+    uint64_t stream = next_in_stream(&key) ^ value;
+    return next_in_stream(&stream);
+}
+
+void fl_keyed_permutation(uint64_t key, int64_t *items, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        int64_t other = (int64_t)(next_in_stream(&key) % (uint64_t)(i + 1));
+        items[i] = i;
+        items[i] = items[other];
+        items[other] = i;
+    }
+}
+
+static uint32_t next_from_twister(FlTwister *twister)
+{
+    enum { N = FL_TWISTER_WORDS, SHIFT = 397 };
+    uint32_t *word = twister->word;
+    if (twister->next >= N) {
+        for (int i = 0; i < N; i++) {
+            uint32_t joined = (word[i] & 0x80000000) | (word[(i + 1) % N] & 0x7fffffff);
+            word[i] = word[(i + SHIFT) % N] ^ joined >> 1 ^ (joined & 1 ? 0x9908b0df : 0);
+        }
+        twister->next = 0;
+    }
+    uint32_t y = word[twister->next++];
+    y ^= y >> 11;
+    y ^= y << 7 & 0x9d2c5680;
+    y ^= y << 15 & 0xefc60000;
+    return y ^ y >> 18;
+}
+
+uint32_t fl_random_word(FlRandom *random, FlGenerator generator)
+{
+    if (random->twisters)
+        return next_from_twister(&random->twisters[generator]);
+    return (uint32_t)(next_in_stream(&random->stream) >> 32);
+}
+
+float fl_torch_rand(FlRandom *random)
+{
+    return (float)(fl_random_word(random, FL_GENERATOR_TORCH) & 0xffffff) * 0x1p-24f;
+}
+
+float fl_torch_uniform(FlRandom *random, double low, double high)
+{
+    return fmaf(fl_torch_rand(random), (float)high - (float)low, (float)low);
+}
+
+int fl_torch_randint(FlRandom *random, int count)
+{
+    /* torch's remainder of 32 bits is biased by at most count / 2^32. */
+    return (int)(fl_random_word(random, FL_GENERATOR_TORCH) % (uint32_t)count);
+}
+
+void fl_torch_randperm(FlRandom *random, int *items, int count)
+{
+    for (int i = 0; i < count; i++)
+        items[i] = i;
+    for (int i = 0; i < count - 1; i++) {
+        int other = i + fl_torch_randint(random, count - i), item = items[i];
+        items[i] = items[other];
+        items[other] = item;
+    }
+}
+
+double fl_random_double(FlRandom *random, FlGenerator generator)
+{
+    uint64_t high = fl_random_word(random, generator) >> 5;
+    uint64_t low = fl_random_word(random, generator) >> 6;
+    return (double)(high << 26 | low) * 0x1p-53;
+}
+
+double fl_python_uniform(FlRandom *random, double low, double high)
+{
+    return low + (high - low) * fl_random_double(random, FL_GENERATOR_PYTHON);
+}
+
+int fl_python_randrange(FlRandom *random, int count)
+{
+    int unused_bits = __builtin_clz((unsigned)count);
+    for (;;) {
+        uint32_t value = fl_random_word(random, FL_GENERATOR_PYTHON) >> unused_bits;
+        if (value < (uint32_t)count)
+            return (int)value;
+    }
+}

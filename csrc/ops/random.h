@@ -1,0 +1,58 @@
+/* A sample's random numbers.
+ *
+ * Normally they are a hash of the sample's key and the transform's place in the program. Inside
+ * a user's Python code they come from copies of the libraries' own generators instead. Each
+ * function consumes words as its namesake does, so a transform that draws in the original's
+ * order then gives the original's parameters. */
+#ifndef FL_OPS_RANDOM_H
+#define FL_OPS_RANDOM_H
+
+#include <stdint.h>
+
+/* The order is shared with fastloader/transforms/_generators.py. */
+typedef enum FlGenerator {
+    FL_GENERATOR_TORCH,
+    FL_GENERATOR_PYTHON,
+    FL_GENERATOR_NUMPY,
+    FL_GENERATORS,
+} FlGenerator;
+
+enum { FL_TWISTER_WORDS = 624 };
+
+/* MT19937, which all three libraries use. */
+typedef struct FlTwister {
+    uint32_t word[FL_TWISTER_WORDS];
+    uint32_t next;
+} FlTwister;
+
+typedef struct FlRandom {
+    uint64_t key;
+    uint64_t stream;     /* of the node that is drawing */
+    FlTwister *twisters; /* FL_GENERATORS of them, or NULL for the hash */
+} FlRandom;
+
+/* Folds `value` into a key. Saved seeds depend on it: it never changes. */
+uint64_t fl_key_with(uint64_t key, uint64_t value);
+
+/* Fills `items` with a uniformly chosen order of 0 .. count-1. */
+void fl_keyed_permutation(uint64_t key, int64_t *items, int64_t count);
+
+uint32_t fl_random_word(FlRandom *random, FlGenerator generator);
+
+/* torch.rand(1) */
+float fl_torch_rand(FlRandom *random);
+/* torch.empty(1).uniform_(low, high) */
+float fl_torch_uniform(FlRandom *random, double low, double high);
+/* torch.randint(count, ()), for a count from 1 to 2^28 - 1 */
+int fl_torch_randint(FlRandom *random, int count);
+/* torch.randperm(count) */
+void fl_torch_randperm(FlRandom *random, int *items, int count);
+
+/* random.random(), or numpy.random.random() */
+double fl_random_double(FlRandom *random, FlGenerator generator);
+/* random.uniform(low, high) */
+double fl_python_uniform(FlRandom *random, double low, double high);
+/* random.randrange(count), for a positive count */
+int fl_python_randrange(FlRandom *random, int count);
+
+#endif

@@ -1,0 +1,42 @@
+/* Pixels, with cheap work still to be done on them. Putting it off is how steps fuse: tables
+ * compose, and the last pass mirrors and converts on its way into the batch. */
+#ifndef FL_OPS_TILE_H
+#define FL_OPS_TILE_H
+
+#include "base/image.h"
+#include "base/status.h"
+#include "ops/kernels/emit.h"
+#include "ops/kernels/rows.h"
+
+typedef enum FlPending {
+    FL_PENDING_MIRROR = 1,
+    FL_PENDING_LEVELS = 2,
+    FL_PENDING_VALUES = 4,
+    FL_PENDING_TABLES = FL_PENDING_LEVELS | FL_PENDING_VALUES,
+    FL_PENDING_ALL = FL_PENDING_MIRROR | FL_PENDING_TABLES,
+} FlPending;
+
+/* At most one table is set, and only on uint8 pixels. Tables are shared and never changed. */
+typedef struct FlTile {
+    FlImage image;
+    bool mirrored;
+    const FlLevelTable *levels; /* the pixels stand for these uint8 values */
+    const FlValueTable *values; /* or for these floats */
+} FlTile;
+
+/* `rect` counts from the tile's corner, as the tile looks once mirrored. */
+FlTile fl_tile_view(const FlTile *tile, FlRect rect);
+
+/* Does all pending work but `deferred`, a set of FlPending. */
+FlStatus fl_tile_settle(FlTile *tile, unsigned deferred, FlArena *arena);
+
+/* Sends each value of a uint8 tile through `table`, which is copied. */
+FlStatus fl_tile_map_levels(FlTile *tile, const FlLevelTable *table, FlArena *arena);
+
+/* Sends each value through `map`, which gives floats, with a channel's values at a time. */
+typedef void FlValueMap(const void *context, int channel, float *values, int count);
+FlStatus fl_tile_map_values(FlTile *tile, FlValueMap *map, const void *context, FlArena *arena);
+
+FlStatus fl_tile_emit(FlTile tile, FlEmitTarget target, FlArena *arena);
+
+#endif

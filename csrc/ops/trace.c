@@ -1,0 +1,60 @@
+#include "ops/trace.h"
+
+FlRect fl_source_whole(const FlStep *step, FlRect wanted)
+{
+    (void)wanted;
+    return fl_whole(step->in);
+}
+
+FlTile fl_step_result(const FlStep *step, FlRect rect)
+{
+    rect.x -= step->needed.x;
+    rect.y -= step->needed.y;
+    return fl_tile_view(&step->tile, rect);
+}
+
+static FlRect source_of(const FlStep *step)
+{
+    if (!step->primitive->source)
+        return step->needed;
+    /* A result that is all fill still takes one pixel, so that no tile is ever empty and the
+     * file is always checked. */
+    FlRect source = step->primitive->source(step, step->needed);
+    return fl_rect_is_empty(source) ? (FlRect){0, 0, 1, 1} : source;
+}
+
+static void require(FlStep *step, FlRect rect)
+{
+    step->needed = fl_rect_union(step->needed, rect);
+}
+
+void fl_trace_map_regions(FlTrace *trace)
+{
+    for (int i = 0; i < trace->view_count; i++)
+        require(trace->views[i], fl_whole(trace->views[i]->out));
+    if (trace->mask)
+        require(trace->mask, fl_whole(trace->mask->out));
+    for (FlStep *step = trace->last; step; step = step->previous) {
+        if (!step->primitive || fl_rect_is_empty(step->needed))
+            continue;
+        FlRect source = source_of(step);
+        require(step->input, source);
+        for (int i = 0; i < step->other_count; i++)
+            require(step->others[i], source);
+    }
+}
+
+FlStatus fl_trace_run(FlTrace *trace, FlArena *arena)
+{
+    for (FlStep *step = trace->first; step; step = step->next) {
+        if (!step->primitive || fl_rect_is_empty(step->needed))
+            continue;
+        step->tile = fl_step_result(step->input, source_of(step));
+        FlStatus status = fl_tile_settle(&step->tile, step->primitive->defers, arena);
+        if (status == FL_OK)
+            status = step->primitive->run(step, step->needed, arena, &step->tile);
+        if (status != FL_OK)
+            return status;
+    }
+    return FL_OK;
+}

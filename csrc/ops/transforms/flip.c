@@ -1,0 +1,94 @@
+/* RandomHorizontalFlip and RandomVerticalFlip. Neither moves a pixel in memory. */
+#include "ops/geometry.h"
+
+static void reflect_boxes(FlBoxes *boxes, int axis, int size)
+{
+    for (int i = 0; i < boxes->count; i++) {
+        float *corners = boxes->corners[i], near = corners[axis];
+        corners[axis] = (float)size - corners[axis + 2];
+        corners[axis + 2] = (float)size - near;
+    }
+}
+
+static FlRect horizontal_source(const FlStep *step, FlRect wanted)
+{
+    wanted.x = step->in.width - wanted.x - wanted.width;
+    return wanted;
+}
+
+static FlStatus flip_horizontally(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)
+{
+    (void)step, (void)wanted, (void)arena;
+    tile->mirrored = !tile->mirrored;
+    return FL_OK;
+}
+
+static void horizontal_boxes(const FlStep *step, FlBoxes *boxes)
+{
+    reflect_boxes(boxes, 0, step->in.width);
+}
+
+const FlPrimitive fl_horizontal_flip_step = {
+    .name = "horizontal_flip",
+    .params = "",
+    .defers = FL_PENDING_ALL,
+    .moves_pixels = true,
+    .source = horizontal_source,
+    .run = flip_horizontally,
+    .move_boxes = horizontal_boxes,
+};
+
+static FlRect vertical_source(const FlStep *step, FlRect wanted)
+{
+    wanted.y = step->in.height - wanted.y - wanted.height;
+    return wanted;
+}
+
+static FlStatus flip_vertically(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)
+{
+    (void)step, (void)arena;
+    FlImage *image = &tile->image;
+    for (int c = 0; c < image->channels; c++)
+        image->plane[c] = fl_image_row(image, c, wanted.height - 1);
+    image->stride = -image->stride;
+    return FL_OK;
+}
+
+static void vertical_boxes(const FlStep *step, FlBoxes *boxes)
+{
+    reflect_boxes(boxes, 1, step->in.height);
+}
+
+const FlPrimitive fl_vertical_flip_step = {
+    .name = "vertical_flip",
+    .params = "",
+    .defers = FL_PENDING_ALL,
+    .moves_pixels = true,
+    .source = vertical_source,
+    .run = flip_vertically,
+    .move_boxes = vertical_boxes,
+};
+
+void fl_draw_horizontal_flip(FlDraw *draw)
+{
+    FL_DRAW_STEP(draw, &fl_horizontal_flip_step, 0);
+}
+
+void fl_draw_vertical_flip(FlDraw *draw)
+{
+    FL_DRAW_STEP(draw, &fl_vertical_flip_step, 0);
+}
+
+enum { PROBABILITY, VERTICAL };
+
+static void draw_random_flip(const FlNode *node, FlDraw *draw)
+{
+    if (fl_torch_rand(&draw->random) >= (float)node->arg[PROBABILITY])
+        return;
+    if (node->arg[VERTICAL] != 0)
+        fl_draw_vertical_flip(draw);
+    else
+        fl_draw_horizontal_flip(draw);
+}
+
+FL_OP(random_flip, .params = "p vertical", .is_random = true, .draw = draw_random_flip)

@@ -1,0 +1,83 @@
+#include "engine/batch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+FlBatch *fl_batch_new(FlPool *pool, int sample_count, int output_count)
+{
+    size_t result_count = (size_t)sample_count * output_count;
+    FlBatch *batch =
+        calloc(1, sizeof(FlBatch) + output_count * sizeof(FlOutput) +
+                      sample_count * sizeof(FlSample) + result_count * sizeof(FlResult));
+    if (!batch)
+        return NULL;
+    batch->pool = pool;
+    batch->outputs = (FlOutput *)(batch + 1);
+    batch->output_count = output_count;
+    batch->samples = (FlSample *)(batch->outputs + output_count);
+    batch->sample_count = sample_count;
+    batch->in_state[FL_SAMPLE_QUEUED] = sample_count;
+    FlResult *results = (FlResult *)(batch->samples + sample_count);
+    for (int i = 0; i < sample_count; i++)
+        batch->samples[i].results = results + (size_t)i * output_count;
+    return batch;
+}
+
+void fl_batch_free(FlBatch *batch)
+{
+    for (int i = 0; batch && i < batch->sample_count; i++)
+        for (int k = 0; k < batch->output_count; k++)
+            fl_block_release(batch->samples[i].results[k].block);
+    free(batch);
+}
+
+void fl_batch_set_state(FlBatch *batch, int slot, FlSampleState state)
+{
+    batch->in_state[batch->samples[slot].state]--;
+    batch->in_state[state]++;
+    batch->samples[slot].state = state;
+    if (state == FL_SAMPLE_QUEUED && slot < batch->first_queued)
+        batch->first_queued = slot;
+}
+
+size_t fl_output_item_size(const FlOutput *output)
+{
+    if (output->role == FL_ROLE_IMAGE)
+        return fl_dtype_size(output->dtype);
+    return output->role == FL_ROLE_BOXES ? sizeof(float) : sizeof(int64_t);
+}
+
+size_t fl_output_size(const FlOutput *output, FlShape shape)
+{
+    return fl_output_item_size(output) * shape.channels * shape.height * shape.width;
+}
+
+void *fl_batch_place(FlBatch *batch, int slot, int output, FlShape shape)
+{
+    const FlOutput *target = &batch->outputs[output];
+    FlResult *result = &batch->samples[slot].results[output];
+    size_t size = fl_output_size(target, shape);
+    /* The slot may hold part of an earlier record's results. */
+    fl_block_release(result->block);
+    *result = (FlResult){.shape = shape};
+    if (target->dense && memcmp(&shape, &target->expected, sizeof shape) == 0)
+        return target->dense + slot * size;
+    result->block = fl_pool_take(batch->pool, size);
+    return result->block ? fl_block_data(result->block) : NULL;
+}
+
+void fl_batch_finish(FlBatch *batch)
+{
+    for (int k = 0; k < batch->output_count; k++) {
+        const FlOutput *output = &batch->outputs[k];
+        size_t size = fl_output_size(output, output->expected), kept = 0;
+        for (size_t slot = 0; output->dense && slot < (size_t)batch->sample_count; slot++) {
+            const FlSample *sample = &batch->samples[slot];
+            if (sample->state != FL_SAMPLE_DONE)
+                continue;
+            if (kept != slot && !sample->results[k].block)
+                memcpy(output->dense + kept * size, output->dense + slot * size, size);
+            kept++;
+        }
+    }
+}

@@ -1,0 +1,92 @@
+/* A batch: records, and the places where their results go. */
+#ifndef FL_ENGINE_BATCH_H
+#define FL_ENGINE_BATCH_H
+
+#include "engine/counters.h"
+#include "engine/pool.h"
+#include "engine/record.h"
+
+/* The order is shared with fastloader/_outputs.py. */
+typedef enum FlRole {
+    FL_ROLE_IMAGE,      /* the trace's next view */
+    FL_ROLE_MASK,       /* int64 */
+    FL_ROLE_BOXES,      /* float32, a box a row */
+    FL_ROLE_BOX_ORIGIN, /* int64: the record's row for each of those boxes */
+    FL_ROLES,
+} FlRole;
+
+typedef struct FlShape {
+    int channels, height, width;
+} FlShape;
+
+/* A result of the expected shape goes into its slot of `dense`; any other gets a block. */
+typedef struct FlOutput {
+    FlRole role;
+    FlDType dtype; /* of an image */
+    bool interleaved;
+    FlShape expected;
+    uint8_t *dense; /* the submitter's memory, or NULL */
+} FlOutput;
+
+typedef struct FlResult {
+    FlShape shape;
+    FlBlock *block; /* owned; NULL if the result lies in the dense output */
+} FlResult;
+
+typedef enum FlSampleState {
+    FL_SAMPLE_QUEUED,
+    FL_SAMPLE_RUNNING,
+    FL_SAMPLE_PARKED, /* declined; waits for Python */
+    FL_SAMPLE_TAKEN,  /* by Python */
+    FL_SAMPLE_FAILED, /* waits for the consumer to replace it, drop it or give up */
+    FL_SAMPLE_DROPPED,
+    FL_SAMPLE_DONE,
+    FL_SAMPLE_STATES,
+} FlSampleState;
+
+typedef struct FlSample {
+    FlRecord record;
+    FlSampleState state;
+    FlStatus status;
+    char message[FL_MESSAGE_SIZE]; /* with FL_INVALID */
+    FlResult *results;             /* one an output */
+} FlSample;
+
+typedef enum FlBatchPhase {
+    FL_BATCH_FILLING,
+    FL_BATCH_FINISHING, /* a thread is in the batch step */
+    FL_BATCH_FINISHED,
+} FlBatchPhase;
+
+typedef struct FlBatch {
+    FlPool *pool;
+    FlOutput *outputs;
+    int output_count;
+    FlSample *samples;
+    int sample_count;
+
+    /* Once submitted, these and the samples' states are guarded by the engine's lock. The rest of
+     * a sample belongs to the thread that runs or took it. */
+    int in_state[FL_SAMPLE_STATES];
+    int first_queued; /* none is before it */
+    FlBatchPhase phase;
+    FlCounters counters;
+    struct FlBatch *next;
+} FlBatch;
+
+/* The caller fills in the outputs and the records. */
+FlBatch *fl_batch_new(FlPool *pool, int sample_count, int output_count);
+void fl_batch_free(FlBatch *batch);
+
+void fl_batch_set_state(FlBatch *batch, int slot, FlSampleState state);
+
+size_t fl_output_item_size(const FlOutput *output);
+size_t fl_output_size(const FlOutput *output, FlShape shape);
+
+/* Where a sample's result of this shape is to be written, or NULL when out of memory. */
+void *fl_batch_place(FlBatch *batch, int slot, int output, FlShape shape);
+
+/* The batch step, once every sample is done or dropped: closes the gaps in dense outputs. */
+void fl_batch_finish(FlBatch *batch);
+
+#endif

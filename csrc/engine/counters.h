@@ -1,0 +1,49 @@
+/* Where the time went. Counters belong to a batch, so they need no lock of their own. */
+#ifndef FL_ENGINE_COUNTERS_H
+#define FL_ENGINE_COUNTERS_H
+
+#include "base/clock.h"
+#include "codec/decoder.h"
+
+typedef enum FlStage {
+    FL_STAGE_READ,
+    FL_STAGE_DECODE,
+    FL_STAGE_TRANSFORM,
+    FL_STAGE_WRITE, /* the last pass, and the batch step */
+    FL_STAGES,
+} FlStage;
+
+typedef struct FlCounters {
+    int64_t ns[FL_STAGES];
+    int64_t decoded[FL_DECODE_PATHS];
+    int64_t bytes_read;
+} FlCounters;
+
+typedef struct FlStopwatch {
+    FlCounters counters;
+    int64_t lap_start;
+} FlStopwatch;
+
+static inline FlStopwatch fl_stopwatch_start(void)
+{
+    return (FlStopwatch){.lap_start = fl_now_ns()};
+}
+
+/* Gives the time since the last lap to `stage`. */
+static inline void fl_stopwatch_lap(FlStopwatch *watch, FlStage stage)
+{
+    int64_t now = fl_now_ns();
+    watch->counters.ns[stage] += now - watch->lap_start;
+    watch->lap_start = now;
+}
+
+static inline void fl_counters_add(FlCounters *total, const FlCounters *part)
+{
+    for (int i = 0; i < FL_STAGES; i++)
+        total->ns[i] += part->ns[i];
+    for (int i = 0; i < FL_DECODE_PATHS; i++)
+        total->decoded[i] += part->decoded[i];
+    total->bytes_read += part->bytes_read;
+}
+
+#endif

@@ -1,0 +1,46 @@
+/* Worker threads that take samples one at a time, oldest batch first. They never call Python.
+ *
+ * The submitter owns each batch and all that its records borrow, and keeps both until
+ * fl_engine_withdraw says that no worker is inside. Every function is thread-safe, except that
+ * nothing may overlap fl_engine_free. An engine is of no use in a forked child. */
+#ifndef FL_ENGINE_ENGINE_H
+#define FL_ENGINE_ENGINE_H
+
+#include "engine/batch.h"
+
+typedef struct FlEngine FlEngine;
+
+/* With no workers, fl_engine_wait does the work. On failure returns NULL and sets errno. */
+FlEngine *fl_engine_new(int workers);
+
+/* Tells the workers to end after their current sample, and wakes every waiter. Returns whether
+ * they have all ended within `patience_ns`: one that is stuck in a read must not hang Ctrl-C. */
+bool fl_engine_stop(FlEngine *engine, int64_t patience_ns);
+
+/* Only after fl_engine_stop returned true. */
+void fl_engine_free(FlEngine *engine);
+
+void fl_engine_submit(FlEngine *engine, FlBatch *batch);
+
+/* Hands out no more of the batch. Returns whether it is free of workers; if not, ask again. */
+bool fl_engine_withdraw(FlEngine *engine, FlBatch *batch);
+
+enum { FL_WAIT_TIMED_OUT = -1, FL_WAIT_PARKED = -2 };
+
+/* The index of the first of `batches` that is finished, or that lacks only its failed samples.
+ * With `report_parked`, it also returns when a sample waits for Python. */
+int fl_engine_wait(FlEngine *engine, FlBatch *const *batches, int count, bool report_parked,
+                   int64_t timeout_ns);
+
+/* Sleeps until a sample is parked. Returns false once the engine is stopping. */
+bool fl_engine_wait_for_parked(FlEngine *engine);
+
+/* Takes the oldest parked sample, or returns NULL. */
+FlBatch *fl_engine_take_parked(FlEngine *engine, int *slot);
+
+/* Moves a taken or failed sample on: to FL_SAMPLE_QUEUED with `record`, or to FL_SAMPLE_FAILED or
+ * FL_SAMPLE_DROPPED without one. Returns false, having done nothing, for any other sample. */
+bool fl_engine_settle(FlEngine *engine, FlBatch *batch, int slot, FlSampleState state,
+                      const FlRecord *record);
+
+#endif

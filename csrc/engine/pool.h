@@ -1,0 +1,31 @@
+/* Reference-counted memory for batches. Fresh pages cost as much as a resize, so blocks return
+ * here. A block may outlive the pool's owner, and be released on any thread, with or without
+ * the GIL, in a forked child and after the interpreter has ended. */
+#ifndef FL_ENGINE_POOL_H
+#define FL_ENGINE_POOL_H
+
+#include <stddef.h>
+
+/* What DLPack consumers assume. */
+#define FL_BLOCK_ALIGNMENT 256
+
+typedef struct FlPool FlPool;
+typedef struct FlBlock FlBlock;
+
+FlPool *fl_pool_new(void);
+
+/* Caps the bytes kept for reuse; at first none are. */
+void fl_pool_keep(FlPool *pool, size_t bytes);
+size_t fl_pool_idle_bytes(FlPool *pool);
+
+/* The pool itself goes with its last block. */
+void fl_pool_close(FlPool *pool);
+
+/* Uninitialised memory with one reference, or NULL. */
+FlBlock *fl_pool_take(FlPool *pool, size_t size);
+
+void *fl_block_data(const FlBlock *block);
+FlBlock *fl_block_retain(FlBlock *block);
+void fl_block_release(FlBlock *block);
+
+#endif

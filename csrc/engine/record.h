@@ -1,0 +1,49 @@
+/* A record: all that the engine knows about one sample. Everything in it is borrowed. */
+#ifndef FL_ENGINE_RECORD_H
+#define FL_ENGINE_RECORD_H
+
+#include "codec/decoder.h"
+#include "ops/program.h"
+
+/* How the samples of one dataset are decoded and transformed. */
+typedef struct FlRecipe {
+    FlNode program;
+    FlDecodeOptions decode;
+    bool draft;
+} FlRecipe;
+
+typedef enum FlFieldKind {
+    FL_FIELD_ABSENT,
+    FL_FIELD_FILE,
+    FL_FIELD_BYTES,
+    FL_FIELD_PIXELS,
+} FlFieldKind;
+
+/* Values anywhere in memory: uint8, or four bytes each (float32, or int32 in a mask). */
+typedef struct FlPixels {
+    const uint8_t *data;
+    int width, height, channels, depth;
+    ptrdiff_t row_stride, pixel_stride, channel_stride;
+} FlPixels;
+
+typedef struct FlField {
+    FlFieldKind kind;
+    union {
+        const char *path;
+        struct {
+            const uint8_t *data;
+            size_t size;
+        } bytes;
+        FlPixels pixels;
+    };
+} FlField;
+
+typedef struct FlRecord {
+    const FlRecipe *recipe;
+    FlRandom random;
+    FlField image, mask;
+    const float *boxes; /* XYXY */
+    int box_count;
+} FlRecord;
+
+#endif

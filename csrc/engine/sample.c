@@ -1,0 +1,144 @@
+#include "engine/sample.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "engine/scratch.h"
+#include "engine/source.h"
+#include "ops/geometry.h"
+
+static FlStatus invalid(FlTrace *trace, const char *message)
+{
+    snprintf(trace->message, sizeof trace->message, "%s", message);
+    return FL_INVALID;
+}
+
+static FlStatus open_mask(FlSource *mask, const FlSource *image, FlArena *arena, FlStopwatch *watch,
+                          FlTrace *trace)
+{
+    mask->options.mode = FL_MODE_LABELS;
+    FlStatus status = fl_source_open(mask, arena, watch);
+    FlCanvas a = mask->canvas, b = image->canvas;
+    if (status != FL_OK || (a.width == b.width && a.height == b.height && a.channels == 1))
+        return status;
+    snprintf(trace->message, sizeof trace->message, "the image is %dx%d, but its mask is %dx%d",
+             b.width, b.height, a.width, a.height);
+    return FL_INVALID;
+}
+
+static FlStatus compute(const FlRecord *record, FlScratch *scratch, FlStopwatch *watch,
+                        FlTrace *trace)
+{
+    FlArena *arena = &scratch->arena;
+    const FlRecipe *recipe = record->recipe;
+    FlSource image = {.field = &record->image, recipe->decode, scratch->image_decoder};
+    FlSource mask = {.field = &record->mask, recipe->decode, scratch->mask_decoder};
+    bool has_mask = record->mask.kind != FL_FIELD_ABSENT;
+    FlStatus status = fl_source_open(&image, arena, watch);
+    if (status == FL_OK && has_mask)
+        status = open_mask(&mask, &image, arena, watch, trace);
+    if (status != FL_OK)
+        return status;
+
+    /* The record's generators stay as they are, in case the sample is parked and runs again. */
+    FlRandom random = record->random;
+    if (random.twisters) {
+        size_t size = FL_GENERATORS * sizeof(FlTwister);
+        if (!(random.twisters = fl_arena_alloc(arena, size)))
+            return FL_NO_MEMORY;
+        memcpy(random.twisters, record->random.twisters, size);
+    }
+    FlSampleShape shape = {image.canvas, has_mask, record->boxes, record->box_count};
+    if ((status = fl_program_draw(&recipe->program, &shape, random, arena, trace)) != FL_OK)
+        return status;
+    int shrink = recipe->draft && image.can_shrink ? fl_trace_draft(trace) : 1;
+    fl_trace_map_regions(trace);
+    fl_stopwatch_lap(watch, FL_STAGE_TRANSFORM);
+
+    FlStep *first = trace->image_source;
+    status = fl_source_read(&image, first->needed, shrink, arena, watch, &first->tile.image);
+    if (status == FL_OK && has_mask) {
+        first = trace->mask_source;
+        status = fl_source_read(&mask, first->needed, 1, arena, watch, &first->tile.image);
+    }
+    if (status == FL_OK)
+        status = fl_trace_run(trace, arena);
+    fl_stopwatch_lap(watch, FL_STAGE_TRANSFORM);
+    return status;
+}
+
+static FlStatus write_mask(FlTile tile, int64_t *to, FlArena *arena)
+{
+    if (fl_tile_settle(&tile, 0, arena) != FL_OK)
+        return FL_NO_MEMORY;
+    int width = tile.image.width;
+    for (int y = 0; y < tile.image.height; y++, to += width) {
+        const uint8_t *row = fl_image_row(&tile.image, 0, y);
+        if (tile.image.depth == 1)
+            for (int x = 0; x < width; x++)
+                to[x] = row[x];
+        else
+            for (int x = 0; x < width; x++)
+                to[x] = ((const int32_t *)row)[x];
+    }
+    return FL_OK;
+}
+
+static FlStatus write_boxes(FlBatch *batch, int slot, int output, const FlBoxes *boxes)
+{
+    bool corners = batch->outputs[output].role == FL_ROLE_BOXES;
+    void *to = fl_batch_place(batch, slot, output, (FlShape){1, boxes->count, corners ? 4 : 1});
+    if (!to)
+        return FL_NO_MEMORY;
+    for (int i = 0; i < boxes->count; i++) {
+        if (corners)
+            memcpy((float *)to + 4 * i, boxes->corners[i], sizeof boxes->corners[i]);
+        else
+            ((int64_t *)to)[i] = boxes->origin[i];
+    }
+    return FL_OK;
+}
+
+static FlStatus write_results(FlBatch *batch, int slot, FlTrace *trace, FlArena *arena)
+{
+    FlStatus status = FL_OK;
+    for (int k = 0, view = 0; k < batch->output_count && status == FL_OK; k++) {
+        const FlOutput *output = &batch->outputs[k];
+        if (output->role == FL_ROLE_BOXES || output->role == FL_ROLE_BOX_ORIGIN) {
+            status = write_boxes(batch, slot, k, &trace->boxes);
+            continue;
+        }
+        bool is_mask = output->role == FL_ROLE_MASK;
+        const FlStep *step = is_mask                    ? trace->mask
+                             : view < trace->view_count ? trace->views[view++]
+                                                        : NULL;
+        if (!step || (!is_mask && (step->out.dtype == FL_UINT8) != (output->dtype == FL_UINT8)))
+            return invalid(trace, "the transform's results do not match the batch's outputs");
+        FlShape shape = {step->out.channels, step->out.height, step->out.width};
+        void *to = fl_batch_place(batch, slot, k, shape);
+        if (!to)
+            return FL_NO_MEMORY;
+        FlEmitTarget target = {to, output->dtype, output->interleaved};
+        status =
+            is_mask ? write_mask(step->tile, to, arena) : fl_tile_emit(step->tile, target, arena);
+    }
+    return status;
+}
+
+FlSampleState fl_sample_run(FlBatch *batch, int slot, FlStopwatch *watch)
+{
+    FlSample *sample = &batch->samples[slot];
+    FlScratch *scratch = fl_scratch();
+    FlTrace trace;
+    FlStatus status = scratch ? compute(&sample->record, scratch, watch, &trace) : FL_NO_MEMORY;
+    if (status == FL_OK) {
+        status = write_results(batch, slot, &trace, &scratch->arena);
+        fl_stopwatch_lap(watch, FL_STAGE_WRITE);
+    }
+    sample->status = status;
+    if (status == FL_INVALID)
+        memcpy(sample->message, trace.message, sizeof sample->message);
+    if (status == FL_OK)
+        return FL_SAMPLE_DONE;
+    return status == FL_DECLINED ? FL_SAMPLE_PARKED : FL_SAMPLE_FAILED;
+}

@@ -1,0 +1,89 @@
+#include "engine/source.h"
+
+#include <string.h>
+
+#include "base/planar.h"
+#include "io/file.h"
+
+/* A larger file is hardly an image; Pillow finds out from its first bytes. */
+enum { MAX_FILE_SIZE = 256 << 20 };
+
+static FlStatus load(const FlField *field, FlArena *arena, const uint8_t **data, size_t *size)
+{
+    if (field->kind == FL_FIELD_FILE)
+        return fl_read_file(field->path, MAX_FILE_SIZE, arena, data, size);
+    /* Copied for the slack that codecs need. */
+    *size = field->bytes.size;
+    uint8_t *copy = fl_arena_alloc(arena, *size);
+    if (!copy)
+        return FL_NO_MEMORY;
+    *data = memcpy(copy, field->bytes.data, *size);
+    return FL_OK;
+}
+
+FlStatus fl_source_open(FlSource *source, FlArena *arena, FlStopwatch *watch)
+{
+    if (source->field->kind == FL_FIELD_PIXELS) {
+        const FlPixels *pixels = &source->field->pixels;
+        source->canvas = (FlCanvas){pixels->width, pixels->height, pixels->channels,
+                                    pixels->depth == 1 ? FL_UINT8 : FL_FLOAT32};
+        return FL_OK;
+    }
+    const uint8_t *data;
+    size_t size;
+    FlStatus status = load(source->field, arena, &data, &size);
+    fl_stopwatch_lap(watch, FL_STAGE_READ);
+    if (status != FL_OK)
+        return status;
+    watch->counters.bytes_read += (int64_t)size;
+
+    FlImageInfo info = {0};
+    status = fl_decoder_probe(source->decoder, data, size, &source->options, arena, &info);
+    fl_stopwatch_lap(watch, FL_STAGE_DECODE);
+    source->canvas =
+        (FlCanvas){info.width, info.height, source->options.mode == FL_MODE_RGB ? 3 : 1, FL_UINT8};
+    source->can_shrink = info.can_shrink;
+    return status;
+}
+
+static void copy_row(const FlPixels *pixels, const uint8_t *from, const FlImage *image, int y)
+{
+    ptrdiff_t step = pixels->pixel_stride;
+    if (image->depth == 1 && image->channels == 3 && pixels->channel_stride == 1 && step == 3) {
+        fl_split_row(image, y, from, 3);
+        return;
+    }
+    for (int c = 0; c < image->channels; c++) {
+        const uint8_t *values = from + c * pixels->channel_stride;
+        uint8_t *to = fl_image_row(image, c, y);
+        if (step == image->depth)
+            memcpy(to, values, (size_t)image->width * image->depth);
+        else if (image->depth == 1)
+            for (int x = 0; x < image->width; x++)
+                to[x] = values[x * step];
+        else
+            for (int x = 0; x < image->width; x++)
+                memcpy(to + (size_t)x * 4, values + x * step, 4);
+    }
+}
+
+FlStatus fl_source_read(const FlSource *source, FlRect region, int shrink, FlArena *arena,
+                        FlStopwatch *watch, FlImage *image)
+{
+    if (source->field->kind != FL_FIELD_PIXELS) {
+        FlDecodePath path;
+        FlStatus status = fl_decoder_read(source->decoder, region, shrink, arena, image, &path);
+        fl_stopwatch_lap(watch, FL_STAGE_DECODE);
+        if (status == FL_OK)
+            watch->counters.decoded[path]++;
+        return status;
+    }
+    const FlPixels *pixels = &source->field->pixels;
+    if (!fl_image_alloc(image, arena, region.width, region.height, pixels->channels, pixels->depth))
+        return FL_NO_MEMORY;
+    const uint8_t *corner =
+        pixels->data + region.y * pixels->row_stride + region.x * pixels->pixel_stride;
+    for (int y = 0; y < region.height; y++)
+        copy_row(pixels, corner + y * pixels->row_stride, image, y);
+    return FL_OK;
+}

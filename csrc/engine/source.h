@@ -1,0 +1,20 @@
+/* A field on its way to pixels: read and probed first, decoded once the region is known. */
+#ifndef FL_ENGINE_SOURCE_H
+#define FL_ENGINE_SOURCE_H
+
+#include "engine/counters.h"
+#include "engine/record.h"
+
+typedef struct FlSource {
+    const FlField *field;
+    FlDecodeOptions options;
+    FlDecoder *decoder;
+    FlCanvas canvas; /* set by fl_source_open */
+    bool can_shrink; /* likewise */
+} FlSource;
+
+FlStatus fl_source_open(FlSource *source, FlArena *arena, FlStopwatch *watch);
+FlStatus fl_source_read(const FlSource *source, FlRect region, int shrink, FlArena *arena,
+                        FlStopwatch *watch, FlImage *image);
+
+#endif

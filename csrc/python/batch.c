@@ -1,0 +1,202 @@
+/* Batches. Their results are read only once no worker is inside, which the engine reports. */
+#include "python/binding.h"
+
+#include "engine/sample.h"
+
+static bool read_output(PyObject *tuple, Py_ssize_t sample_count, FlOutput *output)
+{
+    int role, dtype, interleaved;
+    PyObject *dense;
+    FlShape *shape = &output->expected;
+    if (!PyTuple_Check(tuple) ||
+        !PyArg_ParseTuple(tuple, "iip(iii)O", &role, &dtype, &interleaved, &shape->channels,
+                          &shape->height, &shape->width, &dense) ||
+        role < 0 || role >= FL_ROLES || dtype < 0 || dtype >= FL_DTYPES) {
+        PyErr_Format(PyExc_TypeError, "not an output: %R", tuple);
+        return false;
+    }
+    output->role = (FlRole)role;
+    output->dtype = (FlDType)dtype;
+    output->interleaved = interleaved;
+    if (dense == Py_None)
+        return true;
+    PyArrayObject *array = (PyArrayObject *)dense;
+    if (!PyArray_Check(dense) || !PyArray_ISCARRAY(array) || !PyArray_ISNUMBER(array) ||
+        (size_t)PyArray_ITEMSIZE(array) != fl_output_item_size(output) ||
+        (double)PyArray_SIZE(array) !=
+            (double)sample_count * shape->channels * shape->height * shape->width) {
+        PyErr_SetString(PyExc_ValueError,
+                        "an output's memory must be a writable, contiguous array of its size");
+        return false;
+    }
+    output->dense = PyArray_DATA(array);
+    return true;
+}
+
+static bool fill(FlPyBatch *self, PyObject *pool_object, PyObject *outputs, PyObject *records)
+{
+    FlPool *pool;
+    Py_ssize_t sample_count = PyList_GET_SIZE(records);
+    if (!fl_py_to_pool(pool_object, &pool) ||
+        !(self->owners = Py_BuildValue("[OO]", pool_object, outputs)))
+        return false;
+    if (sample_count <= INT_MAX && PyTuple_GET_SIZE(outputs) <= INT_MAX)
+        self->batch = fl_batch_new(pool, (int)sample_count, (int)PyTuple_GET_SIZE(outputs));
+    FlBatch *batch = self->batch;
+    if (!batch) {
+        PyErr_NoMemory();
+        return false;
+    }
+    for (int k = 0; k < batch->output_count; k++)
+        if (!read_output(PyTuple_GET_ITEM(outputs, k), sample_count, &batch->outputs[k]))
+            return false;
+    for (int slot = 0; slot < batch->sample_count; slot++) {
+        PyObject *record = PyList_GetItem(records, slot);
+        if (record == Py_None)
+            fl_batch_set_state(batch, slot, FL_SAMPLE_FAILED);
+        else if (!record || !fl_py_read_record(self, record, &batch->samples[slot].record))
+            return false;
+    }
+    return true;
+}
+
+static PyObject *batch_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    PyObject *pool, *outputs, *records;
+    if (!PyArg_ParseTuple(args, "OO!O!", &pool, &PyTuple_Type, &outputs, &PyList_Type, &records))
+        return NULL;
+    FlPyBatch *self = (FlPyBatch *)type->tp_alloc(type, 0);
+    if (self && !fill(self, pool, outputs, records))
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static void batch_dealloc(FlPyBatch *self)
+{
+    fl_batch_free(self->batch);
+    Py_XDECREF(self->owners);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *batch_run(FlPyBatch *self, PyObject *Py_UNUSED(args))
+{
+    if (self->started)
+        return PyErr_Format(PyExc_RuntimeError, "a batch runs once");
+    self->started = true;
+    FlBatch *batch = self->batch;
+    Py_BEGIN_ALLOW_THREADS
+    FlStopwatch watch = fl_stopwatch_start();
+    for (int slot = 0; slot < batch->sample_count; slot++)
+        if (batch->samples[slot].state == FL_SAMPLE_QUEUED)
+            fl_batch_set_state(batch, slot, fl_sample_run(batch, slot, &watch));
+    batch->counters = watch.counters;
+    Py_END_ALLOW_THREADS
+    return PyBool_FromLong(batch->in_state[FL_SAMPLE_DONE] == batch->sample_count);
+}
+
+static PyObject *error_of(const FlSample *sample)
+{
+    if (sample->status == FL_INVALID)
+        return PyObject_CallFunction(PyExc_ValueError, "s", sample->message);
+    if (sample->status == FL_NO_MEMORY)
+        return PyObject_CallFunction(PyExc_MemoryError, "s", "out of memory");
+    Py_RETURN_NONE;
+}
+
+static PyObject *batch_failures(FlPyBatch *self, PyObject *Py_UNUSED(args))
+{
+    const FlBatch *batch = self->batch;
+    PyObject *failures = PyList_New(0);
+    for (int slot = 0; failures && slot < batch->sample_count; slot++) {
+        if (batch->samples[slot].state != FL_SAMPLE_FAILED)
+            continue;
+        PyObject *failure = Py_BuildValue("iN", slot, error_of(&batch->samples[slot]));
+        if (!failure || PyList_Append(failures, failure) < 0)
+            Py_CLEAR(failures);
+        Py_XDECREF(failure);
+    }
+    return failures;
+}
+
+static PyObject *array_of(const FlOutput *output, const FlResult *result)
+{
+    static const int image_types[FL_DTYPES] = {NPY_UINT8, NPY_FLOAT32, NPY_FLOAT16, NPY_UINT16};
+    FlShape s = result->shape;
+    npy_intp planar[] = {s.channels, s.height, s.width};
+    npy_intp interleaved[] = {s.height, s.width, s.channels};
+    if (output->role == FL_ROLE_IMAGE)
+        return fl_py_array_over(result->block, image_types[output->dtype], 3,
+                                output->interleaved ? interleaved : planar);
+    return fl_py_array_over(result->block, output->role == FL_ROLE_BOXES ? NPY_FLOAT32 : NPY_INT64,
+                            output->role == FL_ROLE_BOX_ORIGIN ? 1 : 2, &planar[1]);
+}
+
+static PyObject *batch_ragged(FlPyBatch *self, PyObject *args)
+{
+    const FlBatch *batch = self->batch;
+    int k;
+    if (!PyArg_ParseTuple(args, "i", &k))
+        return NULL;
+    if (k < 0 || k >= batch->output_count)
+        return PyErr_Format(PyExc_IndexError, "no output %d", k);
+    PyObject *arrays = PyDict_New();
+    for (int slot = 0, row = 0; arrays && slot < batch->sample_count; slot++) {
+        const FlSample *sample = &batch->samples[slot];
+        if (sample->state != FL_SAMPLE_DONE)
+            continue;
+        if (sample->results[k].block) {
+            PyObject *key = PyLong_FromLong(row);
+            PyObject *array = key ? array_of(&batch->outputs[k], &sample->results[k]) : NULL;
+            if (!array || PyDict_SetItem(arrays, key, array) < 0)
+                Py_CLEAR(arrays);
+            Py_XDECREF(key);
+            Py_XDECREF(array);
+        }
+        row++;
+    }
+    return arrays;
+}
+
+static bool set_count(PyObject *counts, const char *prefix, const char *name, int64_t value)
+{
+    char key[64];
+    snprintf(key, sizeof key, "%s%s", prefix, name);
+    PyObject *number = PyLong_FromLongLong(value);
+    bool ok = number && PyDict_SetItemString(counts, key, number) == 0;
+    Py_XDECREF(number);
+    return ok;
+}
+
+static PyObject *batch_counters(FlPyBatch *self, PyObject *Py_UNUSED(args))
+{
+    static const char *const stage_names[FL_STAGES] = {"read", "decode", "transform", "write"};
+    const FlCounters *counters = &self->batch->counters;
+    PyObject *counts = PyDict_New();
+    bool ok = counts && set_count(counts, "", "bytes_read", counters->bytes_read);
+    for (int i = 0; ok && i < FL_STAGES; i++)
+        ok = set_count(counts, "ns/", stage_names[i], counters->ns[i]);
+    for (int i = 0; ok && i < FL_DECODE_PATHS; i++)
+        if (counters->decoded[i] > 0)
+            ok = set_count(counts, "decoded/", fl_py_decode_path_names[i], counters->decoded[i]);
+    if (!ok)
+        Py_CLEAR(counts);
+    return counts;
+}
+
+static PyMethodDef batch_methods[] = {
+    {"run", FL_METHOD(batch_run), METH_NOARGS, NULL},
+    {"failures", FL_METHOD(batch_failures), METH_NOARGS, NULL},
+    {"ragged", FL_METHOD(batch_ragged), METH_VARARGS, NULL},
+    {"counters", FL_METHOD(batch_counters), METH_NOARGS, NULL},
+    {0},
+};
+
+PyTypeObject fl_py_batch_type = {
+    FL_TYPE_HEAD,        .tp_name = "fastloader._core.Batch",     .tp_basicsize = sizeof(FlPyBatch),
+    .tp_new = batch_new, .tp_dealloc = (destructor)batch_dealloc, .tp_methods = batch_methods,
+};
+
+int fl_py_add_batch(PyObject *module)
+{
+    return PyModule_AddType(module, &fl_py_batch_type);
+}

@@ -1,0 +1,65 @@
+/* What the binding's files share. fastloader/_core.pyi describes the module that they make. */
+#ifndef FL_PYTHON_BINDING_H
+#define FL_PYTHON_BINDING_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_22_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL fl_numpy_api
+#ifndef FL_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include "engine/batch.h"
+
+#define FL_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+#define FL_TYPE_HEAD .ob_base = {PyObject_HEAD_INIT(NULL) 0}
+
+/* Each file's part of the module. */
+int fl_py_add_store(PyObject *module);
+int fl_py_add_pool(PyObject *module);
+int fl_py_add_dlpack(PyObject *module);
+int fl_py_add_decode(PyObject *module);
+int fl_py_add_random(PyObject *module);
+int fl_py_add_recipe(PyObject *module);
+int fl_py_add_batch(PyObject *module);
+int fl_py_add_engine(PyObject *module);
+
+/* "O&" converters. What they give is borrowed from the object. */
+int fl_py_to_store(PyObject *object, void *store); /* None gives NULL */
+int fl_py_to_pool(PyObject *object, void *pool);
+int fl_py_to_recipe(PyObject *object, void *recipe);
+int fl_py_to_color_mode(PyObject *object, void *mode);
+int fl_py_to_random(PyObject *object, void *random); /* a key, or generators' states */
+
+/* An array over a block, which gains a reference. */
+PyObject *fl_py_array_over(FlBlock *block, int type, int ndim, const npy_intp *shape);
+/* The block at whose start the array lies, or NULL. */
+FlBlock *fl_py_block_of(PyArrayObject *array);
+
+/* Reads float32 boxes of shape (n, 4), or None. */
+bool fl_py_read_boxes(PyObject *object, const float **boxes, int *count);
+
+/* What Recipe.draw returns. */
+PyObject *fl_py_describe_trace(const FlTrace *trace);
+
+extern const char *const fl_py_decode_path_names[FL_DECODE_PATHS];
+
+typedef struct FlPyBatch {
+    PyObject_HEAD
+    FlBatch *batch;
+    PyObject *owners; /* a list of all that the batch borrows from */
+    bool started;     /* submitted or run */
+} FlPyBatch;
+
+extern PyTypeObject fl_py_batch_type;
+
+/* Reads a record's tuple, which the batch then keeps alive. */
+bool fl_py_read_record(FlPyBatch *batch, PyObject *tuple, FlRecord *record);
+
+/* Splits off the first of some names separated by spaces, or returns NULL with an exception. */
+PyObject *fl_py_next_name(const char **names);
+
+#endif

@@ -1,0 +1,229 @@
+/* The engine. It keeps each submitted batch alive until no worker can touch it. */
+#include "python/binding.h"
+
+#include <unistd.h>
+
+#include "engine/engine.h"
+
+typedef struct Engine {
+    PyObject_HEAD
+    FlEngine *engine;
+    pid_t process;       /* in which the threads run */
+    PyObject *submitted; /* lists of Batch */
+    PyObject *withdrawn; /* with a worker still inside */
+} Engine;
+
+static int64_t to_ns(double seconds)
+{
+    return (int64_t)((seconds < 1e6 ? seconds : 1e6) * 1e9);
+}
+
+static FlBatch *batch_at(PyObject *list, Py_ssize_t index)
+{
+    return ((FlPyBatch *)PyList_GET_ITEM(list, index))->batch;
+}
+
+static Py_ssize_t find(PyObject *list, const FlBatch *batch)
+{
+    Py_ssize_t index = PyList_GET_SIZE(list) - 1;
+    while (index >= 0 && batch_at(list, index) != batch)
+        index--;
+    return index;
+}
+
+static bool is_usable(const Engine *self)
+{
+    if (self->process == getpid())
+        return true;
+    PyErr_SetString(PyExc_RuntimeError, "this iterator's threads stayed behind when the process "
+                                        "forked; call iter() on the loader again");
+    return false;
+}
+
+static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    int workers;
+    if (!PyArg_ParseTuple(args, "i", &workers))
+        return NULL;
+    if (workers < 0)
+        return PyErr_Format(PyExc_ValueError, "the number of workers is negative");
+    Engine *self = (Engine *)type->tp_alloc(type, 0);
+    if (!self)
+        return NULL;
+    self->process = getpid();
+    if ((self->submitted = PyList_New(0)) && (self->withdrawn = PyList_New(0)) &&
+        !(self->engine = fl_engine_new(workers)))
+        PyErr_Format(PyExc_RuntimeError, "cannot start %d worker threads: %s", workers,
+                     strerror(errno));
+    if (!self->engine)
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static void engine_dealloc(Engine *self)
+{
+    /* Where a worker is stuck, or a fork cut one short, what it may touch is left allocated. */
+    if (!self->engine || (self->process == getpid() && fl_engine_stop(self->engine, to_ns(0.1)))) {
+        if (self->engine)
+            fl_engine_free(self->engine);
+        Py_XDECREF(self->submitted);
+        Py_XDECREF(self->withdrawn);
+    }
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *engine_stop(Engine *self, PyObject *args)
+{
+    double patience;
+    if (!PyArg_ParseTuple(args, "d", &patience))
+        return NULL;
+    bool ended = true;
+    if (self->process == getpid()) {
+        Py_BEGIN_ALLOW_THREADS
+        ended = fl_engine_stop(self->engine, to_ns(patience));
+        Py_END_ALLOW_THREADS
+    }
+    return PyBool_FromLong(ended);
+}
+
+static PyObject *engine_submit(Engine *self, PyObject *args)
+{
+    FlPyBatch *batch;
+    if (!PyArg_ParseTuple(args, "O!", &fl_py_batch_type, &batch) || !is_usable(self))
+        return NULL;
+    if (batch->started)
+        return PyErr_Format(PyExc_RuntimeError, "a batch runs once");
+    if (PyList_Append(self->submitted, (PyObject *)batch) < 0)
+        return NULL;
+    batch->started = true;
+    fl_engine_submit(self->engine, batch->batch);
+    Py_RETURN_NONE;
+}
+
+static PyObject *engine_withdraw(Engine *self, PyObject *args)
+{
+    FlPyBatch *batch;
+    if (!PyArg_ParseTuple(args, "O!", &fl_py_batch_type, &batch))
+        return NULL;
+    Py_ssize_t index = find(self->submitted, batch->batch);
+    if (index < 0 || self->process != getpid())
+        Py_RETURN_NONE;
+    if (PyList_Append(self->withdrawn, (PyObject *)batch) < 0 ||
+        PySequence_DelItem(self->submitted, index) < 0)
+        return NULL;
+    /* Freeing a batch can run Python, and so change the list. */
+    for (Py_ssize_t i = PyList_GET_SIZE(self->withdrawn) - 1; i >= 0; i--)
+        if (i < PyList_GET_SIZE(self->withdrawn) &&
+            fl_engine_withdraw(self->engine, batch_at(self->withdrawn, i)) &&
+            PySequence_DelItem(self->withdrawn, i) < 0)
+            return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *engine_wait(Engine *self, PyObject *args)
+{
+    PyObject *tuple;
+    int report_parked;
+    double timeout;
+    if (!PyArg_ParseTuple(args, "O!pd", &PyTuple_Type, &tuple, &report_parked, &timeout) ||
+        !is_usable(self))
+        return NULL;
+    int count = (int)PyTuple_GET_SIZE(tuple), news;
+    FlBatch **batches = PyMem_New(FlBatch *, count);
+    if (!batches)
+        return PyErr_NoMemory();
+    for (int i = 0; i < count; i++) {
+        PyObject *item = PyTuple_GET_ITEM(tuple, i);
+        if (!Py_IS_TYPE(item, &fl_py_batch_type)) {
+            PyMem_Free(batches);
+            return PyErr_Format(PyExc_TypeError, "expected batches");
+        }
+        batches[i] = ((FlPyBatch *)item)->batch;
+    }
+    Py_BEGIN_ALLOW_THREADS
+    news = fl_engine_wait(self->engine, batches, count, report_parked, to_ns(timeout));
+    Py_END_ALLOW_THREADS
+    PyMem_Free(batches);
+    return PyLong_FromLong(news);
+}
+
+static PyObject *engine_wait_for_parked(Engine *self, PyObject *Py_UNUSED(args))
+{
+    if (!is_usable(self))
+        return NULL;
+    bool running;
+    Py_BEGIN_ALLOW_THREADS
+    running = fl_engine_wait_for_parked(self->engine);
+    Py_END_ALLOW_THREADS
+    return PyBool_FromLong(running);
+}
+
+/* Holds the GIL throughout, so that no other thread withdraws the batch in between. */
+static PyObject *engine_take_parked(Engine *self, PyObject *Py_UNUSED(args))
+{
+    if (!is_usable(self))
+        return NULL;
+    int slot;
+    FlBatch *batch = fl_engine_take_parked(self->engine, &slot);
+    Py_ssize_t index = batch ? find(self->submitted, batch) : -1;
+    if (index < 0)
+        Py_RETURN_NONE;
+    return Py_BuildValue("Ni", Py_NewRef(PyList_GET_ITEM(self->submitted, index)), slot);
+}
+
+static PyObject *settle(Engine *self, PyObject *args, FlSampleState state)
+{
+    FlPyBatch *batch;
+    int slot;
+    PyObject *tuple = NULL;
+    FlRecord record;
+    const char *format = state == FL_SAMPLE_QUEUED ? "O!iO" : "O!i";
+    if (!PyArg_ParseTuple(args, format, &fl_py_batch_type, &batch, &slot, &tuple) ||
+        !is_usable(self) || (tuple && !fl_py_read_record(batch, tuple, &record)))
+        return NULL;
+    if (slot < 0 || slot >= batch->batch->sample_count ||
+        !fl_engine_settle(self->engine, batch->batch, slot, state, tuple ? &record : NULL))
+        return PyErr_Format(PyExc_RuntimeError, "sample %d is not waiting for Python", slot);
+    Py_RETURN_NONE;
+}
+
+static PyObject *engine_resubmit(Engine *self, PyObject *args)
+{
+    return settle(self, args, FL_SAMPLE_QUEUED);
+}
+
+static PyObject *engine_fail(Engine *self, PyObject *args)
+{
+    return settle(self, args, FL_SAMPLE_FAILED);
+}
+
+static PyObject *engine_drop(Engine *self, PyObject *args)
+{
+    return settle(self, args, FL_SAMPLE_DROPPED);
+}
+
+static PyMethodDef engine_methods[] = {
+    {"stop", FL_METHOD(engine_stop), METH_VARARGS, NULL},
+    {"submit", FL_METHOD(engine_submit), METH_VARARGS, NULL},
+    {"withdraw", FL_METHOD(engine_withdraw), METH_VARARGS, NULL},
+    {"wait", FL_METHOD(engine_wait), METH_VARARGS, NULL},
+    {"wait_for_parked", FL_METHOD(engine_wait_for_parked), METH_NOARGS, NULL},
+    {"take_parked", FL_METHOD(engine_take_parked), METH_NOARGS, NULL},
+    {"resubmit", FL_METHOD(engine_resubmit), METH_VARARGS, NULL},
+    {"fail", FL_METHOD(engine_fail), METH_VARARGS, NULL},
+    {"drop", FL_METHOD(engine_drop), METH_VARARGS, NULL},
+    {0},
+};
+
+static PyTypeObject engine_type = {
+    FL_TYPE_HEAD,         .tp_name = "fastloader._core.Engine",     .tp_basicsize = sizeof(Engine),
+    .tp_new = engine_new, .tp_dealloc = (destructor)engine_dealloc, .tp_methods = engine_methods,
+};
+
+int fl_py_add_engine(PyObject *module)
+{
+    if (PyModule_AddIntConstant(module, "TIMED_OUT", FL_WAIT_TIMED_OUT) < 0 ||
+        PyModule_AddIntConstant(module, "PARKED", FL_WAIT_PARKED) < 0)
+        return -1;
+    return PyModule_AddType(module, &engine_type);
+}

@@ -1,0 +1,69 @@
+#include "python/binding.h"
+
+typedef struct Store {
+    PyObject_HEAD
+    FlStore *store;
+} Store;
+
+static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    PyObject *folder, *encoded = NULL;
+    unsigned long long disk_bytes, memory_bytes;
+    if (!PyArg_ParseTuple(args, "OKK", &folder, &disk_bytes, &memory_bytes) ||
+        (folder != Py_None && !PyUnicode_FSConverter(folder, &encoded)))
+        return NULL;
+    FlStoreOptions options = {encoded ? PyBytes_AS_STRING(encoded) : NULL, disk_bytes,
+                              memory_bytes};
+    Store *self = (Store *)type->tp_alloc(type, 0);
+    if (self) {
+        Py_BEGIN_ALLOW_THREADS
+        self->store = fl_store_open(&options);
+        Py_END_ALLOW_THREADS
+        if (!self->store) {
+            Py_CLEAR(self);
+            PyErr_NoMemory();
+        }
+    }
+    Py_XDECREF(encoded);
+    return (PyObject *)self;
+}
+
+static void store_dealloc(Store *self)
+{
+    if (self->store)
+        fl_store_release(self->store);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *store_flush(Store *self, PyObject *Py_UNUSED(args))
+{
+    Py_BEGIN_ALLOW_THREADS
+    fl_store_flush(self->store);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef store_methods[] = {
+    {"flush", FL_METHOD(store_flush), METH_NOARGS, NULL},
+    {0},
+};
+
+static PyTypeObject store_type = {
+    FL_TYPE_HEAD,        .tp_name = "fastloader._core.Store",     .tp_basicsize = sizeof(Store),
+    .tp_new = store_new, .tp_dealloc = (destructor)store_dealloc, .tp_methods = store_methods,
+};
+
+int fl_py_to_store(PyObject *object, void *store)
+{
+    if (object != Py_None && !Py_IS_TYPE(object, &store_type)) {
+        PyErr_SetString(PyExc_TypeError, "expected a Store or None");
+        return 0;
+    }
+    *(FlStore **)store = object == Py_None ? NULL : ((Store *)object)->store;
+    return 1;
+}
+
+int fl_py_add_store(PyObject *module)
+{
+    return PyModule_AddType(module, &store_type);
+}

@@ -1,0 +1,28 @@
+"""A drop-in DataLoader whose C threads read, decode and augment images."""
+
+import typing as _typing
+
+from . import datasets, transforms
+from ._features import features
+from ._loader import Loader
+
+if _typing.TYPE_CHECKING:
+    from ._torch.loader import DataLoader
+
+__all__ = ["DataLoader", "Loader", "datasets", "features", "transforms"]
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name != "DataLoader":
+        raise AttributeError(f"module 'fastloader' has no attribute {name!r}")
+    try:
+        from ._torch.loader import DataLoader
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        raise ImportError(
+            "fastloader.DataLoader needs PyTorch, which is not installed. "
+            "fastloader.Loader takes the same arguments and needs no framework."
+        ) from error
+    return DataLoader

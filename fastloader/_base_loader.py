@@ -1,0 +1,225 @@
+"""What Loader and DataLoader share: planning an epoch, and the methods that they add to torch's."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import operator
+import os
+import weakref
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from . import _core
+from ._delivery import Delivery, lay_out
+from ._errors import BadSample, ErrorLog
+from ._iterator import BatchIterator, Resources, Route
+from ._native_batch import Allocate, Epoch
+from ._native_route import NativeRoute, pooled_memory
+from ._options import Options
+from ._order import EpochCounter, Tickets, epoch_key, issue_tickets
+from ._plan import Explanation, NativePlan, native_reasons, plan_native
+from ._prefetch import Schedule
+from ._recognition import Unsupported
+from ._stats import Stats, summarise
+from ._store import flush_stores
+from ._verification import Verification, verify
+from ._workers import Workers
+
+Self = TypeVar("Self", bound="BaseLoader")
+
+
+class RunningState:
+    """What a loader has while it runs. A pickled or copied loader starts without it."""
+
+    def __init__(self) -> None:
+        self.pool = _core.Pool()
+        self.counts: Counter[str] = Counter()
+        self.errors = ErrorLog(None, self.counts)
+        self.iterators: weakref.WeakSet[BatchIterator] = weakref.WeakSet()
+        self.persistent: BatchIterator | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RunningState, ()
+
+
+class BaseLoader(abc.ABC):
+    dataset: Any
+    sampler: Any
+    batch_sampler: Any
+    num_workers: int
+    prefetch_factor: int | None
+    persistent_workers: bool
+    timeout: float
+
+    _home_output: str  # the type of array that the class's Python route makes
+
+    def _set_up(self, options: Options, owns_sampler: bool) -> None:
+        self._options = options
+        self._owns_sampler = owns_sampler
+        self._epochs = EpochCounter()
+        self._running = RunningState()
+        if options.native is True:
+            self._plan()
+
+    # What the two classes do in their own ways.
+
+    @abc.abstractmethod
+    def _check_native(self) -> None:
+        """Raises Unsupported if the loader's own arguments rule the native route out."""
+
+    @abc.abstractmethod
+    def _native_route(self, resources: Resources, plan: NativePlan, epoch: int) -> Route: ...
+
+    @abc.abstractmethod
+    def _python_route(self, resources: Resources, epoch: int) -> Route: ...
+
+    # Planning.
+
+    def _plan(self) -> NativePlan | str:
+        """A plan for the native route, or the reason why there is none."""
+        if self._options.native is False:
+            return "native=False"
+        try:
+            plan = plan_native(self.dataset, self._options, self._home_output == "torch")
+            self._check_native()
+        except Unsupported as reason:
+            if self._options.native is True:
+                raise ValueError(f"native=True, but {reason}") from None
+            return str(reason)
+        return plan
+
+    @property
+    def _epoch_sampler(self) -> Any:
+        """The sampler, if any, on which a script would call set_epoch."""
+        candidates = self.batch_sampler, getattr(self.batch_sampler, "sampler", None), self.sampler
+        return next((sampler for sampler in candidates if hasattr(sampler, "set_epoch")), None)
+
+    def _schedule(self) -> Schedule:
+        workers, prefetch_factor = self.num_workers, self.prefetch_factor or 0
+        if workers == 0 and self.timeout:
+            raise AssertionError("timeout needs num_workers > 0")
+        if workers > 0 and prefetch_factor <= 0:
+            raise AssertionError("prefetch_factor must be greater than 0")
+        return Schedule(workers, prefetch_factor, self.timeout, getattr(self, "in_order", True))
+
+    def _rank(self) -> int:
+        """Tells apart the ranks among which a foreign sampler shares out the positions."""
+        rank = getattr(self._epoch_sampler, "rank", 0)
+        return rank if isinstance(rank, int) else 0
+
+    def _key_batches(self) -> Iterator[Iterable[Any]]:
+        if self.batch_sampler is None:
+            return ([key] for key in self.sampler)
+        return iter(self.batch_sampler)
+
+    def _tickets(
+        self, batches: Iterator[Iterable[Any]], seed: int, epoch: int
+    ) -> Iterator[Tickets]:
+        spares: Sequence[Any] | None = ()
+        if self._options.on_error != "raise":
+            spares = range(len(self.dataset)) if self._owns_sampler else None
+        return issue_tickets(batches, epoch_key(seed, epoch, self._rank()), spares)
+
+    def _start_native(
+        self,
+        resources: Resources,
+        plan: NativePlan,
+        tickets: Iterator[Tickets],
+        collate: Callable[[Any], Any],
+        allocate: Allocate | None = None,
+        own_randomness: Callable[[int], Any] = contextlib.nullcontext,
+    ) -> Route:
+        running, layout, schedule = self._running, self._options.layout, self._schedule()
+        epoch = Epoch(
+            plan=plan,
+            outputs=plan.result.outputs(None if layout is None else layout != "NCHW"),
+            workers=resources.workers(Workers, lambda: Workers(schedule.workers)),
+            pool=running.pool,
+            allocate=allocate or pooled_memory(running.pool),
+            on_error=self._options.on_error,
+            errors=running.errors,
+            own_randomness=own_randomness,
+        )
+        route = NativeRoute(tickets, schedule, epoch, layout, collate, running.counts)
+        route.fill()
+        return route
+
+    def _finisher(self, is_native: bool) -> Callable[[Any], Any]:
+        options, delivery = self._options, Delivery(self._options, self._running.pool)
+        layout, is_stacked = None if is_native else options.layout, self.batch_sampler is not None
+        converts = is_native or options.output != "torch" or self._home_output != "torch"
+
+        def finish(batch: Any) -> Any:
+            batch = batch if layout is None else lay_out(batch, layout, is_stacked)
+            return delivery.transform(delivery.convert(batch) if converts else batch)
+
+        return finish
+
+    def __iter__(self) -> Any:
+        running, plan = self._running, self._plan()
+        iterator = running.persistent
+        if iterator is None or iterator.resources.process != os.getpid():
+            iterator = BatchIterator(running.counts, self.persistent_workers)
+            running.iterators.add(iterator)
+            running.persistent = iterator if self.persistent_workers else None
+        iterator.resources.end_epoch()
+        running.errors = ErrorLog(self._options.max_errors, running.counts)
+        epoch = self._epochs.begin(self._epoch_sampler)
+        if isinstance(plan, NativePlan):
+            route = self._native_route(iterator.resources, plan, epoch)
+        else:
+            route = self._python_route(iterator.resources, epoch)
+        order = self.sampler if self.batch_sampler is None else self.batch_sampler
+        iterator.begin(route, self._finisher(isinstance(plan, NativePlan)), lambda: len(order))
+        return iterator
+
+    # The public methods.
+
+    @property
+    def errors(self) -> list[BadSample]:
+        """The samples that `on_error` passed over in the latest epoch: `index`, `path`, `error`."""
+        return list(self._running.errors.entries)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Sets the number of the next epoch, here and on the sampler."""
+        self._epochs.set(operator.index(epoch), self._epoch_sampler)
+
+    def explain(self) -> Explanation:
+        """Which route the next epoch takes (`route`), and why (`reasons`)."""
+        plan = self._plan()
+        if isinstance(plan, NativePlan):
+            return Explanation("native", native_reasons(plan))
+        return Explanation("python", [plan])
+
+    def verify(self, samples: int = 16) -> Verification:
+        """Compares samples from all over the dataset with torchvision's, or else Pillow's, result
+        for the same random parameters. Leaves the loader's order and randomness as they are."""
+        if samples < 1:
+            raise ValueError(f"samples must be positive, not {samples}")
+        plan = self._plan()
+        if not isinstance(plan, NativePlan):
+            return Verification(0, 0.0, None)
+        size, seed = len(self.dataset), self._options.seed or 0
+        keys = [(i * size // samples, _core.key(seed, i)) for i in range(samples if size else 0)]
+        return verify(plan.feed, keys, self._options.on_error != "raise")
+
+    def stats(self) -> Stats:
+        """Counts and times since the loader was made."""
+        return summarise(self._running.counts)
+
+    def close(self) -> None:
+        """Ends the workers and frees spare memory. Batches stay valid, and the loader usable."""
+        running = self._running
+        for iterator in list(running.iterators):
+            iterator.resources.close()
+        running.persistent = None
+        running.pool.keep(0)
+        flush_stores()
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

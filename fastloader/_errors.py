@@ -1,0 +1,57 @@
+"""Bad samples: naming them, and counting those that are passed over."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+
+def naming(source: str, error: Exception) -> Exception:
+    """An error of the same type whose message names the file."""
+    if source in str(error) or getattr(error, "filename", None) == source:
+        return error
+    try:
+        named = type(error)(f"{source}: {error}")
+    except Exception:
+        named = RuntimeError(f"{source}: {type(error).__name__}: {error}")
+    return named.with_traceback(error.__traceback__)
+
+
+def no_replacement(last_error: Exception) -> RuntimeError:
+    return RuntimeError(
+        f"found no good sample to replace a bad one. The last to be tried gave "
+        f"{type(last_error).__name__}: {last_error}"
+    )
+
+
+@dataclass(frozen=True)
+class BadSample:
+    """An entry of `loader.errors`."""
+
+    index: Any
+    path: str | None
+    error: Exception
+
+    def __str__(self) -> str:
+        return f"sample {self.index!r}: {type(self.error).__name__}: {self.error}"
+
+
+class ErrorLog:
+    """The bad samples of one epoch."""
+
+    def __init__(self, limit: int | None, counts: Counter[str]) -> None:
+        self.entries: list[BadSample] = []
+        self._limit = limit
+        self._counts = counts
+
+    def add(self, sample: BadSample) -> None:
+        # A traceback would keep the sample's frames, and their pixels, alive.
+        sample.error.__traceback__ = sample.error.__context__ = None
+        self.entries.append(sample)
+        self._counts["errors"] += 1
+        if self._limit is not None and len(self.entries) > self._limit:
+            raise RuntimeError(
+                f"more than max_errors={self._limit} bad samples in this epoch, which "
+                f"loader.errors lists. The last is {sample}"
+            ) from sample.error

@@ -1,0 +1,77 @@
+"""Images through Pillow, which is the reference, and the reader of what C declines."""
+
+from __future__ import annotations
+
+import io
+import os
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from ._dtypes import Array
+
+_WIDE_MODES = ("I;16", "I;16L", "I;16B", "I;16N", "I")
+_warned_of_clipping = False
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """How a dataset turns a file into pixels."""
+
+    mode: str = "RGB"
+    exif: bool = False
+    draft: bool = False
+    scales_16_bit: bool = True  # Pillow clips such images, so torchvision's datasets do too
+
+    @property
+    def channels(self) -> int:
+        return Image.getmodebands(self.mode)
+
+
+def pixel_limit() -> int:
+    """Above this Pillow warns or refuses, so C leaves such a file to it."""
+    limit = Image.MAX_IMAGE_PIXELS
+    return 1 << 62 if limit is None else int(min(limit, 1 << 62))
+
+
+def _open(source: str | bytes, exif: bool) -> Image.Image:
+    with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+        try:
+            image: Image.Image = Image.open(file)
+        except UnidentifiedImageError:
+            is_empty = file.seek(0, os.SEEK_END) == 0
+            cause = "the file is empty" if is_empty else "it is in no format that Pillow knows"
+            raise UnidentifiedImageError(f"cannot identify image file: {cause}") from None
+        image.load()
+        if exif:
+            ImageOps.exif_transpose(image, in_place=True)
+    return image
+
+
+def load_image(source: str | bytes, decoding: Decoding) -> Image.Image:
+    global _warned_of_clipping
+    image = _open(source, decoding.exif)
+    if image.mode in _WIDE_MODES and decoding.mode not in _WIDE_MODES:
+        if decoding.scales_16_bit:
+            values = np.clip(np.asarray(image), 0, 65535).astype(np.uint32)
+            image = Image.fromarray(((values + 128) // 257).astype(np.uint8))
+        elif not _warned_of_clipping:
+            _warned_of_clipping = True
+            warnings.warn(
+                f"{source_name(source)} is a 16-bit image, whose values above 255 Pillow turns "
+                "white. This dataset keeps that result; those of fastloader.datasets scale it.",
+                stacklevel=1,
+            )
+    return image if image.mode == decoding.mode else image.convert(decoding.mode)
+
+
+def pixels_of(image: Image.Image | Array) -> Array:
+    """With the axes (height, width, channels)."""
+    pixels = np.asarray(image)
+    return pixels[:, :, None] if pixels.ndim == 2 else pixels
+
+
+def source_name(source: object) -> str:
+    return source if isinstance(source, str) else "an image in memory"

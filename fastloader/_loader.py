@@ -1,0 +1,158 @@
+"""The loader that needs no framework."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import os
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+from ._base_loader import BaseLoader
+from ._collation import as_array, collate, map_leaves
+from ._iterator import Resources, Route
+from ._options import JpegIndex, Layout, Native, OnError, Options, OutputKind
+from ._order import Batched, InOrder, Shuffled
+from ._plan import NativePlan
+from ._recognition import Unsupported, qualified_name
+from ._thread_route import ThreadRoute, Threads, from_iterable, from_map
+
+_FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers")
+
+
+def _is_iterable_style(dataset: Any) -> bool:
+    lineage = map(qualified_name, type(dataset).__mro__)
+    return (
+        not hasattr(dataset, "__getitem__") or "torch.utils.data.dataset.IterableDataset" in lineage
+    )
+
+
+def _check(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise ValueError(otherwise)
+
+
+class Loader(BaseLoader):
+    """Batches of NumPy arrays from any dataset, with the arguments of torch's DataLoader.
+
+    Known datasets and transforms run on C threads, and any others on Python threads.
+    docs/reference.md describes the keyword options.
+    """
+
+    _home_output = "numpy"
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[Iterable[Any]] | None = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        in_order: bool = True,
+        output: OutputKind = "numpy",
+        layout: Layout | None = None,
+        seed: int | None = None,
+        batch_transform: Callable[..., Any] | None = None,
+        native: Native = "auto",
+        on_error: OnError = "raise",
+        max_errors: int | None = 100,
+        jpeg_index: JpegIndex = "auto",
+    ) -> None:
+        options = Options(
+            output, layout, seed, batch_transform, native, on_error, max_errors, jpeg_index
+        )
+        _check(num_workers >= 0, "num_workers should be non-negative")
+        _check(timeout >= 0, "timeout should be non-negative")
+        _check(num_workers or prefetch_factor is None, "prefetch_factor needs num_workers > 0")
+        _check((prefetch_factor or 0) >= 0, "prefetch_factor should be non-negative")
+        _check(num_workers or not persistent_workers, "persistent_workers needs num_workers > 0")
+        _check(sampler is None or not shuffle, "sampler is mutually exclusive with shuffle")
+        _check(batch_size is not None or not drop_last, "drop_last needs a batch_size")
+        _check(
+            batch_sampler is None
+            or (batch_size == 1 and sampler is None and not (shuffle or drop_last)),
+            "batch_sampler is mutually exclusive with batch_size, shuffle, sampler, and drop_last",
+        )
+        owns_sampler = sampler is None and batch_sampler is None
+        self._is_iterable = _is_iterable_style(dataset)
+        self._seed = int.from_bytes(os.urandom(8), "little") if seed is None else seed
+        if self._is_iterable:
+            if not isinstance(dataset, Iterable):
+                raise TypeError(f"a {type(dataset).__name__} can be neither indexed nor iterated")
+            _check(owns_sampler and not shuffle, "an iterable dataset takes no shuffle or sampler")
+            _check(on_error == "raise", "on_error needs a dataset that can be indexed")
+            sampler = itertools.repeat(None)
+        elif sampler is None:
+            sampler = Shuffled(dataset, self._seed) if shuffle else InOrder(dataset)
+        if batch_sampler is not None:
+            batch_size = None
+        elif batch_size is not None:
+            batch_sampler = Batched(sampler, batch_size, drop_last)
+
+        self.dataset = dataset
+        self.batch_size = batch_size
+        self.sampler = sampler
+        self.batch_sampler = batch_sampler
+        self.num_workers = num_workers
+        self.collate_fn = collate_fn
+        self.pin_memory = pin_memory
+        self.drop_last = drop_last
+        self.timeout = timeout
+        self.worker_init_fn = worker_init_fn
+        self.prefetch_factor = 2 if num_workers and prefetch_factor is None else prefetch_factor
+        self.persistent_workers = persistent_workers
+        self.in_order = in_order
+        if pin_memory:
+            warnings.warn("Loader cannot pin memory; its batches are in plain memory", stacklevel=2)
+        self._set_up(options, owns_sampler)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        _check(name not in _FIXED or "_options" not in vars(self), f"{name} cannot be changed")
+        super().__setattr__(name, value)
+
+    def __len__(self) -> int:
+        if not self._is_iterable:
+            return len(self.sampler if self.batch_sampler is None else self.batch_sampler)
+        batches = len(self.dataset) / (self.batch_size or 1)
+        return math.floor(batches) if self.drop_last else math.ceil(batches)
+
+    def _check_native(self) -> None:
+        if self.batch_sampler is None:
+            raise Unsupported("batch_size=None hands samples over one by one")
+        if self.collate_fn is not None:
+            raise Unsupported("a collate_fn needs its samples one by one; try batch_transform")
+
+    def _native_route(self, resources: Resources, plan: NativePlan, epoch: int) -> Route:
+        if self.worker_init_fn is not None and resources.is_fresh:
+            # Threads share the dataset, so it makes no difference which of them runs this.
+            for number in range(self.num_workers):
+                self.worker_init_fn(number)
+        tickets = self._tickets(self._key_batches(), self._seed, epoch)
+        return self._start_native(resources, plan, tickets, collate)
+
+    def _python_route(self, resources: Resources, epoch: int) -> Route:
+        schedule, is_batched = self._schedule(), self.batch_sampler is not None
+        default = collate if is_batched else functools.partial(map_leaves, as_array)
+        combine = self.collate_fn or default
+        if self._is_iterable:
+            schedule = replace(schedule, workers=min(schedule.workers, 1), in_order=True)
+            make = from_iterable(self.dataset, self.drop_last, is_batched, combine)
+        else:
+            make = from_map(self.dataset, self._options.on_error, is_batched, combine)
+        threads = resources.workers(Threads, lambda: Threads(schedule.workers, self.worker_init_fn))
+        tickets = self._tickets(self._key_batches(), self._seed, epoch)
+        route = ThreadRoute(tickets, schedule, threads, make, self._running.errors)
+        route.fill()
+        return route

@@ -1,0 +1,149 @@
+"""Which samples come when: shuffling, batching, tickets and replacements."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import Any, NamedTuple
+
+from . import _core
+
+# Keeps the hashes of different uses of one seed apart.
+_SHUFFLE, _SAMPLES, _REPLACEMENT = range(3)
+_RESERVE_SIZE = 256
+_MAX_REPLACEMENT_TRIES = 1000
+
+
+class Tickets(NamedTuple):
+    """The samples of one batch."""
+
+    epoch_key: int
+    position: int  # of the first, in the epoch
+    keys: list[Any]
+    spares: Sequence[Any]  # keys that may stand in for a bad one
+
+    def random_keys(self) -> list[int]:
+        return _core.sample_keys(self.epoch_key, self.position, self.keys)
+
+    def random_key(self, slot: int, key: Any) -> int:
+        index = key if hasattr(key, "__index__") else 0
+        return _core.key(self.epoch_key, self.position + slot, index)
+
+    def replacements(self, slot: int) -> Iterator[Any]:
+        """Keys to try, in turn, in place of a bad sample."""
+        start = _core.key(_REPLACEMENT, self.epoch_key, self.position + slot)
+        count = len(self.spares)
+        tries = min(count, _MAX_REPLACEMENT_TRIES)
+        for attempt in range(tries):
+            yield self.spares[(start + attempt * count // tries) % count]
+        yield from self.keys
+
+
+def epoch_key(seed: int, epoch: int, rank: int) -> int:
+    return _core.key(_SAMPLES, seed, epoch, rank)
+
+
+def issue_tickets(
+    batches: Iterator[Iterable[Any]], key: int, spares: Sequence[Any] | None
+) -> Iterator[Tickets]:
+    """Lazily, since a sampler may be endless.
+
+    Without `spares` the epoch's first keys serve. A sampler may stand for a split or a shard of
+    the dataset, so a replacement must be a key that it gave.
+    """
+    # Only next() is called: a sampler that is its own iterator may start over at iter().
+    remaining: Iterator[list[Any]] = iter(lambda: list(next(batches)), None)
+    first: list[list[Any]] = []
+    if spares is None:
+        spares = reserve = []
+        for keys in remaining:
+            first.append(keys)
+            reserve += keys
+            if len(reserve) >= _RESERVE_SIZE:
+                break
+    position = 0
+    for keys in itertools.chain(first, remaining):
+        yield Tickets(key, position, keys, spares)
+        position += len(keys)
+
+
+class Shuffled:
+    """Every index once, in an order that depends only on the seed and the epoch."""
+
+    def __init__(self, data_source: Sized, seed: int) -> None:
+        if len(data_source) == 0:
+            raise ValueError("an empty dataset cannot be shuffled: num_samples=0")
+        self.data_source = data_source
+        self.seed = seed
+        self.epoch = 0
+        self.epoch_was_set = False
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+        self.epoch_was_set = True
+
+    def __len__(self) -> int:
+        return len(self.data_source)
+
+    def __iter__(self) -> Iterator[int]:
+        order = _core.permutation(_core.key(_SHUFFLE, self.seed, self.epoch), len(self))
+        # In pieces, because Python's integers take five times the room.
+        pieces = (order[start : start + 4096].tolist() for start in range(0, len(order), 4096))
+        return itertools.chain.from_iterable(pieces)
+
+
+class InOrder:
+    def __init__(self, data_source: Sized) -> None:
+        self.data_source = data_source
+
+    def __len__(self) -> int:
+        return len(self.data_source)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(len(self)))
+
+
+class Batched:
+    def __init__(self, sampler: Any, batch_size: int, drop_last: bool) -> None:
+        if not isinstance(batch_size, int) or isinstance(batch_size, bool) or batch_size <= 0:
+            raise ValueError(f"batch_size should be a positive integer, not {batch_size!r}")
+        if not isinstance(drop_last, bool):
+            raise ValueError(f"drop_last should be True or False, not {drop_last!r}")
+        self.sampler = sampler
+        self.batch_size = batch_size
+        self.drop_last = drop_last
+
+    def __len__(self) -> int:
+        full, rest = divmod(len(self.sampler), self.batch_size)
+        return full + (rest > 0 and not self.drop_last)
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        items = iter(self.sampler)
+        while batch := list(itertools.islice(items, self.batch_size)):
+            if len(batch) == self.batch_size or not self.drop_last:
+                yield batch
+
+
+class EpochCounter:
+    """The epoch goes up at each iter(), unless set_epoch was called on the loader or a sampler."""
+
+    def __init__(self) -> None:
+        self._next = 0
+        self._seen: int | None = None  # the sampler's epoch, when we last looked
+
+    def set(self, epoch: int, sampler: Any) -> None:
+        if hasattr(sampler, "set_epoch"):
+            sampler.set_epoch(epoch)
+        self._next, self._seen = epoch, getattr(sampler, "epoch", None)
+
+    def peek(self, sampler: Any) -> int:
+        told = getattr(sampler, "epoch", None)
+        was_set = told != self._seen or getattr(sampler, "epoch_was_set", False)
+        return told if isinstance(told, int) and was_set else self._next
+
+    def begin(self, sampler: Any) -> int:
+        epoch = self.peek(sampler)
+        if isinstance(sampler, Shuffled):
+            sampler.epoch, sampler.epoch_was_set = epoch, False
+        self._next, self._seen = epoch + 1, getattr(sampler, "epoch", None)
+        return epoch

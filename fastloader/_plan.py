@@ -1,0 +1,89 @@
+"""Chooses the route of an epoch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from ._feeds import Feed, FeedBuilder, Pipeline
+from ._options import Options
+from ._recognition import Unsupported
+from ._store import jpeg_index_store
+from .transforms._lowering import Form, Kind, Node
+
+Route = Literal["native", "mixed", "python"]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """How a loader makes its batches, and why."""
+
+    route: Route
+    reasons: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        summary = {
+            "native": "C threads read, decode and transform every sample",
+            "mixed": "your code runs, and what is known inside it runs in C",
+            "python": "every sample is made in Python, no faster than without fastloader",
+        }[self.route]
+        return "\n".join([f"{self.route} route: {summary}", *(f"  - {r}" for r in self.reasons)])
+
+    __repr__ = __str__
+
+
+@dataclass(frozen=True)
+class NativePlan:
+    feed: Feed
+    pipelines: Sequence[Pipeline]
+    result: Form  # common to all pipelines
+    has_targets: bool
+
+    @property
+    def transforms_targets(self) -> bool:
+        return any(pipeline.target_transform is not None for pipeline in self.pipelines)
+
+
+def _common_result(pipelines: Sequence[Pipeline]) -> Form:
+    def comparable(form: Form, sized: bool) -> Form:
+        return replace(
+            form,
+            kind=Kind.TENSOR if form.on_tensor else Kind.PIL,
+            size=form.size if sized else None,
+            views=tuple(comparable(view, sized) for view in form.views),
+        )
+
+    if len({pipeline.has_targets for pipeline in pipelines}) == 1:
+        for sized in True, False:
+            results = {comparable(pipeline.program.result, sized) for pipeline in pipelines}
+            if len(results) == 1:
+                return results.pop()
+    raise Unsupported("the dataset's parts give samples of different kinds")
+
+
+def plan_native(dataset: Any, options: Options, needs_tensors: bool) -> NativePlan:
+    builder = FeedBuilder(jpeg_index_store(options.jpeg_index))
+    feed = builder.feed(dataset)
+    result = _common_result(builder.pipelines)
+    if needs_tensors and not all(view.on_tensor for view in result.images):
+        raise Unsupported(
+            "the transform ends in a PIL image, which torch cannot stack; add ToTensor"
+        )
+    return NativePlan(feed, builder.pipelines, result, builder.pipelines[0].has_targets)
+
+
+def _op_names(node: Node) -> list[str]:
+    if node.op != "compose":
+        return [node.op]
+    return [name for child in node.children for name in _op_names(child)]
+
+
+def native_reasons(plan: NativePlan) -> list[str]:
+    reasons = []
+    for pipeline in plan.pipelines:
+        steps = ["decode (draft)" if pipeline.decoding.draft else "decode"]
+        reasons.append(f"in C: {', '.join(steps + _op_names(pipeline.program.root))}")
+    if plan.transforms_targets:
+        reasons.append("target_transform runs in Python, on the thread that iterates")
+    return list(dict.fromkeys(reasons))

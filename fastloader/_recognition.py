@@ -1,0 +1,60 @@
+"""Whether an object certainly behaves as a class that we know."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Mapping
+
+_ENTRY_POINTS = ("__call__", "__getitem__", "__getitems__", "__getattribute__")
+
+
+class Unsupported(Exception):
+    """Why something cannot run natively, and if possible what to change."""
+
+
+def qualified_name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
+def _library(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _methods(namespace: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    """The functions and properties in a namespace that can act on a sample."""
+    for name, attribute in namespace.items():
+        acts = name in _ENTRY_POINTS or not (name.startswith("__") or name == "extra_repr")
+        if acts and (callable(attribute) or hasattr(attribute, "__get__")):
+            yield name, attribute
+
+
+def _defining_library(method: object) -> str | None:
+    namespace = getattr(getattr(method, "__func__", method), "__globals__", None)
+    return None if namespace is None else _library(namespace.get("__name__", ""))
+
+
+def known_class(value: object, known: Container[str], may_override: Container[str] = ()) -> str:
+    """The qualified name of the known class that `value` behaves as; "" if it derives from none.
+
+    Raises Unsupported if a subclass, a patch or an attribute of the object changes that class.
+    """
+    lineage = type(value).__mro__
+    base = next((cls for cls in lineage if qualified_name(cls) in known), None)
+    if base is None:
+        return ""
+    title, library = type(value).__name__, _library(base.__module__)
+    for cls in lineage[: lineage.index(base)]:
+        for name, _ in _methods(vars(cls)):
+            if name in _ENTRY_POINTS or (hasattr(base, name) and name not in may_override):
+                raise Unsupported(f"{title} overrides {name}, so it is your own code")
+    if library != "fastloader":
+        for cls in (cls for cls in base.__mro__ if _library(cls.__module__) == library):
+            for name, method in _methods(vars(cls)):
+                if _defining_library(method) not in (None, library) and name not in may_override:
+                    raise Unsupported(f"{cls.__name__}.{name} has been patched")
+    attributes = getattr(value, "__dict__", {})
+    for name, _ in _methods(attributes):
+        if callable(getattr(base, name, None)) and name not in may_override:
+            raise Unsupported(f"this {title} has its own {name}")
+    if attributes.get("_forward_hooks") or attributes.get("_forward_pre_hooks"):
+        raise Unsupported(f"this {title} has hooks")
+    return qualified_name(base)

@@ -1,0 +1,167 @@
+"""The Python route on threads."""
+
+from __future__ import annotations
+
+import concurrent.futures as futures
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ._errors import BadSample, ErrorLog
+from ._fetching import fetch_batch, fetch_each
+from ._options import OnError
+from ._order import Tickets
+from ._prefetch import Prefetcher, Schedule
+from .transforms._generators import keyed
+
+_STOP_SECONDS = 0.3
+
+
+class _Abandoned(BaseException):
+    """Ends the making of a batch that nobody wants; no `on_error` policy catches it."""
+
+
+@dataclass(eq=False)
+class Job:
+    tickets: Tickets
+    result: futures.Future[Any] = field(default_factory=futures.Future)
+    bad: list[BadSample] = field(default_factory=list)
+    abandoned: bool = False
+
+
+Make = Callable[[Job], Any]
+
+
+def _run(make: Make, job: Job, caught: type[BaseException]) -> None:
+    try:
+        job.result.set_result(make(job))
+    except caught as error:
+        job.result.set_exception(error)
+
+
+class Threads:
+    """Daemons, since an executor's threads would hold up the interpreter's exit."""
+
+    def __init__(self, count: int, initialise: Callable[[int], None] | None) -> None:
+        self._queue: queue.SimpleQueue[tuple[Make, Job] | None] = queue.SimpleQueue()
+        self._threads = [
+            threading.Thread(
+                target=self._work, args=(i, initialise), name="fastloader-python", daemon=True
+            )
+            for i in range(count)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def _work(self, number: int, initialise: Callable[[int], None] | None) -> None:
+        failure: BaseException | None = None
+        try:
+            if initialise is not None:
+                initialise(number)
+        except BaseException as error:
+            failure = error
+        while task := self._queue.get():
+            if failure is None:
+                _run(*task, BaseException)
+            else:
+                task[1].result.set_exception(failure)
+            del task
+
+    def submit(self, make: Make, job: Job) -> None:
+        if self._threads:
+            self._queue.put((make, job))
+        else:
+            _run(make, job, Exception)
+
+    def close(self) -> None:
+        deadline = time.monotonic() + _STOP_SECONDS
+        for _ in self._threads:
+            self._queue.put(None)
+        for thread in self._threads:
+            if thread is not threading.current_thread():
+                thread.join(max(deadline - time.monotonic(), 0))
+
+
+def from_map(
+    dataset: Any, on_error: OnError, is_batched: bool, collate: Callable[[Any], Any]
+) -> Make:
+    def make(job: Job) -> Any:
+        tickets = job.tickets
+
+        def fetch_one(slot: int, key: Any) -> Any:
+            if job.abandoned:
+                raise _Abandoned
+            with keyed(tickets.random_key(slot, key)):
+                return fetch_batch(dataset, [key])[0] if is_batched else dataset[key]
+
+        if is_batched and on_error == "raise" and getattr(dataset, "__getitems__", None):
+            with keyed(tickets.random_key(0, None)):
+                return collate(fetch_batch(dataset, tickets.keys))
+        samples = fetch_each(fetch_one, tickets, on_error, job.bad)
+        return collate(samples if is_batched else samples[0])
+
+    return make
+
+
+def from_iterable(
+    dataset: Any, drop_last: bool, is_batched: bool, collate: Callable[[Any], Any]
+) -> Make:
+    """For one thread, so that the dataset is read once and in its order."""
+    items: Iterator[Any] | None = None
+
+    def make(job: Job) -> Any:
+        nonlocal items
+        items = iter(dataset) if items is None else items
+        samples = []
+        for slot in range(len(job.tickets.keys)):
+            if job.abandoned:
+                raise _Abandoned
+            try:
+                with keyed(job.tickets.random_key(slot, None)):
+                    samples.append(next(items))
+            except StopIteration:
+                items = iter(())
+                if drop_last or not samples:
+                    raise
+                break
+        return collate(samples if is_batched else samples[0])
+
+    return make
+
+
+class ThreadRoute(Prefetcher[Job]):
+    def __init__(
+        self,
+        tickets: Iterator[Tickets],
+        schedule: Schedule,
+        threads: Threads,
+        make: Make,
+        errors: ErrorLog,
+    ) -> None:
+        super().__init__(tickets, schedule)
+        self._threads = threads
+        self._make = make
+        self._errors = errors
+
+    def _start(self, tickets: Tickets) -> Job:
+        job = Job(tickets)
+        self._threads.submit(self._make, job)
+        return job
+
+    def _wait(self, jobs: Sequence[Job], seconds: float) -> Job | None:
+        futures.wait([job.result for job in jobs], seconds, futures.FIRST_COMPLETED)
+        return next((job for job in jobs if job.result.done()), None)
+
+    def _collect(self, job: Job) -> Any:
+        for sample in job.bad:
+            self._errors.add(sample)
+        try:
+            return job.result.result()
+        except _Abandoned:
+            raise StopIteration from None
+
+    def _cancel(self, job: Job) -> None:
+        job.abandoned = True

@@ -1,0 +1,137 @@
+"""The Python route under DataLoader: torch's own iterators and worker processes."""
+
+from __future__ import annotations
+
+import copy
+import pickle
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.utils.data import get_worker_info
+from torch.utils.data.dataloader import DataLoader as TorchDataLoader
+
+from .._errors import BadSample, ErrorLog
+from .._fetching import fetch_batch, fetch_each
+from .._options import OnError
+from .._order import Tickets
+
+
+class _Epoch:
+    def __init__(self, iterator: Iterator[Any], unwrap: Callable[[Any], Any] | None) -> None:
+        self._iterator = iterator
+        self._unwrap = unwrap
+
+    def __next__(self) -> Any:
+        batch = next(self._iterator)
+        return batch if self._unwrap is None else self._unwrap(batch)
+
+    def close(self) -> None:
+        self._iterator = iter(())
+
+
+class StockProcesses:
+    """Holds torch's iterator, whose workers may persist from epoch to epoch."""
+
+    def __init__(self) -> None:
+        self._iterator: Any = None
+
+    def _iterate(self, loader: Any, generator: torch.Generator | None, **changes: Any) -> Any:
+        # On a shallow copy, so that the user's loader keeps its own attributes.
+        stand_in = copy.copy(loader)
+        vars(stand_in).update(changes, generator=generator)
+        if self._iterator is None:
+            self._iterator = stand_in._get_iterator()
+        else:
+            self._iterator._reset(stand_in)
+        return self._iterator
+
+    def start(self, loader: TorchDataLoader[Any], generator: torch.Generator | None) -> _Epoch:
+        return _Epoch(self._iterate(loader, generator), None)
+
+    def close(self) -> None:
+        iterator, self._iterator = self._iterator, None
+        if hasattr(iterator, "_shutdown_workers"):
+            iterator._shutdown_workers()
+
+
+def _portable(error: Exception) -> Exception:
+    """One that survives the way back from a worker."""
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError(f"{type(error).__name__}: {error}")
+    return error
+
+
+class _Guarded:
+    """Stands in for the dataset in the workers: makes a whole batch from its tickets."""
+
+    def __init__(self, loader: TorchDataLoader[Any], on_error: OnError) -> None:
+        self._dataset: Any = loader.dataset
+        self._collate = loader.collate_fn
+        self._initialise = loader.worker_init_fn
+        self._is_batched = loader.batch_sampler is not None
+        self._on_error = on_error
+
+    def initialise(self, number: int) -> None:
+        object.__setattr__(get_worker_info(), "dataset", self._dataset)
+        if self._initialise is not None:
+            self._initialise(number)
+
+    def _fetch_one(self, _: int, key: Any) -> Any:
+        return fetch_batch(self._dataset, [key])[0] if self._is_batched else self._dataset[key]
+
+    def __getitem__(self, tickets: Tickets) -> tuple[Any, list[BadSample]]:
+        bad: list[BadSample] = []
+        samples = fetch_each(self._fetch_one, tickets, self._on_error, bad)
+        batch = self._collate(samples if self._is_batched else samples[0])
+        return batch, [BadSample(s.index, s.path, _portable(s.error)) for s in bad]
+
+
+class _Relay:
+    """A sampler that gives the current epoch's tickets."""
+
+    tickets: Iterator[Tickets]
+
+    def __iter__(self) -> Iterator[Tickets]:
+        return self.tickets
+
+
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+class GuardedProcesses(StockProcesses):
+    """The same, for an `on_error` policy."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._relay = _Relay()
+
+    def start_guarded(
+        self,
+        loader: TorchDataLoader[Any],
+        generator: torch.Generator | None,
+        tickets: Iterator[Tickets],
+        on_error: OnError,
+        errors: ErrorLog,
+    ) -> _Epoch:
+        def unwrap(result: tuple[Any, list[BadSample]]) -> Any:
+            batch, bad = result
+            for sample in bad:
+                errors.add(sample)
+            return batch
+
+        self._relay.tickets = tickets
+        guarded = _Guarded(loader, on_error)
+        iterator = self._iterate(
+            loader,
+            generator,
+            dataset=guarded,
+            sampler=self._relay,
+            batch_sampler=None,
+            collate_fn=_unchanged,
+            worker_init_fn=guarded.initialise,
+        )
+        return _Epoch(iterator, unwrap)

@@ -1,0 +1,101 @@
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from ._image_list import ImageList
+from ._paths import PathLike
+
+_EXTENSIONS = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".gif", ".bmp"),
+    *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm"),
+)
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def _folders(folder: str, ancestors: frozenset[str]) -> Iterator[tuple[str, list[str]]]:
+    """Each folder with its images' names. Links are followed, but not in circles."""
+    real = os.path.realpath(folder)
+    if real in ancestors:
+        return
+    with os.scandir(folder) as listing:
+        entries = [entry for entry in listing if not _is_hidden(entry.name)]
+    files = (entry.name for entry in entries if not entry.is_dir())
+    yield folder, sorted(name for name in files if name.lower().endswith(_EXTENSIONS))
+    for entry in entries:
+        if entry.is_dir():
+            yield from _folders(entry.path, ancestors | {real})
+
+
+def _images_below(folder: str) -> list[str]:
+    """In torchvision's order."""
+    found = sorted(_folders(folder, frozenset()))
+    return [os.path.join(parent, name) for parent, names in found for name in names]
+
+
+class ImageFolder(ImageList):
+    """Images in a folder for each class, numbered as torchvision numbers them.
+
+    Hidden files and folders are passed over. Give another split's `class_to_idx` to keep its
+    numbers where this one lacks a class. The other options are those of ImageList.
+    """
+
+    def __init__(
+        self,
+        root: PathLike,
+        transform: Callable[..., Any] | None = None,
+        target_transform: Callable[[Any], Any] | None = None,
+        *,
+        class_to_idx: Mapping[str, int] | None = None,
+        mode: str = "RGB",
+        exif: bool = False,
+        draft: bool = False,
+    ) -> None:
+        self.root = os.path.expanduser(root)
+        with os.scandir(self.root) as listing:
+            names = sorted(e.name for e in listing if e.is_dir() and not _is_hidden(e.name))
+        if not names:
+            raise FileNotFoundError(
+                f"{self.root} has no folder for a class. Give images without classes to ImageList."
+            )
+        numbers = {name: i for i, name in enumerate(names)}
+        self.class_to_idx = numbers if class_to_idx is None else dict(class_to_idx)
+        self.classes = sorted(self.class_to_idx, key=self.class_to_idx.__getitem__)
+        if unknown := [name for name in names if name not in self.class_to_idx]:
+            raise ValueError(f"class_to_idx lacks these folders of {self.root}: {_some(unknown)}")
+
+        counts: dict[str, int] = {}
+
+        def paths() -> Iterator[str]:
+            for name in names:
+                images = _images_below(os.path.join(self.root, name))
+                counts[name] = len(images)
+                yield from images
+
+        # The labels are read after the paths, when the counts are known.
+        labels = (self.class_to_idx[name] for name in names for _ in range(counts[name]))
+        super().__init__(
+            paths(),
+            labels,
+            transform=transform,
+            target_transform=target_transform,
+            mode=mode,
+            exif=exif,
+            draft=draft,
+        )
+        empty = [name for name in names if counts[name] == 0]
+        # With given numbers, an empty folder cannot shift any label.
+        if empty and (class_to_idx is None or len(self) == 0):
+            raise FileNotFoundError(
+                f"these folders of {self.root} hold no images: {_some(empty)}. "
+                f"Images end in {', '.join(_EXTENSIONS)}."
+            )
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - 10} more" if len(names) > 10 else ""
+    return ", ".join(map(repr, names[:10])) + more

@@ -1,0 +1,55 @@
+from __future__ import annotations
+
+import array
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import overload
+
+import numpy as np
+
+from .._dtypes import Array
+
+PathLike = str | os.PathLike[str]
+
+
+class PathTable(Sequence[str]):
+    """Paths packed into one string. A list would be copied into every forked worker, page by
+    page, as its items' reference counts change."""
+
+    def __init__(self, paths: Iterable[PathLike], name: str = "paths") -> None:
+        if isinstance(paths, str | bytes | os.PathLike):
+            raise TypeError(f"{name} must be a list of files, not the one path {paths!r}")
+        text, ends = bytearray(), array.array("q", [0])
+        for path in paths:
+            try:
+                text += os.fsdecode(path).encode("utf-8", "surrogatepass")
+            except TypeError:
+                raise TypeError(f"{name}[{len(ends) - 1}] is {path!r}, not a path") from None
+            ends.append(len(text))
+        self._text = bytes(text)
+        self._offsets = np.array(ends, np.int64)
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def take(self, indices: Array) -> list[str]:
+        starts, ends = self._offsets[:-1][indices].tolist(), self._offsets[1:][indices].tolist()
+        text = self._text
+        return [
+            text[a:b].decode("utf-8", "surrogatepass") for a, b in zip(starts, ends, strict=True)
+        ]
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        chosen = range(len(self))[index]
+        if isinstance(chosen, range):
+            return self.take(np.array(chosen, np.int64))
+        start, end = self._offsets[chosen : chosen + 2].tolist()
+        return self._text[start:end].decode("utf-8", "surrogatepass")
+
+    def __iter__(self) -> Iterator[str]:
+        for start in range(0, len(self), 4096):
+            yield from self[start : start + 4096]

@@ -1,0 +1,40 @@
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._recognition import Unsupported
+from ._base import Transform
+from ._lowering import Builder, lowers
+
+
+def transform_list(transforms: Any) -> list[Callable[..., Any]]:
+    if not isinstance(transforms, Sequence) or not all(map(callable, transforms)):
+        raise TypeError("transforms must be a sequence of callables")
+    if not transforms:
+        raise ValueError("pass at least one transform")
+    return list(transforms)
+
+
+def call_in_turn(transforms: Sequence[Callable[..., Any]], inputs: tuple[Any, ...]) -> Any:
+    several = len(inputs) > 1
+    for transform in transforms:
+        outputs = transform(*inputs)
+        inputs = outputs if several else (outputs,)
+    return inputs if several else inputs[0]
+
+
+class Compose(Transform):
+    """Applies transforms in turn. They may be ours, torchvision's or any callables."""
+
+    def __init__(self, transforms: Sequence[Callable[..., Any]]) -> None:
+        self.transforms = transform_list(transforms)
+
+    def _call_in_python(self, inputs: tuple[Any, ...], reason: Unsupported) -> Any:
+        return call_in_turn(self.transforms, inputs)
+
+
+@lowers(Compose, v1="transforms.Compose", v2="_container.Compose")
+def _lower_compose(builder: Builder, compose: Any) -> None:
+    for transform in compose.transforms:
+        builder.lower(transform)

@@ -1,0 +1,79 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ._arguments import height_and_width
+from ._base import Transform
+from ._fill import Fill, checked_fill
+from ._generators import Generator
+from ._lowering import Builder, Family, lowers
+from ._padding import checked_mode, margins, pad_args
+from ._replay import Step, replays, through_numpy
+
+
+class CenterCrop(Transform):
+    """Takes the middle of the image, padding one that is too small with zeros."""
+
+    def __init__(self, size: int | Sequence[int]) -> None:
+        self.size = height_and_width(size)
+
+
+class RandomCrop(Transform):
+    """Takes a part of the image from anywhere, after padding it if asked to."""
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        padding: int | Sequence[int] | None = None,
+        pad_if_needed: bool = False,
+        fill: Fill = 0,
+        padding_mode: str = "constant",
+    ) -> None:
+        margins(padding or 0)
+        self.size = height_and_width(size)
+        self.padding = padding
+        self.pad_if_needed = pad_if_needed
+        self.fill = checked_fill(fill)
+        self.padding_mode = checked_mode(padding_mode)
+
+
+def add_center_crop(builder: Builder, size: Any) -> None:
+    builder.require_image()
+    height, width = height_and_width(size)
+    builder.add("center_crop", height=height, width=width)
+    builder.update(size=(height, width))
+
+
+@lowers(CenterCrop, v1="transforms.CenterCrop", v2="_geometry.CenterCrop")
+def _lower_center_crop(builder: Builder, crop: Any) -> None:
+    add_center_crop(builder, crop.size)
+
+
+@lowers(RandomCrop, v1="transforms.RandomCrop", v2="_geometry.RandomCrop")
+def _lower_random_crop(builder: Builder, crop: Any) -> None:
+    builder.require_image()
+    height, width = height_and_width(crop.size)
+    padding = crop.padding or 0
+    if padding and builder.family is Family.V2:
+        left, right, top, bottom = padding  # v2 keeps them in torch's order
+        padding = left, top, right, bottom
+    builder.draws_from(Generator.TORCH)
+    builder.add(
+        "random_crop",
+        height=height,
+        width=width,
+        pad_if_needed=bool(crop.pad_if_needed),
+        **pad_args(builder, padding, crop),
+    )
+    builder.update(size=(height, width))
+
+
+def _crop_array(image: Any, step: Step) -> Any:
+    top, left, height, width = step.ints("top left height width")
+    return image[..., top : top + height, left : left + width]
+
+
+@replays("crop", without_torchvision=through_numpy(_crop_array))
+def _replay_crop(image: Any, step: Step) -> Any:
+    return step.functional.crop(image, *step.ints("top left height width"))

@@ -1,0 +1,115 @@
+"""Where a transform that is called on one sample gets its randomness."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import os
+import random
+import threading
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from .._frameworks import loaded
+
+_WORDS = 624
+States = NDArray[np.uint32]  # for each generator its words, then its position
+
+
+class Generator(enum.IntEnum):
+    """In the order of FlGenerator."""
+
+    TORCH = 0
+    PYTHON = 1
+    NUMPY = 2
+
+
+class _Ticket(threading.local):
+    key: int | None = None
+    calls = 0
+
+
+_ticket = _Ticket()
+_lock = threading.Lock()  # so that two threads never draw the same numbers
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+@contextlib.contextmanager
+def keyed(key: int) -> Iterator[None]:
+    """Transforms on this thread draw from a sample's key, and so repeat on any thread."""
+    outer = _ticket.key, _ticket.calls
+    _ticket.key, _ticket.calls = key, 0
+    try:
+        yield
+    finally:
+        _ticket.key, _ticket.calls = outer
+
+
+def _borrow_torch(row: States) -> Callable[[], None]:
+    generator = loaded("torch").default_generator
+    state = generator.get_state()
+    # In 64-bit words: the seed; how many numbers are left, plus one; the position; the twister.
+    words = state.numpy().view(np.uint64)
+    left = words[1:2].view(np.int32)
+    row[:_WORDS] = words[3 : 3 + _WORDS]
+    row[_WORDS] = _WORDS + 1 - left[0]
+
+    def give_back() -> None:
+        words[3 : 3 + _WORDS] = row[:_WORDS]
+        words[2] = position = int(row[_WORDS])
+        left[0] = _WORDS + 1 - position
+        generator.set_state(state)
+
+    return give_back
+
+
+def _borrow_python(row: States) -> Callable[[], None]:
+    version, words, spare_gaussian = random.getstate()
+    row[:] = words
+    return lambda: random.setstate((version, tuple(row.tolist()), spare_gaussian))
+
+
+def _borrow_numpy(row: States) -> Callable[[], None]:
+    state: Any = np.random.get_state()
+    name, row[:_WORDS], row[_WORDS], *spare_gaussian = state
+    return lambda: np.random.set_state((name, row[:_WORDS], int(row[_WORDS]), *spare_gaussian))
+
+
+_BORROW = (_borrow_torch, _borrow_python, _borrow_numpy)
+
+
+def randomness(
+    generators: Collection[Generator], exactly: bool, advance: Callable[[States], object]
+) -> int | States:
+    """A key or generators' states for one call. `advance` makes the call's draws on states."""
+    if not generators:
+        return 0
+    if _ticket.key is not None:
+        _ticket.calls += 1
+        return _core.key(_ticket.key, _ticket.calls)
+    torch = loaded("torch")
+    if torch is None:
+        return random.getrandbits(64)
+    if not exactly:
+        return int(torch.empty((), dtype=torch.int64, device="cpu").random_())
+    states = np.zeros((len(Generator), _WORDS + 1), np.uint32)
+    with _lock:
+        give_backs = [_BORROW[generator](states[generator]) for generator in generators]
+        before = states.copy()
+        try:
+            advance(states)
+        finally:
+            for give_back in give_backs:
+                give_back()
+    return before

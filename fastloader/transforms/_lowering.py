@@ -1,0 +1,258 @@
+"""From transform objects, ours or another library's, to a program for C.
+
+A lowering reads one object's attributes, adds nodes to a Builder, and says what the sample looks
+like afterwards. It raises Unsupported for whatever it cannot do exactly.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from .._dtypes import DType
+from .._outputs import Output, Role
+from .._recognition import Unsupported, known_class, qualified_name
+from ._generators import Generator
+
+MAX_SIDE = 1 << 24
+_MAX_NESTING = 24
+
+
+class Node(NamedTuple):
+    """As csrc/python/recipe.c reads it."""
+
+    op: str
+    args: dict[str, float]
+    values: tuple[float, ...] = ()
+    children: tuple[Node, ...] = ()
+    version: int = 2
+    on_tensor: bool = False
+
+
+class Family(enum.Enum):
+    OURS = "fastloader"
+    V1 = "torchvision"
+    V2 = "torchvision v2"
+    TIMM = "timm"
+
+
+class Kind(enum.Enum):
+    """The Python type that the image would have between two transforms."""
+
+    PIL = "a PIL image"
+    ARRAY = "a NumPy image"  # height, width, channels; our transforms treat it as a PIL image
+    TENSOR = "a tensor"
+    IMAGE = "a tv_tensors.Image"
+
+
+@dataclass(frozen=True)
+class Form:
+    """What is known about every sample at one point of a pipeline."""
+
+    kind: Kind
+    channels: int
+    dtype: DType = DType.UINT8
+    size: tuple[int, int] | None = None  # height and width, if they are always the same
+    has_mask: bool = False
+    has_boxes: bool = False
+    # Once the image has been split: each view's form, and the type that holds the views.
+    views: tuple[Form, ...] = ()
+    holder: type = list
+
+    @property
+    def on_tensor(self) -> bool:
+        return self.kind in (Kind.TENSOR, Kind.IMAGE)
+
+    @property
+    def images(self) -> tuple[Form, ...]:
+        return self.views or (self,)
+
+    def outputs(self, interleaved: bool | None = None) -> tuple[Output, ...]:
+        """The views, then the mask, then the boxes and their origins.
+
+        By default tensors are planar and other images interleaved.
+        """
+        outputs = [
+            Output(
+                Role.IMAGE,
+                view.dtype,
+                not view.on_tensor if interleaved is None else interleaved,
+                view.size and (view.channels, view.size[0], view.size[1]),
+            )
+            for view in self.images
+        ]
+        if self.has_mask:
+            outputs.append(Output(Role.MASK, shape=self.size and (1, self.size[0], self.size[1])))
+        if self.has_boxes:
+            outputs += [Output(Role.BOXES), Output(Role.BOX_ORIGIN)]
+        return tuple(outputs)
+
+
+@dataclass(frozen=True)
+class Program:
+    root: Node
+    result: Form
+    generators: frozenset[Generator]  # from which the original transforms draw
+    draws_exactly: bool  # whether, given those generators, it draws what the originals would
+
+
+Lowering = Callable[["Builder", Any], None]
+_lowerings: dict[str, tuple[Family, Lowering]] = {}
+
+
+def lowers(
+    ours: type | None = None, *, v1: str = "", v2: str = "", others: Iterable[str] = ()
+) -> Callable[[Lowering], Lowering]:
+    """Registers a lowering for our class and for foreign ones.
+
+    `v1` and `v2` are dotted names below torchvision.transforms and torchvision.transforms.v2;
+    `others` are whole names. Names spare us from importing those libraries.
+    """
+
+    def register(lowering: Lowering) -> Lowering:
+        if ours is not None:
+            _lowerings[qualified_name(ours)] = Family.OURS, lowering
+        if v1:
+            _lowerings[f"torchvision.transforms.{v1}"] = Family.V1, lowering
+        if v2:
+            _lowerings[f"torchvision.transforms.v2.{v2}"] = Family.V2, lowering
+        for name in others:
+            _lowerings[name] = Family.TIMM if name.startswith("timm.") else Family.V1, lowering
+        return lowering
+
+    return register
+
+
+def registered_classes() -> dict[str, Family]:
+    return {name: family for name, (family, _) in _lowerings.items()}
+
+
+class _Refusal(Unsupported):
+    """Already names its transform."""
+
+
+class Builder:
+    def __init__(self, form: Form) -> None:
+        self.form = form
+        self.family = Family.OURS  # of the transform that is being lowered
+        self.draws_exactly = True
+        self.generators: set[Generator] = set()
+        self._nodes: list[Node] = []
+        self._nesting = 0
+
+    @property
+    def version(self) -> int:
+        return 2 if self.family in (Family.OURS, Family.V2) else 1
+
+    def node(
+        self,
+        op: str,
+        /,
+        *,
+        values: Iterable[float] = (),
+        children: Iterable[Node] = (),
+        **args: Any,
+    ) -> Node:
+        return Node(op, args, tuple(values), tuple(children), self.version, self.form.on_tensor)
+
+    def add(self, op: str, /, **args: Any) -> None:
+        """Takes what `node` takes."""
+        self._nodes.append(self.node(op, **args))
+
+    def draws_from(self, *generators: Generator, exactly: bool = True) -> None:
+        self.generators.update(generators)
+        self.draws_exactly &= exactly
+
+    def update(self, **changes: Any) -> None:
+        """Changes the form, and that of each view."""
+        views = tuple(replace(view, **changes) for view in self.form.views)
+        self.form = replace(self.form, **changes, views=views)
+
+    def require(self, condition: object, otherwise: str) -> None:
+        if not condition:
+            raise Unsupported(otherwise)
+
+    def require_image(self, *dtypes: DType) -> None:
+        """The input is something that the original accepts, of one of these types if given."""
+        form = self.form
+        self.require(
+            form.kind is not Kind.ARRAY or self.family is Family.OURS,
+            "it does not take NumPy images",
+        )
+        self.require(
+            not dtypes or form.dtype in dtypes,
+            f"it is not native on {form.dtype.label} images; move it before the conversion",
+        )
+
+    def lower(self, transform: Any) -> None:
+        name = known_class(transform, _lowerings)
+        title = getattr(transform, "__name__", type(transform).__name__)
+        if not name:
+            raise _Refusal(f"{title} is not a transform that fastloader knows")
+        outer = self.family
+        self.family, lowering = _lowerings[name]
+        self._nesting += 1
+        try:
+            self.require(self._nesting <= _MAX_NESTING, "it is nested too deeply")
+            if self.form.views and title != "Compose":
+                self._require_like_views()
+            if (
+                self.family is not Family.OURS
+                and self.version == 1
+                and self.form.kind is Kind.IMAGE
+            ):
+                self.update(kind=Kind.TENSOR)
+            lowering(self, transform)
+        except _Refusal:
+            raise
+        except Unsupported as reason:
+            raise _Refusal(f"{title}: {reason}") from None
+        except (AttributeError, TypeError, ValueError, IndexError, KeyError) as error:
+            # A foreign object may hold anything. Run as Python, it reports its own mistakes.
+            raise _Refusal(f"{title}: its arguments are unusual ({error})") from error
+        finally:
+            self.family = outer
+            self._nesting -= 1
+
+    def _require_like_views(self) -> None:
+        """v2 gives one draw to all images of a sample, but only to the first of plain tensors."""
+        form = self.form
+        self.require(form.holder is tuple, "it comes after MultiView; put it into each view")
+        self.require(
+            self.family is Family.OURS
+            or (self.family is Family.V2 and form.kind is not Kind.TENSOR),
+            "it does not apply to every one of several crops",
+        )
+
+    def branch(self, transforms: Sequence[Any]) -> tuple[Node, Form]:
+        """Lowers transforms on the side, leaving the builder's nodes and form as they are."""
+        nodes, form = self._nodes, self.form
+        self._nodes = []
+        try:
+            for transform in transforms:
+                self.lower(transform)
+            return Node("compose", {}, children=tuple(self._nodes)), self.form
+        finally:
+            self._nodes, self.form = nodes, form
+
+    def merge(self, forms: Iterable[Form]) -> None:
+        """Goes on after a random choice among branches with these results."""
+        first, *rest = forms
+        sizes = {form.size for form in (first, *rest)}
+        self.require(
+            all(replace(form, size=first.size) == first for form in rest),
+            "its branches give images of different types or channels",
+        )
+        self.form = first if len(sizes) == 1 else replace(first, size=None)
+
+
+def lower(transform: Any, form: Form) -> Program:
+    builder = Builder(form)
+    root, result = builder.branch([] if transform is None else [transform])
+    if form.dtype in (DType.FLOAT16, DType.BFLOAT16):
+        # The engine takes all floats as float32; this tells the steps how to round.
+        narrowing = Node("to_float", {"dtype": form.dtype, "scaling": 0})
+        root = root._replace(children=(narrowing, *root.children))
+    return Program(root, result, frozenset(builder.generators), builder.draws_exactly)

@@ -1,0 +1,89 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ._arguments import side
+from ._base import Transform
+from ._fill import Fill, checked_fill, fill_args, image_fill, replayed_fill
+from ._lowering import MAX_SIDE, Builder, lowers
+from ._replay import Step, replays, through_numpy
+
+_MODES = ("constant", "edge", "reflect", "symmetric")  # in the order of FlPadMode
+_EDGES = ("left", "top", "right", "bottom")
+
+
+def margins(padding: Any) -> dict[str, int]:
+    """From one number, (left and right, top and bottom), or (left, top, right, bottom)."""
+    values = list(padding) if isinstance(padding, Sequence) else [padding]
+    if len(values) not in (1, 2, 4):
+        raise ValueError(f"padding must be 1, 2 or 4 integers, not {padding!r}")
+    return {
+        edge: side(values[i % len(values)], "padding", -MAX_SIDE) for i, edge in enumerate(_EDGES)
+    }
+
+
+def checked_mode(padding_mode: str) -> str:
+    if padding_mode not in _MODES:
+        raise ValueError(f"padding_mode must be one of {', '.join(_MODES)}, not {padding_mode!r}")
+    return padding_mode
+
+
+def pad_args(builder: Builder, padding: Any, transform: Any) -> dict[str, float]:
+    """The margins, then FL_PAD_STYLE_PARAMS."""
+    edges = margins(padding)
+    builder.require(min(edges.values()) >= 0, "negative padding is not native; crop instead")
+    mode = _MODES.index(checked_mode(transform.padding_mode))
+    colour = image_fill(builder, transform.fill)
+    if builder.form.on_tensor and isinstance(colour, Sequence):
+        builder.require(
+            builder.version == 2 and (mode == 0 or len(colour) == 1),
+            "torchvision refuses such a fill on tensors",
+        )
+    return {**edges, "mode": mode, **fill_args(builder, transform.fill if mode == 0 else 0)}
+
+
+class Pad(Transform):
+    """Adds margins, of one colour or taken from the image."""
+
+    def __init__(
+        self, padding: int | Sequence[int], fill: Fill = 0, padding_mode: str = "constant"
+    ) -> None:
+        margins(padding)
+        self.padding = padding
+        self.fill = checked_fill(fill)
+        self.padding_mode = checked_mode(padding_mode)
+
+
+@lowers(Pad, v1="transforms.Pad", v2="_geometry.Pad")
+def _lower_pad(builder: Builder, pad: Any) -> None:
+    builder.require_image()
+    args = pad_args(builder, pad.padding, pad)
+    builder.add("pad", **args)
+    if size := builder.form.size:
+        height, width = (
+            size[0] + args["top"] + args["bottom"],
+            size[1] + args["left"] + args["right"],
+        )
+        builder.update(size=(height, width))
+
+
+def _pad_array(image: Any, step: Step) -> Any:
+    left, top, right, bottom = step.ints("left top right bottom")
+    mode: Any = _MODES[int(step["mode"])]
+    fills = ["mask_fill"] if step.on_mask else ["fill0", "fill1", "fill2"]
+    planes = []
+    for plane, fill in zip(image, fills, strict=False):
+        options: Any = {"constant_values": step[fill]} if mode == "constant" else {}
+        planes.append(np.pad(plane, ((top, bottom), (left, right)), mode, **options))
+    return np.stack(planes)
+
+
+@replays("pad", without_torchvision=through_numpy(_pad_array))
+def _replay_pad(image: Any, step: Step) -> Any:
+    padding = step.ints("left top right bottom")
+    return step.functional.pad(
+        image, padding, replayed_fill(image, step), _MODES[int(step["mode"])]
+    )

@@ -1,0 +1,123 @@
+"""The references that verify() runs a trace through: torchvision, or else Pillow and NumPy."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image
+
+from .._images import pixels_of
+from ._interpolation import InterpolationMode
+
+if TYPE_CHECKING:
+    from .._core import _Step
+
+
+@dataclass(frozen=True)
+class Step:
+    args: dict[str, float]
+    version: int
+    on_tensor: bool
+    on_mask: bool
+    others: list[Any]  # the results of its further inputs
+
+    def __getitem__(self, name: str) -> float:
+        return self.args[name]
+
+    def ints(self, names: str) -> list[int]:
+        return [int(self.args[name]) for name in names.split()]
+
+    @property
+    def functional(self) -> Any:
+        """torchvision's functions, of the version that the user's transform has."""
+        package = "torchvision.transforms.v2" if self.version == 2 else "torchvision.transforms"
+        return importlib.import_module(f"{package}.functional")
+
+
+def torchvision_mode(mode: InterpolationMode) -> Any:
+    return importlib.import_module("torchvision.transforms").InterpolationMode(mode.value)
+
+
+Replay = Callable[[Any, Step], Any]
+_with_torchvision: dict[str, Replay] = {}
+_without_torchvision: dict[str, Replay] = {}
+
+
+def replays(
+    primitive: str, *, without_torchvision: Replay | None = None
+) -> Callable[[Replay], Replay]:
+    """Registers the function that does a primitive step through torchvision.
+
+    The other one gets a PIL image, or for a tensor a NumPy array (channels, height, width).
+    """
+
+    def register(replay: Replay) -> Replay:
+        _with_torchvision[primitive] = replay
+        if without_torchvision is not None:
+            _without_torchvision[primitive] = without_torchvision
+        return replay
+
+    return register
+
+
+def through_pillow(function: Callable[[Image.Image, Step], Image.Image]) -> Replay:
+    """A reference without torchvision that has no counterpart for tensors."""
+
+    def replay(image: Any, step: Step) -> Any:
+        if not isinstance(image, Image.Image):
+            raise ImportError("verify() needs torchvision for masks and for steps on tensors")
+        return function(image, step)
+
+    return replay
+
+
+def through_numpy(function: Callable[[Any, Step], Any]) -> Replay:
+    """A reference without torchvision that only moves values, along the last two axes."""
+
+    def replay(image: Any, step: Step) -> Any:
+        if not isinstance(image, Image.Image):
+            return function(image, step)
+        moved = function(planar(image), step).transpose(1, 2, 0)
+        return Image.fromarray(moved[:, :, 0] if moved.shape[2] == 1 else moved)
+
+    return replay
+
+
+def planar(image: Any) -> Any:
+    return pixels_of(image).transpose(2, 0, 1) if isinstance(image, Image.Image) else image
+
+
+@functools.cache
+def has_torchvision() -> bool:
+    return importlib.util.find_spec("torchvision") is not None
+
+
+def _as_tensor(image: Any) -> Any:
+    if not has_torchvision() or not isinstance(image, Image.Image | np.ndarray):
+        return planar(image)
+    import torch
+
+    return torch.from_numpy(np.array(planar(image)))
+
+
+def replay_trace(steps: Sequence[_Step], image: Image.Image, mask: Any = None) -> list[Any]:
+    """The result of every step."""
+    table = _with_torchvision if has_torchvision() else _without_torchvision
+    results: list[Any] = []
+    for name, args, inputs, version, on_tensor, on_mask in steps:
+        if not inputs:
+            results.append(mask if on_mask else image)
+            continue
+        if name not in table:
+            raise ImportError(f"verify() needs torchvision as the reference for {name}")
+        on_tensor |= on_mask
+        first, *others = (_as_tensor(results[i]) if on_tensor else results[i] for i in inputs)
+        step = Step(args, 2 if on_mask else version, on_tensor, on_mask, others)
+        results.append(table[name](first, step))
+    return results

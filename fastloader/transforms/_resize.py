@@ -1,0 +1,174 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._dtypes import DType
+from .._frameworks import is_tensor, to_tensor
+from .._recognition import Unsupported
+from ._arguments import height_and_width, interval, side
+from ._base import Transform
+from ._generators import Generator
+from ._interpolation import FILTERS, Dialect, InterpolationMode, interpolation_mode, pillow_code
+from ._lowering import Builder, Family, lowers
+from ._replay import Step, replays, through_numpy, through_pillow, torchvision_mode
+from ._tensorflow_resize import resize_like_tensorflow
+
+_NEAREST = (InterpolationMode.NEAREST, InterpolationMode.NEAREST_EXACT)
+_PILLOW_ONLY = (InterpolationMode.BOX, InterpolationMode.HAMMING)
+
+
+class Resizing(Transform):
+    """Has `interpolation` and `antialias`. Without antialiasing it follows tf.image.resize."""
+
+    def _set_filter(self, interpolation: Any, antialias: bool | None) -> None:
+        self.interpolation = interpolation_mode(interpolation)
+        self.antialias = antialias
+        if antialias is False and self.interpolation in _PILLOW_ONLY:
+            raise ValueError(f"{self.interpolation.value} interpolation needs antialias=True")
+
+    def _call_in_python(self, inputs: tuple[Any, ...], reason: Unsupported) -> Any:
+        if self.antialias is False:  # torchvision's pixels would be others
+            raise TypeError(f"with antialias=False this sample cannot be resized: {reason}")
+        return super()._call_in_python(inputs, reason)
+
+
+class Resize(Resizing):
+    """Resizes to (height, width), or makes the shorter side `size` long."""
+
+    def __init__(
+        self,
+        size: int | Sequence[int] | None,
+        interpolation: InterpolationMode | str | int = InterpolationMode.BILINEAR,
+        max_size: int | None = None,
+        antialias: bool | None = True,
+    ) -> None:
+        _size_args(size, max_size)
+        self.size = size
+        self.max_size = max_size
+        self._set_filter(interpolation, antialias)
+
+
+class RandomResizedCrop(Resizing):
+    """Crops a part with a random share of the area and a random shape, and resizes it."""
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        interpolation: InterpolationMode | str | int = InterpolationMode.BILINEAR,
+        antialias: bool | None = True,
+    ) -> None:
+        self.size = height_and_width(size)
+        self.scale = interval(scale, "scale", least=0)
+        self.ratio = interval(ratio, "ratio", least=1e-30)
+        self._set_filter(interpolation, antialias)
+
+
+def _size_args(size: Any, max_size: Any) -> dict[str, int]:
+    sides = [] if size is None else list(size) if isinstance(size, Sequence) else [size]
+    if len(sides) == 2 and max_size is None:
+        return {"height": side(sides[0], "size"), "width": side(sides[1], "size")}
+    if len(sides) > 1 or not (sides or max_size):
+        raise ValueError(
+            "size must be the shorter side, (height, width) without max_size, or None with "
+            f"max_size, not {size!r} with max_size={max_size!r}"
+        )
+    short = side(sides[0], "size") if sides else 0
+    return {
+        "size": short,
+        "max_size": 0 if max_size is None else side(max_size, "max_size", short + 1),
+    }
+
+
+def _tensor_dialect(builder: Builder, mode: InterpolationMode, antialias: bool) -> Dialect:
+    builder.require(mode not in _PILLOW_ONLY, f"torch has no {mode.value} interpolation")
+    if mode is InterpolationMode.LANCZOS:
+        builder.require(builder.version == 2 and antialias, "torchvision refuses Lanczos here")
+    if builder.version == 1 or builder.form.dtype is not DType.UINT8:
+        return Dialect.TORCH_FLOAT
+    return Dialect.TORCH_UINT8
+
+
+def resize_style(builder: Builder, interpolation: Any, antialias: Any) -> dict[str, int]:
+    """As FL_RESIZE_STYLE_PARAMS."""
+    mode, form = interpolation_mode(interpolation), builder.form
+    builder.require_image(*([] if mode in _NEAREST else [DType.UINT8, DType.FLOAT32]))
+    if builder.family is Family.OURS and antialias is False:
+        dialect = Dialect.TENSORFLOW
+        if form.dtype is not DType.UINT8 and mode not in _NEAREST:
+            builder.require(
+                mode is InterpolationMode.BILINEAR, "resize before converting to floats"
+            )
+            dialect = Dialect.TORCH_FLOAT  # whose bilinear filter is TensorFlow's
+    elif form.on_tensor:
+        dialect = _tensor_dialect(builder, mode, bool(antialias))
+    else:
+        dialect, antialias = Dialect.PILLOW, True
+    return {"dialect": dialect, "filter": FILTERS.index(mode), "antialias": bool(antialias)}
+
+
+def add_resize(builder: Builder, size: Any, style: dict[str, int], max_size: Any = None) -> None:
+    args = _size_args(size, max_size)
+    is_fixed = "height" in args
+    builder.add("resize" if is_fixed else "resize_short_side", **args, **style)
+    builder.update(size=(args["height"], args["width"]) if is_fixed else None)
+
+
+@lowers(Resize, v1="transforms.Resize", v2="_geometry.Resize")
+def _lower_resize(builder: Builder, resize: Any) -> None:
+    style = resize_style(builder, resize.interpolation, resize.antialias)
+    add_resize(builder, resize.size, style, resize.max_size)
+
+
+@lowers(RandomResizedCrop, v1="transforms.RandomResizedCrop", v2="_geometry.RandomResizedCrop")
+def _lower_random_resized_crop(builder: Builder, crop: Any) -> None:
+    height, width = height_and_width(crop.size)
+    min_scale, max_scale = interval(crop.scale, "scale", least=0)
+    min_ratio, max_ratio = interval(crop.ratio, "ratio", least=1e-30)
+    if builder.family is Family.V2:
+        kept = np.exp(crop._log_ratio.tolist())
+        builder.require(np.allclose(kept, crop.ratio), "its ratio was changed after it was built")
+    builder.draws_from(Generator.TORCH)
+    builder.add(
+        "random_resized_crop",
+        height=height,
+        width=width,
+        **resize_style(builder, crop.interpolation, crop.antialias),
+        min_scale=min_scale,
+        max_scale=max_scale,
+        min_ratio=min_ratio,
+        max_ratio=max_ratio,
+    )
+    builder.update(size=(height, width))
+
+
+def _resize_array_like_tensorflow(image: Any, step: Step) -> Any:
+    height, width = step.ints("height width")
+    resized = resize_like_tensorflow(np.asarray(image), height, width, FILTERS[int(step["filter"])])
+    return to_tensor(resized) if is_tensor(image) else resized
+
+
+def _follows_tensorflow(step: Step) -> bool:
+    return step["dialect"] == Dialect.TENSORFLOW and not step.on_mask
+
+
+def _resize_without_torchvision(image: Any, step: Step) -> Any:
+    if _follows_tensorflow(step):
+        return through_numpy(_resize_array_like_tensorflow)(image, step)
+    width, height = step.ints("width height")
+    code = pillow_code(FILTERS[int(step["filter"])])
+    return through_pillow(lambda image, _: image.resize((width, height), code))(image, step)
+
+
+@replays("resize", without_torchvision=_resize_without_torchvision)
+def _replay_resize(image: Any, step: Step) -> Any:
+    if _follows_tensorflow(step):
+        return _resize_without_torchvision(image, step)
+    mode, size = torchvision_mode(FILTERS[int(step["filter"])]), step.ints("height width")
+    if step.on_mask:
+        return step.functional.resize_mask(image, size, interpolation=mode)
+    return step.functional.resize(image, size, mode, antialias=bool(step["antialias"]))

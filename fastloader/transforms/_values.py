@@ -1,0 +1,233 @@
+"""Conversions of an image's type, and Normalize."""
+
+from __future__ import annotations
+
+import enum
+import importlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._dtypes import DType, dtype_name, native_dtype
+from .._frameworks import loaded
+from .._recognition import Unsupported
+from ._base import Transform
+from ._lowering import Builder, Kind, lowers
+from ._replay import Step, replays
+
+
+class _Scaling(enum.IntEnum):
+    """How levels become fractions; v1 divides by 255 and v2 multiplies, which rounds otherwise."""
+
+    UNSCALED = 0
+    DIVIDED = 1
+    MULTIPLIED = 2
+
+
+class ToTensor(Transform):
+    """A PIL image becomes float32 from 0 to 1, of shape (channels, height, width)."""
+
+
+class PILToTensor(Transform):
+    """A PIL image becomes uint8 of shape (channels, height, width)."""
+
+
+class ToImage(Transform):
+    """As PILToTensor; where torchvision is in use, the result is a tv_tensors.Image."""
+
+
+class ToPureTensor(Transform):
+    """A tv_tensors.Image becomes a plain tensor."""
+
+
+def _checked_dtype(dtype: Any) -> Any:
+    for one in dtype.values() if isinstance(dtype, Mapping) else [dtype]:
+        is_name = native_dtype(one) is not None or dtype_name(one) in np.sctypeDict
+        if not is_name and not (one is None and isinstance(dtype, Mapping)):
+            raise ValueError(
+                f'dtype must be a type such as "float32" or torch.float32, not {one!r}'
+            )
+    return dtype
+
+
+class ToDtype(Transform):
+    """Converts a tensor to a dtype: torch's, NumPy's or a name. `scale` maps 255 to 1.0."""
+
+    def __init__(self, dtype: Any, scale: bool = False) -> None:
+        self.dtype = _checked_dtype(dtype)
+        self.scale = scale
+
+
+class ConvertImageDtype(Transform):
+    """ToDtype with `scale`."""
+
+    def __init__(self, dtype: Any = "float32") -> None:
+        self.dtype = _checked_dtype(dtype)
+
+
+class Normalize(Transform):
+    """Subtracts each channel's mean and divides by its standard deviation."""
+
+    def __init__(self, mean: Sequence[float], std: Sequence[float], inplace: bool = False) -> None:
+        self.mean = _numbers(mean)
+        self.std = _numbers(std)
+        self.inplace = inplace
+        if not all(self.std):
+            raise ValueError(f"std must not be zero, but is {std!r}")
+
+
+def _numbers(values: Any) -> list[float]:
+    values = values.tolist() if hasattr(values, "tolist") else values
+    return [float(value) for value in values] if isinstance(values, Sequence) else [float(values)]
+
+
+def add_conversion(builder: Builder, dtype: Any, scaling: _Scaling) -> None:
+    old, new = builder.form.dtype, native_dtype(dtype)
+    if new is None:
+        raise Unsupported(f"{dtype_name(dtype)} is not one of {', '.join(t.label for t in DType)}")
+    if new is DType.UINT8 and old is not new:
+        builder.add("to_uint8", scaled=scaling is not _Scaling.UNSCALED)
+    elif old is not new:
+        builder.add("to_float", dtype=new, scaling=scaling if old is DType.UINT8 else 0)
+    builder.update(dtype=new)
+
+
+def add_scaled_conversion(builder: Builder, dtype: Any) -> None:
+    add_conversion(
+        builder, dtype, _Scaling.DIVIDED if builder.version == 1 else _Scaling.MULTIPLIED
+    )
+
+
+def add_to_tensor(builder: Builder) -> None:
+    torch = loaded("torch")
+    builder.update(kind=Kind.TENSOR)
+    add_conversion(builder, torch.get_default_dtype() if torch else "float32", _Scaling.DIVIDED)
+
+
+@lowers(ToTensor, v1="transforms.ToTensor", v2="_deprecated.ToTensor")
+def _lower_to_tensor(builder: Builder, _: Any) -> None:
+    if builder.form.on_tensor:
+        builder.require(builder.version == 2, "its input is a tensor already")
+    else:
+        add_to_tensor(builder)
+
+
+@lowers(PILToTensor, v1="transforms.PILToTensor", v2="_type_conversion.PILToTensor")
+def _lower_pil_to_tensor(builder: Builder, _: Any) -> None:
+    builder.require_image()
+    if builder.form.on_tensor:
+        builder.require(builder.version == 2, "its input is a tensor already")
+    else:
+        builder.update(kind=Kind.TENSOR)
+
+
+@lowers(ToImage, v2="_type_conversion.ToImage")
+def _lower_to_image(builder: Builder, _: Any) -> None:
+    builder.update(kind=Kind.IMAGE)
+
+
+@lowers(ToPureTensor, v2="_type_conversion.ToPureTensor")
+def _lower_to_pure_tensor(builder: Builder, _: Any) -> None:
+    if builder.form.on_tensor:
+        builder.update(kind=Kind.TENSOR)
+
+
+def _dtype_for_image(builder: Builder, dtypes: Mapping[Any, Any]) -> Any:
+    by_name = {getattr(key, "__name__", key).lower(): dtype for key, dtype in dtypes.items()}
+
+    def chosen(name: str) -> Any:
+        builder.require(name in by_name or "others" in by_name, f"it has no dtype for {name}")
+        return by_name.get(name, by_name.get("others"))
+
+    if builder.form.has_mask:
+        builder.require(dtype_name(chosen("mask")) in ("None", "int64"), "masks stay int64")
+    if builder.form.has_boxes:
+        builder.require(
+            dtype_name(chosen("boundingboxes")) in ("None", "float32"), "boxes stay float32"
+        )
+    is_image = builder.form.kind is Kind.IMAGE or "image" in dtypes
+    return chosen("image" if is_image else "tensor")
+
+
+@lowers(ToDtype, v2="_misc.ToDtype")
+def _lower_to_dtype(builder: Builder, convert: Any) -> None:
+    if not builder.form.on_tensor:
+        return  # v2 passes anything else through
+    dtype = convert.dtype
+    if isinstance(dtype, Mapping):
+        dtype = _dtype_for_image(builder, dtype)
+    if dtype is not None:
+        add_conversion(builder, dtype, _Scaling.MULTIPLIED if convert.scale else _Scaling.UNSCALED)
+
+
+@lowers(ConvertImageDtype, v1="transforms.ConvertImageDtype", v2="_misc.ConvertImageDtype")
+def _lower_convert_image_dtype(builder: Builder, convert: Any) -> None:
+    builder.require(builder.form.on_tensor, "its input is not a tensor")
+    add_scaled_conversion(builder, convert.dtype)
+
+
+def add_normalize(builder: Builder, mean: Any, std: Any) -> None:
+    form = builder.form
+    builder.require(
+        form.dtype is not DType.UINT8, "it needs floats; put ToTensor or ToDtype before it"
+    )
+    args = {}
+    for name, values in ("mean", _numbers(mean)), ("std", _numbers(std)):
+        builder.require(
+            len(values) in (1, form.channels),
+            f"it has {len(values)} values of {name} for {form.channels} channels",
+        )
+        args |= {f"{name}{c}": values[c % len(values)] for c in range(3)}
+    builder.require(all(_numbers(std)), "its std is zero")
+    builder.add("normalize", **args)
+
+
+@lowers(Normalize, v1="transforms.Normalize", v2="_misc.Normalize")
+def _lower_normalize(builder: Builder, normalize: Any) -> None:
+    add_normalize(builder, normalize.mean, normalize.std)
+
+
+def _to_float_array(image: Any, step: Step) -> Any:
+    dtype = DType(int(step["dtype"]))
+    if dtype is DType.BFLOAT16:
+        raise ImportError("verify() needs torchvision as the reference for bfloat16")
+    values = image.astype(np.float32)
+    if step["scaling"] != _Scaling.UNSCALED:
+        values = (
+            values / 255 if step["scaling"] == _Scaling.DIVIDED else values * np.float32(1 / 255)
+        )
+    return values.astype(dtype.storage)
+
+
+def _convert_tensor(image: Any, dtype: DType, scaling: float) -> Any:
+    target = getattr(importlib.import_module("torch"), dtype.label)
+    if scaling == _Scaling.DIVIDED:
+        v1 = importlib.import_module("torchvision.transforms.functional")
+        return v1.convert_image_dtype(image, target)
+    v2 = importlib.import_module("torchvision.transforms.v2.functional")
+    return v2.to_dtype(image, target, scale=bool(scaling))
+
+
+@replays("to_float", without_torchvision=_to_float_array)
+def _replay_to_float(image: Any, step: Step) -> Any:
+    return _convert_tensor(image, DType(int(step["dtype"])), step["scaling"])
+
+
+@replays("to_uint8")
+def _replay_to_uint8(image: Any, step: Step) -> Any:
+    return _convert_tensor(image, DType.UINT8, _Scaling.MULTIPLIED * step["scaled"])
+
+
+def _statistics(image: Any, step: Step) -> list[list[float]]:
+    return [[step[f"{name}{c}"] for c in range(len(image))] for name in ("mean", "std")]
+
+
+def _normalize_array(image: Any, step: Step) -> Any:
+    mean, std = np.array(_statistics(image, step), image.dtype)[:, :, None, None]
+    return (image - mean) / std
+
+
+@replays("normalize", without_torchvision=_normalize_array)
+def _replay_normalize(image: Any, step: Step) -> Any:
+    return step.functional.normalize(image, *_statistics(image, step))

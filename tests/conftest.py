@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fastloader import _core
+from helpers import photograph
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+CPU_LEVELS = ["c", "avx2", "avx512"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    """Keeps the tests, and the processes that they start, out of the user's cache folder."""
+    os.environ["FASTLOADER_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip(f"no sample data in {SHARED_DATA}")
+    return SHARED_DATA
+
+
+@pytest.fixture(params=CPU_LEVELS)
+def cpu_level(request):
+    before = _core.cpu_level()
+    _core.cap_cpu(request.param)
+    try:
+        if _core.cpu_level() != request.param:
+            pytest.skip(f"this processor lacks {request.param}")
+        yield request.param
+    finally:
+        _core.cap_cpu(before)
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    """24 JPEGs of various sizes and samplings, in three classes. Tests must not change it."""
+    root = tmp_path_factory.mktemp("folder")
+    rng = np.random.default_rng(0)
+    for i in range(24):
+        path = root / ("cat", "dog", "owl")[i % 3] / f"{i:02}.jpg"
+        path.parent.mkdir(exist_ok=True)
+        width, height = rng.integers(60, 160, 2)
+        photograph(width, height, seed=i).save(path, quality=90, subsampling=i // 3 % 3)
+    return root

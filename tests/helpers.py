@@ -1,0 +1,77 @@
+"""What several test files need."""
+
+import random
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from fastloader._collation import as_array
+from fastloader._dtypes import widen
+from fastloader.transforms._apply import apply_program, read_image
+from fastloader.transforms._lowering import lower
+
+ROOT = Path(__file__).resolve().parents[1]
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def photograph(width, height, seed=0, mode="RGB"):
+    """Smooth colours with edges and grain."""
+    rng = np.random.default_rng(seed)
+    coarse = Image.fromarray(rng.integers(0, 256, (5, 5, 3), dtype=np.uint8))
+    pixels = np.asarray(coarse.resize((int(width), int(height)), Image.BICUBIC)).astype(int)
+    pixels[height // 3 : height // 2, width // 4 :] = rng.integers(0, 256, 3)
+    pixels += rng.integers(-12, 13, pixels.shape)
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).convert(mode)
+
+
+def run_natively(transform, image):
+    """Any library's transform on one image, wholly in C; raises Unsupported if it is not native."""
+    source, pixels = read_image(image)
+    return apply_program(lower(transform, source), source, pixels)
+
+
+def seed_all(seed):
+    import torch
+
+    torch.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed)
+
+
+def largest_difference(ours, reference):
+    """Of two images or lists of images, which must have the same shapes and types."""
+    assert type(ours) is type(reference)
+    if isinstance(ours, list | tuple):
+        return max(largest_difference(a, b) for a, b in zip(ours, reference, strict=True))
+    ours, reference = as_array(ours), as_array(reference)
+    assert (ours.shape, ours.dtype) == (reference.shape, reference.dtype)
+    return float(np.abs(widen(ours) - widen(reference)).max())
+
+
+def difference_from_original(transform, image, seed=0, original=None):
+    """Between `transform` in C and `original` (by default itself) in Python, from one seed.
+
+    Both must also leave the generators in the same state, so they drew the same parameters.
+    """
+    import torch
+
+    def result_and_next_draws(run):
+        seed_all(seed)
+        return run(), (float(torch.rand(1)), random.random(), np.random.random())
+
+    ours, our_draws = result_and_next_draws(lambda: run_natively(transform, image))
+    reference, draws = result_and_next_draws(lambda: (original or transform)(image))
+    assert our_draws == draws
+    return largest_difference(ours, reference)
+
+
+def run_python(code, *args, python=sys.executable, timeout=120):
+    """Runs a script in a new process that imports this checkout, and returns what it printed."""
+    command = [str(python), "-c", textwrap.dedent(code), *map(str, args)]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=timeout)
+    assert done.returncode == 0, done.stderr
+    return done.stdout

@@ -9,9 +9,10 @@ enum {
     LINE = 64,
     PIECE = 256, /* pixels */
     PIECE_BYTES = PIECE * sizeof(float),
+    FLUSH_FROM = 2048, /* bytes */
     /* A batch of images this large does not fit a core's cache. Ordinary stores would read every
      * line of it from memory first, and push out the next image's pixels. */
-    STREAM_FROM = 24 << 10,
+    STREAM_FROM = 8 << 10,
 };
 
 typedef struct Emitter {
@@ -20,11 +21,11 @@ typedef struct Emitter {
     bool mirror, streams;
     FlDType dtype;
     uint8_t *next;  /* in the target */
-    size_t waiting; /* bytes at the start of `staged`; less than a line between pieces */
+    size_t waiting; /* bytes at the start of `staged` */
     FlRowTable tables[FL_MAX_CHANNELS];
-    _Alignas(LINE) uint8_t mirrored[FL_MAX_CHANNELS][PIECE_BYTES + FL_SLACK];
+    _Alignas(LINE) uint8_t mirrored[PIECE_BYTES + FL_SLACK];
     _Alignas(LINE) uint8_t converted[FL_MAX_CHANNELS][PIECE_BYTES];
-    _Alignas(LINE) uint8_t staged[FL_MAX_CHANNELS * PIECE_BYTES + 2 * LINE];
+    _Alignas(LINE) uint8_t staged[FLUSH_FROM + FL_MAX_CHANNELS * PIECE_BYTES + LINE];
 } Emitter;
 
 static void arrange_tables(Emitter *emitter, const FlValueTable *table)
@@ -49,7 +50,7 @@ static FL_ALWAYS_INLINE const void *convert(Emitter *emitter, int channel, int y
     const void *in = fl_image_row(&emitter->image, channel, y) +
                      (emitter->mirror ? emitter->image.width - x - count : x) * depth;
     if (emitter->mirror) {
-        void *mirrored = size == depth ? room : emitter->mirrored[channel];
+        void *mirrored = size == depth ? room : emitter->mirrored;
         kernels->reverse(in, count, depth, mirrored);
         in = mirrored;
     }
@@ -62,29 +63,25 @@ static FL_ALWAYS_INLINE const void *convert(Emitter *emitter, int channel, int y
     return room;
 }
 
-/* `data` is either where the next bytes are staged, or outside that buffer. */
-static FL_ALWAYS_INLINE void put(Emitter *emitter, const uint8_t *data, size_t size)
+/* Moves the staged bytes to the target, but for a last part of a line. */
+static void flush(Emitter *emitter)
 {
-    if (!emitter->streams) {
-        memcpy(emitter->next, data, size);
-        emitter->next += size;
-        return;
-    }
-    if (emitter->waiting) {
-        if (data != emitter->staged + emitter->waiting)
-            memcpy(emitter->staged + emitter->waiting, data, size);
-        data = emitter->staged;
-        size += emitter->waiting;
-    }
-    size_t head = fl_min(-(uintptr_t)emitter->next % LINE, size);
+    size_t size = emitter->waiting;
+    size_t head = emitter->streams ? -(uintptr_t)emitter->next % LINE : size;
     size_t lines = (size - head) / LINE * LINE;
-    if (head)
-        memcpy(emitter->next, data, head);
-    emitter->kernels->stream(data + head, lines, emitter->next + head);
+    memcpy(emitter->next, emitter->staged, head);
+    if (lines)
+        emitter->kernels->stream(emitter->staged + head, lines, emitter->next + head);
     emitter->next += head + lines;
-    emitter->waiting = size - head - lines;
-    if (emitter->waiting)
-        memmove(emitter->staged, data + head + lines, LINE);
+    emitter->waiting -= head + lines;
+    memcpy(emitter->staged, emitter->staged + head + lines, LINE);
+}
+
+static void commit(Emitter *emitter, size_t size)
+{
+    emitter->waiting += size;
+    if (emitter->waiting >= FLUSH_FROM)
+        flush(emitter);
 }
 
 static void emit_plane(Emitter *emitter, int channel)
@@ -94,7 +91,10 @@ static void emit_plane(Emitter *emitter, int channel)
         for (int x = 0; x < emitter->image.width; x += PIECE) {
             int count = fl_min(PIECE, emitter->image.width - x);
             void *room = emitter->staged + emitter->waiting;
-            put(emitter, convert(emitter, channel, y, x, count, room), count * size);
+            const void *values = convert(emitter, channel, y, x, count, room);
+            if (values != room)
+                memcpy(room, values, count * size);
+            commit(emitter, count * size);
         }
     }
 }
@@ -110,7 +110,7 @@ static void emit_interleaved(Emitter *emitter)
                 planes[c] = convert(emitter, c, y, x, count, emitter->converted[c]);
             uint8_t *room = emitter->staged + emitter->waiting;
             emitter->kernels->interleave(planes, count, size, room);
-            put(emitter, room, 3 * count * size);
+            commit(emitter, 3 * count * size);
         }
     }
 }
@@ -135,8 +135,10 @@ void fl_emit(const FlImage *image, const FlValueTable *table, bool mirror, FlEmi
     else
         for (int c = 0; c < image->channels; c++)
             emit_plane(&emitter, c);
-    if (emitter.streams) {
+    if (emitter.waiting >= LINE)
+        flush(&emitter);
+    if (emitter.waiting)
         memcpy(emitter.next, emitter.staged, emitter.waiting);
+    if (emitter.streams)
         emitter.kernels->fence();
-    }
 }

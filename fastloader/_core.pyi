@@ -52,6 +52,14 @@ class Store:
         cls, folder: str | os.PathLike[str] | None, disk_bytes: int, memory_bytes: int, /
     ) -> Store: ...
     def flush(self) -> None: ...
+    def unsaved(self) -> int:
+        """How many values could not be written to disk."""
+
+def measure_store(folder: str, /) -> tuple[int, int]:
+    """The count of values, and their bytes on disk."""
+
+def clear_store(folder: str, /) -> tuple[int, int]:
+    """Returns what the store measured before."""
 
 class Pool:
     def empty(self, shape: Sequence[int], dtype: DTypeLike, /) -> NDArray[Any]: ...

@@ -43,7 +43,13 @@ static PyObject *store_flush(Store *self, PyObject *Py_UNUSED(args))
     Py_RETURN_NONE;
 }
 
+static PyObject *store_unsaved(Store *self, PyObject *Py_UNUSED(args))
+{
+    return PyLong_FromUnsignedLongLong(fl_store_unsaved(self->store));
+}
+
 static PyMethodDef store_methods[] = {
+    {"unsaved", FL_METHOD(store_unsaved), METH_NOARGS, NULL},
     {"flush", FL_METHOD(store_flush), METH_NOARGS, NULL},
     {0},
 };
@@ -63,7 +69,43 @@ int fl_py_to_store(PyObject *object, void *store)
     return 1;
 }
 
+static PyObject *inspect_folder(PyObject *folder, bool clear)
+{
+    PyObject *encoded;
+    if (!PyUnicode_FSConverter(folder, &encoded))
+        return NULL;
+    const char *path = PyBytes_AS_STRING(encoded);
+    FlStoreUsage usage;
+    bool done;
+    Py_BEGIN_ALLOW_THREADS
+    done = fl_store_measure(path, &usage) && (!clear || fl_store_clear(path));
+    Py_END_ALLOW_THREADS
+    PyObject *result = done ? Py_BuildValue("KK", (unsigned long long)usage.values,
+                                            (unsigned long long)usage.bytes)
+                            : PyErr_SetFromErrnoWithFilenameObject(PyExc_OSError, folder);
+    Py_DECREF(encoded);
+    return result;
+}
+
+static PyObject *measure_store(PyObject *Py_UNUSED(module), PyObject *folder)
+{
+    return inspect_folder(folder, false);
+}
+
+static PyObject *clear_store(PyObject *Py_UNUSED(module), PyObject *folder)
+{
+    return inspect_folder(folder, true);
+}
+
+static PyMethodDef functions[] = {
+    {"measure_store", measure_store, METH_O, NULL},
+    {"clear_store", clear_store, METH_O, NULL},
+    {0},
+};
+
 int fl_py_add_store(PyObject *module)
 {
+    if (PyModule_AddFunctions(module, functions) < 0)
+        return -1;
     return PyModule_AddType(module, &store_type);
 }

@@ -1,0 +1,192 @@
+"""`fastloader cache`: lists, pre-builds and clears the JPEG seek indexes."""
+
+import argparse
+import json
+import os
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from .. import _core, _store
+from ..datasets._image_folder import _EXTENSIONS, _is_hidden
+from .output import FAILED, MISUSED, CommandError, complain, format_size, progress, say
+
+BUILT = "built"
+PRESENT = "already there"
+NOT_INDEXABLE = "not indexable"
+UNREADABLE = "unreadable"
+
+JPEG_START = b"\xff\xd8"
+FILES_PER_TASK = 16
+
+
+def add_parser(add: Callable[..., argparse.ArgumentParser]) -> None:
+    summary = "list, pre-build or clear the JPEG seek indexes"
+    parser = add("cache", help=summary, description=f"The cache: {summary}.")
+    parser.set_defaults(run=list_cache, dir=None, json=False)
+    actions = parser.add_subparsers(title="actions", metavar="ACTION")
+
+    def add_action(
+        name: str, run: Callable[[argparse.Namespace], int], summary: str
+    ) -> argparse.ArgumentParser:
+        action = actions.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        action.set_defaults(run=run)
+        return action
+
+    listing = add_action("list", list_cache, "show where the cache is and its size (the default)")
+    building = add_action("build", build_cache, "index every image under some folders")
+    clearing = add_action("clear", clear_cache, "delete the indexes, and no other file")
+    building.add_argument("folders", nargs="+", metavar="FOLDER", help="a folder of images")
+    # Without a default, an option that came before the action's name is not overwritten.
+    for each in (parser, listing, building, clearing):
+        each.add_argument(
+            "--dir",
+            default=argparse.SUPPRESS,
+            help="a folder given as jpeg_index=, instead of the default cache",
+        )
+    for each in (parser, listing):
+        each.add_argument(
+            "--json", action="store_true", default=argparse.SUPPRESS, help="print the list as JSON"
+        )
+
+
+def require_folder(path: str) -> None:
+    if not os.path.isdir(path):
+        reason = "not a folder" if os.path.exists(path) else "no such folder"
+        raise CommandError(f"{path or repr(path)}: {reason}", MISUSED)
+
+
+def index_folder(arguments: argparse.Namespace) -> str:
+    if arguments.json and arguments.run is not list_cache:
+        raise CommandError("--json applies only to 'cache list'", MISUSED)
+    cache = arguments.dir
+    if cache is None:
+        cache = _store.cache_folder()
+        if cache is None:
+            raise CommandError("this user has no home folder: set FASTLOADER_CACHE_DIR", MISUSED)
+    else:
+        cache = os.path.expanduser(cache)
+        to_be_made = arguments.run is build_cache and cache and not os.path.exists(cache)
+        if not to_be_made:
+            require_folder(cache)
+    return _store.jpeg_index_folder(cache)
+
+
+def disk_cap() -> int:
+    try:
+        return _store.disk_cap()
+    except ValueError as error:
+        raise CommandError(str(error), MISUSED) from None
+
+
+def list_cache(arguments: argparse.Namespace) -> int:
+    folder, cap = index_folder(arguments), disk_cap()
+    entries, size = _core.measure_store(folder)
+    if arguments.json:
+        index = {"folder": folder, "entries": entries, "bytes": size, "max_bytes": cap}
+        print(json.dumps({"jpeg_index": index}, indent=2))
+    else:
+        say(f"JPEG indexes in {folder}")
+        say(f"  entries  {entries:,}")
+        say(f"  size     {format_size(size)} of at most {format_size(cap)}")
+    return 0
+
+
+def clear_cache(arguments: argparse.Namespace) -> int:
+    folder = index_folder(arguments)
+    entries, size = _core.clear_store(folder)
+    say(f"Cleared {folder}: {entries:,} deleted, {format_size(size)} freed")
+    return 0
+
+
+def find_images(roots: list[str], on_error: Callable[[OSError], None]) -> Iterator[str]:
+    """Follows links, as datasets do, but enters no folder twice."""
+    waiting = [os.path.realpath(root) for root in reversed(roots)]
+    seen = set()
+    while waiting:
+        folder = waiting.pop()
+        if folder in seen:
+            continue
+        seen.add(folder)
+        try:
+            with os.scandir(folder) as listing:
+                entries = [entry for entry in listing if not _is_hidden(entry.name)]
+        except OSError as error:
+            on_error(error)
+            continue
+        for entry in entries:
+            is_link = entry.is_symlink()
+            if os.path.isdir(entry.path) if is_link else entry.is_dir():
+                waiting.append(os.path.realpath(entry.path) if is_link else entry.path)
+            elif entry.name.lower().endswith(_EXTENSIONS):
+                yield entry.path
+
+
+def index_image(path: str, store: _core.Store) -> str | OSError:
+    try:
+        # Opened without waiting, in case it is a pipe.
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as f:
+            if os.pread(f.fileno(), len(JPEG_START), 0) != JPEG_START:
+                return NOT_INDEXABLE
+            data = f.read()
+    except OSError as error:
+        return OSError(error.errno, error.strerror, path)
+    # Decoding any part of an image indexes all of it.
+    decoded = _core.decode(data, "RGB", False, (0, 0, 1, 1), 1, store)
+    outcomes = {"jpeg_first_visit": BUILT, "jpeg_indexed": PRESENT}
+    return outcomes.get(decoded[1], NOT_INDEXABLE) if decoded else NOT_INDEXABLE
+
+
+def index_images(paths: list[str], store: _core.Store) -> Iterator[str | OSError]:
+    """Few tasks wait at a time, so that an interruption ends the work promptly."""
+
+    def index_some(start: int) -> list[str | OSError]:
+        return [index_image(path, store) for path in paths[start : start + FILES_PER_TASK]]
+
+    threads = 2 * len(os.sched_getaffinity(0))  # Half of them may be waiting for the disk.
+    tasks: deque[Future[list[str | OSError]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for start in range(0, len(paths), FILES_PER_TASK):
+            tasks.append(pool.submit(index_some, start))
+            if len(tasks) > 2 * threads:
+                yield from tasks.popleft().result()
+        for task in tasks:
+            yield from task.result()
+
+
+def build_cache(arguments: argparse.Namespace) -> int:
+    for root in arguments.folders:
+        require_folder(root)
+    folder, cap = index_folder(arguments), disk_cap()
+    errors: list[OSError] = []
+    paths = list(find_images(arguments.folders, errors.append))
+    if not paths and not errors:
+        raise CommandError(f"no images under {', '.join(arguments.folders)}", MISUSED)
+    os.makedirs(folder, exist_ok=True)
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise CommandError(f"{folder}: cannot be written")
+
+    store = _core.Store(folder, cap, 0)
+    counts: Counter[str] = Counter()
+    with progress("Indexing", len(paths)) as show:
+        for done, outcome in enumerate(index_images(paths, store), 1):
+            if isinstance(outcome, OSError):
+                errors.append(outcome)
+            else:
+                counts[outcome] += 1
+            show(done)
+    store.flush()
+
+    unsaved = min(store.unsaved(), counts[BUILT])
+    counts[BUILT] -= unsaved
+    counts[UNREADABLE] = len(errors)
+    for error in errors:
+        complain(f"{error.filename}: {error.strerror}")
+    outcomes = (BUILT, PRESENT, NOT_INDEXABLE, UNREADABLE)
+    say(", ".join(f"{counts[outcome]:,} {outcome}" for outcome in outcomes))
+    if unsaved:
+        complain(
+            f"{unsaved:,} not saved: {folder} is at its cap of {format_size(cap)} "
+            "(FASTLOADER_CACHE_BYTES), or its disk is nearly full"
+        )
+    return FAILED if errors or unsaved else 0

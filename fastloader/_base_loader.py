@@ -112,7 +112,8 @@ class BaseLoader(abc.ABC):
     def _key_batches(self) -> Iterator[Iterable[Any]]:
         if self.batch_sampler is None:
             return ([key] for key in self.sampler)
-        return iter(self.batch_sampler)
+        batches: Iterator[Iterable[Any]] = iter(self.batch_sampler)
+        return batches
 
     def _tickets(
         self, batches: Iterator[Iterable[Any]], seed: int, epoch: int

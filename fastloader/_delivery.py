@@ -59,7 +59,7 @@ def lay_out(batch: Any, layout: Layout, is_stacked: bool) -> Any:
     return batch
 
 
-def _as_numpy(array: Array) -> Array:
+def _as_numpy(array: Array) -> Any:
     if not isinstance(array, Bfloat16Bits):
         return array
     try:

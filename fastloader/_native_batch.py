@@ -122,7 +122,7 @@ class NativeBatch:
 
     def _name(self, slot: int) -> str | None:
         rows = self._slot(slot).rows
-        return rows and source_name(rows.images[0])
+        return None if rows is None else source_name(rows.images[0])
 
     def _decode_with_pillow(self, slot: int) -> None:
         engine, start = self._epoch.workers.engine, time.perf_counter_ns()

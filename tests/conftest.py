@@ -3,9 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import photograph
 
 from fastloader import _core
-from helpers import photograph
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 CPU_LEVELS = ["c", "avx2", "avx512"]

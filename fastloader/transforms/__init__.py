@@ -5,12 +5,17 @@ They need no framework, mix freely with torchvision's, and release the GIL when 
 
 import typing as _typing
 
+from ._blur import *  # noqa: F403
+from ._color import *  # noqa: F403
 from ._compose import Compose
+from ._containers import Identity, Lambda, MultiView, RandomApply, RandomChoice, RandomOrder
 from ._crop import CenterCrop, RandomCrop
 from ._flip import RandomHorizontalFlip, RandomVerticalFlip
 from ._interpolation import InterpolationMode
 from ._padding import Pad
+from ._policies import *  # noqa: F403
 from ._resize import RandomResizedCrop, Resize
+from ._several_crops import FiveCrop, TenCrop
 from ._values import (
     ConvertImageDtype,
     Normalize,
@@ -20,20 +25,29 @@ from ._values import (
     ToPureTensor,
     ToTensor,
 )
+from ._warps import *  # noqa: F403
 
 __all__ = [
     "CenterCrop",
     "Compose",
     "ConvertImageDtype",
+    "FiveCrop",
+    "Identity",
     "InterpolationMode",
+    "Lambda",
+    "MultiView",
     "Normalize",
     "PILToTensor",
     "Pad",
+    "RandomApply",
+    "RandomChoice",
     "RandomCrop",
     "RandomHorizontalFlip",
+    "RandomOrder",
     "RandomResizedCrop",
     "RandomVerticalFlip",
     "Resize",
+    "TenCrop",
     "ToDtype",
     "ToImage",
     "ToPureTensor",

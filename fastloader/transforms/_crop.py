@@ -54,7 +54,7 @@ def _lower_center_crop(builder: Builder, crop: Any) -> None:
 def _lower_random_crop(builder: Builder, crop: Any) -> None:
     builder.require_image()
     height, width = height_and_width(crop.size)
-    padding = crop.padding or 0
+    padding: Any = crop.padding or 0
     if padding and builder.family is Family.V2:
         left, right, top, bottom = padding  # v2 keeps them in torch's order
         padding = left, top, right, bottom

@@ -83,10 +83,30 @@ def _borrow_python(row: States) -> Callable[[], None]:
 def _borrow_numpy(row: States) -> Callable[[], None]:
     state: Any = np.random.get_state()
     name, row[:_WORDS], row[_WORDS], *spare_gaussian = state
-    return lambda: np.random.set_state((name, row[:_WORDS], int(row[_WORDS]), *spare_gaussian))
+
+    def give_back() -> None:
+        advanced: Any = (name, row[:_WORDS], int(row[_WORDS]), *spare_gaussian)
+        np.random.set_state(advanced)
+
+    return give_back
 
 
 _BORROW = (_borrow_torch, _borrow_python, _borrow_numpy)
+
+
+def fresh_key() -> int:
+    """From the thread's sample, else from torch's generator, else from Python's."""
+    if _ticket.key is not None:
+        _ticket.calls += 1
+        return _core.key(_ticket.key, _ticket.calls)
+    torch = loaded("torch")
+    if torch is None:
+        return random.getrandbits(64)
+    return int(torch.empty((), dtype=torch.int64, device="cpu").random_())
+
+
+def python_random() -> random.Random:
+    return random.Random(fresh_key())
 
 
 def randomness(
@@ -95,14 +115,8 @@ def randomness(
     """A key or generators' states for one call. `advance` makes the call's draws on states."""
     if not generators:
         return 0
-    if _ticket.key is not None:
-        _ticket.calls += 1
-        return _core.key(_ticket.key, _ticket.calls)
-    torch = loaded("torch")
-    if torch is None:
-        return random.getrandbits(64)
-    if not exactly:
-        return int(torch.empty((), dtype=torch.int64, device="cpu").random_())
+    if not exactly or _ticket.key is not None or loaded("torch") is None:
+        return fresh_key()
     states = np.zeros((len(Generator), _WORDS + 1), np.uint32)
     with _lock:
         give_backs = [_BORROW[generator](states[generator]) for generator in generators]

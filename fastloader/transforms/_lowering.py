@@ -186,6 +186,11 @@ class Builder:
             f"it is not native on {form.dtype.label} images; move it before the conversion",
         )
 
+    def require_single_image(self) -> None:
+        form = self.form
+        self.require(not form.views, "the image has been split into views already")
+        self.require(not form.has_mask and not form.has_boxes, "it takes no mask or boxes")
+
     def lower(self, transform: Any) -> None:
         name = known_class(transform, _lowerings)
         title = getattr(transform, "__name__", type(transform).__name__)
@@ -245,6 +250,7 @@ class Builder:
             all(replace(form, size=first.size) == first for form in rest),
             "its branches give images of different types or channels",
         )
+        self.require(len(sizes) == 1 or not first.views, "its branches differ in size")
         self.form = first if len(sizes) == 1 else replace(first, size=None)
 
 

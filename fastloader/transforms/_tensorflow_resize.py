@@ -1,4 +1,4 @@
-"""tf.image.resize without antialiasing, in NumPy: verify()'s reference where torchvision has none."""
+"""tf.image.resize without antialiasing, in NumPy, as a reference for verify()."""
 
 from __future__ import annotations
 

@@ -172,7 +172,7 @@ def add_normalize(builder: Builder, mean: Any, std: Any) -> None:
     builder.require(
         form.dtype is not DType.UINT8, "it needs floats; put ToTensor or ToDtype before it"
     )
-    args = {}
+    args: dict[str, float] = {}
     for name, values in ("mean", _numbers(mean)), ("std", _numbers(std)):
         builder.require(
             len(values) in (1, form.channels),

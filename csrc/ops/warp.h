@@ -1,0 +1,27 @@
+/* Rotations and affine maps, which follow `draw->reference`. */
+#ifndef FL_OPS_WARP_H
+#define FL_OPS_WARP_H
+
+#include "ops/geometry.h"
+
+typedef struct FlWarpStyle {
+    FlFilter filter;    /* nearest, bilinear, or on PIL images bicubic */
+    const double *fill; /* laid out as FL_FILL_PARAMS */
+    bool has_fill;      /* on tensors, a fill of None blends edges otherwise than one of zero */
+} FlWarpStyle;
+
+/* The arguments of torchvision's affine(); angles in degrees. */
+typedef struct FlAffine {
+    double angle, translate_x, translate_y, scale, shear_x, shear_y;
+    const double *center; /* x and y, or NULL for the middle */
+} FlAffine;
+
+/* torchvision's rotate(), which on PIL images is Image.rotate. `center` is as in FlAffine. */
+void fl_draw_rotate(FlDraw *draw, double angle, bool expand, const double *center,
+                    FlWarpStyle style);
+void fl_draw_affine(FlDraw *draw, FlAffine affine, FlWarpStyle style);
+
+/* Image.transform(size, AFFINE, matrix), on PIL images only. */
+void fl_draw_pillow_affine(FlDraw *draw, const double matrix[6], FlWarpStyle style);
+
+#endif

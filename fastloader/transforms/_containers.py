@@ -1,0 +1,150 @@
+"""Transforms that choose among, or repeat, other transforms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from .._recognition import Unsupported
+from ._arguments import probability
+from ._base import Transform
+from ._compose import call_in_turn, transform_list
+from ._generators import Generator, python_random
+from ._lowering import Builder, Family, lowers
+
+
+class Identity(Transform):
+    """Changes nothing."""
+
+    def __call__(self, *inputs: Any) -> Any:
+        return inputs if len(inputs) > 1 else inputs[0]
+
+
+class Lambda(Transform):
+    """Calls a function, in Python; with `types`, only on inputs of those types."""
+
+    def __init__(self, lambd: Callable[[Any], Any], *types: type) -> None:
+        if not callable(lambd):
+            raise TypeError(f"lambd must be callable, not {lambd!r}")
+        self.lambd = lambd
+        self.types = types or (object,)
+
+    def __call__(self, *inputs: Any) -> Any:
+        outputs = [self.lambd(item) if isinstance(item, self.types) else item for item in inputs]
+        return tuple(outputs) if len(inputs) > 1 else outputs[0]
+
+
+class RandomApply(Transform):
+    """Applies all of the transforms with probability `p`, else none."""
+
+    def __init__(self, transforms: Sequence[Callable[..., Any]], p: float = 0.5) -> None:
+        self.transforms = transform_list(transforms)
+        self.p = probability(p)
+
+    def _call_in_python(self, inputs: tuple[Any, ...], reason: Unsupported) -> Any:
+        return call_in_turn(self.transforms if python_random().random() < self.p else [], inputs)
+
+
+class RandomChoice(Transform):
+    """Applies one of the transforms, chosen evenly or by the weights `p`."""
+
+    def __init__(
+        self, transforms: Sequence[Callable[..., Any]], p: Sequence[float] | None = None
+    ) -> None:
+        self.transforms = transform_list(transforms)
+        self.p = _weights(p, len(self.transforms))
+
+    def _call_in_python(self, inputs: tuple[Any, ...], reason: Unsupported) -> Any:
+        return call_in_turn(python_random().choices(self.transforms, self.p), inputs)
+
+
+class RandomOrder(Transform):
+    """Applies all of the transforms, in a random order."""
+
+    def __init__(self, transforms: Sequence[Callable[..., Any]]) -> None:
+        self.transforms = transform_list(transforms)
+
+    def _call_in_python(self, inputs: tuple[Any, ...], reason: Unsupported) -> Any:
+        return call_in_turn(python_random().sample(self.transforms, len(self.transforms)), inputs)
+
+
+class MultiView(Transform):
+    """Gives a list with one view of the image for each transform, from a single decode.
+
+    `MultiView([augment, augment])` draws twice. A batch then holds one array for each view.
+    """
+
+    def __init__(self, transforms: Sequence[Callable[..., Any]]) -> None:
+        self.transforms = transform_list(transforms)
+
+    def _call_in_python(self, inputs: tuple[Any, ...], reason: Unsupported) -> Any:
+        return [transform(*inputs) for transform in self.transforms]
+
+
+def _weights(p: Sequence[float] | None, count: int) -> list[float]:
+    weights = [1.0] * count if p is None else [float(weight) for weight in p]
+    if len(weights) != count or not all(w >= 0 for w in weights) or not 0 < sum(weights) < 1e300:
+        raise ValueError(f"p must be {count} weights, none negative and not all zero, not {p!r}")
+    return weights
+
+
+@lowers(Identity, v2="_misc.Identity", others=["torch.nn.modules.linear.Identity"])
+def _lower_identity(builder: Builder, _: Any) -> None:
+    pass
+
+
+@lowers(Lambda, v1="transforms.Lambda", v2="_misc.Lambda")
+def _lower_lambda(builder: Builder, _: Any) -> None:
+    raise Unsupported("it calls a Python function")
+
+
+@lowers(others=["torch.nn.modules.container.Sequential"])
+def _lower_sequential(builder: Builder, modules: Any) -> None:
+    builder.require(not builder.form.has_mask and not builder.form.has_boxes, "it takes one input")
+    for module in modules:
+        builder.lower(module)
+
+
+def add_random_apply(builder: Builder, p: float, transforms: Sequence[Any]) -> None:
+    child, form = builder.branch(transforms)
+    builder.draws_from(Generator.TORCH)
+    builder.add("random_apply", p=float(p), children=[child])
+    builder.merge([form, builder.form])
+
+
+@lowers(RandomApply, v1="transforms.RandomApply", v2="_container.RandomApply")
+def _lower_random_apply(builder: Builder, apply: Any) -> None:
+    add_random_apply(builder, apply.p, list(apply.transforms))
+
+
+@lowers(RandomChoice, v1="transforms.RandomChoice", v2="_container.RandomChoice")
+def _lower_random_choice(builder: Builder, choice: Any) -> None:
+    children, forms = zip(*(builder.branch([t]) for t in choice.transforms), strict=True)
+    # torch.multinomial, which v2 calls, draws through a vendor's library.
+    builder.draws_from(Generator.PYTHON, exactly=builder.family is Family.V1)
+    builder.add("random_choice", values=_weights(choice.p, len(children)), children=children)
+    builder.merge(forms)
+
+
+@lowers(RandomOrder, v1="transforms.RandomOrder", v2="_container.RandomOrder")
+def _lower_random_order(builder: Builder, order: Any) -> None:
+    size = builder.form.size
+    # Any of them may come first or last, so none may rely on what another leaves.
+    builder.update(size=None)
+    children, forms = zip(*(builder.branch([t]) for t in order.transforms), strict=True)
+    builder.merge([*forms, builder.form])
+    builder.update(size=size)
+    if any(builder.branch([t])[1].size != size for t in order.transforms):
+        builder.update(size=None)
+    builder.draws_from(Generator.PYTHON if builder.version == 1 else Generator.TORCH)
+    builder.add("random_order", children=children)
+
+
+@lowers(MultiView)
+def _lower_multi_view(builder: Builder, multi_view: Any) -> None:
+    builder.require_single_image()
+    children, forms = zip(*(builder.branch([t]) for t in multi_view.transforms), strict=True)
+    builder.require(not any(form.views for form in forms), "a view cannot be split again")
+    builder.add("multi_view", children=children)
+    builder.form = replace(builder.form, views=forms, holder=list)

@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ._arguments import height_and_width
+from ._base import Transform
+from ._lowering import Builder, lowers
+
+
+class FiveCrop(Transform):
+    """Gives a tuple of the four corners and the centre. Later transforms apply to each."""
+
+    def __init__(self, size: int | Sequence[int]) -> None:
+        self.size = height_and_width(size)
+
+
+class TenCrop(Transform):
+    """FiveCrop of the image, then of its mirror image."""
+
+    def __init__(self, size: int | Sequence[int], vertical_flip: bool = False) -> None:
+        self.size = height_and_width(size)
+        self.vertical_flip = vertical_flip
+
+
+def _add_crops(builder: Builder, size: Any, count: int, vertical: bool) -> None:
+    builder.require_image()
+    builder.require_single_image()
+    height, width = height_and_width(size)
+    builder.add("several_crops", height=height, width=width, count=count, vertical=vertical)
+    builder.update(size=(height, width))
+    builder.form = replace(builder.form, views=(builder.form,) * count, holder=tuple)
+
+
+@lowers(FiveCrop, v1="transforms.FiveCrop", v2="_geometry.FiveCrop")
+def _lower_five_crop(builder: Builder, crop: Any) -> None:
+    _add_crops(builder, crop.size, 5, False)
+
+
+@lowers(TenCrop, v1="transforms.TenCrop", v2="_geometry.TenCrop")
+def _lower_ten_crop(builder: Builder, crop: Any) -> None:
+    _add_crops(builder, crop.size, 10, bool(crop.vertical_flip))

@@ -45,10 +45,11 @@ def jpeg_index_store(choice: str | os.PathLike[str] | None) -> _core.Store | Non
     if choice is None:
         return None
     cache = None if choice == "memory" else cache_folder() if choice == "auto" else choice
-    place = (None, 0) if cache is None else (jpeg_index_folder(cache), disk_cap())
-    if place not in _stores:
-        _stores[place] = _core.Store(*place, _MEMORY_BYTES)
-    return _stores[place]
+    folder = None if cache is None else jpeg_index_folder(cache)
+    cap = disk_cap() if folder else 0
+    if (folder, cap) not in _stores:
+        _stores[folder, cap] = _core.Store(folder, cap, _MEMORY_BYTES)
+    return _stores[folder, cap]
 
 
 @atexit.register

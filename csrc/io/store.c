@@ -15,6 +15,7 @@
 
 /* A miss looks for other processes' values, but not often, and less so where looking is slow. */
 #define REFRESH_PAUSE_NS (FL_NS_PER_SECOND / 10)
+#define LONGEST_PAUSE_NS (10 * FL_NS_PER_SECOND)
 #define PAUSE_PER_LISTING_TIME 200
 
 /* Locks are taken in this order: stores_lock, folder_lock, the reader's, the memory's. */
@@ -146,7 +147,7 @@ static void refresh(FlStore *store)
         if (listed)
             fl_store_reader_refresh(&store->reader, &list);
         free(list.segments);
-        store->next_refresh = fl_now_ns() + pause;
+        store->next_refresh = fl_now_ns() + (pause < LONGEST_PAUSE_NS ? pause : LONGEST_PAUSE_NS);
     }
     pthread_mutex_unlock(&store->folder_lock);
 }

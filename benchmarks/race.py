@@ -76,7 +76,8 @@ def one_turn(name, recipe, corpus, effort, pixels_file):
 
 def summary(name, turns):
     medians = {key: statistics.median(turn[key] for turn in turns) for key in MEDIANS}
-    return {**medians, "version": version(name), "turns": turns}
+    stats = {key: sum(turn["stats"][key] for turn in turns) for key in turns[0]["stats"]}
+    return {**medians, "stats": stats, "version": version(name), "turns": turns}
 
 
 def pixel_error(pixels, reference):

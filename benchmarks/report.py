@@ -29,6 +29,18 @@ def race_row(figures, baseline):
     )
 
 
+def stage_cells(stats):
+    """By column: µs an image in each stage, and the share of the images that each decoder took."""
+    cells = {}
+    for key, value in stats.items():
+        group, _, name = key.partition("/")
+        if group == "stage_seconds":
+            cells[f"{name} µs"] = f"{value / stats['samples'] * 1e6:,.0f}"
+        elif group == "decoded" and "jpeg" in name:
+            cells[name] = f"{value / stats['samples']:.1%}"
+    return cells
+
+
 def aligned(rows):
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
@@ -57,6 +69,11 @@ class Report:
             for name, figures in results.items()
         ]
         self.add_table(case, RACE_HEADER, rows, results)
+
+        ours = {name: each["stats"] for name, each in results.items() if each and each["stats"]}
+        stages = {name: stage_cells(stats) for name, stats in ours.items()}
+        header = (f"{case}: stages", *next(iter(stages.values())))
+        self.tables.append([header, *((name, *cells.values()) for name, cells in stages.items())])
 
     def add_target(self, what, measured, *, at_least=None, at_most=None, unit=""):
         """`measured` is None when a missing peer leaves the target open."""

@@ -59,7 +59,7 @@ def consume(batches, seconds, at_most):
 
 
 def counters(loader):
-    return dict(loader.stats()) if hasattr(loader, "stats") else None
+    return loader.stats().to_dict() if hasattr(loader, "stats") else {}
 
 
 def take_turn(contender, job, warm_up, seconds, at_most=None, pixels=None):
@@ -91,7 +91,7 @@ def take_turn(contender, job, warm_up, seconds, at_most=None, pixels=None):
         "cpu_seconds_an_image": cpu / images,
         "peak_bytes": peak,
         "first_batch_seconds": first_batch,
-        "counters": counters_after and [counters_before, counters_after],
+        "stats": {name: value - counters_before[name] for name, value in counters_after.items()},
     }
 
 

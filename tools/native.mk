@@ -63,7 +63,14 @@ LAUNCH = $(if $(filter-out release,$(FLAVOUR)),$(FIXED_ADDRESSES))
 run-test_%: $(OUT)/test_%
 	$(LAUNCH) $<
 
-# Targets make their own seeds. The corpus grows from run to run; a failing input is saved beside it.
+# The other targets need no seeds.
+run-fuzz_jpeg: $(OUT)/jpeg-seeds.stamp
+$(OUT)/jpeg-seeds.stamp: $(OUT)/fuzz_jpeg
+	@$(MAKE) FLAVOUR=release build/release/test_jpeg_seek
+	@mkdir -p $(OUT)/corpus/jpeg
+	@build/release/test_jpeg_seek --corpus $(OUT)/corpus/jpeg && touch $@
+
+# The corpus grows from run to run; an input that fails is saved beside it.
 run-fuzz_%: $(OUT)/fuzz_%
 	@mkdir -p $(OUT)/corpus/$*
 	@echo "  FUZZ $* for $(FUZZ_SECONDS) s"

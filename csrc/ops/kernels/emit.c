@@ -67,14 +67,16 @@ static FL_ALWAYS_INLINE const void *convert(Emitter *emitter, int channel, int y
 static void flush(Emitter *emitter)
 {
     size_t size = emitter->waiting;
-    size_t head = emitter->streams ? -(uintptr_t)emitter->next % LINE : size;
+    size_t head = emitter->streams ? (size_t)fl_min(-(uintptr_t)emitter->next % LINE, size) : size;
     size_t lines = (size - head) / LINE * LINE;
+    /* NOLINTBEGIN(clang-analyzer-unix.cstring.UninitializedRead): the kernels fill `staged`. */
     memcpy(emitter->next, emitter->staged, head);
     if (lines)
         emitter->kernels->stream(emitter->staged + head, lines, emitter->next + head);
     emitter->next += head + lines;
     emitter->waiting -= head + lines;
-    memcpy(emitter->staged, emitter->staged + head + lines, LINE);
+    memmove(emitter->staged, emitter->staged + head + lines, LINE);
+    /* NOLINTEND(clang-analyzer-unix.cstring.UninitializedRead) */
 }
 
 static void commit(Emitter *emitter, size_t size)
@@ -135,10 +137,9 @@ void fl_emit(const FlImage *image, const FlValueTable *table, bool mirror, FlEmi
     else
         for (int c = 0; c < image->channels; c++)
             emit_plane(&emitter, c);
-    if (emitter.waiting >= LINE)
-        flush(&emitter);
-    if (emitter.waiting)
+    flush(&emitter);
+    if (emitter.streams) {
         memcpy(emitter.next, emitter.staged, emitter.waiting);
-    if (emitter.streams)
         emitter.kernels->fence();
+    }
 }

@@ -23,6 +23,16 @@ static FlImage resize_window(Trial *trial, const FlResize *resize, const FlImage
     return result;
 }
 
+static bool are_equal(const FlImage *a, const FlImage *b)
+{
+    for (int c = 0; c < a->channels; c++)
+        for (int y = 0; y < a->height; y++)
+            if (memcmp(fl_image_row(a, c, y), fl_image_row(b, c, y), (size_t)a->width * a->depth) !=
+                0)
+                return false;
+    return true;
+}
+
 static FlResizeAxis any_axis(Random *random, int limit, bool boxed)
 {
     /* The kernels change with the ratio, so ratios are spread evenly over their magnitudes. */
@@ -67,11 +77,36 @@ KERNEL_CHECK(resize, 2500)
     FlImage whole = resize_window(trial, &resize, &image, all);
     FlImage part = resize_window(trial, &resize, &image, window);
     FlImage expected = fl_image_view(&whole, window);
-    for (int c = 0; c < channels; c++)
-        for (int y = 0; y < window.height; y++)
-            CHECK(memcmp(fl_image_row(&part, c, y), fl_image_row(&expected, c, y),
-                         (size_t)window.width * depth) == 0);
+    CHECK(are_equal(&part, &expected));
     trial_output_image(trial, &whole);
+}
+
+static FlImage resize_like_pillow(Trial *trial, const FlImage *image, int width, int height)
+{
+    FlResize resize = plain_resize(FL_RESIZE_PILLOW, FL_FILTER_BICUBIC, image->width, image->height,
+                                   width, height);
+    return resize_window(trial, &resize, image, (FlRect){0, 0, width, height});
+}
+
+/* The Python tests meet only the installed Pillow. */
+KERNEL_CHECK(resize_order_by_pillow_release, 1)
+{
+    static const struct {
+        int major, minor, width, height; /* resized to 8x20 */
+        bool height_first;
+    } cases[] = {
+        {12, 1, 10, 1001, false}, {12, 2, 10, 1001, true}, {12, 2, 10, 1000, false},
+        {13, 0, 30, 64, false},   {13, 0, 30, 65, true},
+    };
+    for (size_t i = 0; i < FL_COUNT(cases); i++) {
+        fl_resize_follow_pillow(cases[i].major, cases[i].minor);
+        FlImage image = trial_image(trial, cases[i].width, cases[i].height, 1, 1);
+        FlImage both = resize_like_pillow(trial, &image, 8, 20);
+        FlImage lower = resize_like_pillow(trial, &image, image.width, 20);
+        FlImage height_first = resize_like_pillow(trial, &lower, 8, 20);
+        CHECK_EQUAL(are_equal(&both, &height_first), cases[i].height_first);
+        trial_output_image(trial, &both);
+    }
 }
 
 /* Like RandomResizedCrop's. */

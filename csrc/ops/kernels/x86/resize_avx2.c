@@ -4,6 +4,7 @@
 #include <immintrin.h>
 #include <string.h>
 
+#define AT_LEVEL(name) name##_avx2
 #define TARGET FL_TARGET_AVX2
 #define KERNEL TARGET static FL_ALWAYS_INLINE
 #define V(name) _mm256_##name
@@ -39,17 +40,5 @@ KERNEL void store_packed(Vector packed, uint8_t *first, uint8_t *second)
 {
     _mm256_storeu2_m128i((__m128i *)second, (__m128i *)first,
                          _mm256_permute4x64_epi64(packed, _MM_SHUFFLE(3, 1, 2, 0)));
-}
-
-bool fl_resize_across_avx2(const FlTaps *taps, const FlImage *source, const FlImage *result,
-                           FlArena *arena)
-{
-    return resize_across(taps, source, result, arena);
-}
-
-bool fl_resize_down_avx2(const FlTaps *taps, const FlImage *source, const FlImage *result,
-                         FlArena *arena)
-{
-    return resize_down(taps, source, result, arena);
 }
 #endif

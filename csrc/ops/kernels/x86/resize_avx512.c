@@ -4,6 +4,7 @@
 #include <immintrin.h>
 #include <string.h>
 
+#define AT_LEVEL(name) name##_avx512
 #define TARGET FL_TARGET_AVX512
 #define KERNEL TARGET static FL_ALWAYS_INLINE
 #define V(name) _mm512_##name
@@ -41,17 +42,5 @@ KERNEL void store_packed(Vector packed, uint8_t *first, uint8_t *second)
     packed = _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), packed);
     _mm256_store_si256((__m256i *)first, _mm512_castsi512_si256(packed));
     _mm256_store_si256((__m256i *)second, _mm512_extracti64x4_epi64(packed, 1));
-}
-
-bool fl_resize_across_avx512(const FlTaps *taps, const FlImage *source, const FlImage *result,
-                             FlArena *arena)
-{
-    return resize_across(taps, source, result, arena);
-}
-
-bool fl_resize_down_avx512(const FlTaps *taps, const FlImage *source, const FlImage *result,
-                           FlArena *arena)
-{
-    return resize_down(taps, source, result, arena);
 }
 #endif

@@ -5,8 +5,8 @@
  * one vpmaddwd for the even outputs and one for the odd. Only the top halves of those sums are
  * carried into the high sum, which loses only bits that the final rounding would drop.
  *
- * The including file defines TARGET, KERNEL, Vector, the intrinsic prefix V(), REPEAT_LANE, WINDOW
- * (the bytes that one shuffle reaches), and the functions declared next. */
+ * The including file defines AT_LEVEL, TARGET, KERNEL, Vector, the intrinsic prefix V(),
+ * REPEAT_LANE, WINDOW (the bytes that one shuffle reaches), and the functions declared next. */
 
 #include "base/numeric.h"
 
@@ -223,8 +223,8 @@ TARGET static void down(const FlTaps *taps, const void *packed, const FlImage *s
     }
 }
 
-TARGET static bool resize_down(const FlTaps *taps, const FlImage *source, const FlImage *result,
-                               FlArena *arena)
+TARGET bool AT_LEVEL(fl_resize_down)(const FlTaps *taps, const FlImage *source,
+                                     const FlImage *result, FlArena *arena)
 {
     const Pair *packed = pack_weights(taps, arena);
     if (packed)
@@ -331,8 +331,8 @@ KERNEL void across(int taps, bool far, const Pair *packed, const Places *places,
     }
 }
 
-TARGET static bool resize_across(const FlTaps *taps, const FlImage *source, const FlImage *result,
-                                 FlArena *arena)
+TARGET bool AT_LEVEL(fl_resize_across)(const FlTaps *taps, const FlImage *source,
+                                       const FlImage *result, FlArena *arena)
 {
     const Pair *packed = pack_weights(taps, arena);
     Places *places = fl_arena_alloc(arena, sizeof *places * groups_of(taps));

@@ -111,25 +111,24 @@ KERNEL_CHECK(jpeg_to_rgb, 256)
 
 KERNEL_TIMING(jpeg)
 {
-    const FlJpegKernels *kernels = fl_jpeg_kernels();
     const uint8_t *bytes = coded_bytes(trial, 20000, 1, false);
     uint8_t *out = trial_buffer(trial, 20000 + FL_SLACK, 64);
     TIME(trial, "unstuff 20 kB") {
-        kernels->unstuff(&(const uint8_t *){bytes}, bytes + 20000, out);
+        fl_jpeg_kernels()->unstuff(&(const uint8_t *){bytes}, bytes + 20000, out);
     }
     static const char *const labels[] = {"100 blocks to 1x1", "100 blocks to 2x2",
                                          "100 blocks to 4x4", "100 blocks to 8x8"};
     for (int number = 0; number < 4; number++) {
         FlJpegBlockRow row = block_row(trial, 50, 1 << number);
         TIME(trial, labels[number]) {
-            kernels->inverse_dct[number](&row);
+            fl_jpeg_kernels()->inverse_dct[number](&row);
         }
     }
     TIME(trial, "upsample to 4096") {
-        kernels->upsample(&(FlJpegUpsampling){bytes + 1, bytes + 5000, 2048, 8, 7}, out);
+        fl_jpeg_kernels()->upsample(&(FlJpegUpsampling){bytes + 1, bytes + 5000, 2048, 8, 7}, out);
     }
     TIME(trial, "4096 pixels to RGB") {
-        kernels->to_rgb((const uint8_t *[]){bytes, bytes + 5000, bytes + 10000},
+        fl_jpeg_kernels()->to_rgb((const uint8_t *[]){bytes, bytes + 5000, bytes + 10000},
                         (uint8_t *[]){out, out + 5120, out + 10240}, 4096);
     }
 }

@@ -17,7 +17,7 @@
 #define KERNEL static FL_ALWAYS_INLINE FL_TARGET_AVX512
 
 enum {
-    VECTORS = 4,
+    VECTORS = 3,
     STEPS = 8,
     COMMON_ENTRIES = 128, /* every step sees these; the first of a round sees all */
     MAX_ENTRIES = 1024,
@@ -55,9 +55,11 @@ typedef struct Lanes {
     __m512i selector;
 } Lanes;
 
+/* What one step of one vector has decoded. Lanes without a coefficient point at the scratch block.
+ */
 typedef struct Coefficients {
-    _Alignas(64) uint32_t offset[VECTORS * STEPS * 16];
-    _Alignas(64) int32_t value[VECTORS * STEPS * 16];
+    _Alignas(64) uint32_t offset[16];
+    _Alignas(64) int32_t value[16];
 } Coefficients;
 
 /* Where a table's codes have been read up to. */
@@ -221,9 +223,8 @@ KERNEL __m512i select_bits(int mask, __m512i a, __m512i b)
     return _mm512_ternarylogic_epi32(a, b, _mm512_set1_epi32(mask), 0xe4);
 }
 
-/* Decodes at most one symbol in each lane, and returns the new count of coefficients. */
-KERNEL size_t step(Lanes *lanes, const Tables *tables, bool sees_all, Coefficients *list,
-                   size_t count)
+/* Decodes at most one symbol in each lane. */
+KERNEL void step(Lanes *lanes, const Tables *tables, bool sees_all, Coefficients *decoded)
 {
     const __m512i zero = _mm512_setzero_si512(), ones = _mm512_set1_epi32(-1);
     __m512i group =
@@ -265,13 +266,17 @@ KERNEL size_t step(Lanes *lanes, const Tables *tables, bool sees_all, Coefficien
     __m512i magnitude = _mm512_and_si512(bits, mask), value = _mm512_andnot_si512(bits, mask);
     value =
         _mm512_mask_sub_epi32(value, _mm512_cmpgt_epu32_mask(magnitude, value), zero, magnitude);
-    __m512i offset = select_bits(
-        63, _mm512_permutexvar_epi8(reached, _mm512_loadu_si512(fl_jpeg_slots)), reached);
+    __m512i slot = _mm512_permutexvar_epi8(reached, _mm512_loadu_si512(fl_jpeg_slots));
+    _mm512_store_si512(decoded->offset,
+                       _mm512_maskz_mov_epi32(active, select_bits(63, slot, reached)));
+    _mm512_store_si512(decoded->value, value);
+}
 
-    __mmask16 coded = _mm512_mask_test_epi32_mask(active, mask, mask);
-    _mm512_storeu_si512(list->offset + count, _mm512_maskz_compress_epi32(coded, offset));
-    _mm512_storeu_si512(list->value + count, _mm512_maskz_compress_epi32(coded, value));
-    return count + _mm_popcnt_u32(coded);
+KERNEL void spread(const volatile Coefficients *decoded, int16_t *coefficients)
+{
+#pragma GCC unroll 16
+    for (int i = 0; i < 16; i++)
+        coefficients[decoded->offset[i]] = (int16_t)decoded->value[i];
 }
 
 FL_TARGET_AVX512 FlStatus fl_jpeg_run_vector_lanes_avx512(const FlJpegLaneWork *work,
@@ -284,7 +289,7 @@ FL_TARGET_AVX512 FlStatus fl_jpeg_run_vector_lanes_avx512(const FlJpegLaneWork *
     if (!fill_queue(&queue, work, arena))
         return FL_NO_MEMORY;
     int16_t *coefficients = work->blocks - 64;
-    Coefficients list;
+    Coefficients decoded[STEPS][VECTORS] = {0};
     Lanes lanes[VECTORS];
     for (int v = 0; v < VECTORS; v++)
         lanes[v] = (Lanes){.selector = _mm512_set1_epi32(DC_TABLE)};
@@ -296,19 +301,23 @@ FL_TARGET_AVX512 FlStatus fl_jpeg_run_vector_lanes_avx512(const FlJpegLaneWork *
             load_windows(&lanes[v], work->stream);
         }
         if (!busy)
-            return FL_OK;
-        size_t count = 0;
+            break;
+        /* The last round's stores, spread among the steps, use units that these leave idle. */
 #pragma GCC unroll 4
-        for (int v = 0; v < VECTORS; v++)
-            count = step(&lanes[v], &tables, true, &list, count);
+        for (int v = 0; v < VECTORS; v++) {
+            spread(&decoded[0][v], coefficients);
+            step(&lanes[v], &tables, true, &decoded[0][v]);
+        }
         for (int i = 1; i < STEPS; i++) {
 #pragma GCC unroll 4
-            for (int v = 0; v < VECTORS; v++)
-                count = step(&lanes[v], &tables, false, &list, count);
+            for (int v = 0; v < VECTORS; v++) {
+                spread(&decoded[i][v], coefficients);
+                step(&lanes[v], &tables, false, &decoded[i][v]);
+            }
         }
-#pragma GCC unroll 8
-        for (size_t i = 0; i < count; i++)
-            coefficients[list.offset[i]] = (int16_t)list.value[i];
     }
+    for (int i = 0; i < STEPS * VECTORS; i++)
+        spread(&decoded[i / VECTORS][i % VECTORS], coefficients);
+    return FL_OK;
 }
 #endif

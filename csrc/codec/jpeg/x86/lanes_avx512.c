@@ -17,7 +17,7 @@
 #define KERNEL static FL_ALWAYS_INLINE FL_TARGET_AVX512
 
 enum {
-    VECTORS = 3,
+    VECTORS = 2,
     STEPS = 8,
     COMMON_ENTRIES = 128, /* every step sees these; the first of a round sees all */
     MAX_ENTRIES = 1024,
@@ -37,7 +37,8 @@ typedef struct Tables {
      * longest codes; the rest, added to the inverted code, give the entry. */
     _Alignas(64) uint16_t groups[64];
     _Alignas(64) uint16_t entries[MAX_ENTRIES + 64];
-    _Alignas(64) uint32_t next_selector[16];
+    _Alignas(64) uint32_t selector[16], next_selector[16]; /* at the start of an MCU's block */
+    int mcu_blocks;
     int entry_count;
 } Tables;
 
@@ -53,6 +54,7 @@ typedef struct Lanes {
     __m512i position;  /* of its end */
     __m512i out, end;  /* the next coefficient, in zigzag order from the scratch block */
     __m512i selector;
+    __mmask16 active; /* The others' windows and selectors hold rubbish until the next round. */
 } Lanes;
 
 /* What one step of one vector has decoded. Lanes without a coefficient point at the scratch block.
@@ -125,11 +127,13 @@ KERNEL bool build_tables(Tables *tables, const FlJpegLaneWork *work)
         }
     }
     memset(tables->entries + tables->entry_count, 0, 64 * sizeof(uint16_t));
-    for (int block = 0; block < 16; block++) {
-        int next = block + 1 < header->mcu_blocks ? block + 1 : 0;
+    tables->mcu_blocks = header->mcu_blocks;
+    for (int block = 0; block < 16; block++)
+        tables->selector[block] =
+            block | DC_TABLE | (fl_jpeg_block_component(header, block) ? CHROMA_TABLE : 0);
+    for (int block = 0; block < 16; block++)
         tables->next_selector[block] =
-            next | DC_TABLE | (fl_jpeg_block_component(header, next) ? CHROMA_TABLE : 0);
-    }
+            tables->selector[block + 1 < header->mcu_blocks ? block + 1 : 0];
     return true;
 }
 
@@ -160,8 +164,8 @@ KERNEL bool fill_queue(Queue *queue, const FlJpegLaneWork *work, FlArena *arena)
     return true;
 }
 
-/* Gives new pieces to the lanes that need one, and says which lanes have work. */
-KERNEL __mmask16 take_pieces(Lanes *lanes, Queue *queue)
+/* Gives new pieces to the lanes that need one. */
+KERNEL void take_pieces(Lanes *lanes, Queue *queue)
 {
     lanes->position = _mm512_sub_epi32(lanes->position, lanes->room);
     __mmask16 idle = _mm512_cmpeq_epi32_mask(lanes->out, lanes->end);
@@ -174,7 +178,7 @@ KERNEL __mmask16 take_pieces(Lanes *lanes, Queue *queue)
         _mm512_mask_expand_epi32(lanes->out, takers, _mm512_loadu_si512(queue->out + taken));
     lanes->end =
         _mm512_mask_expand_epi32(lanes->end, takers, _mm512_loadu_si512(queue->end + taken));
-    return takers | (__mmask16)~idle;
+    lanes->active = takers | (__mmask16)~idle;
 }
 
 KERNEL __m512i load_eight(const uint8_t *bytes, const volatile uint32_t *offsets)
@@ -210,6 +214,22 @@ KERNEL void load_windows(Lanes *lanes, const FlJpegStream *stream)
     lanes->position = _mm512_add_epi32(position, lanes->room);
 }
 
+/* Pieces are whole MCUs, so a block's number tells its place in one. */
+KERNEL void find_selectors(Lanes *lanes, const Tables *tables)
+{
+    __m512i block = _mm512_sub_epi32(_mm512_srli_epi32(lanes->out, 6), _mm512_set1_epi32(1));
+    __m512i fraction =
+        _mm512_mullo_epi32(block, _mm512_set1_epi32((int)(UINT32_MAX / tables->mcu_blocks + 1)));
+    __m512i place = _mm512_srli_epi32(
+        _mm512_mullo_epi32(_mm512_add_epi32(_mm512_srli_epi32(fraction, 8), _mm512_set1_epi32(1)),
+                           _mm512_set1_epi32(tables->mcu_blocks)),
+        24);
+    __m512i selector = _mm512_permutexvar_epi32(place, _mm512_load_si512(tables->selector));
+    lanes->selector =
+        _mm512_mask_and_epi32(selector, _mm512_test_epi32_mask(lanes->out, _mm512_set1_epi32(63)),
+                              selector, _mm512_set1_epi32(~DC_TABLE));
+}
+
 /* The upper half of each lane becomes zero. */
 KERNEL __m512i look_up(const uint16_t *sixty_four, __m512i index)
 {
@@ -231,7 +251,7 @@ KERNEL void step(Lanes *lanes, const Tables *tables, bool sees_all, Coefficients
         look_up(tables->groups, select_bits(15, _mm512_lzcnt_epi32(lanes->high), lanes->selector));
     __m512i index =
         _mm512_add_epi16(_mm512_shrdv_epi32(lanes->high, zero, group), _mm512_srai_epi16(group, 5));
-    __mmask16 active = _mm512_cmpneq_epi32_mask(lanes->out, lanes->end);
+    __mmask16 active = _mm512_mask_cmpneq_epi32_mask(lanes->active, lanes->out, lanes->end);
     __m512i entry = look_up(tables->entries, index);
     for (int first = 64; first < (sees_all ? tables->entry_count : COMMON_ENTRIES); first += 64)
         entry =
@@ -242,22 +262,20 @@ KERNEL void step(Lanes *lanes, const Tables *tables, bool sees_all, Coefficients
 
     /* Ones fill the window from below. If a code needs them, so does the code that they spell. */
     __m512i length = _mm512_and_si512(entry, _mm512_set1_epi32(31));
-    active = _mm512_mask_cmple_epu32_mask(active, length, lanes->room);
+    lanes->active = active = _mm512_mask_cmple_epu32_mask(active, length, lanes->room);
     __m512i bits = _mm512_shldv_epi32(zero, lanes->high, entry);
-    lanes->high = _mm512_mask_shldv_epi32(lanes->high, active, lanes->low, entry);
-    lanes->low = _mm512_mask_shldv_epi32(lanes->low, active, ones, entry);
+    lanes->high = _mm512_shldv_epi32(lanes->high, lanes->low, entry);
+    lanes->low = _mm512_shldv_epi32(lanes->low, ones, entry);
     lanes->room = _mm512_mask_sub_epi32(lanes->room, active, lanes->room, length);
 
-    __m512i last = _mm512_or_si512(lanes->out, _mm512_set1_epi32(63));
-    __m512i reached = _mm512_add_epi32(lanes->out, _mm512_srli_epi32(entry, RUN_SHIFT));
-    __mmask16 ends_block = _mm512_mask_cmpge_epu32_mask(active, reached, last);
-    reached = _mm512_min_epu32(reached, last);
+    __m512i run = _mm512_srli_epi32(entry, RUN_SHIFT);
+    __m512i longest_run = _mm512_andnot_si512(lanes->out, _mm512_set1_epi32(63));
+    __m512i reached = _mm512_add_epi32(lanes->out, _mm512_min_epu32(run, longest_run));
     lanes->out = _mm512_mask_sub_epi32(lanes->out, active, reached, ones);
     __m512i next =
         _mm512_permutexvar_epi32(lanes->selector, _mm512_load_si512(tables->next_selector));
-    lanes->selector = _mm512_mask_and_epi32(lanes->selector, active, lanes->selector,
-                                            _mm512_set1_epi32(~DC_TABLE));
-    lanes->selector = _mm512_mask_mov_epi32(lanes->selector, ends_block, next);
+    lanes->selector = _mm512_mask_and_epi32(next, _mm512_cmplt_epu32_mask(run, longest_run),
+                                            lanes->selector, _mm512_set1_epi32(~DC_TABLE));
 
     /* Inverted, a negative value's bits are its magnitude, and a positive one's the complement. */
     __m512i masks =
@@ -290,14 +308,14 @@ FL_TARGET_AVX512 FlStatus fl_jpeg_run_vector_lanes_avx512(const FlJpegLaneWork *
         return FL_NO_MEMORY;
     int16_t *coefficients = work->blocks - 64;
     Coefficients decoded[STEPS][VECTORS] = {0};
-    Lanes lanes[VECTORS];
-    for (int v = 0; v < VECTORS; v++)
-        lanes[v] = (Lanes){.selector = _mm512_set1_epi32(DC_TABLE)};
+    Lanes lanes[VECTORS] = {0};
     for (;;) {
         unsigned busy = 0;
 #pragma GCC unroll 4
         for (int v = 0; v < VECTORS; v++) {
-            busy |= take_pieces(&lanes[v], &queue);
+            take_pieces(&lanes[v], &queue);
+            find_selectors(&lanes[v], &tables);
+            busy |= lanes[v].active;
             load_windows(&lanes[v], work->stream);
         }
         if (!busy)

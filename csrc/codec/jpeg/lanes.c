@@ -4,6 +4,9 @@
 
 #include "base/clock.h"
 #include "codec/jpeg/lanes_body.h"
+#if FL_X86
+#include "codec/jpeg/x86/lanes.h"
+#endif
 
 static atomic_int forced_kind = FL_JPEG_LANES_FASTEST;
 
@@ -13,37 +16,44 @@ void fl_jpeg_force_lanes(FlJpegLaneKind kind)
 }
 
 #if FL_X86
-/* Which kind is faster depends on the processor, so the two race on the first real work: both
- * write the same values. A majority of several races outvotes one upset by the scheduler. */
-enum { RACES_TO_WIN = 5, MIN_RACE_PIECES = 64 };
-enum { MIN_VECTOR_PIECES = 16 }; /* with fewer, most vector lanes would idle */
-static atomic_int portable_wins, vector_wins;
+enum { MIN_VECTOR_PIECES = 12 }; /* with fewer, most vector lanes would idle */
 
-static FlStatus race(const FlJpegLaneWork *work, FlArena *arena)
+/* Which kind is faster depends on the processor, so the two race on the first real work: both
+ * write the same values. Several races outvote one that the scheduler upsets. */
+enum { RACES_TO_WIN = 5, MIN_RACE_PIECES = 64 };
+static atomic_int portable_wins[FL_CPU_LEVELS], vector_wins[FL_CPU_LEVELS];
+
+static FlStatus run_vector_lanes(const FlJpegLaneWork *work, FlCpuLevel level, FlArena *arena)
+{
+    FlStatus status =
+        level >= FL_CPU_AVX512 ? fl_jpeg_run_vector_lanes_avx512(work, arena) : FL_DECLINED;
+    return status == FL_DECLINED ? fl_jpeg_run_vector_lanes_avx2(work, arena) : status;
+}
+
+static FlStatus race(const FlJpegLaneWork *work, FlCpuLevel level, FlArena *arena)
 {
     int64_t start = fl_now_ns();
-    FlStatus status = fl_jpeg_run_vector_lanes_avx512(work, arena);
+    FlStatus status = run_vector_lanes(work, level, arena);
     if (status != FL_OK)
         return status;
     int64_t middle = fl_now_ns();
     fl_jpeg_run_portable_lanes_avx2(work);
-    atomic_fetch_add(fl_now_ns() - middle < middle - start ? &portable_wins : &vector_wins, 1);
+    atomic_int *wins = fl_now_ns() - middle < middle - start ? portable_wins : vector_wins;
+    atomic_fetch_add(&wins[level], 1);
     return FL_OK;
 }
 
 /* Declines what the portable lanes should do. */
-static FlStatus try_vector_lanes(const FlJpegLaneWork *work, FlArena *arena)
+static FlStatus try_vector_lanes(const FlJpegLaneWork *work, FlCpuLevel level, FlArena *arena)
 {
     FlJpegLaneKind kind = atomic_load(&forced_kind);
-    if (kind == FL_JPEG_LANES_PORTABLE)
+    if (kind != FL_JPEG_LANES_FASTEST)
+        return kind == FL_JPEG_LANES_VECTOR ? run_vector_lanes(work, level, arena) : FL_DECLINED;
+    if (work->piece_count < MIN_VECTOR_PIECES || atomic_load(&portable_wins[level]) >= RACES_TO_WIN)
         return FL_DECLINED;
-    if (kind == FL_JPEG_LANES_VECTOR)
-        return fl_jpeg_run_vector_lanes_avx512(work, arena);
-    if (work->piece_count < MIN_VECTOR_PIECES || atomic_load(&portable_wins) >= RACES_TO_WIN)
-        return FL_DECLINED;
-    if (work->piece_count >= MIN_RACE_PIECES && atomic_load(&vector_wins) < RACES_TO_WIN)
-        return race(work, arena);
-    return fl_jpeg_run_vector_lanes_avx512(work, arena);
+    if (work->piece_count >= MIN_RACE_PIECES && atomic_load(&vector_wins[level]) < RACES_TO_WIN)
+        return race(work, level, arena);
+    return run_vector_lanes(work, level, arena);
 }
 #endif
 
@@ -51,12 +61,11 @@ bool fl_jpeg_run_lanes(const FlJpegLaneWork *work, FlArena *arena)
 {
 #if FL_X86
     FlCpuLevel level = fl_cpu_level();
-    FlStatus status = level >= FL_CPU_AVX512 ? try_vector_lanes(work, arena) : FL_DECLINED;
-    if (status != FL_DECLINED)
-        return status == FL_OK;
     if (level >= FL_CPU_AVX2) {
-        fl_jpeg_run_portable_lanes_avx2(work);
-        return true;
+        FlStatus status = try_vector_lanes(work, level, arena);
+        if (status == FL_DECLINED)
+            fl_jpeg_run_portable_lanes_avx2(work);
+        return status != FL_NO_MEMORY;
     }
 #else
     (void)arena;

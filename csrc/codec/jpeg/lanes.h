@@ -25,7 +25,7 @@ typedef struct FlJpegLaneWork {
     int16_t *blocks; /* zeroed; the block before the first is scratch */
 } FlJpegLaneWork;
 
-/* Which decoder runs at the AVX-512 level. */
+/* Which decoder runs at the levels that have vector lanes. */
 typedef enum FlJpegLaneKind {
     FL_JPEG_LANES_FASTEST, /* as timed on the first few images */
     FL_JPEG_LANES_PORTABLE,
@@ -37,11 +37,5 @@ void fl_jpeg_force_lanes(FlJpegLaneKind kind);
 
 /* False when out of memory. */
 bool fl_jpeg_run_lanes(const FlJpegLaneWork *work, FlArena *arena);
-
-#if FL_X86
-void fl_jpeg_run_portable_lanes_avx2(const FlJpegLaneWork *work);
-/* Declines tables that do not fit its registers. */
-FlStatus fl_jpeg_run_vector_lanes_avx512(const FlJpegLaneWork *work, FlArena *arena);
-#endif
 
 #endif

@@ -129,6 +129,6 @@ KERNEL_TIMING(jpeg)
     }
     TIME(trial, "4096 pixels to RGB") {
         fl_jpeg_kernels()->to_rgb((const uint8_t *[]){bytes, bytes + 5000, bytes + 10000},
-                        (uint8_t *[]){out, out + 5120, out + 10240}, 4096);
+                                  (uint8_t *[]){out, out + 5120, out + 10240}, 4096);
     }
 }

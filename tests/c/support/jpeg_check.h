@@ -5,7 +5,7 @@
 #include "codec/jpeg/seek.h"
 #include "jpeg_reference.h"
 
-/* The instruction levels that this processor has, and at AVX-512 each choice of lanes. */
+/* The instruction levels that this processor has, each with its kinds of lanes. */
 int jpeg_variant_count(void);
 /* Returns its name. */
 const char *use_jpeg_variant(int variant);

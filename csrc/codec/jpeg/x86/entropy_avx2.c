@@ -4,6 +4,7 @@
 #if FL_X86
 #include "codec/jpeg/lanes_body.h"
 #include "codec/jpeg/scan_body.h"
+#include "codec/jpeg/x86/lanes.h"
 
 FL_TARGET_AVX2 void fl_jpeg_run_portable_lanes_avx2(const FlJpegLaneWork *work)
 {

@@ -1,10 +1,5 @@
-/* Entropy decoding in vectors of 16 lanes, without gathers or scatters, which are slow on many
- * processors.
- *
- * The Huffman tables are small enough for permutes: the count of a code's leading ones picks a
- * group, and the few bits after them pick an entry in it. A round loads 64 bits for each lane and
- * takes a fixed number of steps. A lane that has run out of bits, finished its piece or met a rare
- * code waits for the next round. Coefficients go to a list, which scalar code spreads out. */
+/* Entropy decoding in vectors of 16 lanes, with the Huffman tables in registers: the count of a
+ * code's leading ones picks a group, and the few bits after them pick an entry in it. */
 #include "base/cpu.h"
 
 #if FL_X86
@@ -12,20 +7,18 @@
 
 #include "base/numeric.h"
 #include "codec/jpeg/block.h"
-#include "codec/jpeg/lanes.h"
+#include "codec/jpeg/x86/lanes.h"
 
 #define KERNEL static FL_ALWAYS_INLINE FL_TARGET_AVX512
 
 enum {
     VECTORS = 2,
-    STEPS = 8,
     COMMON_ENTRIES = 128, /* every step sees these; the first of a round sees all */
     MAX_ENTRIES = 1024,
     /* A table's number, times 16. Below it, a lane's selector holds its block's place in the MCU.
      */
     DC_TABLE = 16,
     CHROMA_TABLE = 32,
-    SIZE_CLASSES = 32,
 };
 
 /* An entry, from the lowest bit: 5 bits for the length of code and value, 4 for the value's alone,
@@ -42,12 +35,6 @@ typedef struct Tables {
     int entry_count;
 } Tables;
 
-/* The pieces, longest first, so that the lanes finish together. */
-typedef struct Queue {
-    uint32_t *position, *out, *end;
-    int taken, count;
-} Queue;
-
 typedef struct Lanes {
     __m512i high, low; /* the window, inverted */
     __m512i room;      /* bits left in it */
@@ -56,13 +43,6 @@ typedef struct Lanes {
     __m512i selector;
     __mmask16 active; /* The others' windows and selectors hold rubbish until the next round. */
 } Lanes;
-
-/* What one step of one vector has decoded. Lanes without a coefficient point at the scratch block.
- */
-typedef struct Coefficients {
-    _Alignas(64) uint32_t offset[16];
-    _Alignas(64) int32_t value[16];
-} Coefficients;
 
 /* Where a table's codes have been read up to. */
 typedef struct Cursor {
@@ -137,35 +117,8 @@ KERNEL bool build_tables(Tables *tables, const FlJpegLaneWork *work)
     return true;
 }
 
-KERNEL int size_class(const FlJpegPiece *piece)
-{
-    uint32_t size = piece->bits / 128;
-    return size < SIZE_CLASSES ? SIZE_CLASSES - 1 - (int)size : 0;
-}
-
-KERNEL bool fill_queue(Queue *queue, const FlJpegLaneWork *work, FlArena *arena)
-{
-    int count = work->piece_count, first[SIZE_CLASSES + 1] = {0};
-    uint32_t *memory = fl_arena_alloc(arena, 3 * (size_t)count * sizeof *memory);
-    if (!memory)
-        return false;
-    *queue = (Queue){memory, memory + count, memory + 2 * count, 0, count};
-    for (int i = 0; i < count; i++)
-        first[size_class(&work->pieces[i]) + 1]++;
-    for (int i = 1; i < SIZE_CLASSES; i++)
-        first[i] += first[i - 1];
-    for (int i = 0; i < count; i++) {
-        const FlJpegPiece *piece = &work->pieces[i];
-        int place = first[size_class(piece)]++;
-        queue->position[place] = piece->start.position;
-        queue->out[place] = (piece->first_block + 1) * 64;
-        queue->end[place] = (piece->end_block + 1) * 64;
-    }
-    return true;
-}
-
 /* Gives new pieces to the lanes that need one. */
-KERNEL void take_pieces(Lanes *lanes, Queue *queue)
+KERNEL void take_pieces(Lanes *lanes, FlJpegQueue *queue)
 {
     lanes->position = _mm512_sub_epi32(lanes->position, lanes->room);
     __mmask16 idle = _mm512_cmpeq_epi32_mask(lanes->out, lanes->end);
@@ -244,7 +197,7 @@ KERNEL __m512i select_bits(int mask, __m512i a, __m512i b)
 }
 
 /* Decodes at most one symbol in each lane. */
-KERNEL void step(Lanes *lanes, const Tables *tables, bool sees_all, Coefficients *decoded)
+KERNEL void step(Lanes *lanes, const Tables *tables, bool sees_all, Decoded *decoded)
 {
     const __m512i zero = _mm512_setzero_si512(), ones = _mm512_set1_epi32(-1);
     __m512i group =
@@ -290,24 +243,17 @@ KERNEL void step(Lanes *lanes, const Tables *tables, bool sees_all, Coefficients
     _mm512_store_si512(decoded->value, value);
 }
 
-KERNEL void spread(const volatile Coefficients *decoded, int16_t *coefficients)
-{
-#pragma GCC unroll 16
-    for (int i = 0; i < 16; i++)
-        coefficients[decoded->offset[i]] = (int16_t)decoded->value[i];
-}
-
 FL_TARGET_AVX512 FlStatus fl_jpeg_run_vector_lanes_avx512(const FlJpegLaneWork *work,
                                                           FlArena *arena)
 {
     Tables tables;
-    Queue queue;
+    FlJpegQueue queue;
     if (!build_tables(&tables, work))
         return FL_DECLINED;
-    if (!fill_queue(&queue, work, arena))
+    if (!fl_jpeg_queue_init(&queue, work, arena))
         return FL_NO_MEMORY;
     int16_t *coefficients = work->blocks - 64;
-    Coefficients decoded[STEPS][VECTORS] = {0};
+    Decoded decoded[STEPS][VECTORS] = {0};
     Lanes lanes[VECTORS] = {0};
     for (;;) {
         unsigned busy = 0;
@@ -320,22 +266,21 @@ FL_TARGET_AVX512 FlStatus fl_jpeg_run_vector_lanes_avx512(const FlJpegLaneWork *
         }
         if (!busy)
             break;
-        /* The last round's stores, spread among the steps, use units that these leave idle. */
 #pragma GCC unroll 4
         for (int v = 0; v < VECTORS; v++) {
-            spread(&decoded[0][v], coefficients);
+            spread(&decoded[0][v], 16, coefficients);
             step(&lanes[v], &tables, true, &decoded[0][v]);
         }
         for (int i = 1; i < STEPS; i++) {
 #pragma GCC unroll 4
             for (int v = 0; v < VECTORS; v++) {
-                spread(&decoded[i][v], coefficients);
+                spread(&decoded[i][v], 16, coefficients);
                 step(&lanes[v], &tables, false, &decoded[i][v]);
             }
         }
     }
     for (int i = 0; i < STEPS * VECTORS; i++)
-        spread(&decoded[i / VECTORS][i % VECTORS], coefficients);
+        spread(&decoded[i / VECTORS][i % VECTORS], 16, coefficients);
     return FL_OK;
 }
 #endif

@@ -1,1 +1,26 @@
-__all__: list[str] = []
+from . import _references  # noqa: F401
+from ._channels import RGB, Grayscale, RandomChannelPermutation, RandomGrayscale
+from ._jitter import ColorJitter, RandomPhotometricDistort
+from ._tones import (
+    RandomAdjustSharpness,
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomInvert,
+    RandomPosterize,
+    RandomSolarize,
+)
+
+__all__ = [
+    "RGB",
+    "ColorJitter",
+    "Grayscale",
+    "RandomAdjustSharpness",
+    "RandomAutocontrast",
+    "RandomChannelPermutation",
+    "RandomEqualize",
+    "RandomGrayscale",
+    "RandomInvert",
+    "RandomPhotometricDistort",
+    "RandomPosterize",
+    "RandomSolarize",
+]

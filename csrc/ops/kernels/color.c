@@ -1,0 +1,184 @@
+#include "ops/kernels/color.h"
+
+#include <string.h>
+
+#include "base/numeric.h"
+#include "ops/kernels/color_rows.h"
+
+typedef struct RgbRow {
+    uint8_t *channel[3];
+} RgbRow;
+
+static RgbRow rgb_row(const FlImage *image, int x, int y)
+{
+    RgbRow row;
+    for (int c = 0; c < 3; c++)
+        row.channel[c] = fl_image_row(image, c, y) + (ptrdiff_t)x * image->depth;
+    return row;
+}
+
+#define READ_ONLY(row) ((const uint8_t *const *)(row).channel)
+
+/* These do a row of either depth. Compilers vectorise the loops over floats. */
+
+static void grey_row(const FlColorKernels *kernels, RgbRow rgb, int count, int depth,
+                     FlColorMath math, void *out)
+{
+    if (depth == 1) {
+        kernels->grey(READ_ONLY(rgb), count, math, out);
+        return;
+    }
+    const float *r = (float *)rgb.channel[0], *g = (float *)rgb.channel[1],
+                *b = (float *)rgb.channel[2], *weight = FL_GREY_WEIGHTS;
+    for (int i = 0; i < count; i++)
+        ((float *)out)[i] = weight[0] * r[i] + weight[1] * g[i] + weight[2] * b[i];
+}
+
+static void blend_row(const FlColorKernels *kernels, const void *in, const void *other, int count,
+                      int depth, FlBlend blend, void *out)
+{
+    if (depth == 1) {
+        kernels->blend(in, other, count, blend, out);
+        return;
+    }
+    for (int i = 0; i < count; i++)
+        ((float *)out)[i] = fl_blend_real(((const float *)in)[i], ((const float *)other)[i], blend);
+}
+
+static void smooth_row(const FlColorKernels *kernels, const uint8_t *in, ptrdiff_t stride,
+                       int count, int depth, uint8_t *out)
+{
+    if (depth == 1) {
+        kernels->smooth(in, stride, count, out);
+        out[0] = in[0];
+        out[count - 1] = in[count - 1];
+        return;
+    }
+    const float *above = (const float *)(in - stride), *row = (const float *)in,
+                *below = (const float *)(in + stride);
+    float *smoothed = (float *)out;
+    for (int i = 1; i < count - 1; i++)
+        smoothed[i] = (above[i - 1] + above[i] + above[i + 1] + (row[i - 1] + row[i + 1]) +
+                       (below[i - 1] + below[i] + below[i + 1]) + 5 * row[i]) *
+                      (float)(1.0 / 13);
+    smoothed[0] = row[0];
+    smoothed[count - 1] = row[count - 1];
+}
+
+static double sum_row(const FlColorKernels *kernels, const void *in, int count, int depth)
+{
+    if (depth == 1)
+        return kernels->sum(in, count);
+    enum { LANES = 8 };
+    const float *values = in;
+    double lanes[LANES] = {0}, total = 0;
+    int i = 0;
+    for (; i + LANES <= count; i += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            lanes[lane] += values[i + lane];
+    for (int lane = 0; lane < LANES; lane++)
+        total += lanes[lane] + (i + lane < count ? values[i + lane] : 0);
+    return total;
+}
+
+void fl_grey(const FlImage *source, FlColorMath math, const FlImage *result)
+{
+    const FlColorKernels *kernels = fl_color_kernels();
+    for (int y = 0; y < source->height; y++)
+        grey_row(kernels, rgb_row(source, 0, y), source->width, source->depth, math,
+                 fl_image_row(result, 0, y));
+}
+
+void fl_saturate(const FlImage *source, FlBlend blend, const FlImage *result)
+{
+    const FlColorKernels *kernels = fl_color_kernels();
+    for (int y = 0; y < source->height; y++) {
+        RgbRow in = rgb_row(source, 0, y), out = rgb_row(result, 0, y);
+        /* The grey waits in the row that is written last. */
+        uint8_t *grey = out.channel[2];
+        grey_row(kernels, in, source->width, source->depth, blend.math, grey);
+        for (int c = 0; c < 3; c++)
+            blend_row(kernels, in.channel[c], grey, source->width, source->depth, blend,
+                      out.channel[c]);
+    }
+}
+
+void fl_shift_hue(const FlImage *source, FlHueShift shift, const FlImage *result)
+{
+    const FlColorKernels *kernels = fl_color_kernels();
+    for (int y = 0; y < source->height; y++) {
+        RgbRow in = rgb_row(source, 0, y), out = rgb_row(result, 0, y);
+        (source->depth == 1 ? kernels->hue : kernels->hue_real)(READ_ONLY(in), source->width, shift,
+                                                                out.channel);
+    }
+}
+
+void fl_sharpen(const FlImage *source, FlBlend blend, const FlImage *result)
+{
+    const FlColorKernels *kernels = fl_color_kernels();
+    for (int c = 0; c < source->channels; c++) {
+        for (int y = 0; y < source->height; y++) {
+            const uint8_t *in = fl_image_row(source, c, y);
+            uint8_t *out = fl_image_row(result, c, y);
+            bool inner = y > 0 && y < source->height - 1;
+            if (inner)
+                smooth_row(kernels, in, source->stride, source->width, source->depth, out);
+            blend_row(kernels, in, inner ? out : in, source->width, source->depth, blend, out);
+        }
+    }
+}
+
+double fl_grey_sum(const FlImage *image, FlColorMath math)
+{
+    enum { SPAN = 1024 };
+    _Alignas(FL_SLACK) float grey[SPAN + FL_SLACK / sizeof(float)];
+    const FlColorKernels *kernels = fl_color_kernels();
+    double total = 0;
+    for (int y = 0; y < image->height; y++) {
+        for (int x = 0; x < image->width; x += SPAN) {
+            int count = fl_min(SPAN, image->width - x);
+            const void *values = fl_image_row(image, 0, y) + (ptrdiff_t)x * image->depth;
+            if (image->channels == 3) {
+                grey_row(kernels, rgb_row(image, x, y), count, image->depth, math, grey);
+                values = grey;
+            }
+            total += sum_row(kernels, values, count, image->depth);
+        }
+    }
+    return total;
+}
+
+FlRange fl_channel_range(const FlImage *image, int channel)
+{
+    if (image->depth == 1)
+        return fl_color_kernels()->range(image, channel);
+    FlRange range = {INFINITY, -INFINITY};
+    for (int y = 0; y < image->height; y++) {
+        const float *row = (const float *)fl_image_row(image, channel, y);
+        for (int x = 0; x < image->width; x++) {
+            range.least = row[x] < range.least ? row[x] : range.least;
+            range.most = row[x] > range.most ? row[x] : range.most;
+        }
+    }
+    return range;
+}
+
+void fl_histogram(const FlImage *image, int channel, uint64_t counts[256])
+{
+    /* Neighbours are often equal, and with one table each count would wait for the last. */
+    enum { TABLES = 8 };
+    uint32_t partial[TABLES][256 + 8] = {0};
+    for (int y = 0; y < image->height; y++) {
+        const uint8_t *row = fl_image_row(image, channel, y);
+        int x = 0;
+        for (; x + TABLES <= image->width; x += TABLES)
+            for (int t = 0; t < TABLES; t++)
+                partial[t][row[x + t]]++;
+        for (int t = 0; x + t < image->width; t++)
+            partial[t][row[x + t]]++;
+    }
+    memset(counts, 0, 256 * sizeof *counts);
+    for (int t = 0; t < TABLES; t++)
+        for (int i = 0; i < 256; i++)
+            counts[i] += partial[t][i];
+}

@@ -1,0 +1,98 @@
+/* Whole-image passes that mix channels or neighbours, and statistics of images.
+ *
+ * Images hold uint8, or float32 from 0 to 1, which only tensors do. Each `result` is fresh from
+ * fl_image_alloc, with the size and depth of `source`. */
+#ifndef FL_OPS_KERNELS_COLOR_H
+#define FL_OPS_KERNELS_COLOR_H
+
+#include <math.h>
+
+#include "base/image.h"
+
+/* Whose order of operations, and so whose rounding, to follow. */
+typedef enum FlColorMath {
+    FL_MATH_PILLOW,
+    FL_MATH_TENSOR_V1,
+    FL_MATH_TENSOR_V2,
+    FL_MATH_SHARPNESS_V2, /* blends only: v2's sharpness has its own formula */
+} FlColorMath;
+
+/* factor * value + (1 - factor) * other */
+typedef struct FlBlend {
+    FlColorMath math;
+    float factor, rest;
+} FlBlend;
+
+typedef struct FlHueShift {
+    FlColorMath math;
+    float turns; /* on tensors */
+    int steps;   /* in Pillow: 0 to 255 */
+} FlHueShift;
+
+typedef struct FlRange {
+    float least, most;
+} FlRange;
+
+static inline FlBlend fl_blend_by(FlColorMath math, double factor)
+{
+    return (FlBlend){math, (float)factor, (float)(1 - factor)};
+}
+
+/* `turns` is from -0.5 to 0.5. */
+static inline FlHueShift fl_hue_shift_by(FlColorMath math, double turns)
+{
+    return (FlHueShift){math, (float)turns, (int)(turns * 255) & 255};
+}
+
+/* Truncates and saturates. NaN gives 0. */
+static inline uint8_t fl_to_level(float value)
+{
+    value = value > 0 ? value : 0;
+    return (uint8_t)(value < 255 ? value : 255);
+}
+
+/* Keeps NaN, as torch.clamp does. */
+static inline float fl_clamp_unit(float value)
+{
+    value = value < 0 ? 0 : value;
+    return value > 1 ? 1 : value;
+}
+
+static inline uint8_t fl_blend_level(float value, float other, FlBlend blend)
+{
+    if (blend.math == FL_MATH_PILLOW)
+        return fl_to_level(other + blend.factor * (value - other));
+    if (blend.math == FL_MATH_TENSOR_V1)
+        return fl_to_level(blend.factor * value + blend.rest * other);
+    /* torch fuses add(alpha=...). */
+    if (blend.math == FL_MATH_TENSOR_V2)
+        return fl_to_level(fmaf(blend.rest, other, blend.factor * value));
+    return fl_to_level(fmaf(blend.rest, other - value, value));
+}
+
+static inline float fl_blend_real(float value, float other, FlBlend blend)
+{
+    return fl_clamp_unit(blend.factor * value + blend.rest * other);
+}
+
+/* From three channels to one. */
+void fl_grey(const FlImage *source, FlColorMath math, const FlImage *result);
+
+/* Blends each of three channels with the grey. */
+void fl_saturate(const FlImage *source, FlBlend blend, const FlImage *result);
+
+/* Of three channels. */
+void fl_shift_hue(const FlImage *source, FlHueShift shift, const FlImage *result);
+
+/* Blends with a smoothed copy, whose outermost pixels are the source's. */
+void fl_sharpen(const FlImage *source, FlBlend blend, const FlImage *result);
+
+/* Of the one channel, or of the grey of three. Exact for uint8. */
+double fl_grey_sum(const FlImage *image, FlColorMath math);
+
+FlRange fl_channel_range(const FlImage *image, int channel);
+
+/* Of uint8. */
+void fl_histogram(const FlImage *image, int channel, uint64_t counts[256]);
+
+#endif

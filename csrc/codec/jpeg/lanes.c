@@ -15,6 +15,11 @@ void fl_jpeg_force_lanes(FlJpegLaneKind kind)
     atomic_store(&forced_kind, kind);
 }
 
+FlJpegLaneKind fl_jpeg_forced_lanes(void)
+{
+    return atomic_load(&forced_kind);
+}
+
 #if FL_X86
 enum { MIN_VECTOR_PIECES = 12 }; /* with fewer, most vector lanes would idle */
 
@@ -46,7 +51,7 @@ static FlStatus race(const FlJpegLaneWork *work, FlCpuLevel level, FlArena *aren
 /* Declines what the portable lanes should do. */
 static FlStatus try_vector_lanes(const FlJpegLaneWork *work, FlCpuLevel level, FlArena *arena)
 {
-    FlJpegLaneKind kind = atomic_load(&forced_kind);
+    FlJpegLaneKind kind = fl_jpeg_forced_lanes();
     if (kind != FL_JPEG_LANES_FASTEST)
         return kind == FL_JPEG_LANES_VECTOR ? run_vector_lanes(work, level, arena) : FL_DECLINED;
     if (work->piece_count < MIN_VECTOR_PIECES || atomic_load(&portable_wins[level]) >= RACES_TO_WIN)

@@ -32,8 +32,9 @@ typedef enum FlJpegLaneKind {
     FL_JPEG_LANES_VECTOR,
 } FlJpegLaneKind;
 
-/* For tests and timings; applies to the whole process. */
+/* For tests and timings; applies to the whole process, and to the survey too. */
 void fl_jpeg_force_lanes(FlJpegLaneKind kind);
+FlJpegLaneKind fl_jpeg_forced_lanes(void);
 
 /* False when out of memory. */
 bool fl_jpeg_run_lanes(const FlJpegLaneWork *work, FlArena *arena);

@@ -1,6 +1,7 @@
 #include "codec/jpeg/scan.h"
 
 #include "base/numeric.h"
+#include "codec/jpeg/lanes.h"
 #include "codec/jpeg/scan_body.h"
 
 enum { NO_SKIP = 255 };
@@ -49,6 +50,21 @@ static void set_ceilings(ScanComponent *component)
     }
 }
 
+#if FL_X86
+/* A lane needs some MCUs to get into step, at its start and after every restart marker. */
+static bool survey_pays(const FlJpegHeader *header, const FlJpegStream *stream)
+{
+    enum { MIN_MCUS_IN_STEP = 16, MIN_BITS_PER_BLOCK = 16 };
+    FlJpegLaneKind kind = fl_jpeg_forced_lanes();
+    if (kind != FL_JPEG_LANES_FASTEST)
+        return kind == FL_JPEG_LANES_VECTOR;
+    int mcus = fl_jpeg_mcus(header);
+    return mcus >= FL_JPEG_SURVEY_LANES * MIN_MCUS_IN_STEP / 2 &&
+           header->restart_interval >= 2 * MIN_MCUS_IN_STEP &&
+           stream->bits / MIN_BITS_PER_BLOCK >= (uint32_t)mcus * header->mcu_blocks;
+}
+#endif
+
 FlStatus fl_jpeg_scan(const FlJpegHeader *header, const FlJpegTables *tables,
                       const FlJpegStream *stream, const FlJpegIndex *shape, uint8_t *value,
                       FlArena *arena)
@@ -72,8 +88,12 @@ FlStatus fl_jpeg_scan(const FlJpegHeader *header, const FlJpegTables *tables,
         set_ceilings(&scan.component[c]);
     }
 #if FL_X86
-    if (fl_cpu_level() >= FL_CPU_AVX2)
+    if (fl_cpu_level() >= FL_CPU_AVX2) {
+        if (survey_pays(header, stream) &&
+            !fl_jpeg_survey_avx2(&scan.survey, header, tables, stream, arena))
+            return FL_NO_MEMORY;
         return fl_jpeg_run_scan_avx2(&scan) ? FL_OK : FL_DECLINED;
+    }
 #endif
     return run_scan(&scan) ? FL_OK : FL_DECLINED;
 }

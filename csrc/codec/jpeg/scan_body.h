@@ -1,7 +1,7 @@
 /* The scan, to be compiled once for each instruction level.
  *
- * Most blocks are skipped several symbols at a time, keeping only an upper bound on their
- * coefficients. A block for which that proves too little is read again in full. */
+ * Most blocks are known from the survey, or else skipped several symbols at a time. Both give only
+ * an upper bound on the coefficients. A block for which that proves too little is read in full. */
 #ifndef FL_CODEC_JPEG_SCAN_BODY_H
 #define FL_CODEC_JPEG_SCAN_BODY_H
 
@@ -9,6 +9,7 @@
 
 #include "codec/jpeg/block.h"
 #include "codec/jpeg/scan.h"
+#include "codec/jpeg/survey.h"
 
 enum {
     SKIP_BITS = 11,
@@ -39,7 +40,14 @@ typedef struct Scan {
     int interval;
     uint8_t *value;
     ScanComponent component[3];
+    FlJpegSurvey survey;
 } Scan;
+
+/* An MCU among the survey's notes. */
+typedef struct NoteCursor {
+    int lane;
+    uint32_t block;
+} NoteCursor;
 
 bool fl_jpeg_run_scan_avx2(const Scan *scan);
 
@@ -124,7 +132,7 @@ static FL_ALWAYS_INLINE size_t skip_block(const ScanComponent *component, const 
 }
 
 static FL_ALWAYS_INLINE size_t scan_block(const ScanComponent *component, const uint8_t *bytes,
-                                          size_t position, int16_t *dc)
+                                          size_t position, int16_t *dc, bool try_skipping)
 {
     uint64_t window = fl_jpeg_window(bytes, position);
     FlJpegSymbol symbol = read_symbol(component->dc_lookup, component->dc_codes, window);
@@ -133,8 +141,59 @@ static FL_ALWAYS_INLINE size_t scan_block(const ScanComponent *component, const 
         return 0;
     position += fl_jpeg_symbol_length(symbol);
     int dc_term = *dc * component->quantiser[0];
-    size_t end = skip_block(component, bytes, position, dc_term);
+    size_t end = try_skipping ? skip_block(component, bytes, position, dc_term) : 0;
     return end ? end : read_block(component, bytes, position, dc_term);
+}
+
+/* The notes on the MCU that starts at `position`, or NULL. */
+static FL_ALWAYS_INLINE const FlJpegBlockNote *find_notes(const Scan *scan, NoteCursor *cursor,
+                                                          size_t position)
+{
+    const FlJpegSurvey *survey = &scan->survey;
+    uint32_t mcu_blocks = scan->header->mcu_blocks;
+    for (; cursor->lane < survey->lanes; *cursor = (NoteCursor){cursor->lane + 1, mcu_blocks}) {
+        for (; cursor->block + mcu_blocks <= survey->count[cursor->lane];
+             cursor->block += mcu_blocks) {
+            const FlJpegBlockNote *notes = survey->notes[cursor->lane] + cursor->block;
+            if (notes[-1].end > position)
+                return NULL;
+            if (notes[-1].end == position) {
+                cursor->block += mcu_blocks;
+                return notes;
+            }
+        }
+    }
+    return NULL;
+}
+
+/* Passes over a block by its note, if that proves it regular. */
+static FL_ALWAYS_INLINE bool take_note(const ScanComponent *component, FlJpegBlockNote note,
+                                       size_t *position, int16_t *dc)
+{
+    int sum = *dc + note.dc_difference;
+    if (sum < FL_JPEG_MIN_DC || sum > FL_JPEG_MAX_DC ||
+        !is_surely_regular(sum * component->quantiser[0], note.ac_bound))
+        return false;
+    *dc = (int16_t)sum;
+    *position = note.end;
+    return true;
+}
+
+static FL_ALWAYS_INLINE bool scan_mcu(const Scan *scan, NoteCursor *cursor, FlJpegCheckpoint *state,
+                                      size_t end)
+{
+    size_t position = state->position;
+    const FlJpegBlockNote *notes = find_notes(scan, cursor, position);
+    for (int block = 0; block < scan->header->mcu_blocks; block++) {
+        int c = fl_jpeg_block_component(scan->header, block);
+        const ScanComponent *component = &scan->component[c];
+        if (!notes || !take_note(component, notes[block], &position, &state->dc[c]))
+            position = scan_block(component, scan->stream->bytes, position, &state->dc[c], !notes);
+        if (!position || position > end)
+            return false;
+    }
+    state->position = (uint32_t)position;
+    return true;
 }
 
 static FL_ALWAYS_INLINE bool run_scan(const Scan *scan)
@@ -142,6 +201,7 @@ static FL_ALWAYS_INLINE bool run_scan(const Scan *scan)
     const FlJpegHeader *header = scan->header;
     const FlJpegStream *stream = scan->stream;
     int mcu = 0, mcus = fl_jpeg_mcus(header), checkpoints = 1, next_checkpoint = scan->interval;
+    NoteCursor cursor = {0, header->mcu_blocks};
     for (int restart = 0; restart < stream->restart_count; restart++) {
         FlJpegCheckpoint state = {.position = stream->restarts[restart]};
         uint32_t end =
@@ -151,14 +211,8 @@ static FL_ALWAYS_INLINE bool run_scan(const Scan *scan)
                 fl_jpeg_index_set(scan->value, checkpoints++, state);
                 next_checkpoint += scan->interval;
             }
-            size_t position = state.position;
-            for (int block = 0; block < header->mcu_blocks; block++) {
-                int c = fl_jpeg_block_component(header, block);
-                position = scan_block(&scan->component[c], stream->bytes, position, &state.dc[c]);
-                if (!position || position > end)
-                    return false;
-            }
-            state.position = (uint32_t)position;
+            if (!scan_mcu(scan, &cursor, &state, end))
+                return false;
         }
         if (end - state.position >= 8)
             return false;

@@ -9,7 +9,7 @@
 
 enum {
     VECTORS = FL_JPEG_SURVEY_LANES / 8,
-    OVERLAP_MCUS = 8,   /* a lane goes on for about as long as the next needs to get into step */
+    OVERLAP_MCUS = 4,   /* a lane goes on for about as long as the next needs to get into step */
     MIN_BUSY_LANES = 3, /* the scan is faster than fewer */
     ROUNDING_MARGIN = 8,
 };

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import functools
 import operator
 import os
 import weakref
@@ -12,8 +13,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from . import _core
-from ._delivery import Delivery, lay_out
+from ._annotations import collate_annotated
+from ._delivery import convert, lay_out, transform_batch
 from ._errors import BadSample, ErrorLog
+from ._feeds import is_annotated
 from ._iterator import BatchIterator, Resources, Route
 from ._native_batch import Allocate, Epoch
 from ._native_route import NativeRoute, pooled_memory
@@ -109,6 +112,11 @@ class BaseLoader(abc.ABC):
         rank = getattr(self._epoch_sampler, "rank", 0)
         return rank if isinstance(rank, int) else 0
 
+    def _default_collate(self, collate: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        return (
+            functools.partial(collate_annotated, collate) if is_annotated(self.dataset) else collate
+        )
+
     def _key_batches(self) -> Iterator[Iterable[Any]]:
         if self.batch_sampler is None:
             return ([key] for key in self.sampler)
@@ -147,14 +155,25 @@ class BaseLoader(abc.ABC):
         route.fill()
         return route
 
-    def _finisher(self, is_native: bool) -> Callable[[Any], Any]:
-        options, delivery = self._options, Delivery(self._options, self._running.pool)
-        layout, is_stacked = None if is_native else options.layout, self.batch_sampler is not None
-        converts = is_native or options.output != "torch" or self._home_output != "torch"
+    def _finisher(self, plan: NativePlan | None) -> Callable[[Any], Any]:
+        """What is left to do on the consumer's thread. It must not refer to the loader."""
+        options, pool, is_stacked = (
+            self._options,
+            self._running.pool,
+            self.batch_sampler is not None,
+        )
+        layout = None if plan else options.layout
+        converts = plan or options.output != "torch" or self._home_output != "torch"
+        is_mixed = plan is not None and plan.mixer is not None
 
         def finish(batch: Any) -> Any:
-            batch = batch if layout is None else lay_out(batch, layout, is_stacked)
-            return delivery.transform(delivery.convert(batch) if converts else batch)
+            if layout is not None:
+                batch = lay_out(batch, layout, is_stacked)
+            if converts:
+                batch = convert(batch, options.output, pool)
+            if options.batch_transform is None:
+                return batch
+            return tuple(batch) if is_mixed else transform_batch(options.batch_transform, batch)
 
         return finish
 
@@ -173,7 +192,9 @@ class BaseLoader(abc.ABC):
         else:
             route = self._python_route(iterator.resources, epoch)
         order = self.sampler if self.batch_sampler is None else self.batch_sampler
-        iterator.begin(route, self._finisher(isinstance(plan, NativePlan)), lambda: len(order))
+        iterator.begin(
+            route, self._finisher(None if isinstance(plan, str) else plan), lambda: len(order)
+        )
         return iterator
 
     # The public methods.

@@ -17,6 +17,8 @@ _Record: TypeAlias = tuple[Recipe, _Random, _Field, _Field | None, NDArray[np.fl
 _Output: TypeAlias = tuple[int, int, bool, tuple[int, int, int], NDArray[Any] | None]
 # Name, arguments, input steps, torchvision version, on a tensor, on the mask.
 _Step: TypeAlias = tuple[str, dict[str, float], list[int], int, bool, bool]
+# Kind, the image's own share in a blend, the patch as (x, y, width, height).
+_Mix: TypeAlias = tuple[int, float, tuple[int, int, int, int]]
 
 TIMED_OUT: int
 PARKED: int
@@ -42,6 +44,7 @@ def sample_keys(epoch_key: int, position: int, indices: Iterable[int], /) -> lis
     """key(epoch_key, position + i, index) for each index."""
 
 def permutation(key: int, count: int, /) -> NDArray[np.int64]: ...
+def mix(images: NDArray[Any], dtype: int, interleaved: bool, how: _Mix, /) -> None: ...
 def is_pooled(array: object, /) -> bool: ...
 def dlpack_capsule(
     array: NDArray[Any], type_code: int, versioned: bool, copied: bool, /
@@ -91,7 +94,12 @@ class Recipe:
 
 class Batch:
     def __new__(
-        cls, pool: Pool, outputs: tuple[_Output, ...], records: list[_Record | None], /
+        cls,
+        pool: Pool,
+        outputs: tuple[_Output, ...],
+        records: list[_Record | None],
+        mix: _Mix | None = None,
+        /,
     ) -> Batch:
         """A record of None is a sample that has already failed."""
     def run(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ._collation import as_array, map_leaves
 from ._dlpack import DLPackArray
 from ._dtypes import Array, Bfloat16Bits
 from ._frameworks import is_tensor, to_tensor
-from ._options import Layout, Options
+from ._options import Layout, OutputKind
 
 _CHANNEL_COUNTS = (1, 3, 4)
 
@@ -71,25 +72,17 @@ def _as_numpy(array: Array) -> Any:
     return np.asarray(array).view(ml_dtypes.bfloat16)
 
 
-class Delivery:
-    def __init__(self, options: Options, pool: _core.Pool) -> None:
-        self._options = options
-        self._pool = pool
-
-    def _convert(self, leaf: Any) -> Any:
-        output = self._options.output
+def convert(batch: Any, output: OutputKind, pool: _core.Pool) -> Any:
+    def convert_leaf(leaf: Any) -> Any:
         if not _is_array(leaf) or (output == "torch" and is_tensor(leaf)):
             return leaf
         array = as_array(leaf)
         if output == "torch":
             return to_tensor(array)
-        return _as_numpy(array) if output == "numpy" else DLPackArray(array, self._pool)
+        return _as_numpy(array) if output == "numpy" else DLPackArray(array, pool)
 
-    def convert(self, batch: Any) -> Any:
-        return map_leaves(self._convert, batch)
+    return map_leaves(convert_leaf, batch)
 
-    def transform(self, batch: Any) -> Any:
-        transform = self._options.batch_transform
-        if transform is None:
-            return batch
-        return transform(*batch) if isinstance(batch, list | tuple) else transform(batch)
+
+def transform_batch(transform: Callable[..., Any], batch: Any) -> Any:
+    return transform(*batch) if isinstance(batch, list | tuple) else transform(batch)

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 
 def naming(source: str, error: Exception) -> Exception:
     """An error of the same type whose message names the file."""
-    if source in str(error) or getattr(error, "filename", None) == source:
+    if getattr(error, "filename", None) or hasattr(error, "_names_its_file"):
         return error
     try:
         named = type(error)(f"{source}: {error}")
     except Exception:
         named = RuntimeError(f"{source}: {type(error).__name__}: {error}")
+    vars(named)["_names_its_file"] = True
     return named.with_traceback(error.__traceback__)
+
+
+@contextlib.contextmanager
+def reading(source: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise naming(source, error) from None
 
 
 def no_replacement(last_error: Exception) -> RuntimeError:

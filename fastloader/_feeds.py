@@ -10,17 +10,19 @@ import itertools
 import operator
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import _core
 from ._dtypes import Array
+from ._errors import reading
 from ._frameworks import loaded
-from ._images import Decoding, load_image, pixels_of
+from ._images import Decoding, load_image, load_mask, pixels_of, source_name
 from ._recognition import Unsupported, known_class, qualified_name
 from .datasets import ImageList
+from .datasets._paths import PathTable
 from .transforms._apply import make_recipe
 from .transforms._lowering import Form, Kind, Program, lower
 
@@ -41,11 +43,13 @@ class Pipeline:
 
 @dataclass
 class Rows:
-    """Samples, by column."""
+    """Samples, by column. A column that the dataset lacks is empty."""
 
     pipelines: list[Pipeline]
     images: list[_Field]
-    targets: Sequence[Any] | Array  # before any target_transform; empty if there are none
+    targets: Sequence[Any] | Array  # labels, before any target_transform; or those of the boxes
+    masks: Sequence[_Field] = ()
+    boxes: Sequence[Array] = ()
 
     @staticmethod
     def joined(parts: Sequence[Rows]) -> Rows:
@@ -53,24 +57,28 @@ class Rows:
             [pipeline for part in parts for pipeline in part.pipelines],
             [image for part in parts for image in part.images],
             [target for part in parts for target in part.target_list()],
+            [mask for part in parts for mask in part.masks],
+            [boxes for part in parts for boxes in part.boxes],
         )
 
     def row(self, index: int) -> Rows:
-        one = slice(index, index + 1)
-        return Rows(self.pipelines[one], self.images[one], self.targets[one])
+        return Rows(*(column[index : index + 1] for column in vars(self).values()))
 
     def decoded(self) -> Rows:
-        """With pixels from Pillow in place of files."""
-        images: list[_Field] = [
-            image if isinstance(image, np.ndarray) else pixels_of(load_image(image, p.decoding))
-            for p, image in zip(self.pipelines, self.images, strict=True)
-        ]
-        return Rows(self.pipelines, images, self.targets)
+        """One row, with pixels from Pillow in place of files."""
+        decoding, (image,), masks = self.pipelines[0].decoding, self.images, list(self.masks)
+        if not isinstance(image, np.ndarray):
+            with reading(source_name(image)):
+                image = pixels_of(load_image(image, decoding))
+        if masks and not isinstance(masks[0], np.ndarray):
+            with reading(source_name(masks[0])):
+                masks = [load_mask(masks[0], decoding.exif)]
+        return replace(self, images=[image], masks=masks)
 
     def records(self, random_keys: Sequence[int]) -> list[_Record | None]:
         recipes = map(operator.attrgetter("recipe"), self.pipelines)
-        absent = itertools.repeat(None)
-        return list(zip(recipes, random_keys, self.images, absent, absent, strict=False))
+        masks, boxes = self.masks or itertools.repeat(None), self.boxes or itertools.repeat(None)
+        return list(zip(recipes, random_keys, self.images, masks, boxes, strict=False))
 
     def target_list(self) -> list[Any]:
         """As the dataset's __getitem__ gives them."""
@@ -97,10 +105,12 @@ class FeedBuilder:
             raise Unsupported(f"{type(dataset).__name__} is not a dataset that fastloader knows")
         return _FEEDS[name](self, dataset)
 
-    def pipeline(self, dataset: Any, decoding: Decoding, has_targets: bool = True) -> Pipeline:
+    def pipeline(
+        self, dataset: Any, decoding: Decoding, has_targets: bool = True, **annotations: Any
+    ) -> Pipeline:
         if decoding.mode not in ("RGB", "L"):
             raise Unsupported(f'mode="{decoding.mode}" is not native; "RGB" and "L" are')
-        program = lower(dataset.transform, Form(Kind.PIL, decoding.channels))
+        program = lower(dataset.transform, Form(Kind.PIL, decoding.channels, **annotations))
         recipe = make_recipe(program, decoding, self._jpeg_index)
         pipeline = Pipeline(decoding, program, recipe, has_targets, dataset.target_transform)
         self.pipelines.append(pipeline)
@@ -112,16 +122,31 @@ def _indices(keys: Sequence[Any]) -> Array:
 
 
 def _image_list(builder: FeedBuilder, dataset: ImageList) -> Feed:
-    paths, targets = dataset.paths, dataset.targets
-    pipeline = builder.pipeline(dataset, dataset._decoding(), targets is not None)
+    paths, targets, masks, boxes = dataset.paths, dataset.targets, dataset._masks, dataset._boxes
+    if not isinstance(paths, PathTable):
+        raise Unsupported("the dataset's paths were replaced; make a new ImageList of them")
+    pipeline = builder.pipeline(
+        dataset,
+        dataset._decoding(),
+        has_targets=targets is not None,
+        has_mask=masks is not None,
+        has_boxes=boxes is not None,
+        has_box_labels=boxes is not None and boxes.has_labels,
+    )
 
     def rows(keys: Sequence[Any]) -> Rows:
         indices = _indices(keys)
+        found = Rows([pipeline] * len(keys), list(paths.take(indices)), ())
         if isinstance(targets, np.ndarray):
-            labels: Sequence[Any] | Array = targets[indices]
-        else:
-            labels = [] if targets is None else [targets[key] for key in keys]
-        return Rows([pipeline] * len(keys), list(paths.take(indices)), labels)
+            found.targets = targets[indices]
+        elif targets is not None:
+            found.targets = [targets[key] for key in keys]
+        if masks is not None:
+            found.masks = masks.take(indices)
+        if boxes is not None:
+            found.boxes = [boxes.corners(key) for key in keys]
+            found.targets = [boxes.labels(key) for key in keys]
+        return found
 
     return rows
 
@@ -171,3 +196,13 @@ _FEEDS: dict[str, Callable[[FeedBuilder, Any], Feed]] = {
 }
 # These decide which samples there are, and never touch one.
 _LISTING_METHODS = ("find_classes", "make_dataset")
+
+
+def is_annotated(dataset: Any) -> bool:
+    """Whether it is, or is made of, an ImageList with masks or boxes."""
+    name = qualified_name(type(dataset))
+    if name == "torch.utils.data.dataset.Subset":
+        return is_annotated(dataset.dataset)
+    if name == "torch.utils.data.dataset.ConcatDataset":
+        return all(map(is_annotated, dataset.datasets))
+    return isinstance(dataset, ImageList) and dataset._is_annotated

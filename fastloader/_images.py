@@ -67,6 +67,23 @@ def load_image(source: str | bytes, decoding: Decoding) -> Image.Image:
     return image if image.mode == decoding.mode else image.convert(decoding.mode)
 
 
+def load_mask(source: str | bytes, exif: bool) -> Array:
+    """Class numbers, never colours: uint8 or int32, of shape (height, width, 1)."""
+    if isinstance(source, str) and source.lower().endswith(".npy"):
+        mask = pixels_of(np.load(source, allow_pickle=False))
+    else:
+        mask = pixels_of(_open(source, exif))
+    if mask.ndim != 3 or mask.shape[2] != 1 or mask.dtype.kind not in "biu" or mask.size == 0:
+        raise ValueError(
+            "a mask holds one integer a pixel, as grey and palette images do, "
+            f"but this one is {mask.dtype} of shape {mask.shape}"
+        )
+    narrow = mask.astype(np.uint8 if mask.dtype in (np.uint8, np.bool_) else np.int32)
+    if not np.array_equal(narrow, mask):
+        raise ValueError("a mask's values must fit 32 bits")
+    return narrow
+
+
 def pixels_of(image: Image.Image | Array) -> Array:
     """With the axes (height, width, channels)."""
     pixels = np.asarray(image)

@@ -144,7 +144,11 @@ class Loader(BaseLoader):
 
     def _python_route(self, resources: Resources, epoch: int) -> Route:
         schedule, is_batched = self._schedule(), self.batch_sampler is not None
-        default = collate if is_batched else functools.partial(map_leaves, as_array)
+        default = (
+            self._default_collate(collate)
+            if is_batched
+            else functools.partial(map_leaves, as_array)
+        )
         combine = self.collate_fn or default
         if self._is_iterable:
             schedule = replace(schedule, workers=min(schedule.workers, 1), in_order=True)

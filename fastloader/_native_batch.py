@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import random
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -81,7 +82,10 @@ class NativeBatch:
             output.for_engine(shape, memory.array if memory else None)
             for output, shape, memory in zip(epoch.outputs, shapes, self._memory, strict=True)
         )
-        self.batch = _core.Batch(epoch.pool, outputs, records)
+        mixer = epoch.plan.mixer
+        self.mixing = mixer(random.Random(tickets.batch_key())) if mixer else None
+        mix = self.mixing.for_engine(*shapes[0][1:]) if self.mixing and shapes[0] else None
+        self.batch = _core.Batch(epoch.pool, outputs, records, mix)
         epoch.workers.submit(self.batch, self._decode_with_pillow)
 
     def _look_up(self, keys: Sequence[Any], random_key: int) -> Rows:
@@ -187,22 +191,29 @@ class NativeBatch:
         rows = range(self._count - len(self._dropped))
         return [ragged[row] if row in ragged or not memory else memory.array[row] for row in rows]
 
-    def stacked(self, index: int) -> tuple[Any, Shape]:
-        """One output as a single array, and the shape of its samples."""
+    def stacked(self, index: int) -> tuple[Any, Shape] | None:
+        """One output as a single array, and the shape of its samples; None if those differ."""
         output, kept = self._epoch.outputs[index], self._count - len(self._dropped)
         memory, shape = self._memory[index], self._shapes[index]
         if memory and shape and not self.batch.ragged(index):
             return memory.owner if kept == self._count else memory.owner[:kept], shape
         arrays = self.arrays(index)
-        shapes = [output.shape_of(array) for array in arrays]
-        for row, shape in enumerate(shapes):
-            if shape != shapes[0]:
-                names = [source_name(image) for image in self.kept_rows().images]
-                raise RuntimeError(
-                    f"images of different sizes cannot be stacked: {names[0]} gives "
-                    f"{list(shapes[0])} and {names[row]} gives {list(shape)}. End the transform "
-                    "with a crop or a Resize((height, width))."
-                )
+        if any(array.shape != arrays[0].shape for array in arrays):
+            return None
         memory = self._epoch.allocate(output, (kept, *arrays[0].shape))
         np.stack(arrays, out=memory.array)
-        return memory.owner, shapes[0]
+        shape = output.shape_of(arrays[0])
+        if self.mixing is not None:
+            how = self.mixing.for_engine(*shape[1:])
+            _core.mix(memory.array, output.dtype, output.interleaved, how)
+        return memory.owner, shape
+
+    def size_mismatch(self, index: int) -> RuntimeError:
+        shapes = [list(self._epoch.outputs[index].shape_of(array)) for array in self.arrays(index)]
+        other = next(row for row, shape in enumerate(shapes) if shape != shapes[0])
+        names = [source_name(image) for image in self.kept_rows().images]
+        return RuntimeError(
+            f"images of different sizes cannot be stacked: {names[0]} gives {shapes[0]} and "
+            f"{names[other]} gives {shapes[other]}. End the transform with a crop or a "
+            "Resize((height, width))."
+        )

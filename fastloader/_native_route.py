@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from . import _core
+from ._annotations import detection_target
+from ._collation import as_array, map_leaves
 from ._delivery import channels_first
 from ._native_batch import Allocate, Epoch, Memory, NativeBatch
 from ._options import Layout
@@ -79,18 +81,48 @@ class NativeRoute(Prefetcher[_Job]):
     def _cancel(self, job: _Job) -> None:
         self._epoch.workers.withdraw(job.batch.batch)
 
-    def _keep_memory_for(self, batch_bytes: int) -> None:
+    def _keep_memory_for(self, arrays: Any) -> None:
         """Room for the batches in flight and two of the consumer's, with blocks' rounding."""
-        if batch_bytes > self._batch_bytes:
-            self._batch_bytes = batch_bytes
-            self._epoch.pool.keep(
-                math.ceil(batch_bytes * 1.125) * (self._depth() + 2) + _MIN_POOL_BYTES
-            )
+        sizes: list[int] = []
+        map_leaves(lambda array: sizes.append(array.nbytes), arrays)
+        if sum(sizes) > self._batch_bytes:
+            self._batch_bytes = sum(sizes)
+            rounded = math.ceil(self._batch_bytes * 1.125)
+            self._epoch.pool.keep(rounded * (self._depth() + 2) + _MIN_POOL_BYTES)
 
     def _output(self, batch: NativeBatch, index: int) -> Any:
-        stacked, self._shapes[index] = batch.stacked(index)
-        is_image = self._epoch.outputs[index].role is Role.IMAGE
-        return channels_first(stacked) if is_image and self._layout == "channels_last" else stacked
+        """Stacked; or with a mask or boxes, a list if the sizes differ."""
+        output, result = self._epoch.outputs[index], self._epoch.plan.result
+        stacked = batch.stacked(index)
+        if stacked is None and not (result.has_mask or result.has_boxes):
+            raise batch.size_mismatch(index)
+        if stacked is None:
+            arrays, self._shapes[index] = list(map(output.dtype.mark, batch.arrays(index))), None
+        else:
+            arrays, self._shapes[index] = [stacked[0]], stacked[1]
+        if output.role is Role.IMAGE and self._layout == "channels_last":
+            arrays = list(map(channels_first, arrays))
+        return arrays if stacked is None else arrays[0]
+
+    def _labels(self, batch: NativeBatch) -> Any:
+        targets = batch.kept_rows().targets
+        if isinstance(targets, np.ndarray):
+            return targets
+        if all(type(target) is int for target in targets):
+            return np.array(targets, np.int64)
+        # As a column of samples, which is how a collate function would have met them.
+        return self._collate(tuple(targets))
+
+    def _detection_targets(self, batch: NativeBatch) -> list[dict[str, Any]]:
+        last = len(self._epoch.outputs) - 1
+        boxes, origins = batch.arrays(last - 1), batch.arrays(last)
+        masks = batch.arrays(1) if self._epoch.plan.result.has_mask else [None] * len(boxes)
+        return [
+            detection_target(corners, None if labels is None else labels[kept], mask)
+            for corners, kept, labels, mask in zip(
+                boxes, origins, batch.kept_rows().targets, masks, strict=True
+            )
+        ]
 
     def _collect(self, job: _Job) -> Any:
         if job.error is not None:
@@ -99,14 +131,16 @@ class NativeRoute(Prefetcher[_Job]):
         batch, plan = job.batch, self._epoch.plan
         self._counts.update(batch.counts())
         views = [self._output(batch, index) for index in range(len(plan.result.images))]
-        self._keep_memory_for(sum(view.nbytes for view in views))
-        images = views if plan.result.views else views[0]
-        if not plan.has_targets:
-            return images
-        targets = batch.kept_rows().targets
-        if isinstance(targets, np.ndarray):
-            return [images, targets]
-        if all(type(target) is int for target in targets):
-            return [images, np.array(targets, np.int64)]
-        # As a column of samples, which is how a collate function would have met them.
-        return [images, self._collate(tuple(targets))]
+        parts: list[Any] = [views if plan.result.views else views[0]]
+        if plan.result.has_boxes:
+            parts.append(self._detection_targets(batch))
+        elif plan.result.has_mask:
+            parts.append(self._output(batch, 1))
+        self._keep_memory_for(parts)
+        if plan.has_targets:
+            parts.append(self._labels(batch))
+        if batch.mixing is not None and self._shapes[0] is not None:
+            parts[1] = batch.mixing.mixed_labels(
+                np.asarray(as_array(parts[1])), *self._shapes[0][1:]
+            )
+        return parts if len(parts) > 1 else parts[0]

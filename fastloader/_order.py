@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from . import _core
 
 # Keeps the hashes of different uses of one seed apart.
-_SHUFFLE, _SAMPLES, _REPLACEMENT = range(3)
+_SHUFFLE, _SAMPLES, _REPLACEMENT, _BATCH = range(4)
 _RESERVE_SIZE = 256
 _MAX_REPLACEMENT_TRIES = 1000
 
@@ -28,6 +28,9 @@ class Tickets(NamedTuple):
     def random_key(self, slot: int, key: Any) -> int:
         index = key if hasattr(key, "__index__") else 0
         return _core.key(self.epoch_key, self.position + slot, index)
+
+    def batch_key(self) -> int:
+        return _core.key(_BATCH, self.epoch_key, self.position)
 
     def replacements(self, slot: int) -> Iterator[Any]:
         """Keys to try, in turn, in place of a bad sample."""

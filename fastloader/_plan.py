@@ -11,6 +11,7 @@ from ._options import Options
 from ._recognition import Unsupported
 from ._store import jpeg_index_store
 from .transforms._lowering import Form, Kind, Node
+from .transforms._mixing import Mixer, recognise_mixer
 
 Route = Literal["native", "mixed", "python"]
 
@@ -39,6 +40,8 @@ class NativePlan:
     pipelines: Sequence[Pipeline]
     result: Form  # common to all pipelines
     has_targets: bool
+    mixer: Mixer | None  # the batch_transform, if the workers run it
+    batch_transform_note: str
 
     @property
     def transforms_targets(self) -> bool:
@@ -70,7 +73,17 @@ def plan_native(dataset: Any, options: Options, needs_tensors: bool) -> NativePl
         raise Unsupported(
             "the transform ends in a PIL image, which torch cannot stack; add ToTensor"
         )
-    return NativePlan(feed, builder.pipelines, result, builder.pipelines[0].has_targets)
+    has_targets = builder.pipelines[0].has_targets
+    mixer, note = None, ""
+    if options.batch_transform is not None:
+        try:
+            if result.views or result.has_mask or not has_targets:
+                raise Unsupported("the batch is not images and labels")
+            mixer = recognise_mixer(options.batch_transform, result.dtype)
+            note = "in C: batch_transform"
+        except Unsupported as reason:
+            note = f"batch_transform runs on the thread that iterates: {reason}"
+    return NativePlan(feed, builder.pipelines, result, has_targets, mixer, note)
 
 
 def _op_names(node: Node) -> list[str]:
@@ -86,4 +99,4 @@ def native_reasons(plan: NativePlan) -> list[str]:
         reasons.append(f"in C: {', '.join(steps + _op_names(pipeline.program.root))}")
     if plan.transforms_targets:
         reasons.append("target_transform runs in Python, on the thread that iterates")
-    return list(dict.fromkeys(reasons))
+    return list(filter(None, dict.fromkeys([*reasons, plan.batch_transform_note])))

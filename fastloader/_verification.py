@@ -15,7 +15,7 @@ from ._errors import naming
 from ._feeds import Feed, Rows
 from ._images import source_name
 from .transforms._apply import run_record
-from .transforms._replay import planar, replay_trace
+from .transforms._replay import planar, replay_boxes, replay_trace
 
 
 @dataclass(frozen=True)
@@ -39,26 +39,41 @@ def _difference(ours: Array, reference: Any) -> float:
     expected = as_array(reference)
     if ours.size != expected.size or ours.shape[-2:] != expected.shape[-2:]:
         return float("inf")
-    return float(np.nan_to_num(np.abs(widen(ours) - widen(expected)), nan=np.inf).max())
+    return float(np.nan_to_num(np.abs(widen(ours) - widen(expected)), nan=np.inf).max(initial=0))
+
+
+def _expected(decoded: Rows, random_key: int) -> list[Any]:
+    """The outputs of one row, from the reference."""
+    pipeline, pixels = decoded.pipelines[0], np.asarray(decoded.images[0])
+    result, (height, width, channels) = pipeline.program.result, pixels.shape
+    boxes = decoded.boxes[0] if decoded.boxes else None
+
+    def draw(with_mask: bool) -> Any:
+        return pipeline.recipe.draw(
+            random_key, (height, width, channels), False, with_mask, boxes, True
+        )
+
+    steps, ends = draw(result.has_mask)
+    image = Image.fromarray(pixels[:, :, 0] if channels == 1 else pixels)
+    mask = (
+        np.asarray(decoded.masks[0]).transpose(2, 0, 1).astype(np.int64) if decoded.masks else None
+    )
+    results = replay_trace(steps, image, mask)
+    expected = [results[end] for end in ends]
+    for i, view in enumerate(result.images):
+        expected[i] = planar(expected[i]) if view.on_tensor else expected[i]
+    if boxes is not None:
+        expected += replay_boxes(draw(with_mask=True)[0], boxes, (height, width))
+    return expected
 
 
 def _compare(rows: Rows, decoded: Rows, random_key: int) -> float:
-    pipeline, pixels = rows.pipelines[0], decoded.images[0]
+    result = rows.pipelines[0].program.result
     record, decoded_record = rows.records([random_key])[0], decoded.records([random_key])[0]
-    assert record and decoded_record and isinstance(pixels, np.ndarray)
-    result = pipeline.program.result
-    ours = run_record(record, result) or run_record(decoded_record, result) or []
-
-    height, width, channels = pixels.shape
-    steps, ends = pipeline.recipe.draw(
-        random_key, (height, width, channels), False, False, None, True
-    )
-    results = replay_trace(steps, Image.fromarray(pixels[:, :, 0] if channels == 1 else pixels))
-    expected = [
-        planar(results[end]) if view.on_tensor else results[end]
-        for end, view in zip(ends, result.images, strict=True)
-    ]
-    return max(map(_difference, ours, expected))
+    assert record is not None and decoded_record is not None
+    ours = run_record(record, result) or run_record(decoded_record, result)
+    assert ours is not None, "pixels are never declined"
+    return max(_difference(a, b) for a, b in zip(ours, _expected(decoded, random_key), strict=True))
 
 
 def verify(feed: Feed, keys: Iterable[tuple[int, int]], passes_over_bad: bool) -> Verification:

@@ -11,6 +11,7 @@ from PIL import Image
 
 from fastloader._collation import as_array
 from fastloader._dtypes import widen
+from fastloader.transforms import _annotated
 from fastloader.transforms._apply import apply_program, read_image
 from fastloader.transforms._lowering import lower
 
@@ -49,7 +50,7 @@ def largest_difference(ours, reference):
         return max(largest_difference(a, b) for a, b in zip(ours, reference, strict=True))
     ours, reference = as_array(ours), as_array(reference)
     assert (ours.shape, ours.dtype) == (reference.shape, reference.dtype)
-    return float(np.abs(widen(ours) - widen(reference)).max())
+    return float(np.abs(widen(ours) - widen(reference)).max(initial=0))
 
 
 def difference_from_original(transform, image, seed=0, original=None):
@@ -75,3 +76,24 @@ def run_python(code, *args, python=sys.executable, timeout=120):
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=timeout)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def random_annotations(width, height, seed=0, box_count=5):
+    """A mask, boxes and their labels, as `target_differences` takes them."""
+    rng = np.random.default_rng(seed)
+    mask = rng.integers(0, 21, (height, width, 1), dtype=np.uint8)
+    points = rng.uniform(0, [width, height], (box_count, 2, 2))
+    boxes = np.concatenate([points.min(axis=1), points.max(axis=1)], axis=1).astype(np.float32)
+    return mask, boxes, np.arange(box_count)
+
+
+def target_differences(transform, image, mask, boxes, labels, seed=0, original=None):
+    """Of the image and of each part of its target, between C and v2's transform in Python."""
+    seed_all(seed)
+    our_image, ours = _annotated.run_natively(transform, image, mask, boxes, labels)
+    seed_all(seed)
+    image, theirs = _annotated.run_in_python(original or transform, image, mask, boxes, labels)
+    if boxes is None:
+        ours, theirs = {"mask": ours}, {"mask": theirs}
+    differences = {name: largest_difference(ours[name], theirs[name]) for name in theirs}
+    return {"image": largest_difference(our_image, image), **differences}

@@ -66,18 +66,33 @@ void *fl_batch_place(FlBatch *batch, int slot, int output, FlShape shape)
     return result->block ? fl_block_data(result->block) : NULL;
 }
 
+/* Returns whether every result lies in the dense output. */
+static bool close_gaps(const FlBatch *batch, int k)
+{
+    const FlOutput *output = &batch->outputs[k];
+    size_t size = fl_output_size(output, output->expected), kept = 0;
+    bool is_dense = output->dense != NULL;
+    for (size_t slot = 0; output->dense && slot < (size_t)batch->sample_count; slot++) {
+        const FlSample *sample = &batch->samples[slot];
+        if (sample->state != FL_SAMPLE_DONE)
+            continue;
+        if (sample->results[k].block)
+            is_dense = false;
+        else if (kept != slot)
+            memcpy(output->dense + kept * size, output->dense + slot * size, size);
+        kept++;
+    }
+    return is_dense;
+}
+
 void fl_batch_finish(FlBatch *batch)
 {
     for (int k = 0; k < batch->output_count; k++) {
         const FlOutput *output = &batch->outputs[k];
-        size_t size = fl_output_size(output, output->expected), kept = 0;
-        for (size_t slot = 0; output->dense && slot < (size_t)batch->sample_count; slot++) {
-            const FlSample *sample = &batch->samples[slot];
-            if (sample->state != FL_SAMPLE_DONE)
-                continue;
-            if (kept != slot && !sample->results[k].block)
-                memcpy(output->dense + kept * size, output->dense + slot * size, size);
-            kept++;
-        }
+        FlShape shape = output->expected;
+        if (close_gaps(batch, k) && k == 0)
+            fl_mix(&batch->mix,
+                   (FlImageStack){output->dense, batch->in_state[FL_SAMPLE_DONE], shape.channels,
+                                  shape.height, shape.width, output->dtype, output->interleaved});
     }
 }

@@ -5,6 +5,7 @@
 #include "engine/counters.h"
 #include "engine/pool.h"
 #include "engine/record.h"
+#include "ops/kernels/mix.h"
 
 /* The order is shared with fastloader/_outputs.py. */
 typedef enum FlRole {
@@ -64,6 +65,7 @@ typedef struct FlBatch {
     int output_count;
     FlSample *samples;
     int sample_count;
+    FlMix mix; /* of the first output */
 
     /* Once submitted, these and the samples' states are guarded by the engine's lock. The rest of
      * a sample belongs to the thread that runs or took it. */
@@ -86,7 +88,8 @@ size_t fl_output_size(const FlOutput *output, FlShape shape);
 /* Where a sample's result of this shape is to be written, or NULL when out of memory. */
 void *fl_batch_place(FlBatch *batch, int slot, int output, FlShape shape);
 
-/* The batch step, once every sample is done or dropped: closes the gaps in dense outputs. */
+/* The batch step, once every sample is done or dropped: closes the gaps in dense outputs, and mixes
+ * the first if all of its results lie there. */
 void fl_batch_finish(FlBatch *batch);
 
 #endif

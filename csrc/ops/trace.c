@@ -6,6 +6,12 @@ FlRect fl_source_whole(const FlStep *step, FlRect wanted)
     return fl_whole(step->in);
 }
 
+FlStatus fl_run_nothing(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)
+{
+    (void)step, (void)wanted, (void)arena, (void)tile;
+    return FL_OK;
+}
+
 FlTile fl_step_result(const FlStep *step, FlRect rect)
 {
     rect.x -= step->needed.x;

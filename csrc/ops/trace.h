@@ -83,6 +83,9 @@ static inline FlRect fl_whole(FlCanvas canvas)
 /* A `source` for primitives that look at the whole input. */
 FlRect fl_source_whole(const FlStep *step, FlRect wanted);
 
+/* A `run` for primitives whose result is their source rectangle. */
+FlStatus fl_run_nothing(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile);
+
 /* A part of what an earlier step computed. */
 FlTile fl_step_result(const FlStep *step, FlRect rect);
 

@@ -33,7 +33,8 @@ static bool read_output(PyObject *tuple, Py_ssize_t sample_count, FlOutput *outp
     return true;
 }
 
-static bool fill(FlPyBatch *self, PyObject *pool_object, PyObject *outputs, PyObject *records)
+static bool fill(FlPyBatch *self, PyObject *pool_object, PyObject *outputs, PyObject *records,
+                 PyObject *mix)
 {
     FlPool *pool;
     Py_ssize_t sample_count = PyList_GET_SIZE(records);
@@ -50,6 +51,10 @@ static bool fill(FlPyBatch *self, PyObject *pool_object, PyObject *outputs, PyOb
     for (int k = 0; k < batch->output_count; k++)
         if (!read_output(PyTuple_GET_ITEM(outputs, k), sample_count, &batch->outputs[k]))
             return false;
+    const FlOutput *first = batch->outputs;
+    if (mix != Py_None && batch->output_count > 0 && first->role == FL_ROLE_IMAGE &&
+        !fl_py_read_mix(mix, first->expected, first->dtype, &batch->mix))
+        return false;
     for (int slot = 0; slot < batch->sample_count; slot++) {
         PyObject *record = PyList_GetItem(records, slot);
         if (record == Py_None)
@@ -62,11 +67,12 @@ static bool fill(FlPyBatch *self, PyObject *pool_object, PyObject *outputs, PyOb
 
 static PyObject *batch_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
-    PyObject *pool, *outputs, *records;
-    if (!PyArg_ParseTuple(args, "OO!O!", &pool, &PyTuple_Type, &outputs, &PyList_Type, &records))
+    PyObject *pool, *outputs, *records, *mix = Py_None;
+    if (!PyArg_ParseTuple(args, "OO!O!|O", &pool, &PyTuple_Type, &outputs, &PyList_Type, &records,
+                          &mix))
         return NULL;
     FlPyBatch *self = (FlPyBatch *)type->tp_alloc(type, 0);
-    if (self && !fill(self, pool, outputs, records))
+    if (self && !fill(self, pool, outputs, records, mix))
         Py_CLEAR(self);
     return (PyObject *)self;
 }

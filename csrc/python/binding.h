@@ -24,6 +24,7 @@ int fl_py_add_dlpack(PyObject *module);
 int fl_py_add_decode(PyObject *module);
 int fl_py_add_random(PyObject *module);
 int fl_py_add_recipe(PyObject *module);
+int fl_py_add_mix(PyObject *module);
 int fl_py_add_batch(PyObject *module);
 int fl_py_add_engine(PyObject *module);
 
@@ -41,6 +42,9 @@ FlBlock *fl_py_block_of(PyArrayObject *array);
 
 /* Reads float32 boxes of shape (n, 4), or None. */
 bool fl_py_read_boxes(PyObject *object, const float **boxes, int *count);
+
+/* Reads a mix for images of this shape and type. */
+bool fl_py_read_mix(PyObject *tuple, FlShape shape, FlDType dtype, FlMix *mix);
 
 /* What Recipe.draw returns. */
 PyObject *fl_py_describe_trace(const FlTrace *trace);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import inspect
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -166,14 +167,16 @@ class DataLoader(BaseLoader, TorchDataLoader[_Sample]):
         )
 
     def _python_route(self, resources: Resources, epoch: int) -> Route:
-        seed, generator = self._options.seed, self.generator
+        # A shallow copy takes the changes, so that the user's loader keeps its own attributes.
+        stand_in, seed = copy.copy(self), self._options.seed
         if seed is not None:
-            generator = torch.Generator().manual_seed(_core.key(seed, epoch, self._rank()))
+            stand_in.generator = torch.Generator().manual_seed(_core.key(seed, epoch, self._rank()))
+        if self.collate_fn is default_collate:
+            stand_in.collate_fn = self._default_collate(default_collate)
         if self._options.on_error == "raise":
-            return resources.workers(StockProcesses, StockProcesses).start(self, generator)
-        batches = self._key_batches()
-        tickets = self._tickets(batches, seed or 0, epoch)
+            return resources.workers(StockProcesses, StockProcesses).start(stand_in)
+        tickets = self._tickets(self._key_batches(), seed or 0, epoch)
         processes = resources.workers(GuardedProcesses, GuardedProcesses)
         return processes.start_guarded(
-            self, generator, tickets, self._options.on_error, self._running.errors
+            stand_in, tickets, self._options.on_error, self._running.errors
         )

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 import pickle
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import torch
 from torch.utils.data import get_worker_info
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
@@ -36,18 +34,14 @@ class StockProcesses:
     def __init__(self) -> None:
         self._iterator: Any = None
 
-    def _iterate(self, loader: Any, generator: torch.Generator | None, **changes: Any) -> Any:
-        # On a shallow copy, so that the user's loader keeps its own attributes.
-        stand_in = copy.copy(loader)
-        vars(stand_in).update(changes, generator=generator)
+    def start(
+        self, loader: TorchDataLoader[Any], unwrap: Callable[[Any], Any] | None = None
+    ) -> _Epoch:
         if self._iterator is None:
-            self._iterator = stand_in._get_iterator()
+            self._iterator = loader._get_iterator()
         else:
-            self._iterator._reset(stand_in)
-        return self._iterator
-
-    def start(self, loader: TorchDataLoader[Any], generator: torch.Generator | None) -> _Epoch:
-        return _Epoch(self._iterate(loader, generator), None)
+            self._iterator._reset(loader)
+        return _Epoch(self._iterator, unwrap)
 
     def close(self) -> None:
         iterator, self._iterator = self._iterator, None
@@ -112,7 +106,6 @@ class GuardedProcesses(StockProcesses):
     def start_guarded(
         self,
         loader: TorchDataLoader[Any],
-        generator: torch.Generator | None,
         tickets: Iterator[Tickets],
         on_error: OnError,
         errors: ErrorLog,
@@ -125,13 +118,11 @@ class GuardedProcesses(StockProcesses):
 
         self._relay.tickets = tickets
         guarded = _Guarded(loader, on_error)
-        iterator = self._iterate(
-            loader,
-            generator,
+        vars(loader).update(
             dataset=guarded,
             sampler=self._relay,
             batch_sampler=None,
             collate_fn=_unchanged,
             worker_init_fn=guarded.initialise,
         )
-        return _Epoch(iterator, unwrap)
+        return self.start(loader, unwrap)

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .._errors import naming
+from .._errors import reading
 from .._frameworks import from_tensor, is_tensor
-from .._images import Decoding, load_image
+from .._images import Decoding, load_image, load_mask
+from ..transforms._annotated import transform_annotated
+from ._boxes import BoxTable
 from ._paths import PathLike, PathTable
 
 
@@ -28,7 +30,12 @@ def _packed(labels: Any) -> Any:
 class ImageList:
     """Image files, with a label each if `labels` is given.
 
-    A sample is `(image, label)`, or the image alone. `mode` is a mode of Pillow, of which "RGB"
+    A sample is `(image, label)`, or the image alone. With `masks`, which are files, it is
+    `(image, mask)` and then any label. With `boxes`, a list of (left, top, right, bottom) for each
+    image, it is `(image, target)`: a dict of "boxes", a "labels" for each box, and any "mask".
+    The transform then moves them all alike.
+
+    `mode` is a mode of Pillow, of which "RGB"
     and "L" are native. `exif` turns photographs upright. `draft` lets a loader shrink large JPEGs
     while it decodes them, which changes the pixels slightly.
     """
@@ -38,6 +45,8 @@ class ImageList:
         paths: Iterable[PathLike],
         labels: Iterable[Any] | None = None,
         *,
+        masks: Iterable[PathLike] | None = None,
+        boxes: Iterable[Any] | None = None,
         transform: Callable[..., Any] | None = None,
         target_transform: Callable[[Any], Any] | None = None,
         mode: str = "RGB",
@@ -45,11 +54,15 @@ class ImageList:
         draft: bool = False,
     ) -> None:
         self.paths = PathTable(paths)
-        self.targets = None if labels is None else _packed(labels)
-        if self.targets is not None and len(self.targets) != len(self.paths):
-            raise ValueError(f"there are {len(self.paths)} paths but {len(self.targets)} labels")
-        if labels is None and target_transform is not None:
-            raise ValueError("target_transform needs labels")
+        self._masks = None if masks is None else PathTable(masks, "masks")
+        self._boxes = None if boxes is None else BoxTable(boxes, labels)
+        self.targets = None if labels is None or boxes is not None else _packed(labels)
+        columns = {"labels": self.targets, "masks": self._masks, "lists of boxes": self._boxes}
+        for name, column in columns.items():
+            if column is not None and len(column) != len(self.paths):
+                raise ValueError(f"there are {len(self.paths)} paths but {len(column)} {name}")
+        if self.targets is None and target_transform is not None:
+            raise ValueError("target_transform needs a label for each image")
         if mode not in Image.MODES:
             raise ValueError(f'mode must be one of Pillow\'s, such as "RGB" or "L", not {mode!r}')
         self.transform = transform
@@ -73,16 +86,35 @@ class ImageList:
         is_plain = isinstance(label, np.int64 | np.float64 | np.bool_)
         return label.item() if is_plain else label
 
+    @property
+    def _is_annotated(self) -> bool:
+        return self._masks is not None or self._boxes is not None
+
+    def _annotated(self, index: int, image: Image.Image) -> tuple[Any, Any]:
+        mask = corners = labels = None
+        if self._masks is not None:
+            with reading(self._masks[index]):
+                mask = load_mask(self._masks[index], self.exif)
+                if mask.shape[:2] != image.size[::-1]:
+                    raise ValueError(
+                        f"the image is {image.width}x{image.height}, "
+                        f"but its mask is {mask.shape[1]}x{mask.shape[0]}"
+                    )
+        if self._boxes is not None:
+            corners, labels = self._boxes.corners(index), self._boxes.labels(index)
+        return transform_annotated(self.transform, image, mask, corners, labels)
+
     def __getitem__(self, index: int) -> Any:
         index = operator.index(index)
         path = self.paths[index]
-        try:
+        with reading(path):
             image = load_image(path, self._decoding())
-        except Exception as error:
-            raise naming(path, error) from None
-        if self.transform is not None:
-            image = self.transform(image)
+        sample: tuple[Any, ...]
+        if self._is_annotated:
+            sample = self._annotated(index, image)
+        else:
+            sample = (image if self.transform is None else self.transform(image),)
         if self.targets is None:
-            return image
+            return sample if self._is_annotated else sample[0]
         label = self._label(index)
-        return image, label if self.target_transform is None else self.target_transform(label)
+        return *sample, label if self.target_transform is None else self.target_transform(label)

@@ -10,8 +10,16 @@ from ._color import *  # noqa: F403
 from ._compose import Compose
 from ._containers import Identity, Lambda, MultiView, RandomApply, RandomChoice, RandomOrder
 from ._crop import CenterCrop, RandomCrop
+from ._detection import (
+    ClampBoundingBoxes,
+    RandomIoUCrop,
+    RandomZoomOut,
+    SanitizeBoundingBoxes,
+    ScaleJitter,
+)
 from ._flip import RandomHorizontalFlip, RandomVerticalFlip
 from ._interpolation import InterpolationMode
+from ._mixing import CutMix, MixUp
 from ._padding import Pad
 from ._policies import *  # noqa: F403
 from ._resize import RandomResizedCrop, Resize
@@ -29,12 +37,15 @@ from ._warps import *  # noqa: F403
 
 __all__ = [
     "CenterCrop",
+    "ClampBoundingBoxes",
     "Compose",
     "ConvertImageDtype",
+    "CutMix",
     "FiveCrop",
     "Identity",
     "InterpolationMode",
     "Lambda",
+    "MixUp",
     "MultiView",
     "Normalize",
     "PILToTensor",
@@ -43,10 +54,14 @@ __all__ = [
     "RandomChoice",
     "RandomCrop",
     "RandomHorizontalFlip",
+    "RandomIoUCrop",
     "RandomOrder",
     "RandomResizedCrop",
     "RandomVerticalFlip",
+    "RandomZoomOut",
     "Resize",
+    "SanitizeBoundingBoxes",
+    "ScaleJitter",
     "TenCrop",
     "ToDtype",
     "ToImage",

@@ -57,6 +57,7 @@ class Form:
     size: tuple[int, int] | None = None  # height and width, if they are always the same
     has_mask: bool = False
     has_boxes: bool = False
+    has_box_labels: bool = False
     # Once the image has been split: each view's form, and the type that holds the views.
     views: tuple[Form, ...] = ()
     holder: type = list

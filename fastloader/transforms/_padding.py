@@ -36,6 +36,7 @@ def pad_args(builder: Builder, padding: Any, transform: Any) -> dict[str, float]
     edges = margins(padding)
     builder.require(min(edges.values()) >= 0, "negative padding is not native; crop instead")
     mode = _MODES.index(checked_mode(transform.padding_mode))
+    builder.require(mode == 0 or not builder.form.has_boxes, "boxes need padding_mode='constant'")
     colour = image_fill(builder, transform.fill)
     if builder.form.on_tensor and isinstance(colour, Sequence):
         builder.require(

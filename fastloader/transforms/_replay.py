@@ -7,7 +7,7 @@ import importlib
 import importlib.util
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -66,6 +66,25 @@ def replays(
     return register
 
 
+class BoxSet(NamedTuple):
+    corners: Any  # tv_tensors.BoundingBoxes
+    origins: Any  # each box's row at the start
+
+
+BoxReplay = Callable[[BoxSet, Step], BoxSet]
+_on_boxes: dict[str, BoxReplay] = {}
+
+
+def replays_on_boxes(primitive: str) -> Callable[[BoxReplay], BoxReplay]:
+    """For a step that touches only boxes. Steps that move masks move boxes by the same replay."""
+
+    def register(replay: BoxReplay) -> BoxReplay:
+        _on_boxes[primitive] = replay
+        return replay
+
+    return register
+
+
 def through_pillow(function: Callable[[Image.Image, Step], Image.Image]) -> Replay:
     """A reference without torchvision that has no counterpart for tensors."""
 
@@ -118,6 +137,27 @@ def replay_trace(steps: Sequence[_Step], image: Image.Image, mask: Any = None) -
             raise ImportError(f"verify() needs torchvision as the reference for {name}")
         on_tensor |= on_mask
         first, *others = (_as_tensor(results[i]) if on_tensor else results[i] for i in inputs)
+        if on_mask and has_torchvision():
+            first = importlib.import_module("torchvision.tv_tensors").Mask(first)
         step = Step(args, 2 if on_mask else version, on_tensor, on_mask, others)
         results.append(table[name](first, step))
     return results
+
+
+def replay_boxes(steps: Sequence[_Step], corners: Any, size: tuple[int, int]) -> BoxSet:
+    """The steps must have been drawn with a mask, whose steps are those that move things."""
+    if not has_torchvision():
+        raise ImportError("verify() needs torchvision as the reference for boxes")
+    import torch
+    from torchvision.tv_tensors import BoundingBoxes
+
+    boxes = BoxSet(
+        BoundingBoxes(corners, format="XYXY", canvas_size=size), torch.arange(len(corners))
+    )
+    for name, args, inputs, _, _, on_mask in steps:
+        step = Step(args, 2, True, True, [])
+        if name in _on_boxes:
+            boxes = _on_boxes[name](boxes, step)
+        elif on_mask and inputs:
+            boxes = BoxSet(_with_torchvision[name](boxes.corners, step), boxes.origins)
+    return boxes

@@ -169,6 +169,4 @@ def _replay_resize(image: Any, step: Step) -> Any:
     if _follows_tensorflow(step):
         return _resize_without_torchvision(image, step)
     mode, size = torchvision_mode(FILTERS[int(step["filter"])]), step.ints("height width")
-    if step.on_mask:
-        return step.functional.resize_mask(image, size, interpolation=mode)
     return step.functional.resize(image, size, mode, antialias=bool(step["antialias"]))

@@ -19,12 +19,6 @@ static FlRect crop_source(const FlStep *step, FlRect wanted)
     return wanted;
 }
 
-static FlStatus keep_source(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)
-{
-    (void)step, (void)wanted, (void)arena, (void)tile;
-    return FL_OK;
-}
-
 static void crop_boxes(const FlStep *step, FlBoxes *boxes)
 {
     fl_boxes_shift(boxes, (float)-step->arg[FL_CROP_LEFT], (float)-step->arg[FL_CROP_TOP]);
@@ -38,7 +32,7 @@ const FlPrimitive fl_crop_step = {
     .moves_pixels = true,
     .canvas = crop_canvas,
     .source = crop_source,
-    .run = keep_source,
+    .run = fl_run_nothing,
     .move_boxes = crop_boxes,
 };
 

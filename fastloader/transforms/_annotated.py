@@ -1,0 +1,85 @@
+"""Transforms one image together with its mask and boxes, outside a loader."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from .._annotations import detection_target
+from .._dtypes import Array
+from .._frameworks import loaded, to_tensor
+from .._recognition import Unsupported
+from ._apply import draw_randomness, make_recipe, read_image, run_record, wrap_views
+from ._lowering import lower
+from ._replay import has_torchvision
+
+
+def _target(mask: Array | None, boxes: Array | None, labels: Array | None, size: Any) -> Any:
+    """As the types that v2's transforms know, where the program has them."""
+    if mask is not None:
+        mask = mask.astype(np.int64, copy=False)
+    items: list[Any] = [mask, boxes, labels]
+    if loaded("torch") is not None:
+        items = [None if item is None else to_tensor(item) for item in items]
+        if has_torchvision():
+            tv_tensors = importlib.import_module("torchvision.tv_tensors")
+            if mask is not None:
+                items[0] = tv_tensors.Mask(items[0])
+            if boxes is not None:
+                items[1] = tv_tensors.BoundingBoxes(items[1], format="XYXY", canvas_size=size)
+    return items[0] if boxes is None else detection_target(items[1], items[2], items[0])
+
+
+def run_natively(
+    transform: Any, image: Any, mask: Array | None, boxes: Array | None, labels: Array | None
+) -> tuple[Any, Any]:
+    source, pixels = read_image(image)
+    source = replace(
+        source,
+        has_mask=mask is not None,
+        has_boxes=boxes is not None,
+        has_box_labels=labels is not None,
+    )
+    program = lower(transform, source)
+    recipe = make_recipe(program)
+    random = draw_randomness(program, recipe, pixels.shape, source, boxes)
+    arrays = run_record((recipe, random, pixels, mask, boxes), program.result)
+    assert arrays is not None, "pixels are never declined"
+    size = arrays[0].shape[1:] if program.result.on_tensor else arrays[0].shape[:2]
+    target = _target(
+        None if mask is None else arrays[1],
+        None if boxes is None else arrays[-2],
+        None if labels is None else labels[arrays[-1]],
+        size,
+    )
+    return wrap_views(arrays[:1], program.result), target
+
+
+def run_in_python(
+    transform: Any, image: Any, mask: Array | None, boxes: Array | None, labels: Array | None
+) -> tuple[Any, Any]:
+    size = image.size[::-1] if isinstance(image, Image.Image) else tuple(image.shape[-2:])
+    target = _target(None if mask is None else mask[:, :, 0], boxes, labels, size)
+    image, target = (image, target) if transform is None else transform(image, target)
+    return image, target
+
+
+def transform_annotated(
+    transform: Any,
+    image: Image.Image,
+    mask: Array | None,
+    boxes: Array | None,
+    labels: Array | None,
+) -> tuple[Any, Any]:
+    """v2's transforms and users' own take (image, target). Ours and v1's go through C."""
+    if type(transform).__module__.startswith(("fastloader.", "torchvision.transforms.transforms")):
+        with contextlib.suppress(Unsupported):
+            return run_natively(transform, image, mask, boxes, labels)
+        if has_torchvision():
+            importlib.import_module("torch")  # which our transforms' twins need for their inputs
+    return run_in_python(transform, image, mask, boxes, labels)

@@ -3,6 +3,7 @@
 
 #include "base/cpu.h"
 #include "base/numeric.h"
+#include "ops/kernels/resize.h"
 
 static PyObject *cpu_level(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
@@ -28,7 +29,17 @@ static PyObject *cap_cpu(PyObject *Py_UNUSED(module), PyObject *args)
     Py_RETURN_NONE;
 }
 
+static PyObject *follow_pillow(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    int major, minor;
+    if (!PyArg_ParseTuple(args, "ii", &major, &minor))
+        return NULL;
+    fl_resize_follow_pillow(major, minor);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
+    {"follow_pillow", follow_pillow, METH_VARARGS, NULL},
     {"cpu_level", cpu_level, METH_NOARGS, NULL},
     {"cap_cpu", cap_cpu, METH_VARARGS, NULL},
     {0},

@@ -100,9 +100,8 @@ class _BatchMix(Transform):
         pixels = pixels.copy(order="C")
         _core.mix(pixels, dtype, interleaved, mixing.for_engine(height, width))
         mixed = pixels, mixing.mixed_labels(np.asarray(as_array(labels)), height, width)
-        return type(pair)(
-            to_tensor(a) if is_tensor(b) else a for a, b in zip(mixed, pair, strict=True)
-        )
+        holder: type = type(pair)
+        return holder(to_tensor(a) if is_tensor(b) else a for a, b in zip(mixed, pair, strict=True))
 
 
 class MixUp(_BatchMix):

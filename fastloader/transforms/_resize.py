@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import PIL
 
+from .. import _core
 from .._dtypes import DType
 from .._frameworks import is_tensor, to_tensor
 from .._recognition import Unsupported
@@ -18,6 +20,9 @@ from ._tensorflow_resize import resize_like_tensorflow
 
 _NEAREST = (InterpolationMode.NEAREST, InterpolationMode.NEAREST_EXACT)
 _PILLOW_ONLY = (InterpolationMode.BOX, InterpolationMode.HAMMING)
+
+# Pillow's releases differ in which axis they resize first, and so in rounding.
+_core.follow_pillow(*map(int, PIL.__version__.split(".")[:2]))
 
 
 class Resizing(Transform):

@@ -7,7 +7,16 @@ from benchmarks.apart import CORES
 from benchmarks.recipes import BATCH_SIZE, WORKERS
 
 MB = 1e6
-RACE_HEADER = ("images/s", "range", "ratio", "CPU µs", "peak MB", "first batch", "error max / mean")
+RACE_HEADER = (
+    "images/s",
+    "range",
+    "ratio",
+    "CPU µs",
+    "peak MB",
+    "first batch",
+    "error max / mean",
+    "disk MB",
+)
 
 
 def processor():
@@ -26,6 +35,7 @@ def race_row(figures, baseline):
         f"{figures['peak_bytes'] / MB:,.0f}",
         f"{figures['first_batch_seconds'] * 1e3:,.0f} ms",
         f"{figures['max_error']:.0f} / {figures['mean_error']:.2f}",
+        f"{max(turn['disk_bytes'] for turn in figures['turns']) / MB:.0f}",
     )
 
 

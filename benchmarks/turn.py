@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -20,6 +21,17 @@ def process_tree():
 
 def cpu_seconds(tree):
     return sum(sum(process.cpu_times()[:2]) for process in tree)
+
+
+def disk_bytes(tree):
+    return sum(process.io_counters().read_bytes for process in tree)
+
+
+def warm_page_cache(*folders):
+    """Before every turn, since some machines drop idle pages even with memory to spare."""
+    files = (path for folder in folders for path in Path(folder).rglob("*") if path.is_file())
+    for path in {path.stat().st_ino: path for path in files}.values():
+        path.read_bytes()
 
 
 def memory_bytes(tree):
@@ -70,6 +82,7 @@ def take_turn(contender, job, warm_up, seconds, at_most=None, pixels=None):
     arguments of save_pixels.
     """
     make_loader = CONTENDERS[contender].build(Job(**job))
+    warm_page_cache(job["folder"], job["warm_index"])
     began = time.perf_counter()
     loader, batches = start(make_loader)
     next(batches)
@@ -77,9 +90,11 @@ def take_turn(contender, job, warm_up, seconds, at_most=None, pixels=None):
 
     tree = process_tree()
     used, _ = consume(batches, warm_up, at_most and at_most // 4)
+    disk_before = disk_bytes(tree)
     counters_before, cpu_before = counters(loader), cpu_seconds(tree)
     images, elapsed = consume(batches, seconds, at_most and at_most - used)
     cpu, counters_after = cpu_seconds(tree) - cpu_before, counters(loader)
+    disk = disk_bytes(tree) - disk_before
 
     # Reading memory is slow, so it follows the timing. Queues fill meanwhile, as in training.
     peak = max(peak_memory(tree, seconds=0.12) for _ in itertools.islice(batches, 4))
@@ -90,6 +105,7 @@ def take_turn(contender, job, warm_up, seconds, at_most=None, pixels=None):
         "images_a_second": images / elapsed,
         "cpu_seconds_an_image": cpu / images,
         "peak_bytes": peak,
+        "disk_bytes": disk,
         "first_batch_seconds": first_batch,
         "stats": {name: value - counters_before[name] for name, value in counters_after.items()},
     }

@@ -1,8 +1,10 @@
-/* Rotations and affine maps, which follow `draw->reference`. */
+/* Rotations, affine maps and perspective, which follow `draw->reference`. */
 #ifndef FL_OPS_WARP_H
 #define FL_OPS_WARP_H
 
 #include "ops/geometry.h"
+
+#define FL_WARP_STYLE_PARAMS "filter has_fill " FL_FILL_PARAMS
 
 typedef struct FlWarpStyle {
     FlFilter filter;    /* nearest, bilinear, or on PIL images bicubic */
@@ -16,12 +18,17 @@ typedef struct FlAffine {
     const double *center; /* x and y, or NULL for the middle */
 } FlAffine;
 
-/* torchvision's rotate(), which on PIL images is Image.rotate. `center` is as in FlAffine. */
+/* torchvision's rotate(), which on PIL images is Image.rotate. `center` is as in FlAffine.
+ * `expand` is not for boxes, nor for the mask of a PIL image: v2 gives them other sizes. */
 void fl_draw_rotate(FlDraw *draw, double angle, bool expand, const double *center,
                     FlWarpStyle style);
 void fl_draw_affine(FlDraw *draw, FlAffine affine, FlWarpStyle style);
 
 /* Image.transform(size, AFFINE, matrix), on PIL images only. */
 void fl_draw_pillow_affine(FlDraw *draw, const double matrix[6], FlWarpStyle style);
+
+/* torchvision's perspective(), which takes the image's corners, clockwise from the top left, to
+ * `corners`. Adds nothing where no map does that, as for an image one pixel wide. */
+void fl_draw_perspective(FlDraw *draw, const double corners[4][2], FlWarpStyle style);
 
 #endif

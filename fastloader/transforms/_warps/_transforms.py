@@ -1,0 +1,191 @@
+from __future__ import annotations
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+from ..._dtypes import DType
+from .._arguments import interval, probability
+from .._base import Transform
+from .._fill import Fill, checked_fill, fill_args, image_fill
+from .._generators import Generator
+from .._interpolation import FILTERS, InterpolationMode, interpolation_mode
+from .._lowering import MAX_SIDE, Builder, lowers
+
+_ON_TENSORS = (InterpolationMode.NEAREST, InterpolationMode.BILINEAR)
+_ON_PIL = (*_ON_TENSORS, InterpolationMode.NEAREST_EXACT, InterpolationMode.BICUBIC)
+
+
+def _checked_interpolation(interpolation: Any) -> InterpolationMode:
+    mode = interpolation_mode(interpolation)
+    if mode not in _ON_PIL:
+        raise ValueError(f"interpolation must be nearest, bilinear or bicubic, not {mode.value}")
+    return mode
+
+
+def _angles(value: Any, name: str, lengths: tuple[int, ...] = (2,)) -> list[float]:
+    """One or two ranges, end to end. A number stands for that much either way."""
+    if isinstance(value, numbers.Real):
+        if value < 0:
+            raise ValueError(f"{name} must not be negative if it is one number, but is {value}")
+        value = [-float(value), value]
+    if not isinstance(value, Sequence):
+        raise TypeError(f"{name} must be a number or (min, max), not {value!r}")
+    if len(value) not in lengths:
+        raise ValueError(f"{name} must hold {' or '.join(map(str, lengths))} numbers: {value!r}")
+    return [end for i in range(0, len(value), 2) for end in interval(list(value)[i : i + 2], name)]
+
+
+def _pair(value: Any, name: str, least: float, most: float) -> tuple[float, float]:
+    if not isinstance(value, Sequence):
+        raise TypeError(f"{name} must be a pair (x, y), not {value!r}")
+    if len(value) != 2 or not all(least <= number <= most for number in value):
+        raise ValueError(f"{name} must be two numbers from {least} to {most}, not {value!r}")
+    return float(value[0]), float(value[1])
+
+
+def _center_args(center: Any) -> dict[str, float]:
+    x, y = (0, 0) if center is None else _pair(center, "center", -MAX_SIDE, MAX_SIDE)
+    return {"has_center": center is not None, "center_x": x, "center_y": y}
+
+
+def _translate_args(translate: Any) -> dict[str, float]:
+    x, y = (0, 0) if translate is None else _pair(translate, "translate", 0, 1)
+    return {"translates": translate is not None, "translate_x": x, "translate_y": y}
+
+
+def _scale_args(scale: Any) -> dict[str, float]:
+    low, high = (1, 1) if scale is None else interval(scale, "scale")
+    if low <= 0:
+        raise ValueError(f"scale must be positive, not {scale!r}")
+    return {"scales": scale is not None, "min_scale": low, "max_scale": high}
+
+
+def _shear_args(shear: Any) -> dict[str, float]:
+    ends = [] if shear is None else _angles(shear, "shear", (2, 4))
+    args: dict[str, float] = {}
+    for axis, bounds in ("x", ends[:2]), ("y", ends[2:]):
+        args[f"shears_{axis}"] = bool(bounds)
+        args[f"min_shear_{axis}"], args[f"max_shear_{axis}"] = bounds or (0, 0)
+    return args
+
+
+def _style_args(builder: Builder, transform: Any) -> dict[str, float]:
+    """As FL_WARP_STYLE_PARAMS."""
+    builder.require_image(DType.UINT8, DType.FLOAT32)
+    mode = _checked_interpolation(transform.interpolation)
+    builder.require(
+        mode in _ON_TENSORS or not builder.form.on_tensor,
+        f"torchvision has no {mode.value} interpolation for it on tensors",
+    )
+    return {
+        "filter": FILTERS.index(mode),
+        "has_fill": image_fill(builder, transform.fill) is not None,
+        **fill_args(builder, transform.fill),
+    }
+
+
+def _turn_args(builder: Builder, transform: Any) -> dict[str, float]:
+    low, high = _angles(transform.degrees, "degrees")
+    center = _center_args(transform.center)
+    return {**_style_args(builder, transform), **center, "min_angle": low, "max_angle": high}
+
+
+class RandomRotation(Transform):
+    """Turns the image anticlockwise by a random angle. `expand` makes room for its corners."""
+
+    def __init__(
+        self,
+        degrees: float | Sequence[float],
+        interpolation: InterpolationMode | str | int = "nearest",
+        expand: bool = False,
+        center: Sequence[float] | None = None,
+        fill: Fill = 0,
+    ) -> None:
+        _center_args(center)
+        self.degrees = _angles(degrees, "degrees")
+        self.interpolation = _checked_interpolation(interpolation)
+        self.expand = expand
+        self.center = center
+        self.fill = checked_fill(fill)
+
+
+@lowers(RandomRotation, v1="transforms.RandomRotation", v2="_geometry.RandomRotation")
+def _lower_rotation(builder: Builder, rotation: Any) -> None:
+    form = builder.form
+    builder.draws_from(Generator.TORCH)
+    builder.add("random_rotation", expand=bool(rotation.expand), **_turn_args(builder, rotation))
+    if rotation.expand:
+        builder.require(
+            not form.has_boxes,
+            "with expand=True torchvision may give boxes another canvas than their image's",
+        )
+        builder.require(
+            form.on_tensor or not form.has_mask,
+            "with expand=True a PIL image and its mask may differ in size; put ToImage before it",
+        )
+        builder.update(size=None)
+
+
+class RandomAffine(Transform):
+    """Turns, shifts, scales and shears the image by random amounts, keeping its size."""
+
+    def __init__(
+        self,
+        degrees: float | Sequence[float],
+        translate: Sequence[float] | None = None,
+        scale: Sequence[float] | None = None,
+        shear: float | Sequence[float] | None = None,
+        interpolation: InterpolationMode | str | int = "nearest",
+        fill: Fill = 0,
+        center: Sequence[float] | None = None,
+    ) -> None:
+        _translate_args(translate)
+        _scale_args(scale)
+        _center_args(center)
+        self.degrees = _angles(degrees, "degrees")
+        self.translate = translate
+        self.scale = scale
+        self.shear = None if shear is None else _angles(shear, "shear", (2, 4))
+        self.interpolation = _checked_interpolation(interpolation)
+        self.fill = checked_fill(fill)
+        self.center = center
+
+
+@lowers(RandomAffine, v1="transforms.RandomAffine", v2="_geometry.RandomAffine")
+def _lower_affine(builder: Builder, affine: Any) -> None:
+    builder.draws_from(Generator.TORCH)
+    builder.add(
+        "random_affine",
+        **_turn_args(builder, affine),
+        **_translate_args(affine.translate),
+        **_scale_args(affine.scale),
+        **_shear_args(affine.shear),
+    )
+
+
+class RandomPerspective(Transform):
+    """With probability `p`, pulls each corner up to `distortion_scale` of the way to the middle."""
+
+    def __init__(
+        self,
+        distortion_scale: float = 0.5,
+        p: float = 0.5,
+        interpolation: InterpolationMode | str | int = "bilinear",
+        fill: Fill = 0,
+    ) -> None:
+        self.distortion_scale = probability(distortion_scale, "distortion_scale")
+        self.p = probability(p)
+        self.interpolation = _checked_interpolation(interpolation)
+        self.fill = checked_fill(fill)
+
+
+@lowers(RandomPerspective, v1="transforms.RandomPerspective", v2="_geometry.RandomPerspective")
+def _lower_perspective(builder: Builder, perspective: Any) -> None:
+    builder.draws_from(Generator.TORCH)
+    builder.add(
+        "random_perspective",
+        p=probability(perspective.p),
+        distortion_scale=probability(perspective.distortion_scale, "distortion_scale"),
+        **_style_args(builder, perspective),
+    )

@@ -93,6 +93,7 @@ static void add_job(const char *path, FlBytes file, void *store)
     index_bytes += fl_jpeg_index_shape(&header).size;
 }
 
+/* Cheap enough to call for every row, unlike the thread's own clock. */
 static int64_t lap(void)
 {
     static int64_t last;
@@ -101,12 +102,18 @@ static int64_t lap(void)
     return elapsed;
 }
 
+static int64_t thread_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * FL_NS_PER_SECOND + now.tv_nsec;
+}
+
 /* In the loader, a file has just been read when it is decoded. */
-static void start(const Job *job)
+static void prepare(const Job *job)
 {
     fl_arena_reset(&arena);
     fl_hash(job->file.data, job->file.size, 0);
-    lap();
 }
 
 static void keep_best(int64_t *best, int64_t time)
@@ -125,7 +132,8 @@ static void time_stages(const Job *job, FlStore *store, int64_t *best)
     FlJpegStrips strips;
     FlImage image;
     int64_t times[WARM] = {0};
-    start(job);
+    prepare(job);
+    lap();
     CHECK(fl_jpeg_parse_header(&header, job->file.data, job->file.size) &&
           fl_jpeg_tables_init(&tables, &header));
     CHECK(fl_image_alloc(&image, &arena, job->region.width, job->region.height, header.components,
@@ -159,9 +167,10 @@ static void time_stages(const Job *job, FlStore *store, int64_t *best)
 static void time_decodes(int variant, FlStore *store, Stage stage)
 {
     for (Job *job = jobs; job < jobs + job_count; job++) {
-        start(job);
+        prepare(job);
+        int64_t start = thread_ns();
         CHECK(decode(job, store));
-        keep_best(&job->best[variant][stage], lap());
+        keep_best(&job->best[variant][stage], thread_ns() - start);
     }
 }
 
@@ -179,9 +188,10 @@ static void time_libjpeg(bool cropped)
 {
     for (Job *job = jobs; job < jobs + job_count; job++) {
         JpegPixels pixels;
-        start(job);
+        prepare(job);
+        int64_t start = thread_ns();
         CHECK(reference_decode(job->file, shrink, cropped ? &job->region : NULL, &arena, &pixels));
-        keep_best(cropped ? &job->best_cropped : &job->best_whole, lap());
+        keep_best(cropped ? &job->best_cropped : &job->best_whole, thread_ns() - start);
     }
 }
 

@@ -11,8 +11,6 @@ enum {
     DQT = 0xdb,
     DRI = 0xdd,
     APP0 = 0xe0,
-    APP2 = 0xe2,
-    APP13 = 0xed,
     APP14 = 0xee,
     APP15 = 0xef,
     COM = 0xfe,
@@ -78,7 +76,7 @@ static bool define_huffman_tables(Definitions *defined, FlBytes segment)
     return true;
 }
 
-/* Refuses the few malformed application segments that make Pillow fail or libjpeg warn. */
+/* libjpeg reads the colour space from these two, and warns of an unknown JFIF version. */
 static bool note_application(Definitions *defined, int marker, FlBytes segment)
 {
     if (marker == APP0 && FL_STARTS_WITH(segment, "JFIF")) {
@@ -90,11 +88,6 @@ static bool note_application(Definitions *defined, int marker, FlBytes segment)
             return false;
         defined->adobe_transform = segment.data[11];
     }
-    if (marker == APP2 && FL_STARTS_WITH(segment, "ICC_PROFILE"))
-        return segment.size >= 14;
-    if (marker == APP13 &&
-        FL_STARTS_WITH(segment, "Photoshop 3.0")) /* a resource cut off at its name */
-        return memcmp(segment.data + segment.size - 6, "8BIM", 4) != 0;
     return true;
 }
 

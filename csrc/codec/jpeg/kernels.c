@@ -39,46 +39,51 @@ static size_t unstuff(const uint8_t **source, const uint8_t *stop, uint8_t *out)
     return made;
 }
 
+/* A short loop that is unrolled first is no longer vectorised. */
+#define EIGHT_LANES(i) _Pragma("GCC unroll 1") for (int i = 0; (i) < 8; (i)++)
+
 /* One pass over eight columns at once. Sums are unsigned because a damaged index can bring
  * irregular blocks here. */
-static FL_ALWAYS_INLINE void transform(int16_t in[8][8], int32_t out[8][8],
+static FL_ALWAYS_INLINE void transform(int16_t in[8][8], int16_t out[8][8],
                                        const FlJpegWeights *weights, int size, int shift)
 {
+    EIGHT_LANES(x)
+    {
 #pragma GCC unroll 4
-    for (int i = 0; i < size / 2; i++) {
-        const int32_t *weight = weights[i];
-        for (int x = 0; x < 8; x++) {
+        for (int i = 0; i < size / 2; i++) {
             uint32_t even = 1u << (shift - 1), odd = 0;
 #pragma GCC unroll 4
             for (int rank = 0; rank < 4; rank++) {
-                even += (uint32_t)(in[rank][x] * weight[rank]);
-                odd += (uint32_t)(in[rank + 4][x] * weight[rank + 4]);
+                even += (uint32_t)(in[rank][x] * weights[i][rank]);
+                odd += (uint32_t)(in[rank + 4][x] * weights[i][rank + 4]);
             }
-            out[i][x] = (int32_t)(even + odd) >> shift;
-            out[size - 1 - i][x] = (int32_t)(even - odd) >> shift;
+            out[i][x] = (int16_t)((int32_t)(even + odd) >> shift);
+            out[size - 1 - i][x] = (int16_t)((int32_t)(even - odd) >> shift);
         }
     }
 }
 
 /* Centred samples, not yet clamped, by column and row. */
-static FL_ALWAYS_INLINE void transform_block(const int16_t *terms, int32_t samples[8][8], int size)
+static FL_ALWAYS_INLINE void transform_block(const int16_t *terms, int16_t samples[8][8], int size)
 {
     const FlJpegWeights *weights = size == 8   ? fl_jpeg_weights_8
                                    : size == 4 ? fl_jpeg_weights_4
                                                : fl_jpeg_weights_2;
     int halvings = 3 - __builtin_ctz(size);
-    int16_t in[8][8];
-    int32_t columns[8][8];
+    int16_t in[8][8], rows[8][8] = {0};
     for (int pair = 0; pair < 4; pair++) {
-        for (int x = 0; x < 8; x++) {
+        EIGHT_LANES(x)
+        {
             in[2 * pair][x] = terms[16 * pair + 2 * x];
             in[2 * pair + 1][x] = terms[16 * pair + 2 * x + 1];
         }
     }
-    transform(in, columns, weights, size, FL_JPEG_COLUMN_SHIFT + halvings);
-    for (int rank = 0; rank < 8; rank++) {
-        for (int y = 0; y < size; y++)
-            in[rank][y] = (int16_t)columns[y][rank];
+    transform(in, rows, weights, size, FL_JPEG_COLUMN_SHIFT + halvings);
+    EIGHT_LANES(y)
+    {
+#pragma GCC unroll 8
+        for (int rank = 0; rank < 8; rank++)
+            in[rank][y] = rows[y][rank];
     }
     transform(in, samples, weights, size, FL_JPEG_ROW_SHIFT + halvings);
 }
@@ -93,7 +98,7 @@ bool fl_jpeg_samples_are_regular(const int16_t *terms)
         squares += terms[i] * terms[i];
     if (squares <= LOW || squares > HIGH)
         return squares <= LOW;
-    int32_t samples[8][8];
+    int16_t samples[8][8];
     transform_block(terms, samples, 8);
     int irregular = 0;
     for (int x = 0; x < 8; x++) {
@@ -108,25 +113,32 @@ static FL_ALWAYS_INLINE const int16_t *block_of(const FlJpegBlockRow *row, int i
     return row->blocks + i / 2 * row->next_pair + i % 2 * row->second;
 }
 
+/* In 16 bits, for the sake of compilers that vectorise. */
+static FL_ALWAYS_INLINE uint8_t to_level(int16_t value)
+{
+    value = (int16_t)(value < 0 ? 0 : value);
+    return (uint8_t)(value > 255 ? 255 : value);
+}
+
 static FL_ALWAYS_INLINE void inverse_dct(const FlJpegBlockRow *row, int size)
 {
     for (int i = 0; i < 2 * row->pairs; i++) {
         const int16_t *block = block_of(row, i);
-        int16_t terms[64];
-        int32_t samples[8][8];
-        uint8_t levels[8][8];
+        int16_t terms[64], samples[8][8], by_row[64];
+        uint8_t levels[64];
         for (int slot = 0; slot < 64; slot++)
             terms[slot] = (int16_t)(block[slot] * row->quantiser[slot]);
         transform_block(terms, samples, size);
-        for (int x = 0; x < size; x++) {
-            for (int y = 0; y < 8; y++)
-                levels[x][y] = (uint8_t)fl_clamp((int16_t)(samples[x][y] + 128), 0, 255);
-        }
-        for (int y = 0; y < size; y++) {
-            uint8_t *out = row->samples + y * row->stride + i * size;
+        EIGHT_LANES(y)
+        {
+#pragma GCC unroll 8
             for (int x = 0; x < size; x++)
-                out[x] = levels[x][y];
+                by_row[y * size + x] = samples[x][y];
         }
+        for (int j = 0; j < 8 * size; j++)
+            levels[j] = to_level((int16_t)(by_row[j] + 128));
+        for (int y = 0; y < size; y++)
+            memcpy(row->samples + y * row->stride + i * size, levels + y * size, size);
     }
 }
 
@@ -166,12 +178,15 @@ static void upsample(const FlJpegUpsampling *rows, uint8_t *restrict out)
     }
 }
 
-/* In 16 bits, for the sake of compilers that vectorise. */
-static FL_ALWAYS_INLINE uint8_t add_chroma(uint8_t luma, int weighted)
+/* The product with what is left of a weight after the nearest whole multiple of 65536. */
+static FL_ALWAYS_INLINE int fraction(int16_t chroma, int weight)
 {
-    int16_t level = (int16_t)(luma + ((weighted + (1 << 15)) >> 16));
-    level = (int16_t)(level < 0 ? 0 : level);
-    return (uint8_t)(level > 255 ? 255 : level);
+    return chroma * (int16_t)weight;
+}
+
+static FL_ALWAYS_INLINE uint8_t add_chroma(int whole, int fractions)
+{
+    return to_level((int16_t)(whole + (int16_t)((fractions + (1 << 15)) >> 16)));
 }
 
 static void convert_row(const uint8_t *const ycbcr[3], uint8_t *restrict red,
@@ -179,10 +194,11 @@ static void convert_row(const uint8_t *const ycbcr[3], uint8_t *restrict red,
 {
     const uint8_t *luma = ycbcr[0], *cb_row = ycbcr[1], *cr_row = ycbcr[2];
     for (int x = 0; x < count; x++) {
-        int cb = cb_row[x] - 128, cr = cr_row[x] - 128;
-        red[x] = add_chroma(luma[x], FL_JPEG_CR_TO_RED * cr);
-        green[x] = add_chroma(luma[x], FL_JPEG_CB_TO_GREEN * cb + FL_JPEG_CR_TO_GREEN * cr);
-        blue[x] = add_chroma(luma[x], FL_JPEG_CB_TO_BLUE * cb);
+        int16_t cb = (int16_t)(cb_row[x] - 128), cr = (int16_t)(cr_row[x] - 128);
+        red[x] = add_chroma(luma[x] + cr, fraction(cr, FL_JPEG_CR_TO_RED));
+        green[x] = add_chroma(luma[x] - cr, fraction(cb, FL_JPEG_CB_TO_GREEN) +
+                                                fraction(cr, FL_JPEG_CR_TO_GREEN));
+        blue[x] = add_chroma(luma[x] + 2 * cb, fraction(cb, FL_JPEG_CB_TO_BLUE));
     }
 }
 

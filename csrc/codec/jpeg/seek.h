@@ -13,8 +13,9 @@ typedef struct FlJpegSeeker FlJpegSeeker;
 FlJpegSeeker *fl_jpeg_seeker_new(void);
 void fl_jpeg_seeker_free(FlJpegSeeker *seeker);
 
-/* Parses the header. Accepts only plain files, which libjpeg-turbo and Pillow both read without
- * complaint. `data` has FL_SLACK readable bytes on each side, and outlives the read. */
+/* Parses the header. Accepts only plain files, which libjpeg-turbo reads without complaint; what
+ * Pillow refuses in the metadata is for the caller to find. `data` has FL_SLACK readable bytes on
+ * each side, and outlives the read. */
 FlStatus fl_jpeg_seeker_probe(FlJpegSeeker *seeker, const uint8_t *data, size_t size, int *width,
                               int *height);
 

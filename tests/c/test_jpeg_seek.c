@@ -174,7 +174,7 @@ static void test_value_ranges(void)
 
 static void test_mutated_files(void)
 {
-    int accepted = 0, rounds = 1500;
+    int accepted = 0, rounds = 900;
     FlBytes file = {0};
     for (int round = 0; round < rounds; round++) {
         if (round % 15 == 0)

@@ -32,7 +32,8 @@ typedef enum FlJpegLaneKind {
     FL_JPEG_LANES_VECTOR,
 } FlJpegLaneKind;
 
-/* For tests and timings; applies to the whole process, and to the survey too. */
+/* For tests and timings; applies to the whole process. A forced kind also makes the scan take
+ * its fast paths on files too small to gain from them. */
 void fl_jpeg_force_lanes(FlJpegLaneKind kind);
 FlJpegLaneKind fl_jpeg_forced_lanes(void);
 

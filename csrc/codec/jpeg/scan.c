@@ -50,6 +50,13 @@ static void set_ceilings(ScanComponent *component)
     }
 }
 
+/* A tiny file is read in full sooner than the tables are built. */
+static bool skipping_pays(const FlJpegStream *stream)
+{
+    enum { MIN_BITS = 8 * 3000 };
+    return stream->bits >= MIN_BITS || fl_jpeg_forced_lanes() != FL_JPEG_LANES_FASTEST;
+}
+
 #if FL_X86
 /* A lane needs some MCUs to get into step, at its start and after every restart marker. */
 static bool survey_pays(const FlJpegHeader *header, const FlJpegStream *stream)
@@ -73,7 +80,7 @@ FlStatus fl_jpeg_scan(const FlJpegHeader *header, const FlJpegTables *tables,
     Skip *skips[FL_JPEG_MAX_TABLES] = {0};
     for (int c = 0; c < header->components; c++) {
         int dc = tables->dc[c], ac = tables->ac[c];
-        if (!skips[ac]) {
+        if (!skips[ac] && skipping_pays(stream)) {
             skips[ac] = fl_arena_alloc(arena, SKIP_SIZE * sizeof(Skip));
             if (!skips[ac])
                 return FL_NO_MEMORY;

@@ -30,7 +30,7 @@ typedef struct ScanComponent {
     const FlJpegSymbol *dc_lookup, *ac_lookup;
     const FlJpegCodes *dc_codes, *ac_codes;
     const uint16_t *quantiser;
-    const Skip *skips;
+    const Skip *skips;          /* or NULL */
     uint16_t ceiling[64 + 256]; /* the largest AC quantiser before a position, with bit 7 ignored */
 } ScanComponent;
 
@@ -188,7 +188,8 @@ static FL_ALWAYS_INLINE bool scan_mcu(const Scan *scan, NoteCursor *cursor, FlJp
         int c = fl_jpeg_block_component(scan->header, block);
         const ScanComponent *component = &scan->component[c];
         if (!notes || !take_note(component, notes[block], &position, &state->dc[c]))
-            position = scan_block(component, scan->stream->bytes, position, &state->dc[c], !notes);
+            position = scan_block(component, scan->stream->bytes, position, &state->dc[c],
+                                  !notes && component->skips);
         if (!position || position > end)
             return false;
     }

@@ -13,6 +13,7 @@ static const struct {
     {"c", FL_CPU_C, FL_JPEG_LANES_FASTEST},
     {"avx2-portable", FL_CPU_AVX2, FL_JPEG_LANES_PORTABLE},
     {"avx2-vector", FL_CPU_AVX2, FL_JPEG_LANES_VECTOR},
+    {"avx2", FL_CPU_AVX2, FL_JPEG_LANES_FASTEST},
     {"avx512-portable", FL_CPU_AVX512, FL_JPEG_LANES_PORTABLE},
     {"avx512-vector", FL_CPU_AVX512, FL_JPEG_LANES_VECTOR},
     {"avx512", FL_CPU_AVX512, FL_JPEG_LANES_FASTEST},

@@ -34,6 +34,7 @@ JpegRecipe random_jpeg_recipe(Random *random, int max_side)
     recipe.optimised = random_one_in(random, 2);
     recipe.wide_quantisers = recipe.quality >= 10 && random_one_in(random, 2);
     recipe.mixed_tables = random_one_in(random, 8);
+    recipe.random_tables = random_one_in(random, 2);
     return recipe;
 }
 
@@ -81,6 +82,26 @@ static void write_coefficients(j_compress_ptr encoder, const JpegRecipe *recipe,
     memcpy(rows[0][0], recipe->coefficients, sizeof(JBLOCK));
 }
 
+static void randomise_table(JHUFF_TBL *table, Random *random)
+{
+    int count = 0;
+    for (int length = 1; length <= 16; length++)
+        count += table->bits[length];
+    memset(table->bits, 0, sizeof table->bits);
+    /* In 16-bit codes: what is left once every symbol has one, and all ones is set aside. */
+    int spare = 65535 - count, longest_wish = random_int(random, 1, 16);
+    for (int i = 0; i < count; i++) {
+        int length = random_int(random, 1, longest_wish), other = random_int(random, 0, i);
+        while ((1 << (16 - length)) - 1 > spare)
+            length++;
+        spare -= (1 << (16 - length)) - 1;
+        table->bits[length]++;
+        uint8_t symbol = table->huffval[i];
+        table->huffval[i] = table->huffval[other];
+        table->huffval[other] = symbol;
+    }
+}
+
 FlBytes make_jpeg(const JpegRecipe *recipe, Random *random, FlArena *arena)
 {
     struct jpeg_compress_struct encoder;
@@ -103,6 +124,10 @@ FlBytes make_jpeg(const JpegRecipe *recipe, Random *random, FlArena *arena)
     encoder.optimize_coding = recipe->optimised;
     if (recipe->mixed_tables && recipe->components == 3)
         encoder.comp_info[2].dc_tbl_no = encoder.comp_info[2].ac_tbl_no = 0;
+    for (int i = 0; recipe->random_tables && i < 2; i++) {
+        randomise_table(encoder.dc_huff_tbl_ptrs[i], random);
+        randomise_table(encoder.ac_huff_tbl_ptrs[i], random);
+    }
     if (recipe->progressive)
         jpeg_simple_progression(&encoder);
     jvirt_barray_ptr planes[3];

@@ -25,6 +25,7 @@ typedef struct JpegRecipe {
     bool optimised;
     bool wide_quantisers; /* may exceed 255 */
     bool mixed_tables;    /* Cr shares the Huffman tables of luma */
+    bool random_tables;   /* unless optimised: codes of any lengths, with gaps */
     bool progressive;
     /* If set, the first block of luma holds these in natural order, and the rest are empty. */
     const int16_t *coefficients;

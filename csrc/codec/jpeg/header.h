@@ -37,7 +37,7 @@ static inline int fl_jpeg_mcus(const FlJpegHeader *header)
 static inline int fl_jpeg_block_component(const FlJpegHeader *header, int block)
 {
     int luma_blocks = header->luma_columns * header->luma_rows;
-    return block < luma_blocks ? 0 : block - luma_blocks + 1;
+    return block < luma_blocks ? 0 : block == luma_blocks ? 1 : 2;
 }
 
 #endif

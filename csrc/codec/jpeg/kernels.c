@@ -39,26 +39,25 @@ static size_t unstuff(const uint8_t **source, const uint8_t *stop, uint8_t *out)
     return made;
 }
 
-/* A short loop that is unrolled first is no longer vectorised. */
-#define EIGHT_LANES(i) _Pragma("GCC unroll 1") for (int i = 0; (i) < 8; (i)++)
+/* The loops over lanes below must not be unrolled, or compilers no longer vectorise them. */
 
 /* One pass over eight columns at once. Sums are unsigned because a damaged index can bring
  * irregular blocks here. */
 static FL_ALWAYS_INLINE void transform(int16_t in[8][8], int16_t out[8][8],
                                        const FlJpegWeights *weights, int size, int shift)
 {
-    EIGHT_LANES(x)
-    {
+#pragma GCC unroll 1
+    for (int lane = 0; lane < 8; lane++) {
 #pragma GCC unroll 4
         for (int i = 0; i < size / 2; i++) {
             uint32_t even = 1u << (shift - 1), odd = 0;
 #pragma GCC unroll 4
             for (int rank = 0; rank < 4; rank++) {
-                even += (uint32_t)(in[rank][x] * weights[i][rank]);
-                odd += (uint32_t)(in[rank + 4][x] * weights[i][rank + 4]);
+                even += (uint32_t)(in[rank][lane] * weights[i][rank]);
+                odd += (uint32_t)(in[rank + 4][lane] * weights[i][rank + 4]);
             }
-            out[i][x] = (int16_t)((int32_t)(even + odd) >> shift);
-            out[size - 1 - i][x] = (int16_t)((int32_t)(even - odd) >> shift);
+            out[i][lane] = (int16_t)((int32_t)(even + odd) >> shift);
+            out[size - 1 - i][lane] = (int16_t)((int32_t)(even - odd) >> shift);
         }
     }
 }
@@ -72,18 +71,18 @@ static FL_ALWAYS_INLINE void transform_block(const int16_t *terms, int16_t sampl
     int halvings = 3 - __builtin_ctz(size);
     int16_t in[8][8], rows[8][8] = {0};
     for (int pair = 0; pair < 4; pair++) {
-        EIGHT_LANES(x)
-        {
-            in[2 * pair][x] = terms[16 * pair + 2 * x];
-            in[2 * pair + 1][x] = terms[16 * pair + 2 * x + 1];
+#pragma GCC unroll 1
+        for (int lane = 0; lane < 8; lane++) {
+            in[2 * pair][lane] = terms[16 * pair + 2 * lane];
+            in[2 * pair + 1][lane] = terms[16 * pair + 2 * lane + 1];
         }
     }
     transform(in, rows, weights, size, FL_JPEG_COLUMN_SHIFT + halvings);
-    EIGHT_LANES(y)
-    {
+#pragma GCC unroll 1
+    for (int lane = 0; lane < 8; lane++) {
 #pragma GCC unroll 8
         for (int rank = 0; rank < 8; rank++)
-            in[rank][y] = rows[y][rank];
+            in[rank][lane] = rows[lane][rank];
     }
     transform(in, samples, weights, size, FL_JPEG_ROW_SHIFT + halvings);
 }
@@ -129,11 +128,11 @@ static FL_ALWAYS_INLINE void inverse_dct(const FlJpegBlockRow *row, int size)
         for (int slot = 0; slot < 64; slot++)
             terms[slot] = (int16_t)(block[slot] * row->quantiser[slot]);
         transform_block(terms, samples, size);
-        EIGHT_LANES(y)
-        {
+#pragma GCC unroll 1
+        for (int lane = 0; lane < 8; lane++) {
 #pragma GCC unroll 8
             for (int x = 0; x < size; x++)
-                by_row[y * size + x] = samples[x][y];
+                by_row[lane * size + x] = samples[x][lane];
         }
         for (int j = 0; j < 8 * size; j++)
             levels[j] = to_level((int16_t)(by_row[j] + 128));

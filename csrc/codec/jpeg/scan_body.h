@@ -62,6 +62,7 @@ static FL_ALWAYS_INLINE bool is_surely_regular(int dc_term, uint64_t ac_terms)
 static FL_ALWAYS_INLINE FlJpegSymbol read_symbol(const FlJpegSymbol *lookup,
                                                  const FlJpegCodes *codes, uint64_t window)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a block's component is in the file */
     FlJpegSymbol symbol = lookup[window >> (64 - FL_JPEG_LOOKUP_BITS)];
     return __builtin_expect(symbol != 0, 1) ? symbol : fl_jpeg_search_symbol(codes, window);
 }

@@ -167,7 +167,8 @@ KERNEL void load_windows(Lanes *lanes, const FlJpegStream *stream)
     lanes->position = _mm512_add_epi32(position, lanes->room);
 }
 
-/* Pieces are whole MCUs, so a block's number tells its place in one. */
+/* Pieces are whole MCUs, so a block's place in one is a remainder of its number. That comes from
+ * the fractional part of the quotient, cut to 24 bits and rounded up. */
 KERNEL void find_selectors(Lanes *lanes, const Tables *tables)
 {
     __m512i block = _mm512_sub_epi32(_mm512_srli_epi32(lanes->out, 6), _mm512_set1_epi32(1));

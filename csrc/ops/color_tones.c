@@ -11,8 +11,8 @@ typedef struct Curve {
     const FlStep *step;
     FlColorMath math;
     double amount;
-    float pivot; /* that brightness and contrast scale around */
-    FlRange range[FL_MAX_CHANNELS];
+    float pivot;          /* that brightness and contrast scale around */
+    const FlRange *range; /* of each channel; without it, all channels share one curve */
 } Curve;
 
 typedef void LevelCurve(const Curve *curve, int channel, uint8_t levels[256]);
@@ -29,8 +29,12 @@ static FlStatus apply(const Curve *curve, LevelCurve *on_levels, FlValueMap *on_
     if (curve->step->in.dtype != FL_UINT8)
         return fl_tile_map_values(tile, on_values, curve, arena);
     FlLevelTable table;
-    for (int c = 0; c < tile->image.channels; c++)
-        on_levels(curve, c, table.level[c]);
+    for (int c = 0; c < FL_MAX_CHANNELS; c++) {
+        if (c == 0 || (curve->range && c < tile->image.channels))
+            on_levels(curve, c, table.level[c]);
+        else
+            memcpy(table.level[c], table.level[0], sizeof table.level[c]);
+    }
     return fl_tile_map_levels(tile, &table, arena);
 }
 
@@ -104,7 +108,7 @@ static void posterize_values(const void *context, int channel, float *values, in
     const Curve *curve = context;
     float bands = (float)(1 << (int)curve->amount);
     for (int i = 0; i < count; i++) {
-        float band = fl_to_level(values[i] * bands);
+        float band = values[i] > 0 ? (float)(int)(fl_clamp_unit(values[i]) * bands) : 0;
         values[i] = (band < bands ? band : bands - 1) / bands;
     }
 }
@@ -194,8 +198,10 @@ static void stretch_values(const void *context, int channel, float *values, int 
 static FlStatus autocontrast(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)
 {
     Curve curve = curve_of(step);
+    FlRange range[FL_MAX_CHANNELS];
     for (int c = 0; c < tile->image.channels; c++)
-        curve.range[c] = fl_channel_range(&tile->image, c);
+        range[c] = fl_channel_range(&tile->image, c);
+    curve.range = range;
     *tile = fl_tile_view(tile, wanted);
     return apply(&curve, stretch_levels, stretch_values, arena, tile);
 }

@@ -50,8 +50,6 @@ static void smooth_row(const FlColorKernels *kernels, const uint8_t *in, ptrdiff
 {
     if (depth == 1) {
         kernels->smooth(in, stride, count, out);
-        out[0] = in[0];
-        out[count - 1] = in[count - 1];
         return;
     }
     const float *above = (const float *)(in - stride), *row = (const float *)in,
@@ -61,8 +59,15 @@ static void smooth_row(const FlColorKernels *kernels, const uint8_t *in, ptrdiff
         smoothed[i] = (above[i - 1] + above[i] + above[i + 1] + (row[i - 1] + row[i + 1]) +
                        (below[i - 1] + below[i] + below[i + 1]) + 5 * row[i]) *
                       (float)(1.0 / 13);
-    smoothed[0] = row[0];
-    smoothed[count - 1] = row[count - 1];
+}
+
+/* Blending a value with itself can change it, by rounding or by clamping. */
+static void blend_with_itself(const uint8_t *in, int x, int depth, FlBlend blend, uint8_t *out)
+{
+    if (depth == 1)
+        out[x] = fl_blend_level(in[x], in[x], blend);
+    else
+        ((float *)out)[x] = fl_blend_real(((const float *)in)[x], ((const float *)in)[x], blend);
 }
 
 static double sum_row(const FlColorKernels *kernels, const void *in, int count, int depth)
@@ -81,6 +86,30 @@ static double sum_row(const FlColorKernels *kernels, const void *in, int count, 
     return total;
 }
 
+/* Whether Pillow's blend is other + (fixed * (value - other) >> 16) for all levels. Its sum is
+ * rounded by at most 2^-17 below 256, which matters only to a product just below a whole number. */
+static bool is_same_blend(float factor, int fixed)
+{
+    int misses = 0;
+    for (int difference = -255; difference <= 255; difference++) {
+        float product = factor * (float)difference, whole = (float)(fixed * difference >> 16);
+        misses += (product < whole) | (product > whole + 1 - 0x1p-15f);
+    }
+    return misses == 0;
+}
+
+/* Most factors have a neighbour in 16.16 fixed point that gives the very same levels. With it the
+ * vector kernels need no floats. */
+static FlBlend with_fixed_factor(FlBlend blend)
+{
+    if (blend.math != FL_MATH_PILLOW || blend.factor < 0 || blend.factor > 64)
+        return blend;
+    int below = (int)(blend.factor * 0x1p16f);
+    for (int fixed = below; fixed <= below + 1 && !blend.fixed; fixed++)
+        blend.fixed = is_same_blend(blend.factor, fixed) ? fixed : 0;
+    return blend;
+}
+
 void fl_grey(const FlImage *source, FlColorMath math, const FlImage *result)
 {
     const FlColorKernels *kernels = fl_color_kernels();
@@ -92,6 +121,7 @@ void fl_grey(const FlImage *source, FlColorMath math, const FlImage *result)
 void fl_saturate(const FlImage *source, FlBlend blend, const FlImage *result)
 {
     const FlColorKernels *kernels = fl_color_kernels();
+    blend = with_fixed_factor(blend);
     for (int y = 0; y < source->height; y++) {
         RgbRow in = rgb_row(source, 0, y), out = rgb_row(result, 0, y);
         /* The grey waits in the row that is written last. */
@@ -116,6 +146,7 @@ void fl_shift_hue(const FlImage *source, FlHueShift shift, const FlImage *result
 void fl_sharpen(const FlImage *source, FlBlend blend, const FlImage *result)
 {
     const FlColorKernels *kernels = fl_color_kernels();
+    blend = with_fixed_factor(blend);
     for (int c = 0; c < source->channels; c++) {
         for (int y = 0; y < source->height; y++) {
             const uint8_t *in = fl_image_row(source, c, y);
@@ -124,6 +155,8 @@ void fl_sharpen(const FlImage *source, FlBlend blend, const FlImage *result)
             if (inner)
                 smooth_row(kernels, in, source->stride, source->width, source->depth, out);
             blend_row(kernels, in, inner ? out : in, source->width, source->depth, blend, out);
+            blend_with_itself(in, 0, source->depth, blend, out);
+            blend_with_itself(in, source->width - 1, source->depth, blend, out);
         }
     }
 }
@@ -152,13 +185,25 @@ FlRange fl_channel_range(const FlImage *image, int channel)
 {
     if (image->depth == 1)
         return fl_color_kernels()->range(image, channel);
+    /* A range for each column of a span, since compilers vectorise no running minimum of floats. */
+    enum { SPAN = 256 };
     FlRange range = {INFINITY, -INFINITY};
-    for (int y = 0; y < image->height; y++) {
-        const float *row = (const float *)fl_image_row(image, channel, y);
-        for (int x = 0; x < image->width; x++) {
-            range.least = row[x] < range.least ? row[x] : range.least;
-            range.most = row[x] > range.most ? row[x] : range.most;
+    for (int start = 0; start < image->width; start += SPAN) {
+        int count = fl_min(SPAN, image->width - start);
+        float least[SPAN], most[SPAN];
+        for (int x = 0; x < SPAN; x++) {
+            least[x] = INFINITY;
+            most[x] = -INFINITY;
         }
+        for (int y = 0; y < image->height; y++) {
+            const float *row = (const float *)fl_image_row(image, channel, y) + start;
+            for (int x = 0; x < count; x++) {
+                least[x] = row[x] < least[x] ? row[x] : least[x];
+                most[x] = row[x] > most[x] ? row[x] : most[x];
+            }
+        }
+        for (int x = 0; x < count; x++)
+            range = (FlRange){fminf(range.least, least[x]), fmaxf(range.most, most[x])};
     }
     return range;
 }

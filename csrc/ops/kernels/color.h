@@ -8,6 +8,7 @@
 #include <math.h>
 
 #include "base/image.h"
+#include "base/numeric.h"
 
 /* Whose order of operations, and so whose rounding, to follow. */
 typedef enum FlColorMath {
@@ -17,10 +18,11 @@ typedef enum FlColorMath {
     FL_MATH_SHARPNESS_V2, /* blends only: v2's sharpness has its own formula */
 } FlColorMath;
 
-/* factor * value + (1 - factor) * other */
+/* factor * value + (1 - factor) * other, for a factor up to a million. */
 typedef struct FlBlend {
     FlColorMath math;
     float factor, rest;
+    int fixed; /* see with_fixed_factor in color.c */
 } FlBlend;
 
 typedef struct FlHueShift {
@@ -35,7 +37,7 @@ typedef struct FlRange {
 
 static inline FlBlend fl_blend_by(FlColorMath math, double factor)
 {
-    return (FlBlend){math, (float)factor, (float)(1 - factor)};
+    return (FlBlend){math, (float)factor, (float)(1 - factor), 0};
 }
 
 /* `turns` is from -0.5 to 0.5. */
@@ -44,11 +46,10 @@ static inline FlHueShift fl_hue_shift_by(FlColorMath math, double turns)
     return (FlHueShift){math, (float)turns, (int)(turns * 255) & 255};
 }
 
-/* Truncates and saturates. NaN gives 0. */
+/* Truncates and saturates a value that an int can hold. */
 static inline uint8_t fl_to_level(float value)
 {
-    value = value > 0 ? value : 0;
-    return (uint8_t)(value < 255 ? value : 255);
+    return fl_clamp((int)value, 0, 255);
 }
 
 /* Keeps NaN, as torch.clamp does. */

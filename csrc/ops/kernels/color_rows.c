@@ -22,8 +22,14 @@ static void grey(const uint8_t *const rgb[3], int count, FlColorMath math, uint8
 static void blend_row(const uint8_t *in, const uint8_t *other, int count, FlBlend blend,
                       uint8_t *out)
 {
-    for (int i = 0; i < count; i++)
-        out[i] = fl_blend_level(in[i], other[i], blend);
+    /* Alone in its loop, the commonest case gets vectorised. */
+    if (blend.math == FL_MATH_PILLOW)
+        for (int i = 0; i < count; i++)
+            out[i] = fl_blend_level(in[i], other[i],
+                                    (FlBlend){.math = FL_MATH_PILLOW, .factor = blend.factor});
+    else
+        for (int i = 0; i < count; i++)
+            out[i] = fl_blend_level(in[i], other[i], blend);
 }
 
 /* The references work in floats, but a thirteenth is never near enough to a half to matter. */
@@ -162,5 +168,12 @@ static FlRange range(const FlImage *image, int channel)
 const FlColorKernels *fl_color_kernels(void)
 {
     static const FlColorKernels plain = {grey, blend_row, smooth, hue, hue_real, sum, range};
-    return &plain;
+    static const FlColorKernels *const kernels[FL_CPU_LEVELS] = {
+        &plain,
+#if FL_X86
+        &fl_color_kernels_avx2,
+        &fl_color_kernels_avx512,
+#endif
+    };
+    return kernels[fl_cpu_level()];
 }

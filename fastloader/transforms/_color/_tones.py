@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-import operator
+import numbers
 from typing import Any
 
 from ..._dtypes import DType
@@ -59,8 +59,8 @@ class RandomAdjustSharpness(Transform):
 
 
 def _checked_bits(bits: Any) -> int:
-    if not 0 <= operator.index(bits) <= 8:
-        raise ValueError(f"bits must be from 0 to 8, not {bits!r}")
+    if not isinstance(bits, numbers.Integral) or not 0 <= int(bits) <= 8:
+        raise ValueError(f"bits must be an integer from 0 to 8, not {bits!r}")
     return int(bits)
 
 

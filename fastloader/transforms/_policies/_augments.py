@@ -1,0 +1,227 @@
+"""RandAugment, TrivialAugmentWide, AutoAugment and AugMix."""
+
+from __future__ import annotations
+
+import copy
+import importlib
+import operator
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+from ..._dtypes import DType
+from ..._recognition import Unsupported
+from .._base import Transform
+from .._fill import Fill, checked_fill
+from .._generators import Generator
+from .._interpolation import InterpolationMode
+from .._lowering import Builder, Family, Kind, lowers
+from .._replay import has_torchvision
+from .._warps._transforms import _checked_interpolation, _style_args
+from . import _spaces
+from ._chains import MAX_SUMMANDS
+from ._learned import AutoAugmentPolicy, learned_pairs
+from ._spaces import MAX_BINS, Choice, Design
+
+MAX_REPEATS = 1000  # of an operation on one image
+_LEARNED_BINS = 10
+_Interpolation = InterpolationMode | str | int
+
+
+def whole_number(value: Any, name: str, least: int, most: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if not least <= number <= most:
+        raise ValueError(f"{name} must be from {least} to {most}, not {number}")
+    return number
+
+
+def concentration(alpha: Any) -> float:
+    if not 1e-30 < alpha < 1e30:
+        raise ValueError(f"alpha must be positive, not {alpha!r}")
+    return float(alpha)
+
+
+def _bins(count: Any) -> int:
+    return whole_number(count, "num_magnitude_bins", 2, MAX_BINS)
+
+
+def _bin(index: Any, bins: int) -> int:
+    return whole_number(index, "magnitude", -bins, bins - 1) % bins
+
+
+class _Policy(Transform):
+    def _set_warping(self, interpolation: _Interpolation, fill: Fill) -> None:
+        self.interpolation = _checked_interpolation(interpolation)
+        self.fill = checked_fill(fill)
+
+
+class RandAugment(_Policy):
+    """Applies `num_ops` operations, each chosen from fourteen, at one magnitude."""
+
+    def __init__(
+        self,
+        num_ops: int = 2,
+        magnitude: int = 9,
+        num_magnitude_bins: int = 31,
+        interpolation: _Interpolation = InterpolationMode.NEAREST,
+        fill: Fill = None,
+    ) -> None:
+        self.num_ops = whole_number(num_ops, "num_ops", 0, MAX_REPEATS)
+        self.num_magnitude_bins = _bins(num_magnitude_bins)
+        self.magnitude = _bin(magnitude, num_magnitude_bins)
+        self._set_warping(interpolation, fill)
+
+
+class TrivialAugmentWide(_Policy):
+    """Applies one of fourteen operations at any magnitude."""
+
+    def __init__(
+        self,
+        num_magnitude_bins: int = 31,
+        interpolation: _Interpolation = InterpolationMode.NEAREST,
+        fill: Fill = None,
+    ) -> None:
+        self.num_magnitude_bins = _bins(num_magnitude_bins)
+        self._set_warping(interpolation, fill)
+
+
+class AutoAugment(_Policy):
+    """Applies one of a learned policy's 25 pairs of operations."""
+
+    def __init__(
+        self,
+        policy: AutoAugmentPolicy = AutoAugmentPolicy.IMAGENET,
+        interpolation: _Interpolation = InterpolationMode.NEAREST,
+        fill: Fill = None,
+    ) -> None:
+        self.policy = _checked_policy(policy)
+        self._set_warping(interpolation, fill)
+
+    def _call_in_python(self, inputs: tuple[Any, ...], reason: Unsupported) -> Any:
+        twin = copy.copy(self)
+        if has_torchvision():
+            theirs = importlib.import_module("torchvision.transforms").AutoAugmentPolicy
+            twin.policy = theirs(_checked_policy(self.policy).value)
+        return _Policy._call_in_python(twin, inputs, reason)
+
+
+def _checked_policy(policy: Any) -> AutoAugmentPolicy:
+    return AutoAugmentPolicy(getattr(policy, "value", policy))
+
+
+class AugMix(_Policy):
+    """Mixes the image with `mixture_width` chains of operations on it."""
+
+    def __init__(
+        self,
+        severity: int = 3,
+        mixture_width: int = 3,
+        chain_depth: int = -1,
+        alpha: float = 1.0,
+        all_ops: bool = True,
+        interpolation: _Interpolation = InterpolationMode.BILINEAR,
+        fill: Fill = None,
+    ) -> None:
+        self.severity = whole_number(severity, "severity", 1, _LEARNED_BINS)
+        self.mixture_width = whole_number(mixture_width, "mixture_width", 1, MAX_REPEATS)
+        self.chain_depth = chain_length(chain_depth)
+        self.alpha = concentration(alpha)
+        self.all_ops = all_ops
+        self._set_warping(interpolation, fill)
+        if self.interpolation.value not in ("nearest", "bilinear"):
+            raise ValueError(f"interpolation must be nearest or bilinear, not {interpolation!r}")
+
+
+def chain_length(depth: Any) -> int:
+    """One that is not positive stands for a random one."""
+    return whole_number(depth, "chain_depth", -MAX_REPEATS, MAX_REPEATS)
+
+
+def warp_style(builder: Builder, interpolation: Any, fill: Any) -> dict[str, float]:
+    return _style_args(builder, SimpleNamespace(interpolation=interpolation, fill=fill))
+
+
+def _space(builder: Builder, policy: Any, design: Design, bins: int) -> list[Choice]:
+    if builder.family is Family.OURS:
+        return _spaces.designed_space(design, bins)
+    return _spaces.held_space(builder, policy, design, bins)
+
+
+def _space_args(
+    builder: Builder, policy: Any, space: Sequence[Choice], bins: int, more: Sequence[float] = ()
+) -> dict[str, Any]:
+    """SPACE_PARAMS, and the list."""
+    builder.require_image(DType.UINT8)
+    builder.require_single_image()
+    builder.draws_from(Generator.TORCH)
+    fill = policy._fill if builder.family is Family.V2 else policy.fill
+    return {
+        "values": [*_spaces.space_rows(space, bins), *more],
+        "choices": len(space),
+        "bins": bins,
+        **warp_style(builder, policy.interpolation, fill),
+    }
+
+
+@lowers(RandAugment, v1="autoaugment.RandAugment", v2="_auto_augment.RandAugment")
+def _lower_rand_augment(builder: Builder, policy: Any) -> None:
+    bins = _bins(policy.num_magnitude_bins)
+    builder.add(
+        "rand_augment",
+        **_space_args(builder, policy, _space(builder, policy, _spaces.RAND, bins), bins),
+        count=whole_number(policy.num_ops, "num_ops", 0, MAX_REPEATS),
+        bin=_bin(policy.magnitude, bins),
+    )
+
+
+@lowers(
+    TrivialAugmentWide, v1="autoaugment.TrivialAugmentWide", v2="_auto_augment.TrivialAugmentWide"
+)
+def _lower_trivial_augment(builder: Builder, policy: Any) -> None:
+    bins = _bins(policy.num_magnitude_bins)
+    space = _space(builder, policy, _spaces.WIDE, bins)
+    builder.add("trivial_augment", **_space_args(builder, policy, space, bins))
+
+
+@lowers(AutoAugment, v1="autoaugment.AutoAugment", v2="_auto_augment.AutoAugment")
+def _lower_auto_augment(builder: Builder, policy: Any) -> None:
+    if builder.family is Family.OURS:
+        pairs = learned_pairs(_checked_policy(policy.policy))
+    else:
+        pairs = policy.policies if builder.version == 1 else policy._policies
+    builder.require(pairs and all(len(pair) == 2 for pair in pairs), "its policy is not of pairs")
+    space = _space(builder, policy, _spaces.AUTO, _LEARNED_BINS)
+    places = {choice.name: place for place, choice in enumerate(space)}
+    stages: list[float] = []
+    for name, probability, level in (stage for pair in pairs for stage in pair):
+        choice = space[places[name]]
+        level = _bin(level, _LEARNED_BINS) if choice.magnitudes or choice.share else 0
+        stages += places[name], float(probability), level
+    args = _space_args(builder, policy, space, _LEARNED_BINS, stages)
+    builder.add("auto_augment", **args, count=len(pairs))
+
+
+@lowers(AugMix, v1="autoaugment.AugMix", v2="_auto_augment.AugMix")
+def _lower_aug_mix(builder: Builder, mix: Any) -> None:
+    bins = _bins(getattr(mix, "_PARAMETER_MAX", _LEARNED_BINS))
+    width = whole_number(mix.mixture_width, "mixture_width", 1, MAX_REPEATS)
+    builder.require(width < MAX_SUMMANDS, f"it mixes more than {MAX_SUMMANDS - 1} chains")
+    space = _space(builder, mix, _spaces.FULL_MIX if mix.all_ops else _spaces.PARTIAL_MIX, bins)
+    builder.require_image()
+    kind = builder.form.kind
+    builder.update(kind=Kind.TENSOR)  # as its operations see the image
+    args = _space_args(builder, mix, space, bins)
+    builder.update(kind=kind)
+    # The weights take normal numbers, of which torch keeps a spare one from call to call.
+    builder.draws_from(Generator.TORCH, exactly=False)
+    builder.add(
+        "aug_mix",
+        **args,
+        severity=whole_number(mix.severity, "severity", 1, bins),
+        width=width,
+        depth=chain_length(mix.chain_depth),
+        alpha=concentration(mix.alpha),
+    )

@@ -1,0 +1,192 @@
+"""timm's RandAugment, AutoAugment and AugMix, read from the operations that they hold."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from ..._recognition import Unsupported
+from .._generators import Generator
+from .._lowering import Builder, Kind, Node, lowers
+from .._replay import Step, replays
+from ._augments import MAX_REPEATS, chain_length, concentration, warp_style, whole_number
+from ._chains import MAX_SUMMANDS
+
+_MODULE = "timm.data.auto_augment"
+# In the order of Function in csrc/ops/transforms/timm_policies.c.
+_WARPS = (
+    *("shear_x", "shear_y", "translate_x_abs", "translate_y_abs"),
+    *("translate_x_rel", "translate_y_rel", "rotate"),
+)
+_FUNCTIONS = (
+    *_WARPS,
+    *("brightness", "color", "desaturate", "contrast", "sharpness"),
+    *("posterize", "solarize", "solarize_add", "auto_contrast", "equalize", "invert"),
+)
+
+
+class _Level(NamedTuple):
+    """An operation's argument is `base + reach * magnitude / 10`, from `least` to `most`."""
+
+    base: float = 0
+    reach: float = 0
+    is_whole: bool = False  # the second term is cut off
+    is_signed: bool = False  # and half of the time negated
+    least: float = -math.inf
+    most: float = math.inf
+
+
+_ENHANCING = "brightness color contrast sharpness"
+# For each of timm's level functions: its level, and the functions that timm uses it for.
+_LEVELS = {
+    "": (_Level(), "auto_contrast equalize invert"),
+    "rotate": (_Level(0, 30, is_signed=True), "rotate"),
+    "shear": (_Level(0, 0.3, is_signed=True), "shear_x shear_y"),
+    "translate_abs": (_Level(is_signed=True), "translate_x_abs translate_y_abs"),
+    "translate_rel": (_Level(is_signed=True), "translate_x_rel translate_y_rel"),
+    "enhance": (_Level(0.1, 1.8), _ENHANCING),
+    "enhance_increasing": (_Level(1, 0.9, is_signed=True, least=0.1), _ENHANCING),
+    "posterize": (_Level(0, 4, is_whole=True, most=8), "posterize"),
+    "posterize_increasing": (_Level(4, -4, is_whole=True, least=0), "posterize"),
+    "posterize_original": (_Level(4, 4, is_whole=True, most=8), "posterize"),
+    "solarize": (_Level(0, 256, is_whole=True, most=256), "solarize"),
+    "solarize_increasing": (_Level(256, -256, is_whole=True, least=0), "solarize"),
+    "solarize_add": (_Level(0, 110, is_whole=True, most=128), "solarize_add"),
+    "minmax": (_Level(), "desaturate"),
+}
+
+
+def _own_name(function: Any) -> str:
+    if getattr(function, "__globals__", {}).get("__name__") != _MODULE:
+        raise Unsupported("it calls a function that is not timm's own")
+    return str(function.__name__)
+
+
+def _level_of(builder: Builder, op: Any, function: str) -> _Level:
+    plain, options = op.level_fn, {}
+    if isinstance(plain, functools.partial):
+        builder.require(not plain.args, f"its {op.name} has been altered")
+        options, plain = dict(plain.keywords), plain.func
+    name = "" if plain is None else _own_name(plain).removesuffix("_level_to_arg").lstrip("_")
+    level, functions = _LEVELS[name]
+    if name == "translate_abs":
+        level = level._replace(reach=float(op.hparams["translate_const"]))
+    elif name == "translate_rel":
+        level = level._replace(reach=float(op.hparams.get("translate_pct", 0.45)))
+    elif name == "minmax":
+        least, most = float(options.pop("min_val", 0)), float(options.pop("max_val", 1))
+        builder.require(0 <= least <= most <= 100, f"its {op.name} has been altered")
+        level = _Level(least, most - least, least=least, most=most)
+    builder.require(
+        function in functions.split() and not options and abs(level.reach) < 1e6,
+        f"its {op.name} has been altered",
+    )
+    return level
+
+
+def _warp_args(builder: Builder, op: Any, warps: bool) -> dict[str, Any]:
+    """The filter and the fill, and a list of the filters to choose from."""
+    builder.require(set(op.kwargs) == {"fillcolor", "resample"}, f"its {op.name} has been altered")
+    resample: Any = op.kwargs["resample"] if warps else 0
+    fill = op.kwargs["fillcolor"] if warps else 0
+    if isinstance(fill, Sequence):
+        builder.require(len(fill) == builder.form.channels, "its fill does not match the channels")
+    else:  # to Pillow, one number is a packed colour
+        builder.require(not fill or builder.form.channels == 1, "its fill is not a tuple")
+    chooses = isinstance(resample, tuple | list)
+    styles = [warp_style(builder, mode, fill) for mode in (resample if chooses else [resample])]
+    return {"values": [style["filter"] for style in styles if chooses], **styles[0]}
+
+
+def _require_pil_image(builder: Builder) -> None:
+    builder.require_single_image()
+    builder.require(builder.form.kind is Kind.PIL, "it takes PIL images only")
+
+
+@lowers(others=[f"{_MODULE}.AugmentOp"])
+def _lower_operation(builder: Builder, op: Any) -> None:
+    _require_pil_image(builder)
+    function = _own_name(op.aug_fn)
+    builder.require(function in _FUNCTIONS, f"its {function} is not native")
+    deviation = max(float(op.magnitude_std), 0)
+    most = float(op.magnitude_max or 10)
+    builder.require(abs(op.magnitude) < 1e6 and most < 1e6, "its magnitude is out of range")
+    # random.gauss keeps a spare number from call to call.
+    builder.draws_from(Generator.PYTHON, exactly=deviation in (0, math.inf))
+    builder.add(
+        "timm_operation",
+        function=_FUNCTIONS.index(function),
+        p=float(op.prob),
+        magnitude=float(op.magnitude),
+        deviation=deviation,
+        max_magnitude=most,
+        **_level_of(builder, op, function)._asdict(),
+        **_warp_args(builder, op, function in _WARPS),
+    )
+
+
+def _operations(builder: Builder, ops: Any) -> Node:
+    """A node whose children are the operations."""
+    _require_pil_image(builder)
+    node, _ = builder.branch(list(ops))
+    builder.require(
+        [child.op for child in node.children] == ["timm_operation"] * len(ops)
+        and not any(hasattr(op, "transforms") for op in ops),
+        "it holds a transform that is not an AugmentOp",
+    )
+    return node
+
+
+def _choices(builder: Builder, ops: Any) -> tuple[Node, ...]:
+    builder.require(len(ops), "it has no operations")
+    builder.draws_from(Generator.NUMPY)
+    return _operations(builder, ops).children
+
+
+@lowers(others=[f"{_MODULE}.RandAugment"])
+def _lower_rand_augment(builder: Builder, augment: Any) -> None:
+    children = _choices(builder, augment.ops)
+    count = whole_number(augment.num_layers, "num_layers", 0, MAX_REPEATS)
+    weights = []
+    if augment.choice_weights is not None:
+        weights = [float(weight) for weight in augment.choice_weights]
+        builder.require(
+            len(weights) == len(children) and min(weights) >= 0 and abs(sum(weights) - 1) < 1e-6,
+            "its weights are not a probability for each operation",
+        )
+        builder.require(sum(w > 0 for w in weights) >= count, "it has too few operations")
+    builder.add("timm_rand_augment", count=count, values=weights, children=children)
+
+
+@lowers(others=[f"{_MODULE}.AutoAugment"])
+def _lower_auto_augment(builder: Builder, augment: Any) -> None:
+    builder.require(len(augment.policy), "its policy is empty")
+    builder.draws_from(Generator.PYTHON)
+    builder.add("timm_auto_augment", children=[_operations(builder, ops) for ops in augment.policy])
+
+
+@lowers(others=[f"{_MODULE}.AugMixAugment"])
+def _lower_aug_mix(builder: Builder, mix: Any) -> None:
+    alpha = concentration(mix.alpha)
+    # Other weights take normal numbers, of which NumPy keeps a spare one from call to call.
+    builder.draws_from(Generator.NUMPY, exactly=alpha == 1)
+    builder.add(
+        "timm_aug_mix",
+        children=_choices(builder, mix.ops),
+        width=whole_number(mix.width, "width", 1, MAX_SUMMANDS),
+        depth=chain_length(mix.depth),
+        alpha=alpha,
+        blends_in_turn=bool(mix.blended),
+    )
+
+
+def _solarize_add(image: Image.Image, step: Step) -> Image.Image:
+    amount = int(step["amount"])
+    return image.point(lambda level: min(level + amount, 255) if level < 128 else level)
+
+
+replays("solarize_add", without_torchvision=_solarize_add)(_solarize_add)

@@ -1,0 +1,48 @@
+"""What the tests of policies, erasing and pretrained pipelines share."""
+
+from dataclasses import replace
+
+import numpy as np
+from helpers import largest_difference, photograph, seed_all
+from torchvision.datasets import ImageFolder
+from torchvision.transforms.v2.functional import pil_to_tensor
+
+import fastloader
+from fastloader.transforms._apply import apply_program, read_image
+from fastloader.transforms._lowering import lower
+
+ROUNDING = 2e-6  # of normalised floats
+
+
+def any_image(seed, on_tensor=False, modes=("RGB", "RGB", "L"), least=8):
+    rng = np.random.default_rng(seed)
+    width, height = rng.integers(least, 90, 2)
+    image = photograph(width, height, seed, modes[seed % len(modes)])
+    return pil_to_tensor(image) if on_tensor else image
+
+
+def difference_when_just_seeded(transform, image, seed, original=None):
+    """For a transform that is inexact only in lacking its library's spare normal number.
+
+    A generator that was just seeded holds none, so one call still draws as the original does.
+    """
+    source, pixels = read_image(image)
+    program = replace(lower(transform, source), draws_exactly=True)
+    seed_all(seed)
+    ours = apply_program(program, source, pixels)
+    seed_all(seed)
+    return largest_difference(ours, (original or transform)(image))
+
+
+def check_native(folder, transform, tolerance=ROUNDING):
+    """A DataLoader takes the native route, verifies, and gives batches like the original's."""
+    dataset = ImageFolder(folder, transform)
+    with fastloader.DataLoader(dataset, batch_size=8, num_workers=2, seed=3) as loader:
+        assert loader.explain().route == "native", loader.explain().reasons
+        verification = loader.verify()
+        assert verification.samples > 0
+        assert verification.max_difference <= tolerance, verification
+        images, _ = next(iter(loader))
+    expected = dataset[0][0]
+    assert (images.shape[1:], images.dtype) == (expected.shape, expected.dtype)
+    return images

@@ -1,0 +1,216 @@
+"""What timm's create_transform builds."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+from distributions import drawn_steps, same_distribution, same_frequencies, values_of
+from helpers import difference_from_original, photograph, seed_all
+from PIL import Image
+from policy_helpers import ROUNDING, any_image, check_native, difference_when_just_seeded
+from timm.data import auto_augment, create_transform
+from timm.data import transforms as timm
+from timm.data.auto_augment import AugmentOp, rand_augment_transform
+from torchvision.transforms import Compose
+
+from fastloader._recognition import Unsupported
+from fastloader.transforms._lowering import Form, Kind, lower
+
+SIZE = (3, 40, 48)
+EVALUATION = [
+    {"input_size": 40},
+    {"input_size": 40, "interpolation": "bicubic", "crop_pct": 0.95},
+    {"crop_mode": "center", "interpolation": "lanczos"},
+    {"crop_mode": "squash", "crop_pct": 1.0},
+    {"crop_mode": "border", "interpolation": "bicubic"},
+    {"crop_mode": "border", "crop_pct": 1.15},
+    {"crop_border_pixels": 3},
+    {"use_prefetcher": True},
+    {"normalize": False},
+    {"is_training": True, "no_aug": True},
+]
+POLICIES = [
+    "rand-m9",
+    "rand-m7-n3-inc1-p0.8",
+    "rand-m15-mmax30-mstd101-p1.0",
+    "rand-m25-mmax30-inc1",
+    "rand-n3-tweights",
+    "original",
+    "originalr",
+    "v0",
+    "v0r",
+    "augmix-m5-w4-d2",
+    "augmix-m8-b1",
+]
+TRAINING = [
+    {},
+    {"interpolation": "random", "vflip": 0.5, "color_jitter": (0.4, 0.4, 0.4, 0.1)},
+    {"color_jitter_prob": 0.5, "grayscale_prob": 0.3, "use_prefetcher": True},
+    {"scale": (0.9, 1), "ratio": (2, 3), "color_jitter": None},
+    {"train_crop_mode": "rkrc", "interpolation": "random"},
+    {"train_crop_mode": "rkrr", "interpolation": "bicubic"},
+    {"re_prob": 0.7, "re_mode": "pixel"},
+    *({"auto_augment": policy, "interpolation": "random"} for policy in POLICIES),
+    {"auto_augment": "rand-m9", "interpolation": "nearest"},
+]
+# These take normal numbers, of which the libraries keep a spare one.
+INEXACT_TRAINING = [
+    {"auto_augment": "rand-m9-mstd0.5-inc1", "interpolation": "bicubic"},
+    {"auto_augment": "rand-m6-n4-mstd3.0-mmax20", "re_prob": 0.25, "re_mode": "pixel"},
+    {"auto_augment": "original-mstd0.5", "re_prob": 0.5, "re_mode": "rand", "re_count": 3},
+]
+
+
+def build(options, **more):
+    return create_transform(**{"input_size": SIZE, **options, **more})
+
+
+def colour_image(seed, on_tensor=False):
+    return any_image(seed, on_tensor, ["RGB"])
+
+
+@pytest.mark.parametrize("options", EVALUATION, ids=str)
+def test_evaluation_gives_the_originals_values(folder, options):
+    transform = build(options)
+    for seed in range(15):
+        assert difference_from_original(transform, colour_image(seed), seed) == 0, seed
+    check_native(folder, transform, tolerance=0)
+
+
+@pytest.mark.parametrize("options", TRAINING + INEXACT_TRAINING, ids=str)
+def test_training_gives_the_originals_values(folder, options):
+    transform, is_exact = build(options, is_training=True), options in TRAINING
+    assert lower(transform, Form(Kind.PIL, 3)).draws_exactly == is_exact
+    compare = difference_from_original if is_exact else difference_when_just_seeded
+    for seed in range(20):
+        assert compare(transform, colour_image(seed), seed) <= ROUNDING, seed
+    check_native(folder, transform)
+
+
+@pytest.mark.parametrize("name", [n for n in auto_augment.NAME_TO_OP if "Blur" not in n])
+def test_each_operation_at_any_magnitude(name):
+    for seed in range(30):
+        image = any_image(seed)
+        hparams = {
+            "img_mean": (124, 116, 104)[: len(image.getbands())],
+            "translate_const": 20,
+            "magnitude_max": [None, 30][seed % 2],
+            "magnitude_std": [0, float("inf")][seed % 5 > 1],
+        }
+        operation = AugmentOp(name, 0.9, seed, hparams)
+        assert difference_from_original(operation, image, seed) == 0, seed
+
+
+@pytest.mark.parametrize("on_tensor", [False, True], ids=["PIL", "tensor"])
+@pytest.mark.parametrize(
+    "transform",
+    [
+        timm.RandomResizedCropAndInterpolation((20, 30), interpolation="random"),
+        timm.ResizeKeepRatio((30, 40), 0.4, "bicubic", 0.5, random_aspect_prob=0.5),
+        timm.CenterCropOrPad((41, 50), fill=9),
+        timm.CenterCropOrPad(33, padding_mode="edge"),
+        timm.RandomCropOrPad((50, 41), fill=200),
+        timm.RandomPad((50, 41), fill=200),
+        timm.TrimBorder(3),
+        timm.MaybeToTensor(),
+        timm.MaybePILToTensor(),
+    ],
+    ids=lambda transform: type(transform).__name__,
+)
+def test_geometry_and_conversions(transform, on_tensor):
+    rounds = on_tensor and hasattr(transform, "interpolation")
+    for seed in range(30):
+        assert difference_from_original(transform, any_image(seed, on_tensor), seed) <= rounds, seed
+
+
+def test_to_tensor_does_not_scale():
+    assert difference_from_original(timm.ToTensor(torch.float16), photograph(20, 10)) == 0
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2, 2), (1, 30)])
+def test_tiny_images(size):
+    transform = build({}, is_training=True)
+    for seed in range(20):
+        assert difference_from_original(transform, photograph(*size), seed) == 0, seed
+
+
+def test_a_loader_crops_as_the_original_does():
+    seed_all(0)
+    crop, image = timm.RandomResizedCropAndInterpolation, Image.new("L", (200, 150))
+    expected = np.array([crop.get_params(image, (0.08, 1), (3 / 4, 4 / 3)) for _ in range(2000)])
+    filters = [random.choice([2, 3]) for _ in expected]
+
+    def agrees(**options):
+        samples = drawn_steps(crop(32, **{"interpolation": "random", **options}))
+        return same_frequencies(values_of(samples, "resize", "filter"), filters) and all(
+            same_distribution(values_of(samples, "crop", name), column)
+            for name, column in zip(["top", "left", "height", "width"], expected.T, strict=True)
+        )
+
+    assert agrees()
+    assert not agrees(scale=(0.2, 1))
+    assert not agrees(interpolation="bicubic")
+
+
+@pytest.mark.parametrize(
+    ("policy", "wrong"),
+    [
+        ("rand-m9-mstd0.5-inc1-n6", "rand-m9-mstd1.0-inc1-n6"),
+        ("rand-m9-mstd101-tweights", "rand-m9-mstd101-n3-tweights"),
+    ],
+)
+def test_a_loader_augments_as_the_original_does(policy, wrong):
+    original, count = rand_augment_transform(policy), 3000
+    for op in original.ops:
+        op.aug_fn = lambda calls, *values, name=op.name, **_: [*calls, (name, *values)]
+    seed_all(0)
+    expected = [[call[1] for call in original([]) if call[0] == "Rotate"] for _ in range(count)]
+
+    def agrees(policy):
+        samples = drawn_steps(rand_augment_transform(policy), count)
+        angles = [[args["angle"] for name, args in steps if name == "rotate"] for steps in samples]
+        return same_frequencies(map(bool, angles), map(bool, expected)) and same_distribution(
+            np.abs(np.concatenate(angles)), np.abs(np.concatenate(expected))
+        )
+
+    assert agrees(policy)
+    assert not agrees(wrong)
+
+
+def test_a_loader_weighs_chains_as_the_original_does(folder):
+    rng = np.random.default_rng(0)
+    shares, weights = rng.beta(0.4, 0.4, 2000), rng.dirichlet([0.4] * 3, 2000)[:, 0]
+
+    def agrees(policy):
+        samples = drawn_steps(auto_augment.augment_and_mix_transform(policy))
+        return same_distribution(
+            values_of(samples, "cross_fade", "weight"), shares
+        ) and same_distribution(values_of(samples, "weighted_sum", "w0"), weights)
+
+    assert agrees("augmix-a0.4")
+    assert not agrees("augmix-a0.7")
+    check_native(folder, build({"auto_augment": "augmix-a0.4"}, is_training=True))
+
+
+def altered(op, **attributes):
+    vars(op).update(attributes)
+    return op
+
+
+@pytest.mark.parametrize(
+    ("transform", "channels", "reason"),
+    [
+        (altered(AugmentOp("Invert"), aug_fn=lambda image, **_: image), 3, "not timm's own"),
+        (altered(AugmentOp("Rotate"), level_fn=lambda *_: (3,)), 3, "not timm's own"),
+        (altered(AugmentOp("Rotate"), aug_fn=auto_augment.solarize), 3, "altered"),
+        (auto_augment.RandAugment([timm.TrimBorder(1)]), 3, "not an AugmentOp"),
+        (rand_augment_transform("rand-n16-tweights"), 3, "too few operations"),
+        (rand_augment_transform("rand-m9"), 1, "fill does not match"),
+        (Compose([timm.MaybeToTensor(), rand_augment_transform("rand-m9")]), 3, "PIL images only"),
+        (timm.ToNumpy(), 3, "ToNumpy"),
+    ],
+)
+def test_refusals(transform, channels, reason):
+    with pytest.raises(Unsupported, match=reason):
+        lower(transform, Form(Kind.PIL, channels))

@@ -192,8 +192,11 @@ bool fl_perspective_coefficients(FlCanvas canvas, const double corners[4][2], do
     if (inverse[8] == 0)
         return false;
     const double extent[3] = {canvas.width - 1, canvas.height - 1, 1};
-    for (int i = 0; i < 8; i++)
-        matrix[i] = (float)(inverse[i] * extent[i / 3] / inverse[8]);
+    for (int i = 0; i < 8; i++) {
+        /* gcc 12's vectoriser drops a conversion to float and straight back. */
+        volatile float rounded = (float)(inverse[i] * extent[i / 3] / inverse[8]);
+        matrix[i] = rounded;
+    }
     return true;
 }
 

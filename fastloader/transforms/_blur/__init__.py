@@ -1,1 +1,5 @@
-__all__: list[str] = []
+"""Gaussian blurs."""
+
+from ._transforms import GaussianBlur, PILGaussianBlur
+
+__all__ = ["GaussianBlur", "PILGaussianBlur"]

@@ -1,0 +1,70 @@
+#include "ops/kernels/blur.h"
+
+#include <math.h>
+
+#define TARGET
+#define VECTOR_SIZE 16
+#include "ops/kernels/blur_body.h"
+
+static void blur_planes_c(const FlBlurJob *job)
+{
+    blur_planes(job);
+}
+
+/* Boxes of a fractional width whose variances add up to the Gaussian's (Gwosdek and others, 2011),
+ * in the precision that Pillow has at each point. */
+FlBlur fl_pillow_blur(float radius)
+{
+    float variance = radius * radius / FL_BOX_PASSES;
+    float whole = floorf(((float)sqrt(12.0 * variance + 1) - 1) / 2);
+    float fraction = (2 * whole + 1) * (whole * (whole + 1) - 3 * variance) /
+                     (6 * (variance - (whole + 1) * (whole + 1)));
+    float half_width = whole + fraction;
+    int inner = (int)half_width;
+    FlBlur blur = {.reach = {inner + 1, inner + 1}};
+    blur.inner_weight = (uint32_t)(0x1p24f / (half_width * 2 + 1));
+    blur.outer_weight = ((1 << 24) - (2 * inner + 1) * blur.inner_weight) / 2;
+    return blur;
+}
+
+static bool alloc_rows(FlBlurJob *job, FlArena *arena)
+{
+    const int *reach = job->blur->reach;
+    int padded = (int)fl_round_up(job->source.width, FL_BLUR_BLOCK);
+    int margin = (int)fl_round_up(reach[0], FL_SLACK / sizeof(float));
+    int kept = 1, farthest = fl_max(reach[0], reach[1]);
+    while (kept < fl_min(2 * reach[1] + 1, job->source.height))
+        kept *= 2;
+    int passes = job->blur->weights[0] ? 1 : FL_BOX_PASSES;
+    const void **lines = fl_arena_alloc(arena, (2 * (size_t)farthest + 1) * sizeof *lines);
+    if (!lines || !fl_image_alloc(&job->across, arena, padded + 2 * margin, 2, 1, sizeof(float)) ||
+        !fl_image_alloc(&job->recent, arena, padded, kept, passes, sizeof(float)))
+        return false;
+    /* Rubbish past a row's end could be denormal, which is slow. */
+    memset(job->across.plane[0], 0, 2 * job->across.stride);
+    job->across = fl_image_view(&job->across, (FlRect){margin, 0, padded, 2});
+    job->lines = lines + farthest;
+    return true;
+}
+
+FlStatus fl_blur(const FlBlur *blur, const FlImage *source, FlArena *arena, FlImage *result)
+{
+    static void (*const kernels[FL_CPU_LEVELS])(const FlBlurJob *) = {
+        blur_planes_c,
+#if FL_X86
+        fl_blur_planes_avx2,
+        fl_blur_planes_avx512,
+#endif
+    };
+    FlBlurJob job = {.blur = blur, .source = *source};
+    if (!fl_image_alloc(&job.result, arena, source->width, source->height, source->channels,
+                        source->depth))
+        return FL_NO_MEMORY;
+    size_t mark = fl_arena_mark(arena);
+    if (!alloc_rows(&job, arena))
+        return FL_NO_MEMORY;
+    kernels[fl_cpu_level()](&job);
+    fl_arena_rewind(arena, mark);
+    *result = job.result;
+    return FL_OK;
+}

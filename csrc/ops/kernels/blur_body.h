@@ -1,0 +1,172 @@
+/* The blurs, for any vector width. The including file defines TARGET and VECTOR_SIZE. */
+#include <string.h>
+
+#include "base/numeric.h"
+#include "ops/kernels/blur_job.h"
+
+#define INLINE static FL_ALWAYS_INLINE TARGET
+
+typedef float Floats __attribute__((vector_size(VECTOR_SIZE), aligned(4), may_alias));
+typedef uint32_t Words __attribute__((vector_size(VECTOR_SIZE), aligned(4), may_alias));
+enum { LANES = VECTOR_SIZE / 4, VECTORS = FL_BLUR_BLOCK / LANES };
+
+/* A pass takes one line a tap, from lines[-reach] to lines[reach]: rows when it goes down, and
+ * the same row, shifted, when it goes across. Vectors `first` to `first + count` are made. */
+INLINE void weigh_vectors(const void *const *lines, int reach, const float *weights, int first,
+                          int count, Floats *out)
+{
+    Floats sums[2 * VECTORS];
+    for (int v = 0; v < count; v++)
+        sums[v] = ((const Floats *)lines[0])[first + v] * weights[0];
+    for (int k = 1; k <= reach; k++) {
+        const Floats *before = lines[-k], *after = lines[k];
+        for (int v = 0; v < count; v++)
+            sums[v] += (before[first + v] + after[first + v]) * weights[k];
+    }
+    for (int v = 0; v < count; v++)
+        out[first + v] = sums[v];
+}
+
+INLINE void weigh_lines(const void *const *lines, int reach, const float *weights, int vectors,
+                        Floats *out)
+{
+    /* Four sums hide the latency of adding. */
+    int first = 0;
+    for (; VECTORS < 4 && first + 2 * VECTORS <= vectors; first += 2 * VECTORS)
+        weigh_vectors(lines, reach, weights, first, 2 * VECTORS, out);
+    for (; first < vectors; first += VECTORS)
+        weigh_vectors(lines, reach, weights, first, VECTORS, out);
+}
+
+INLINE void box_lines(const void *const *restrict lines, int reach, const FlBlur *blur, int vectors,
+                      Words *restrict out)
+{
+    uint32_t inner_weight = blur->inner_weight, outer_weight = blur->outer_weight;
+    for (int v = 0; v < vectors; v++) {
+        Words inner = ((const Words *)lines[0])[v];
+        for (int k = 1; k < reach; k++)
+            inner += ((const Words *)lines[-k])[v] + ((const Words *)lines[k])[v];
+        Words outer = ((const Words *)lines[-reach])[v] + ((const Words *)lines[reach])[v];
+        out[v] = (inner * inner_weight + outer * outer_weight + (1 << 23)) >> 24;
+    }
+}
+
+INLINE void run_pass(const FlBlurJob *job, bool boxes, int axis, int padded, void *out)
+{
+    const FlBlur *blur = job->blur;
+    int reach = blur->reach[axis], vectors = padded / LANES;
+    if (!boxes)
+        weigh_lines(job->lines, reach, blur->weights[axis], vectors, out);
+    else if (reach == 1) /* radii up to 2.4 need only these two */
+        box_lines(job->lines, 1, blur, vectors, out);
+    else if (reach == 2)
+        box_lines(job->lines, 2, blur, vectors, out);
+    else
+        box_lines(job->lines, reach, blur, vectors, out);
+}
+
+INLINE int edge_index(int index, int size, bool boxes)
+{
+    int clamped = fl_clamp(index, 0, size - 1);
+    return boxes ? clamped : 2 * clamped - index;
+}
+
+INLINE void widen(const uint8_t *restrict levels, int padded, bool boxes, void *restrict out)
+{
+    for (size_t first = 0; first < (size_t)padded; first += FL_BLUR_BLOCK) {
+        for (size_t i = first; i < first + FL_BLUR_BLOCK; i++) {
+            if (boxes)
+                ((uint32_t *)out)[i] = levels[i];
+            else
+                ((float *)out)[i] = levels[i];
+        }
+    }
+}
+
+INLINE void narrow(const void *restrict in, int padded, bool boxes, uint8_t *restrict levels)
+{
+    for (size_t first = 0; first < (size_t)padded; first += FL_BLUR_BLOCK) {
+        for (size_t i = first; i < first + FL_BLUR_BLOCK; i++) {
+            uint32_t word = ((const uint32_t *)in)[i];
+            if (!boxes) {
+                /* This leaves the nearest whole number in the low bits. */
+                float shifted = ((const float *)in)[i] + 0x1p23f;
+                memcpy(&word, &shifted, sizeof word);
+            }
+            levels[i] = (uint8_t)word;
+        }
+    }
+}
+
+INLINE uint8_t *recent_row(const FlBlurJob *job, int pass, int y)
+{
+    return fl_image_row(&job->recent, pass, y & (job->recent.height - 1));
+}
+
+INLINE void blur_across(const FlBlurJob *job, bool boxes, int channel, int y, int padded)
+{
+    int width = job->source.width, reach = job->blur->reach[0], passes = boxes ? FL_BOX_PASSES : 1;
+    const uint8_t *from = fl_image_row(&job->source, channel, y);
+    uint8_t *row = fl_image_row(&job->across, 0, 0);
+    if (job->source.depth == 1)
+        widen(from, padded, boxes, row);
+    else
+        memcpy(row, from, width * sizeof(float));
+    for (int pass = 1; pass <= passes; pass++) {
+        job->lines[0] = row;
+        for (ptrdiff_t k = 1; k <= reach; k++) {
+            ptrdiff_t last = width - 1, inward = boxes ? 0 : k;
+            memcpy(row - 4 * k, row + 4 * inward, 4);
+            memcpy(row + 4 * (last + k), row + 4 * (last - inward), 4);
+            job->lines[-k] = row - 4 * k;
+            job->lines[k] = row + 4 * k;
+        }
+        row = pass < passes ? fl_image_row(&job->across, 0, pass % 2) : recent_row(job, 0, y);
+        run_pass(job, boxes, 0, padded, row);
+    }
+}
+
+/* Once row `newest` has been blurred across, each pass down can make one more row. */
+INLINE void blur_down(const FlBlurJob *job, bool boxes, int channel, int newest, int padded)
+{
+    int height = job->source.height, reach = job->blur->reach[1];
+    int passes = boxes ? FL_BOX_PASSES : 1;
+    for (int pass = 0; pass < passes; pass++) {
+        int y = newest - (pass + 1) * reach;
+        if (y < 0 || y >= height)
+            continue;
+        for (int k = -reach; k <= reach; k++)
+            job->lines[k] = recent_row(job, pass, edge_index(y + k, height, boxes));
+        bool is_last = pass + 1 == passes;
+        uint8_t *row = is_last ? job->across.plane[0] : recent_row(job, pass + 1, y);
+        run_pass(job, boxes, 1, padded, row);
+        uint8_t *to = fl_image_row(&job->result, channel, y);
+        if (is_last && job->source.depth == 1)
+            narrow(row, padded, boxes, to);
+        else if (is_last)
+            memcpy(to, row, job->source.width * sizeof(float));
+    }
+}
+
+INLINE void blur_planes_with(const FlBlurJob *job, bool boxes)
+{
+    int height = job->source.height, lag = (boxes ? FL_BOX_PASSES : 1) * job->blur->reach[1];
+    int padded = (int)fl_round_up(job->source.width, FL_BLUR_BLOCK);
+    for (int c = 0; c < job->source.channels; c++) {
+        for (int y = 0; y < height + lag; y++) {
+            if (y < height)
+                blur_across(job, boxes, c, y, padded);
+            blur_down(job, boxes, c, y, padded);
+        }
+    }
+}
+
+INLINE void blur_planes(const FlBlurJob *job)
+{
+    /* A copy that no store of pixels can alias. */
+    FlBlurJob own = *job;
+    if (job->blur->weights[0])
+        blur_planes_with(&own, false);
+    else
+        blur_planes_with(&own, true);
+}

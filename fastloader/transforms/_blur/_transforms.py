@@ -1,0 +1,114 @@
+from __future__ import annotations
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageFilter
+
+from ..._dtypes import DType
+from ..._recognition import Unsupported
+from .._arguments import height_and_width, interval
+from .._base import Transform
+from .._generators import Generator, python_random
+from .._lowering import Builder, lowers
+from .._replay import Step, replays, through_numpy
+
+# Time grows with the radius here, and not in Pillow.
+_MAX_NATIVE_RADIUS = 100
+
+
+def _range(value: Any, name: str, least: float) -> tuple[float, float]:
+    """A number, or (min, max)."""
+    values = [value] if isinstance(value, numbers.Real) else value
+    is_single = isinstance(values, Sequence) and len(values) == 1
+    return interval([values[0]] * 2 if is_single else values, name, least)
+
+
+def _sigmas(sigma: Any) -> tuple[float, float]:
+    return _range(sigma, "sigma", 1e-30)
+
+
+def _kernel_sides(kernel_size: Any) -> tuple[int, int]:
+    """Width and height, unlike other sizes."""
+    width, height = height_and_width(kernel_size)
+    if width % 2 == 0 or height % 2 == 0:
+        raise ValueError(f"kernel_size must be odd, not {kernel_size!r}")
+    return width, height
+
+
+class GaussianBlur(Transform):
+    """Blurs with a Gaussian whose `sigma` is drawn uniformly, cut off at `kernel_size`."""
+
+    def __init__(
+        self, kernel_size: int | Sequence[int], sigma: float | Sequence[float] = (0.1, 2.0)
+    ) -> None:
+        self.kernel_size = _kernel_sides(kernel_size)
+        self.sigma = _sigmas(sigma)
+
+
+@lowers(GaussianBlur, v1="transforms.GaussianBlur", v2="_misc.GaussianBlur")
+def _lower_gaussian_blur(builder: Builder, blur: Any) -> None:
+    builder.require_image(DType.UINT8, DType.FLOAT32)
+    width, height = _kernel_sides(blur.kernel_size)
+    low, high = _sigmas(blur.sigma)
+    builder.draws_from(Generator.TORCH)
+    builder.add(
+        "gaussian_blur", kernel_width=width, kernel_height=height, min_sigma=low, max_sigma=high
+    )
+
+
+def _gaussian_blur_array(image: Any, step: Step) -> Any:
+    blurred = image.astype(np.float64)
+    for axis, size in zip((2, 1), step.ints("kernel_width kernel_height"), strict=True):
+        bell = np.exp(-0.5 * ((np.arange(size) - size // 2) / step["sigma"]) ** 2)
+        margins = [(size // 2 * (i == axis),) * 2 for i in range(3)]
+        padded = np.pad(blurred, margins, "reflect")
+        blurred = np.lib.stride_tricks.sliding_window_view(padded, size, axis) @ bell / bell.sum()
+    return (blurred.round() if image.dtype == np.uint8 else blurred).astype(image.dtype)
+
+
+@replays("gaussian_blur", without_torchvision=through_numpy(_gaussian_blur_array))
+def _replay_gaussian_blur(image: Any, step: Step) -> Any:
+    size = step.ints("kernel_width kernel_height")
+    return step.functional.gaussian_blur(image, size, [step["sigma"]] * 2)
+
+
+class PILGaussianBlur(Transform):
+    """Pillow's ImageFilter.GaussianBlur, with a `radius` that is a number or drawn uniformly.
+
+    This is the blur of DINO and MoCo. It takes PIL images; RandomApply gives it a probability.
+    """
+
+    def __init__(self, radius: float | Sequence[float] = (0.1, 2.0)) -> None:
+        self.radius = _range(radius, "radius", 0)
+
+    def _call_in_python(self, inputs: tuple[Any, ...], reason: Unsupported) -> Any:
+        image, *rest = inputs[0] if len(inputs) == 1 and type(inputs[0]) is tuple else inputs
+        if not isinstance(image, Image.Image):
+            raise TypeError(f"PILGaussianBlur cannot take this sample: {reason}")
+        blur = ImageFilter.GaussianBlur(python_random().uniform(*self.radius))
+        others = (item.filter(blur) if isinstance(item, Image.Image) else item for item in rest)
+        return (image.filter(blur), *others) if rest else image.filter(blur)
+
+
+@lowers(PILGaussianBlur)
+def _lower_pillow_blur(builder: Builder, blur: Any) -> None:
+    builder.require(
+        not builder.form.on_tensor, "it takes PIL images; move it before the conversion to a tensor"
+    )
+    builder.require_image(DType.UINT8)
+    low, high = _range(blur.radius, "radius", 0)
+    builder.require(
+        high <= _MAX_NATIVE_RADIUS, f"a radius above {_MAX_NATIVE_RADIUS} is not native"
+    )
+    builder.draws_from(Generator.PYTHON)
+    builder.add("pillow_blur", min_radius=low, max_radius=high)
+
+
+def _replay_pillow_blur(image: Image.Image, step: Step) -> Image.Image:
+    return image.filter(ImageFilter.GaussianBlur(step["radius"]))
+
+
+replays("pillow_blur", without_torchvision=_replay_pillow_blur)(_replay_pillow_blur)

@@ -51,10 +51,7 @@ static void blend_values(const void *context, int channel, float *values, int co
 {
     (void)channel;
     const Curve *curve = context;
-    FlBlend blend = fl_blend_by(curve->math, curve->amount);
-    float pivot = curve->pivot;
-    for (int i = 0; i < count; i++)
-        values[i] = fl_blend_real(values[i], pivot, blend);
+    fl_blend_values(values, count, curve->pivot, fl_blend_by(curve->math, curve->amount));
 }
 
 static FlStatus brightness(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)
@@ -198,7 +195,7 @@ static void stretch_values(const void *context, int channel, float *values, int 
 static FlStatus autocontrast(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)
 {
     Curve curve = curve_of(step);
-    FlRange range[FL_MAX_CHANNELS];
+    FlRange range[FL_MAX_CHANNELS] = {0};
     for (int c = 0; c < tile->image.channels; c++)
         range[c] = fl_channel_range(&tile->image, c);
     curve.range = range;

@@ -37,12 +37,10 @@ static void grey_row(const FlColorKernels *kernels, RgbRow rgb, int count, int d
 static void blend_row(const FlColorKernels *kernels, const void *in, const void *other, int count,
                       int depth, FlBlend blend, void *out)
 {
-    if (depth == 1) {
+    if (depth == 1)
         kernels->blend(in, other, count, blend, out);
-        return;
-    }
-    for (int i = 0; i < count; i++)
-        ((float *)out)[i] = fl_blend_real(((const float *)in)[i], ((const float *)other)[i], blend);
+    else
+        kernels->blend_real(in, other, count, blend, out);
 }
 
 static void smooth_row(const FlColorKernels *kernels, const uint8_t *in, ptrdiff_t stride,
@@ -108,6 +106,11 @@ static FlBlend with_fixed_factor(FlBlend blend)
     for (int fixed = below; fixed <= below + 1 && !blend.fixed; fixed++)
         blend.fixed = is_same_blend(blend.factor, fixed) ? fixed : 0;
     return blend;
+}
+
+void fl_blend_values(float *values, int count, float other, FlBlend blend)
+{
+    fl_color_kernels()->blend_real_with(values, count, other, blend);
 }
 
 void fl_grey(const FlImage *source, FlColorMath math, const FlImage *result)

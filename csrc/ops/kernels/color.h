@@ -76,6 +76,9 @@ static inline float fl_blend_real(float value, float other, FlBlend blend)
     return fl_clamp_unit(blend.factor * value + blend.rest * other);
 }
 
+/* In place, in a table or a fresh row: it writes up to a multiple of FL_SLACK bytes. */
+void fl_blend_values(float *values, int count, float other, FlBlend blend);
+
 /* From three channels to one. */
 void fl_grey(const FlImage *source, FlColorMath math, const FlImage *result);
 

@@ -32,6 +32,18 @@ static void blend_row(const uint8_t *in, const uint8_t *other, int count, FlBlen
             out[i] = fl_blend_level(in[i], other[i], blend);
 }
 
+static void blend_real(const float *in, const float *other, int count, FlBlend blend, float *out)
+{
+    for (int i = 0; i < count; i++)
+        out[i] = fl_blend_real(in[i], other[i], blend);
+}
+
+static void blend_real_with(float *values, int count, float other, FlBlend blend)
+{
+    for (int i = 0; i < count; i++)
+        values[i] = fl_blend_real(values[i], other, blend);
+}
+
 /* The references work in floats, but a thirteenth is never near enough to a half to matter. */
 static void smooth(const uint8_t *in, ptrdiff_t stride, int count, uint8_t *out)
 {
@@ -167,7 +179,9 @@ static FlRange range(const FlImage *image, int channel)
 
 const FlColorKernels *fl_color_kernels(void)
 {
-    static const FlColorKernels plain = {grey, blend_row, smooth, hue, hue_real, sum, range};
+    static const FlColorKernels plain = {
+        grey, blend_row, blend_real, blend_real_with, smooth, hue, hue_real, sum, range,
+    };
     static const FlColorKernels *const kernels[FL_CPU_LEVELS] = {
         &plain,
 #if FL_X86

@@ -6,11 +6,13 @@
 #include "ops/kernels/color.h"
 
 /* A kernel may read FL_SLACK bytes before and after its input, and write up to a multiple of
- * FL_SLACK bytes. Rows hold uint8 values, except in hue_real. */
+ * FL_SLACK bytes. Rows hold uint8 values, except in the kernels named real. */
 typedef struct FlColorKernels {
     void (*grey)(const uint8_t *const rgb[3], int count, FlColorMath math, uint8_t *out);
     /* `out` may be `other`. */
     void (*blend)(const uint8_t *in, const uint8_t *other, int count, FlBlend blend, uint8_t *out);
+    void (*blend_real)(const float *in, const float *other, int count, FlBlend blend, float *out);
+    void (*blend_real_with)(float *values, int count, float other, FlBlend blend);
     /* The 3x3 mean that counts its centre five times. The first and last results are rubbish. */
     void (*smooth)(const uint8_t *in, ptrdiff_t stride, int count, uint8_t *out);
     void (*hue)(const uint8_t *const rgb[3], int count, FlHueShift shift, uint8_t *const out[3]);

@@ -66,6 +66,16 @@ KERNEL_CHECK(color_saturate, 300)
     trial_output_image(trial, &result);
 }
 
+KERNEL_CHECK(color_blend_values, 200)
+{
+    FlImage source = any_image(trial, 1, 4);
+    FlImage row = trial_fresh_image(trial, source.width, 1, 1, 4);
+    memcpy(row.plane[0], source.plane[0], source.width * sizeof(float));
+    float other = (float)random_real(&trial->random, 0, 1);
+    fl_blend_values((float *)row.plane[0], row.width, other, any_blend(trial, FL_MATH_TENSOR_V2));
+    trial_output_image(trial, &row);
+}
+
 KERNEL_CHECK(color_sharpen, 400)
 {
     FlImage source = any_image(trial, trial->round % 3 ? 3 : 1, any_depth(trial));

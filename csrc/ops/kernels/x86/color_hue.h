@@ -114,11 +114,6 @@ KERNEL Floats around_circle(Floats turns)
     return pick_floats(floats_less(turns, EACH_FLOAT(1)), turns, turns - 1);
 }
 
-KERNEL Floats clamp_unit(Floats values)
-{
-    return V(min_ps)(EACH_FLOAT(1), V(max_ps)(EACH_FLOAT(0), values));
-}
-
 KERNEL void shift_like_torch(Floats rgb[3], bool v1, float shift)
 {
     Floats r = rgb[0], g = rgb[1], b = rgb[2], zero = EACH_FLOAT(0), one = EACH_FLOAT(1);

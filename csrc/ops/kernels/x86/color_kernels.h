@@ -107,6 +107,21 @@ TARGET static void blend_row(const uint8_t *in, const uint8_t *other, int count,
         blend_by(in, other, count, FL_MATH_SHARPNESS_V2, blend, out);
 }
 
+TARGET static void blend_real(const float *in, const float *other, int count, FlBlend blend,
+                              float *out)
+{
+    for (int i = 0; i < count; i += FLOATS)
+        store(out + i, (Vector)clamp_unit(blend.factor * (Floats)load(in + i) +
+                                          blend.rest * (Floats)load(other + i)));
+}
+
+TARGET static void blend_real_with(float *values, int count, float other, FlBlend blend)
+{
+    for (int i = 0; i < count; i += FLOATS)
+        store(values + i,
+              (Vector)clamp_unit(blend.factor * (Floats)load(values + i) + blend.rest * other));
+}
+
 /* Even and odd pixels are summed apart, so that no byte has to move. */
 TARGET static void smooth(const uint8_t *in, ptrdiff_t stride, int count, uint8_t *out)
 {
@@ -170,7 +185,8 @@ TARGET static FlRange range(const FlImage *image, int channel)
     return (FlRange){low, high};
 }
 
-const FlColorKernels AT_LEVEL(fl_color_kernels) = {grey,     blend_row, smooth, hue,
-                                                   hue_real, sum,       range};
+const FlColorKernels AT_LEVEL(fl_color_kernels) = {
+    grey, blend_row, blend_real, blend_real_with, smooth, hue, hue_real, sum, range,
+};
 
 #endif

@@ -8,7 +8,7 @@
 
 #include "ops/kernels/color_rows.h"
 
-enum { BYTES = sizeof(Vector) };
+enum { BYTES = sizeof(Vector), FLOATS = BYTES / sizeof(float) };
 typedef float Floats __attribute__((vector_size(BYTES)));
 
 /* Bytes are unsigned. A pick gives `yes` where the mask is set. */
@@ -31,6 +31,11 @@ KERNEL Floats rough_reciprocal(Floats values);
 KERNEL Floats multiply_add(Floats a, Floats b, Floats sum)
 {
     return V(fmadd_ps)(a, b, sum);
+}
+
+KERNEL Floats clamp_unit(Floats values)
+{
+    return V(min_ps)(EACH_FLOAT(1), V(max_ps)(EACH_FLOAT(0), values));
 }
 
 KERNEL Vector load(const void *from)

@@ -55,8 +55,10 @@ class BaseLoader(abc.ABC):
     prefetch_factor: int | None
     persistent_workers: bool
     timeout: float
+    collate_fn: Any
 
     _home_output: str  # the type of array that the class's Python route makes
+    _stock_collate: Any  # collate_fn when none was given
 
     def _set_up(self, options: Options, owns_sampler: bool) -> None:
         self._options = options
@@ -69,16 +71,25 @@ class BaseLoader(abc.ABC):
     # What the two classes do in their own ways.
 
     @abc.abstractmethod
-    def _check_native(self) -> None:
-        """Raises Unsupported if the loader's own arguments rule the native route out."""
-
-    @abc.abstractmethod
     def _native_route(self, resources: Resources, plan: NativePlan, epoch: int) -> Route: ...
 
     @abc.abstractmethod
     def _python_route(self, resources: Resources, epoch: int) -> Route: ...
 
+    @abc.abstractmethod
+    def _explain_python(self, reason: str) -> Explanation: ...
+
+    @abc.abstractmethod
+    def _verify_python(self, samples: int) -> Verification: ...
+
     # Planning.
+
+    def _check_native(self) -> None:
+        """Raises Unsupported if the loader's own arguments rule the native route out."""
+        if self.batch_sampler is None:
+            raise Unsupported("batch_size=None hands samples over one by one")
+        if self.collate_fn is not type(self)._stock_collate:
+            raise Unsupported("a collate_fn needs its samples one by one; try batch_transform")
 
     def _plan(self) -> NativePlan | str:
         """A plan for the native route, or the reason why there is none."""
@@ -213,7 +224,7 @@ class BaseLoader(abc.ABC):
         plan = self._plan()
         if isinstance(plan, NativePlan):
             return Explanation("native", native_reasons(plan))
-        return Explanation("python", [plan])
+        return self._explain_python(plan)
 
     def verify(self, samples: int = 16) -> Verification:
         """Compares samples from all over the dataset with torchvision's, or else Pillow's, result
@@ -222,7 +233,7 @@ class BaseLoader(abc.ABC):
             raise ValueError(f"samples must be positive, not {samples}")
         plan = self._plan()
         if not isinstance(plan, NativePlan):
-            return Verification(0, 0.0, None)
+            return self._verify_python(samples)
         size, seed = len(self.dataset), self._options.seed or 0
         keys = [(i * size // samples, _core.key(seed, i)) for i in range(samples if size else 0)]
         return verify(plan.feed, keys, self._options.on_error != "raise")

@@ -38,6 +38,10 @@ def decode(
 ) -> tuple[NDArray[np.uint8], str] | None:
     """Planar pixels and the decoder's name, or None for a file that is left to Pillow."""
 
+def check(data: bytes, exif: bool, store: Store | None, /) -> tuple[int, int, bool, str] | None:
+    """If Pillow will read the whole file: its width and height, whether it is a grey JPEG, and the
+    decoder's name. Decodes one pixel. None for a file that is left to Pillow."""
+
 def key(*values: int) -> int:
     """A 64-bit hash of the values, the same in every release."""
 
@@ -89,9 +93,10 @@ class Recipe:
         boxes: NDArray[np.float32] | None,
         describe: bool,
         /,
-    ) -> tuple[list[_Step], list[int]]:
-        """Advances generators' states in place. To `describe` is to return the steps, and the
-        last one of each view and of the mask; without it nothing is returned."""
+    ) -> Any:
+        """Advances generators' states in place, and returns the (x, y, width, height) of the image
+        that the result depends on. To `describe` is to return instead the list of _Step, and the
+        last step of each view and of the mask."""
 
 class Batch:
     def __new__(

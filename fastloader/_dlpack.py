@@ -13,7 +13,10 @@ _BFLOAT = 4
 
 
 def _pooled_copy(array: Array, pool: _core.Pool) -> Array:
-    copy = pool.empty(array.shape, array.dtype.newbyteorder("="))
+    """With its axes in the same order in memory."""
+    axes = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+    memory = pool.empty([array.shape[axis] for axis in axes], array.dtype.newbyteorder("="))
+    copy = memory.transpose([axes.index(axis) for axis in range(array.ndim)])
     copy[...] = array
     return copy
 

@@ -16,9 +16,10 @@ from ._collation import as_array, collate, map_leaves
 from ._iterator import Resources, Route
 from ._options import JpegIndex, Layout, Native, OnError, Options, OutputKind
 from ._order import Batched, InOrder, Shuffled
-from ._plan import NativePlan
-from ._recognition import Unsupported, qualified_name
+from ._plan import Explanation, NativePlan
+from ._recognition import qualified_name
 from ._thread_route import ThreadRoute, Threads, from_iterable, from_map
+from ._verification import Verification
 
 _FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers")
 
@@ -43,6 +44,7 @@ class Loader(BaseLoader):
     """
 
     _home_output = "numpy"
+    _stock_collate = None
 
     def __init__(
         self,
@@ -128,11 +130,11 @@ class Loader(BaseLoader):
         batches = len(self.dataset) / (self.batch_size or 1)
         return math.floor(batches) if self.drop_last else math.ceil(batches)
 
-    def _check_native(self) -> None:
-        if self.batch_sampler is None:
-            raise Unsupported("batch_size=None hands samples over one by one")
-        if self.collate_fn is not None:
-            raise Unsupported("a collate_fn needs its samples one by one; try batch_transform")
+    def _explain_python(self, reason: str) -> Explanation:
+        return Explanation("python", [reason])
+
+    def _verify_python(self, samples: int) -> Verification:
+        return Verification(0, 0.0, None)
 
     def _native_route(self, resources: Resources, plan: NativePlan, epoch: int) -> Route:
         if self.worker_init_fn is not None and resources.is_fresh:

@@ -50,6 +50,38 @@ static FlStatus decode_region(FlSource *source, FlRect region, int shrink, FlSto
     return fl_source_read(source, region, shrink, &scratch->arena, watch, image);
 }
 
+static const char *path_name(const FlStopwatch *watch)
+{
+    int path = 0;
+    while (path < FL_DECODE_PATHS - 1 && watch->counters.decoded[path] == 0)
+        path++;
+    return fl_py_decode_path_names[path];
+}
+
+static PyObject *check(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    FlField field = {.kind = FL_FIELD_BYTES};
+    FlSource source = {.field = &field, .options = {.mode = FL_MODE_RGB, .max_pixels = MAX_PIXELS}};
+    Py_ssize_t size;
+    int exif;
+    if (!PyArg_ParseTuple(args, "y#pO&", &field.bytes.data, &size, &exif, fl_py_to_store,
+                          &source.options.jpeg_index))
+        return NULL;
+    field.bytes.size = (size_t)size;
+    source.options.exif = exif;
+    FlStopwatch watch = fl_stopwatch_start();
+    FlImage pixel = {0};
+    FlStatus status;
+    Py_BEGIN_ALLOW_THREADS
+    status = decode_region(&source, (FlRect){0, 0, 1, 1}, 1, &watch, &pixel);
+    Py_END_ALLOW_THREADS
+    if (status != FL_OK)
+        Py_RETURN_NONE;
+    bool is_grey = pixel.plane[0] == pixel.plane[1];
+    return Py_BuildValue("iiNs", source.canvas.width, source.canvas.height,
+                         PyBool_FromLong(is_grey), path_name(&watch));
+}
+
 static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *args)
 {
     FlField field = {.kind = FL_FIELD_BYTES};
@@ -87,10 +119,7 @@ static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *args)
     if (!array)
         return NULL;
     fl_emit(&image, NULL, false, (FlEmitTarget){.data = PyArray_DATA((PyArrayObject *)array)});
-    int path = 0;
-    while (path < FL_DECODE_PATHS - 1 && watch.counters.decoded[path] == 0)
-        path++;
-    return Py_BuildValue("Ns", array, fl_py_decode_path_names[path]);
+    return Py_BuildValue("Ns", array, path_name(&watch));
 }
 
 static PyObject *formats(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
@@ -106,6 +135,7 @@ static PyObject *formats(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 }
 
 static PyMethodDef functions[] = {
+    {"check", check, METH_VARARGS, NULL},
     {"decode", decode, METH_VARARGS, NULL},
     {"formats", formats, METH_NOARGS, NULL},
     {0},

@@ -121,6 +121,13 @@ bool fl_py_read_boxes(PyObject *object, const float **boxes, int *count)
     return true;
 }
 
+static PyObject *needed_region(FlTrace *trace)
+{
+    fl_trace_map_regions(trace);
+    FlRect region = trace->image_source->needed;
+    return Py_BuildValue("iiii", region.x, region.y, region.width, region.height);
+}
+
 static PyObject *recipe_draw(Recipe *self, PyObject *args)
 {
     FlRandom random;
@@ -152,7 +159,7 @@ static PyObject *recipe_draw(Recipe *self, PyObject *args)
     else if (status != FL_OK)
         PyErr_SetString(PyExc_ValueError, trace.message);
     else
-        result = describe ? fl_py_describe_trace(&trace) : Py_NewRef(Py_None);
+        result = describe ? fl_py_describe_trace(&trace) : needed_region(&trace);
     fl_arena_free(&own);
     return result;
 }

@@ -21,8 +21,9 @@ from .._native_batch import Memory
 from .._options import JpegIndex, Layout, Native, OnError, Options, OutputKind
 from .._order import Shuffled
 from .._outputs import Output, Role
-from .._plan import NativePlan
+from .._plan import Explanation, NativePlan
 from .._recognition import Unsupported
+from .._verification import Verification
 from .processes import GuardedProcesses, StockProcesses
 
 _Sample = TypeVar("_Sample", covariant=True)
@@ -54,6 +55,7 @@ class DataLoader(BaseLoader, TorchDataLoader[_Sample]):
     """
 
     _home_output = "torch"
+    _stock_collate = staticmethod(default_collate)
 
     def __init__(
         self,
@@ -120,11 +122,14 @@ class DataLoader(BaseLoader, TorchDataLoader[_Sample]):
         self._base_seed = 0
         self._set_up(options, owns_sampler)
 
+    def _explain_python(self, reason: str) -> Explanation:
+        return Explanation("python", [reason])
+
+    def _verify_python(self, samples: int) -> Verification:
+        return Verification(0, 0.0, None)
+
     def _check_native(self) -> None:
-        if self.batch_sampler is None:
-            raise Unsupported("batch_size=None hands samples over one by one")
-        if self.collate_fn is not default_collate:
-            raise Unsupported("a collate_fn needs its samples one by one; try batch_transform")
+        super()._check_native()
         if self.worker_init_fn is not None and self.num_workers > 0:
             raise Unsupported("a worker_init_fn needs worker processes")
 

@@ -1,11 +1,14 @@
 #include "ops/chains.h"
 
+#include <assert.h>
+
 #include "ops/kernels/superpose.h"
 
 /* Gives the images of all inputs, and points the tile at fresh pixels. */
 static FlStatus gather(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile,
                        FlImage *images)
 {
+    assert(step->other_count < FL_MAX_SUMMANDS);
     images[0] = tile->image;
     for (int i = 0; i < step->other_count; i++) {
         FlTile other = fl_step_result(step->others[i], wanted);
@@ -38,7 +41,7 @@ static const FlPrimitive weighted_sum_step = {
 
 static FlStatus cross_fade(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)
 {
-    FlImage images[2];
+    FlImage images[FL_MAX_SUMMANDS];
     FlStatus status = gather(step, wanted, arena, tile, images);
     if (status == FL_OK)
         fl_cross_fade(images, (float)step->arg[0], &tile->image);

@@ -1,4 +1,5 @@
 /* timm's RandAugment, AutoAugment and AugMix, on PIL images. Their children are its AugmentOps. */
+#include <assert.h>
 #include <math.h>
 
 #include "base/numeric.h"
@@ -208,6 +209,7 @@ static void weigh_for_turns(double *weights, int count, float share)
 static void draw_aug_mix(const FlNode *node, FlDraw *draw)
 {
     int width = (int)node->arg[WIDTH], depth = (int)node->arg[DEPTH];
+    assert(width >= 1 && width <= FL_MAX_SUMMANDS);
     double weights[FL_MAX_SUMMANDS];
     float share = draw_weights(node, &draw->random, weights);
     FlStep *start = fl_chain_end(draw), *chains[FL_MAX_SUMMANDS];

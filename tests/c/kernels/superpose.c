@@ -5,7 +5,7 @@ enum { MOST = 5 };
 
 KERNEL_CHECK(superpose, 300)
 {
-    int width = random_size(&trial->random, 200), height = random_size(&trial->random, 5);
+    int width = random_size(&trial->random, 600), height = random_size(&trial->random, 5);
     int channels = trial->round % 3 ? 3 : 1, count = random_size(&trial->random, MOST);
     trial_describe(trial, "%d images of %dx%dx%d", count, width, height, channels);
     FlImage images[MOST];

@@ -20,6 +20,7 @@ from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
+from fastloader import Loader, datasets
 from fastloader import transforms as ours
 from fastloader._recognition import Unsupported
 from fastloader.transforms._lowering import Builder, Family, Form, Kind, lower
@@ -305,3 +306,12 @@ def test_the_reference_presets_are_native(folder, name, library, on_tensor):
     ]
     start = to_tensor + augment if on_tensor else augment + to_tensor
     check_native(folder, library.Compose(start + finish))
+
+
+def test_each_view_gets_a_mix_of_its_own(folder):
+    mix = ours.Compose([ours.AugMix(), ours.CenterCrop(30)])
+    views = ours.Compose([ours.Resize((40, 300)), ours.MultiView([mix, ours.Identity(), mix])])
+    with Loader(datasets.ImageFolder(folder, views), batch_size=4, native=True) as loader:
+        assert loader.verify().max_difference == 0
+        (first, _, second), _ = next(iter(loader))
+    assert (first != second).any()

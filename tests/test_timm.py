@@ -36,6 +36,8 @@ POLICIES = [
     "rand-m15-mmax30-mstd101-p1.0",
     "rand-m25-mmax30-inc1",
     "rand-n3-tweights",
+    "rand-m5-t3aw",
+    "3a",
     "original",
     "originalr",
     "v0",
@@ -88,7 +90,14 @@ def test_training_gives_the_originals_values(folder, options):
     check_native(folder, transform)
 
 
-@pytest.mark.parametrize("name", [n for n in auto_augment.NAME_TO_OP if "Blur" not in n])
+def test_training_with_torchvisions_blur_is_within_a_level(folder):
+    transform = build({"gaussian_blur_prob": 0.7, "use_prefetcher": True}, is_training=True)
+    for seed in range(10):
+        assert difference_from_original(transform, colour_image(seed), seed) <= 1, seed
+    check_native(folder, transform, tolerance=1)
+
+
+@pytest.mark.parametrize("name", auto_augment.NAME_TO_OP)
 def test_each_operation_at_any_magnitude(name):
     for seed in range(30):
         image = any_image(seed)

@@ -48,6 +48,8 @@ typedef enum Function {
     AUTO_CONTRAST,
     EQUALIZE,
     INVERT,
+    GAUSSIAN_BLUR,
+    GAUSSIAN_BLUR_RAND,
 } Function;
 
 #define OPERATION_PARAMS                                                                           \
@@ -74,6 +76,23 @@ static void warp(const FlNode *node, FlDraw *draw, Function function, double val
     double matrix[] = {1, 0, 0, 0, 1, 0};
     matrix[entry[function]] = value;
     fl_draw_pillow_affine(draw, matrix, style);
+}
+
+/* The node's child is a PILGaussianBlur, which draws a radius between its two arguments. */
+static void blur(const FlNode *node, FlDraw *draw, double least, double most)
+{
+    FlNode child = node->children[0];
+    child.arg[0] = least;
+    child.arg[1] = most;
+    child.op->draw(&child, draw);
+}
+
+static void blur_without_drawing(const FlNode *node, FlDraw *draw, double radius)
+{
+    FlRandom random = draw->random;
+    draw->random = (FlRandom){0};
+    blur(node, draw, radius, radius);
+    draw->random = random;
 }
 
 static void apply(const FlNode *node, FlDraw *draw, double value)
@@ -110,6 +129,12 @@ static void apply(const FlNode *node, FlDraw *draw, double value)
         break;
     case INVERT:
         fl_draw_invert(draw);
+        break;
+    case GAUSSIAN_BLUR:
+        blur_without_drawing(node, draw, value);
+        break;
+    case GAUSSIAN_BLUR_RAND:
+        blur(node, draw, 0.1, 2 * value);
         break;
     default:
         warp(node, draw, function, value);

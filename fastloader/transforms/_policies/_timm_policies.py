@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from ..._recognition import Unsupported
+from .._blur import PILGaussianBlur
 from .._generators import Generator
 from .._lowering import Builder, Kind, Node, lowers
 from .._replay import Step, replays
@@ -22,10 +23,12 @@ _WARPS = (
     *("shear_x", "shear_y", "translate_x_abs", "translate_y_abs"),
     *("translate_x_rel", "translate_y_rel", "rotate"),
 )
+_BLURS = ("gaussian_blur", "gaussian_blur_rand")
 _FUNCTIONS = (
     *_WARPS,
     *("brightness", "color", "desaturate", "contrast", "sharpness"),
     *("posterize", "solarize", "solarize_add", "auto_contrast", "equalize", "invert"),
+    *_BLURS,
 )
 
 
@@ -56,7 +59,7 @@ _LEVELS = {
     "solarize": (_Level(0, 256, is_whole=True, most=256), "solarize"),
     "solarize_increasing": (_Level(256, -256, is_whole=True, least=0), "solarize"),
     "solarize_add": (_Level(0, 110, is_whole=True, most=128), "solarize_add"),
-    "minmax": (_Level(), "desaturate"),
+    "minmax": (_Level(), "desaturate gaussian_blur gaussian_blur_rand"),
 }
 
 
@@ -115,6 +118,8 @@ def _lower_operation(builder: Builder, op: Any) -> None:
     deviation = max(float(op.magnitude_std), 0)
     most = float(op.magnitude_max or 10)
     builder.require(abs(op.magnitude) < 1e6 and most < 1e6, "its magnitude is out of range")
+    level = _level_of(builder, op, function)
+    blurs = [PILGaussianBlur(radius=(0, 2 * level.most))] if function in _BLURS else []
     # random.gauss keeps a spare number from call to call.
     builder.draws_from(Generator.PYTHON, exactly=deviation in (0, math.inf))
     builder.add(
@@ -124,7 +129,8 @@ def _lower_operation(builder: Builder, op: Any) -> None:
         magnitude=float(op.magnitude),
         deviation=deviation,
         max_magnitude=most,
-        **_level_of(builder, op, function)._asdict(),
+        children=builder.branch(blurs)[0].children,
+        **level._asdict(),
         **_warp_args(builder, op, function in _WARPS),
     )
 

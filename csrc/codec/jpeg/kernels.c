@@ -39,19 +39,20 @@ static size_t unstuff(const uint8_t **source, const uint8_t *stop, uint8_t *out)
     return made;
 }
 
+/* With UBSan's checks on pointer arithmetic in these nested loops, clang 14 needs many minutes. */
+#define NESTED_LOOPS static FL_ALWAYS_INLINE __attribute__((no_sanitize("pointer-overflow")))
+
 /* The loops over lanes below must not be unrolled, or compilers no longer vectorise them. */
 
 /* One pass over eight columns at once. Sums are unsigned because a damaged index can bring
  * irregular blocks here. */
-static FL_ALWAYS_INLINE void transform(int16_t in[8][8], int16_t out[8][8],
-                                       const FlJpegWeights *weights, int size, int shift)
+NESTED_LOOPS void transform(int16_t in[8][8], int16_t out[8][8], const FlJpegWeights *weights,
+                            int size, int shift)
 {
 #pragma GCC unroll 1
     for (int lane = 0; lane < 8; lane++) {
-#pragma GCC unroll 4
         for (int i = 0; i < size / 2; i++) {
             uint32_t even = 1u << (shift - 1), odd = 0;
-#pragma GCC unroll 4
             for (int rank = 0; rank < 4; rank++) {
                 even += (uint32_t)(in[rank][lane] * weights[i][rank]);
                 odd += (uint32_t)(in[rank + 4][lane] * weights[i][rank + 4]);
@@ -63,7 +64,7 @@ static FL_ALWAYS_INLINE void transform(int16_t in[8][8], int16_t out[8][8],
 }
 
 /* Centred samples, not yet clamped, by column and row. */
-static FL_ALWAYS_INLINE void transform_block(const int16_t *terms, int16_t samples[8][8], int size)
+NESTED_LOOPS void transform_block(const int16_t *terms, int16_t samples[8][8], int size)
 {
     const FlJpegWeights *weights = size == 8   ? fl_jpeg_weights_8
                                    : size == 4 ? fl_jpeg_weights_4
@@ -80,7 +81,6 @@ static FL_ALWAYS_INLINE void transform_block(const int16_t *terms, int16_t sampl
     transform(in, rows, weights, size, FL_JPEG_COLUMN_SHIFT + halvings);
 #pragma GCC unroll 1
     for (int lane = 0; lane < 8; lane++) {
-#pragma GCC unroll 8
         for (int rank = 0; rank < 8; rank++)
             in[rank][lane] = rows[lane][rank];
     }
@@ -119,7 +119,7 @@ static FL_ALWAYS_INLINE uint8_t to_level(int16_t value)
     return (uint8_t)(value > 255 ? 255 : value);
 }
 
-static FL_ALWAYS_INLINE void inverse_dct(const FlJpegBlockRow *row, int size)
+NESTED_LOOPS void inverse_dct(const FlJpegBlockRow *row, int size)
 {
     for (int i = 0; i < 2 * row->pairs; i++) {
         const int16_t *block = block_of(row, i);
@@ -130,7 +130,6 @@ static FL_ALWAYS_INLINE void inverse_dct(const FlJpegBlockRow *row, int size)
         transform_block(terms, samples, size);
 #pragma GCC unroll 1
         for (int lane = 0; lane < 8; lane++) {
-#pragma GCC unroll 8
             for (int x = 0; x < size; x++)
                 by_row[lane * size + x] = samples[x][lane];
         }

@@ -69,7 +69,7 @@ def dinos_blur(low, high):
 
 
 def test_pillows_blur_bit_for_bit(cpu_level):
-    ranges = [(0.1, 2.0), (0.1, 2.0), (0, 0.1), (2, 8), (8, 100), (0, 0), (2, 2), (2**0.5,) * 2]
+    ranges = [(0.1, 2.0), (0.1, 2.0), (0, 0.1), (2, 8), (8, 20), (0, 0), (2, 2), (2**0.5,) * 2]
     for seed in range(400):
         rng = np.random.default_rng(seed)
         radius, image = ranges[rng.integers(len(ranges))], random_image(rng)
@@ -78,7 +78,7 @@ def test_pillows_blur_bit_for_bit(cpu_level):
         assert difference_from_original(tested, image, seed, original) == 0, seed
 
 
-@pytest.mark.parametrize(("mode", "radius"), [("RGBA", 1.5), ("RGB", 150)])
+@pytest.mark.parametrize(("mode", "radius"), [("RGBA", 1.5), ("RGB", 25)])
 def test_pillow_blurs_what_is_not_native(mode, radius):
     image = photograph(30, 20, mode=mode)
     expected = image.filter(ImageFilter.GaussianBlur(radius))

@@ -10,16 +10,27 @@ typedef float Floats __attribute__((vector_size(VECTOR_SIZE), aligned(4), may_al
 typedef uint32_t Words __attribute__((vector_size(VECTOR_SIZE), aligned(4), may_alias));
 enum { LANES = VECTOR_SIZE / 4, VECTORS = FL_BLUR_BLOCK / LANES };
 
-/* A pass takes one line a tap, from lines[-reach] to lines[reach]: rows when it goes down, and
- * the same row, shifted, when it goes across. Vectors `first` to `first + count` are made. */
-INLINE void weigh_vectors(const void *const *lines, int reach, const float *weights, int first,
-                          int count, Floats *out)
+/* A pass takes one line a tap, from -reach to reach: rows when it goes down, and the same row,
+ * shifted, when it goes across. */
+typedef struct Lines {
+    bool are_rows;
+    const void *const *rows;
+    const uint8_t *shifted;
+} Lines;
+
+INLINE const void *line(Lines lines, ptrdiff_t tap)
+{
+    return lines.are_rows ? lines.rows[tap] : lines.shifted + 4 * tap;
+}
+
+INLINE void weigh_vectors(Lines lines, int reach, const float *weights, int first, int count,
+                          Floats *out)
 {
     Floats sums[2 * VECTORS];
     for (int v = 0; v < count; v++)
-        sums[v] = ((const Floats *)lines[0])[first + v] * weights[0];
+        sums[v] = ((const Floats *)line(lines, 0))[first + v] * weights[0];
     for (int k = 1; k <= reach; k++) {
-        const Floats *before = lines[-k], *after = lines[k];
+        const Floats *before = line(lines, -k), *after = line(lines, k);
         for (int v = 0; v < count; v++)
             sums[v] += (before[first + v] + after[first + v]) * weights[k];
     }
@@ -27,8 +38,7 @@ INLINE void weigh_vectors(const void *const *lines, int reach, const float *weig
         out[first + v] = sums[v];
 }
 
-INLINE void weigh_lines(const void *const *lines, int reach, const float *weights, int vectors,
-                        Floats *out)
+INLINE void weigh_lines(Lines lines, int reach, const float *weights, int vectors, Floats *out)
 {
     /* Four sums hide the latency of adding. */
     int first = 0;
@@ -38,31 +48,32 @@ INLINE void weigh_lines(const void *const *lines, int reach, const float *weight
         weigh_vectors(lines, reach, weights, first, VECTORS, out);
 }
 
-INLINE void box_lines(const void *const *restrict lines, int reach, const FlBlur *blur, int vectors,
-                      Words *restrict out)
+INLINE void box_lines(Lines lines, int reach, const FlBlur *blur, int vectors, Words *restrict out)
 {
     uint32_t inner_weight = blur->inner_weight, outer_weight = blur->outer_weight;
+#pragma GCC unroll 2
     for (int v = 0; v < vectors; v++) {
-        Words inner = ((const Words *)lines[0])[v];
+        Words inner = ((const Words *)line(lines, 0))[v];
         for (int k = 1; k < reach; k++)
-            inner += ((const Words *)lines[-k])[v] + ((const Words *)lines[k])[v];
-        Words outer = ((const Words *)lines[-reach])[v] + ((const Words *)lines[reach])[v];
+            inner += ((const Words *)line(lines, -k))[v] + ((const Words *)line(lines, k))[v];
+        Words outer =
+            ((const Words *)line(lines, -reach))[v] + ((const Words *)line(lines, reach))[v];
         out[v] = (inner * inner_weight + outer * outer_weight + (1 << 23)) >> 24;
     }
 }
 
-INLINE void run_pass(const FlBlurJob *job, bool boxes, int axis, int padded, void *out)
+INLINE void run_pass(const FlBlurJob *job, Lines lines, bool boxes, int axis, int padded, void *out)
 {
     const FlBlur *blur = job->blur;
     int reach = blur->reach[axis], vectors = padded / LANES;
     if (!boxes)
-        weigh_lines(job->lines, reach, blur->weights[axis], vectors, out);
+        weigh_lines(lines, reach, blur->weights[axis], vectors, out);
     else if (reach == 1) /* radii up to 2.4 need only these two */
-        box_lines(job->lines, 1, blur, vectors, out);
+        box_lines(lines, 1, blur, vectors, out);
     else if (reach == 2)
-        box_lines(job->lines, 2, blur, vectors, out);
+        box_lines(lines, 2, blur, vectors, out);
     else
-        box_lines(job->lines, reach, blur, vectors, out);
+        box_lines(lines, reach, blur, vectors, out);
 }
 
 INLINE int edge_index(int index, int size, bool boxes)
@@ -73,8 +84,8 @@ INLINE int edge_index(int index, int size, bool boxes)
 
 INLINE void widen(const uint8_t *restrict levels, int padded, bool boxes, void *restrict out)
 {
-    for (size_t first = 0; first < (size_t)padded; first += FL_BLUR_BLOCK) {
-        for (size_t i = first; i < first + FL_BLUR_BLOCK; i++) {
+    for (size_t first = 0; first < (size_t)padded; first += FL_SLACK) {
+        for (size_t i = first; i < first + FL_SLACK; i++) {
             if (boxes)
                 ((uint32_t *)out)[i] = levels[i];
             else
@@ -85,8 +96,8 @@ INLINE void widen(const uint8_t *restrict levels, int padded, bool boxes, void *
 
 INLINE void narrow(const void *restrict in, int padded, bool boxes, uint8_t *restrict levels)
 {
-    for (size_t first = 0; first < (size_t)padded; first += FL_BLUR_BLOCK) {
-        for (size_t i = first; i < first + FL_BLUR_BLOCK; i++) {
+    for (size_t first = 0; first < (size_t)padded; first += FL_SLACK) {
+        for (size_t i = first; i < first + FL_SLACK; i++) {
             uint32_t word = ((const uint32_t *)in)[i];
             if (!boxes) {
                 /* This leaves the nearest whole number in the low bits. */
@@ -103,26 +114,36 @@ INLINE uint8_t *recent_row(const FlBlurJob *job, int pass, int y)
     return fl_image_row(&job->recent, pass, y & (job->recent.height - 1));
 }
 
-INLINE void blur_across(const FlBlurJob *job, bool boxes, int channel, int y, int padded)
+/* Continues a row past both ends. */
+INLINE void add_margins(uint8_t *row, int width, int reach, bool boxes)
+{
+    for (ptrdiff_t k = 1; k <= reach; k++) {
+        ptrdiff_t last = width - 1, inward = boxes ? 0 : k;
+        memcpy(row - 4 * k, row + 4 * inward, 4);
+        memcpy(row + 4 * (last + k), row + 4 * (last - inward), 4);
+    }
+}
+
+/* Finishes row `newest`. Each earlier pass works a row ahead of the next, since a shifted load of
+ * what was just stored would stall. */
+INLINE void blur_across(const FlBlurJob *job, bool boxes, int channel, int newest, int padded)
 {
     int width = job->source.width, reach = job->blur->reach[0], passes = boxes ? FL_BOX_PASSES : 1;
-    const uint8_t *from = fl_image_row(&job->source, channel, y);
-    uint8_t *row = fl_image_row(&job->across, 0, 0);
-    if (job->source.depth == 1)
-        widen(from, padded, boxes, row);
-    else
-        memcpy(row, from, width * sizeof(float));
-    for (int pass = 1; pass <= passes; pass++) {
-        job->lines[0] = row;
-        for (ptrdiff_t k = 1; k <= reach; k++) {
-            ptrdiff_t last = width - 1, inward = boxes ? 0 : k;
-            memcpy(row - 4 * k, row + 4 * inward, 4);
-            memcpy(row + 4 * (last + k), row + 4 * (last - inward), 4);
-            job->lines[-k] = row - 4 * k;
-            job->lines[k] = row + 4 * k;
+    for (int done = passes; done >= 0; done--) {
+        int y = newest + passes - done;
+        if (y < 0 || y >= job->source.height)
+            continue;
+        uint8_t *row = done < passes ? fl_image_row(&job->across, 0, done) : recent_row(job, 0, y);
+        if (done > 0) {
+            const uint8_t *from = fl_image_row(&job->across, 0, done - 1);
+            run_pass(job, (Lines){.shifted = from}, boxes, 0, padded, row);
+        } else if (job->source.depth == 1) {
+            widen(fl_image_row(&job->source, channel, y), padded, boxes, row);
+        } else {
+            memcpy(row, fl_image_row(&job->source, channel, y), width * sizeof(float));
         }
-        row = pass < passes ? fl_image_row(&job->across, 0, pass % 2) : recent_row(job, 0, y);
-        run_pass(job, boxes, 0, padded, row);
+        if (done < passes)
+            add_margins(row, width, reach, boxes);
     }
 }
 
@@ -138,8 +159,8 @@ INLINE void blur_down(const FlBlurJob *job, bool boxes, int channel, int newest,
         for (int k = -reach; k <= reach; k++)
             job->lines[k] = recent_row(job, pass, edge_index(y + k, height, boxes));
         bool is_last = pass + 1 == passes;
-        uint8_t *row = is_last ? job->across.plane[0] : recent_row(job, pass + 1, y);
-        run_pass(job, boxes, 1, padded, row);
+        uint8_t *row = is_last ? job->finished : recent_row(job, pass + 1, y);
+        run_pass(job, (Lines){.are_rows = true, .rows = job->lines}, boxes, 1, padded, row);
         uint8_t *to = fl_image_row(&job->result, channel, y);
         if (is_last && job->source.depth == 1)
             narrow(row, padded, boxes, to);
@@ -150,12 +171,11 @@ INLINE void blur_down(const FlBlurJob *job, bool boxes, int channel, int newest,
 
 INLINE void blur_planes_with(const FlBlurJob *job, bool boxes)
 {
-    int height = job->source.height, lag = (boxes ? FL_BOX_PASSES : 1) * job->blur->reach[1];
+    int passes = boxes ? FL_BOX_PASSES : 1, end = job->source.height + passes * job->blur->reach[1];
     int padded = (int)fl_round_up(job->source.width, FL_BLUR_BLOCK);
     for (int c = 0; c < job->source.channels; c++) {
-        for (int y = 0; y < height + lag; y++) {
-            if (y < height)
-                blur_across(job, boxes, c, y, padded);
+        for (int y = -passes; y < end; y++) {
+            blur_across(job, boxes, c, y, padded);
             blur_down(job, boxes, c, y, padded);
         }
     }

@@ -9,13 +9,14 @@
 enum { FL_BLUR_BLOCK = 32 };
 
 /* Rows stream through all passes as 32-bit values, so they never leave the first cache. Each has
- * room for whole blocks. */
+ * room for a multiple of FL_SLACK values. */
 typedef struct FlBlurJob {
     const FlBlur *blur;
     FlImage source, result;
-    FlImage across;     /* two rows, with room for the reach before and after */
+    FlImage across;     /* a row for each pass across, with room for the reach before and after */
     FlImage recent;     /* in a plane for each pass down, its last rows; a power of two of them */
-    const void **lines; /* room for a pointer a tap, before and after this address */
+    uint8_t *finished;  /* one row */
+    const void **lines; /* room for a pointer a tap down, before and after this address */
 } FlBlurJob;
 
 #if FL_X86

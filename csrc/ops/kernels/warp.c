@@ -109,16 +109,18 @@ static void choose_method(FlWarpJob *job)
 {
     const FlWarp *warp = job->warp;
     const double *m = warp->matrix;
+    job->blends_columns = warp->projective || m[0] != 1 || m[1] != 0 || !is_whole(m[2]);
+    job->blends_rows = warp->projective || m[3] != 0 || m[4] != 1 || !is_whole(m[5]);
+    bool blends = job->blends_columns || job->blends_rows || warp->dialect != FL_WARP_PILLOW;
+    job->filter = blends ? warp->filter : FL_FILTER_NEAREST;
     if (warp->dialect != FL_WARP_PILLOW) {
         job->method = FL_WARP_GRID;
         for (int i = 0; i < 8; i++)
             job->grid[i] = (float)m[i];
         for (int i = 0; i < 6; i++)
             job->grid[i] /= (float)(i < 3 ? warp->in_width : warp->in_height) / 2;
-    } else if (warp->filter != FL_FILTER_NEAREST || warp->projective) {
+    } else if (job->filter != FL_FILTER_NEAREST || warp->projective) {
         job->method = FL_WARP_DIRECT;
-        job->blends_columns = warp->projective || m[0] != 1 || m[1] != 0 || !is_whole(m[2]);
-        job->blends_rows = warp->projective || m[3] != 0 || m[4] != 1 || !is_whole(m[5]);
     } else if (suits_fixed_point(warp)) {
         job->method = FL_WARP_FIXED;
         for (int i = 0; i < 6; i++) {
@@ -174,7 +176,7 @@ FlStatus fl_warp(const FlWarp *warp, const FlImage *source, FlRect wanted, FlAre
                         source->depth))
         return FL_NO_MEMORY;
     size_t mark = fl_arena_mark(arena);
-    if (warp->filter != FL_FILTER_NEAREST &&
+    if (job.filter != FL_FILTER_NEAREST &&
         !add_border(&job.source, warp->dialect == FL_WARP_PILLOW, arena))
         return FL_NO_MEMORY;
     kernels[fl_cpu_level()](&job);

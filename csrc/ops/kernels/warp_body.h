@@ -138,12 +138,12 @@ INLINE void map_grid(const FlWarpJob *job, int left, int top, Floats *restrict a
     }
 }
 
-/* Brings what is far outside any image, or not a number, to where it converts to an int. These
+/* Brings what is outside any image, or not a number, to where it converts to an int. These
  * are loops of their own because gcc would otherwise branch around the conversions. */
 INLINE void limit_doubles(double *values)
 {
     for (int i = 0; i < FL_PATCH; i++)
-        values[i] = fabs(values[i]) < 2 * FL_MAX_SIDE ? values[i] : -8;
+        values[i] = (values[i] >= 0) & (values[i] < FL_MAX_SIDE) ? values[i] : -8;
 }
 
 INLINE void limit_floats(float *values)
@@ -152,13 +152,7 @@ INLINE void limit_floats(float *values)
         values[i] = fabsf(values[i]) < 2 * FL_MAX_SIDE ? values[i] : -8;
 }
 
-INLINE int floor_of(double value)
-{
-    double nearest = rint(value);
-    return (int)nearest - (nearest > value);
-}
-
-INLINE int floor_of_float(float value)
+INLINE int floor_of(float value)
 {
     float nearest = rintf(value);
     return (int)nearest - (nearest > value);
@@ -180,8 +174,8 @@ INLINE void locate_doubles(const FlWarpJob *job, Doubles *restrict at, FlWarpSpo
     limit_doubles(at->x);
     limit_doubles(at->y);
     for (int i = 0; i < FL_PATCH; i++) {
-        spots->x[i] = floor_of(at->x[i]);
-        spots->y[i] = floor_of(at->y[i]);
+        spots->x[i] = (int)at->x[i];
+        spots->y[i] = (int)at->y[i];
     }
     keep_inside(job->held, spots);
 }
@@ -229,9 +223,9 @@ INLINE int tap(uint32_t word, int index)
 INLINE void split_positions(double *restrict at, int32_t *restrict spots, int held, int lead)
 {
     for (int i = 0; i < FL_PATCH; i++) {
-        double index = at[i] - 0.5;
-        int whole = floor_of(index);
-        at[i] = index - whole;
+        /* floor(at - 0.5). Adding a whole half would round the double just below it up to 1. */
+        int whole = (int)(at[i] + 0x1.fffffffffffffp-2) - 1;
+        at[i] = at[i] - 0.5 - whole;
         spots[i] = (whole - held + FL_WARP_BORDER - lead) | spots[i] >> 31;
     }
 }
@@ -324,7 +318,7 @@ INLINE void weigh(const FlWarpJob *job, int left, int top, FlWarpSpots *restrict
     FlRect held = job->held;
     uint32_t width = held.width, height = held.height;
     for (int i = 0; i < FL_PATCH; i++) {
-        int column = floor_of_float(at.x[i]), row = floor_of_float(at.y[i]);
+        int column = floor_of(at.x[i]), row = floor_of(at.y[i]);
         float s = at.x[i] - (float)column, t = at.y[i] - (float)row;
         weights->of[0][i] = (1 - t) * (1 - s);
         weights->of[1][i] = (1 - t) * s;
@@ -400,7 +394,7 @@ INLINE void interpolate_as_torch(const FlWarpJob *job, int left, int top)
 
 INLINE void warp_patches(const FlWarpJob *job)
 {
-    FlFilter filter = job->warp->filter;
+    FlFilter filter = job->filter;
     Stepper stepper = first_stepper(job);
     for (int top = 0; top < job->wanted.height; top += FL_PATCH_HEIGHT) {
         for (int left = 0; left < job->wanted.width; left += FL_PATCH_WIDTH) {

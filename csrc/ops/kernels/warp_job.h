@@ -21,6 +21,7 @@ typedef enum FlWarpMethod {
 typedef struct FlWarpJob {
     const FlWarp *warp;
     FlWarpMethod method;
+    FlFilter filter;   /* nearest wherever that gives the same */
     uint32_t fixed[6]; /* the matrix, for FL_WARP_FIXED */
     float grid[8];     /* for FL_WARP_GRID */
     /* Whether positions may fall between columns, and between rows. A shear spares one. */

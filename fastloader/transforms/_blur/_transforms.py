@@ -16,7 +16,7 @@ from .._lowering import Builder, lowers
 from .._replay import Step, replays, through_numpy
 
 # Time grows with the radius here, and not in Pillow.
-_MAX_NATIVE_RADIUS = 100
+_MAX_NATIVE_RADIUS = 20
 
 
 def _range(value: Any, name: str, least: float) -> tuple[float, float]:

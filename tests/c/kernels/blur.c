@@ -63,5 +63,4 @@ KERNEL_TIMING(blur)
     time_one(trial, "224x224, 19 taps", weighted_blur(trial, 9, 9));
     time_one(trial, "224x224, Pillow's radius 1", fl_pillow_blur(1));
     time_one(trial, "224x224, Pillow's radius 2", fl_pillow_blur(2));
-    time_one(trial, "224x224, Pillow's radius 100", fl_pillow_blur(100));
 }

@@ -105,7 +105,6 @@ KERNEL_TIMING(warp)
     time_one(trial, "nearest, shift", FL_WARP_PILLOW, FL_FILTER_NEAREST, shift);
     time_one(trial, "nearest, zoom", FL_WARP_PILLOW, FL_FILTER_NEAREST, zoom);
     time_one(trial, "bilinear, 10 degrees", FL_WARP_PILLOW, FL_FILTER_BILINEAR, turn);
-    time_one(trial, "bilinear, shift", FL_WARP_PILLOW, FL_FILTER_BILINEAR, shift);
     time_one(trial, "bicubic, 10 degrees", FL_WARP_PILLOW, FL_FILTER_BICUBIC, turn);
     time_one(trial, "bicubic, shear along x", FL_WARP_PILLOW, FL_FILTER_BICUBIC, shear_x);
     time_one(trial, "bicubic, shear along y", FL_WARP_PILLOW, FL_FILTER_BICUBIC, shear_y);

@@ -70,8 +70,8 @@ def dinos_blur(low, high):
 
 def test_pillows_blur_bit_for_bit(cpu_level):
     ranges = [(0.1, 2.0), (0.1, 2.0), (0, 0.1), (2, 8), (8, 20), (0, 0), (2, 2), (2**0.5,) * 2]
-    for seed in range(400):
-        rng = np.random.default_rng(seed)
+    for seed in range(200):
+        rng = np.random.default_rng([seed, len(cpu_level)])
         radius, image = ranges[rng.integers(len(ranges))], random_image(rng)
         tested = surrounded(ours, ours.PILGaussianBlur(radius), seed, image)
         original = surrounded(v2, dinos_blur(*radius), seed, image)

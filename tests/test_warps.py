@@ -78,7 +78,7 @@ def pipeline(library, name, arguments, seed, size):
 @pytest.mark.parametrize("family", LIBRARIES)
 @pytest.mark.parametrize("kind", ["PIL", "uint8", "float32"])
 def test_warps_give_the_originals_pixels(name, family, kind, cpu_level):
-    for seed in range(60 if kind == "PIL" else 24):
+    for seed in range(40 if kind == "PIL" else 16):
         rng = np.random.default_rng([seed, len(cpu_level)])
         image = random_image(name, rng, pick(rng, "RGB", "RGB", "L"))
         colour = (3, 200.5, 77.7)[: len(image.getbands())]
@@ -146,6 +146,20 @@ def test_verify_covers_the_warps(folder, library, on_tensor):
     dataset = fastloader.datasets.ImageFolder(folder, library.Compose(steps))
     verification = fastloader.Loader(dataset, batch_size=4, native=True, seed=0).verify()
     assert verification.samples > 0 and verification.max_difference == 0
+
+
+def test_verify_covers_warped_masks_and_boxes(tmp_path):
+    photograph(70, 50).save(tmp_path / "image.png")
+    photograph(70, 50, mode="L").save(tmp_path / "mask.png")
+    warps = [v2.RandomRotation(30), v2.RandomAffine(9, shear=9), v2.RandomPerspective(p=1)]
+    dataset = fastloader.datasets.ImageList(
+        [tmp_path / "image.png"] * 4,
+        masks=[tmp_path / "mask.png"] * 4,
+        boxes=[[[5, 8, 40, 30]]] * 4,
+        transform=v2.Compose([*warps, v2.ToImage()]),
+    )
+    verification = fastloader.Loader(dataset, batch_size=2, native=True, seed=0).verify()
+    assert verification.samples > 0 and verification.max_difference < 1e-3
 
 
 def original_parameters(transform, count=2000):

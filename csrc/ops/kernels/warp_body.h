@@ -143,7 +143,7 @@ INLINE void map_grid(const FlWarpJob *job, int left, int top, Floats *restrict a
 INLINE void limit_doubles(double *values)
 {
     for (int i = 0; i < FL_PATCH; i++)
-        values[i] = (values[i] >= 0) & (values[i] < FL_MAX_SIDE) ? values[i] : -8;
+        values[i] = ((values[i] >= 0) & (values[i] < FL_MAX_SIDE)) ? values[i] : -8;
 }
 
 INLINE void limit_floats(float *values)

@@ -2,14 +2,14 @@
 
 import typing as _typing
 
-from . import datasets, transforms
+from . import collate, datasets, samplers, transforms
 from ._features import features
 from ._loader import Loader
 
 if _typing.TYPE_CHECKING:
     from ._torch.loader import DataLoader
 
-__all__ = ["DataLoader", "Loader", "datasets", "features", "transforms"]
+__all__ = ["DataLoader", "Loader", "collate", "datasets", "features", "samplers", "transforms"]
 __version__ = "0.1.0"
 
 

@@ -17,18 +17,22 @@ from ._annotations import collate_annotated
 from ._delivery import convert, lay_out, transform_batch
 from ._errors import BadSample, ErrorLog
 from ._feeds import is_annotated
+from ._gathering import Gatherer, allocated_arrays, pooled_arrays
+from ._index_order import index_batches
 from ._iterator import BatchIterator, Resources, Route
 from ._native_batch import Allocate, Epoch
 from ._native_route import NativeRoute, pooled_memory
 from ._options import Options
 from ._order import EpochCounter, Tickets, epoch_key, issue_tickets
-from ._plan import Explanation, NativePlan, native_reasons, plan_native
+from ._plan import Explanation, NativePlan, Plan, RowPlan, native_reasons, plan_native
 from ._prefetch import Schedule
 from ._recognition import Unsupported
+from ._row_route import RowMaker, start_rows
 from ._stats import Stats, summarise
 from ._store import flush_stores
-from ._verification import Verification, verify
+from ._verification import Verification, verify, verify_rows
 from ._workers import Workers
+from .collate import _padding_of
 
 Self = TypeVar("Self", bound="BaseLoader")
 
@@ -71,7 +75,7 @@ class BaseLoader(abc.ABC):
     # What the two classes do in their own ways.
 
     @abc.abstractmethod
-    def _native_route(self, resources: Resources, plan: NativePlan, epoch: int) -> Route: ...
+    def _native_route(self, resources: Resources, plan: Plan, epoch: int) -> Route: ...
 
     @abc.abstractmethod
     def _python_route(self, resources: Resources, epoch: int) -> Route: ...
@@ -88,15 +92,20 @@ class BaseLoader(abc.ABC):
         """Raises Unsupported if the loader's own arguments rule the native route out."""
         if self.batch_sampler is None:
             raise Unsupported("batch_size=None hands samples over one by one")
-        if self.collate_fn is not type(self)._stock_collate:
+        if self.collate_fn is not type(self)._stock_collate and not _padding_of(self.collate_fn):
             raise Unsupported("a collate_fn needs its samples one by one; try batch_transform")
 
-    def _plan(self) -> NativePlan | str:
+    def _plan(self) -> Plan | str:
         """A plan for the native route, or the reason why there is none."""
         if self._options.native is False:
             return "native=False"
         try:
-            plan = plan_native(self.dataset, self._options, self._home_output == "torch")
+            plan = plan_native(
+                self.dataset,
+                self._options,
+                self._home_output == "torch",
+                _padding_of(self.collate_fn),
+            )
             self._check_native()
         except Unsupported as reason:
             if self._options.native is True:
@@ -135,23 +144,36 @@ class BaseLoader(abc.ABC):
         return batches
 
     def _tickets(
-        self, batches: Iterator[Iterable[Any]], seed: int, epoch: int
+        self, batches: Iterator[Iterable[Any]], seed: int, epoch: int, plan: Plan | None = None
     ) -> Iterator[Tickets]:
         spares: Sequence[Any] | None = ()
         if self._options.on_error != "raise":
             spares = range(len(self.dataset)) if self._owns_sampler else None
-        return issue_tickets(batches, epoch_key(seed, epoch, self._rank()), spares)
+        key = epoch_key(seed, epoch, self._rank())
+        # The samplers that this knows draw nothing before their first batch, so none is lost.
+        if isinstance(plan, RowPlan) and (arrays := index_batches(self.batch_sampler)):
+            return issue_tickets(arrays, key, spares, hold=lambda indices: indices)
+        return issue_tickets(batches, key, spares)
 
     def _start_native(
         self,
         resources: Resources,
-        plan: NativePlan,
+        plan: Plan,
         tickets: Iterator[Tickets],
         collate: Callable[[Any], Any],
         allocate: Allocate | None = None,
         own_randomness: Callable[[int], Any] = contextlib.nullcontext,
     ) -> Route:
         running, layout, schedule = self._running, self._options.layout, self._schedule()
+        if isinstance(plan, RowPlan):
+            maker = RowMaker(
+                self.dataset, plan.table, self._options, collate, running.pool, allocate
+            )
+            batch_size = getattr(self.batch_sampler, "batch_size", None)
+            return start_rows(
+                resources, tickets, schedule, maker, batch_size, running.errors, running.counts
+            )
+        empty = allocated_arrays(allocate) if allocate else pooled_arrays(running.pool)
         epoch = Epoch(
             plan=plan,
             outputs=plan.result.outputs(None if layout is None else layout != "NCHW"),
@@ -160,13 +182,14 @@ class BaseLoader(abc.ABC):
             allocate=allocate or pooled_memory(running.pool),
             on_error=self._options.on_error,
             errors=running.errors,
+            other_columns=Gatherer(plan.table, empty, collate, 1) if plan.table else None,
             own_randomness=own_randomness,
         )
         route = NativeRoute(tickets, schedule, epoch, layout, collate, running.counts)
         route.fill()
         return route
 
-    def _finisher(self, plan: NativePlan | None) -> Callable[[Any], Any]:
+    def _finisher(self, plan: Plan | None) -> Callable[[Any], Any]:
         """What is left to do on the consumer's thread. It must not refer to the loader."""
         options, pool, is_stacked = (
             self._options,
@@ -175,7 +198,7 @@ class BaseLoader(abc.ABC):
         )
         layout = None if plan else options.layout
         converts = plan or options.output != "torch" or self._home_output != "torch"
-        is_mixed = plan is not None and plan.mixer is not None
+        is_mixed = isinstance(plan, NativePlan) and plan.mixer is not None
 
         def finish(batch: Any) -> Any:
             if layout is not None:
@@ -198,7 +221,7 @@ class BaseLoader(abc.ABC):
         iterator.resources.end_epoch()
         running.errors = ErrorLog(self._options.max_errors, running.counts)
         epoch = self._epochs.begin(self._epoch_sampler)
-        if isinstance(plan, NativePlan):
+        if isinstance(plan, Plan):
             route = self._native_route(iterator.resources, plan, epoch)
         else:
             route = self._python_route(iterator.resources, epoch)
@@ -222,7 +245,7 @@ class BaseLoader(abc.ABC):
     def explain(self) -> Explanation:
         """Which route the next epoch takes (`route`), and why (`reasons`)."""
         plan = self._plan()
-        if isinstance(plan, NativePlan):
+        if isinstance(plan, Plan):
             return Explanation("native", native_reasons(plan))
         return self._explain_python(plan)
 
@@ -232,11 +255,14 @@ class BaseLoader(abc.ABC):
         if samples < 1:
             raise ValueError(f"samples must be positive, not {samples}")
         plan = self._plan()
-        if not isinstance(plan, NativePlan):
+        if isinstance(plan, str):
             return self._verify_python(samples)
         size, seed = len(self.dataset), self._options.seed or 0
         keys = [(i * size // samples, _core.key(seed, i)) for i in range(samples if size else 0)]
-        return verify(plan.feed, keys, self._options.on_error != "raise")
+        passes_over_bad = self._options.on_error != "raise"
+        if isinstance(plan, RowPlan):
+            return verify_rows(plan.table, self.dataset, [i for i, _ in keys], passes_over_bad)
+        return verify(plan.feed, keys, passes_over_bad)
 
     def stats(self) -> Stats:
         """Counts and times since the loader was made."""

@@ -19,6 +19,8 @@ _Output: TypeAlias = tuple[int, int, bool, tuple[int, int, int], NDArray[Any] | 
 _Step: TypeAlias = tuple[str, dict[str, float], list[int], int, bool, bool]
 # Kind, the image's own share in a blend, the patch as (x, y, width, height).
 _Mix: TypeAlias = tuple[int, float, tuple[int, int, int, int]]
+# An array; or a file's descriptor, first byte, count of rows, and need of a byte swap.
+_Rows: TypeAlias = NDArray[Any] | tuple[int, int, int, bool]
 
 TIMED_OUT: int
 PARKED: int
@@ -50,6 +52,24 @@ def sample_keys(epoch_key: int, position: int, indices: Iterable[int], /) -> lis
 
 def permutation(key: int, count: int, /) -> NDArray[np.int64]: ...
 def mix(images: NDArray[Any], dtype: int, interleaved: bool, how: _Mix, /) -> None: ...
+def gather(
+    rows: _Rows, indices: NDArray[np.int64], slots: NDArray[np.int64] | None, batch: NDArray[Any], /
+) -> None:
+    """batch[slots] = rows[indices]; without slots, batch[:] is filled."""
+
+def gather_padded(
+    rows: _Rows,
+    starts: NDArray[np.int64],
+    lengths: NDArray[np.int64],
+    slots: NDArray[np.int64] | None,
+    batch: NDArray[Any],
+    mask: NDArray[np.bool_],
+    fill: bytes,
+    /,
+) -> None: ...
+def gather_files(paths: tuple[str, ...], header: bytes, batch: NDArray[Any], /) -> int:
+    """How many rows it read before a file that it could not, or that has another header."""
+
 def is_pooled(array: object, /) -> bool: ...
 def dlpack_capsule(
     array: NDArray[Any], type_code: int, versioned: bool, copied: bool, /

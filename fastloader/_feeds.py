@@ -16,12 +16,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _core
-from ._dtypes import Array
+from ._dtypes import Array, DType, native_dtype
 from ._errors import reading
-from ._frameworks import loaded
+from ._frameworks import from_tensor, is_tensor, loaded
 from ._images import Decoding, load_image, load_mask, pixels_of, source_name
+from ._npy import image_axes
 from ._recognition import Unsupported, known_class, qualified_name
-from .datasets import ImageList
+from ._table import as_indices, first_header
+from .datasets import Arrays, ImageList, Ragged
+from .datasets._columns import Column
 from .datasets._paths import PathTable
 from .transforms._apply import make_recipe
 from .transforms._lowering import Form, Kind, Program, lower
@@ -35,6 +38,7 @@ class Pipeline:
     """What happens to the samples of one dataset."""
 
     decoding: Decoding
+    source: Form  # which has a size where the images are the rows of an array
     program: Program
     recipe: _core.Recipe
     has_targets: bool
@@ -89,7 +93,10 @@ class Rows:
 
 
 _PLAIN_TYPES = (np.dtype(np.int64), np.dtype(np.float64), np.dtype(np.bool_))
+_TENSOR_TYPES = (DType.UINT8, DType.FLOAT32)
+DIFFERENT_KINDS = "the dataset's parts give samples of different kinds"
 Feed = Callable[[Sequence[Any]], Rows]
+_Labels = Callable[[Array], Sequence[Any] | Array]
 
 
 class FeedBuilder:
@@ -97,6 +104,7 @@ class FeedBuilder:
 
     def __init__(self, jpeg_index: _core.Store | None) -> None:
         self.pipelines: list[Pipeline] = []
+        self.has_other_columns = False  # than images and labels; a Table gathers those
         self._jpeg_index = jpeg_index
 
     def feed(self, dataset: Any) -> Feed:
@@ -106,25 +114,29 @@ class FeedBuilder:
         return _FEEDS[name](self, dataset)
 
     def pipeline(
-        self, dataset: Any, decoding: Decoding, has_targets: bool = True, **annotations: Any
+        self, dataset: Any, decoding: Decoding, has_targets: bool = True, **form: Any
     ) -> Pipeline:
         if decoding.mode not in ("RGB", "L"):
             raise Unsupported(f'mode="{decoding.mode}" is not native; "RGB" and "L" are')
-        program = lower(dataset.transform, Form(Kind.PIL, decoding.channels, **annotations))
+        source = replace(Form(Kind.PIL, decoding.channels), **form)
+        program = lower(dataset.transform, source)
         recipe = make_recipe(program, decoding, self._jpeg_index)
-        pipeline = Pipeline(decoding, program, recipe, has_targets, dataset.target_transform)
+        pipeline = Pipeline(
+            decoding, source, program, recipe, has_targets, dataset.target_transform
+        )
         self.pipelines.append(pipeline)
         return pipeline
-
-
-def _indices(keys: Sequence[Any]) -> Array:
-    return np.fromiter(map(operator.index, keys), np.int64, len(keys))
 
 
 def _image_list(builder: FeedBuilder, dataset: ImageList) -> Feed:
     paths, targets, masks, boxes = dataset.paths, dataset.targets, dataset._masks, dataset._boxes
     if not isinstance(paths, PathTable):
         raise Unsupported("the dataset's paths were replaced; make a new ImageList of them")
+    if dataset._gives_arrays:
+        raise Unsupported(DIFFERENT_KINDS)
+    if dataset._is_all_npy and not dataset._is_annotated:
+        header = first_header(paths)
+        _require_images(header.shape, header.dtype)
     pipeline = builder.pipeline(
         dataset,
         dataset._decoding(),
@@ -135,7 +147,7 @@ def _image_list(builder: FeedBuilder, dataset: ImageList) -> Feed:
     )
 
     def rows(keys: Sequence[Any]) -> Rows:
-        indices = _indices(keys)
+        indices = as_indices(keys)
         found = Rows([pipeline] * len(keys), list(paths.take(indices)), ())
         if isinstance(targets, np.ndarray):
             found.targets = targets[indices]
@@ -170,6 +182,102 @@ def _torchvision_folder(builder: FeedBuilder, dataset: Any) -> Feed:
     return rows
 
 
+def _require_images(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, ...]:
+    axes = image_axes(shape, dtype)
+    if axes is None:
+        raise Unsupported(
+            f"a transform is native on uint8 images, not on {dtype} arrays of shape {shape}; "
+            "without one, or with a batch_transform, the rows are gathered in C"
+        )
+    return axes
+
+
+def _array_feed(
+    builder: FeedBuilder, dataset: Any, images: Column, labels: _Labels | None, as_tensors: bool
+) -> Feed:
+    """The engine reads the rows where they lie, unless that is a file."""
+    shape, dtype = images.shape, native_dtype(images.dtype)
+    if not as_tensors:
+        axes = _require_images(shape, images.dtype)
+    elif dtype in _TENSOR_TYPES and len(shape) == 3 and shape[0] in (1, 3) and all(shape):
+        axes = (1, 2, 0)
+    else:
+        raise Unsupported(
+            "a transform is native on uint8 or float32 tensors of shape (1 or 3, height, width)"
+        )
+
+    def as_pixels(array: Array) -> Array:
+        pixels = array.transpose(0, *(axis + 1 for axis in axes))
+        return pixels if pixels.ndim == 4 else pixels[..., None]
+
+    _, height, width, channels = as_pixels(np.empty((0, *shape), np.uint8)).shape
+    pipeline = builder.pipeline(
+        dataset,
+        Decoding("RGB" if channels == 3 else "L"),
+        has_targets=labels is not None,
+        kind=Kind.TENSOR if as_tensors else Kind.PIL,
+        dtype=dtype,
+        size=(height, width),
+    )
+    in_memory = as_pixels(images.source) if isinstance(images.source, np.ndarray) else None
+
+    def rows(keys: Sequence[Any]) -> Rows:
+        indices = as_indices(keys)
+        pixels: list[_Field]
+        if in_memory is None:
+            pixels = list(as_pixels(images.take(indices)))
+        else:
+            pixels = list(map(in_memory.__getitem__, indices.tolist()))
+        return Rows([pipeline] * len(keys), pixels, () if labels is None else labels(indices))
+
+    return rows
+
+
+def _arrays(builder: FeedBuilder, dataset: Arrays) -> Feed:
+    images, *others = dataset._columns
+    if dataset.transform is None:
+        raise Unsupported(DIFFERENT_KINDS)
+    if isinstance(images, Ragged):
+        raise Unsupported("a transform of a Ragged column is not native; try batch_transform")
+    labels: _Labels | None = None
+    if dataset._names is None and len(others) == 1 and isinstance(column := others[0], Column):
+        as_they_are = column.is_numeric and dataset.target_transform is None
+        labels = column.take if as_they_are else column.objects
+    builder.has_other_columns |= labels is None
+    return _array_feed(builder, dataset, images, labels, images.is_tensor)
+
+
+def _cifar(builder: FeedBuilder, dataset: Any) -> Feed:
+    images, targets = dataset.data, dataset.targets
+    if not isinstance(images, np.ndarray) or images.ndim < 3 or images.shape[3:] not in ((), (3,)):
+        raise Unsupported("the dataset's data is not an array of images")
+
+    def labels(indices: Array) -> Sequence[Any]:
+        return list(map(targets.__getitem__, indices.tolist()))
+
+    return _array_feed(builder, dataset, Column(images, "data"), labels, as_tensors=False)
+
+
+def _mnist(builder: FeedBuilder, dataset: Any) -> Feed:
+    images, targets = dataset.data, dataset.targets
+    if not is_tensor(images) or not images.is_cpu or images.ndim != 3:
+        raise Unsupported("the dataset's data is not a CPU tensor of grey images")
+    if is_tensor(targets) and targets.is_cpu:
+        targets = from_tensor(targets)
+
+    def labels(indices: Array) -> Sequence[Any] | Array:
+        if isinstance(targets, np.ndarray) and targets.ndim == 1 and targets.dtype.kind in "biu":
+            return np.asarray(targets[indices], np.int64)
+        return [int(targets[index]) for index in indices.tolist()]
+
+    return _array_feed(builder, dataset, Column(images, "data"), labels, as_tensors=False)
+
+
+def _tensor_dataset(builder: FeedBuilder, dataset: Any) -> Feed:
+    """The planner comes here only if some other part of the dataset is not rows."""
+    raise Unsupported("a TensorDataset is native on its own, or joined to other rows")
+
+
 def _subset(builder: FeedBuilder, subset: Any) -> Feed:
     inner, indices = builder.feed(subset.dataset), subset.indices
     return lambda keys: inner(list(map(indices.__getitem__, keys)))
@@ -191,11 +299,18 @@ def _concatenation(builder: FeedBuilder, dataset: Any) -> Feed:
 _FEEDS: dict[str, Callable[[FeedBuilder, Any], Feed]] = {
     qualified_name(ImageList): _image_list,
     "torchvision.datasets.folder.DatasetFolder": _torchvision_folder,
+    qualified_name(Arrays): _arrays,
+    "torchvision.datasets.cifar.CIFAR10": _cifar,
+    "torchvision.datasets.mnist.MNIST": _mnist,
+    "torch.utils.data.dataset.TensorDataset": _tensor_dataset,
     "torch.utils.data.dataset.Subset": _subset,
     "torch.utils.data.dataset.ConcatDataset": _concatenation,
 }
 # These decide which samples there are, and never touch one.
-_LISTING_METHODS = ("find_classes", "make_dataset")
+_LISTING_METHODS = (
+    *("find_classes", "make_dataset", "class_to_idx", "download", "raw_folder", "processed_folder"),
+    *("_check_exists", "_check_integrity", "_load_data", "_load_meta"),
+)
 
 
 def is_annotated(dataset: Any) -> bool:

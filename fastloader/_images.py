@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ._dtypes import Array
+from ._npy import is_npy, load_npy_image
 
 _WIDE_MODES = ("I;16", "I;16L", "I;16B", "I;16N", "I")
 _warned_of_clipping = False
@@ -37,6 +38,8 @@ def pixel_limit() -> int:
 
 
 def _open(source: str | bytes, exif: bool) -> Image.Image:
+    if isinstance(source, str) and is_npy(source):
+        return load_npy_image(source)
     with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
         try:
             image: Image.Image = Image.open(file)

@@ -16,7 +16,7 @@ from ._collation import as_array, collate, map_leaves
 from ._iterator import Resources, Route
 from ._options import JpegIndex, Layout, Native, OnError, Options, OutputKind
 from ._order import Batched, InOrder, Shuffled
-from ._plan import Explanation, NativePlan
+from ._plan import Explanation, Plan
 from ._recognition import qualified_name
 from ._thread_route import ThreadRoute, Threads, from_iterable, from_map
 from ._verification import Verification
@@ -136,12 +136,12 @@ class Loader(BaseLoader):
     def _verify_python(self, samples: int) -> Verification:
         return Verification(0, 0.0, None)
 
-    def _native_route(self, resources: Resources, plan: NativePlan, epoch: int) -> Route:
+    def _native_route(self, resources: Resources, plan: Plan, epoch: int) -> Route:
         if self.worker_init_fn is not None and resources.is_fresh:
             # Threads share the dataset, so it makes no difference which of them runs this.
             for number in range(self.num_workers):
                 self.worker_init_fn(number)
-        tickets = self._tickets(self._key_batches(), self._seed, epoch)
+        tickets = self._tickets(self._key_batches(), self._seed, epoch, plan)
         return self._start_native(resources, plan, tickets, collate)
 
     def _python_route(self, resources: Resources, epoch: int) -> Route:

@@ -48,6 +48,7 @@ class Epoch:
     allocate: Allocate
     on_error: OnError
     errors: ErrorLog
+    other_columns: Callable[[Array], list[Any]] | None  # of the plan's table, by index
     # Around a target_transform, so that its draws leave the consumer's generator alone.
     own_randomness: Callable[[int], contextlib.AbstractContextManager[Any]]
 
@@ -178,6 +179,11 @@ class NativeBatch:
         counts["decoded/pillow"] = len(self._rescue_times)
         counts["ns/decode"] += sum(self._rescue_times)
         return counts
+
+    def kept_keys(self) -> Sequence[Any]:
+        if not self._changed and not self._dropped:
+            return self._tickets.keys
+        return [self._slot(slot).key for slot in range(self._count) if slot not in self._dropped]
 
     def kept_rows(self) -> Rows:
         if self._rows is not None and not self._changed and not self._dropped:

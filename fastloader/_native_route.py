@@ -19,8 +19,9 @@ from ._options import Layout
 from ._order import Tickets
 from ._outputs import Output, Role
 from ._prefetch import Prefetcher, Schedule
+from ._table import as_indices
 
-_MIN_POOL_BYTES = 16 << 20
+MIN_POOL_BYTES = 16 << 20
 
 
 def pooled_memory(pool: _core.Pool) -> Allocate:
@@ -88,7 +89,7 @@ class NativeRoute(Prefetcher[_Job]):
         if sum(sizes) > self._batch_bytes:
             self._batch_bytes = sum(sizes)
             rounded = math.ceil(self._batch_bytes * 1.125)
-            self._epoch.pool.keep(rounded * (self._depth() + 2) + _MIN_POOL_BYTES)
+            self._epoch.pool.keep(rounded * (self._depth() + 2) + MIN_POOL_BYTES)
 
     def _output(self, batch: NativeBatch, index: int) -> Any:
         """Stacked; or with a mask or boxes, a list if the sizes differ."""
@@ -137,6 +138,8 @@ class NativeRoute(Prefetcher[_Job]):
         elif plan.result.has_mask:
             parts.append(self._output(batch, 1))
         self._keep_memory_for(parts)
+        if plan.table is not None and self._epoch.other_columns is not None:
+            return plan.table.nest(parts + self._epoch.other_columns(as_indices(batch.kept_keys())))
         if plan.has_targets:
             parts.append(self._labels(batch))
         if batch.mixing is not None and self._shapes[0] is not None:

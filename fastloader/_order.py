@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any, NamedTuple
 
 from . import _core
+from ._dtypes import Array
 
 # Keeps the hashes of different uses of one seed apart.
 _SHUFFLE, _SAMPLES, _REPLACEMENT, _BATCH = range(4)
@@ -19,7 +20,7 @@ class Tickets(NamedTuple):
 
     epoch_key: int
     position: int  # of the first, in the epoch
-    keys: list[Any]
+    keys: list[Any]  # on the route of plain rows, often an int64 array
     spares: Sequence[Any]  # keys that may stand in for a bad one
 
     def random_keys(self) -> list[int]:
@@ -46,22 +47,31 @@ def epoch_key(seed: int, epoch: int, rank: int) -> int:
     return _core.key(_SAMPLES, seed, epoch, rank)
 
 
+def _each(batches: Iterator[Iterable[Any]], hold: Callable[[Any], Any]) -> Iterator[list[Any]]:
+    """Only next() is called: a sampler that is its own iterator may start over at iter()."""
+    end = object()
+    while (keys := next(batches, end)) is not end:
+        yield hold(keys)
+
+
 def issue_tickets(
-    batches: Iterator[Iterable[Any]], key: int, spares: Sequence[Any] | None
+    batches: Iterator[Iterable[Any]],
+    key: int,
+    spares: Sequence[Any] | None,
+    hold: Callable[[Any], Any] = list,
 ) -> Iterator[Tickets]:
     """Lazily, since a sampler may be endless.
 
     Without `spares` the epoch's first keys serve. A sampler may stand for a split or a shard of
-    the dataset, so a replacement must be a key that it gave.
+    the dataset, so a replacement must be a key that it gave. `hold` makes a batch's keys ours.
     """
-    # Only next() is called: a sampler that is its own iterator may start over at iter().
-    remaining: Iterator[list[Any]] = iter(lambda: list(next(batches)), None)
+    remaining = _each(batches, hold)
     first: list[list[Any]] = []
     if spares is None:
         spares = reserve = []
         for keys in remaining:
             first.append(keys)
-            reserve += keys
+            reserve.extend(keys)
             if len(reserve) >= _RESERVE_SIZE:
                 break
     position = 0
@@ -88,8 +98,11 @@ class Shuffled:
     def __len__(self) -> int:
         return len(self.data_source)
 
+    def order(self) -> Array:
+        return _core.permutation(_core.key(_SHUFFLE, self.seed, self.epoch), len(self))
+
     def __iter__(self) -> Iterator[int]:
-        order = _core.permutation(_core.key(_SHUFFLE, self.seed, self.epoch), len(self))
+        order = self.order()
         # In pieces, because Python's integers take five times the room.
         pieces = (order[start : start + 4096].tolist() for start in range(0, len(order), 4096))
         return itertools.chain.from_iterable(pieces)

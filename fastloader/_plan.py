@@ -6,14 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from ._feeds import Feed, FeedBuilder, Pipeline
+from ._feeds import DIFFERENT_KINDS, Feed, FeedBuilder, Pipeline
 from ._options import Options
+from ._padding import Padding
 from ._recognition import Unsupported
 from ._store import jpeg_index_store
+from ._table import NOTHING_TO_PAD, Table, find_table
 from .transforms._lowering import Form, Kind, Node
 from .transforms._mixing import Mixer, recognise_mixer
 
 Route = Literal["native", "mixed", "python"]
+_ON_THE_CONSUMER = "batch_transform runs on the thread that iterates"
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Explanation:
 
     def __str__(self) -> str:
         summary = {
-            "native": "C threads read, decode and transform every sample",
+            "native": "C reads, decodes and transforms every sample",
             "mixed": "your code runs, and what is known inside it runs in C",
             "python": "every sample is made in Python, no faster than without fastloader",
         }[self.route]
@@ -42,10 +45,22 @@ class NativePlan:
     has_targets: bool
     mixer: Mixer | None  # the batch_transform, if the workers run it
     batch_transform_note: str
+    table: Table | None  # whose later columns go beside the images, in place of targets
 
     @property
     def transforms_targets(self) -> bool:
         return any(pipeline.target_transform is not None for pipeline in self.pipelines)
+
+
+@dataclass(frozen=True)
+class RowPlan:
+    """For a dataset with nothing to decode or transform."""
+
+    table: Table
+    batch_transform_note: str
+
+
+Plan = NativePlan | RowPlan
 
 
 def _common_result(pipelines: Sequence[Pipeline]) -> Form:
@@ -62,10 +77,14 @@ def _common_result(pipelines: Sequence[Pipeline]) -> Form:
             results = {comparable(pipeline.program.result, sized) for pipeline in pipelines}
             if len(results) == 1:
                 return results.pop()
-    raise Unsupported("the dataset's parts give samples of different kinds")
+    raise Unsupported(DIFFERENT_KINDS)
 
 
-def plan_native(dataset: Any, options: Options, needs_tensors: bool) -> NativePlan:
+def plan_native(
+    dataset: Any, options: Options, needs_tensors: bool, padding: Padding | None = None
+) -> Plan:
+    if rows := find_table(dataset, padding):
+        return RowPlan(rows, "" if options.batch_transform is None else _ON_THE_CONSUMER)
     builder = FeedBuilder(jpeg_index_store(options.jpeg_index))
     feed = builder.feed(dataset)
     result = _common_result(builder.pipelines)
@@ -73,6 +92,11 @@ def plan_native(dataset: Any, options: Options, needs_tensors: bool) -> NativePl
         raise Unsupported(
             "the transform ends in a PIL image, which torch cannot stack; add ToTensor"
         )
+    table = find_table(dataset, padding, with_images=True) if builder.has_other_columns else None
+    if table is None and builder.has_other_columns:
+        raise Unsupported(DIFFERENT_KINDS)
+    if table is None and padding is not None:
+        raise Unsupported(NOTHING_TO_PAD)
     has_targets = builder.pipelines[0].has_targets
     mixer, note = None, ""
     if options.batch_transform is not None:
@@ -82,8 +106,8 @@ def plan_native(dataset: Any, options: Options, needs_tensors: bool) -> NativePl
             mixer = recognise_mixer(options.batch_transform, result.dtype)
             note = "in C: batch_transform"
         except Unsupported as reason:
-            note = f"batch_transform runs on the thread that iterates: {reason}"
-    return NativePlan(feed, builder.pipelines, result, has_targets, mixer, note)
+            note = f"{_ON_THE_CONSUMER}: {reason}"
+    return NativePlan(feed, builder.pipelines, result, has_targets, mixer, note, table)
 
 
 def _op_names(node: Node) -> list[str]:
@@ -92,11 +116,15 @@ def _op_names(node: Node) -> list[str]:
     return [name for child in node.children for name in _op_names(child)]
 
 
-def native_reasons(plan: NativePlan) -> list[str]:
+def native_reasons(plan: Plan) -> list[str]:
+    gathering = [] if plan.table is None else plan.table.reasons()
+    if isinstance(plan, RowPlan):
+        return list(filter(None, [*gathering, plan.batch_transform_note]))
     reasons = []
     for pipeline in plan.pipelines:
-        steps = ["decode (draft)" if pipeline.decoding.draft else "decode"]
+        decode = "decode (draft)" if pipeline.decoding.draft else "decode"
+        steps = ["gather" if pipeline.source.size else decode]
         reasons.append(f"in C: {', '.join(steps + _op_names(pipeline.program.root))}")
     if plan.transforms_targets:
         reasons.append("target_transform runs in Python, on the thread that iterates")
-    return list(filter(None, dict.fromkeys([*reasons, plan.batch_transform_note])))
+    return list(filter(None, dict.fromkeys([*reasons, *gathering, plan.batch_transform_note])))

@@ -40,7 +40,7 @@ class Stats:
 
 
 _STAGES = ("read", "decode", "transform", "write")
-_DECODERS = ("jpeg_indexed", "jpeg_first_visit", "libjpeg", "png", "webp", "pillow")
+_DECODERS = ("jpeg_indexed", "jpeg_first_visit", "libjpeg", "png", "webp", "npy", "pillow")
 
 
 def summarise(counts: Counter[str]) -> Stats:

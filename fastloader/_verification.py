@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from . import _core
 from ._collation import as_array
 from ._dtypes import Array, widen
 from ._errors import naming
 from ._feeds import Feed, Rows
-from ._images import source_name
+from ._gathering import Gatherer, pooled_arrays
+from ._padding import Padded
+from ._table import Table
 from .transforms._apply import run_record
 from .transforms._replay import planar, replay_boxes, replay_trace
 
@@ -50,11 +53,13 @@ def _expected(decoded: Rows, random_key: int) -> list[Any]:
 
     def draw(with_mask: bool) -> Any:
         return pipeline.recipe.draw(
-            random_key, (height, width, channels), False, with_mask, boxes, True
+            random_key, (height, width, channels), pixels.dtype != np.uint8, with_mask, boxes, True
         )
 
     steps, ends = draw(result.has_mask)
-    image = Image.fromarray(pixels[:, :, 0] if channels == 1 else pixels)
+    image: Any = pixels.transpose(2, 0, 1)
+    if not pipeline.source.on_tensor:
+        image = Image.fromarray(pixels[:, :, 0] if channels == 1 else pixels)
     mask = (
         np.asarray(decoded.masks[0]).transpose(2, 0, 1).astype(np.int64) if decoded.masks else None
     )
@@ -81,7 +86,7 @@ def verify(feed: Feed, keys: Iterable[tuple[int, int]], passes_over_bad: bool) -
     count, largest, worst = 0, 0.0, None
     for index, random_key in keys:
         rows = feed([index])
-        name = source_name(rows.images[0])
+        name = rows.images[0] if isinstance(rows.images[0], str) else f"row {index}"
         try:
             decoded = rows.decoded()
         except Exception as error:
@@ -91,4 +96,39 @@ def verify(feed: Feed, keys: Iterable[tuple[int, int]], passes_over_bad: bool) -
         count += 1
         if (difference := _compare(rows, decoded, random_key)) > largest:
             largest, worst = difference, name
+    return Verification(count, largest, worst)
+
+
+def _row_difference(ours: Any, reference: Any) -> float:
+    """`ours` is one field of a batch of one row."""
+    if isinstance(ours, Padded):
+        ours = ours.values[ours.mask][None]
+    if not isinstance(ours, np.ndarray):
+        return 0.0  # Python made it
+    expected = np.asarray(as_array(reference))
+    is_same = ours.shape[1:] == expected.shape and ours.tobytes() == expected.tobytes()
+    return 0.0 if is_same else float("inf")
+
+
+def verify_rows(
+    table: Table, dataset: Any, indices: Iterable[int], passes_over_bad: bool
+) -> Verification:
+    """Compares rows, bit for bit, with those that indexing the dataset gives."""
+    gather = Gatherer(table, pooled_arrays(_core.Pool()), list)
+    count, largest, worst = 0, 0.0, None
+    for index in indices:
+        try:
+            sample = dataset[index]
+        except Exception:
+            if passes_over_bad:
+                continue
+            raise
+        try:
+            fields = gather(np.array([index], np.int64))
+        except OSError:
+            continue  # an unusual file, which the loader leaves to the dataset too
+        count += 1
+        expected = [sample] if table.parts[0].is_bare else [sample[f] for f in table.fields]
+        if (difference := max(map(_row_difference, fields, expected))) > largest:
+            largest, worst = difference, f"row {index}"
     return Verification(count, largest, worst)

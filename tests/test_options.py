@@ -176,6 +176,7 @@ def test_stats_count_stages_and_decoders(tmp_path):
         "jpeg_indexed": 1,
         "libjpeg": 2,
         "png": 2,
+        "npy": 0,
         "webp": 2,
         "pillow": 2,
     }
@@ -223,7 +224,7 @@ def test_draft_leaves_other_pipelines_exact(folder):
 
 
 def test_features_and_the_instruction_cap(monkeypatch):
-    assert fastloader.features()["codecs"] == ["jpeg", "png", "webp"]
+    assert fastloader.features()["codecs"] == ["jpeg", "png", "webp", "npy"]
     monkeypatch.setenv("FASTLOADER_CPU", "c")
     assert run_python("import fastloader; print(fastloader.features()['cpu'])") == "c\n"
 

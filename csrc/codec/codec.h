@@ -31,6 +31,6 @@ typedef struct FlCodec {
     void (*release)(void *state); /* may be NULL */
 } FlCodec;
 
-extern const FlCodec fl_jpeg_codec, fl_png_codec, fl_webp_codec;
+extern const FlCodec fl_jpeg_codec, fl_png_codec, fl_webp_codec, fl_npy_codec;
 
 #endif

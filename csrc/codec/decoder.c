@@ -18,7 +18,7 @@
 #define IF_WEBP(entry)
 #endif
 
-#define EACH_FORMAT(X) X(jpeg) IF_PNG(X(png)) IF_WEBP(X(webp))
+#define EACH_FORMAT(X) X(jpeg) IF_PNG(X(png)) IF_WEBP(X(webp)) X(npy)
 
 #define CODEC(format) &fl_##format##_codec,
 #define NAME(format) #format,

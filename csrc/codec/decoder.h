@@ -34,6 +34,7 @@ typedef enum FlDecodePath {
     FL_PATH_LIBJPEG,
     FL_PATH_PNG,
     FL_PATH_WEBP,
+    FL_PATH_NPY,
     FL_DECODE_PATHS,
 } FlDecodePath;
 

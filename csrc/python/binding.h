@@ -27,6 +27,7 @@ int fl_py_add_recipe(PyObject *module);
 int fl_py_add_mix(PyObject *module);
 int fl_py_add_batch(PyObject *module);
 int fl_py_add_engine(PyObject *module);
+int fl_py_add_gather(PyObject *module);
 
 /* "O&" converters. What they give is borrowed from the object. */
 int fl_py_to_store(PyObject *object, void *store); /* None gives NULL */

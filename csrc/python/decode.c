@@ -11,6 +11,7 @@ const char *const fl_py_decode_path_names[FL_DECODE_PATHS] = {
     [FL_PATH_LIBJPEG] = "libjpeg",
     [FL_PATH_PNG] = "png",
     [FL_PATH_WEBP] = "webp",
+    [FL_PATH_NPY] = "npy",
 };
 
 /* Pillow's default limit. */

@@ -54,7 +54,7 @@ static int execute(PyObject *module)
         return -1;
     int (*const parts[])(PyObject *) = {
         fl_py_add_store,  fl_py_add_pool,  fl_py_add_dlpack, fl_py_add_decode, fl_py_add_random,
-        fl_py_add_recipe, fl_py_add_batch, fl_py_add_engine, fl_py_add_mix,
+        fl_py_add_recipe, fl_py_add_batch, fl_py_add_engine, fl_py_add_mix,    fl_py_add_gather,
     };
     for (size_t i = 0; i < FL_COUNT(parts); i++)
         if (parts[i](module) < 0)

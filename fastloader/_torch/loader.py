@@ -21,7 +21,7 @@ from .._native_batch import Memory
 from .._options import JpegIndex, Layout, Native, OnError, Options, OutputKind
 from .._order import Shuffled
 from .._outputs import Output, Role
-from .._plan import Explanation, NativePlan
+from .._plan import Explanation, Plan
 from .._recognition import Unsupported
 from .._verification import Verification
 from .processes import GuardedProcesses, StockProcesses
@@ -148,7 +148,7 @@ class DataLoader(BaseLoader, TorchDataLoader[_Sample]):
             )
         return self.pin_memory and torch.cuda.is_available()
 
-    def _native_route(self, resources: Resources, plan: NativePlan, epoch: int) -> Route:
+    def _native_route(self, resources: Resources, plan: Plan, epoch: int) -> Route:
         self._schedule()
         # The sampler and the generator are used exactly as torch uses them, so that the order of
         # this epoch and of all later ones is torch's.
@@ -165,7 +165,7 @@ class DataLoader(BaseLoader, TorchDataLoader[_Sample]):
         return self._start_native(
             resources,
             plan,
-            self._tickets(batches, self._base_seed, epoch),
+            self._tickets(batches, self._base_seed, epoch, plan),
             default_collate,
             _pinned_memory if self._can_pin() else None,
             _own_randomness if self.num_workers > 0 else contextlib.nullcontext,

@@ -1,6 +1,8 @@
 """Picklable datasets that need no framework, and that also work in torch's own loader."""
 
+from ._arrays import Arrays
+from ._columns import Ragged
 from ._image_folder import ImageFolder
 from ._image_list import ImageList
 
-__all__ = ["ImageFolder", "ImageList"]
+__all__ = ["Arrays", "ImageFolder", "ImageList", "Ragged"]

@@ -10,6 +10,7 @@ from PIL import Image
 from .._errors import reading
 from .._frameworks import from_tensor, is_tensor
 from .._images import Decoding, load_image, load_mask
+from .._npy import as_image, is_npy, load_npy
 from ..transforms._annotated import transform_annotated
 from ._boxes import BoxTable
 from ._paths import PathLike, PathTable
@@ -35,9 +36,12 @@ class ImageList:
     image, it is `(image, target)`: a dict of "boxes", a "labels" for each box, and any "mask".
     The transform then moves them all alike.
 
-    `mode` is a mode of Pillow, of which "RGB"
-    and "L" are native. `exif` turns photographs upright. `draft` lets a loader shrink large JPEGs
-    while it decodes them, which changes the pixels slightly.
+    A list of .npy files gives their arrays; uint8 images among them reach a transform as PIL
+    images, as those of any other file do.
+
+    `mode` is a mode of Pillow, of which "RGB" and "L" are native. `exif` turns photographs upright.
+    `draft` lets a loader shrink large JPEGs while it decodes them, which changes the pixels
+    slightly.
     """
 
     def __init__(
@@ -54,6 +58,7 @@ class ImageList:
         draft: bool = False,
     ) -> None:
         self.paths = PathTable(paths)
+        self._is_all_npy = len(self.paths) > 0 and all(map(is_npy, self.paths))
         self._masks = None if masks is None else PathTable(masks, "masks")
         self._boxes = None if boxes is None else BoxTable(boxes, labels)
         self.targets = None if labels is None or boxes is not None else _packed(labels)
@@ -90,6 +95,17 @@ class ImageList:
     def _is_annotated(self) -> bool:
         return self._masks is not None or self._boxes is not None
 
+    @property
+    def _gives_arrays(self) -> bool:
+        return self._is_all_npy and self.transform is None and not self._is_annotated
+
+    def _load(self, path: str) -> Any:
+        if not (self._is_all_npy and is_npy(path)) or self._is_annotated:
+            return load_image(path, self._decoding())
+        array = load_npy(path)
+        image = None if self.transform is None else as_image(array)
+        return array if image is None else image.convert(self.mode)
+
     def _annotated(self, index: int, image: Image.Image) -> tuple[Any, Any]:
         mask = corners = labels = None
         if self._masks is not None:
@@ -108,7 +124,7 @@ class ImageList:
         index = operator.index(index)
         path = self.paths[index]
         with reading(path):
-            image = load_image(path, self._decoding())
+            image = self._load(path)
         sample: tuple[Any, ...]
         if self._is_annotated:
             sample = self._annotated(index, image)

@@ -1,0 +1,69 @@
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._npy import as_image
+from ._columns import Column, Ragged, RaggedRow
+
+
+class Arrays:
+    """Samples that are the rows of some columns: a tuple of them, or a dict if they have names.
+
+    A column is a NumPy array, a memory map, a tensor, the path of a .npy file or a Ragged.
+    `transform` applies to the first column and `target_transform` to the second. NumPy rows that
+    are uint8 images reach `transform` as PIL images; any others reach it as they are.
+    """
+
+    def __init__(
+        self,
+        /,
+        *columns: Any,
+        transform: Callable[[Any], Any] | None = None,
+        target_transform: Callable[[Any], Any] | None = None,
+        **named: Any,
+    ) -> None:
+        if bool(columns) == bool(named):
+            raise TypeError("Arrays takes at least one column; give names to all or to none")
+        given = {f"column {key!r}": column for key, column in named.items() or enumerate(columns)}
+        self._names = tuple(named) or None
+        self._columns = [
+            column if isinstance(column, Ragged) else Column(column, name)
+            for name, column in given.items()
+        ]
+        if len(set(map(len, self._columns))) > 1:
+            counts = (f"{name} has {len(c)}" for name, c in zip(given, self._columns, strict=True))
+            raise ValueError(f"the columns differ in their count of rows: {', '.join(counts)}")
+        if target_transform is not None and len(given) < 2:
+            raise ValueError("target_transform needs a second column")
+        self.transform = transform
+        self.target_transform = target_transform
+
+    def __len__(self) -> int:
+        return len(self._columns[0])
+
+    def __repr__(self) -> str:
+        columns = ", ".join(self._names) if self._names else f"{len(self._columns)} columns"
+        return f"{type(self).__name__}({len(self)} rows of {columns}, transform={self.transform!r})"
+
+    def _transformed(self, row: Any) -> Any:
+        assert self.transform is not None
+        if isinstance(row, RaggedRow):
+            result = self.transform(np.asarray(row))
+            return result.view(RaggedRow) if isinstance(result, np.ndarray) else result
+        image = as_image(row) if isinstance(row, np.ndarray) else None
+        return self.transform(row if image is None else image)
+
+    def __getitem__(self, index: int) -> Any:
+        index = operator.index(index)
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"index {index} is out of range for {len(self)} rows")
+        fields = [column[index] for column in self._columns]
+        if self.transform is not None:
+            fields[0] = self._transformed(fields[0])
+        if self.target_transform is not None:
+            fields[1] = self.target_transform(fields[1])
+        return dict(zip(self._names, fields, strict=True)) if self._names else tuple(fields)

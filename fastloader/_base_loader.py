@@ -12,6 +12,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from . import _core
 from ._annotations import collate_annotated
 from ._delivery import convert, lay_out, transform_batch
@@ -151,8 +153,9 @@ class BaseLoader(abc.ABC):
             spares = range(len(self.dataset)) if self._owns_sampler else None
         key = epoch_key(seed, epoch, self._rank())
         # The samplers that this knows draw nothing before their first batch, so none is lost.
-        if isinstance(plan, RowPlan) and (arrays := index_batches(self.batch_sampler)):
-            return issue_tickets(arrays, key, spares, hold=lambda indices: indices)
+        if plan is not None and (arrays := index_batches(self.batch_sampler)):
+            hold = np.asarray if isinstance(plan, RowPlan) else np.ndarray.tolist
+            return issue_tickets(arrays, key, spares, hold)
         return issue_tickets(batches, key, spares)
 
     def _start_native(

@@ -5,7 +5,6 @@ A feed reads its dataset afresh for each batch, so it has no table to build or t
 
 from __future__ import annotations
 
-import bisect
 import itertools
 import operator
 import os
@@ -67,6 +66,10 @@ class Rows:
 
     def row(self, index: int) -> Rows:
         return Rows(*(column[index : index + 1] for column in vars(self).values()))
+
+    def picked(self, indices: Sequence[int]) -> Rows:
+        columns = vars(self).values()
+        return Rows(*([column[i] for i in indices] if len(column) else [] for column in columns))
 
     def decoded(self) -> Rows:
         """One row, with pixels from Pillow in place of files."""
@@ -241,7 +244,9 @@ def _arrays(builder: FeedBuilder, dataset: Arrays) -> Feed:
         raise Unsupported("a transform of a Ragged column is not native; try batch_transform")
     labels: _Labels | None = None
     if dataset._names is None and len(others) == 1 and isinstance(column := others[0], Column):
-        as_they_are = column.is_numeric and dataset.target_transform is None
+        # Rows of the other types would not survive being taken apart and collated again.
+        is_usual = column.is_numeric and not column.is_bfloat16 and column.dtype != np.uint64
+        as_they_are = is_usual and dataset.target_transform is None
         labels = column.take if as_they_are else column.objects
     builder.has_other_columns |= labels is None
     return _array_feed(builder, dataset, images, labels, images.is_tensor)
@@ -285,13 +290,16 @@ def _subset(builder: FeedBuilder, subset: Any) -> Feed:
 
 def _concatenation(builder: FeedBuilder, dataset: Any) -> Feed:
     feeds = [builder.feed(part) for part in dataset.datasets]
-    starts, every = [0, *dataset.cumulative_sizes], range(len(dataset))
+    starts, every = np.array([0, *dataset.cumulative_sizes]), range(len(dataset))
 
     def rows(keys: Sequence[Any]) -> Rows:
-        runs = itertools.groupby(
-            map(every.__getitem__, keys), lambda index: bisect.bisect_right(starts, index) - 1
-        )
-        return Rows.joined([feeds[part]([i - starts[part] for i in run]) for part, run in runs])
+        indices = as_indices(list(map(every.__getitem__, keys)))
+        owners = np.searchsorted(starts, indices, "right") - 1
+        parts = [
+            feeds[owner]((indices[owners == owner] - starts[owner]).tolist())
+            for owner in np.flatnonzero(np.bincount(owners)).tolist()
+        ]
+        return Rows.joined(parts).picked(np.argsort(np.argsort(owners, kind="stable")).tolist())
 
     return rows
 

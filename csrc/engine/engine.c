@@ -7,6 +7,7 @@
 
 #include "base/numeric.h"
 #include "engine/sample.h"
+#include "engine/source.h"
 
 /* Tiny samples are taken several at a time, so that the lock costs little beside them. */
 enum { CLAIM_NS = 50000, MAX_CLAIM = 64 };
@@ -75,8 +76,11 @@ static void run_samples(FlEngine *engine, FlBatch *batch)
     int64_t start = watch.lap_start;
     int ran = 0;
     /* What turns out to be slow goes back to the queue for the other workers. */
-    for (; ran < count && watch.lap_start - start < 2 * CLAIM_NS; ran++)
+    for (; ran < count && watch.lap_start - start < 2 * CLAIM_NS; ran++) {
+        if (ran + 1 < count)
+            fl_field_prefetch(&batch->samples[slots[ran + 1]].record.image);
         outcomes[ran] = fl_sample_run(batch, slots[ran], &watch);
+    }
     int64_t elapsed = watch.lap_start - start + 1;
 
     pthread_mutex_lock(&engine->lock);

@@ -21,6 +21,20 @@ static FlStatus load(const FlField *field, FlArena *arena, const uint8_t **data,
     return FL_OK;
 }
 
+void fl_field_prefetch(const FlField *field)
+{
+    enum { MAX_BYTES = 8192, CACHE_LINE = 64 };
+    if (field->kind != FL_FIELD_PIXELS)
+        return;
+    const FlPixels *pixels = &field->pixels;
+    ptrdiff_t last = (pixels->height - 1) * pixels->row_stride +
+                     (pixels->width - 1) * pixels->pixel_stride +
+                     (pixels->channels - 1) * pixels->channel_stride;
+    if (last < MAX_BYTES)
+        for (ptrdiff_t at = 0; at <= last; at += CACHE_LINE)
+            __builtin_prefetch(pixels->data + at, 0, 2);
+}
+
 FlStatus fl_source_open(FlSource *source, FlArena *arena, FlStopwatch *watch)
 {
     if (source->field->kind == FL_FIELD_PIXELS) {

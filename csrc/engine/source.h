@@ -13,6 +13,9 @@ typedef struct FlSource {
     bool can_shrink; /* likewise */
 } FlSource;
 
+/* Starts to fetch a small image in memory, whose cache misses cost as much as its transforms. */
+void fl_field_prefetch(const FlField *field);
+
 FlStatus fl_source_open(FlSource *source, FlArena *arena, FlStopwatch *watch);
 FlStatus fl_source_read(const FlSource *source, FlRect region, int shrink, FlArena *arena,
                         FlStopwatch *watch, FlImage *image);

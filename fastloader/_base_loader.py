@@ -154,7 +154,7 @@ class BaseLoader(abc.ABC):
         key = epoch_key(seed, epoch, self._rank())
         # The samplers that this knows draw nothing before their first batch, so none is lost.
         if plan is not None and (arrays := index_batches(self.batch_sampler)):
-            hold = np.asarray if isinstance(plan, RowPlan) else np.ndarray.tolist
+            hold: Any = np.asarray if isinstance(plan, RowPlan) else np.ndarray.tolist
             return issue_tickets(arrays, key, spares, hold)
         return issue_tickets(batches, key, spares)
 

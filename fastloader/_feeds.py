@@ -222,15 +222,14 @@ def _array_feed(
         dtype=dtype,
         size=(height, width),
     )
-    in_memory = as_pixels(images.source) if isinstance(images.source, np.ndarray) else None
 
     def rows(keys: Sequence[Any]) -> Rows:
         indices = as_indices(keys)
         pixels: list[_Field]
-        if in_memory is None:
-            pixels = list(as_pixels(images.take(indices)))
+        if isinstance(source := images.source, np.ndarray):
+            pixels = list(map(as_pixels(source).__getitem__, indices.tolist()))
         else:
-            pixels = list(map(in_memory.__getitem__, indices.tolist()))
+            pixels = list(as_pixels(images.take(indices)))
         return Rows([pipeline] * len(keys), pixels, () if labels is None else labels(indices))
 
     return rows

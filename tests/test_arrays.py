@@ -225,6 +225,14 @@ def test_changes_to_the_arrays_are_seen():
     assert_same(next(iter(loader))[1], -torch.arange(50))
 
 
+def test_a_tensor_may_move_to_shared_memory():
+    tensor = torch.zeros(64, 1 << 17)
+    batches = iter(DataLoader(Arrays(tensor), 1, native=True))
+    next(batches)
+    tensor.share_memory_()[1] = 5
+    assert (next(batches)[0] == 5).all()
+
+
 def test_output_layout_batch_transform_and_reports():
     images = values((10, 3, 4, 5), "f4")
     dataset = Arrays(images, np.arange(10))

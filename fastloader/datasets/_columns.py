@@ -8,7 +8,7 @@ import operator
 import os
 import weakref
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from .._dtypes import Array, Bfloat16Bits
 from .._errors import naming, reading
 from .._frameworks import from_tensor, is_tensor, to_tensor
 from .._npy import load_npy, packed_copy, read_header
+
+if TYPE_CHECKING:
+    from .._core import _Rows
 
 _PYTHON_TYPES = (np.int64, np.float64, np.bool_, np.str_, np.bytes_)
 
@@ -28,11 +31,10 @@ class Column:
         self._given, self._name = values, name
         self.path = os.fspath(values) if isinstance(values, str | os.PathLike) else None
         self.is_tensor = is_tensor(values)
-        # An array; or a file's descriptor, first byte, count of rows, and need of a byte swap.
-        self.source: Array | tuple[int, int, int, bool]
+        self._source: _Rows
         shape: tuple[int, ...]
         if self.path is None:
-            self.source = array = _array_of(values, name)
+            self._source = array = _array_of(values, name)
             shape, stored = array.shape, array.dtype
             self._given = values if self.is_tensor or isinstance(values, np.ndarray) else array
         else:
@@ -41,6 +43,7 @@ class Column:
                 shape, stored = self._open(self.path)
         if not shape:
             raise ValueError(f"{self.path or name} is a single value, but must have rows")
+        self._address = values.data_ptr() if self.is_tensor else None
         self._count, self.shape = shape[0], shape[1:]
         self.is_numeric = stored.kind in "biufc"
         self.dtype = stored if stored.isnative else stored.newbyteorder("=")
@@ -48,17 +51,24 @@ class Column:
         self.row_bytes = math.prod(self.shape) * stored.itemsize
         self.is_on_disk = isinstance(self.source, tuple) or _is_mapped(self.source)
 
+    @property
+    def source(self) -> _Rows:
+        """share_memory_() frees a tensor's memory even under a NumPy view, so that is renewed."""
+        if self.is_tensor and (address := self._given.data_ptr()) != self._address:
+            self._source, self._address = _array_of(self._given, self._name), address
+        return self._source
+
     def _open(self, path: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
         """The file is read and never mapped: a mapped file that shrinks kills the process."""
         with open(path, "rb") as file:
             header = read_header(file)
             if header.is_fortran or header.dtype.kind not in "biufc" or not header.shape:
-                self.source = load_npy(path)
+                self._source = load_npy(path)
             else:
                 descriptor = os.dup(file.fileno())
                 weakref.finalize(self, os.close, descriptor).atexit = False
                 is_swapped = not header.dtype.isnative
-                self.source = descriptor, len(header.raw), header.shape[0], is_swapped
+                self._source = descriptor, len(header.raw), header.shape[0], is_swapped
         return header.shape, header.dtype
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from . import _core
 from ._dtypes import Array, Bfloat16Bits
 from ._frameworks import from_tensor, is_tensor
 
@@ -44,18 +45,34 @@ def as_array(value: Any) -> Any:
     return from_tensor(value) if is_tensor(value) else value
 
 
-def _stack(arrays: Sequence[Array]) -> Array:
-    for row, array in enumerate(arrays):
-        if array.shape != arrays[0].shape:
-            raise RuntimeError(
-                f"samples of different shapes cannot be stacked: {arrays[0].shape} in row 0 and "
-                f"{array.shape} in row {row}"
-            )
-    stacked = np.stack(arrays)
-    return stacked.view(Bfloat16Bits) if isinstance(arrays[0], Bfloat16Bits) else stacked
+class BatchMemory:
+    """Pooled arrays for the batches that Python threads stack."""
+
+    def __init__(self, pool: _core.Pool, batches_alive: int) -> None:
+        self._pool = pool
+        self._batches_alive = batches_alive
+        self._largest: dict[tuple[Any, ...], int] = {}  # for each kind of array in a batch
+
+    def stack(self, arrays: Sequence[Array]) -> Array:
+        first = arrays[0]
+        for row, array in enumerate(arrays):
+            if array.shape != first.shape:
+                raise RuntimeError(
+                    f"stack expects each array to be equal size, but got {list(first.shape)} at "
+                    f"entry 0 and {list(array.shape)} at entry {row}"
+                )
+        out = None
+        if first.dtype.kind in "biufc" and all(array.dtype == first.dtype for array in arrays):
+            out = self._pool.empty((len(arrays), *first.shape), first.dtype)
+            kind = first.dtype, first.shape[:1], out.nbytes.bit_length() // 2
+            if out.nbytes > self._largest.get(kind, 0) and len(self._largest) < 16:
+                self._largest[kind] = out.nbytes
+                self._pool.keep(sum(self._largest.copy().values()) * self._batches_alive * 9 // 8)
+        stacked: Array = np.stack(arrays, out=out)  # which copies without the GIL
+        return stacked.view(Bfloat16Bits) if isinstance(first, Bfloat16Bits) else stacked
 
 
-def collate(samples: Sequence[Any]) -> Any:
+def collate(samples: Sequence[Any], stack: Callable[[Any], Array] | None = None) -> Any:
     """As torch's default_collate, with NumPy arrays for tensors."""
     first = samples[0]
     if isinstance(first, str | bytes):
@@ -63,13 +80,14 @@ def collate(samples: Sequence[Any]) -> Any:
     if isinstance(first, int | float | np.generic):
         return np.array(samples)
     if isinstance(first, np.ndarray | Image.Image) or is_tensor(first):
-        return _stack([np.asanyarray(as_array(sample)) for sample in samples])
+        stack = stack or BatchMemory(_core.Pool(), 0).stack
+        return stack([np.asanyarray(as_array(sample)) for sample in samples])
     if isinstance(first, Mapping):
-        return _like(first, {key: collate([sample[key] for sample in samples]) for key in first})
+        return _like(first, {key: collate([sample[key] for sample in samples], stack) for key in first})
     if isinstance(first, Sequence):
         if any(len(sample) != len(first) for sample in samples):
             raise RuntimeError("each element in list of batch should be of equal size")
-        columns = [collate(column) for column in zip(*samples, strict=True)]
+        columns = [collate(column, stack) for column in zip(*samples, strict=True)]
         return _like(first, columns) if hasattr(first, "_fields") else columns
     raise TypeError(
         "a batch is made of arrays, images, numbers, strings, dicts and lists, "

@@ -5,7 +5,9 @@ from __future__ import annotations
 import io
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -25,6 +27,8 @@ class Decoding:
     exif: bool = False
     draft: bool = False
     scales_16_bit: bool = True  # Pillow clips such images, so torchvision's datasets do too
+    # May give a lazy image for a file's bytes.
+    defer: Callable[[bytes, Decoding], Image.Image | None] | None = None
 
     @property
     def channels(self) -> int:
@@ -37,7 +41,7 @@ def pixel_limit() -> int:
     return 1 << 62 if limit is None else int(min(limit, 1 << 62))
 
 
-def _open(source: str | bytes, exif: bool) -> Image.Image:
+def decode_with_pillow(source: str | bytes, exif: bool = False) -> Image.Image:
     if isinstance(source, str) and is_npy(source):
         return load_npy_image(source)
     with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
@@ -55,7 +59,10 @@ def _open(source: str | bytes, exif: bool) -> Image.Image:
 
 def load_image(source: str | bytes, decoding: Decoding) -> Image.Image:
     global _warned_of_clipping
-    image = _open(source, decoding.exif)
+    if decoding.defer is not None:
+        if lazy := decoding.defer(source if isinstance(source, bytes) else Path(source).read_bytes(), decoding):
+            return lazy
+    image = decode_with_pillow(source, decoding.exif)
     if image.mode in _WIDE_MODES and decoding.mode not in _WIDE_MODES:
         if decoding.scales_16_bit:
             values = np.clip(np.asarray(image), 0, 65535).astype(np.uint32)
@@ -75,7 +82,7 @@ def load_mask(source: str | bytes, exif: bool) -> Array:
     if isinstance(source, str) and source.lower().endswith(".npy"):
         mask = pixels_of(np.load(source, allow_pickle=False))
     else:
-        mask = pixels_of(_open(source, exif))
+        mask = pixels_of(decode_with_pillow(source, exif))
     if mask.ndim != 3 or mask.shape[2] != 1 or mask.dtype.kind not in "biu" or mask.size == 0:
         raise ValueError(
             "a mask holds one integer a pixel, as grey and palette images do, "

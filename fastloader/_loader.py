@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from ._base_loader import BaseLoader
 from ._collation import as_array, collate, map_leaves
 from ._iterator import Resources, Route
 from ._options import JpegIndex, Layout, Native, OnError, Options, OutputKind
 from ._order import Batched, InOrder, Shuffled
 from ._plan import Explanation, Plan
+from ._python_loader import PythonLoader
 from ._recognition import qualified_name
 from ._thread_route import ThreadRoute, Threads, from_iterable, from_map
 from ._verification import Verification
@@ -36,7 +36,7 @@ def _check(condition: object, otherwise: str) -> None:
         raise ValueError(otherwise)
 
 
-class Loader(BaseLoader):
+class Loader(PythonLoader):
     """Batches of NumPy arrays from any dataset, with the arguments of torch's DataLoader.
 
     Known datasets and transforms run on C threads, and any others on Python threads.
@@ -130,35 +130,14 @@ class Loader(BaseLoader):
         batches = len(self.dataset) / (self.batch_size or 1)
         return math.floor(batches) if self.drop_last else math.ceil(batches)
 
-    def _explain_python(self, reason: str) -> Explanation:
-        return Explanation("python", [reason])
-
-    def _verify_python(self, samples: int) -> Verification:
-        return Verification(0, 0.0, None)
-
     def _native_route(self, resources: Resources, plan: Plan, epoch: int) -> Route:
-        if self.worker_init_fn is not None and resources.is_fresh:
-            # Threads share the dataset, so it makes no difference which of them runs this.
-            for number in range(self.num_workers):
-                self.worker_init_fn(number)
+        self._initialise_threads(resources)
         tickets = self._tickets(self._key_batches(), self._seed, epoch, plan)
         return self._start_native(resources, plan, tickets, collate)
 
     def _python_route(self, resources: Resources, epoch: int) -> Route:
-        schedule, is_batched = self._schedule(), self.batch_sampler is not None
-        default = (
-            self._default_collate(collate)
-            if is_batched
-            else functools.partial(map_leaves, as_array)
-        )
-        combine = self.collate_fn or default
-        if self._is_iterable:
-            schedule = replace(schedule, workers=min(schedule.workers, 1), in_order=True)
-            make = from_iterable(self.dataset, self.drop_last, is_batched, combine)
-        else:
-            make = from_map(self.dataset, self._options.on_error, is_batched, combine)
-        threads = resources.workers(Threads, lambda: Threads(schedule.workers, self.worker_init_fn))
+        stock = self._default_collate(functools.partial(collate, stack=self._batch_memory().stack))
+        if self.batch_sampler is None:
+            stock = functools.partial(map_leaves, as_array)
         tickets = self._tickets(self._key_batches(), self._seed, epoch)
-        route = ThreadRoute(tickets, schedule, threads, make, self._running.errors)
-        route.fill()
-        return route
+        return self._thread_route(resources, tickets, self.collate_fn or stock)

@@ -15,7 +15,7 @@ Native = Literal["auto"] | bool
 JpegIndex = str | os.PathLike[str] | None
 
 
-def _check_choice(name: str, value: object, *choices: object) -> None:
+def check_choice(name: str, value: object, *choices: object) -> None:
     if not any(type(value) is type(choice) and value == choice for choice in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
@@ -37,10 +37,10 @@ class Options:
     jpeg_index: JpegIndex
 
     def __post_init__(self) -> None:
-        _check_choice("output", self.output, "torch", "numpy", "dlpack")
-        _check_choice("layout", self.layout, None, "NCHW", "NHWC", "channels_last")
-        _check_choice("native", self.native, "auto", True, False)
-        _check_choice("on_error", self.on_error, "raise", "skip", "replace")
+        check_choice("output", self.output, "torch", "numpy", "dlpack")
+        check_choice("layout", self.layout, None, "NCHW", "NHWC", "channels_last")
+        check_choice("native", self.native, "auto", True, False)
+        check_choice("on_error", self.on_error, "raise", "skip", "replace")
         _check_integer("seed", self.seed)
         _check_integer("max_errors", self.max_errors)
         if self.max_errors is not None and operator.index(self.max_errors) < 0:

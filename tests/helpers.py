@@ -12,7 +12,7 @@ from PIL import Image
 from fastloader._collation import as_array
 from fastloader._dtypes import widen
 from fastloader.transforms import _annotated
-from fastloader.transforms._apply import apply_program, read_image
+from fastloader.transforms._apply import Compiled, read_input
 from fastloader.transforms._lowering import lower
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -31,8 +31,8 @@ def photograph(width, height, seed=0, mode="RGB"):
 
 def run_natively(transform, image):
     """Any library's transform on one image, wholly in C; raises Unsupported if it is not native."""
-    source, pixels = read_image(image)
-    return apply_program(lower(transform, source), source, pixels)
+    given = read_input(image)
+    return Compiled(lower(transform, given.form), given)(given)
 
 
 def seed_all(seed):
@@ -51,6 +51,22 @@ def largest_difference(ours, reference):
     ours, reference = as_array(ours), as_array(reference)
     assert (ours.shape, ours.dtype) == (reference.shape, reference.dtype)
     return float(np.abs(widen(ours) - widen(reference)).max(initial=0))
+
+
+def assert_same(ours, stock):
+    """In structure, types and values."""
+    import torch
+
+    assert type(ours) is type(stock)
+    if isinstance(stock, torch.Tensor):
+        assert (ours.dtype, ours.stride()) == (stock.dtype, stock.stride())
+        assert torch.equal(ours, stock)
+    elif isinstance(stock, list | tuple | dict):
+        assert len(ours) == len(stock)
+        for key in stock if isinstance(stock, dict) else range(len(stock)):
+            assert_same(ours[key], stock[key])
+    else:
+        assert np.array_equal(ours, stock)
 
 
 def difference_from_original(transform, image, seed=0, original=None):

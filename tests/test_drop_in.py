@@ -11,7 +11,7 @@ import pytest
 import torch
 import torchvision
 import torchvision.transforms as v1
-from helpers import MEAN, STD, photograph
+from helpers import MEAN, STD, assert_same, photograph
 from torch.utils import data
 from torchvision.transforms import v2
 
@@ -27,19 +27,6 @@ def numbered(folder, transform=EVAL, **options):
     dataset = torchvision.datasets.ImageFolder(folder, transform, **options)
     dataset.samples = [(path, i) for i, (path, _) in enumerate(dataset.samples)]
     return dataset
-
-
-def assert_same(ours, stock):
-    assert type(ours) is type(stock)
-    if isinstance(stock, torch.Tensor):
-        assert (ours.dtype, ours.stride()) == (stock.dtype, stock.stride())
-        assert torch.equal(ours, stock)
-    elif isinstance(stock, list | tuple | dict):
-        assert len(ours) == len(stock)
-        for key in stock if isinstance(stock, dict) else range(len(stock)):
-            assert_same(ours[key], stock[key])
-    else:
-        assert ours == stock
 
 
 def epochs(kind, dataset, options, count=2, take=None):

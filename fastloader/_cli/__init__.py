@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from .. import __version__
-from . import cache
+from . import cache, run
 from .output import FAILED, INTERRUPTED, MISUSED, CommandError, complain
 
-SUBCOMMANDS = (cache,)
+SUBCOMMANDS = (cache, run)
 
 
 class Parser(argparse.ArgumentParser):
@@ -44,4 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         return FAILED
+    # What a user's script raises is not ours to reword.
+    if hasattr(arguments, "then"):
+        arguments.then(arguments)
     return status

@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
+import abc
 import contextlib
 import copy
+import functools
 import inspect
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import torch
 from torch.utils.data import IterableDataset, default_collate
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
 from .. import _core
-from .._base_loader import BaseLoader
 from .._frameworks import from_tensor
 from .._iterator import Resources, Route
 from .._native_batch import Memory
-from .._options import JpegIndex, Layout, Native, OnError, Options, OutputKind
-from .._order import Shuffled
+from .._options import JpegIndex, Layout, Native, OnError, Options, OutputKind, check_choice
+from .._order import Shuffled, Tickets
 from .._outputs import Output, Role
 from .._plan import Explanation, Plan
+from .._python_loader import PythonLoader
 from .._recognition import Unsupported
 from .._verification import Verification
-from .processes import GuardedProcesses, StockProcesses
+from .processes import Processes
+from .stacking import collate_and_pin, collate_into
 
 _Sample = TypeVar("_Sample", covariant=True)
 _TAKES_IN_ORDER = "in_order" in inspect.signature(TorchDataLoader.__init__).parameters
@@ -47,7 +50,14 @@ def _own_randomness(key: int) -> Iterator[None]:
         torch.default_generator.set_state(state)
 
 
-class DataLoader(BaseLoader, TorchDataLoader[_Sample]):
+class _StandsForTorch(abc.ABCMeta):
+    def __instancecheck__(cls, instance: object) -> bool:
+        """After install(), scripts that ask for torch's class by name must still find its loaders."""
+        is_installed = cls is vars(torch.utils.data)["DataLoader"]
+        return super().__instancecheck__(instance) or (is_installed and isinstance(instance, TorchDataLoader))
+
+
+class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTorch):
     """torch's DataLoader, with C threads for the datasets and transforms that it knows.
 
     Anything else runs as it does under torch; `explain()` says which it is, and why.
@@ -82,6 +92,7 @@ class DataLoader(BaseLoader, TorchDataLoader[_Sample]):
         seed: int | None = None,
         batch_transform: Callable[..., Any] | None = None,
         native: Native = "auto",
+        worker_mode: Literal["auto", "thread", "process"] = "auto",
         on_error: OnError = "raise",
         max_errors: int | None = 100,
         jpeg_index: JpegIndex = "auto",
@@ -89,6 +100,11 @@ class DataLoader(BaseLoader, TorchDataLoader[_Sample]):
         options = Options(
             output, layout, seed, batch_transform, native, on_error, max_errors, jpeg_index
         )
+        check_choice("worker_mode", worker_mode, "auto", "thread", "process")
+        if worker_mode == "thread" and multiprocessing_context is not None:
+            raise ValueError('multiprocessing_context does not apply to worker_mode="thread"')
+        if worker_mode == "process" and num_workers == 0:
+            raise ValueError('worker_mode="process" needs num_workers > 0')
         is_iterable = isinstance(dataset, IterableDataset)
         owns_sampler = sampler is None and batch_sampler is None
         if is_iterable and on_error != "raise":
@@ -120,18 +136,25 @@ class DataLoader(BaseLoader, TorchDataLoader[_Sample]):
             **newer,
         )
         self._base_seed = 0
+        self._worker_mode = worker_mode
+        self._is_iterable = is_iterable
         self._set_up(options, owns_sampler)
 
-    def _explain_python(self, reason: str) -> Explanation:
-        return Explanation("python", [reason])
+    @property
+    def _uses_processes(self) -> bool:
+        return self._worker_mode != "thread"
 
-    def _verify_python(self, samples: int) -> Verification:
-        return Verification(0, 0.0, None)
+    def __iter__(self) -> Any:
+        # Some libraries' subclasses set torch's attributes themselves and skip __init__.
+        is_set_up = "_options" in vars(self)
+        return super().__iter__() if is_set_up else TorchDataLoader.__iter__(self)
 
     def _check_native(self) -> None:
         super()._check_native()
-        if self.worker_init_fn is not None and self.num_workers > 0:
-            raise Unsupported("a worker_init_fn needs worker processes")
+        if self.worker_init_fn is not None and self.num_workers > 0 and self._uses_processes:
+            raise Unsupported('a worker_init_fn needs worker processes, or worker_mode="thread"')
+        if type(self)._get_iterator is not TorchDataLoader._get_iterator:
+            raise Unsupported(f"{type(self).__name__} makes its own iterators")
 
     def _rank(self) -> int:
         distributed = torch.distributed
@@ -148,40 +171,57 @@ class DataLoader(BaseLoader, TorchDataLoader[_Sample]):
             )
         return self.pin_memory and torch.cuda.is_available()
 
-    def _native_route(self, resources: Resources, plan: Plan, epoch: int) -> Route:
+    def _tickets_like_torch(self, resources: Resources, epoch: int, plan: Plan | None = None) -> Iterator[Tickets]:
+        """Uses the sampler and the generator exactly as torch's iterators do, so that the order of
+        this epoch and of all later ones is torch's."""
         self._schedule()
-        # The sampler and the generator are used exactly as torch uses them, so that the order of
-        # this epoch and of all later ones is torch's.
-        batches = iter(self.batch_sampler)
+        batches = self._key_batches()
         if self._options.seed is not None:
             self._base_seed = self._options.seed
         elif resources.is_fresh:
-            draw = torch.empty((), dtype=torch.int64, device="cpu").random_(
-                generator=self.generator
-            )
-            self._base_seed = int(draw)
+            draw = torch.empty((), dtype=torch.int64, device="cpu")
+            self._base_seed = int(draw.random_(generator=self.generator))
         if self.num_workers > 0 and resources.is_fresh:
-            batches = iter(self.batch_sampler)
+            batches = self._key_batches()
+        return self._tickets(batches, self._base_seed, epoch, plan)
+
+    def _native_route(self, resources: Resources, plan: Plan, epoch: int) -> Route:
+        self._initialise_threads(resources)
         return self._start_native(
             resources,
             plan,
-            self._tickets(batches, self._base_seed, epoch, plan),
+            self._tickets_like_torch(resources, epoch, plan),
             default_collate,
             _pinned_memory if self._can_pin() else None,
             _own_randomness if self.num_workers > 0 else contextlib.nullcontext,
         )
 
     def _python_route(self, resources: Resources, epoch: int) -> Route:
+        if self._uses_processes:
+            return self._torch_route(resources, epoch)
+        combine = self.collate_fn
+        if combine is default_collate:
+            combine = self._default_collate(collate_into(self._batch_memory()))
+        if self._can_pin():
+            combine = functools.partial(collate_and_pin, combine)
+        return self._thread_route(resources, self._tickets_like_torch(resources, epoch), combine)
+
+    def _torch_route(self, resources: Resources, epoch: int) -> Route:
         # A shallow copy takes the changes, so that the user's loader keeps its own attributes.
-        stand_in, seed = copy.copy(self), self._options.seed
-        if seed is not None:
-            stand_in.generator = torch.Generator().manual_seed(_core.key(seed, epoch, self._rank()))
+        stand_in, options = copy.copy(self), self._options
+        if options.seed is not None:
+            key = _core.key(options.seed, epoch, self._rank())
+            stand_in.generator = torch.Generator().manual_seed(key)
         if self.collate_fn is default_collate:
             stand_in.collate_fn = self._default_collate(default_collate)
-        if self._options.on_error == "raise":
-            return resources.workers(StockProcesses, StockProcesses).start(stand_in)
-        tickets = self._tickets(self._key_batches(), seed or 0, epoch)
-        processes = resources.workers(GuardedProcesses, GuardedProcesses)
-        return processes.start_guarded(
-            stand_in, tickets, self._options.on_error, self._running.errors
-        )
+        is_mixed = self.num_workers > 0 and self._mixed_plan().is_mixed
+        if self.num_workers == 0:
+            vars(stand_in)["dataset"] = self._dataset_in_this_process()
+        processes = resources.workers(Processes, Processes)
+        if is_mixed:
+            processes.accelerate(stand_in, options.jpeg_index)
+        if options.on_error == "raise":
+            return processes.start(stand_in, options.jpeg_index)
+        tickets = self._tickets(self._key_batches(), options.seed or 0, epoch)
+        unwrap = processes.guard(stand_in, tickets, options.on_error, self._running.errors)
+        return processes.start(stand_in, options.jpeg_index, unwrap)

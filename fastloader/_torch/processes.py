@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import pickle
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,42 +13,27 @@ from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
 from .._errors import BadSample, ErrorLog
 from .._fetching import fetch_batch, fetch_each
-from .._options import OnError
+from .._lazy_images import using_index
+from .._options import JpegIndex, OnError
 from .._order import Tickets
+from .shared_batches import forget
+from .worker import Accelerate, collate_and_pack
+
+_numbers = itertools.count()
 
 
 class _Epoch:
-    def __init__(self, iterator: Iterator[Any], unwrap: Callable[[Any], Any] | None) -> None:
+    def __init__(self, iterator: Iterator[Any], jpeg_index: JpegIndex, unwrap: Callable[[Any], Any]) -> None:
         self._iterator = iterator
+        self._jpeg_index = jpeg_index
         self._unwrap = unwrap
 
     def __next__(self) -> Any:
-        batch = next(self._iterator)
-        return batch if self._unwrap is None else self._unwrap(batch)
+        with using_index(self._jpeg_index):
+            return self._unwrap(next(self._iterator))
 
     def close(self) -> None:
         self._iterator = iter(())
-
-
-class StockProcesses:
-    """Holds torch's iterator, whose workers may persist from epoch to epoch."""
-
-    def __init__(self) -> None:
-        self._iterator: Any = None
-
-    def start(
-        self, loader: TorchDataLoader[Any], unwrap: Callable[[Any], Any] | None = None
-    ) -> _Epoch:
-        if self._iterator is None:
-            self._iterator = loader._get_iterator()
-        else:
-            self._iterator._reset(loader)
-        return _Epoch(self._iterator, unwrap)
-
-    def close(self) -> None:
-        iterator, self._iterator = self._iterator, None
-        if hasattr(iterator, "_shutdown_workers"):
-            iterator._shutdown_workers()
 
 
 def _portable(error: Exception) -> Exception:
@@ -96,26 +83,25 @@ def _unchanged(value: Any) -> Any:
     return value
 
 
-class GuardedProcesses(StockProcesses):
-    """The same, for an `on_error` policy."""
+class Processes:
+    """Holds torch's iterator, whose workers may persist from epoch to epoch.
+
+    Its methods change the loader that they are given, which is a copy of the user's.
+    """
 
     def __init__(self) -> None:
-        super().__init__()
+        self._iterator: Any = None
         self._relay = _Relay()
+        self._number = next(_numbers)
 
-    def start_guarded(
-        self,
-        loader: TorchDataLoader[Any],
-        tickets: Iterator[Tickets],
-        on_error: OnError,
-        errors: ErrorLog,
-    ) -> _Epoch:
-        def unwrap(result: tuple[Any, list[BadSample]]) -> Any:
-            batch, bad = result
-            for sample in bad:
-                errors.add(sample)
-            return batch
+    def accelerate(self, loader: TorchDataLoader[Any], jpeg_index: JpegIndex) -> None:
+        loader.worker_init_fn = Accelerate(self._number, jpeg_index, loader.worker_init_fn)
+        loader.collate_fn = functools.partial(collate_and_pack, loader.collate_fn)
 
+    def guard(
+        self, loader: TorchDataLoader[Any], tickets: Iterator[Tickets], on_error: OnError, errors: ErrorLog
+    ) -> Callable[[Any], Any]:
+        """Has the workers pass over bad samples. Returns what takes a batch out of their result."""
         self._relay.tickets = tickets
         guarded = _Guarded(loader, on_error)
         vars(loader).update(
@@ -125,4 +111,26 @@ class GuardedProcesses(StockProcesses):
             collate_fn=_unchanged,
             worker_init_fn=guarded.initialise,
         )
-        return self.start(loader, unwrap)
+
+        def unwrap(result: tuple[Any, list[BadSample]]) -> Any:
+            batch, bad = result
+            for sample in bad:
+                errors.add(sample)
+            return batch
+
+        return unwrap
+
+    def start(
+        self, loader: TorchDataLoader[Any], jpeg_index: JpegIndex, unwrap: Callable[[Any], Any] = _unchanged
+    ) -> _Epoch:
+        if self._iterator is None:
+            self._iterator = loader._get_iterator()
+        else:
+            self._iterator._reset(loader)
+        return _Epoch(self._iterator, jpeg_index, unwrap)
+
+    def close(self) -> None:
+        iterator, self._iterator = self._iterator, None
+        if hasattr(iterator, "_shutdown_workers"):
+            iterator._shutdown_workers()
+        forget(self._number)

@@ -5,8 +5,8 @@ They need no framework, mix freely with torchvision's, and release the GIL when 
 
 import typing as _typing
 
-from ._blur import *  # noqa: F403
-from ._color import *  # noqa: F403
+from ._blur import GaussianBlur, PILGaussianBlur
+from ._color import RGB, ColorJitter, Grayscale, RandomAdjustSharpness, RandomAutocontrast, RandomChannelPermutation, RandomEqualize, RandomGrayscale, RandomInvert, RandomPhotometricDistort, RandomPosterize, RandomSolarize
 from ._compose import Compose
 from ._containers import Identity, Lambda, MultiView, RandomApply, RandomChoice, RandomOrder
 from ._crop import CenterCrop, RandomCrop
@@ -21,9 +21,10 @@ from ._flip import RandomHorizontalFlip, RandomVerticalFlip
 from ._interpolation import InterpolationMode
 from ._mixing import CutMix, MixUp
 from ._padding import Pad
-from ._policies import *  # noqa: F403
+from ._policies import AugMix, AutoAugment, AutoAugmentPolicy, RandAugment, RandomErasing, TrivialAugmentWide
 from ._resize import RandomResizedCrop, Resize
 from ._several_crops import FiveCrop, TenCrop
+from ._substitute import native
 from ._values import (
     ConvertImageDtype,
     Normalize,
@@ -33,9 +34,11 @@ from ._values import (
     ToPureTensor,
     ToTensor,
 )
-from ._warps import *  # noqa: F403
+from ._warps import RandomAffine, RandomPerspective, RandomRotation
 
 __all__ = [
+"GaussianBlur","PILGaussianBlur","RGB","ColorJitter","Grayscale","RandomAdjustSharpness","RandomAutocontrast","RandomChannelPermutation","RandomEqualize","RandomGrayscale","RandomInvert","RandomPhotometricDistort","RandomPosterize","RandomSolarize","AugMix","AutoAugment","AutoAugmentPolicy","RandAugment","RandomErasing","TrivialAugmentWide","RandomAffine","RandomPerspective","RandomRotation",
+"native",
     "CenterCrop",
     "ClampBoundingBoxes",
     "Compose",

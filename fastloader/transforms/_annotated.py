@@ -14,7 +14,7 @@ from .._annotations import detection_target
 from .._dtypes import Array
 from .._frameworks import loaded, to_tensor
 from .._recognition import Unsupported
-from ._apply import draw_randomness, make_recipe, read_image, run_record, wrap_views
+from ._apply import Compiled, read_input, wrap_views
 from ._lowering import lower
 from ._replay import has_torchvision
 
@@ -38,18 +38,10 @@ def _target(mask: Array | None, boxes: Array | None, labels: Array | None, size:
 def run_natively(
     transform: Any, image: Any, mask: Array | None, boxes: Array | None, labels: Array | None
 ) -> tuple[Any, Any]:
-    source, pixels = read_image(image)
-    source = replace(
-        source,
-        has_mask=mask is not None,
-        has_boxes=boxes is not None,
-        has_box_labels=labels is not None,
-    )
+    given = read_input(image)
+    source = replace(given.form, has_mask=mask is not None, has_boxes=boxes is not None, has_box_labels=labels is not None)
     program = lower(transform, source)
-    recipe = make_recipe(program)
-    random = draw_randomness(program, recipe, pixels.shape, source, boxes)
-    arrays = run_record((recipe, random, pixels, mask, boxes), program.result)
-    assert arrays is not None, "pixels are never declined"
+    arrays = Compiled(program, given).arrays(given, mask, boxes)
     size = arrays[0].shape[1:] if program.result.on_tensor else arrays[0].shape[:2]
     target = _target(
         None if mask is None else arrays[1],

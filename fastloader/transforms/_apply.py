@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import copy
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -10,7 +13,9 @@ from PIL import Image
 from .. import _core
 from .._dtypes import Array, Bfloat16Bits, DType, native_dtype, widen
 from .._frameworks import from_tensor, is_tensor, loaded, to_tensor
-from .._images import Decoding, pixel_limit, pixels_of
+from .._images import Decoding, load_image, pixel_limit, pixels_of
+from .._lazy_images import Encoded, encoded_of
+from .._outputs import Output
 from .._recognition import Unsupported
 from ._generators import randomness
 from ._lowering import Form, Kind, Program
@@ -18,8 +23,9 @@ from ._lowering import Form, Kind, Program
 if TYPE_CHECKING:
     from .._core import _Record
 
+_WORTH_CROPPING = 1 << 18  # pixels
 _pool = _core.Pool()
-_pool.keep(32 << 20)
+_pool.keep(512 << 20)  # a batch of samples, which come back together
 
 
 class Planar(np.ndarray[Any, Any]):
@@ -45,29 +51,57 @@ def _tensor_kind(tensor: Any) -> Kind:
     raise Unsupported("only a plain CPU tensor of shape (channels, height, width) is native")
 
 
-def read_image(image: Any) -> tuple[Form, Array]:
-    """The image's form, and its pixels as (height, width, channels) in uint8 or float32."""
-    if isinstance(image, Image.Image):
-        if image.mode not in ("RGB", "L"):
-            raise Unsupported(f'images of mode {image.mode} are not native; convert them to "RGB"')
-        kind, pixels = Kind.PIL, pixels_of(image)
-    elif is_tensor(image):
-        kind, pixels = _tensor_kind(image), from_tensor(image).transpose(1, 2, 0)
-    elif isinstance(image, Planar | Bfloat16Bits) and image.ndim == 3:
-        kind, pixels = Kind.TENSOR, image.transpose(1, 2, 0)
-    elif isinstance(image, np.ndarray) and image.ndim in (2, 3) and image.dtype == np.uint8:
-        kind, pixels = Kind.ARRAY, pixels_of(image)
-    else:
-        raise Unsupported(f"{type(image).__name__} is not an image that it takes")
+class Input(NamedTuple):
+    """An image that C can take."""
+
+    form: Form
+    shape: tuple[int, int, int]  # height, width, channels
+    image: Any  # a PIL image, or pixels of that shape
+    encoded: Encoded | None = None
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """All that a recipe for it depends on."""
+        return self.form, self.encoded and (self.encoded.decoding, self.encoded.store)
+
+
+_form = functools.cache(Form)
+
+
+def _pixel_input(kind: Kind, pixels: Array) -> Input:
     dtype = DType.BFLOAT16 if isinstance(pixels, Bfloat16Bits) else native_dtype(pixels.dtype)
-    if dtype is None or pixels.shape[2] not in (1, 3) or pixels.size == 0:
-        raise Unsupported(f"a {pixels.dtype} image with {pixels.shape[2]} channels is not native")
-    return Form(kind, pixels.shape[2], dtype), pixels if dtype is DType.UINT8 else widen(pixels)
+    height, width, channels = pixels.shape
+    if dtype is None or channels not in (1, 3) or pixels.size == 0:
+        raise Unsupported(f"a {pixels.dtype} image with {channels} channels is not native")
+    pixels = pixels if dtype is DType.UINT8 else widen(pixels)
+    return Input(_form(kind, channels, dtype), (height, width, channels), pixels)
+
+
+def read_input(image: Any) -> Input:
+    if encoded := encoded_of(image):
+        kind = Kind.PIL if isinstance(image, Image.Image) else Kind.TENSOR
+        channels = 3 if encoded.decoding.mode == "RGB" else 1
+        return Input(_form(kind, channels), (encoded.height, encoded.width, channels), None, encoded)
+    if isinstance(image, Image.Image):
+        if image.mode not in ("RGB", "L") or 0 in image.size:
+            raise Unsupported(f'images of mode {image.mode} are not native; convert them to "RGB"')
+        channels = len(image.mode)
+        return Input(_form(Kind.PIL, channels), (image.height, image.width, channels), image)
+    if is_tensor(image):
+        return _pixel_input(_tensor_kind(image), from_tensor(image).transpose(1, 2, 0))
+    if isinstance(image, Planar | Bfloat16Bits) and image.ndim == 3:
+        return _pixel_input(Kind.TENSOR, image.transpose(1, 2, 0))
+    if isinstance(image, np.ndarray) and image.ndim in (2, 3) and image.dtype == np.uint8:
+        return _pixel_input(Kind.ARRAY, pixels_of(image))
+    raise Unsupported(f"{type(image).__name__} is not an image that it takes")
 
 
 def run_record(record: _Record, result: Form) -> list[Array] | None:
+    return _run(record, result.outputs())
+
+
+def _run(record: _Record, outputs: Sequence[Output]) -> list[Array] | None:
     """One array an output, or None if the codecs decline the file."""
-    outputs = result.outputs()
     batch = _core.Batch(_pool, tuple(output.for_engine() for output in outputs), [record])
     if batch.run():
         return [output.dtype.mark(batch.ragged(k)[0]) for k, output in enumerate(outputs)]
@@ -95,28 +129,47 @@ def wrap_views(arrays: list[Array], result: Form) -> Any:
     return result.holder(views) if result.views else views[0]
 
 
-def draw_randomness(
-    program: Program,
-    recipe: _core.Recipe,
-    shape: tuple[int, ...],
-    source: Form,
-    boxes: Array | None = None,
-) -> Any:
-    """Moves the libraries' generators on as the original transforms would have."""
-    height, width, channels = shape
-    is_float = source.dtype is not DType.UINT8
-    return randomness(
-        program.generators,
-        program.draws_exactly,
-        lambda states: recipe.draw(
-            states, (height, width, channels), is_float, False, boxes, False
-        ),
-    )
+class Compiled:
+    """A program, ready for inputs like a given one."""
 
+    def __init__(self, program: Program, like: Input) -> None:
+        self._program = program
+        self._outputs = program.result.outputs()
+        encoded = like.encoded
+        self._recipe = make_recipe(program, encoded and encoded.decoding, encoded and encoded.store)
 
-def apply_program(program: Program, source: Form, pixels: Array) -> Any:
-    recipe = make_recipe(program)
-    random = draw_randomness(program, recipe, pixels.shape, source)
-    arrays = run_record((recipe, random, pixels, None, None), program.result)
-    assert arrays is not None, "pixels are never declined"
-    return wrap_views(arrays, program.result)
+    def _field(self, given: Input, draw: Callable[[], tuple[int, int, int, int]]) -> Any:
+        if given.encoded:
+            return given.encoded.data
+        image = given.image
+        if not isinstance(image, Image.Image):
+            return image
+        if image.width * image.height > _WORTH_CROPPING:
+            x, y, width, height = draw()
+            if 2 * width * height < image.width * image.height:
+                # Taking pixels out of Pillow is slow, and C reads none but these.
+                pixels = np.empty(given.shape, np.uint8)
+                pixels[y : y + height, x : x + width] = pixels_of(image.crop((x, y, x + width, y + height)))
+                return pixels
+        return pixels_of(image)
+
+    def arrays(self, given: Input, mask: Array | None = None, boxes: Array | None = None) -> list[Array]:
+        """Moves the libraries' generators on as the original transforms would have."""
+        program, recipe = self._program, self._recipe
+        is_float = given.form.dtype is not DType.UINT8
+
+        def draw(random: Any) -> Any:
+            return recipe.draw(random, given.shape, is_float, False, boxes, False)
+
+        random = randomness(program.generators, program.draws_exactly, program.is_ours, draw)
+        field = self._field(given, lambda: draw(copy.copy(random)))
+        arrays = _run((recipe, random, field, mask, boxes), self._outputs)
+        if arrays is None:
+            assert given.encoded, "pixels are never declined"
+            field = pixels_of(load_image(field, given.encoded.decoding))
+            arrays = _run((recipe, random, field, mask, boxes), self._outputs)
+        assert arrays is not None
+        return arrays
+
+    def __call__(self, given: Input) -> Any:
+        return wrap_views(self.arrays(given), self._program.result)

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._dtypes import dtype_name
 from .._recognition import Unsupported
-from ._apply import apply_program, read_image
+from ._apply import Compiled, read_input
 from ._interpolation import InterpolationMode
 from ._lowering import lower
 from ._replay import has_torchvision
@@ -23,11 +23,11 @@ class Transform:
         try:
             if len(inputs) != 1:
                 raise Unsupported("several inputs are native only inside a loader")
-            source, pixels = read_image(inputs[0])
-            program = lower(self._as_defined(), source)
+            given = read_input(inputs[0])
+            program = lower(self._as_defined(), given.form)
         except Unsupported as reason:
             return self._call_in_python(inputs, reason)
-        return apply_program(program, source, pixels)
+        return Compiled(program, given)(given)
 
     def _as_defined(self) -> Transform:
         """Without a user's subclass, whose own __call__ may have led here."""

@@ -3,9 +3,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._recognition import Unsupported
 from ._base import Transform
 from ._lowering import Builder, lowers
+from ._substitute import call_natively
 
 
 def transform_list(transforms: Any) -> list[Callable[..., Any]]:
@@ -30,8 +30,10 @@ class Compose(Transform):
     def __init__(self, transforms: Sequence[Callable[..., Any]]) -> None:
         self.transforms = transform_list(transforms)
 
-    def _call_in_python(self, inputs: tuple[Any, ...], reason: Unsupported) -> Any:
-        return call_in_turn(self.transforms, inputs)
+    def __call__(self, *inputs: Any) -> Any:
+        if len(inputs) != 1:
+            return call_in_turn(self.transforms, inputs)
+        return call_natively(self, inputs[0], lambda _, image: call_in_turn(self.transforms, (image,)))
 
 
 @lowers(Compose, v1="transforms.Compose", v2="_container.Compose")

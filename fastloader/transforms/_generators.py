@@ -110,20 +110,21 @@ def python_random() -> random.Random:
 
 
 def randomness(
-    generators: Collection[Generator], exactly: bool, advance: Callable[[States], object]
+    generators: Collection[Generator], exactly: bool, is_ours: bool, advance: Callable[[States], object]
 ) -> int | States:
-    """A key or generators' states for one call. `advance` makes the call's draws on states."""
+    """A key or generators' states for one call. `advance` makes the call's draws on states.
+
+    Other libraries' transforms always use those libraries' generators, which scripts reseed.
+    """
     if not generators:
         return 0
-    if not exactly or _ticket.key is not None or loaded("torch") is None:
+    if not exactly or (is_ours and _ticket.key is not None) or loaded("torch") is None:
         return fresh_key()
     states = np.zeros((len(Generator), _WORDS + 1), np.uint32)
     with _lock:
         give_backs = [_BORROW[generator](states[generator]) for generator in generators]
         before = states.copy()
-        try:
-            advance(states)
-        finally:
-            for give_back in give_backs:
-                give_back()
+        advance(states)
+        for give_back in give_backs:
+            give_back()
     return before

@@ -7,7 +7,7 @@ like afterwards. It raises Unsupported for whatever it cannot do exactly.
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -97,6 +97,7 @@ class Program:
     result: Form
     generators: frozenset[Generator]  # from which the original transforms draw
     draws_exactly: bool  # whether, given those generators, it draws what the originals would
+    is_ours: bool  # no other library's transform draws in it
 
 
 Lowering = Callable[["Builder", Any], None]
@@ -126,8 +127,8 @@ def lowers(
     return register
 
 
-def registered_classes() -> dict[str, Family]:
-    return {name: family for name, (family, _) in _lowerings.items()}
+def registered_classes() -> Mapping[str, tuple[Family, Lowering]]:
+    return _lowerings
 
 
 class _Refusal(Unsupported):
@@ -139,6 +140,7 @@ class Builder:
         self.form = form
         self.family = Family.OURS  # of the transform that is being lowered
         self.draws_exactly = True
+        self.is_ours = True
         self.generators: set[Generator] = set()
         self._nodes: list[Node] = []
         self._nesting = 0
@@ -165,6 +167,7 @@ class Builder:
     def draws_from(self, *generators: Generator, exactly: bool = True) -> None:
         self.generators.update(generators)
         self.draws_exactly &= exactly
+        self.is_ours &= self.family is Family.OURS
 
     def update(self, **changes: Any) -> None:
         """Changes the form, and that of each view."""
@@ -256,10 +259,14 @@ class Builder:
 
 
 def lower(transform: Any, form: Form) -> Program:
+    return lower_all([] if transform is None else [transform], form)
+
+
+def lower_all(transforms: Sequence[Any], form: Form) -> Program:
     builder = Builder(form)
-    root, result = builder.branch([] if transform is None else [transform])
+    root, result = builder.branch(transforms)
     if form.dtype in (DType.FLOAT16, DType.BFLOAT16):
         # The engine takes all floats as float32; this tells the steps how to round.
         narrowing = Node("to_float", {"dtype": form.dtype, "scaling": 0})
         root = root._replace(children=(narrowing, *root.children))
-    return Program(root, result, frozenset(builder.generators), builder.draws_exactly)
+    return Program(root, result, frozenset(builder.generators), builder.draws_exactly, builder.is_ours)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from .._core import _Mix
 
 
-class _Kind(enum.IntEnum):
+class MixKind(enum.IntEnum):
     """In the order of FlMixKind."""
 
     BLEND = 1
@@ -36,7 +36,7 @@ class _Kind(enum.IntEnum):
 class Mixing:
     """What was drawn for one batch."""
 
-    kind: _Kind
+    kind: MixKind
     own_share: float
     centre: tuple[float, float]  # of a patch, in fractions of the width and the height
     num_classes: int | None
@@ -50,7 +50,7 @@ class Mixing:
 
     def mixed_labels(self, labels: Array, height: int, width: int) -> Array:
         own = self.own_share
-        if self.kind is _Kind.PATCH:
+        if self.kind is MixKind.PATCH:
             _, _, (_, _, patch_width, patch_height) = self.for_engine(height, width)
             own = 1 - patch_width * patch_height / (width * height)
         if labels.ndim == 2 and self.num_classes in (None, labels.shape[1]):
@@ -114,10 +114,10 @@ class CutMix(_BatchMix):
 
 _V2 = "torchvision.transforms.v2"
 _KINDS = {
-    qualified_name(MixUp): _Kind.BLEND,
-    qualified_name(CutMix): _Kind.PATCH,
-    f"{_V2}._augment.MixUp": _Kind.BLEND,
-    f"{_V2}._augment.CutMix": _Kind.PATCH,
+    qualified_name(MixUp): MixKind.BLEND,
+    qualified_name(CutMix): MixKind.PATCH,
+    f"{_V2}._augment.MixUp": MixKind.BLEND,
+    f"{_V2}._augment.CutMix": MixKind.PATCH,
 }
 _CHOICES = (
     qualified_name(RandomChoice),
@@ -140,7 +140,7 @@ def recognise_mixer(transform: Any, dtype: DType) -> Mixer:
         alpha = float(transform._dist.concentration0)
         if transform._labels_getter is not loaded(f"{_V2}._utils")._find_labels_default_heuristic:
             raise Unsupported("it has a labels_getter")
-    if kind is _Kind.BLEND and dtype is DType.UINT8:
+    if kind is MixKind.BLEND and dtype is DType.UINT8:
         raise ValueError("MixUp needs floats; end the transform with ToTensor or ToDtype")
     return lambda rng: Mixing(
         kind, rng.betavariate(alpha, alpha), (rng.random(), rng.random()), num_classes

@@ -1,0 +1,43 @@
+"""`fastloader run`: a script, with our DataLoader in place of torch's."""
+
+import argparse
+import importlib.util
+import os
+import runpy
+import sys
+from collections.abc import Callable
+
+from .._install import install_on_import
+from .output import MISUSED, CommandError
+
+
+def add_parser(add: Callable[..., argparse.ArgumentParser]) -> None:
+    summary = "run a training script with fastloader's DataLoader in place of torch's"
+    parser = add("run", help=summary, description=summary)
+    parser.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT names a module")
+    parser.add_argument("script", metavar="SCRIPT")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the script")
+    parser.set_defaults(run=_check, then=_run)
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    """Sets the search path as `python` would, and makes sure that there is something to run."""
+    script = arguments.script
+    if arguments.is_module:
+        sys.path[0] = os.getcwd()
+        if not importlib.util.find_spec(script.partition(".")[0]):
+            raise CommandError(f"there is no module {script}", MISUSED)
+    elif os.path.isfile(script):
+        sys.path[0] = os.path.dirname(os.path.realpath(script))
+    else:
+        raise CommandError(f"{script}: no such file", MISUSED)
+    return 0
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    sys.argv[:] = [arguments.script, *arguments.arguments]
+    install_on_import()
+    if arguments.is_module:
+        runpy.run_module(arguments.script, run_name="__main__", alter_sys=True)
+    else:
+        runpy.run_path(arguments.script, run_name="__main__")

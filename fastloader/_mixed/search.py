@@ -1,0 +1,154 @@
+"""Finds the known transforms that a dataset holds, and makes a copy of it in which they are native."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import types
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .._recognition import Unsupported, known_class
+from ..transforms._lowering import registered_classes
+from ..transforms._substitute import NativeTransform
+
+# A dataset may hold millions of things, but keeps its transforms among the first.
+_MAX_ITEMS = 100
+_MAX_OBJECTS = 20_000
+_MAX_DEPTH = 12
+_LEAVES = (str, bytes, int, float, type(None), types.ModuleType)
+_FRAMEWORKS = ("builtins", "torch", "torchvision", "numpy", "PIL", "fastloader", "typing", "abc")
+
+
+def is_known_transform(value: object) -> bool:
+    try:
+        name = known_class(value, registered_classes()) if callable(value) else ""
+    except Unsupported:
+        return False
+    return bool(name) and not name.startswith("torch.")  # a Sequential is most often a model
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    """What a copy of the value could hold differently."""
+    if isinstance(value, dict):
+        return itertools.islice(dict.values(value), _MAX_ITEMS)
+    if isinstance(value, list | tuple):
+        return value[:_MAX_ITEMS]
+    if isinstance(value, functools.partial):
+        return value.func, value.args, value.keywords
+    if isinstance(value, types.MethodType):
+        return (value.__self__,)
+    if isinstance(value, types.FunctionType):
+        return *(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__
+    try:
+        if isinstance(value, types.CellType):
+            return (value.cell_contents,)
+        return () if isinstance(value, type) else list(object.__getattribute__(value, "__dict__").values())
+    except (AttributeError, ValueError):  # it has no attributes, or the cell is empty
+        return ()
+
+
+def _surroundings(value: Any) -> Iterable[Any]:
+    """What its code can reach besides: class attributes and global names."""
+    if isinstance(value, types.MethodType):
+        return (value.__func__,)
+    if isinstance(value, types.FunctionType):
+        codes = value.__code__, *(c for c in value.__code__.co_consts if isinstance(c, types.CodeType))
+        return [value.__globals__.get(name) for code in codes for name in code.co_names]
+    classes = value.__mro__ if isinstance(value, type) else type(value).__mro__
+    own = (cls for cls in classes if str(cls.__module__).partition(".")[0] not in _FRAMEWORKS)
+    return [getattr(item, "__func__", item) if isinstance(item, staticmethod | classmethod) else item for cls in own for item in vars(cls).values()]
+
+
+class Search:
+    """With `everywhere`, also through classes and globals, which no copy can change."""
+
+    def __init__(self, root: Any, everywhere: bool) -> None:
+        self.transforms: list[Any] = []
+        self._root = root
+        self._seen: dict[int, Any] = {id(root): root}
+        self._holders: dict[int, list[int]] = {}
+        # Breadth first, and a dataset's own parts before what is around them.
+        near: deque[tuple[Any, int]] = deque([(root, 0)])
+        far: deque[tuple[Any, int]] = deque()
+        while (near or far) and len(self._seen) < _MAX_OBJECTS:
+            is_near = bool(near)
+            value, depth = (near or far).popleft()
+            if is_known_transform(value):
+                self.transforms.append(value)
+            elif depth < _MAX_DEPTH:
+                self._follow(value, _parts(value), near if is_near else far, depth + 1)
+                if everywhere:
+                    self._follow(value, _surroundings(value), far, depth + 3)
+
+    def _follow(self, holder: Any, parts: Iterable[Any], queue: deque[Any], depth: int) -> None:
+        for part in parts:
+            if not issubclass(type(part), _LEAVES):
+                self._holders.setdefault(id(part), []).append(id(holder))
+                if id(part) not in self._seen:
+                    self._seen[id(part)] = part
+                    queue.append((part, depth))
+
+    def substituted(self, adapt: Callable[[Any], None]) -> Any:
+        """A copy of the root, which shares all with it but the objects that lead to a transform.
+
+        `adapt` may change each copied object further.
+        """
+        leading, unvisited = set(), [id(transform) for transform in self.transforms]
+        while unvisited:
+            for holder in self._holders.get(unvisited.pop(), ()):
+                if holder not in leading:
+                    leading.add(holder)
+                    unvisited.append(holder)
+        copies = {id(transform): NativeTransform(transform) for transform in self.transforms}
+        return _Copier(leading, copies, adapt).copy(self._root)
+
+
+class _Copier:
+    def __init__(self, wanted: set[int], copies: dict[int, Any], adapt: Callable[[Any], None]) -> None:
+        self._wanted = wanted
+        self._copies = copies
+        self._adapt = adapt
+
+    def copy(self, value: Any) -> Any:
+        if id(value) in self._wanted and id(value) not in self._copies:
+            self._copies[id(value)] = self._rebuild(value)
+        return self._copies.get(id(value), value)
+
+    def _shell(self, value: Any, shell: Any) -> Any:
+        """Known before it is filled, since its parts may lead back to it."""
+        self._copies[id(value)] = shell
+        return shell
+
+    def _rebuild(self, value: Any) -> Any:
+        kind, copy = type(value), self.copy
+        if kind is list:
+            self._shell(value, []).extend(map(copy, value))
+        elif kind in (dict, OrderedDict):
+            self._shell(value, kind()).update({key: copy(item) for key, item in value.items()})
+        elif kind is types.CellType:
+            cell = self._shell(value, types.CellType())
+            cell.cell_contents = copy(value.cell_contents)
+        elif kind is tuple or hasattr(kind, "_make"):
+            return getattr(kind, "_make", tuple)(map(copy, value))
+        elif kind is functools.partial:
+            return functools.partial(copy(value.func), *copy(value.args), **copy(value.keywords))
+        elif kind is types.MethodType:
+            return types.MethodType(value.__func__, copy(value.__self__))
+        elif kind is types.FunctionType:
+            cells = value.__closure__ and tuple(map(copy, value.__closure__))
+            function = kind(value.__code__, value.__globals__, value.__name__, copy(value.__defaults__), cells)
+            function.__kwdefaults__, function.__dict__ = copy(value.__kwdefaults__), vars(value)
+            return function
+        elif _is_plain(kind):
+            shell = self._shell(value, object.__new__(kind))
+            vars(shell).update({name: copy(item) for name, item in vars(value).items()})
+            self._adapt(shell)
+        return self._copies.get(id(value), value)
+
+
+def _is_plain(kind: type) -> bool:
+    """All of its state is in its __dict__, and dropping a copy closes nothing."""
+    has_slots = any(vars(cls).get("__slots__") for cls in kind.__mro__)
+    return kind.__new__ is object.__new__ and not has_slots and not hasattr(kind, "__del__")

@@ -1,0 +1,69 @@
+"""What torchvision's decode_image returns in our workers: a tensor that is decoded when touched."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map
+
+from .._lazy_images import Encoded
+
+_METADATA = {
+    *(getattr(torch.Tensor, name).__get__ for name in ("shape", "dtype", "ndim", "device")),
+    torch.Tensor.size,
+    torch.Tensor.dim,
+}
+
+
+class LazyTensor(torch.Tensor):
+    """It has no memory, so code that gets past both of torch's hooks fails and never misreads."""
+
+    @staticmethod
+    def __new__(cls, encoded: Encoded, decode: Callable[[], torch.Tensor]) -> Any:
+        channels, height, width = encoded.decoding.channels, encoded.height, encoded.width
+        tensor = torch.Tensor._make_wrapper_subclass(
+            cls, (channels, height, width), (1, width * channels, channels), dtype=torch.uint8
+        )
+        vars(tensor).update(_fastloader_encoded=encoded, _decode=decode)
+        return tensor
+
+    def __init__(self, encoded: Encoded, decode: Callable[[], torch.Tensor]) -> None:
+        pass
+
+    def _pixels(self) -> torch.Tensor:
+        attributes = vars(self)
+        if attributes.pop("_fastloader_encoded", None):
+            attributes["_decoded"] = attributes.pop("_decode")()
+        pixels: torch.Tensor = attributes["_decoded"]
+        return pixels
+
+    def _become_real(self) -> torch.Tensor:
+        pixels = self._pixels()
+        # Fails if torch holds the object too. It then stays a stand-in for the same memory.
+        with contextlib.suppress(RuntimeError):
+            torch.utils.swap_tensors(self, pixels.detach())  # type: ignore[no-untyped-call]
+            return self
+        return pixels
+
+    def as_subclass(self, cls: Any) -> Any:
+        return self._become_real().as_subclass(cls)
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in _METADATA:
+            with torch._C.DisableTorchFunctionSubclass():
+                return func(*args, **(kwargs or {}))
+        args, kwargs = tree_map(
+            lambda item: item._become_real() if isinstance(item, cls) else item, (args, kwargs or {})
+        )
+        return func(*args, **kwargs)
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        args, kwargs = tree_map(
+            lambda item: item._pixels() if isinstance(item, cls) else item, (args, kwargs or {})
+        )
+        return func(*args, **kwargs)

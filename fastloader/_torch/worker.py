@@ -1,0 +1,166 @@
+"""Makes one of our worker processes fast. All patches here are made in that process alone."""
+
+from __future__ import annotations
+
+import functools
+import io
+import os
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from PIL import Image
+from torch.utils.data import get_worker_info
+from torch.utils.data._utils import collate as torch_collate
+
+from .. import _core
+from .._dtypes import DType, native_dtype
+from .._frameworks import from_tensor, loaded
+from .._images import Decoding
+from .._lazy_images import JPEG_START, LazyJpegFile, check_jpeg, context, make_lazy
+from .._mixed.plan import deferring
+from .._options import JpegIndex
+from .._store import jpeg_index_store
+from ..datasets import ImageList
+from ..transforms._lowering import Family, registered_classes
+from ..transforms._mixing import MixKind
+from ..transforms._substitute import call_natively
+from .lazy_tensor import LazyTensor
+from .shared_batches import SharedPool
+
+_pool: SharedPool | None = None
+
+
+def _patch_transform(cls: Any, original: Callable[..., Any]) -> None:
+    def call(self: Any, *inputs: Any, **options: Any) -> Any:
+        if len(inputs) != 1 or options:
+            return original(self, *inputs, **options)
+        return call_natively(self, inputs[0], original)
+
+    cls.__call__ = call
+
+
+def _patch_transforms() -> None:
+    classes = []
+    for name, (family, _) in registered_classes().items():
+        module, title = name.rsplit(".", 1)
+        if family is not Family.OURS and not module.startswith("torch."):
+            classes.append(getattr(loaded(module), title, None))
+    # All originals first, since some of the classes inherit theirs from others.
+    for cls, original in [(cls, cls.__call__) for cls in classes if isinstance(cls, type)]:
+        _patch_transform(cls, original)
+
+
+def _read_jpeg(source: Any) -> bytes | None:
+    if type(source) in (io.BufferedReader, io.BytesIO) and source.seekable():
+        source.seek(0)
+        data: bytes = source.read(len(JPEG_START))
+        source.seek(0)
+        return source.read() if data == JPEG_START else None
+    if isinstance(source, str | os.PathLike) and os.path.isfile(source):
+        with open(source, "rb", buffering=0) as file:
+            return file.read() if os.pread(file.fileno(), len(JPEG_START), 0) == JPEG_START else None
+    return None
+
+
+def _patch_pillow(store: _core.Store | None) -> None:
+    original = Image.open
+
+    @functools.wraps(original)
+    def open_lazily(fp: Any, mode: Any = "r", formats: Any = None) -> Any:
+        data = _read_jpeg(fp) if mode == "r" and formats is None else None
+        if data and (encoded := check_jpeg(data, store)):
+            name = "" if isinstance(fp, io.IOBase) else os.fspath(fp)
+            return make_lazy(LazyJpegFile, encoded, filename=name)
+        return original(fp, mode, formats)
+
+    Image.open = open_lazily
+    ImageList._decoding = lambda self: deferring(self, store)  # type: ignore[method-assign]
+
+
+def _patch_decoder(name: str, store: _core.Store | None) -> None:
+    """At the operator, since scripts hold the Python function under a name of their own."""
+    original = getattr(torch.ops.image, name, None)
+    modes = loaded("torchvision.io").ImageReadMode
+
+    def decode(data: Any, mode: int, exif: bool = False) -> Any:
+        is_bytes = type(data) is torch.Tensor and data.dtype is torch.uint8 and data.ndim == 1
+        encoded = check_jpeg(data.numpy().tobytes(), store) if is_bytes and not exif else None
+        if encoded and mode == modes.RGB.value:
+            encoded = encoded._replace(decoding=Decoding("RGB"))
+        elif encoded and mode != modes.UNCHANGED.value:
+            encoded = None
+        if encoded is None:
+            return original(data, mode, exif)
+        return LazyTensor(encoded, functools.partial(_decode_bytes, original, encoded.data, mode))
+
+    if original is not None:
+        setattr(torch.ops.image, name, decode)
+
+
+def _decode_bytes(decode: Callable[..., Any], data: bytes, mode: int) -> Any:
+    return decode(torch.frombuffer(bytearray(data), dtype=torch.uint8), mode, False)
+
+
+def _patch_stacking(pool: SharedPool) -> None:
+    original = torch_collate.collate_tensor_fn
+
+    def stack(batch: Any, *, collate_fn_map: Any = None) -> Any:
+        first = batch[0]
+        if first.is_nested or first.layout is not torch.strided or first.is_quantized or not first.is_cpu:
+            return original(batch, collate_fn_map=collate_fn_map)
+        return torch.stack(batch, 0, out=pool.empty((len(batch), *first.shape), first.dtype))
+
+    if torch_collate.default_collate_fn_map[torch.Tensor] is original:
+        torch_collate.default_collate_fn_map[torch.Tensor] = stack
+
+
+def _patch_mixer(cls: Any, pool: SharedPool) -> None:
+    """The original draws and mixes the labels. Its arithmetic on images makes three new batches."""
+    original = cls.transform
+
+    def transform(self: Any, images: Any, params: dict[str, Any]) -> Any:
+        is_batch = type(images) is torch.Tensor and images.ndim == 4 and images.is_cpu
+        dtype = native_dtype(images.dtype) if is_batch and not images.requires_grad else None
+        if dtype in (None, DType.UINT8) or len(images) != params["batch_size"] or not images.is_contiguous():
+            return original(self, images, params)
+        assert dtype is not None
+        left, top, right, bottom = params.get("box", (0, 0, 0, 0))
+        kind = MixKind.PATCH if "box" in params else MixKind.BLEND
+        mixed = pool.empty(images.shape, images.dtype).copy_(images)
+        how = kind, params.get("lam", 1.0), (left, top, right - left, bottom - top)
+        _core.mix(from_tensor(mixed), dtype, False, how)
+        return mixed
+
+    cls.transform = transform
+
+
+class Accelerate:
+    """A worker_init_fn that comes before the user's."""
+
+    def __init__(self, workers: int, jpeg_index: JpegIndex, then: Callable[[int], None] | None) -> None:
+        self._workers = workers
+        self._jpeg_index = jpeg_index
+        self._then = then
+
+    def __call__(self, number: int) -> None:
+        global _pool
+        assert get_worker_info() is not None, "libraries are patched only in our own processes"
+        _pool, store = SharedPool(self._workers), jpeg_index_store(self._jpeg_index)
+        type(context).jpeg_index = self._jpeg_index
+        _patch_transforms()
+        _patch_pillow(store)
+        _patch_stacking(_pool)
+        if loaded("torchvision.io"):
+            _patch_decoder("decode_image", store)
+            _patch_decoder("decode_jpeg", store)
+        for name in "MixUp", "CutMix":
+            if hasattr(cls := getattr(loaded("torchvision.transforms.v2"), name, None), "transform"):
+                _patch_mixer(cls, _pool)
+        if self._then is not None:
+            self._then(number)
+
+
+def collate_and_pack(collate: Callable[[Any], Any], samples: Any) -> Any:
+    assert _pool is not None
+    return _pool.pack(collate(samples))

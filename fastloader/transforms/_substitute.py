@@ -1,0 +1,170 @@
+"""Runs the native parts of any transform in C, from inside someone's Python code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._recognition import Unsupported, known_class, qualified_name
+from ._apply import Compiled, Input, read_input
+from ._lowering import Builder, Form, Node, Program, lower_all, lowers, registered_classes
+
+COMPOSES = (
+    "fastloader.transforms._compose.Compose",
+    "torchvision.transforms.transforms.Compose",
+    "torchvision.transforms.v2._container.Compose",
+)
+_LIBRARIES = ("fastloader", "torchvision", "timm", "torch")
+# Pillow and torch do these in less time than it takes to hand them an image.
+_TRIVIAL = {"compose", "random_apply", "random_flip", "center_crop", "random_crop", "pad"}
+_MAX_REMEMBERED = 256
+
+
+def steps_of(transform: Any) -> list[Any]:
+    """With nested compositions opened."""
+    if isinstance(transform, NativeTransform):
+        return steps_of(transform.transform)
+    try:
+        is_compose = known_class(transform, COMPOSES)
+    except Unsupported:
+        is_compose = ""
+    if not is_compose or not isinstance(transform.transforms, Sequence):
+        return [transform]
+    return [step for part in transform.transforms for step in steps_of(part)]
+
+
+def _containers(value: Any, depth: int = 0) -> Iterator[Any]:
+    """The dicts and lists that hold a transform's settings."""
+    is_known = type(value).__module__.partition(".")[0] in _LIBRARIES or any(
+        qualified_name(cls) in registered_classes() for cls in type(value).__mro__[1:-1]
+    )
+    if is_known and callable(value) and hasattr(value, "__dict__"):
+        value = vars(value)
+    if isinstance(value, dict | list):
+        yield value
+    if isinstance(value, dict | list | tuple) and depth < 16:
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _containers(item, depth + 1)
+
+
+def _is_trivial(node: Node) -> bool:
+    return node.op in _TRIVIAL and all(map(_is_trivial, node.children))
+
+
+@dataclass(frozen=True)
+class _Run:
+    """Steps that C takes together."""
+
+    compiled: Compiled
+    end: int
+
+
+class _Prepared:
+    """A transform's native runs, for as long as its settings stay as they are."""
+
+    def __init__(self, transform: Any) -> None:
+        self.transform = transform  # which keeps its id from being reused
+        self.steps = steps_of(transform)
+        self._settings = list(_containers(transform))
+        self._snapshot = [container.copy() for container in self._settings]
+        self._runs: dict[tuple[Any, ...], _Run | None] = {}
+
+    def is_current(self) -> bool:
+        try:
+            return self._settings == self._snapshot
+        except Exception:  # an array was replaced, and has no truth value to give
+            return False
+
+    def _longest_program(self, start: int, form: Form) -> tuple[Program, int] | None:
+        for end in range(len(self.steps), start, -1):
+            try:
+                program = lower_all(self.steps[start:end], form)
+            except Unsupported:
+                continue
+            if program.draws_exactly or program.is_ours:
+                return program, end
+        return None
+
+    def run_from(self, start: int, given: Input) -> _Run | None:
+        key = start, *given.key
+        if key not in self._runs:
+            found = self._longest_program(start, given.form)
+            if found and (given.encoded or not _is_trivial(found[0].root)):
+                self._runs[key] = _Run(Compiled(found[0], given), found[1])
+            else:
+                self._runs[key] = None
+        return self._runs[key]
+
+
+_prepared: dict[int, _Prepared] = {}
+
+
+def _prepare(transform: Any) -> _Prepared:
+    prepared = _prepared.get(id(transform))
+    if prepared is None or not prepared.is_current():
+        if len(_prepared) >= _MAX_REMEMBERED:
+            _prepared.clear()
+        prepared = _prepared[id(transform)] = _Prepared(transform)
+    return prepared
+
+
+def call_natively(transform: Any, image: Any, original: Callable[[Any, Any], Any]) -> Any:
+    """`original(transform, image)`, with the same draws from the libraries' generators."""
+    prepared, position = _prepare(transform), 0
+    while position < len(prepared.steps):
+        try:
+            given = read_input(image)
+            if run := prepared.run_from(position, given):
+                image, position = run.compiled(given), run.end
+                continue
+        except (Unsupported, ValueError):
+            pass  # nothing was drawn, so the original can go on, or complain in its own words
+        step = prepared.steps[position]
+        image = original(step, image) if step is transform else step(image)
+        position += 1
+    return image
+
+
+def _call(transform: Any, image: Any) -> Any:
+    return transform(image)
+
+
+class NativeTransform:
+    """Stands in for a transform: has its attributes and gives its results."""
+
+    transform: Any
+
+    def __init__(self, transform: Callable[..., Any]) -> None:
+        vars(self)["transform"] = transform
+
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        if len(inputs) != 1 or options:
+            return self.transform(*inputs, **options)
+        return call_natively(self.transform, inputs[0], _call)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "transform":
+            raise AttributeError(name)
+        return getattr(self.transform, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.transform, name, value)
+
+    def __repr__(self) -> str:
+        return f"native({self.transform!r})"
+
+
+@lowers(NativeTransform)
+def _lower_native(builder: Builder, wrapper: Any) -> None:
+    builder.lower(wrapper.transform)
+
+
+def native(transform: Callable[..., Any]) -> Callable[..., Any]:
+    """The same transform, with every step that fastloader knows run in C, without the GIL.
+
+    It draws from torch's generator as the original does, and works in any loader or closure.
+    """
+    if not callable(transform):
+        raise TypeError(f"native() takes a transform, not {transform!r}")
+    return transform if isinstance(transform, NativeTransform) else NativeTransform(transform)

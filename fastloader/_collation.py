@@ -83,7 +83,9 @@ def collate(samples: Sequence[Any], stack: Callable[[Any], Array] | None = None)
         stack = stack or BatchMemory(_core.Pool(), 0).stack
         return stack([np.asanyarray(as_array(sample)) for sample in samples])
     if isinstance(first, Mapping):
-        return _like(first, {key: collate([sample[key] for sample in samples], stack) for key in first})
+        return _like(
+            first, {key: collate([sample[key] for sample in samples], stack) for key in first}
+        )
     if isinstance(first, Sequence):
         if any(len(sample) != len(first) for sample in samples):
             raise RuntimeError("each element in list of batch should be of equal size")

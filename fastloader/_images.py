@@ -60,7 +60,8 @@ def decode_with_pillow(source: str | bytes, exif: bool = False) -> Image.Image:
 def load_image(source: str | bytes, decoding: Decoding) -> Image.Image:
     global _warned_of_clipping
     if decoding.defer is not None:
-        if lazy := decoding.defer(source if isinstance(source, bytes) else Path(source).read_bytes(), decoding):
+        data = source if isinstance(source, bytes) else Path(source).read_bytes()
+        if lazy := decoding.defer(data, decoding):
             return lazy
     image = decode_with_pillow(source, decoding.exif)
     if image.mode in _WIDE_MODES and decoding.mode not in _WIDE_MODES:

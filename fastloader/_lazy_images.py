@@ -1,4 +1,4 @@
-"""PIL images that stay undecoded until a native transform takes them, or anything else touches them.
+"""PIL images that stay undecoded until a native transform takes them or anything touches them.
 
 A lazy image has a size and a mode and no other attribute. Pillow's methods all reach for another
 one, at which point the object turns into the real image.
@@ -137,7 +137,11 @@ class LazyImage(_Lazy, Image.Image):
 
     def _real(self, encoded: Encoded) -> Image.Image:
         data, decoding = encoded.data, encoded.decoding
-        decoded = None if decoding.exif else _core.decode(data, decoding.mode, False, None, 1, encoded.store)
+        decoded = (
+            None
+            if decoding.exif
+            else _core.decode(data, decoding.mode, False, None, 1, encoded.store)
+        )
         if decoded is None:
             return load_image(data, decoding).copy()
         image = Image.merge(decoding.mode, [Image.fromarray(plane) for plane in decoded[0]])

@@ -8,18 +8,15 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any
 
 from ._collation import as_array, collate, map_leaves
 from ._iterator import Resources, Route
 from ._options import JpegIndex, Layout, Native, OnError, Options, OutputKind
 from ._order import Batched, InOrder, Shuffled
-from ._plan import Explanation, Plan
+from ._plan import Plan
 from ._python_loader import PythonLoader
 from ._recognition import qualified_name
-from ._thread_route import ThreadRoute, Threads, from_iterable, from_map
-from ._verification import Verification
 
 _FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers")
 

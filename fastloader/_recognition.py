@@ -49,7 +49,10 @@ def known_class(value: object, known: Container[str], may_override: Container[st
     if library != "fastloader":
         for cls in (cls for cls in base.__mro__ if _library(cls.__module__) == library):
             for name, method in _methods(vars(cls)):
-                if _defining_library(method) not in (None, library, "fastloader") and name not in may_override:
+                if (
+                    _defining_library(method) not in (None, library, "fastloader")
+                    and name not in may_override
+                ):
                     raise Unsupported(f"{cls.__name__}.{name} has been patched")
     attributes = getattr(value, "__dict__", {})
     for name, _ in _methods(attributes):

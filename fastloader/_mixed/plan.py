@@ -28,16 +28,22 @@ from ..transforms._lowering import Form, Kind, lower
 from ..transforms._substitute import steps_of
 from .search import Search
 
-_INPUTS = (Form(Kind.PIL, 3), Form(Kind.TENSOR, 3), Form(Kind.TENSOR, 3, DType.FLOAT32), Form(Kind.TENSOR, 1, DType.FLOAT32))
+_INPUTS = (
+    Form(Kind.PIL, 3),
+    Form(Kind.TENSOR, 3),
+    Form(Kind.TENSOR, 3, DType.FLOAT32),
+    Form(Kind.TENSOR, 1, DType.FLOAT32),
+)
+_MAX_DESCRIBED = 16
 _NOTHING_KNOWN = (
     "it holds no transform of torchvision, timm or fastloader; "
     "other libraries, such as OpenCV and albumentations, gain nothing"
 )
 
 
-def _describe(transform: Any) -> tuple[list[str], list[str]]:
+def _describe(transform: Any, first: Form) -> tuple[list[str], list[str]]:
     """The steps that run in C, and why the others do not. Python's results can only be guessed."""
-    native, reasons, forms = [], [], _INPUTS
+    native, reasons, forms = [], [], [first]
     for step in steps_of(transform):
         name, refusals = type(step).__name__, []
         for form in forms:
@@ -48,12 +54,12 @@ def _describe(transform: Any) -> tuple[list[str], list[str]]:
                 continue
             if program.draws_exactly or program.is_ours:
                 native.append(name)
-                forms = (program.result,)
+                forms = [program.result]
                 break
             refusals.append(f"{name} draws from its library's generator in a way of its own")
         else:
             reasons.append(f"in Python: {refusals[0]}")
-            forms = (*forms, *_INPUTS)
+            forms = [forms[0], *_INPUTS]
     return native, reasons
 
 
@@ -95,7 +101,9 @@ class MixedPlan:
         if not allowed:
             return
         search = Search(dataset, everywhere=in_processes and workers > 0)
-        for native, reasons in map(_describe, search.transforms):
+        for transform in search.transforms[:_MAX_DESCRIBED]:
+            guesses = (_describe(transform, form) for form in _INPUTS)
+            native, reasons = min(guesses, key=lambda guess: len(guess[1]))
             self.is_mixed |= bool(native)
             self._reasons += [f"in C: {', '.join(native)}"] * bool(native) + reasons
         if not search.transforms:
@@ -124,12 +132,18 @@ class MixedPlan:
     def verify(self, samples: int, store: _core.Store | None) -> Verification:
         """Compares the dataset with its native copy, from the same seeds."""
         ours = self.dataset_for_threads(store)
-        if ours is self._dataset or not hasattr(ours, "__len__") or not hasattr(ours, "__getitem__"):
+        if (
+            ours is self._dataset
+            or not hasattr(ours, "__len__")
+            or not hasattr(ours, "__getitem__")
+        ):
             return Verification(0, 0.0, None)
         indices = [i * len(ours) // samples for i in range(samples if len(ours) else 0)]
         largest, worst = 0.0, None
         for seed, index in enumerate(indices):
-            for a, b in zip(_arrays(ours, index, seed), _arrays(self._dataset, index, seed), strict=True):
+            for a, b in zip(
+                _arrays(ours, index, seed), _arrays(self._dataset, index, seed), strict=True
+            ):
                 difference = np.abs(a - b).max(initial=0) if a.shape == b.shape else np.inf
                 if difference > largest:
                     largest, worst = float(difference), f"sample {index}"
@@ -154,4 +168,6 @@ def _arrays(dataset: Any, index: int, seed: int) -> list[Any]:
     leaves: list[Any] = []
     with _seeded(seed):
         map_leaves(lambda leaf: leaves.append(as_array(leaf)), dataset[index])
-    return [widen(leaf) for leaf in leaves if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf"]
+    return [
+        widen(leaf) for leaf in leaves if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf"
+    ]

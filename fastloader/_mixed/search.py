@@ -1,4 +1,4 @@
-"""Finds the known transforms that a dataset holds, and makes a copy of it in which they are native."""
+"""Finds the known transforms that a dataset holds, and copies it with native ones instead."""
 
 from __future__ import annotations
 
@@ -44,7 +44,11 @@ def _parts(value: Any) -> Iterable[Any]:
     try:
         if isinstance(value, types.CellType):
             return (value.cell_contents,)
-        return () if isinstance(value, type) else list(object.__getattribute__(value, "__dict__").values())
+        return (
+            ()
+            if isinstance(value, type)
+            else list(object.__getattribute__(value, "__dict__").values())
+        )
     except (AttributeError, ValueError):  # it has no attributes, or the cell is empty
         return ()
 
@@ -54,11 +58,18 @@ def _surroundings(value: Any) -> Iterable[Any]:
     if isinstance(value, types.MethodType):
         return (value.__func__,)
     if isinstance(value, types.FunctionType):
-        codes = value.__code__, *(c for c in value.__code__.co_consts if isinstance(c, types.CodeType))
+        codes = (
+            value.__code__,
+            *(c for c in value.__code__.co_consts if isinstance(c, types.CodeType)),
+        )
         return [value.__globals__.get(name) for code in codes for name in code.co_names]
     classes = value.__mro__ if isinstance(value, type) else type(value).__mro__
     own = (cls for cls in classes if str(cls.__module__).partition(".")[0] not in _FRAMEWORKS)
-    return [getattr(item, "__func__", item) if isinstance(item, staticmethod | classmethod) else item for cls in own for item in vars(cls).values()]
+    return [
+        getattr(item, "__func__", item) if isinstance(item, staticmethod | classmethod) else item
+        for cls in own
+        for item in vars(cls).values()
+    ]
 
 
 class Search:
@@ -106,7 +117,9 @@ class Search:
 
 
 class _Copier:
-    def __init__(self, wanted: set[int], copies: dict[int, Any], adapt: Callable[[Any], None]) -> None:
+    def __init__(
+        self, wanted: set[int], copies: dict[int, Any], adapt: Callable[[Any], None]
+    ) -> None:
         self._wanted = wanted
         self._copies = copies
         self._adapt = adapt
@@ -138,7 +151,9 @@ class _Copier:
             return types.MethodType(value.__func__, copy(value.__self__))
         elif kind is types.FunctionType:
             cells = value.__closure__ and tuple(map(copy, value.__closure__))
-            function = kind(value.__code__, value.__globals__, value.__name__, copy(value.__defaults__), cells)
+            function = kind(
+                value.__code__, value.__globals__, value.__name__, copy(value.__defaults__), cells
+            )
             function.__kwdefaults__, function.__dict__ = copy(value.__kwdefaults__), vars(value)
             return function
         elif _is_plain(kind):
@@ -151,4 +166,5 @@ class _Copier:
 def _is_plain(kind: type) -> bool:
     """All of its state is in its __dict__, and dropping a copy closes nothing."""
     has_slots = any(vars(cls).get("__slots__") for cls in kind.__mro__)
-    return kind.__new__ is object.__new__ and not has_slots and not hasattr(kind, "__del__")
+    create: object = kind.__new__
+    return create is object.__new__ and not has_slots and not hasattr(kind, "__del__")

@@ -57,12 +57,15 @@ class LazyTensor(torch.Tensor):
             with torch._C.DisableTorchFunctionSubclass():
                 return func(*args, **(kwargs or {}))
         args, kwargs = tree_map(
-            lambda item: item._become_real() if isinstance(item, cls) else item, (args, kwargs or {})
+            lambda item: item._become_real() if isinstance(item, cls) else item,
+            (args, kwargs or {}),
         )
         return func(*args, **kwargs)
 
     @classmethod
-    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(  # type: ignore[override]
+        cls, func: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         args, kwargs = tree_map(
             lambda item: item._pixels() if isinstance(item, cls) else item, (args, kwargs or {})
         )

@@ -22,10 +22,9 @@ from .._native_batch import Memory
 from .._options import JpegIndex, Layout, Native, OnError, Options, OutputKind, check_choice
 from .._order import Shuffled, Tickets
 from .._outputs import Output, Role
-from .._plan import Explanation, Plan
+from .._plan import Plan
 from .._python_loader import PythonLoader
 from .._recognition import Unsupported
-from .._verification import Verification
 from .processes import Processes
 from .stacking import collate_and_pin, collate_into
 
@@ -52,9 +51,11 @@ def _own_randomness(key: int) -> Iterator[None]:
 
 class _StandsForTorch(abc.ABCMeta):
     def __instancecheck__(cls, instance: object) -> bool:
-        """After install(), scripts that ask for torch's class by name must still find its loaders."""
+        """After install() this class has the name of torch's, whose loaders must still count."""
         is_installed = cls is vars(torch.utils.data)["DataLoader"]
-        return super().__instancecheck__(instance) or (is_installed and isinstance(instance, TorchDataLoader))
+        return super().__instancecheck__(instance) or (
+            is_installed and isinstance(instance, TorchDataLoader)
+        )
 
 
 class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTorch):

@@ -23,7 +23,9 @@ _numbers = itertools.count()
 
 
 class _Epoch:
-    def __init__(self, iterator: Iterator[Any], jpeg_index: JpegIndex, unwrap: Callable[[Any], Any]) -> None:
+    def __init__(
+        self, iterator: Iterator[Any], jpeg_index: JpegIndex, unwrap: Callable[[Any], Any]
+    ) -> None:
         self._iterator = iterator
         self._jpeg_index = jpeg_index
         self._unwrap = unwrap
@@ -99,7 +101,11 @@ class Processes:
         loader.collate_fn = functools.partial(collate_and_pack, loader.collate_fn)
 
     def guard(
-        self, loader: TorchDataLoader[Any], tickets: Iterator[Tickets], on_error: OnError, errors: ErrorLog
+        self,
+        loader: TorchDataLoader[Any],
+        tickets: Iterator[Tickets],
+        on_error: OnError,
+        errors: ErrorLog,
     ) -> Callable[[Any], Any]:
         """Has the workers pass over bad samples. Returns what takes a batch out of their result."""
         self._relay.tickets = tickets
@@ -121,7 +127,10 @@ class Processes:
         return unwrap
 
     def start(
-        self, loader: TorchDataLoader[Any], jpeg_index: JpegIndex, unwrap: Callable[[Any], Any] = _unchanged
+        self,
+        loader: TorchDataLoader[Any],
+        jpeg_index: JpegIndex,
+        unwrap: Callable[[Any], Any] = _unchanged,
     ) -> _Epoch:
         if self._iterator is None:
             self._iterator = loader._get_iterator()

@@ -40,7 +40,9 @@ def _body(memory: mmap.mmap) -> Array:
     return np.frombuffer(memory, np.uint8, offset=_HEADER_BYTES)
 
 
-def _tensor_over(body: Array, dtype: torch.dtype, shape: Sequence[int], strides: Any = None) -> torch.Tensor:
+def _tensor_over(
+    body: Array, dtype: torch.dtype, shape: Sequence[int], strides: Any = None
+) -> torch.Tensor:
     flat = torch.from_numpy(body[: math.prod(shape) * dtype.itemsize]).view(dtype)
     tensor = flat.view(tuple(shape)) if strides is None else flat.as_strided(tuple(shape), strides)
     return tensor.detach()  # not a view, as far as autograd is concerned
@@ -135,11 +137,14 @@ class SharedPool:
     def _reduce(self, tensor: torch.Tensor, lent: list[_Segment]) -> Any:
         is_plain = tensor.is_cpu and tensor.layout is torch.strided and not vars(tensor)
         is_special = tensor.requires_grad or tensor.is_nested or tensor.is_quantized
-        if not is_plain or is_special or tensor.is_conj() or tensor.is_neg() or tensor.is_shared():
+        is_special |= tensor.is_conj() or tensor.is_neg()
+        if not is_plain or is_special or tensor.untyped_storage().is_shared():
             return NotImplemented
         strides = None
         if not tensor.is_contiguous():
-            if tensor.nbytes < SMALL_BYTES or not tensor.is_contiguous(memory_format=torch.channels_last):
+            if tensor.nbytes < SMALL_BYTES or not tensor.is_contiguous(
+                memory_format=torch.channels_last
+            ):
                 return NotImplemented
             strides = tensor.stride()
         if 0 < tensor.nbytes < SMALL_BYTES:
@@ -159,7 +164,8 @@ class SharedPool:
 
     def pack(self, batch: Any) -> _Parcel:
         """What becomes the batch again when the consumer unpickles it."""
-        pool, lent = self, []
+        pool = self
+        lent: list[_Segment] = []
 
         class Packer(ForkingPickler):
             def reducer_override(self, value: Any) -> Any:

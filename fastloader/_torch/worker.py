@@ -59,7 +59,9 @@ def _read_jpeg(source: Any) -> bytes | None:
         return source.read() if data == JPEG_START else None
     if isinstance(source, str | os.PathLike) and os.path.isfile(source):
         with open(source, "rb", buffering=0) as file:
-            return file.read() if os.pread(file.fileno(), len(JPEG_START), 0) == JPEG_START else None
+            return (
+                file.read() if os.pread(file.fileno(), len(JPEG_START), 0) == JPEG_START else None
+            )
     return None
 
 
@@ -80,7 +82,7 @@ def _patch_pillow(store: _core.Store | None) -> None:
 
 def _patch_decoder(name: str, store: _core.Store | None) -> None:
     """At the operator, since scripts hold the Python function under a name of their own."""
-    original = getattr(torch.ops.image, name, None)
+    original: Any = getattr(torch.ops.image, name, None)
     modes = loaded("torchvision.io").ImageReadMode
 
     def decode(data: Any, mode: int, exif: bool = False) -> Any:
@@ -107,7 +109,12 @@ def _patch_stacking(pool: SharedPool) -> None:
 
     def stack(batch: Any, *, collate_fn_map: Any = None) -> Any:
         first = batch[0]
-        if first.is_nested or first.layout is not torch.strided or first.is_quantized or not first.is_cpu:
+        if (
+            first.is_nested
+            or first.layout is not torch.strided
+            or first.is_quantized
+            or not first.is_cpu
+        ):
             return original(batch, collate_fn_map=collate_fn_map)
         return torch.stack(batch, 0, out=pool.empty((len(batch), *first.shape), first.dtype))
 
@@ -122,7 +129,11 @@ def _patch_mixer(cls: Any, pool: SharedPool) -> None:
     def transform(self: Any, images: Any, params: dict[str, Any]) -> Any:
         is_batch = type(images) is torch.Tensor and images.ndim == 4 and images.is_cpu
         dtype = native_dtype(images.dtype) if is_batch and not images.requires_grad else None
-        if dtype in (None, DType.UINT8) or len(images) != params["batch_size"] or not images.is_contiguous():
+        if (
+            dtype in (None, DType.UINT8)
+            or len(images) != params["batch_size"]
+            or not images.is_contiguous()
+        ):
             return original(self, images, params)
         assert dtype is not None
         left, top, right, bottom = params.get("box", (0, 0, 0, 0))
@@ -138,7 +149,9 @@ def _patch_mixer(cls: Any, pool: SharedPool) -> None:
 class Accelerate:
     """A worker_init_fn that comes before the user's."""
 
-    def __init__(self, workers: int, jpeg_index: JpegIndex, then: Callable[[int], None] | None) -> None:
+    def __init__(
+        self, workers: int, jpeg_index: JpegIndex, then: Callable[[int], None] | None
+    ) -> None:
         self._workers = workers
         self._jpeg_index = jpeg_index
         self._then = then
@@ -155,7 +168,9 @@ class Accelerate:
             _patch_decoder("decode_image", store)
             _patch_decoder("decode_jpeg", store)
         for name in "MixUp", "CutMix":
-            if hasattr(cls := getattr(loaded("torchvision.transforms.v2"), name, None), "transform"):
+            if hasattr(
+                cls := getattr(loaded("torchvision.transforms.v2"), name, None), "transform"
+            ):
                 _patch_mixer(cls, _pool)
         if self._then is not None:
             self._then(number)

@@ -39,7 +39,12 @@ def run_natively(
     transform: Any, image: Any, mask: Array | None, boxes: Array | None, labels: Array | None
 ) -> tuple[Any, Any]:
     given = read_input(image)
-    source = replace(given.form, has_mask=mask is not None, has_boxes=boxes is not None, has_box_labels=labels is not None)
+    source = replace(
+        given.form,
+        has_mask=mask is not None,
+        has_boxes=boxes is not None,
+        has_box_labels=labels is not None,
+    )
     program = lower(transform, source)
     arrays = Compiled(program, given).arrays(given, mask, boxes)
     size = arrays[0].shape[1:] if program.result.on_tensor else arrays[0].shape[:2]

@@ -81,7 +81,9 @@ def read_input(image: Any) -> Input:
     if encoded := encoded_of(image):
         kind = Kind.PIL if isinstance(image, Image.Image) else Kind.TENSOR
         channels = 3 if encoded.decoding.mode == "RGB" else 1
-        return Input(_form(kind, channels), (encoded.height, encoded.width, channels), None, encoded)
+        return Input(
+            _form(kind, channels), (encoded.height, encoded.width, channels), None, encoded
+        )
     if isinstance(image, Image.Image):
         if image.mode not in ("RGB", "L") or 0 in image.size:
             raise Unsupported(f'images of mode {image.mode} are not native; convert them to "RGB"')
@@ -149,11 +151,15 @@ class Compiled:
             if 2 * width * height < image.width * image.height:
                 # Taking pixels out of Pillow is slow, and C reads none but these.
                 pixels = np.empty(given.shape, np.uint8)
-                pixels[y : y + height, x : x + width] = pixels_of(image.crop((x, y, x + width, y + height)))
+                pixels[y : y + height, x : x + width] = pixels_of(
+                    image.crop((x, y, x + width, y + height))
+                )
                 return pixels
         return pixels_of(image)
 
-    def arrays(self, given: Input, mask: Array | None = None, boxes: Array | None = None) -> list[Array]:
+    def arrays(
+        self, given: Input, mask: Array | None = None, boxes: Array | None = None
+    ) -> list[Array]:
         """Moves the libraries' generators on as the original transforms would have."""
         program, recipe = self._program, self._recipe
         is_float = given.form.dtype is not DType.UINT8

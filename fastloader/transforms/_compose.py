@@ -33,7 +33,9 @@ class Compose(Transform):
     def __call__(self, *inputs: Any) -> Any:
         if len(inputs) != 1:
             return call_in_turn(self.transforms, inputs)
-        return call_natively(self, inputs[0], lambda _, image: call_in_turn(self.transforms, (image,)))
+        return call_natively(
+            self, inputs[0], lambda _, image: call_in_turn(self.transforms, (image,))
+        )
 
 
 @lowers(Compose, v1="transforms.Compose", v2="_container.Compose")

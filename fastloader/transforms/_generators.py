@@ -110,7 +110,10 @@ def python_random() -> random.Random:
 
 
 def randomness(
-    generators: Collection[Generator], exactly: bool, is_ours: bool, advance: Callable[[States], object]
+    generators: Collection[Generator],
+    exactly: bool,
+    is_ours: bool,
+    advance: Callable[[States], object],
 ) -> int | States:
     """A key or generators' states for one call. `advance` makes the call's draws on states.
 

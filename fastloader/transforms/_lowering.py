@@ -269,4 +269,6 @@ def lower_all(transforms: Sequence[Any], form: Form) -> Program:
         # The engine takes all floats as float32; this tells the steps how to round.
         narrowing = Node("to_float", {"dtype": form.dtype, "scaling": 0})
         root = root._replace(children=(narrowing, *root.children))
-    return Program(root, result, frozenset(builder.generators), builder.draws_exactly, builder.is_ours)
+    return Program(
+        root, result, frozenset(builder.generators), builder.draws_exactly, builder.is_ours
+    )

@@ -4,12 +4,24 @@ import typing as _typing
 
 from . import collate, datasets, samplers, transforms
 from ._features import features
+from ._install import install
+from ._lazy_images import open_image
 from ._loader import Loader
 
 if _typing.TYPE_CHECKING:
     from ._torch.loader import DataLoader
 
-__all__ = ["DataLoader", "Loader", "collate", "datasets", "features", "samplers", "transforms"]
+__all__ = [
+    "DataLoader",
+    "Loader",
+    "collate",
+    "datasets",
+    "features",
+    "install",
+    "open_image",
+    "samplers",
+    "transforms",
+]
 __version__ = "0.1.0"
 
 

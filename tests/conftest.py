@@ -15,6 +15,15 @@ CPU_LEVELS = ["c", "avx2", "avx512"]
 def _private_cache(tmp_path_factory):
     """Keeps the tests, and the processes that they start, out of the user's cache folder."""
     os.environ["FASTLOADER_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_torch_thread():
+    """On small images torch's threads only spin, which slows the tests on a busy machine."""
+    import torch
+
+    torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")

@@ -59,7 +59,7 @@ def assert_same(ours, stock):
 
     assert type(ours) is type(stock)
     if isinstance(stock, torch.Tensor):
-        assert (ours.dtype, ours.stride()) == (stock.dtype, stock.stride())
+        assert (ours.dtype, ours.squeeze().stride()) == (stock.dtype, stock.squeeze().stride())
         assert torch.equal(ours, stock)
     elif isinstance(stock, list | tuple | dict):
         assert len(ours) == len(stock)

@@ -4,11 +4,11 @@ import subprocess
 import sys
 import tarfile
 
+import user_datasets as user
+from helpers import ROOT, assert_same, run_python, seed_all
 from torch.utils import data
 
 import fastloader
-import user_datasets as user
-from helpers import ROOT, assert_same, run_python, seed_all
 
 
 def test_install_reaches_timm(folder):
@@ -38,7 +38,10 @@ def test_install_reaches_timm(folder):
 
 def command(*arguments):
     return subprocess.run(
-        [sys.executable, "-m", "fastloader", "run", *map(str, arguments)], cwd=ROOT, capture_output=True, text=True
+        [sys.executable, "-m", "fastloader", "run", *map(str, arguments)],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
     )
 
 
@@ -79,7 +82,9 @@ def test_hugging_face_with_transform(folder):
     paths, transform = [str(path) for path in sorted(folder.glob("*/*"))], user.training()
     table = datasets.Dataset.from_dict({"image": paths}).cast_column("image", datasets.Image())
     assert_mixed_and_equal(
-        table.with_transform(lambda rows: {"x": [transform(i.convert("RGB")) for i in rows["image"]]})
+        table.with_transform(
+            lambda rows: {"x": [transform(i.convert("RGB")) for i in rows["image"]]}
+        )
     )
 
 

@@ -11,15 +11,15 @@ import pytest
 import torch
 import torchvision
 import torchvision.transforms as v1
+import user_datasets as user
+from helpers import assert_same, photograph, seed_all
 from PIL import Image
 from torch.utils import data
 from torchvision.transforms import v2
+from user_datasets import Pair, Photos
 
 import fastloader
-import user_datasets as user
 from fastloader import transforms as ours
-from helpers import assert_same, photograph, seed_all
-from user_datasets import Pair, Photos
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
@@ -110,7 +110,9 @@ def test_a_transform_that_changes_between_samples(folder):
 
     steps = [v2.Resize(10), v2.RandomHorizontalFlip(), v2.RandomCrop(25), v2.PILToTensor()]
     dataset = Growing(folder, v2.Compose(steps))
-    results = [run(kind, dataset, num_workers=1) for kind in (fastloader.DataLoader, data.DataLoader)]
+    results = [
+        run(kind, dataset, num_workers=1) for kind in (fastloader.DataLoader, data.DataLoader)
+    ]
     assert results[0][:5] == results[1][:5] == ["ValueError"] * 5
     assert_same(*([batch[0] for batch in result[5:]] for result in results))
 
@@ -156,7 +158,9 @@ MIX = v2.RandomChoice([v2.MixUp(num_classes=3), v2.CutMix(num_classes=3)])
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-@pytest.mark.parametrize("dataset_class", [torchvision.datasets.ImageFolder, fastloader.datasets.ImageFolder])
+@pytest.mark.parametrize(
+    "dataset_class", [torchvision.datasets.ImageFolder, fastloader.datasets.ImageFolder]
+)
 @pytest.mark.parametrize(
     "options",
     [
@@ -166,7 +170,9 @@ MIX = v2.RandomChoice([v2.MixUp(num_classes=3), v2.CutMix(num_classes=3)])
     ],
     ids=["mixing", "list", "unbatched"],
 )
-def test_a_recognised_dataset_keeps_its_native_decode(folder, tmp_path, dataset_class, workers, options):
+def test_a_recognised_dataset_keeps_its_native_decode(
+    folder, tmp_path, dataset_class, workers, options
+):
     dataset = data.Subset(dataset_class(folder, user.training()), range(20))
     options = {"batch_size": 4, "num_workers": workers} | options
     result = run(fastloader.DataLoader, dataset, **options, jpeg_index=tmp_path)
@@ -197,7 +203,13 @@ def random_shape(rng, depth=0):
     if kind is str:
         return rng.choice(["int", "float", "text", "array", "large", "half", "worker"])
     parts = [random_shape(rng, depth + 1) for _ in range(2)]
-    return dict(zip("ab", parts, strict=True)) if kind is dict else Pair(*parts) if kind is Pair else kind(parts)
+    return (
+        dict(zip("ab", parts, strict=True))
+        if kind is dict
+        else Pair(*parts)
+        if kind is Pair
+        else kind(parts)
+    )
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -215,4 +227,7 @@ def test_random_datasets_and_arguments_behave_as_under_torch(seed):
         options["persistent_workers"] = rng.random() < 0.5
         options["prefetch_factor"] = rng.choice([None, 1, 3])
         options["worker_init_fn"] = rng.choice([None, user.mark_worker])
-    assert_same(run(fastloader.DataLoader, dataset, 2, **options), run(data.DataLoader, dataset, 2, **options))
+    assert_same(
+        run(fastloader.DataLoader, dataset, 2, **options),
+        run(data.DataLoader, dataset, 2, **options),
+    )

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 import torch
 import torchvision.transforms as v1
+import user_datasets as user
+from helpers import assert_same, photograph, seed_all
 from PIL import Image, ImageOps, UnidentifiedImageError
 from torch.utils import data
+from user_datasets import Pair, Photos
 
-import user_datasets as user
 from fastloader import DataLoader, Loader, open_image
 from fastloader import transforms as T
-from helpers import assert_same, photograph, seed_all
-from user_datasets import Pair, Photos
 
 
 def open_lazily(path):
@@ -71,7 +71,9 @@ def test_an_iterable_is_read_once(workers):
 def test_our_transforms_repeat_on_any_number_of_threads(folder):
     transform = T.Compose([T.RandomResizedCrop(16), T.Lambda(ImageOps.invert), T.ColorJitter(0.5)])
     dataset = Photos(folder, transform, open_lazily)
-    results = [[x.tobytes() for x, _ in Loader(dataset, 2, seed=1, num_workers=n)] for n in (0, 1, 3)]
+    results = [
+        [x.tobytes() for x, _ in Loader(dataset, 2, seed=1, num_workers=n)] for n in (0, 1, 3)
+    ]
     assert results[0] == results[1] == results[2]
 
 
@@ -84,7 +86,9 @@ def test_where_functions_run_and_errors_surface():
 
     started = []
     dataset = user.MapStyle(6, "int", 2, False)
-    batches = iter(Loader(dataset, 2, num_workers=2, collate_fn=collate, worker_init_fn=started.append))
+    batches = iter(
+        Loader(dataset, 2, num_workers=2, collate_fn=collate, worker_init_fn=started.append)
+    )
     assert next(batches) == [0, 1]
     with pytest.raises(ZeroDivisionError, match="sample 2"):
         next(batches)
@@ -133,7 +137,9 @@ def test_open_image_names_bad_files(folder, tmp_path):
 
 @pytest.mark.parametrize("size", [(90, 70), (900, 700)])
 def test_native_wraps_any_transform(size):
-    original = v1.Compose([user.training(), v1.Lambda(torch.relu), v1.RandomCrop(50), v1.Resize(20, 0)])
+    original = v1.Compose(
+        [user.training(), v1.Lambda(torch.relu), v1.RandomCrop(50), v1.Resize(20, 0)]
+    )
     wrapped, image = pickle.loads(pickle.dumps(T.native(original))), photograph(*size)
     assert len(wrapped.transforms) == 4
     for seed in range(12):

@@ -10,14 +10,13 @@ import warnings
 import numpy as np
 import torch
 import torchvision.transforms as v1
+from helpers import MEAN, STD
 from PIL import Image, ImageDraw, ImageOps
 from PIL.JpegImagePlugin import JpegImageFile
 from torch.utils import data
 from torchvision import tv_tensors
 from torchvision.io import decode_image
 from torchvision.transforms import v2
-
-from helpers import MEAN, STD
 
 
 def training():
@@ -95,7 +94,9 @@ HOLDERS = {
     "method": lambda: TwoViews().views,
     "partial": lambda: functools.partial(apply, transform=training()),
     "closure": closure,
-    "lambda inside": lambda: v1.Compose([training(), lambda x: x * torch.rand(1), v1.CenterCrop(99)]),
+    "lambda inside": lambda: v1.Compose(
+        [training(), lambda x: x * torch.rand(1), v1.CenterCrop(99)]
+    ),
 }
 
 
@@ -206,7 +207,9 @@ def _sample(index, shape):
 class Synthetic:
     def __init__(self, size, shape, bad, with_image):
         self.size, self.shape, self.bad, self.mark = size, shape, bad, 0
-        self.transform = v1.Compose([v1.RandomResizedCrop(8), v1.ToTensor()]) if with_image else None
+        self.transform = (
+            v1.Compose([v1.RandomResizedCrop(8), v1.ToTensor()]) if with_image else None
+        )
 
     def make(self, index):
         if index == self.bad:
@@ -233,7 +236,9 @@ class BatchStyle(MapStyle):
 class StreamStyle(Synthetic, data.IterableDataset):
     def __iter__(self):
         info = data.get_worker_info()
-        return map(self.make, range(self.size)[info.id :: info.num_workers] if info else range(self.size))
+        return map(
+            self.make, range(self.size)[info.id :: info.num_workers] if info else range(self.size)
+        )
 
 
 def mark_worker(number):

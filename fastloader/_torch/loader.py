@@ -172,7 +172,9 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
             )
         return self.pin_memory and torch.cuda.is_available()
 
-    def _tickets_like_torch(self, resources: Resources, epoch: int, plan: Plan | None = None) -> Iterator[Tickets]:
+    def _tickets_like_torch(
+        self, resources: Resources, epoch: int, plan: Plan | None = None
+    ) -> Iterator[Tickets]:
         """Uses the sampler and the generator exactly as torch's iterators do, so that the order of
         this epoch and of all later ones is torch's."""
         self._schedule()

@@ -6,7 +6,20 @@ They need no framework, mix freely with torchvision's, and release the GIL when 
 import typing as _typing
 
 from ._blur import GaussianBlur, PILGaussianBlur
-from ._color import RGB, ColorJitter, Grayscale, RandomAdjustSharpness, RandomAutocontrast, RandomChannelPermutation, RandomEqualize, RandomGrayscale, RandomInvert, RandomPhotometricDistort, RandomPosterize, RandomSolarize
+from ._color import (
+    RGB,
+    ColorJitter,
+    Grayscale,
+    RandomAdjustSharpness,
+    RandomAutocontrast,
+    RandomChannelPermutation,
+    RandomEqualize,
+    RandomGrayscale,
+    RandomInvert,
+    RandomPhotometricDistort,
+    RandomPosterize,
+    RandomSolarize,
+)
 from ._compose import Compose
 from ._containers import Identity, Lambda, MultiView, RandomApply, RandomChoice, RandomOrder
 from ._crop import CenterCrop, RandomCrop
@@ -21,7 +34,14 @@ from ._flip import RandomHorizontalFlip, RandomVerticalFlip
 from ._interpolation import InterpolationMode
 from ._mixing import CutMix, MixUp
 from ._padding import Pad
-from ._policies import AugMix, AutoAugment, AutoAugmentPolicy, RandAugment, RandomErasing, TrivialAugmentWide
+from ._policies import (
+    AugMix,
+    AutoAugment,
+    AutoAugmentPolicy,
+    RandAugment,
+    RandomErasing,
+    TrivialAugmentWide,
+)
 from ._resize import RandomResizedCrop, Resize
 from ._several_crops import FiveCrop, TenCrop
 from ._substitute import native
@@ -37,29 +57,49 @@ from ._values import (
 from ._warps import RandomAffine, RandomPerspective, RandomRotation
 
 __all__ = [
-"GaussianBlur","PILGaussianBlur","RGB","ColorJitter","Grayscale","RandomAdjustSharpness","RandomAutocontrast","RandomChannelPermutation","RandomEqualize","RandomGrayscale","RandomInvert","RandomPhotometricDistort","RandomPosterize","RandomSolarize","AugMix","AutoAugment","AutoAugmentPolicy","RandAugment","RandomErasing","TrivialAugmentWide","RandomAffine","RandomPerspective","RandomRotation",
-"native",
+    "RGB",
+    "AugMix",
+    "AutoAugment",
+    "AutoAugmentPolicy",
     "CenterCrop",
     "ClampBoundingBoxes",
+    "ColorJitter",
     "Compose",
     "ConvertImageDtype",
     "CutMix",
     "FiveCrop",
+    "GaussianBlur",
+    "Grayscale",
     "Identity",
     "InterpolationMode",
     "Lambda",
     "MixUp",
     "MultiView",
     "Normalize",
+    "PILGaussianBlur",
     "PILToTensor",
     "Pad",
+    "RandAugment",
+    "RandomAdjustSharpness",
+    "RandomAffine",
     "RandomApply",
+    "RandomAutocontrast",
+    "RandomChannelPermutation",
     "RandomChoice",
     "RandomCrop",
+    "RandomEqualize",
+    "RandomErasing",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomInvert",
     "RandomIoUCrop",
     "RandomOrder",
+    "RandomPerspective",
+    "RandomPhotometricDistort",
+    "RandomPosterize",
     "RandomResizedCrop",
+    "RandomRotation",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "RandomZoomOut",
     "Resize",
@@ -70,6 +110,8 @@ __all__ = [
     "ToImage",
     "ToPureTensor",
     "ToTensor",
+    "TrivialAugmentWide",
+    "native",
 ]
 
 if not _typing.TYPE_CHECKING:

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from .. import _core, _store
-from ..datasets._image_folder import _EXTENSIONS, _is_hidden
+from ..datasets._image_folder import _is_hidden
+from ..datasets._paths import IMAGE_EXTENSIONS
 from .output import FAILED, MISUSED, CommandError, complain, format_size, progress, say
 
 BUILT = "built"
@@ -118,7 +119,7 @@ def find_images(roots: list[str], on_error: Callable[[OSError], None]) -> Iterat
             is_link = entry.is_symlink()
             if os.path.isdir(entry.path) if is_link else entry.is_dir():
                 waiting.append(os.path.realpath(entry.path) if is_link else entry.path)
-            elif entry.name.lower().endswith(_EXTENSIONS):
+            elif entry.name.lower().endswith(IMAGE_EXTENSIONS):
                 yield entry.path
 
 

@@ -5,12 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ._image_list import ImageList
-from ._paths import PathLike
-
-_EXTENSIONS = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".gif", ".bmp"),
-    *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm"),
-)
+from ._paths import IMAGE_EXTENSIONS, PathLike
 
 
 def _is_hidden(name: str) -> bool:
@@ -25,7 +20,7 @@ def _folders(folder: str, ancestors: frozenset[str]) -> Iterator[tuple[str, list
     with os.scandir(folder) as listing:
         entries = [entry for entry in listing if not _is_hidden(entry.name)]
     files = (entry.name for entry in entries if not entry.is_dir())
-    yield folder, sorted(name for name in files if name.lower().endswith(_EXTENSIONS))
+    yield folder, sorted(name for name in files if name.lower().endswith(IMAGE_EXTENSIONS))
     for entry in entries:
         if entry.is_dir():
             yield from _folders(entry.path, ancestors | {real})
@@ -63,8 +58,7 @@ class ImageFolder(ImageList):
                 f"{self.root} has no folder for a class. Give images without classes to ImageList."
             )
         numbers = {name: i for i, name in enumerate(names)}
-        self.class_to_idx = numbers if class_to_idx is None else dict(class_to_idx)
-        self.classes = sorted(self.class_to_idx, key=self.class_to_idx.__getitem__)
+        self._name_classes(numbers if class_to_idx is None else class_to_idx)
         if unknown := [name for name in names if name not in self.class_to_idx]:
             raise ValueError(f"class_to_idx lacks these folders of {self.root}: {_some(unknown)}")
 
@@ -92,7 +86,7 @@ class ImageFolder(ImageList):
         if empty and (class_to_idx is None or len(self) == 0):
             raise FileNotFoundError(
                 f"these folders of {self.root} hold no images: {_some(empty)}. "
-                f"Images end in {', '.join(_EXTENSIONS)}."
+                f"Images end in {', '.join(IMAGE_EXTENSIONS)}."
             )
 
 

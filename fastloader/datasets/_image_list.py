@@ -1,7 +1,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._images import Decoding, load_image, load_mask
 from .._npy import as_image, is_npy, load_npy
 from ..transforms._annotated import transform_annotated
 from ._boxes import BoxTable
+from ._csv import ColumnKey, read_listing
 from ._paths import PathLike, PathTable
 
 
@@ -57,7 +59,7 @@ class ImageList:
         exif: bool = False,
         draft: bool = False,
     ) -> None:
-        self.paths = PathTable(paths)
+        self.paths = paths if isinstance(paths, PathTable) else PathTable(paths)
         self._is_all_npy = len(self.paths) > 0 and all(map(is_npy, self.paths))
         self._masks = None if masks is None else PathTable(masks, "masks")
         self._boxes = None if boxes is None else BoxTable(boxes, labels)
@@ -75,6 +77,36 @@ class ImageList:
         self.mode = mode
         self.exif = exif
         self.draft = draft
+
+    @classmethod
+    def from_csv(
+        cls,
+        file: PathLike,
+        *,
+        root: PathLike | None = None,
+        path: ColumnKey | None = None,
+        label: ColumnKey | Sequence[ColumnKey] | None = None,
+        class_to_idx: Mapping[str, int] | None = None,
+        **options: Any,
+    ) -> ImageList:
+        """Reads a file of paths and labels, whatever its delimiter, with or without a header.
+
+        Paths start from `root`: by default the file's folder, or else the current one. `path` and
+        `label` choose columns by name or by number, from 0; `label` may be a list. Labels that
+        are names are numbered in sorted order, or by `class_to_idx`. The other options are those
+        of ImageList.
+        """
+        file, root = os.path.expanduser(file), None if root is None else os.path.expanduser(root)
+        with reading(file):
+            listing = read_listing(file, root, path, label, class_to_idx)
+        dataset = cls(listing.paths, listing.labels, **options)
+        if listing.class_to_idx is not None:
+            dataset._name_classes(listing.class_to_idx)
+        return dataset
+
+    def _name_classes(self, class_to_idx: Mapping[str, int]) -> None:
+        self.class_to_idx = dict(class_to_idx)
+        self.classes = sorted(class_to_idx, key=class_to_idx.__getitem__)
 
     def __len__(self) -> int:
         return len(self.paths)

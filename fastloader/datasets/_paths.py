@@ -10,6 +10,10 @@ import numpy as np
 from .._dtypes import Array
 
 PathLike = str | os.PathLike[str]
+IMAGE_EXTENSIONS = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".gif", ".bmp"),
+    *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm"),
+)
 
 
 class PathTable(Sequence[str]):

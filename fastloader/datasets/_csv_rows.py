@@ -9,7 +9,6 @@ from __future__ import annotations
 import codecs
 import csv
 import functools
-import io
 import itertools
 import os
 import re
@@ -24,6 +23,7 @@ from ._paths import IMAGE_EXTENSIONS
 _EXTENSIONS = (*IMAGE_EXTENSIONS, ".npy")
 _ANY_EXTENSION = "|".join(map(re.escape, _EXTENSIONS))
 _ROW_INSIDE_CELL = re.compile(rf"[\r\n].*({_ANY_EXTENSION})\b", re.IGNORECASE)
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _BLANKS = " \t\r\n\xa0\u200b\ufeff"
 _ROWS_TO_TRY = 64
 # Where several fit equally, as in a list of one column, the first is taken.
@@ -96,7 +96,7 @@ class Dialect:
 
     def rows(self, text: str) -> Iterator[Row]:
         """Those that hold anything."""
-        lines: Iterator[str] = io.StringIO(text, newline="")
+        lines: Iterator[str] = (line.group() for line in _LINE.finditer(text))
         if self.is_spaced:
             lines = (line.replace("\t", " ") for line in lines)
         delimiter = _SPACE if self.is_spaced else self.delimiter

@@ -88,6 +88,23 @@ static void add_webp(const char *name, bool lossless)
     add(name, FL_PATH_WEBP, lossless, data, size);
 }
 
+static void add_npy(void)
+{
+    char *data, header[128];
+    size_t size;
+    FILE *stream = open_memstream(&data, &size);
+    CHECK(stream);
+    int length = snprintf(header, sizeof header,
+                          "{'descr': '|u1', 'fortran_order': False, 'shape': (%d, %d, 3), } \n",
+                          SAMPLE_HEIGHT, SAMPLE_WIDTH);
+    fprintf(stream, "\x93NUMPY%c%c%c%c%s", 1, 0, length, 0, header);
+    for (int y = 0; y < SAMPLE_HEIGHT; y++)
+        for (int x = 0; x < SAMPLE_WIDTH; x++)
+            fwrite(picture[y][x], 1, 3, stream);
+    fclose(stream);
+    add("npy", FL_PATH_NPY, true, data, size);
+}
+
 static void make_files(void)
 {
     /* Never quite transparent, or the WebP encoder would drop the colour. */
@@ -109,6 +126,7 @@ static void make_files(void)
     add_png("interlaced PNG", PNG_INTERLACE_ADAM7, false);
     add_webp("lossy WebP", false);
     add_webp("lossless WebP", true);
+    add_npy();
 }
 
 const SampleFile *sample_files(int *count)

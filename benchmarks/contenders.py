@@ -34,6 +34,7 @@ class Job:
             "shuffle": self.shuffle,
             "num_workers": workers,
             "persistent_workers": True,
+            **RECIPES[self.recipe].options(),
         }
 
     def files_and_labels(self):
@@ -139,10 +140,12 @@ def drop_in(job, index="warm", workers=WORKERS):
     from fastloader import DataLoader
 
     folder = {"warm": job.warm_index, "empty": tempfile.mkdtemp(), "none": None}[index]
-    dataset = RECIPES[job.recipe].dataset(job.folder)
-    # native=True only turns a silent fall back to Python into an error.
-    options = job.loader_options(workers)
-    return partial(DataLoader, dataset, **options, jpeg_index=folder, native=True)
+    recipe = RECIPES[job.recipe]
+    dataset = (recipe.our_dataset or recipe.dataset)(job.folder)
+    options = {**job.loader_options(workers), **recipe.our_options, "jpeg_index": folder}
+    explanation = DataLoader(dataset, **options).explain()
+    assert explanation.route == recipe.route, explanation
+    return partial(DataLoader, dataset, **options)
 
 
 def framework_free(job, draft):

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks import turn
 from benchmarks.apart import run_apart
 from benchmarks.contenders import CONTENDERS
-from benchmarks.recipes import BATCH_SIZE, FIRST_VISIT, STD
+from benchmarks.recipes import BATCH_SIZE, FIRST_VISIT, MAIN_RECIPES, STD
 
 MEDIANS = ("images_a_second", "cpu_seconds_an_image", "peak_bytes", "first_batch_seconds")
 # A first visit ends this far from the epoch's end, so that no file is seen twice.
@@ -50,10 +50,13 @@ def race(names, recipe, corpus, effort):
         for number in range(effort.rounds):
             # Back and forth, so that a drift in the machine's speed favours nobody.
             for name in reversed(turns) if number % 2 else turns:
-                pixels_file = files[name] if number == 0 else None
+                pixels_file = files[name] if number == 0 and recipe in MAIN_RECIPES else None
                 turns[name].append(one_turn(name, recipe, corpus, effort, pixels_file))
-        reference = np.load(files[names[0]])
-        errors = {name: pixel_error(np.load(file), reference) for name, file in files.items()}
+        if recipe in MAIN_RECIPES:
+            reference = np.load(files[names[0]])
+            errors = {name: pixel_error(np.load(file), reference) for name, file in files.items()}
+        else:
+            errors = {name: verified_error(turns[name]) for name in turns}
     return {
         name: summary(name, turns[name]) | errors[name] if name in turns else None for name in names
     }
@@ -84,3 +87,9 @@ def pixel_error(pixels, reference):
     """In levels out of 255."""
     levels = np.abs(pixels - reference) * (255 * np.float32(STD)).reshape(3, 1, 1)
     return {"max_error": float(levels.max()), "mean_error": float(levels.mean(dtype=np.float64))}
+
+
+def verified_error(turns):
+    """From verify(), which gives no mean. An upper bound in levels, since it names no channel."""
+    largest = max(turn["verified_difference"] for turn in turns)
+    return {"max_error": largest * 255 * max(STD), "mean_error": None}

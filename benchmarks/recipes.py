@@ -3,8 +3,9 @@
 Frameworks are imported inside functions: each environment that reads this file has only one.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 BATCH_SIZE = 64
 WORKERS = 2
@@ -41,6 +42,11 @@ class Recipe:
     dataset: Callable  # from a folder of class folders to a dataset for torch's loader and ours
     targets: Sequence[Target]
     also: Sequence[str] = ()  # contenders that no target names
+    our_dataset: Callable | None = None  # where it is not stock's
+    options: Callable = dict  # gives further arguments for both loaders
+    our_options: Mapping = field(default_factory=dict)
+    route: str = "native"  # which ours must take
+    max_error: float = 0.01  # in levels; this much is float rounding
 
 
 def geometry(recipe, transforms):
@@ -67,6 +73,13 @@ def image_folder(head, augment=lambda transforms: []):
     return dataset
 
 
+def user_code(name):
+    """A function of user_code.py, which is imported only when it is called."""
+    return lambda *args: getattr(importlib.import_module("benchmarks.user_code"), name)(*args)
+
+
+# Those that every peer has, and whose pixels are compared directly.
+MAIN_RECIPES = ("train", "eval")
 RECIPES = {
     "train": Recipe(
         image_folder("train"),
@@ -90,4 +103,35 @@ RECIPES = {
         ],
         also=[TORCH_V2, TF_DATA, DALI, WARM_AVX2],
     ),
+    "rotation_and_jitter": Recipe(
+        image_folder("train", lambda T: [T.RandomRotation(15), T.ColorJitter(0.2, 0.2, 0.2, 0.1)]),
+        [Target(WARM, 8)],
+    ),
+    "rand_augment": Recipe(image_folder("train", lambda T: [T.RandAugment()]), [Target(WARM, 7)]),
+    "trivial_augment": Recipe(
+        image_folder("train", lambda T: [T.TrivialAugmentWide()]), [Target(WARM, 7)]
+    ),
+    "simclr": Recipe(
+        user_code("two_views"),
+        [Target(WARM, 8)],
+        our_dataset=user_code("multi_view"),
+        max_error=1.05,
+    ),
+    "segmentation": Recipe(
+        user_code("Segmentation"), [Target(WARM, 4)], our_dataset=user_code("segmentation_list")
+    ),
+    "unchanged_class": Recipe(user_code("Photos"), [Target(WARM, 4)], route="mixed"),
+    "unchanged_decode_image": Recipe(user_code("DecodedPhotos"), [Target(WARM, 4)], route="mixed"),
+    "open_image": Recipe(
+        user_code("Photos"),
+        [Target(WARM, 5.5)],
+        our_dataset=user_code("LazyPhotos"),
+        our_options={"worker_mode": "thread"},
+        route="mixed",
+    ),
+    "one_lambda": Recipe(user_code("with_lambda"), [Target(WARM, 3)], route="mixed"),
+    "mixup_in_collate": Recipe(
+        image_folder("train"), [Target(WARM, 3)], options=user_code("mixing_collate"), route="mixed"
+    ),
+    "unknown_dataset": Recipe(user_code("UnknownPhotos"), [Target(WARM, 0.97)], route="python"),
 }

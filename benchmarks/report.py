@@ -27,6 +27,7 @@ def processor():
 
 def race_row(figures, baseline):
     speeds = [turn["images_a_second"] for turn in figures["turns"]]
+    mean_error = figures["mean_error"]
     return (
         f"{figures['images_a_second']:,.0f}",
         f"{min(speeds):,.0f}–{max(speeds):,.0f}",
@@ -34,7 +35,7 @@ def race_row(figures, baseline):
         f"{figures['cpu_seconds_an_image'] * 1e6:,.0f}",
         f"{figures['peak_bytes'] / MB:,.0f}",
         f"{figures['first_batch_seconds'] * 1e3:,.0f} ms",
-        f"{figures['max_error']:.0f} / {figures['mean_error']:.2f}",
+        f"{figures['max_error']:.0f} / {'-' if mean_error is None else f'{mean_error:.2f}'}",
         f"{max(turn['disk_bytes'] for turn in figures['turns']) / MB:.0f}",
     )
 
@@ -81,7 +82,9 @@ class Report:
         self.add_table(case, RACE_HEADER, rows, results)
 
         ours = {name: each["stats"] for name, each in results.items() if each and each["stats"]}
-        stages = {name: stage_cells(stats) for name, stats in ours.items()}
+        stages = {name: stage_cells(stats) for name, stats in ours.items() if stats["samples"]}
+        if not stages:
+            return
         header = (f"{case}: stages", *next(iter(stages.values())))
         self.tables.append([header, *((name, *cells.values()) for name, cells in stages.items())])
 

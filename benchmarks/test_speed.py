@@ -5,7 +5,6 @@ import pytest
 from benchmarks.race import race
 from benchmarks.recipes import FIRST_VISIT, NO_INDEX, RECIPES, STOCK
 
-FLOAT_ROUNDING = 0.01  # levels
 # What a contender must not have used while it was timed. Those not listed have a warm index.
 FOREIGN_DECODERS = {NO_INDEX: ["jpeg_indexed", "jpeg_first_visit"], FIRST_VISIT: ["jpeg_indexed"]}
 
@@ -27,7 +26,7 @@ def test_recipe(name, corpus, effort, report):
         report.add_target(what, ratio(target, results), at_least=target.times, unit="×")
     for contender, figures in results.items():
         if contender.startswith("fastloader"):
-            assert figures["max_error"] < FLOAT_ROUNDING, contender
+            assert figures["max_error"] < recipe.max_error, contender
             for decoder in FOREIGN_DECODERS.get(contender, ["jpeg_first_visit"]):
                 assert figures["stats"][f"decoded/{decoder}"] == 0, f"{contender} is mislabelled"
 

@@ -9,8 +9,10 @@ import numpy as np
 import psutil
 
 from benchmarks.contenders import CONTENDERS, Job
-from benchmarks.recipes import BATCH_SIZE, WORKERS
+from benchmarks.recipes import BATCH_SIZE, MAIN_RECIPES, WORKERS
 
+# Enough for a loader to have touched all the memory that it reuses.
+WARM_UP_IMAGES = 8 * BATCH_SIZE
 # Loaders are never torn down, since tf.data's iterators can stall for seconds then.
 _kept_alive = []
 
@@ -57,7 +59,7 @@ def start(make_loader):
     return loader, _kept_alive[-1]
 
 
-def consume(batches, seconds, at_most):
+def consume(batches, seconds, at_most, at_least=0):
     """Returns the count of images, and their time. Worker processes deliver in bursts of one batch
     each, so the count is of whole bursts."""
     began, count = time.perf_counter(), 0
@@ -66,7 +68,7 @@ def consume(batches, seconds, at_most):
             next(batches)
         count += WORKERS * BATCH_SIZE
         elapsed = time.perf_counter() - began
-        if elapsed >= seconds or (at_most and count >= at_most):
+        if (elapsed >= seconds and count >= at_least) or (at_most and count >= at_most):
             return count, elapsed
 
 
@@ -89,7 +91,7 @@ def take_turn(contender, job, warm_up, seconds, at_most=None, pixels=None):
     first_batch = time.perf_counter() - began
 
     tree = process_tree()
-    used, _ = consume(batches, warm_up, at_most and at_most // 4)
+    used, _ = consume(batches, warm_up, at_most and at_most // 4, WARM_UP_IMAGES)
     disk_before = disk_bytes(tree)
     counters_before, cpu_before = counters(loader), cpu_seconds(tree)
     images, elapsed = consume(batches, seconds, at_most and at_most - used)
@@ -101,7 +103,9 @@ def take_turn(contender, job, warm_up, seconds, at_most=None, pixels=None):
 
     if pixels:
         save_pixels(contender, job, **pixels)
+    verifies = job["recipe"] not in MAIN_RECIPES and hasattr(loader, "verify")
     return {
+        "verified_difference": loader.verify(32).max_difference if verifies else 0.0,
         "images_a_second": images / elapsed,
         "cpu_seconds_an_image": cpu / images,
         "peak_bytes": peak,

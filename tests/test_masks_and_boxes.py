@@ -24,6 +24,8 @@ GEOMETRY = {
     "negative fill": lambda T: T.Pad((3, 1, 0, 7), fill={tv_tensors.Mask: -1, "others": 0}),
     "flips": lambda T: T.Compose([T.RandomHorizontalFlip(), T.RandomVerticalFlip()]),
     "jitter": lambda T: T.ScaleJitter((120, 90), (0.3, 2)),
+    "random resize": lambda T: T.RandomResize(20, 90),
+    "shortest size": lambda T: T.RandomShortestSize([30, 55, 80], 100),
     "ssd": lambda T: T.Compose(
         [
             T.RandomZoomOut(FILL),
@@ -194,6 +196,15 @@ def test_a_crop_that_cannot_exist_raises_instead_of_hanging(annotated):
             "resize",
             "width",
             lambda p: p["size"][1],
+        ),
+        ("RandomResize", (50, 150), (50, 130), "resize", "height", lambda p: p["size"][0]),
+        (
+            "RandomShortestSize",
+            ([50, 90],),
+            ([50, 90, 90],),
+            "resize",
+            "height",
+            lambda p: p["size"][0],
         ),
         ("RandomZoomOut", (0, (1, 4), 1), (0, (1, 3), 1), "pad", "left", lambda p: p["padding"][0]),
         ("RandomIoUCrop", (0.3,), (0.6,), "crop", "width", lambda p: p.get("width", 200)),

@@ -1,4 +1,4 @@
-"""The transforms of torchvision's detection recipes."""
+"""The transforms of torchvision's detection and segmentation recipes."""
 
 from __future__ import annotations
 
@@ -29,6 +29,43 @@ class ScaleJitter(Resizing):
         self.target_size = side(width, "target_size"), side(height, "target_size")
         self.scale_range = interval(scale_range, "scale_range", least=0)
         self._set_filter(interpolation, antialias)
+
+
+class RandomResize(Resizing):
+    """Makes the shorter side any length from `min_size` up to, but not including, `max_size`."""
+
+    def __init__(
+        self,
+        min_size: int,
+        max_size: int,
+        interpolation: InterpolationMode | str | int = InterpolationMode.BILINEAR,
+        antialias: bool | None = True,
+    ) -> None:
+        self.min_size = side(min_size, "min_size")
+        self.max_size = side(max_size, "max_size", least=min_size + 1)
+        self._set_filter(interpolation, antialias)
+
+
+class RandomShortestSize(Resizing):
+    """Makes the shorter side one of `min_size`, or less if the longer would pass `max_size`."""
+
+    def __init__(
+        self,
+        min_size: int | Sequence[int],
+        max_size: int | None = None,
+        interpolation: InterpolationMode | str | int = InterpolationMode.BILINEAR,
+        antialias: bool | None = True,
+    ) -> None:
+        self.min_size = _sides(min_size)
+        self.max_size = None if max_size is None else side(max_size, "max_size")
+        self._set_filter(interpolation, antialias)
+
+
+def _sides(sizes: Any) -> list[int]:
+    sides = [side(size, "min_size") for size in (sizes if isinstance(sizes, Sequence) else [sizes])]
+    if not sides:
+        raise ValueError("min_size must not be empty")
+    return sides
 
 
 class RandomZoomOut(Transform):
@@ -95,6 +132,25 @@ def _lower_scale_jitter(builder: Builder, jitter: Any) -> None:
     style = resize_style(builder, jitter.interpolation, jitter.antialias)
     builder.draws_from(Generator.TORCH)
     builder.add("scale_jitter", width=width, height=height, min_scale=low, max_scale=high, **style)
+    builder.update(size=None)
+
+
+@lowers(RandomResize, v2="_geometry.RandomResize")
+def _lower_random_resize(builder: Builder, resize: Any) -> None:
+    least = side(resize.min_size, "min_size")
+    limit = side(resize.max_size, "max_size", least=least + 1)
+    style = resize_style(builder, resize.interpolation, resize.antialias)
+    builder.draws_from(Generator.TORCH)
+    builder.add("random_resize", min_size=least, max_size=limit, **style)
+    builder.update(size=None)
+
+
+@lowers(RandomShortestSize, v2="_geometry.RandomShortestSize")
+def _lower_random_shortest_size(builder: Builder, resize: Any) -> None:
+    limit = 0 if resize.max_size is None else side(resize.max_size, "max_size")
+    style = resize_style(builder, resize.interpolation, resize.antialias)
+    builder.draws_from(Generator.TORCH)
+    builder.add("random_shortest_size", values=_sides(resize.min_size), max_size=limit, **style)
     builder.update(size=None)
 
 

@@ -1,4 +1,4 @@
-/* Resize and RandomResizedCrop. */
+/* Resize, and the transforms that resize at random. */
 #include <math.h>
 
 #include "base/numeric.h"
@@ -83,11 +83,10 @@ FL_OP(resize, .params = "height width " FL_RESIZE_STYLE_PARAMS, .draw = draw_res
 
 enum { SHORT_SIDE, MAX_SIZE }; /* zero where not given */
 
-static void draw_resize_short_side(const FlNode *node, FlDraw *draw)
+static void resize_short_side(FlDraw *draw, double new_short, double max_size, const double *style)
 {
     int width = draw->canvas.width, height = draw->canvas.height;
     double old_short = fl_min(width, height), old_long = fl_max(width, height);
-    double new_short = node->arg[SHORT_SIDE], max_size = node->arg[MAX_SIZE];
     double new_long = trunc(new_short * old_long / old_short);
     if (new_short == 0) {
         new_short = trunc(max_size * old_short / old_long);
@@ -98,11 +97,43 @@ static void draw_resize_short_side(const FlNode *node, FlDraw *draw)
     }
     bool upright = width <= height;
     fl_draw_resize(draw, fl_side(upright ? new_short : new_long),
-                   fl_side(upright ? new_long : new_short), &node->arg[STYLE]);
+                   fl_side(upright ? new_long : new_short), style);
+}
+
+static void draw_resize_short_side(const FlNode *node, FlDraw *draw)
+{
+    resize_short_side(draw, node->arg[SHORT_SIDE], node->arg[MAX_SIZE], &node->arg[STYLE]);
 }
 
 FL_OP(resize_short_side, .params = "size max_size " FL_RESIZE_STYLE_PARAMS,
       .draw = draw_resize_short_side)
+
+static void draw_random_resize(const FlNode *node, FlDraw *draw)
+{
+    int least = (int)node->arg[SHORT_SIDE], limit = (int)node->arg[MAX_SIZE];
+    resize_short_side(draw, least + fl_torch_randint(&draw->random, limit - least), 0,
+                      &node->arg[STYLE]);
+}
+
+FL_OP(random_resize, .params = "min_size max_size " FL_RESIZE_STYLE_PARAMS, .is_random = true,
+      .draw = draw_random_resize)
+
+enum { LONG_LIMIT, SHORTEST_STYLE };
+
+/* The list holds the sides to choose from. */
+static void draw_random_shortest_size(const FlNode *node, FlDraw *draw)
+{
+    int width = draw->canvas.width, height = draw->canvas.height;
+    double factor =
+        node->list[fl_torch_randint(&draw->random, node->list_length)] / fl_min(width, height);
+    if (node->arg[LONG_LIMIT] > 0)
+        factor = fmin(factor, node->arg[LONG_LIMIT] / fl_max(width, height));
+    fl_draw_resize(draw, fl_side(width * factor), fl_side(height * factor),
+                   &node->arg[SHORTEST_STYLE]);
+}
+
+FL_OP(random_shortest_size, .params = "max_size " FL_RESIZE_STYLE_PARAMS, .is_random = true,
+      .draw = draw_random_shortest_size)
 
 enum { SCALE = STYLE + 3, RATIO = SCALE + 2, CROP_TRIES = 10 };
 

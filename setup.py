@@ -1,5 +1,6 @@
 """Builds the C extension. The rest of the packaging is in pyproject.toml."""
 
+import subprocess
 import sys
 import tempfile
 from glob import glob
@@ -37,6 +38,10 @@ class BuildWithFoundCodecs(build_ext):
                 extension.libraries += libraries
             else:
                 self.warn(f"{what} not found ({package}): Pillow will decode that format")
+        ptx = Path(self.build_temp, "finish_ptx.inc")
+        subprocess.run([sys.executable, "tools/gpu_ptx.py", ptx], check=True)
+        extension.include_dirs.append(self.build_temp)
+        extension.define_macros.append(("FL_HAVE_PTX_FILE", None))
         # What was found may have changed since an earlier build in this folder.
         self.force = True
         super().build_extension(extension)
@@ -60,7 +65,7 @@ core = Extension(
     "fastloader._core",
     sources=sorted(glob("csrc/**/*.c", recursive=True)),
     include_dirs=["csrc", numpy.get_include()],
-    libraries=["jpeg", "m"],
+    libraries=["jpeg", "m", "dl"],
     extra_compile_args=[*FLAGS, "-O3", "-fvisibility=hidden", "-pthread"],
     extra_link_args=["-pthread"],
 )

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import operator
 import os
+import warnings
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,17 +17,28 @@ import numpy as np
 
 from . import _core
 from ._annotations import collate_annotated
+from ._cuda.driver import NoGpu, cuda
+from ._cuda.upload import UploadingRoute
 from ._delivery import convert, lay_out, transform_batch
 from ._errors import BadSample, ErrorLog
 from ._feeds import is_annotated
 from ._gathering import Gatherer, allocated_arrays, pooled_arrays
 from ._index_order import index_batches
 from ._iterator import BatchIterator, Resources, Route
-from ._native_batch import Allocate, Epoch
+from ._native_batch import Epoch
 from ._native_route import NativeRoute, pooled_memory
 from ._options import Options
 from ._order import EpochCounter, Tickets, epoch_key, issue_tickets
-from ._plan import Explanation, NativePlan, Plan, RowPlan, native_reasons, plan_native
+from ._placement import Placement, in_pinned_memory, on_gpu
+from ._plan import (
+    Explanation,
+    NativePlan,
+    Plan,
+    RowPlan,
+    finishing_obstacle,
+    native_reasons,
+    plan_native,
+)
 from ._prefetch import Schedule
 from ._recognition import Unsupported
 from ._row_route import RowMaker, start_rows
@@ -48,6 +60,8 @@ class RunningState:
         self.errors = ErrorLog(None, self.counts)
         self.iterators: weakref.WeakSet[BatchIterator] = weakref.WeakSet()
         self.persistent: BatchIterator | None = None
+        self.placement = Placement()  # of the latest epoch
+        self.cannot_pin = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RunningState, ()
@@ -60,6 +74,7 @@ class BaseLoader(abc.ABC):
     num_workers: int
     prefetch_factor: int | None
     persistent_workers: bool
+    pin_memory: bool
     timeout: float
     collate_fn: Any
 
@@ -88,6 +103,10 @@ class BaseLoader(abc.ABC):
     @abc.abstractmethod
     def _verify_python(self, samples: int) -> Verification: ...
 
+    def _pins_in_torch(self, is_native: bool) -> bool:
+        """Whether `pin_memory` is left to torch's own iterator."""
+        return False
+
     # Planning.
 
     def _check_native(self) -> None:
@@ -114,6 +133,18 @@ class BaseLoader(abc.ABC):
                 raise ValueError(f"native=True, but {reason}") from None
             return str(reason)
         return plan
+
+    def _placement(self, is_native: bool) -> Placement:
+        running = self._running
+        if self._options.on_gpu:
+            return on_gpu(self._options)
+        if self.pin_memory and not (running.cannot_pin or self._pins_in_torch(is_native)):
+            try:
+                return in_pinned_memory(self._options.output)
+            except NoGpu as reason:
+                running.cannot_pin = True
+                warnings.warn(f"pin_memory=True has no effect, since {reason}", stacklevel=3)
+        return Placement()
 
     @property
     def _epoch_sampler(self) -> Any:
@@ -164,10 +195,10 @@ class BaseLoader(abc.ABC):
         plan: Plan,
         tickets: Iterator[Tickets],
         collate: Callable[[Any], Any],
-        allocate: Allocate | None = None,
         own_randomness: Callable[[int], Any] = contextlib.nullcontext,
     ) -> Route:
         running, layout, schedule = self._running, self._options.layout, self._schedule()
+        allocate = running.placement.allocate
         if isinstance(plan, RowPlan):
             maker = RowMaker(
                 self.dataset, plan.table, self._options, collate, running.pool, allocate
@@ -183,6 +214,7 @@ class BaseLoader(abc.ABC):
             workers=resources.workers(Workers, lambda: Workers(schedule.workers)),
             pool=running.pool,
             allocate=allocate or pooled_memory(running.pool),
+            packs=running.placement.can_finish and finishing_obstacle(plan) is None,
             on_error=self._options.on_error,
             errors=running.errors,
             other_columns=Gatherer(plan.table, empty, collate, 1) if plan.table else None,
@@ -192,22 +224,40 @@ class BaseLoader(abc.ABC):
         route.fill()
         return route
 
+    def _arranger(self, plan: Plan | None) -> Callable[[Any], Any]:
+        """Gives a batch its layout, where the engine has not."""
+        layout, is_stacked = self._options.layout, self.batch_sampler is not None
+        if plan is not None or layout is None:
+            return lambda batch: batch
+        return lambda batch: lay_out(batch, layout, is_stacked)
+
+    def _uploading(self, route: Route, plan: Plan | None) -> Route:
+        destination, schedule = self._running.placement.destination, self._schedule()
+        if destination is None:
+            return route
+        return UploadingRoute(
+            route,
+            self._arranger(plan),
+            destination,
+            most_in_flight=max(schedule.prefetch_factor, 2) + 1,
+            has_workers=schedule.workers > 0,
+            counts=self._running.counts,
+        )
+
     def _finisher(self, plan: Plan | None) -> Callable[[Any], Any]:
         """What is left to do on the consumer's thread. It must not refer to the loader."""
-        options, pool, is_stacked = (
-            self._options,
-            self._running.pool,
-            self.batch_sampler is not None,
-        )
-        layout = None if plan else options.layout
+        options, pool, pin = self._options, self._running.pool, self._running.placement.pin
+        arrange = self._arranger(plan)
         converts = plan or options.output != "torch" or self._home_output != "torch"
         is_mixed = isinstance(plan, NativePlan) and plan.mixer is not None
 
         def finish(batch: Any) -> Any:
-            if layout is not None:
-                batch = lay_out(batch, layout, is_stacked)
-            if converts:
-                batch = convert(batch, options.output, pool)
+            if not options.on_gpu:
+                batch = arrange(batch)
+                if pin is not None:
+                    batch = pin(batch)
+                if converts:
+                    batch = convert(batch, options.output, pool)
             if options.batch_transform is None:
                 return batch
             return tuple(batch) if is_mixed else transform_batch(options.batch_transform, batch)
@@ -216,6 +266,8 @@ class BaseLoader(abc.ABC):
 
     def __iter__(self) -> Any:
         running, plan = self._running, self._plan()
+        native = plan if isinstance(plan, Plan) else None
+        running.placement = self._placement(native is not None)
         iterator = running.persistent
         if iterator is None or iterator.resources.process != os.getpid():
             iterator = BatchIterator(running.counts, self.persistent_workers)
@@ -229,9 +281,7 @@ class BaseLoader(abc.ABC):
         else:
             route = self._python_route(iterator.resources, epoch)
         order = self.sampler if self.batch_sampler is None else self.batch_sampler
-        iterator.begin(
-            route, self._finisher(None if isinstance(plan, str) else plan), lambda: len(order)
-        )
+        iterator.begin(self._uploading(route, native), self._finisher(native), lambda: len(order))
         return iterator
 
     # The public methods.
@@ -249,7 +299,7 @@ class BaseLoader(abc.ABC):
         """Which route the next epoch takes (`route`), and why (`reasons`)."""
         plan = self._plan()
         if isinstance(plan, Plan):
-            return Explanation("native", native_reasons(plan))
+            return Explanation("native", native_reasons(plan, self._options.on_gpu))
         return self._explain_python(plan)
 
     def verify(self, samples: int = 16) -> Verification:
@@ -278,6 +328,8 @@ class BaseLoader(abc.ABC):
             iterator.resources.close()
         running.persistent = None
         running.pool.keep(0)
+        if running.placement.uses_driver:
+            cuda().trim()
         flush_stores()
 
     def __enter__(self: Self) -> Self:

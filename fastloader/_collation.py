@@ -25,11 +25,15 @@ def _like(nest: Any, items: Any) -> Any:
     return type(nest)(*items) if hasattr(nest, "_fields") else type(nest)(items)
 
 
-def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
+def map_leaves(
+    function: Callable[[Any], Any], nest: Any, is_leaf: Callable[[Any], bool] | None = None
+) -> Any:
+    if is_leaf is not None and is_leaf(nest):
+        return function(nest)
     if isinstance(nest, Mapping):
-        return _like(nest, {key: map_leaves(function, value) for key, value in nest.items()})
+        return _like(nest, {k: map_leaves(function, value, is_leaf) for k, value in nest.items()})
     if isinstance(nest, list | tuple):
-        return _like(nest, [map_leaves(function, item) for item in nest])
+        return _like(nest, [map_leaves(function, item, is_leaf) for item in nest])
     return function(nest)
 
 

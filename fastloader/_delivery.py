@@ -17,7 +17,7 @@ from ._options import Layout, OutputKind
 _CHANNEL_COUNTS = (1, 3, 4)
 
 
-def _is_array(leaf: Any) -> bool:
+def is_array(leaf: Any) -> bool:
     return (isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc") or is_tensor(leaf)
 
 
@@ -40,7 +40,7 @@ def lay_out(batch: Any, layout: Layout, is_stacked: bool) -> Any:
 
     def rearrange(leaf: Any) -> Any:
         nonlocal found
-        if not _is_array(leaf) or leaf.ndim != rank:
+        if not is_array(leaf) or leaf.ndim != rank:
             return leaf
         if leaf.shape[-3] in _CHANNEL_COUNTS:
             planar = leaf
@@ -74,7 +74,7 @@ def _as_numpy(array: Array) -> Any:
 
 def convert(batch: Any, output: OutputKind, pool: _core.Pool) -> Any:
     def convert_leaf(leaf: Any) -> Any:
-        if not _is_array(leaf) or (output == "torch" and is_tensor(leaf)):
+        if not is_array(leaf) or (output == "torch" and is_tensor(leaf)):
             return leaf
         array = as_array(leaf)
         if output == "torch":

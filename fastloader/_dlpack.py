@@ -7,9 +7,13 @@ import numpy as np
 from . import _core
 from ._dtypes import Array, Bfloat16Bits
 
-_CPU = (1, 0)
+CPU_DEVICE = (1, 0)
 _TYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _BFLOAT = 4
+
+
+def type_code(storage: np.dtype[Any], is_bfloat16: bool) -> int:
+    return _BFLOAT if is_bfloat16 else _TYPE_CODES[storage.kind]
 
 
 def _pooled_copy(array: Array, pool: _core.Pool) -> Array:
@@ -49,7 +53,7 @@ class DLPackArray:
         return self._array.astype(dtype or self._array.dtype, copy=bool(copy))
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _CPU
+        return CPU_DEVICE
 
     def __dlpack__(
         self,
@@ -61,9 +65,9 @@ class DLPackArray:
     ) -> object:
         if stream is not None:
             raise ValueError(f"an array on the CPU takes no stream, but got {stream!r}")
-        if dl_device is not None and tuple(dl_device) != _CPU:
+        if dl_device is not None and tuple(dl_device) != CPU_DEVICE:
             raise BufferError(f"an array on the CPU cannot be exported to device {dl_device}")
         array = _pooled_copy(self._array, self._pool) if copy else self._array
-        code = _BFLOAT if self._is_bfloat16 else _TYPE_CODES[array.dtype.kind]
+        code = type_code(array.dtype, self._is_bfloat16)
         versioned = max_version is not None and max_version[0] >= 1
         return _core.dlpack_capsule(array, code, versioned, bool(copy))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import _core
-from ._collation import as_array
 from ._dtypes import Array, Bfloat16Bits
 from ._frameworks import is_tensor, to_tensor
 from ._outputs import Output, Role
@@ -50,16 +50,14 @@ def allocated_arrays(allocate: Allocate) -> Empty:
     return empty
 
 
-def moved(leaf: Any, empty: Empty) -> Any:
-    """A copy of an array or a tensor, with its axes in the same order in memory."""
-    array = as_array(leaf)
-    if not isinstance(array, np.ndarray) or array.dtype.kind not in "biufc":
-        return leaf
-    order = np.argsort([-stride for stride in array.strides], kind="stable")
-    packed, back = array.transpose(order), np.argsort(order).tolist()
-    target, owner = empty(packed.shape, array.dtype, isinstance(array, Bfloat16Bits))
-    target[...] = packed
-    return owner.permute(back) if is_tensor(owner) else owner.transpose(back)
+def reserved_arrays(table: Table, count: int, empty: Empty, otherwise: Empty) -> Empty:
+    """Takes from `empty`, now, the arrays of one batch whose shapes are known in advance."""
+    reserved = defaultdict(list)
+    for like in table.parts[0].columns:
+        if not isinstance(like, Ragged) and like.is_numeric:
+            request = (count, *like.shape), like.dtype, like.is_bfloat16
+            reserved[request].append(empty(*request))
+    return lambda *request: reserved[request].pop() if reserved[request] else otherwise(*request)
 
 
 class Gatherer:

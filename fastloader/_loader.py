@@ -6,13 +6,12 @@ import functools
 import itertools
 import math
 import os
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from ._collation import as_array, collate, map_leaves
 from ._iterator import Resources, Route
-from ._options import JpegIndex, Layout, Native, OnError, Options, OutputKind
+from ._options import JpegIndex, Layout, Native, OnError, Options, OutputKind, device_name
 from ._order import Batched, InOrder, Shuffled
 from ._plan import Plan
 from ._python_loader import PythonLoader
@@ -61,6 +60,7 @@ class Loader(PythonLoader):
         persistent_workers: bool = False,
         in_order: bool = True,
         output: OutputKind = "numpy",
+        device: Any = None,
         layout: Layout | None = None,
         seed: int | None = None,
         batch_transform: Callable[..., Any] | None = None,
@@ -70,7 +70,15 @@ class Loader(PythonLoader):
         jpeg_index: JpegIndex = "auto",
     ) -> None:
         options = Options(
-            output, layout, seed, batch_transform, native, on_error, max_errors, jpeg_index
+            output,
+            device_name(device),
+            layout,
+            seed,
+            batch_transform,
+            native,
+            on_error,
+            max_errors,
+            jpeg_index,
         )
         _check(num_workers >= 0, "num_workers should be non-negative")
         _check(timeout >= 0, "timeout should be non-negative")
@@ -113,8 +121,6 @@ class Loader(PythonLoader):
         self.prefetch_factor = 2 if num_workers and prefetch_factor is None else prefetch_factor
         self.persistent_workers = persistent_workers
         self.in_order = in_order
-        if pin_memory:
-            warnings.warn("Loader cannot pin memory; its batches are in plain memory", stacklevel=2)
         self._set_up(options, owns_sampler)
 
     def __setattr__(self, name: str, value: Any) -> None:

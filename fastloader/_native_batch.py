@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from . import _core
+from ._cuda.packed import PackedImages, packed_size
 from ._dtypes import Array
 from ._errors import BadSample, ErrorLog, naming, no_replacement
 from ._feeds import Rows
 from ._images import source_name
 from ._options import OnError
 from ._order import Tickets
-from ._outputs import Output, Shape
+from ._outputs import Output, Role, Shape
 from ._plan import NativePlan
 from ._workers import Workers
 
@@ -32,6 +33,10 @@ class Memory(NamedTuple):
 
     array: Array  # which the engine fills
     owner: Any  # the same memory as the consumer is to get it
+
+    @property
+    def is_packed(self) -> bool:
+        return isinstance(self.owner, PackedImages)
 
 
 Allocate = Callable[[Output, tuple[int, ...]], Memory]
@@ -46,6 +51,7 @@ class Epoch:
     workers: Workers
     pool: _core.Pool
     allocate: Allocate
+    packs: bool  # whether a GPU can finish the images
     on_error: OnError
     errors: ErrorLog
     other_columns: Callable[[Array], list[Any]] | None  # of the plan's table, by index
@@ -61,7 +67,9 @@ class _Slot(NamedTuple):
 
 
 class NativeBatch:
-    def __init__(self, epoch: Epoch, tickets: Tickets, shapes: Sequence[Shape | None]) -> None:
+    def __init__(
+        self, epoch: Epoch, tickets: Tickets, shapes: Sequence[Shape | None], packs: Sequence[bool]
+    ) -> None:
         if not tickets.keys:
             raise IndexError("the batch sampler gave an empty batch")
         self._epoch = epoch
@@ -76,11 +84,13 @@ class NativeBatch:
 
         self._shapes = tuple(shapes)
         self._memory = [
-            shape and epoch.allocate(output, (self._count, *output.array_shape(shape)))
-            for output, shape in zip(epoch.outputs, shapes, strict=True)
+            shape and self._allocate(output, shape, may_pack)
+            for output, shape, may_pack in zip(epoch.outputs, shapes, packs, strict=True)
         ]
         outputs = tuple(
-            output.for_engine(shape, memory.array if memory else None)
+            output.for_engine(shape, memory.array, memory.is_packed)
+            if memory
+            else output.for_engine()
             for output, shape, memory in zip(epoch.outputs, shapes, self._memory, strict=True)
         )
         mixer = epoch.plan.mixer
@@ -88,6 +98,12 @@ class NativeBatch:
         mix = self.mixing.for_engine(*shapes[0][1:]) if self.mixing and shapes[0] else None
         self.batch = _core.Batch(epoch.pool, outputs, records, mix)
         epoch.workers.submit(self.batch, self._decode_with_pillow)
+
+    def _allocate(self, output: Output, shape: Shape, may_pack: bool) -> Memory:
+        if may_pack and (size := packed_size(output, shape)):
+            slots = self._epoch.allocate(Output(Role.IMAGE), (self._count, size)).array
+            return Memory(slots, PackedImages(slots, output, shape))
+        return self._epoch.allocate(output, (self._count, *output.array_shape(shape)))
 
     def _look_up(self, keys: Sequence[Any], random_key: int) -> Rows:
         plan = self._epoch.plan
@@ -195,7 +211,13 @@ class NativeBatch:
         """One output, a sample at a time."""
         ragged, memory = self.batch.ragged(index), self._memory[index]
         rows = range(self._count - len(self._dropped))
+        if memory and memory.is_packed:
+            return [ragged[r] if r in ragged else memory.owner.finished_on_host(r) for r in rows]
         return [ragged[row] if row in ragged or not memory else memory.array[row] for row in rows]
+
+    def failed_to_pack(self, index: int) -> bool:
+        memory = self._memory[index]
+        return memory is not None and memory.is_packed and bool(self.batch.ragged(index))
 
     def stacked(self, index: int) -> tuple[Any, Shape] | None:
         """One output as a single array, and the shape of its samples; None if those differ."""

@@ -13,6 +13,7 @@ import numpy as np
 from . import _core
 from ._annotations import detection_target
 from ._collation import as_array, map_leaves
+from ._cuda.pool import PinnedPool
 from ._delivery import channels_first
 from ._native_batch import Allocate, Epoch, Memory, NativeBatch
 from ._options import Layout
@@ -24,7 +25,7 @@ from ._table import as_indices
 MIN_POOL_BYTES = 16 << 20
 
 
-def pooled_memory(pool: _core.Pool) -> Allocate:
+def pooled_memory(pool: _core.Pool | PinnedPool) -> Allocate:
     def allocate(output: Output, shape: tuple[int, ...]) -> Memory:
         array = pool.empty(shape, output.storage)
         return Memory(array, output.dtype.mark(array))
@@ -55,6 +56,7 @@ class NativeRoute(Prefetcher[_Job]):
         self._counts = counts
         # Where the program fixes no size, images are most likely as large as the last batch's.
         self._shapes = [output.shape for output in epoch.outputs]
+        self._packs = [epoch.packs] * len(epoch.outputs)
         self._batch_size = 1
         self._batch_bytes = 0
 
@@ -66,7 +68,7 @@ class NativeRoute(Prefetcher[_Job]):
 
     def _start(self, tickets: Tickets) -> _Job:
         self._batch_size = max(len(tickets.keys), self._batch_size)
-        return _Job(NativeBatch(self._epoch, tickets, self._shapes))
+        return _Job(NativeBatch(self._epoch, tickets, self._shapes, self._packs))
 
     def _wait(self, jobs: Sequence[_Job], seconds: float) -> _Job | None:
         index = self._epoch.workers.wait([job.batch.batch for job in jobs], seconds)
@@ -94,6 +96,8 @@ class NativeRoute(Prefetcher[_Job]):
     def _output(self, batch: NativeBatch, index: int) -> Any:
         """Stacked; or with a mask or boxes, a list if the sizes differ."""
         output, result = self._epoch.outputs[index], self._epoch.plan.result
+        if self._packs[index] and batch.failed_to_pack(index):
+            self._packs[index] = False
         stacked = batch.stacked(index)
         if stacked is None and not (result.has_mask or result.has_boxes):
             raise batch.size_mismatch(index)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -25,9 +26,18 @@ def _check_integer(name: str, value: Any) -> None:
         raise TypeError(f"{name} must be an integer or None, not {value!r}")
 
 
+def device_name(device: object) -> str:
+    """From None, a string or a torch.device."""
+    name = "cpu" if device is None else str(device)
+    if not re.fullmatch(r"(cpu|cuda)(:[0-9]+)?", name):
+        raise ValueError(f'device must be None, "cpu", "cuda" or like "cuda:1", not {device!r}')
+    return name
+
+
 @dataclass(frozen=True)
 class Options:
     output: OutputKind
+    device: str
     layout: Layout | None
     seed: int | None
     batch_transform: Callable[..., Any] | None
@@ -36,8 +46,22 @@ class Options:
     max_errors: int | None
     jpeg_index: JpegIndex
 
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.startswith("cuda")
+
+    @property
+    def gpu_index(self) -> int | None:
+        index = self.device.partition(":")[2]
+        return int(index) if index else None
+
     def __post_init__(self) -> None:
         check_choice("output", self.output, "torch", "numpy", "dlpack")
+        if self.on_gpu and self.output == "numpy":
+            raise ValueError(
+                f'NumPy arrays cannot be on device="{self.device}"; '
+                'choose output="torch" or "dlpack"'
+            )
         check_choice("layout", self.layout, None, "NCHW", "NHWC", "channels_last")
         check_choice("native", self.native, "auto", True, False)
         check_choice("on_error", self.on_error, "raise", "skip", "replace")

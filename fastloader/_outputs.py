@@ -46,5 +46,7 @@ class Output(NamedTuple):
         first, second, third = array.shape
         return (third, first, second) if self.interleaved else (first, second, third)
 
-    def for_engine(self, shape: Shape | None = None, memory: Array | None = None) -> _Output:
-        return self.role, self.dtype, self.interleaved, shape or (0, 0, 0), memory
+    def for_engine(
+        self, shape: Shape | None = None, memory: Array | None = None, packed: bool = False
+    ) -> _Output:
+        return self.role, self.dtype, self.interleaved, shape or (0, 0, 0), memory, packed

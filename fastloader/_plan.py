@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from . import _core
+from ._dtypes import DType
 from ._feeds import DIFFERENT_KINDS, Feed, FeedBuilder, Pipeline
 from ._options import Options
 from ._padding import Padding
@@ -116,7 +118,28 @@ def _op_names(node: Node) -> list[str]:
     return [name for child in node.children for name in _op_names(child)]
 
 
-def native_reasons(plan: Plan) -> list[str]:
+def finishing_obstacle(plan: NativePlan) -> str | None:
+    """Why images cannot travel as uint8 and be finished on the GPU. This only saves trying: the
+    engine finishes any image itself that turns out to hold more than 256 values a channel."""
+    if not _core.FINISH_PTX:
+        return "fastloader was built without the CUDA Toolkit"
+    if all(view.dtype is DType.UINT8 for view in plan.result.images):
+        return "the images stay uint8"
+    if plan.mixer is not None:
+        return "the images are mixed after they are normalised"
+    for pipeline in plan.pipelines:
+        ops = _ops_in_order(pipeline.program.root)
+        on_floats = ops[ops.index("to_float") :] if "to_float" in ops else ops
+        if any(op.endswith("erasing") for op in on_floats):
+            return "the images are erased after they are normalised"
+    return None
+
+
+def _ops_in_order(node: Node) -> list[str]:
+    return [node.op, *(op for child in node.children for op in _ops_in_order(child))]
+
+
+def native_reasons(plan: Plan, on_gpu: bool) -> list[str]:
     gathering = [] if plan.table is None else plan.table.reasons()
     if isinstance(plan, RowPlan):
         return list(filter(None, [*gathering, plan.batch_transform_note]))
@@ -125,6 +148,10 @@ def native_reasons(plan: Plan) -> list[str]:
         decode = "decode (draft)" if pipeline.decoding.draft else "decode"
         steps = ["gather" if pipeline.source.size else decode]
         reasons.append(f"in C: {', '.join(steps + _op_names(pipeline.program.root))}")
+    if on_gpu and (obstacle := finishing_obstacle(plan)):
+        reasons.append(f"uploaded as finished on the CPU: {obstacle}")
+    elif on_gpu:
+        reasons.append("uploaded as uint8 where the last steps only convert and normalise")
     if plan.transforms_targets:
         reasons.append("target_transform runs in Python, on the thread that iterates")
     return list(filter(None, dict.fromkeys([*reasons, *gathering, plan.batch_transform_note])))

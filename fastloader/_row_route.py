@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _core
-from ._collation import map_leaves
 from ._delivery import lay_out
 from ._errors import BadSample, ErrorLog
-from ._gathering import Gatherer, allocated_arrays, moved, pooled_arrays
+from ._gathering import Gatherer, allocated_arrays, pooled_arrays, reserved_arrays
 from ._iterator import Resources, Route
 from ._native_batch import Allocate
 from ._native_route import MIN_POOL_BYTES
@@ -49,27 +48,33 @@ class RowMaker:
     ) -> None:
         self.table, self.pool = table, pool
         self._layout, self._skips = options.layout, options.on_error == "skip"
-        self._final_memory = allocate and allocated_arrays(allocate)
-        direct = self._final_memory if self._layout is None else None
-        self._gather = Gatherer(table, direct or pooled_arrays(pool), collate)
+        self._collate = collate
+        # What is rearranged afterwards has to be copied into pinned memory anyway.
+        self._pinned = allocated_arrays(allocate) if allocate and self._layout is None else None
+        self._gather = Gatherer(table, self._pinned or pooled_arrays(pool), collate)
         combine = collate if table.padding is None else table.padding.collate
         self._in_python = from_map(dataset, options.on_error, True, combine)
 
-    def make(self, tickets: Tickets, bad: list[BadSample]) -> _Made:
-        start, keys = time.perf_counter_ns(), tickets.keys
+    def gatherer_for_a_worker(self, count: int) -> Gatherer:
+        """Pinned memory is taken here: another thread might do so in the middle of a CUDA graph's
+        capture, and invalidate it."""
+        if self._pinned is None:
+            return self._gather
+        empty = reserved_arrays(self.table, count, self._pinned, pooled_arrays(self.pool))
+        return Gatherer(self.table, empty, self._collate)
+
+    def make(self, tickets: Tickets, bad: list[BadSample], gather: Gatherer | None = None) -> _Made:
+        start, keys, gather = time.perf_counter_ns(), tickets.keys, gather or self._gather
         try:
-            batch = self.table.nest(self._gather(as_indices(keys))) if len(keys) else None
+            batch = self.table.nest(gather(as_indices(keys))) if len(keys) else None
         except Exception:
             batch = None
-        is_in_place = batch is not None and self._layout is None
         if batch is None:
             # An odd key or a bad row: the dataset's own result or error is then the right one.
             listed = keys.tolist() if isinstance(keys, np.ndarray) else keys
             batch = self._in_python(Job(tickets._replace(keys=listed), bad=bad))
         if self._layout is not None:
             batch = lay_out(batch, self._layout, is_stacked=True)
-        if not is_in_place and (memory := self._final_memory):
-            batch = map_leaves(lambda leaf: moved(leaf, memory), batch)
         samples = max(len(keys) - len(bad), 1) if self._skips else len(keys)
         return _Made(batch, samples, time.perf_counter_ns() - start)
 
@@ -150,9 +155,16 @@ class _Threaded(ThreadRoute):
         threads: Threads,
     ) -> None:
         super().__init__(
-            tickets, schedule, threads, lambda job: maker.make(job.tickets, job.bad), errors
+            tickets,
+            schedule,
+            threads,
+            lambda job: maker.make(job.tickets, job.bad, job.room),
+            errors,
         )
-        self._ledger = _Ledger(maker, counts, schedule.lookahead)
+        self._maker, self._ledger = maker, _Ledger(maker, counts, schedule.lookahead)
+
+    def _room_for(self, tickets: Tickets) -> Gatherer:
+        return self._maker.gatherer_for_a_worker(len(tickets.keys))
 
     def _collect(self, job: Job) -> Any:
         return self._ledger.deliver(super()._collect(job))

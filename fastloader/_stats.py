@@ -15,7 +15,9 @@ class Stats:
     bytes_read: int
     errors: int
     wait_seconds: float  # that the loop spent asking for batches
-    stage_seconds: dict[str, float]  # summed over threads: read, decode, transform, write
+    stage_seconds: dict[
+        str, float
+    ]  # summed over threads: read, decode, transform, write; and upload
     decoded: dict[str, int]  # images, by the decoder that made their pixels
 
     def to_dict(self) -> dict[str, float]:
@@ -33,13 +35,16 @@ class Stats:
         if self.samples:
             rows.append(("samples", f"{self.samples:,}"))
             for stage, seconds in self.stage_seconds.items():
-                rows.append((stage, f"{seconds / self.samples * 1e6:,.0f} µs a sample"))
+                if stage != "upload":
+                    rows.append((stage, f"{seconds / self.samples * 1e6:,.0f} µs a sample"))
+        if self.batches and (seconds := self.stage_seconds["upload"]):
+            rows.append(("upload", f"{seconds / self.batches * 1e6:,.0f} µs a batch"))
         rows += [(f"decoded: {name}", f"{n:,}") for name, n in self.decoded.items() if n]
         rows.append(("bad samples", f"{self.errors:,}"))
         return "\n".join(f"{name:<27}{value}" for name, value in rows)
 
 
-_STAGES = ("read", "decode", "transform", "write")
+_STAGES = ("read", "decode", "transform", "write", "upload")
 _DECODERS = ("jpeg_indexed", "jpeg_first_visit", "libjpeg", "png", "webp", "npy", "pillow")
 
 

@@ -30,6 +30,7 @@ class Job:
     result: futures.Future[Any] = field(default_factory=futures.Future)
     bad: list[BadSample] = field(default_factory=list)
     abandoned: bool = False
+    room: Any = None  # what the consumer's thread has set aside for the batch
 
 
 Make = Callable[[Job], Any]
@@ -146,8 +147,11 @@ class ThreadRoute(Prefetcher[Job]):
         self._make = make
         self._errors = errors
 
+    def _room_for(self, tickets: Tickets) -> Any:
+        return None
+
     def _start(self, tickets: Tickets) -> Job:
-        job = Job(tickets)
+        job = Job(tickets, room=self._room_for(tickets))
         self._threads.submit(self._make, job)
         return job
 

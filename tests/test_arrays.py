@@ -15,8 +15,6 @@ from torch.utils import data
 
 import fastloader
 from fastloader import DataLoader, Loader
-from fastloader._frameworks import from_tensor
-from fastloader._native_batch import Memory
 from fastloader.datasets import Arrays, ImageList
 
 DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
@@ -251,24 +249,6 @@ def test_verify_notices_a_wrong_row(monkeypatch):
     gather = fastloader._core.gather
     monkeypatch.setattr(fastloader._core, "gather", lambda a, i, *rest: gather(a, i - 1, *rest))
     assert DataLoader(tensor_rows()).verify().max_difference == float("inf")
-
-
-@pytest.mark.parametrize("layout", [None, "channels_last"])
-def test_pinned_batches_come_from_torchs_allocator(layout, monkeypatch):
-    made = []
-
-    def allocate(output, shape):
-        made.append(torch.empty(shape, dtype=torch.uint8))
-        return Memory(from_tensor(made[-1]), made[-1])
-
-    dataset = data.TensorDataset(torch.rand(9, 3, 4, 5).bfloat16(), torch.arange(9))
-    expected = list(DataLoader(dataset, 4, layout=layout))
-    monkeypatch.setattr("fastloader._torch.loader._pinned_memory", allocate)
-    monkeypatch.setattr(DataLoader, "_can_pin", lambda self: True)
-    batches = list(DataLoader(dataset, 4, layout=layout, pin_memory=True))
-    assert_same(batches, expected)
-    assert batches[0][0].stride() == expected[0][0].stride()
-    assert [t.data_ptr() for batch in batches for t in batch] == [t.data_ptr() for t in made]
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ endif
 C_DIALECT := -std=c11 -D_GNU_SOURCE -DFL_HAVE_PNG -DFL_HAVE_WEBP -Icsrc -ffp-contract=off \
 	-fno-math-errno -Wall -Wextra
 C_FLAGS := $(C_DIALECT) -Werror -g -fPIC -fvisibility=hidden -pthread $(FLAGS_$(FLAVOUR))
-C_LIBRARIES := -ljpeg -lpng -lwebp -lm
+C_LIBRARIES := -ljpeg -lpng -lwebp -lm -ldl
 
 CORE_SOURCES := $(shell find csrc -name '*.c' -not -path 'csrc/python/*')
 CORE_OBJECTS := $(CORE_SOURCES:%.c=$(OUT)/%.o)
@@ -33,6 +33,12 @@ $(OUT)/%.o: %.c
 	@mkdir -p $(@D)
 	@echo "  CC $<"
 	@$(CC) $(C_FLAGS) $(EXTRA_FLAGS) -MMD -MP -c $< -o $@
+
+$(OUT)/csrc/cuda/finish.o: EXTRA_FLAGS = -DFL_HAVE_PTX_FILE -Ibuild
+$(OUT)/csrc/cuda/finish.o: build/finish_ptx.inc
+build/finish_ptx.inc: tools/gpu_ptx.py csrc/cuda/finish.cu csrc/cuda/finish_element.h
+	@echo "  PTX csrc/cuda/finish.cu"
+	@$(PYTHON) $< $@
 
 # Linked under another name first: a running process may have the old file mapped.
 fastloader/_core.so: $(CORE_OBJECTS) $(BINDING_OBJECTS)

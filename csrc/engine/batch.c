@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cuda/finish.h"
+
 FlBatch *fl_batch_new(FlPool *pool, int sample_count, int output_count)
 {
     size_t result_count = (size_t)sample_count * output_count;
@@ -52,25 +54,41 @@ size_t fl_output_size(const FlOutput *output, FlShape shape)
     return fl_output_item_size(output) * shape.channels * shape.height * shape.width;
 }
 
+/* Returns whether a result of this shape fits its slot of the dense output. */
+static bool begin_result(FlResult *result, const FlOutput *target, FlShape shape)
+{
+    /* The slot may hold part of an earlier record's results. */
+    fl_block_release(result->block);
+    *result = (FlResult){.shape = shape};
+    return target->dense && memcmp(&shape, &target->expected, sizeof shape) == 0;
+}
+
 void *fl_batch_place(FlBatch *batch, int slot, int output, FlShape shape)
 {
     const FlOutput *target = &batch->outputs[output];
     FlResult *result = &batch->samples[slot].results[output];
     size_t size = fl_output_size(target, shape);
-    /* The slot may hold part of an earlier record's results. */
-    fl_block_release(result->block);
-    *result = (FlResult){.shape = shape};
-    if (target->dense && memcmp(&shape, &target->expected, sizeof shape) == 0)
+    if (begin_result(result, target, shape) && !target->packed_size)
         return target->dense + slot * size;
     result->block = fl_pool_take(batch->pool, size);
     return result->block ? fl_block_data(result->block) : NULL;
+}
+
+bool fl_batch_pack(FlBatch *batch, int slot, int output, FlShape shape, const FlTile *tile)
+{
+    const FlOutput *target = &batch->outputs[output];
+    return target->packed_size &&
+           begin_result(&batch->samples[slot].results[output], target, shape) &&
+           fl_pack(tile, target->dtype, target->dense + slot * target->packed_size);
 }
 
 /* Returns whether every result lies in the dense output. */
 static bool close_gaps(const FlBatch *batch, int k)
 {
     const FlOutput *output = &batch->outputs[k];
-    size_t size = fl_output_size(output, output->expected), kept = 0;
+    size_t size =
+        output->packed_size ? output->packed_size : fl_output_size(output, output->expected);
+    size_t kept = 0;
     bool is_dense = output->dense != NULL;
     for (size_t slot = 0; output->dense && slot < (size_t)batch->sample_count; slot++) {
         const FlSample *sample = &batch->samples[slot];

@@ -27,6 +27,9 @@ typedef struct FlOutput {
     bool interleaved;
     FlShape expected;
     uint8_t *dense; /* the submitter's memory, or NULL */
+    /* If not 0, slots are this large and hold images packed for the GPU (cuda/finish.h). An image
+     * that cannot be packed gets a block, as if it had another shape. */
+    size_t packed_size;
 } FlOutput;
 
 typedef struct FlResult {
@@ -87,6 +90,9 @@ size_t fl_output_size(const FlOutput *output, FlShape shape);
 
 /* Where a sample's result of this shape is to be written, or NULL when out of memory. */
 void *fl_batch_place(FlBatch *batch, int slot, int output, FlShape shape);
+
+/* Packs an image into its slot, if both the output and the image allow it. */
+bool fl_batch_pack(FlBatch *batch, int slot, int output, FlShape shape, const FlTile *tile);
 
 /* The batch step, once every sample is done or dropped: closes the gaps in dense outputs, and mixes
  * the first if all of its results lie there. */

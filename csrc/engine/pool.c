@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -162,6 +161,19 @@ FlBlock *fl_pool_take(FlPool *pool, size_t size)
     return block;
 }
 
+FlBlock *fl_block_over(void *data)
+{
+    FlBlock *block = malloc(sizeof *block);
+    if (block)
+        *block = (FlBlock){.data = data, .references = 1};
+    return block;
+}
+
+bool fl_block_is_shared(const FlBlock *block)
+{
+    return atomic_load(&block->references) > 1;
+}
+
 void *fl_block_data(const FlBlock *block)
 {
     return block->data;
@@ -178,6 +190,10 @@ void fl_block_release(FlBlock *block)
     if (!block || atomic_fetch_sub(&block->references, 1) != 1)
         return;
     FlPool *pool = block->pool;
+    if (!pool) {
+        free(block);
+        return;
+    }
     lock_pools();
     block->newer = NULL;
     block->older = pool->newest;

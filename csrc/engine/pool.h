@@ -4,6 +4,7 @@
 #ifndef FL_ENGINE_POOL_H
 #define FL_ENGINE_POOL_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* What DLPack consumers assume. */
@@ -23,6 +24,10 @@ void fl_pool_close(FlPool *pool);
 
 /* Uninitialised memory with one reference, or NULL. */
 FlBlock *fl_pool_take(FlPool *pool, size_t size);
+
+/* A block of no pool, with one reference, which only counts the users of another's memory. */
+FlBlock *fl_block_over(void *data);
+bool fl_block_is_shared(const FlBlock *block);
 
 void *fl_block_data(const FlBlock *block);
 FlBlock *fl_block_retain(FlBlock *block);

@@ -115,6 +115,8 @@ static FlStatus write_results(FlBatch *batch, int slot, FlTrace *trace, FlArena 
         if (!step || (!is_mask && (step->out.dtype == FL_UINT8) != (output->dtype == FL_UINT8)))
             return invalid(trace, "the transform's results do not match the batch's outputs");
         FlShape shape = {step->out.channels, step->out.height, step->out.width};
+        if (fl_batch_pack(batch, slot, k, shape, &step->tile))
+            continue;
         void *to = fl_batch_place(batch, slot, k, shape);
         if (!to)
             return FL_NO_MEMORY;

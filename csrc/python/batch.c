@@ -1,16 +1,17 @@
 /* Batches. Their results are read only once no worker is inside, which the engine reports. */
 #include "python/binding.h"
 
+#include "cuda/finish.h"
 #include "engine/sample.h"
 
 static bool read_output(PyObject *tuple, Py_ssize_t sample_count, FlOutput *output)
 {
-    int role, dtype, interleaved;
+    int role, dtype, interleaved, packed;
     PyObject *dense;
     FlShape *shape = &output->expected;
     if (!PyTuple_Check(tuple) ||
-        !PyArg_ParseTuple(tuple, "iip(iii)O", &role, &dtype, &interleaved, &shape->channels,
-                          &shape->height, &shape->width, &dense) ||
+        !PyArg_ParseTuple(tuple, "iip(iii)Op", &role, &dtype, &interleaved, &shape->channels,
+                          &shape->height, &shape->width, &dense, &packed) ||
         role < 0 || role >= FL_ROLES || dtype < 0 || dtype >= FL_DTYPES) {
         PyErr_Format(PyExc_TypeError, "not an output: %R", tuple);
         return false;
@@ -21,10 +22,17 @@ static bool read_output(PyObject *tuple, Py_ssize_t sample_count, FlOutput *outp
     if (dense == Py_None)
         return true;
     PyArrayObject *array = (PyArrayObject *)dense;
+    size_t item_size = fl_output_item_size(output);
+    double items = (double)shape->channels * shape->height * shape->width;
+    if (packed && role == FL_ROLE_IMAGE) {
+        output->packed_size =
+            fl_packed_size(shape->channels, shape->height, shape->width, output->dtype);
+        item_size = 1;
+        items = output->packed_size ? (double)output->packed_size : -1;
+    }
     if (!PyArray_Check(dense) || !PyArray_ISCARRAY(array) || !PyArray_ISNUMBER(array) ||
-        (size_t)PyArray_ITEMSIZE(array) != fl_output_item_size(output) ||
-        (double)PyArray_SIZE(array) !=
-            (double)sample_count * shape->channels * shape->height * shape->width) {
+        (size_t)PyArray_ITEMSIZE(array) != item_size ||
+        (double)PyArray_SIZE(array) != (double)sample_count * items) {
         PyErr_SetString(PyExc_ValueError,
                         "an output's memory must be a writable, contiguous array of its size");
         return false;
@@ -53,7 +61,7 @@ static bool fill(FlPyBatch *self, PyObject *pool_object, PyObject *outputs, PyOb
             return false;
     const FlOutput *first = batch->outputs;
     if (mix != Py_None && batch->output_count > 0 && first->role == FL_ROLE_IMAGE &&
-        !fl_py_read_mix(mix, first->expected, first->dtype, &batch->mix))
+        !first->packed_size && !fl_py_read_mix(mix, first->expected, first->dtype, &batch->mix))
         return false;
     for (int slot = 0; slot < batch->sample_count; slot++) {
         PyObject *record = PyList_GetItem(records, slot);

@@ -28,10 +28,13 @@ int fl_py_add_mix(PyObject *module);
 int fl_py_add_batch(PyObject *module);
 int fl_py_add_engine(PyObject *module);
 int fl_py_add_gather(PyObject *module);
+int fl_py_add_cuda(PyObject *module);
+int fl_py_add_cuda_block(PyObject *module);
 
 /* "O&" converters. What they give is borrowed from the object. */
 int fl_py_to_store(PyObject *object, void *store); /* None gives NULL */
 int fl_py_to_pool(PyObject *object, void *pool);
+int fl_py_to_cuda_block(PyObject *object, void *block);
 int fl_py_to_recipe(PyObject *object, void *recipe);
 int fl_py_to_color_mode(PyObject *object, void *mode);
 int fl_py_to_random(PyObject *object, void *random); /* a key, or generators' states */

@@ -1,4 +1,4 @@
-/* DLPack capsules over pooled arrays. Consumers call a deleter on any thread, with or without the
+/* DLPack capsules over blocks. Consumers call a deleter on any thread, with or without the
  * GIL, even after the interpreter has ended, so an export holds a block and no Python object. */
 #include "python/binding.h"
 
@@ -27,7 +27,7 @@ typedef struct DlVersioned {
     DlTensor tensor;
 } DlVersioned;
 
-enum { DL_CPU = 1, DL_IS_COPIED = 2 };
+enum { DL_CPU = 1, DL_CUDA = 2, DL_IS_COPIED = 2 };
 static const char LEGACY_NAME[] = "dltensor", VERSIONED_NAME[] = "dltensor_versioned";
 
 typedef struct Export {
@@ -62,34 +62,21 @@ static void destroy_capsule(PyObject *capsule)
         free_export(PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule)));
 }
 
-static PyObject *dlpack_capsule(PyObject *Py_UNUSED(module), PyObject *args)
+/* `tensor` brings its device, rank and type. The strides are in bytes. */
+static PyObject *export_block(FlBlock *block, DlTensor tensor, const npy_intp *shape,
+                              const npy_intp *strides, bool versioned, bool copied)
 {
-    PyArrayObject *array;
-    unsigned char type_code;
-    int versioned, copied;
-    if (!PyArg_ParseTuple(args, "O!bpp", &PyArray_Type, &array, &type_code, &versioned, &copied))
-        return NULL;
-    FlBlock *block = fl_py_block_of(array);
-    if (!block)
-        return PyErr_Format(PyExc_BufferError, "only pooled arrays are exported");
-    int ndim = PyArray_NDIM(array), item_size = (int)PyArray_ITEMSIZE(array);
-    Export *export = malloc(sizeof *export + 2 * ndim * sizeof(int64_t));
+    Export *export = malloc(sizeof *export + 2 * tensor.ndim * sizeof(int64_t));
     if (!export)
         return PyErr_NoMemory();
     export->block = fl_block_retain(block);
-    DlTensor tensor = {
-        .data = PyArray_DATA(array),
-        .device_type = DL_CPU,
-        .ndim = ndim,
-        .type_code = type_code,
-        .type_bits = (uint8_t)(8 * item_size),
-        .type_lanes = 1,
-        .shape = export->shape_and_strides,
-        .strides = export->shape_and_strides + ndim,
-    };
-    for (int i = 0; i < ndim; i++) {
-        tensor.shape[i] = PyArray_DIM(array, i);
-        tensor.strides[i] = PyArray_STRIDE(array, i) / item_size;
+    tensor.data = fl_block_data(block);
+    tensor.type_lanes = 1;
+    tensor.shape = export->shape_and_strides;
+    tensor.strides = export->shape_and_strides + tensor.ndim;
+    for (int i = 0; i < tensor.ndim; i++) {
+        tensor.shape[i] = shape[i];
+        tensor.strides[i] = strides[i] / (tensor.type_bits / 8);
     }
     if (versioned)
         export->versioned =
@@ -103,7 +90,49 @@ static PyObject *dlpack_capsule(PyObject *Py_UNUSED(module), PyObject *args)
     return capsule;
 }
 
-static PyMethodDef functions[] = {{"dlpack_capsule", dlpack_capsule, METH_VARARGS, NULL}, {0}};
+static PyObject *dlpack_capsule(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyArrayObject *array;
+    DlTensor tensor = {.device_type = DL_CPU};
+    int versioned, copied;
+    if (!PyArg_ParseTuple(args, "O!bpp", &PyArray_Type, &array, &tensor.type_code, &versioned,
+                          &copied))
+        return NULL;
+    FlBlock *block = fl_py_block_of(array);
+    if (!block || PyArray_ITEMSIZE(array) < 1 || PyArray_ITEMSIZE(array) > 16)
+        return PyErr_Format(PyExc_BufferError, "only pooled arrays of numbers are exported");
+    tensor.ndim = PyArray_NDIM(array);
+    tensor.type_bits = (uint8_t)(8 * PyArray_ITEMSIZE(array));
+    return export_block(block, tensor, PyArray_DIMS(array), PyArray_STRIDES(array), versioned,
+                        copied);
+}
+
+static PyObject *cuda_dlpack_capsule(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    FlBlock *block;
+    DlTensor tensor = {.device_type = DL_CUDA};
+    PyArray_Dims shape = {NULL, 0}, strides = {NULL, 0};
+    int versioned, copied;
+    PyObject *capsule = NULL;
+    if (PyArg_ParseTuple(args, "O&iO&O&bbpp", fl_py_to_cuda_block, &block, &tensor.device_id,
+                         PyArray_IntpConverter, &shape, PyArray_IntpConverter, &strides,
+                         &tensor.type_code, &tensor.type_bits, &versioned, &copied)) {
+        tensor.ndim = shape.len;
+        if (strides.len == shape.len && tensor.type_bits >= 8)
+            capsule = export_block(block, tensor, shape.ptr, strides.ptr, versioned, copied);
+        else
+            PyErr_SetString(PyExc_ValueError, "not an array's description");
+    }
+    PyDimMem_FREE(shape.ptr);
+    PyDimMem_FREE(strides.ptr);
+    return capsule;
+}
+
+static PyMethodDef functions[] = {
+    {"dlpack_capsule", dlpack_capsule, METH_VARARGS, NULL},
+    {"cuda_dlpack_capsule", cuda_dlpack_capsule, METH_VARARGS, NULL},
+    {0},
+};
 
 int fl_py_add_dlpack(PyObject *module)
 {

@@ -5,9 +5,7 @@ from __future__ import annotations
 import abc
 import contextlib
 import copy
-import functools
 import inspect
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, TypeVar
 
@@ -16,27 +14,26 @@ from torch.utils.data import IterableDataset, default_collate
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
 from .. import _core
-from .._frameworks import from_tensor
 from .._iterator import Resources, Route
-from .._native_batch import Memory
-from .._options import JpegIndex, Layout, Native, OnError, Options, OutputKind, check_choice
+from .._options import (
+    JpegIndex,
+    Layout,
+    Native,
+    OnError,
+    Options,
+    OutputKind,
+    check_choice,
+    device_name,
+)
 from .._order import Shuffled, Tickets
-from .._outputs import Output, Role
 from .._plan import Plan
 from .._python_loader import PythonLoader
 from .._recognition import Unsupported
 from .processes import Processes
-from .stacking import collate_and_pin, collate_into
+from .stacking import collate_into
 
 _Sample = TypeVar("_Sample", covariant=True)
 _TAKES_IN_ORDER = "in_order" in inspect.signature(TorchDataLoader.__init__).parameters
-
-
-def _pinned_memory(output: Output, shape: tuple[int, ...]) -> Memory:
-    """From torch's allocator, the only one that knows when a queued copy has read a buffer."""
-    name = output.dtype.label if output.role is Role.IMAGE else "int64"
-    tensor = torch.empty(shape, dtype=getattr(torch, name), device="cpu", pin_memory=True)
-    return Memory(from_tensor(tensor), tensor)
 
 
 @contextlib.contextmanager
@@ -89,6 +86,7 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
         pin_memory_device: str = "",
         in_order: bool = True,
         output: OutputKind = "torch",
+        device: Any = None,
         layout: Layout | None = None,
         seed: int | None = None,
         batch_transform: Callable[..., Any] | None = None,
@@ -99,7 +97,15 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
         jpeg_index: JpegIndex = "auto",
     ) -> None:
         options = Options(
-            output, layout, seed, batch_transform, native, on_error, max_errors, jpeg_index
+            output,
+            device_name(device),
+            layout,
+            seed,
+            batch_transform,
+            native,
+            on_error,
+            max_errors,
+            jpeg_index,
         )
         check_choice("worker_mode", worker_mode, "auto", "thread", "process")
         if worker_mode == "thread" and multiprocessing_context is not None:
@@ -163,14 +169,10 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
             return super()._rank() or distributed.get_rank()
         return super()._rank()
 
-    def _can_pin(self) -> bool:
-        if self.pin_memory and not torch.cuda.is_available():
-            warnings.warn(
-                "'pin_memory' argument is set as true but no accelerator is found, "
-                "then device pinned memory won't be used.",
-                stacklevel=4,
-            )
-        return self.pin_memory and torch.cuda.is_available()
+    def _pins_in_torch(self, is_native: bool) -> bool:
+        options = self._options
+        is_torchs_batch = self._uses_processes and not is_native and options.layout is None
+        return is_torchs_batch and options.output == "torch" and not options.on_gpu
 
     def _tickets_like_torch(
         self, resources: Resources, epoch: int, plan: Plan | None = None
@@ -195,7 +197,6 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
             plan,
             self._tickets_like_torch(resources, epoch, plan),
             default_collate,
-            _pinned_memory if self._can_pin() else None,
             _own_randomness if self.num_workers > 0 else contextlib.nullcontext,
         )
 
@@ -205,8 +206,6 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
         combine = self.collate_fn
         if combine is default_collate:
             combine = self._default_collate(collate_into(self._batch_memory()))
-        if self._can_pin():
-            combine = functools.partial(collate_and_pin, combine)
         return self._thread_route(resources, self._tickets_like_torch(resources, epoch), combine)
 
     def _torch_route(self, resources: Resources, epoch: int) -> Route:
@@ -215,6 +214,7 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
         if options.seed is not None:
             key = _core.key(options.seed, epoch, self._rank())
             stand_in.generator = torch.Generator().manual_seed(key)
+        stand_in.pin_memory = self.pin_memory and self._pins_in_torch(is_native=False)
         if self.collate_fn is default_collate:
             stand_in.collate_fn = self._default_collate(default_collate)
         is_mixed = self.num_workers > 0 and self._mixed_plan().is_mixed

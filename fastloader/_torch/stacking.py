@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from torch.utils.data._utils import collate as torch_collate
-from torch.utils.data._utils.pin_memory import pin_memory
 
 from .._collation import BatchMemory
 from .._frameworks import from_tensor, to_tensor
@@ -29,7 +28,3 @@ def collate_into(memory: BatchMemory) -> Callable[[Any], Any]:
 
     functions = {**torch_collate.default_collate_fn_map, torch.Tensor: stack}
     return functools.partial(torch_collate.collate, collate_fn_map=functions)
-
-
-def collate_and_pin(collate: Callable[[Any], Any], samples: Any) -> Any:
-    return pin_memory(collate(samples))  # type: ignore[no-untyped-call]

@@ -12,7 +12,7 @@ include tools/setup.mk
 C_FILES = $(shell find $(wildcard csrc tests benchmarks) -name '*.[ch]')
 THREADED_C_TESTS := $(filter test_engine test_store,$(C_TESTS))
 
-.PHONY: build demo test test-c test-python lint format sanitize fuzz bench clean
+.PHONY: build demo test test-c test-python lint format sanitize fuzz bench gpu-bundle clean
 
 build: fastloader/_core.so $(BUILD_READY)
 
@@ -52,6 +52,10 @@ fuzz: $(SYSTEM_READY) $(CLANG_READY)
 
 bench: build $(TEST_READY) $(DALI_VENV)/bin/python
 	$(PY) -m pytest benchmarks $(ARGS)
+
+# A folder to carry to an offline machine with a GPU; see docs/gpu.md.
+gpu-bundle: $(SYSTEM_READY) $(GPU_VENV)/gpu-bundle.stamp
+	PATH="$(abspath $(GPU_VENV))/bin:$$PATH" python tools/gpu_bundle.py build/gpu-bundle $(IMAGES)
 
 clean:
 	rm -rf build dist fastloader.egg-info fastloader/_core*.so

@@ -15,6 +15,7 @@ from fastloader import _core
 pytestmark = pytest.mark.filterwarnings("ignore:::PIL")
 
 XMP = b'<rdf:Description tiff:Orientation="6"/>'
+PNG_XMP = b"XML:com.adobe.xmp\0\0\0\0\0"
 
 
 def pillow(data, mode="RGB", exif=False, shrink=1):
@@ -150,7 +151,7 @@ def ordinary_files():
         "png-long-text": png_with(
             b"zTXt", b"k\0\0" + zlib.compress(random.Random(0).randbytes(3000))
         ),
-        "png-xmp": png_with(b"iTXt", b"XML:com.adobe.xmp\0\0\0\0\0" + XMP, position=-1),
+        "png-xmp": png_with(b"iTXt", PNG_XMP + XMP.replace(b"6", b"1"), position=-1),
         "webp-lossy": encode("WEBP"),
         "webp-lossless": encode("WEBP", lossless=True),
         "webp-lossy-alpha": encode("WEBP", "RGBA"),
@@ -197,10 +198,26 @@ def test_orientation(format, orientation):
 
 
 @pytest.mark.parametrize("format", ["JPEG", "WEBP"])
-def test_xmp_gives_the_orientation_when_exif_has_none(format):
-    assert native(encode(format, xmp=XMP), exif=True).shape == (3, 83, 61)
-    assert_native(encode(format, xmp=XMP), exif=True)
+def test_exif_overrides_xmp(format):
     assert_native(encode(format, xmp=XMP, exif=camera_exif(1)), exif=True)
+
+
+def test_orientations_on_which_versions_of_pillow_disagree_are_left_to_it():
+    entries = [struct.pack("<HHII", ExifTags.Base.Orientation, 3, 1, value) for value in (6, 3)]
+    repeated = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + b"".join(entries) + bytes(4)
+    for data in (
+        encode("JPEG", exif=repeated),
+        encode("JPEG", xmp=XMP),
+        encode("WEBP", xmp=XMP),
+        png_with(b"iTXt", PNG_XMP + XMP),
+    ):
+        assert native(data, exif=True) is None
+        assert_native(data)
+
+
+def test_chunk_that_older_pillow_refuses_is_declined():
+    assert_native(png_with(b"cHRM", bytes(32)))
+    assert native(png_with(b"cHRM", bytes(33))) is None
 
 
 @pytest.mark.parametrize("name", ORDINARY)

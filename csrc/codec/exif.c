@@ -75,25 +75,30 @@ static bool has_value(Entry entry)
     return entry.count > 0 && entry.type != 0;
 }
 
-/* As in Pillow, the first entry with a value counts. */
-static bool find(const Directory *directory, uint32_t tag, Entry *entry)
+/* Returns how many entries give `tag` a value, and sets `*found` to one. Which of several counts
+ * depends on Pillow's version. */
+static int find(const Directory *directory, uint32_t tag, Entry *found)
 {
+    int count = 0;
     for (int i = 0; i < directory->count; i++) {
-        *entry = entry_at(directory, i);
-        if (entry->tag == tag && has_value(*entry))
-            return true;
+        Entry entry = entry_at(directory, i);
+        if (entry.tag == tag && has_value(entry)) {
+            *found = entry;
+            count++;
+        }
     }
-    return false;
+    return count;
 }
 
 bool fl_exif_is_readable(FlBytes exif)
 {
     Directory directory;
-    Entry entry;
+    Entry entry = {0};
     if (!open_first(&directory, exif))
         return false;
-    return !find(&directory, TAG_X_RESOLUTION, &entry) ||
-           (entry.type != BYTE && entry.type != ASCII && entry.type != UNDEFINED);
+    int count = find(&directory, TAG_X_RESOLUTION, &entry);
+    return count == 0 ||
+           (count == 1 && entry.type != BYTE && entry.type != ASCII && entry.type != UNDEFINED);
 }
 
 /* After turning an image Pillow writes its EXIF block again, giving the tags that it knows their
@@ -210,17 +215,25 @@ static int xmp_orientation(FlBytes xmp)
     return 1;
 }
 
+static bool turns_image(int tag)
+{
+    return tag >= 2 && tag <= 8;
+}
+
 bool fl_exif_orientation(FlBytes exif, FlBytes xmp, int *tag)
 {
     Directory directory;
-    Entry entry;
+    Entry entry = {0};
     if (!open_first(&directory, exif))
         return false;
-    if (!find(&directory, TAG_ORIENTATION, &entry))
-        *tag = xmp_orientation(xmp);
-    else if (entry.count == 1 && (entry.type == SHORT || entry.type == LONG))
-        *tag = (int)number(&directory, entry.field, value_sizes[entry.type]);
-    else
+    int count = find(&directory, TAG_ORIENTATION, &entry);
+    if (count == 0) {
+        /* Whether Pillow then heeds the XMP packet depends on its version and on the format. */
+        *tag = 1;
+        return !turns_image(xmp_orientation(xmp));
+    }
+    if (count > 1 || entry.count != 1 || (entry.type != SHORT && entry.type != LONG))
         return false;
-    return *tag < 2 || *tag > 8 || is_writable(&directory, 0);
+    *tag = (int)number(&directory, entry.field, value_sizes[entry.type]);
+    return !turns_image(*tag) || is_writable(&directory, 0);
 }

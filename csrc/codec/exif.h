@@ -7,8 +7,8 @@
 /* Whether Pillow is sure to open a JPEG with this EXIF block, where it looks for the resolution. */
 bool fl_exif_is_readable(FlBytes exif);
 
-/* Sets `*tag` from the EXIF block or else from the XMP packet; either may be empty. False when
- * Pillow might find another value, or fail. */
+/* Sets `*tag` from the EXIF block. False when Pillow might fail, or find another value, there or in
+ * the XMP packet. Either may be empty. */
 bool fl_exif_orientation(FlBytes exif, FlBytes xmp, int *tag);
 
 #endif

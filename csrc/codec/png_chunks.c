@@ -110,13 +110,13 @@ static bool read_ancillary(Walk *walk, const Chunk *chunk)
     static const struct {
         const char *name;
         size_t size;
-    } least_sizes[] = {{"gAMA", 4}, {"cHRM", 32}, {"sRGB", 1}, {"pHYs", 9}};
+    } fixed_sizes[] = {{"gAMA", 4}, {"cHRM", 32}, {"sRGB", 1}, {"pHYs", 9}};
 
     FlBytes body = chunk->body;
     walk->text_size += body.size;
-    for (size_t i = 0; i < FL_COUNT(least_sizes); i++)
-        if (is_named(chunk, least_sizes[i].name))
-            return body.size >= least_sizes[i].size;
+    for (size_t i = 0; i < FL_COUNT(fixed_sizes); i++)
+        if (is_named(chunk, fixed_sizes[i].name))
+            return body.size == fixed_sizes[i].size;
     if (is_named(chunk, "iCCP"))
         return read_compressed(walk, body);
     if (is_named(chunk, "tEXt"))

@@ -224,11 +224,11 @@ class BaseLoader(abc.ABC):
         route.fill()
         return route
 
-    def _arranger(self, plan: Plan | None) -> Callable[[Any], Any]:
+    def _arranger(self, plan: Plan | None) -> Callable[[Any], Any] | None:
         """Gives a batch its layout, where the engine has not."""
         layout, is_stacked = self._options.layout, self.batch_sampler is not None
         if plan is not None or layout is None:
-            return lambda batch: batch
+            return None
         return lambda batch: lay_out(batch, layout, is_stacked)
 
     def _uploading(self, route: Route, plan: Plan | None) -> Route:
@@ -247,17 +247,19 @@ class BaseLoader(abc.ABC):
     def _finisher(self, plan: Plan | None) -> Callable[[Any], Any]:
         """What is left to do on the consumer's thread. It must not refer to the loader."""
         options, pool, pin = self._options, self._running.pool, self._running.placement.pin
-        arrange = self._arranger(plan)
-        converts = plan or options.output != "torch" or self._home_output != "torch"
+        is_foreign = plan or options.output != "torch" or self._home_output != "torch"
+        # An upload has done both already.
+        arrange = None if options.on_gpu else self._arranger(plan)
+        converts = is_foreign and not options.on_gpu
         is_mixed = isinstance(plan, NativePlan) and plan.mixer is not None
 
         def finish(batch: Any) -> Any:
-            if not options.on_gpu:
+            if arrange is not None:
                 batch = arrange(batch)
-                if pin is not None:
-                    batch = pin(batch)
-                if converts:
-                    batch = convert(batch, options.output, pool)
+            if pin is not None:
+                batch = pin(batch)
+            if converts:
+                batch = convert(batch, options.output, pool)
             if options.batch_transform is None:
                 return batch
             return tuple(batch) if is_mixed else transform_batch(options.batch_transform, batch)

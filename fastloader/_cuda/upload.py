@@ -71,14 +71,14 @@ class UploadingRoute:
     def __init__(
         self,
         route: Route,
-        arrange: Callable[[Any], Any],
+        arrange: Callable[[Any], Any] | None,
         destination: Destination,
         most_in_flight: int,
         has_workers: bool,
         counts: Counter[str],
     ) -> None:
         self._route = route
-        self._arrange = arrange
+        self._arrange = arrange or (lambda batch: batch)
         self._destination = destination
         self._gpu = destination.gpu
         self._most_in_flight = most_in_flight

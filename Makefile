@@ -10,6 +10,10 @@ include tools/native.mk
 include tools/setup.mk
 
 C_FILES = $(shell find $(wildcard csrc tests benchmarks) -name '*.[ch]')
+# The driver's double needs cuda.h, which torch's packages bring where there is no toolkit.
+CUDA_H = $(firstword $(wildcard $(or $(CUDA_HOME),/usr/local/cuda)/include/cuda.h \
+	$(VENV)/lib/*/site-packages/nvidia/*/include/cuda.h))
+TIDY_FILES = $(filter-out $(if $(CUDA_H),,tests/cuda/%),$(filter %.c,$(C_FILES)))
 THREADED_C_TESTS := $(filter test_engine test_store,$(C_TESTS))
 
 .PHONY: build demo test test-c test-python lint format sanitize fuzz bench gpu-bundle clean
@@ -36,8 +40,9 @@ lint: $(SYSTEM_READY) $(LINT_READY)
 	@echo "  clang-format"
 	@$(VENV)/bin/clang-format --dry-run --Werror $(C_FILES)
 	@echo "  clang-tidy"
-	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P 2 -I FILE \
-		$(VENV)/bin/clang-tidy --quiet FILE -- $(C_DIALECT) -Itests/c $(PYTHON_INCLUDES)
+	@printf '%s\n' $(TIDY_FILES) | xargs -P 2 -I FILE \
+		$(VENV)/bin/clang-tidy --quiet FILE -- $(C_DIALECT) -Itests/c $(PYTHON_INCLUDES) \
+		$(addprefix -isystem ,$(dir $(CUDA_H)))
 
 format: $(LINT_READY)
 	$(VENV)/bin/ruff format .

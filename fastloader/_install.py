@@ -24,7 +24,8 @@ class _AfterTorch(importlib.abc.MetaPathFinder):
     def find_spec(self, name: str, *_: Any, **__: Any) -> Any:
         if name != "torch":
             return None
-        others = (finder.find_spec(name, None) for finder in sys.meta_path if finder is not self)
+        finders = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
+        others = (finder.find_spec(name, None) for finder in finders)
         spec: Any = next(filter(None, others), None)
         if spec is not None:
             execute = spec.loader.exec_module

@@ -43,9 +43,14 @@ def known_class(value: object, known: Container[str], may_override: Container[st
         return ""
     title, library = type(value).__name__, _library(base.__module__)
     for cls in lineage[: lineage.index(base)]:
-        for name, _ in _methods(vars(cls)):
-            if name in _ENTRY_POINTS or (hasattr(base, name) and name not in may_override):
+        for name, method in _methods(vars(cls)):
+            is_setting = callable(value) and isinstance(method, property)  # which may vary
+            is_override = hasattr(base, name) and name not in may_override
+            if name in _ENTRY_POINTS or is_override or is_setting:
                 raise Unsupported(f"{title} overrides {name}, so it is your own code")
+    # A mixin that is listed after the base still comes before torch.nn.Module.
+    if any("__call__" in vars(cls) for cls in lineage if cls not in base.__mro__):
+        raise Unsupported(f"{title} overrides __call__, so it is your own code")
     if library != "fastloader":
         for cls in (cls for cls in base.__mro__ if _library(cls.__module__) == library):
             for name, method in _methods(vars(cls)):

@@ -1,5 +1,6 @@
 """Scripts and libraries that build their own loader, or hold transforms in their own way."""
 
+import os
 import subprocess
 import sys
 import tarfile
@@ -57,6 +58,19 @@ def test_run_is_python_with_our_loader(tmp_path):
     done = command(tmp_path / "train.py", "--help", "-m", 3)
     assert done.stdout == "__main__ ['--help', '-m', '3'] next door fastloader\n"
     assert done.returncode == 1 and "line 5" in done.stderr
+
+
+def test_run_gives_a_script_its_usual_surroundings(tmp_path):
+    (tmp_path / "train.py").write_text(
+        "import atexit, pickle\n"
+        "from fastloader import DataLoader\n"
+        "import torch\n"
+        "class State: pass\n"
+        "atexit.register(lambda: print(bool(pickle.dumps(State()))))\n"
+        "print(__file__, torch.utils.data.DataLoader is DataLoader)\n"
+    )
+    done = command(os.path.relpath(tmp_path / "train.py", ROOT))
+    assert done.stdout.split() == [str(tmp_path / "train.py"), "True", "True"], done.stderr
 
 
 def test_run_takes_modules_and_explains_mistakes():

@@ -1,10 +1,13 @@
 """Hand-written datasets: torch's batches, with the known parts run in C."""
 
+import copy
 import gc
 import os
 import pickle
 import random
 import shutil
+import weakref
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -231,3 +234,114 @@ def test_random_datasets_and_arguments_behave_as_under_torch(seed):
         run(fastloader.DataLoader, dataset, 2, **options),
         run(data.DataLoader, dataset, 2, **options),
     )
+
+
+class Calling(data.Dataset):
+    """Its one sample is a function's result. It holds a transform, so its route is mixed."""
+
+    def __init__(self, function):
+        self.function, self.transform = function, v1.Resize(3)
+
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, index):
+        return self.function()
+
+
+def in_a_worker(function, kind=fastloader.DataLoader):
+    return run(kind, Calling(function), batch_size=None, num_workers=1)[0]
+
+
+@pytest.mark.parametrize("idiom", user.IDIOMS)
+def test_idioms_in_a_worker(folder, idiom):
+    def function():
+        return user.IDIOMS[idiom](folder / "cat/00.jpg")
+
+    assert_same(in_a_worker(function), in_a_worker(function, data.DataLoader))
+
+
+def test_reading_an_undecoded_tensors_memory_raises(folder):
+    with pytest.raises(RuntimeError, match="data pointer"):
+        in_a_worker(lambda: torch.utils.dlpack.to_dlpack(user.decode_rgb(folder / "cat/00.jpg")))
+
+
+def test_transforms_built_for_each_sample_are_not_compiled_for_ever(folder):
+    def is_native(transform):
+        image = user.open_rgb(folder / "cat/00.jpg")
+        transform(image)
+        return "_fastloader_encoded" in vars(image)
+
+    def function():
+        late = v1.Resize(9)
+        return [is_native(t) for t in [*(v1.Resize(9) for _ in range(210)), late, late]]
+
+    assert in_a_worker(function)[-3:] == [False, False, True]
+
+
+@pytest.mark.parametrize("array", [torch.tensor, np.array])
+def test_native_sees_arrays_changed_in_place(array):
+    original = v1.Compose([v1.ToTensor(), v1.Normalize(array([0.5] * 3), [1.0] * 3)])
+    transform, image = ours.native(original), photograph(9, 9)
+    transform(image)
+    original.transforms[1].mean[0] = 0
+    assert torch.equal(transform(image), original(image))
+
+
+def test_native_stands_in_for_its_transform():
+    transform = ours.native(v1.Resize(9))
+    for twin in (
+        copy.copy(transform),
+        copy.deepcopy(transform),
+        pickle.loads(pickle.dumps(transform)),
+    ):
+        assert isinstance(twin, v1.Resize) and repr(twin) == repr(transform)
+        twin.size = 5
+        assert (twin(photograph(20, 20)).width, transform.size) == (5, 9)
+
+
+def test_the_search_runs_none_of_the_users_code(folder):
+    class Listed(list):
+        def __getitem__(self, index):
+            return self.transform(user.open_rgb(super().__getitem__(index + 0))), torch.tensor(True)
+
+    dataset = Listed(sorted(folder.glob("*/*")))
+    dataset.transform = user.training()
+    dataset.others = weakref.proxy(user.Preset()), mock.Mock(spec=dict)
+    compare(dataset, undecoded=False)
+
+
+def test_without_workers_the_users_own_objects_run(folder):
+    class Counting(user.Preset):
+        calls = 0
+
+        def __call__(self, image):
+            self.calls += 1
+            return super().__call__(image)
+
+    dataset = torchvision.datasets.ImageFolder(folder, Counting())
+    loader = fastloader.DataLoader(dataset, 8)
+    assert len(list(loader)) == 3 and dataset.transform.calls == 24
+    assert loader.explain().route == "python"
+
+
+def test_explain_claims_only_what_was_replaced(folder):
+    class Closing(Photos):
+        def __del__(self):
+            pass
+
+    dataset = Closing(folder, user.training())
+    threads = fastloader.DataLoader(dataset, num_workers=1, worker_mode="thread").explain()
+    assert threads.route == "python" and "cannot be copied" in str(threads)
+    dataset.other = ours.CenterCrop(5)
+    inline = str(fastloader.DataLoader(dataset).explain())
+    assert "in C: CenterCrop" in inline and "RandomResizedCrop" not in inline
+
+
+def test_segments_cost_the_consumer_no_descriptors():
+    dataset = Calling(lambda: [torch.full((40_000,), float(i)) for i in range(60)])
+    before = len(os.listdir("/proc/self/fd"))
+    with fastloader.DataLoader(dataset, None, num_workers=1, persistent_workers=True) as loader:
+        [batch] = loader
+        assert len(os.listdir("/proc/self/fd")) < before + 30
+    assert [int(tensor[-1]) for tensor in batch] == list(range(60))

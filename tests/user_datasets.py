@@ -182,6 +182,67 @@ READERS = {
     "tv image": lambda path: v2.functional.to_pil_image(tv_tensors.Image(decode_rgb(path))),
 }
 
+
+def _grey_written(path):
+    image = v1.Resize(9)(Image.open(path).convert("L"))
+    image.load()[0, 0] = 3
+    return np.array(image)
+
+
+def _in_place(path):
+    image = decode_rgb(path).float()
+    v1.Compose([v1.Normalize([9.0], [2.0], inplace=True), v1.Resize(9)])(image)
+    return image
+
+
+def _tagged(path):
+    image = decode_rgb(path)
+    image.source = "camera"
+    return image.sum(), image.source
+
+
+def _first_used_for_inference(path):
+    image = decode_rgb(path)
+    with torch.inference_mode():
+        image.sum()
+    return image.add_(1).sum()
+
+
+class _Turning(torch.nn.Module):
+    def __call__(self, image):
+        return super().__call__(image).rotate(90)
+
+
+class _TurnedResize(v1.Resize, _Turning):
+    pass
+
+
+class _Scheduled(v1.Resize):
+    def __init__(self, schedule):
+        super().__init__(9)
+        self.schedule = schedule
+
+    size = property(lambda self: self.schedule(), lambda self, size: None)
+
+
+def _scheduled(path):
+    now = {"size": 9}
+    transform = _Scheduled(lambda: now["size"])
+    transform(open_rgb(path))
+    now["size"] = 12
+    return np.array(transform(open_rgb(path)))
+
+
+IDIOMS = {
+    "mixin": lambda path: np.array(_TurnedResize(9)(open_rgb(path))),
+    "setting as a property": _scheduled,
+    "grey result written to": _grey_written,
+    "in place": _in_place,
+    "tagged": _tagged,
+    "inference": _first_used_for_inference,
+    "column of one box": lambda path: torch.arange(4.0)[None][:, 2],
+}
+
 Pair = collections.namedtuple("Pair", "left right")
 
 

@@ -1,10 +1,12 @@
 """`fastloader run`: a script, with our DataLoader in place of torch's."""
 
 import argparse
+import importlib.machinery
 import importlib.util
 import os
 import runpy
 import sys
+import types
 from collections.abc import Callable
 
 from .._install import install_on_import
@@ -40,4 +42,12 @@ def _run(arguments: argparse.Namespace) -> None:
     if arguments.is_module:
         runpy.run_module(arguments.script, run_name="__main__", alter_sys=True)
     else:
-        runpy.run_path(arguments.script, run_name="__main__")
+        _run_script(os.path.abspath(arguments.script))
+
+
+def _run_script(path: str) -> None:
+    """Unlike runpy's, this __main__ outlives the script's last line, for threads and atexit."""
+    loader = importlib.machinery.SourceFileLoader("__main__", path)
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    vars(main).update(__file__=path, __loader__=loader, __cached__=None)
+    exec(loader.source_to_code(loader.get_data(path), path), vars(main))

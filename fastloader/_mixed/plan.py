@@ -7,7 +7,7 @@ import copy
 import functools
 import os
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -34,11 +34,27 @@ _INPUTS = (
     Form(Kind.TENSOR, 3, DType.FLOAT32),
     Form(Kind.TENSOR, 1, DType.FLOAT32),
 )
+_STOCK = (
+    "fastloader.datasets.",
+    "torchvision.datasets.",
+    "torch.utils.data.dataset.Subset",
+    "torch.utils.data.dataset.ConcatDataset",
+)
 _MAX_DESCRIBED = 16
 _NOTHING_KNOWN = (
     "it holds no transform of torchvision, timm or fastloader; "
     "other libraries, such as OpenCV and albumentations, gain nothing"
 )
+_NEVER_ALTERED = (
+    "with num_workers=0 your own objects run, and those are never altered; "
+    "use workers, or wrap the transform in fastloader.transforms.native()"
+)
+_NOT_COPIED = (
+    "a transform is held by an object that cannot be copied for the threads; "
+    "wrap it in fastloader.transforms.native()"
+)
+_FULL_DECODE = "outside worker processes, only fastloader.open_image spares the full decode"
+_ONE_INPUT = "a transform that is given more than an image, as in (image, target), runs in Python"
 
 
 def _describe(transform: Any, first: Form) -> tuple[list[str], list[str]]:
@@ -63,14 +79,19 @@ def _describe(transform: Any, first: Form) -> tuple[list[str], list[str]]:
     return native, reasons
 
 
-def is_stock(dataset: Any) -> bool:
-    """Made of classes that keep no state, so that nobody can tell it from a copy."""
-    name = qualified_name(type(dataset))
-    if name == "torch.utils.data.dataset.Subset":
-        return is_stock(dataset.dataset)
-    if name == "torch.utils.data.dataset.ConcatDataset":
-        return all(map(is_stock, dataset.datasets))
-    return name.startswith(("fastloader.datasets.", "torchvision.datasets."))
+def _is_stock(kind: type) -> bool:
+    """It keeps no state, so that nobody can tell an instance from its copy."""
+    return qualified_name(kind).startswith(_STOCK)
+
+
+def _is_ours(transform: Any) -> bool:
+    return qualified_name(type(transform)).startswith("fastloader.")
+
+
+def _takes_targets(transform: Any) -> bool:
+    return str(transform.__class__.__module__).startswith(
+        ("fastloader.", "torchvision.transforms.v2")
+    )
 
 
 def _load_rgb(store: _core.Store | None, path: Any) -> Image.Image:
@@ -82,11 +103,16 @@ def deferring(dataset: ImageList, store: _core.Store | None) -> Decoding:
     return replace(decoding, defer=functools.partial(defer, store))
 
 
-def _read_lazily(store: _core.Store | None, dataset: Any) -> None:
+def _can_read_lazily(dataset: Any) -> bool:
     folder = loaded("torchvision.datasets.folder")
+    loaders = (folder.default_loader, folder.pil_loader) if folder else ()
+    return isinstance(dataset, ImageList) or vars(dataset).get("loader") in loaders
+
+
+def _read_lazily(store: _core.Store | None, dataset: Any) -> None:
     if isinstance(dataset, ImageList):
         vars(dataset)["_decoding"] = functools.partial(deferring, copy.copy(dataset), store)
-    elif folder and vars(dataset).get("loader") in (folder.default_loader, folder.pil_loader):
+    elif _can_read_lazily(dataset):
         dataset.loader = functools.partial(_load_rgb, store)
 
 
@@ -95,39 +121,44 @@ class MixedPlan:
 
     def __init__(self, dataset: Any, workers: int, in_processes: bool, allowed: bool) -> None:
         self._dataset = dataset
-        self._search: Search | None = None
+        self._workers = workers
         self.is_mixed = False
         self._reasons: list[str] = []
         if not allowed:
             return
-        search = Search(dataset, everywhere=in_processes and workers > 0)
-        for transform in search.transforms[:_MAX_DESCRIBED]:
+        is_patched = in_processes and workers > 0
+        self._search = Search(dataset, everywhere=is_patched)
+        usable = found = self._search.transforms
+        copied: list[Any] = []
+        if not is_patched:
+            replaced = set(map(id, self._substituted(copied.append)[1]))
+            usable = [t for t in found if id(t) in replaced or _is_ours(t)]
+        for transform in usable[:_MAX_DESCRIBED]:
             guesses = (_describe(transform, form) for form in _INPUTS)
             native, reasons = min(guesses, key=lambda guess: len(guess[1]))
             self.is_mixed |= bool(native)
             self._reasons += [f"in C: {', '.join(native)}"] * bool(native) + reasons
-        if not search.transforms:
-            self._reasons = [_NOTHING_KNOWN]
-        elif workers == 0 and not is_stock(dataset):
-            if any(type(t).__module__.startswith("fastloader.") for t in search.transforms):
-                return  # which are native wherever they run
-            self.is_mixed = False
-            self._reasons = [
-                "with num_workers=0 your own objects run, and those are never altered; "
-                "use workers, or wrap the transform in fastloader.transforms.native()"
-            ]
-        elif self.is_mixed and not in_processes and not is_stock(dataset):
-            self._reasons.append("on threads, only fastloader.open_image spares the full decode")
-        self._search = search
+        if not found:
+            self._reasons.append(_NOTHING_KNOWN)
+        elif len(usable) < len(found):
+            self._reasons.append(_NOT_COPIED if workers else _NEVER_ALTERED)
+        if self.is_mixed and any(map(_takes_targets, usable)):
+            self._reasons.append(_ONE_INPUT)
+        if self.is_mixed and not is_patched and not any(map(_can_read_lazily, copied)):
+            self._reasons.append(_FULL_DECODE)
+
+    def _substituted(self, adapt: Callable[[Any], None]) -> tuple[Any, list[Any]]:
+        # Without workers, a script counts on seeing what its own objects do to themselves.
+        return self._search.substituted(lambda kind: self._workers > 0 or _is_stock(kind), adapt)
 
     def explain(self, reason: str) -> Explanation:
         reasons = list(dict.fromkeys([reason, *self._reasons]))
         return Explanation("mixed" if self.is_mixed else "python", reasons)
 
     def dataset_for_threads(self, store: _core.Store | None) -> Any:
-        if self._search is None or not self.is_mixed:
+        if not self.is_mixed:
             return self._dataset
-        return self._search.substituted(functools.partial(_read_lazily, store))
+        return self._substituted(functools.partial(_read_lazily, store))[0]
 
     def verify(self, samples: int, store: _core.Store | None) -> Verification:
         """Compares the dataset with its native copy, from the same seeds."""

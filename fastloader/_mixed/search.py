@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import types
@@ -18,6 +19,11 @@ _MAX_ITEMS = 100
 _MAX_OBJECTS = 20_000
 _MAX_DEPTH = 12
 _LEAVES = (str, bytes, int, float, type(None), types.ModuleType)
+_CONTAINERS: tuple[tuple[type, Any], ...] = (
+    (dict, dict.values),
+    (list, list.__iter__),
+    (tuple, tuple.__iter__),
+)
 _FRAMEWORKS = ("builtins", "torch", "torchvision", "numpy", "PIL", "fastloader", "typing", "abc")
 
 
@@ -29,44 +35,42 @@ def is_known_transform(value: object) -> bool:
     return bool(name) and not name.startswith("torch.")  # a Sequential is most often a model
 
 
-def _parts(value: Any) -> Iterable[Any]:
-    """What a copy of the value could hold differently."""
-    if isinstance(value, dict):
-        return itertools.islice(dict.values(value), _MAX_ITEMS)
-    if isinstance(value, list | tuple):
-        return value[:_MAX_ITEMS]
-    if isinstance(value, functools.partial):
-        return value.func, value.args, value.keywords
-    if isinstance(value, types.MethodType):
-        return (value.__self__,)
-    if isinstance(value, types.FunctionType):
-        return *(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__
-    try:
-        if isinstance(value, types.CellType):
-            return (value.cell_contents,)
-        return (
-            ()
-            if isinstance(value, type)
-            else list(object.__getattribute__(value, "__dict__").values())
-        )
-    except (AttributeError, ValueError):  # it has no attributes, or the cell is empty
-        return ()
+def _parts(value: Any) -> list[Any]:
+    """What a copy of the value could hold differently. None of the value's own code runs."""
+    kind = type(value)
+    if issubclass(kind, functools.partial):
+        return [value.func, value.args, value.keywords]
+    if kind is types.MethodType:
+        return [value.__self__]
+    if kind is types.FunctionType:
+        return [*(value.__closure__ or ()), value.__defaults__, value.__kwdefaults__]
+    parts: list[Any] = []
+    for container, items in _CONTAINERS:
+        if issubclass(kind, container):
+            parts += itertools.islice(items(value), _MAX_ITEMS)
+    with contextlib.suppress(Exception):  # it has no attributes, or the cell is empty
+        if kind is types.CellType:
+            parts.append(value.cell_contents)
+        elif not issubclass(kind, type):
+            parts += object.__getattribute__(value, "__dict__").values()
+    return parts
 
 
 def _surroundings(value: Any) -> Iterable[Any]:
     """What its code can reach besides: class attributes and global names."""
-    if isinstance(value, types.MethodType):
+    kind = type(value)
+    if kind is types.MethodType:
         return (value.__func__,)
-    if isinstance(value, types.FunctionType):
+    if kind is types.FunctionType:
         codes = (
             value.__code__,
             *(c for c in value.__code__.co_consts if isinstance(c, types.CodeType)),
         )
         return [value.__globals__.get(name) for code in codes for name in code.co_names]
-    classes = value.__mro__ if isinstance(value, type) else type(value).__mro__
+    classes = (value if issubclass(kind, type) else kind).__mro__
     own = (cls for cls in classes if str(cls.__module__).partition(".")[0] not in _FRAMEWORKS)
     return [
-        getattr(item, "__func__", item) if isinstance(item, staticmethod | classmethod) else item
+        item.__func__ if type(item) in (staticmethod, classmethod) else item
         for cls in own
         for item in vars(cls).values()
     ]
@@ -101,10 +105,12 @@ class Search:
                     self._seen[id(part)] = part
                     queue.append((part, depth))
 
-    def substituted(self, adapt: Callable[[Any], None]) -> Any:
+    def substituted(
+        self, may_copy: Callable[[type], bool], adapt: Callable[[Any], None]
+    ) -> tuple[Any, list[Any]]:
         """A copy of the root, which shares all with it but the objects that lead to a transform.
 
-        `adapt` may change each copied object further.
+        Also returns the transforms that it replaced. `adapt` may change each copied object.
         """
         leading, unvisited = set(), [id(transform) for transform in self.transforms]
         while unvisited:
@@ -113,19 +119,30 @@ class Search:
                     leading.add(holder)
                     unvisited.append(holder)
         copies = {id(transform): NativeTransform(transform) for transform in self.transforms}
-        return _Copier(leading, copies, adapt).copy(self._root)
+        copier = _Copier(leading, copies, may_copy, adapt)
+        root = copier.copy(self._root)
+        replaced = [transform for transform in self.transforms if id(transform) in copier.reached]
+        return root, replaced
 
 
 class _Copier:
     def __init__(
-        self, wanted: set[int], copies: dict[int, Any], adapt: Callable[[Any], None]
+        self,
+        wanted: set[int],
+        copies: dict[int, Any],
+        may_copy: Callable[[type], bool],
+        adapt: Callable[[Any], None],
     ) -> None:
+        self.reached: set[int] = set()
+        self._may_copy = may_copy
         self._wanted = wanted
         self._copies = copies
         self._adapt = adapt
 
     def copy(self, value: Any) -> Any:
-        if id(value) in self._wanted and id(value) not in self._copies:
+        if id(value) in self._copies:
+            self.reached.add(id(value))
+        elif id(value) in self._wanted:
             self._copies[id(value)] = self._rebuild(value)
         return self._copies.get(id(value), value)
 
@@ -143,7 +160,7 @@ class _Copier:
         elif kind is types.CellType:
             cell = self._shell(value, types.CellType())
             cell.cell_contents = copy(value.cell_contents)
-        elif kind is tuple or hasattr(kind, "_make"):
+        elif kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make")):
             return getattr(kind, "_make", tuple)(map(copy, value))
         elif kind is functools.partial:
             return functools.partial(copy(value.func), *copy(value.args), **copy(value.keywords))
@@ -156,7 +173,7 @@ class _Copier:
             )
             function.__kwdefaults__, function.__dict__ = copy(value.__kwdefaults__), vars(value)
             return function
-        elif _is_plain(kind):
+        elif _is_plain(kind) and self._may_copy(kind):
             shell = self._shell(value, object.__new__(kind))
             vars(shell).update({name: copy(item) for name, item in vars(value).items()})
             self._adapt(shell)

@@ -27,6 +27,9 @@ class LazyTensor(torch.Tensor):
         tensor = torch.Tensor._make_wrapper_subclass(
             cls, (channels, height, width), (1, width * channels, channels), dtype=torch.uint8
         )
+        # Code that reads memory without asking, as to_dlpack does, then raises and does not crash.
+        if forbid_reading := getattr(torch._C, "_set_throw_on_mutable_data_ptr", None):
+            forbid_reading(tensor)
         vars(tensor).update(_fastloader_encoded=encoded, _decode=decode)
         return tensor
 
@@ -36,15 +39,18 @@ class LazyTensor(torch.Tensor):
     def _pixels(self) -> torch.Tensor:
         attributes = vars(self)
         if attributes.pop("_fastloader_encoded", None):
-            attributes["_decoded"] = attributes.pop("_decode")()
+            with torch.inference_mode(False):
+                attributes["_decoded"] = attributes.pop("_decode")()
         pixels: torch.Tensor = attributes["_decoded"]
         return pixels
 
     def _become_real(self) -> torch.Tensor:
         pixels = self._pixels()
+        users_attributes = {name: item for name, item in vars(self).items() if name != "_decoded"}
         # Fails if torch holds the object too. It then stays a stand-in for the same memory.
         with contextlib.suppress(RuntimeError):
             torch.utils.swap_tensors(self, pixels.detach())  # type: ignore[no-untyped-call]
+            vars(self).update(users_attributes)
             return self
         return pixels
 

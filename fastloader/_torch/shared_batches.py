@@ -24,11 +24,11 @@ from .._dtypes import Array
 
 SMALL_BYTES = 128 << 10  # below this the queue's pipe is quicker
 _HEADER_BYTES = 256
-# A consumer that keeps its batches would use up descriptors; torch's own way then takes over.
+# Each costs the worker a descriptor. If the consumer keeps its batches, torch's way takes over.
 _MAX_SEGMENTS = 64
 
 # The consumer's mappings: for each set of workers, by worker and segment.
-_mappings: dict[int, dict[tuple[int, int], mmap.mmap]] = {}
+_mappings: dict[int, dict[tuple[int, int], memoryview]] = {}
 
 
 def forget(workers: int) -> None:
@@ -36,7 +36,7 @@ def forget(workers: int) -> None:
     _mappings.pop(workers, None)
 
 
-def _body(memory: mmap.mmap) -> Array:
+def _body(memory: mmap.mmap | memoryview) -> Array:
     return np.frombuffer(memory, np.uint8, offset=_HEADER_BYTES)
 
 
@@ -48,9 +48,16 @@ def _tensor_over(
     return tensor.detach()  # not a view, as far as autograd is concerned
 
 
-def _give_back(memory: mmap.mmap, process: int) -> None:
+def _give_back(memory: memoryview, process: int) -> None:
     if os.getpid() == process:  # and not in a fork of the consumer, which still has the batch
         memory[0] = 0
+
+
+def _map(descriptor: int) -> memoryview:
+    """Python's mmap would keep a descriptor open, and a consumer maps hundreds of segments."""
+    size = os.fstat(descriptor).st_size
+    path = f"/proc/self/fd/{descriptor}"
+    return torch.from_file(path, True, size, dtype=torch.uint8, device="cpu").numpy().data
 
 
 def _borrow(workers: int, segment: tuple[int, int], handle: Any, *layout: Any) -> torch.Tensor:
@@ -58,7 +65,7 @@ def _borrow(workers: int, segment: tuple[int, int], handle: Any, *layout: Any) -
     if handle is not None:
         descriptor = handle.detach()
         try:
-            mappings[segment] = mmap.mmap(descriptor, 0)
+            mappings[segment] = _map(descriptor)
         finally:
             os.close(descriptor)
     body = _body(mappings[segment])
@@ -148,7 +155,8 @@ class SharedPool:
                 return NotImplemented
             strides = tensor.stride()
         if 0 < tensor.nbytes < SMALL_BYTES:
-            data = tensor.view(-1).view(torch.uint8).numpy().tobytes()
+            # A contiguous tensor of one value may have any stride, which view() refuses.
+            data = tensor.as_strided((tensor.numel(),), (1,)).view(torch.uint8).numpy().tobytes()
             return _from_bytes, (data, tensor.dtype, tuple(tensor.shape))
         if (place := self._place_of(tensor)) is None:
             copy = self.empty(tensor.shape, tensor.dtype, strides)

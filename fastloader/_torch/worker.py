@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import io
 import os
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -28,12 +29,36 @@ from ..transforms._substitute import call_natively
 from .lazy_tensor import LazyTensor
 from .shared_batches import SharedPool
 
+_MAX_TRANSFORMS = 200
 _pool: SharedPool | None = None
 
 
-def _patch_transform(cls: Any, original: Callable[..., Any]) -> None:
+class _Sightings:
+    """Some datasets build their transforms for each sample, and compiling those never pays."""
+
+    def __init__(self) -> None:
+        self._alive: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._count = 0
+
+    def may_last(self, transform: Any) -> bool:
+        if id(transform) in self._alive:
+            return True
+        self._alive[id(transform)] = transform
+        self._count += 1
+        return self._count <= _MAX_TRANSFORMS
+
+
+_sightings = _Sightings()
+
+
+def _patch_transform(cls: Any) -> None:
+    def inherited(self: Any, *inputs: Any, **options: Any) -> Any:
+        return super(cls, self).__call__(*inputs, **options)
+
+    original = vars(cls).get("__call__", inherited)
+
     def call(self: Any, *inputs: Any, **options: Any) -> Any:
-        if len(inputs) != 1 or options:
+        if len(inputs) != 1 or options or not _sightings.may_last(self):
             return original(self, *inputs, **options)
         return call_natively(self, inputs[0], original)
 
@@ -41,14 +66,12 @@ def _patch_transform(cls: Any, original: Callable[..., Any]) -> None:
 
 
 def _patch_transforms() -> None:
-    classes = []
     for name, (family, _) in registered_classes().items():
         module, title = name.rsplit(".", 1)
         if family is not Family.OURS and not module.startswith("torch."):
-            classes.append(getattr(loaded(module), title, None))
-    # All originals first, since some of the classes inherit theirs from others.
-    for cls, original in [(cls, cls.__call__) for cls in classes if isinstance(cls, type)]:
-        _patch_transform(cls, original)
+            cls = getattr(loaded(module), title, None)
+            if isinstance(cls, type):
+                _patch_transform(cls)
 
 
 def _read_jpeg(source: Any) -> bytes | None:

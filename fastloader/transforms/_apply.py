@@ -116,7 +116,10 @@ def wrap_image(pixels: Array, form: Form) -> Any:
     """A result, as the type that the original transforms would have given."""
     if not form.on_tensor:
         pixels = pixels[:, :, 0] if form.channels == 1 else pixels
-        return Image.fromarray(pixels) if form.kind is Kind.PIL else pixels
+        if form.kind is not Kind.PIL:
+            return pixels
+        image = Image.fromarray(pixels)
+        return image.copy() if image.readonly else image
     if loaded("torch") is None:
         return pixels if isinstance(pixels, Bfloat16Bits) else pixels.view(Planar)
     tv_tensors = loaded("torchvision.tv_tensors")

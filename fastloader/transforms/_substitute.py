@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import copy
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._recognition import Unsupported, known_class, qualified_name
+import numpy as np
+
+from .._frameworks import is_tensor
+from .._recognition import Unsupported, known_class
 from ._apply import Compiled, Input, read_input
 from ._lowering import Builder, Form, Node, Program, lower_all, lowers, registered_classes
 
@@ -15,10 +20,12 @@ COMPOSES = (
     "torchvision.transforms.transforms.Compose",
     "torchvision.transforms.v2._container.Compose",
 )
-_LIBRARIES = ("fastloader", "torchvision", "timm", "torch")
+_TRANSFORM_MODULES = ("torchvision.transforms.", "timm.data.", "torch.nn.modules.container")
 # Pillow and torch do these in less time than it takes to hand them an image.
 _TRIVIAL = {"compose", "random_apply", "random_flip", "center_crop", "random_crop", "pad"}
+_TRIVIAL_ON_TENSORS = _TRIVIAL | {"normalize", "random_erasing"}
 _MAX_REMEMBERED = 256
+_MAX_WATCHED = 16  # values in an array; no native step takes a larger one
 
 
 def steps_of(transform: Any) -> list[Any]:
@@ -34,22 +41,38 @@ def steps_of(transform: Any) -> list[Any]:
     return [step for part in transform.transforms for step in steps_of(part)]
 
 
-def _containers(value: Any, depth: int = 0) -> Iterator[Any]:
-    """The dicts and lists that hold a transform's settings."""
-    is_known = type(value).__module__.partition(".")[0] in _LIBRARIES or any(
-        qualified_name(cls) in registered_classes() for cls in type(value).__mro__[1:-1]
-    )
-    if is_known and callable(value) and hasattr(value, "__dict__"):
+def _has_settings(value: Any) -> bool:
+    """Whether a lowering may read its attributes."""
+    if not callable(value) or not hasattr(value, "__dict__"):
+        return False
+    try:
+        is_known = bool(known_class(value, registered_classes()))
+    except Unsupported:
+        return False
+    return is_known or type(value).__module__.startswith(_TRANSFORM_MODULES)
+
+
+def _settings(value: Any, depth: int = 0) -> Iterator[Any]:
+    """The dicts, lists and arrays that hold a transform's settings."""
+    if _has_settings(value):
         value = vars(value)
     if isinstance(value, dict | list):
         yield value
+    elif isinstance(value, np.ndarray) or is_tensor(value):
+        yield from [value] * (math.prod(value.shape) <= _MAX_WATCHED)
     if isinstance(value, dict | list | tuple) and depth < 16:
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _containers(item, depth + 1)
+            yield from _settings(item, depth + 1)
 
 
 def _is_trivial(node: Node) -> bool:
-    return node.op in _TRIVIAL and all(map(_is_trivial, node.children))
+    ops = _TRIVIAL_ON_TENSORS if node.on_tensor else _TRIVIAL
+    return node.op in ops and all(map(_is_trivial, node.children))
+
+
+def _writes_to_input(step: Any) -> bool:
+    is_timm_erasing = type(step).__module__ == "timm.data.random_erasing"
+    return is_timm_erasing or (_has_settings(step) and bool(vars(step).get("inplace")))
 
 
 @dataclass(frozen=True)
@@ -66,13 +89,18 @@ class _Prepared:
     def __init__(self, transform: Any) -> None:
         self.transform = transform  # which keeps its id from being reused
         self.steps = steps_of(transform)
-        self._settings = list(_containers(transform))
-        self._snapshot = [container.copy() for container in self._settings]
+        settings = list(_settings(transform))
+        self._containers = [held for held in settings if isinstance(held, dict | list)]
+        self._arrays = [held for held in settings if not isinstance(held, dict | list)]
+        self._snapshot = [held.copy() for held in self._containers], self._array_values()
         self._runs: dict[tuple[Any, ...], _Run | None] = {}
+
+    def _array_values(self) -> list[Any]:
+        return [array.tolist() for array in self._arrays]
 
     def is_current(self) -> bool:
         try:
-            return self._settings == self._snapshot
+            return (self._containers, self._array_values()) == self._snapshot
         except Exception:  # an array was replaced, and has no truth value to give
             return False
 
@@ -89,7 +117,9 @@ class _Prepared:
     def run_from(self, start: int, given: Input) -> _Run | None:
         key = start, *given.key
         if key not in self._runs:
-            found = self._longest_program(start, given.form)
+            # C never writes to its input, which the caller of such a step may count on.
+            writes = given.form.on_tensor and _writes_to_input(self.steps[start])
+            found = None if writes else self._longest_program(start, given.form)
             if found and (given.encoded or not _is_trivial(found[0].root)):
                 self._runs[key] = _Run(Compiled(found[0], given), found[1])
             else:
@@ -150,6 +180,17 @@ class NativeTransform:
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self.transform, name, value)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """Datasets ask isinstance() to tell torchvision's transforms from other libraries'."""
+        return type(self.transform)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return NativeTransform, (self.transform,)
+
+    def __copy__(self) -> NativeTransform:
+        return NativeTransform(copy.copy(self.transform))
 
     def __repr__(self) -> str:
         return f"native({self.transform!r})"

@@ -345,3 +345,8 @@ def test_segments_cost_the_consumer_no_descriptors():
         [batch] = loader
         assert len(os.listdir("/proc/self/fd")) < before + 30
     assert [int(tensor[-1]) for tensor in batch] == list(range(60))
+
+
+def test_a_worker_does_not_collect_its_parents_objects():
+    inherited = [[]]
+    assert in_a_worker(lambda: any(held is inherited for held in gc.get_objects())) is False

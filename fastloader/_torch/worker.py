@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import io
 import os
 import weakref
@@ -182,6 +183,7 @@ class Accelerate:
     def __call__(self, number: int) -> None:
         global _pool
         assert get_worker_info() is not None, "libraries are patched only in our own processes"
+        gc.freeze()  # a full collection would visit, and so copy, every object of the parent
         _pool, store = SharedPool(self._workers), jpeg_index_store(self._jpeg_index)
         type(context).jpeg_index = self._jpeg_index
         _patch_transforms()

@@ -19,12 +19,12 @@ def run(folder, device):
     print(f"Images a second to {device}, on {CORES} cores")
     print(f"{'workers':>8}{'stock':>10}{'ours':>10}{'ours without the JPEG index':>30}")
     for workers in (count for count in (1, 2, 4, 8, 16) if count <= CORES):
-        stock = _speed(stock_batches(folder, device, 7 * workers, workers), 2 * workers, device)
+        stock = _speed(stock_batches(folder, device, 5 * workers, workers), 2 * workers, device)
         indexed, plain = (
             _speed(
-                our_loader(folder, device, 10 + 30 * workers, workers, jpeg_index=index), 10, device
+                our_loader(folder, device, 6 + n * workers, workers, jpeg_index=index), 6, device
             )
-            for index in ("memory", None)
+            for index, n in (("memory", 30), (None, 8))
         )
         print(f"{workers:>8}{stock:>10,.0f}{indexed:>10,.0f}{plain:>30,.0f}")
     return True

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import itertools
+import os
 from importlib.util import find_spec
 
 import numpy as np
@@ -17,7 +18,12 @@ if find_spec("torch"):  # without it, each test is still to be listed as skipped
     import torch
     from cuda_cases import Nested, leaves, on_host, photographs, same
 
-pytestmark = pytest.mark.gpu
+# Or JAX would take most of the GPU's memory from the others.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+# A string, so that collecting the tests does not start CUDA.
+_HAS_NO_GPU = "not (find_spec('torch') and torch.cuda.is_available())"
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(_HAS_NO_GPU, reason="torch sees no GPU")]
 each_output = pytest.mark.parametrize("output", ["torch", "dlpack"])
 AHEAD = {"seed": 0, "num_workers": 2, "prefetch_factor": 7}
 

@@ -11,7 +11,7 @@ import warnings
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -291,7 +291,14 @@ class BaseLoader(abc.ABC):
     @property
     def errors(self) -> list[BadSample]:
         """The samples that `on_error` passed over in the latest epoch: `index`, `path`, `error`."""
+        if "errors" in vars(self):
+            return cast(list[BadSample], vars(self)["errors"])
         return list(self._running.errors.entries)
+
+    @errors.setter
+    def errors(self, value: Any) -> None:
+        """After install(), a subclass that was written for torch may have its own."""
+        vars(self)["errors"] = value
 
     def set_epoch(self, epoch: int) -> None:
         """Sets the number of the next epoch, here and on the sampler."""

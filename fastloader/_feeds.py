@@ -198,7 +198,7 @@ def _require_images(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, 
 def _array_feed(
     builder: FeedBuilder, dataset: Any, images: Column, labels: _Labels | None, as_tensors: bool
 ) -> Feed:
-    """The engine reads the rows where they lie, unless that is a file."""
+    """The engine reads the rows where they lie, unless that is a file or may move."""
     shape, dtype = images.shape, native_dtype(images.dtype)
     if not as_tensors:
         axes = _require_images(shape, images.dtype)
@@ -226,7 +226,7 @@ def _array_feed(
     def rows(keys: Sequence[Any]) -> Rows:
         indices = as_indices(keys)
         pixels: list[_Field]
-        if isinstance(source := images.source, np.ndarray):
+        if isinstance(source := images.source, np.ndarray) and not images.may_move:
             pixels = list(map(as_pixels(source).__getitem__, indices.tolist()))
         else:
             pixels = list(as_pixels(images.take(indices)))

@@ -28,10 +28,6 @@ def _in_order(sampler: Any) -> Iterator[Array]:
         yield np.arange(start, min(start + _PIECE, count), dtype=np.int64)
 
 
-def _shuffled(sampler: Shuffled) -> Iterator[Array]:
-    yield sampler.order()
-
-
 def _as_random_sampler(sampler: Any) -> Iterator[Array]:
     """Draws what torch's RandomSampler draws, at the same moments."""
     torch, count, generator = loaded("torch"), len(sampler.data_source), sampler.generator
@@ -62,7 +58,7 @@ def index_batches(batch_sampler: Any) -> Iterator[Array] | None:
         return None
     sampler = batch_sampler.sampler
     if type(sampler) is Shuffled:
-        pieces = _shuffled(sampler)
+        pieces = iter([sampler.order()])  # now, since the next iter() changes its epoch
     elif type(sampler) is InOrder or _is_torchs(sampler, "SequentialSampler"):
         pieces = _in_order(sampler)
     elif _is_torchs(sampler, "RandomSampler") and not sampler.replacement:

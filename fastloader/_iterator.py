@@ -57,6 +57,11 @@ class Resources:
                 workers.close()
 
 
+def _close(reference: weakref.ref[Resources]) -> None:
+    if (resources := reference()) is not None:
+        resources.close()
+
+
 class BatchIterator(Iterator[Any]):
     def __init__(self, counts: Counter[str], persistent: bool) -> None:
         self.resources = Resources()
@@ -65,7 +70,11 @@ class BatchIterator(Iterator[Any]):
         self._lock = threading.RLock()
         self._finish: Callable[[Any], Any] = lambda batch: batch
         self._length: Callable[[], int] = lambda: 0
-        weakref.finalize(self, self.resources.close)
+        # For the interpreter's exit. Weak, since the user's callbacks may lead back to the loader.
+        weakref.finalize(self, _close, weakref.ref(self.resources))
+
+    def __del__(self) -> None:
+        self.resources.close()
 
     def begin(self, route: Route, finish: Callable[[Any], Any], length: Callable[[], int]) -> None:
         self.resources.route, self._finish, self._length = route, finish, length

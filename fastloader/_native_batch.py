@@ -154,13 +154,9 @@ class NativeBatch:
             assert record is not None
             self._rescue_times.append(time.perf_counter_ns() - start)
             engine.resubmit(self.batch, slot, record)
-        except BaseException as error:
-            # Ctrl-C may strike here too, and must not leave the batch waiting for ever.
-            interrupted = RuntimeError("decoding was interrupted")
-            self._failures[slot] = error if isinstance(error, Exception) else interrupted
+        except Exception as error:
+            self._failures[slot] = error
             engine.fail(self.batch, slot)
-            if not isinstance(error, Exception):
-                raise
 
     def settle(self) -> bool:
         """Deals with the failed samples of a settled batch. True if it is now complete."""

@@ -134,7 +134,9 @@ class Batched:
         return full + (rest > 0 and not self.drop_last)
 
     def __iter__(self) -> Iterator[list[Any]]:
-        items = iter(self.sampler)
+        return self._batches(iter(self.sampler))
+
+    def _batches(self, items: Iterator[Any]) -> Iterator[list[Any]]:
         while batch := list(itertools.islice(items, self.batch_size)):
             if len(batch) == self.batch_size or not self.drop_last:
                 yield batch

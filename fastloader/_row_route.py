@@ -181,7 +181,7 @@ def start_rows(
 ) -> Route:
     rows = batch_size if isinstance(batch_size, int) else _USUAL_BATCH_SIZE
     is_slow = maker.table.is_on_disk or rows * maker.table.row_bytes >= _MIN_THREADED_BYTES
-    count = schedule.workers if is_slow else 0
+    count = schedule.workers if is_slow and not maker.table.may_move else 0
     # Kept even if there are none, since persistent workers draw their seed only once.
     threads = resources.workers((RowMaker, count), lambda: Threads(count, None))
     route: _Threaded | _Inline = (

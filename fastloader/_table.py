@@ -28,6 +28,7 @@ class NpyFiles:
     """A column of one file a row. C reads those whose header is the same as the first's."""
 
     is_numeric, is_on_disk, is_bfloat16 = True, True, False
+    may_move = False
 
     def __init__(self, paths: PathTable) -> None:
         header = first_header(paths)
@@ -96,6 +97,10 @@ class Table:
     def fields(self) -> Sequence[Any]:
         """The name or the position of each column."""
         return self.parts[0].names or range(len(self.parts[0].columns))
+
+    @property
+    def may_move(self) -> bool:
+        return any(values_of(c).may_move for part in self.parts for c in part.columns)
 
     @property
     def is_on_disk(self) -> bool:

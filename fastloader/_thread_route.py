@@ -86,10 +86,20 @@ class Threads:
                 thread.join(max(deadline - time.monotonic(), 0))
 
 
+def _fetches_whole_batches(dataset: Any) -> bool:
+    """torch's Subset only passes the keys on. Its samples come singly, so that a batch can end."""
+    fetch = getattr(dataset, "__getitems__", None)
+    if getattr(fetch, "__qualname__", "") == "Subset.__getitems__" and hasattr(dataset, "dataset"):
+        return _fetches_whole_batches(dataset.dataset)
+    return bool(fetch)
+
+
 def from_map(
     dataset: Any, on_error: OnError, is_batched: bool, collate: Callable[[Any], Any]
 ) -> Make:
     def make(job: Job) -> Any:
+        if job.abandoned:
+            raise _Abandoned
         tickets = job.tickets
 
         def fetch_one(slot: int, key: Any) -> Any:
@@ -98,7 +108,7 @@ def from_map(
             with keyed(tickets.random_key(slot, key)):
                 return fetch_batch(dataset, [key])[0] if is_batched else dataset[key]
 
-        if is_batched and on_error == "raise" and getattr(dataset, "__getitems__", None):
+        if is_batched and on_error == "raise" and _fetches_whole_batches(dataset):
             with keyed(tickets.random_key(0, None)):
                 return collate(fetch_batch(dataset, tickets.keys))
         samples = fetch_each(fetch_one, tickets, on_error, job.bad)

@@ -8,7 +8,7 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms.v2.functional import pil_to_tensor
 
 import fastloader
-from fastloader.transforms._apply import apply_program, read_image
+from fastloader.transforms._apply import Compiled, read_input
 from fastloader.transforms._lowering import lower
 
 ROUNDING = 2e-6  # of normalised floats
@@ -26,10 +26,11 @@ def difference_when_just_seeded(transform, image, seed, original=None):
 
     A generator that was just seeded holds none, so one call still draws as the original does.
     """
-    source, pixels = read_image(image)
+    given = read_input(image)
+    source = given.form
     program = replace(lower(transform, source), draws_exactly=True)
     seed_all(seed)
-    ours = apply_program(program, source, pixels)
+    ours = Compiled(program, given)(given)
     seed_all(seed)
     return largest_difference(ours, (original or transform)(image))
 

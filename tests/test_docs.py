@@ -4,12 +4,12 @@ import inspect
 import re
 
 import pytest
+from helpers import ROOT
 
 import fastloader
 from fastloader import transforms
 from fastloader.transforms._lowering import registered_classes
 from fastloader.transforms._mixing import _KINDS
-from helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -19,6 +19,8 @@ def test_install_reaches_timm(folder):
         stock = type(early)
         fastloader.install()
         assert isinstance(early, torch.utils.data.DataLoader)
+        assert issubclass(stock, torch.utils.data.DataLoader)
+        torch.utils.data.DataLoader(range(3)).errors = 0
         import timm.data
 
         def batches(multi_epochs):

@@ -205,3 +205,54 @@ def test_a_forked_child_gets_an_error_or_its_own_workers(folder):
         print(os.wait()[1], len(list(batches)))
     """
     assert run_python(script, folder).split() == ["True", "12", "0", "11"]
+
+
+def test_a_callback_that_leads_back_to_the_loader_keeps_nothing_alive(folder):
+    class Owner:
+        def __init__(self):
+            self.batches = iter(DataLoader(ImageFolder(folder, SMALL, self.label), num_workers=2))
+
+        def label(self, label):
+            return label
+
+    gc.collect()
+    before = worker_threads()
+    next(Owner().batches)
+    gc.collect()
+    assert worker_threads() == before
+
+
+def test_a_tensor_may_move_to_shared_memory_in_mid_epoch():
+    script = """
+        import torch, fastloader
+        from fastloader import transforms as T
+        for transform in None, T.Compose([T.Resize(600), T.Resize(8)]):
+            pixels = torch.full((400, 3, 256, 256), 7, dtype=torch.uint8)
+            dataset = fastloader.datasets.Arrays(pixels, transform=transform)
+            batches = iter(fastloader.DataLoader(dataset, 200, num_workers=1, native=True))
+            pixels.share_memory_()
+            assert all((batch == 7).all() for (batch,) in batches)
+    """
+    run_python(script)
+
+
+def test_exit_while_threads_are_in_torch():
+    script = """
+        import torch, fastloader
+        class Products:
+            def __len__(self): return 4096
+            def __getitem__(self, index): return (torch.ones(400, 400) @ torch.ones(400, 400))[0, 0]
+        torch.set_num_threads(1)
+        dataset = torch.utils.data.Subset(Products(), range(4096))
+        next(iter(fastloader.DataLoader(dataset, 256, num_workers=2, worker_mode="thread")))
+    """
+    run_python(script)
+
+
+def test_ctrl_c_inside_pillow_spoils_no_sample(tmp_path, monkeypatch):
+    photograph(9, 9).save(tmp_path / "a.bmp")
+    batches = iter(Loader(ImageList([tmp_path / "a.bmp"]), on_error="skip"))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Image, "open", lambda _: signal.raise_signal(signal.SIGINT))
+        next(batches)
+    assert np.array_equal(next(batches)[0], photograph(9, 9))

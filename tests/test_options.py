@@ -250,3 +250,16 @@ def test_importing_and_loading_need_no_framework(folder):
     if not python.exists():
         pytest.skip("no environment without torch")
     assert "fastloader.Loader" in run_python(script, folder, python=python)
+
+
+@pytest.mark.parametrize("kind", [DataLoader, Loader])
+@pytest.mark.parametrize("native", [True, False])
+def test_each_iterator_has_the_epoch_of_its_making(folder, kind, native):
+    def side_by_side(workers):
+        loader = kind(
+            ImageFolder(folder, EVAL), 24, True, num_workers=workers, seed=0, native=native
+        )
+        return [labels.tolist() for pair in zip(loader, loader, strict=True) for _, labels in pair]
+
+    first, second = side_by_side(0)
+    assert first != second and [first, second] == side_by_side(1)

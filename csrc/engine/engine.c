@@ -281,7 +281,9 @@ FlBatch *fl_engine_take_parked(FlEngine *engine, int *slot)
         *slot = 0;
         while (batch->samples[*slot].state != FL_SAMPLE_PARKED)
             ++*slot;
-        fl_batch_set_state(batch, *slot, FL_SAMPLE_TAKEN);
+        /* Without workers there is one taker, who starts afresh after Ctrl-C. */
+        if (engine->thread_count > 0)
+            fl_batch_set_state(batch, *slot, FL_SAMPLE_TAKEN);
     }
     pthread_mutex_unlock(&engine->lock);
     return batch;
@@ -292,7 +294,8 @@ bool fl_engine_settle(FlEngine *engine, FlBatch *batch, int slot, FlSampleState 
 {
     pthread_mutex_lock(&engine->lock);
     FlSample *sample = &batch->samples[slot];
-    bool is_waiting = sample->state == FL_SAMPLE_TAKEN || sample->state == FL_SAMPLE_FAILED;
+    FlSampleState taken = engine->thread_count > 0 ? FL_SAMPLE_TAKEN : FL_SAMPLE_PARKED;
+    bool is_waiting = sample->state == taken || sample->state == FL_SAMPLE_FAILED;
     if (is_waiting) {
         if (record)
             sample->record = *record;

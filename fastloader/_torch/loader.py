@@ -25,7 +25,7 @@ from .._options import (
     check_choice,
     device_name,
 )
-from .._order import Shuffled, Tickets
+from .._order import Batched, Shuffled, Tickets
 from .._plan import Plan
 from .._python_loader import PythonLoader
 from .._recognition import Unsupported
@@ -52,6 +52,12 @@ class _StandsForTorch(abc.ABCMeta):
         is_installed = cls is vars(torch.utils.data)["DataLoader"]
         return super().__instancecheck__(instance) or (
             is_installed and isinstance(instance, TorchDataLoader)
+        )
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        is_installed = cls is vars(torch.utils.data)["DataLoader"]
+        return super().__subclasscheck__(subclass) or (
+            is_installed and issubclass(subclass, TorchDataLoader)
         )
 
 
@@ -142,6 +148,9 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
             pin_memory_device=pin_memory_device,
             **newer,
         )
+        if type(sampler) is Shuffled and batch_size is not None:
+            # torch's own would read the epoch's order only at the first next().
+            vars(self)["batch_sampler"] = Batched(sampler, batch_size, drop_last)
         self._base_seed = 0
         self._worker_mode = worker_mode
         self._is_iterable = is_iterable

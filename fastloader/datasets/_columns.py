@@ -52,6 +52,11 @@ class Column:
         self.is_on_disk = isinstance(self.source, tuple) or _is_mapped(self.source)
 
     @property
+    def may_move(self) -> bool:
+        """Whether share_memory_(), or sending it to a process, could free it under a worker."""
+        return self.is_tensor and not self._given.is_shared()
+
+    @property
     def source(self) -> _Rows:
         """share_memory_() frees a tensor's memory even under a NumPy view, so that is renewed."""
         if self.is_tensor and (address := self._given.data_ptr()) != self._address:

@@ -85,7 +85,8 @@ RECIPES = {
         image_folder("train"),
         targets=[
             Target(NO_INDEX, 3),
-            Target(NO_INDEX, 1.5, against=[TF_DATA, DALI]),
+            # The default options at their slowest.
+            Target(FIRST_VISIT, 1.5, against=[TF_DATA, DALI]),
             Target(WARM, 7),
             Target(WARM, 3.5, against=[TF_DATA, DALI]),
             Target(WARM_AVX2, 5.5),

@@ -72,8 +72,10 @@ class BatchMemory:
             if out.nbytes > self._largest.get(kind, 0) and len(self._largest) < 16:
                 self._largest[kind] = out.nbytes
                 self._pool.keep(sum(self._largest.copy().values()) * self._batches_alive * 9 // 8)
-        stacked: Array = np.stack(arrays, out=out)  # which copies without the GIL
-        return stacked.view(Bfloat16Bits) if isinstance(first, Bfloat16Bits) else stacked
+        is_filled = out is not None and _core.stack(tuple(arrays), out)
+        stacked: Any = out if is_filled else np.stack(arrays, out=out)
+        marked: Array = stacked.view(Bfloat16Bits) if isinstance(first, Bfloat16Bits) else stacked
+        return marked
 
 
 def collate(samples: Sequence[Any], stack: Callable[[Any], Array] | None = None) -> Any:

@@ -74,6 +74,12 @@ def gather_padded(
 def gather_files(paths: tuple[str, ...], header: bytes, batch: NDArray[Any], /) -> int:
     """How many rows it read before a file that it could not, or that has another header."""
 
+def read_file(path: str | bytes, /) -> bytes | None:
+    """None for a file that is large or unreadable."""
+
+def stack(rows: tuple[NDArray[Any], ...], batch: NDArray[Any], /) -> bool:
+    """Copies the rows' bytes. False, having done nothing, unless all are contiguous."""
+
 def is_pooled(array: object, /) -> bool: ...
 def dlpack_capsule(
     array: NDArray[Any], type_code: int, versioned: bool, copied: bool, /

@@ -30,7 +30,8 @@ def to_tensor(array: Array) -> Any:
 
 def from_tensor(tensor: Any) -> Array:
     torch = loaded("torch")
-    tensor = tensor.detach().cpu()
+    if tensor.requires_grad or not tensor.is_cpu:
+        tensor = tensor.detach().cpu()
     if tensor.dtype is torch.bfloat16:
         return np.asarray(tensor.view(torch.int16).numpy()).view(np.uint16).view(Bfloat16Bits)
     return np.asarray(tensor.numpy())

@@ -12,6 +12,7 @@ import os
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from PIL import Image
@@ -181,8 +182,7 @@ def open_with(store: _core.Store | None, source: str | os.PathLike[str] | bytes)
         data, name = bytes(source), ""
     else:
         name = os.fspath(source)
-        with open(name, "rb", buffering=0) as file:
-            data = file.read()
+        data = _core.read_file(name) or Path(name).read_bytes()
     if encoded := check_jpeg(data, store):
         return make_lazy(LazyJpegFile, encoded, filename=name)
     with reading(name or "an image in memory"):

@@ -24,6 +24,7 @@ int fl_py_add_dlpack(PyObject *module);
 int fl_py_add_decode(PyObject *module);
 int fl_py_add_random(PyObject *module);
 int fl_py_add_recipe(PyObject *module);
+int fl_py_add_bulk(PyObject *module);
 int fl_py_add_mix(PyObject *module);
 int fl_py_add_batch(PyObject *module);
 int fl_py_add_engine(PyObject *module);

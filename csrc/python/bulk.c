@@ -1,0 +1,63 @@
+/* What Python can do too, but only by giving up the GIL again and again, which costs its threads
+ * more than the work does. */
+#include "python/binding.h"
+
+#include "engine/scratch.h"
+#include "io/file.h"
+
+/* Larger files would swell the thread's scratch memory. */
+enum { MAX_READ_SIZE = 16 << 20 };
+
+static PyObject *read_file(PyObject *Py_UNUSED(module), PyObject *path)
+{
+    PyObject *encoded;
+    if (!PyUnicode_FSConverter(path, &encoded))
+        return NULL;
+    const uint8_t *data = NULL;
+    size_t size = 0;
+    FlStatus status = FL_NO_MEMORY;
+    Py_BEGIN_ALLOW_THREADS
+    FlScratch *scratch = fl_scratch();
+    if (scratch)
+        status =
+            fl_read_file(PyBytes_AS_STRING(encoded), MAX_READ_SIZE, &scratch->arena, &data, &size);
+    Py_END_ALLOW_THREADS
+    Py_DECREF(encoded);
+    if (status != FL_OK)
+        Py_RETURN_NONE;
+    return PyBytes_FromStringAndSize((const char *)data, (Py_ssize_t)size);
+}
+
+static PyObject *stack(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *rows;
+    PyArrayObject *batch;
+    if (!PyArg_ParseTuple(args, "O!O!", &PyTuple_Type, &rows, &PyArray_Type, &batch))
+        return NULL;
+    Py_ssize_t count = PyTuple_GET_SIZE(rows);
+    if (count == 0 || !PyArray_ISCARRAY(batch) || !PyArray_ISNUMBER(batch))
+        Py_RETURN_FALSE;
+    npy_intp size = PyArray_NBYTES(batch) / count;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyArrayObject *row = (PyArrayObject *)PyTuple_GET_ITEM(rows, i);
+        if (!PyArray_Check(row) || !PyArray_ISCARRAY_RO(row) || PyArray_NBYTES(row) != size)
+            Py_RETURN_FALSE;
+    }
+    Py_BEGIN_ALLOW_THREADS
+    for (Py_ssize_t i = 0; i < count; i++)
+        memcpy(PyArray_BYTES(batch) + i * size,
+               PyArray_DATA((PyArrayObject *)PyTuple_GET_ITEM(rows, i)), size);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_TRUE;
+}
+
+static PyMethodDef functions[] = {
+    {"read_file", read_file, METH_O, NULL},
+    {"stack", stack, METH_VARARGS, NULL},
+    {0},
+};
+
+int fl_py_add_bulk(PyObject *module)
+{
+    return PyModule_AddFunctions(module, functions);
+}

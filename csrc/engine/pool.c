@@ -76,13 +76,13 @@ static void unlink_idle(FlPool *pool, FlBlock *block)
 /* Takes the lock held and releases it, since unmapping is slow. */
 static void trim_and_unlock(FlPool *pool)
 {
+    /* The oldest blocks are cut off together, and stay linked from newer to older. */
     FlBlock *surplus = NULL;
-    while (pool->oldest && pool->idle_bytes > pool->keep_bytes) {
-        FlBlock *block = pool->oldest;
-        unlink_idle(pool, block);
-        block->older = surplus;
-        surplus = block;
+    for (; pool->oldest && pool->idle_bytes > pool->keep_bytes; pool->oldest = surplus->newer) {
+        surplus = pool->oldest;
+        pool->idle_bytes -= surplus->capacity;
     }
+    *(pool->oldest ? &pool->oldest->older : &pool->newest) = NULL;
     bool unused = pool->references == 0;
     unlock_pools();
 

@@ -44,12 +44,14 @@ static FlStatus compute(const FlRecord *record, FlScratch *scratch, FlStopwatch 
     FlRandom random = record->random;
     if (random.twisters) {
         size_t size = FL_GENERATORS * sizeof(FlTwister);
-        if (!(random.twisters = fl_arena_alloc(arena, size)))
+        random.twisters = fl_arena_alloc(arena, size);
+        if (!random.twisters)
             return FL_NO_MEMORY;
         memcpy(random.twisters, record->random.twisters, size);
     }
     FlSampleShape shape = {image.canvas, has_mask, record->boxes, record->box_count};
-    if ((status = fl_program_draw(&recipe->program, &shape, random, arena, trace)) != FL_OK)
+    status = fl_program_draw(&recipe->program, &shape, random, arena, trace);
+    if (status != FL_OK)
         return status;
     int shrink = recipe->draft && image.can_shrink ? fl_trace_draft(trace) : 1;
     fl_trace_map_regions(trace);
@@ -131,7 +133,7 @@ FlSampleState fl_sample_run(FlBatch *batch, int slot, FlStopwatch *watch)
 {
     FlSample *sample = &batch->samples[slot];
     FlScratch *scratch = fl_scratch();
-    FlTrace trace;
+    FlTrace trace = {0};
     FlStatus status = scratch ? compute(&sample->record, scratch, watch, &trace) : FL_NO_MEMORY;
     if (status == FL_OK) {
         status = write_results(batch, slot, &trace, &scratch->arena);

@@ -46,8 +46,8 @@ static bool fill(FlPyBatch *self, PyObject *pool_object, PyObject *outputs, PyOb
 {
     FlPool *pool;
     Py_ssize_t sample_count = PyList_GET_SIZE(records);
-    if (!fl_py_to_pool(pool_object, &pool) ||
-        !(self->owners = Py_BuildValue("[OO]", pool_object, outputs)))
+    self->owners = Py_BuildValue("[OO]", pool_object, outputs);
+    if (!self->owners || !fl_py_to_pool(pool_object, &pool))
         return false;
     if (sample_count <= INT_MAX && PyTuple_GET_SIZE(outputs) <= INT_MAX)
         self->batch = fl_batch_new(pool, (int)sample_count, (int)PyTuple_GET_SIZE(outputs));

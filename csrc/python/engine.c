@@ -51,8 +51,10 @@ static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     if (!self)
         return NULL;
     self->process = getpid();
-    if ((self->submitted = PyList_New(0)) && (self->withdrawn = PyList_New(0)) &&
-        !(self->engine = fl_engine_new(workers)))
+    self->submitted = PyList_New(0);
+    self->withdrawn = self->submitted ? PyList_New(0) : NULL;
+    self->engine = self->withdrawn ? fl_engine_new(workers) : NULL;
+    if (self->withdrawn && !self->engine)
         PyErr_Format(PyExc_RuntimeError, "cannot start %d worker threads: %s", workers,
                      strerror(errno));
     if (!self->engine)

@@ -46,7 +46,10 @@ static PyObject *pool_new(PyTypeObject *type, PyObject *Py_UNUSED(args),
                           PyObject *Py_UNUSED(keywords))
 {
     Pool *self = (Pool *)type->tp_alloc(type, 0);
-    if (self && !(self->pool = fl_pool_new())) {
+    if (!self)
+        return NULL;
+    self->pool = fl_pool_new();
+    if (!self->pool) {
         Py_DECREF(self);
         return PyErr_NoMemory();
     }

@@ -48,7 +48,8 @@ static bool read_node(FlNode *node, PyObject *tuple, int nesting)
                           &PyTuple_Type, &children, &node->reference.version, &on_tensor))
         return false;
     node->reference.on_tensor = on_tensor;
-    if (!(node->op = fl_op_find(name)) || nesting > MAX_NESTING) {
+    node->op = fl_op_find(name);
+    if (!node->op || nesting > MAX_NESTING) {
         PyErr_Format(PyExc_ValueError, node->op ? "%s is nested too deeply" : "no operation %s",
                      name);
         return false;

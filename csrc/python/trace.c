@@ -4,7 +4,7 @@
 static long index_of(const FlTrace *trace, const FlStep *wanted)
 {
     long index = 0;
-    for (const FlStep *step = trace->first; step != wanted; step = step->next)
+    for (const FlStep *step = trace->first; step && step != wanted; step = step->next)
         index++;
     return index;
 }

@@ -177,9 +177,9 @@ static void test_two_consumers(int workers)
         CHECK(!pthread_create(&rescuer, NULL, rescue, &run) &&
               !pthread_create(&other, NULL, consume, &run));
     consume(&run);
-    CHECK(workers == 0 || !pthread_join(other, NULL));
+    CHECK(workers <= 0 || !pthread_join(other, NULL));
     CHECK(fl_engine_stop(run.engine, LONG_WAIT));
-    CHECK(workers == 0 || !pthread_join(rescuer, NULL));
+    CHECK(workers <= 0 || !pthread_join(rescuer, NULL));
     fl_engine_free(run.engine);
     CHECK(fl_pool_idle_bytes(run.pool) <= 100000);
     fl_pool_close(run.pool);

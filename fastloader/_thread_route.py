@@ -15,9 +15,8 @@ from ._fetching import fetch_batch, fetch_each
 from ._options import OnError
 from ._order import Tickets
 from ._prefetch import Prefetcher, Schedule
+from ._workers import STOP_SECONDS, join_by
 from .transforms._generators import keyed
-
-_STOP_SECONDS = 0.3
 
 
 class _Abandoned(BaseException):
@@ -78,12 +77,10 @@ class Threads:
             _run(make, job, Exception)
 
     def close(self) -> None:
-        deadline = time.monotonic() + _STOP_SECONDS
+        deadline = time.monotonic() + STOP_SECONDS
         for _ in self._threads:
             self._queue.put(None)
-        for thread in self._threads:
-            if thread is not threading.current_thread():
-                thread.join(max(deadline - time.monotonic(), 0))
+        join_by(deadline, self._threads)
 
 
 def _fetches_whole_batches(dataset: Any) -> bool:

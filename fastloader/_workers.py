@@ -8,12 +8,19 @@ from collections.abc import Callable, Sequence
 
 from . import _core
 
-_STOP_SECONDS = 0.3
+STOP_SECONDS = 0.3
 
 # Engines whose worker was stuck in a read when they were stopped, kept until it has come back.
 _lingering: list[_core.Engine] = []
 
 Rescue = Callable[[int], None]
+
+
+def join_by(deadline: float, threads: Sequence[threading.Thread]) -> None:
+    """The garbage collector may close a loader on one of its own threads."""
+    for thread in threads:
+        if thread is not threading.current_thread():
+            thread.join(max(deadline - time.monotonic(), 0))
 
 
 class Workers:
@@ -62,9 +69,7 @@ class Workers:
             self._python_threads.append(thread)
 
     def close(self) -> None:
-        deadline = time.monotonic() + _STOP_SECONDS
-        if not self.engine.stop(_STOP_SECONDS):
+        deadline = time.monotonic() + STOP_SECONDS
+        if not self.engine.stop(STOP_SECONDS):
             _lingering.append(self.engine)
-        for thread in self._python_threads:
-            if thread is not threading.current_thread():
-                thread.join(max(deadline - time.monotonic(), 0))
+        join_by(deadline, self._python_threads)

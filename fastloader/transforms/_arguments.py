@@ -10,14 +10,18 @@ from typing import Any
 from ._lowering import MAX_SIDE
 
 
-def side(value: Any, name: str, least: int = 1) -> int:
+def whole_number(value: Any, name: str, least: int, most: int) -> int:
     try:
         number = operator.index(value)
     except TypeError:
-        raise TypeError(f"{name} must hold integers, not {value!r}") from None
-    if not least <= number <= MAX_SIDE:
-        raise ValueError(f"{name} must be from {least} to {MAX_SIDE}, not {number}")
+        raise TypeError(f"{name} takes only integers, not {value!r}") from None
+    if not least <= number <= most:
+        raise ValueError(f"{name} must be from {least} to {most}, not {number}")
     return number
+
+
+def side(value: Any, name: str, least: int = 1) -> int:
+    return whole_number(value, name, least, MAX_SIDE)
 
 
 def height_and_width(size: Any) -> tuple[int, int]:

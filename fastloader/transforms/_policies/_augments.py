@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import copy
 import importlib
-import operator
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
 from ..._dtypes import DType
 from ..._recognition import Unsupported
+from .._arguments import whole_number
 from .._base import Transform
 from .._fill import Fill, checked_fill
 from .._generators import Generator
@@ -26,16 +26,6 @@ from ._spaces import MAX_BINS, Choice, Design
 MAX_REPEATS = 1000  # of an operation on one image
 _LEARNED_BINS = 10
 _Interpolation = InterpolationMode | str | int
-
-
-def whole_number(value: Any, name: str, least: int, most: int) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, not {value!r}") from None
-    if not least <= number <= most:
-        raise ValueError(f"{name} must be from {least} to {most}, not {number}")
-    return number
 
 
 def concentration(alpha: Any) -> float:

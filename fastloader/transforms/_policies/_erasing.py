@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from ..._dtypes import DType
-from .._arguments import interval, probability
+from .._arguments import interval, probability, whole_number
 from .._base import Transform
 from .._generators import Generator
 from .._lowering import Builder, Family, lowers
 from .._replay import Step, replays, through_numpy
-from ._augments import MAX_REPEATS, whole_number
+from ._augments import MAX_REPEATS
 
 
 class _Filling(enum.IntEnum):

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from ..._recognition import Unsupported
+from .._arguments import whole_number
 from .._blur import PILGaussianBlur
 from .._generators import Generator
 from .._lowering import Builder, Kind, Node, lowers
 from .._replay import Step, replays
-from ._augments import MAX_REPEATS, chain_length, concentration, warp_style, whole_number
+from ._augments import MAX_REPEATS, chain_length, concentration, warp_style
 from ._chains import MAX_SUMMANDS
 
 _MODULE = "timm.data.auto_augment"

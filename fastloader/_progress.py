@@ -52,6 +52,7 @@ def _rich_bar(label: str, total: int | None) -> AbstractContextManager[Show]:
     bar = bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
+        bars.TaskProgressColumn(),
         bars.MofNCompleteColumn(),
         bars.TimeRemainingColumn(),
         console=Console(stderr=True),

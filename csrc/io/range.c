@@ -1,0 +1,90 @@
+#include "io/range.h"
+
+#include "io/crc32c.h"
+#include "io/descriptors.h"
+
+FlStamp fl_stamp_of(const struct stat *status)
+{
+    /* Unsigned, since a file may claim a time that overflows. */
+    uint64_t modified = (uint64_t)status->st_mtim.tv_sec * 1000000000 + status->st_mtim.tv_nsec;
+    return (FlStamp){(uint64_t)status->st_size, (int64_t)modified};
+}
+
+static bool contains(FlSpan outer, FlSpan inner)
+{
+    return inner.offset >= outer.offset && inner.size <= outer.size &&
+           inner.offset - outer.offset <= outer.size - inner.size;
+}
+
+bool fl_range_is_valid(const FlRange *range)
+{
+    FlSpan file = {0, range->stamp.size};
+    if (file.size > INT64_MAX)
+        return false;
+    if (!range->checked.size)
+        return contains(file, range->wanted);
+    return contains(file, range->checked) && contains(file, fl_range_extent(range)) &&
+           contains(range->checked, range->wanted);
+}
+
+FlSpan fl_range_extent(const FlRange *range)
+{
+    if (!range->checked.size)
+        return range->wanted;
+    return (FlSpan){range->checked.offset, range->checked.size + FL_CHECKSUM_SIZE};
+}
+
+/* The stamp is compared after reading, since a write changes the time before the bytes. */
+static FlRangeResult read_stamped(int file, const FlRange *range, uint8_t *buffer, bool *unlinked)
+{
+    FlSpan extent = fl_range_extent(range);
+    ssize_t count = fl_read_at(file, buffer, extent.size, extent.offset);
+    struct stat status;
+    if (count < 0 || fstat(file, &status) != 0)
+        return FL_RANGE_FAILED;
+    *unlinked = status.st_nlink == 0;
+    FlStamp stamp = fl_stamp_of(&status);
+    bool same = stamp.size == range->stamp.size && stamp.modified == range->stamp.modified;
+    return same && (uint64_t)count == extent.size ? FL_RANGE_READ : FL_RANGE_CHANGED;
+}
+
+static FlRangeResult read_pooled(const FlRange *range, uint8_t *buffer)
+{
+    for (bool fresh = false;; fresh = true) {
+        FlLease lease;
+        if (!fl_lease_descriptor(range->path, fresh, &lease))
+            return FL_RANGE_FAILED;
+        bool unlinked = false;
+        FlRangeResult result = read_stamped(lease.file, range, buffer, &unlinked);
+        bool sound = result == FL_RANGE_READ && !unlinked;
+        fl_return_descriptor(&lease, sound);
+        /* An old descriptor may be of a file that has since lost the name, or stale on NFS. */
+        if (sound || lease.is_fresh)
+            return result;
+    }
+}
+
+FlRangeResult fl_read_extent(const FlRange *range, uint8_t *buffer)
+{
+    FlRangeResult result = read_pooled(range, buffer);
+    if (result == FL_RANGE_READ && range->checked.size &&
+        !fl_checksum_follows(buffer, range->checked.size))
+        return FL_RANGE_CORRUPT;
+    return result;
+}
+
+FlStatus fl_read_range(const FlRange *range, size_t limit, FlArena *arena, const uint8_t **data,
+                       size_t *size)
+{
+    FlSpan extent = fl_range_extent(range);
+    if (extent.size > limit)
+        return FL_DECLINED;
+    uint8_t *buffer = fl_arena_alloc(arena, extent.size);
+    if (!buffer)
+        return FL_NO_MEMORY;
+    if (fl_read_extent(range, buffer) != FL_RANGE_READ)
+        return FL_DECLINED;
+    *data = buffer + (range->wanted.offset - extent.offset);
+    *size = range->wanted.size;
+    return FL_OK;
+}

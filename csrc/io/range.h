@@ -1,0 +1,53 @@
+/* Stretches of large files, read through one pool of descriptors for the whole process.
+ * All functions are thread-safe, and keep working in a forked child. */
+#ifndef FL_IO_RANGE_H
+#define FL_IO_RANGE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+#include "base/arena.h"
+#include "base/status.h"
+
+/* What a file was like when its offsets were found. */
+typedef struct FlStamp {
+    uint64_t size;
+    int64_t modified; /* in nanoseconds */
+} FlStamp;
+
+typedef struct FlSpan {
+    uint64_t offset, size;
+} FlSpan;
+
+typedef struct FlRange {
+    const char *path;
+    FlStamp stamp;
+    FlSpan wanted;
+    /* Unless empty, the payload of the TFRecord that holds `wanted`. Its checksum follows it. */
+    FlSpan checked;
+} FlRange;
+
+typedef enum FlRangeResult {
+    FL_RANGE_READ,
+    FL_RANGE_FAILED,  /* errno says why */
+    FL_RANGE_CHANGED, /* the file no longer has the stamp */
+    FL_RANGE_CORRUPT, /* the checksum is wrong */
+} FlRangeResult;
+
+FlStamp fl_stamp_of(const struct stat *status);
+
+/* Whether `wanted` lies within `checked`, and both within the file. The rest require it. */
+bool fl_range_is_valid(const FlRange *range);
+
+/* All that must be read: what is wanted, or else the payload and its checksum. */
+FlSpan fl_range_extent(const FlRange *range);
+FlRangeResult fl_read_extent(const FlRange *range, uint8_t *buffer);
+
+/* Reads into the arena. FL_SLACK bytes around the data may be touched, but it is not aligned.
+ * Declines a range that is unreadable, changed, corrupt or longer than `limit`: Python then
+ * reads it, and says why. */
+FlStatus fl_read_range(const FlRange *range, size_t limit, FlArena *arena, const uint8_t **data,
+                       size_t *size);
+
+#endif

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 # A key, or the states of the libraries' generators.
 _Random: TypeAlias = int | NDArray[np.uint32]
 # A path, encoded bytes, or pixels of shape (height, width, channels).
-_Field: TypeAlias = str | bytes | NDArray[Any]
+_Field: TypeAlias = str | bytes | memoryview | NDArray[Any]
 # Recipe, randomness, image, mask, boxes.
 _Record: TypeAlias = tuple[Recipe, _Random, _Field, _Field | None, NDArray[np.float32] | None]
 # Role, dtype, interleaved, expected (channels, height, width), memory for the whole batch, and
@@ -89,6 +89,9 @@ class Store:
     def __new__(
         cls, folder: str | os.PathLike[str] | None, disk_bytes: int, memory_bytes: int, /
     ) -> Store: ...
+    def get(self, key: bytes, /) -> bytes | None: ...
+    def put(self, key: bytes, value: bytes | bytearray | memoryview, /) -> bool:
+        """Whether it went to disk. A value has at most 1 GiB."""
     def flush(self) -> None: ...
     def unsaved(self) -> int:
         """How many values could not be written to disk."""

@@ -17,6 +17,7 @@ typedef struct FlCounters {
     int64_t ns[FL_STAGES];
     int64_t decoded[FL_DECODE_PATHS];
     int64_t bytes_read;
+    int64_t cache_hits, cache_misses;
 } FlCounters;
 
 typedef struct FlStopwatch {
@@ -44,6 +45,8 @@ static inline void fl_counters_add(FlCounters *total, const FlCounters *part)
     for (int i = 0; i < FL_DECODE_PATHS; i++)
         total->decoded[i] += part->decoded[i];
     total->bytes_read += part->bytes_read;
+    total->cache_hits += part->cache_hits;
+    total->cache_misses += part->cache_misses;
 }
 
 #endif

@@ -33,10 +33,16 @@ typedef struct FlField {
         struct {
             const uint8_t *data;
             size_t size;
+            bool may_be_mapped; /* from a file, so that touching them waits for storage */
         } bytes;
         FlPixels pixels;
     };
 } FlField;
+
+static inline bool fl_field_is_encoded(const FlField *field)
+{
+    return field->kind != FL_FIELD_ABSENT && field->kind != FL_FIELD_PIXELS;
+}
 
 typedef struct FlRecord {
     const FlRecipe *recipe;

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "engine/scratch.h"
-#include "engine/source.h"
 #include "ops/geometry.h"
 
 static FlStatus invalid(FlTrace *trace, const char *message)
@@ -26,13 +25,15 @@ static FlStatus open_mask(FlSource *mask, const FlSource *image, FlArena *arena,
     return FL_INVALID;
 }
 
-static FlStatus compute(const FlRecord *record, FlScratch *scratch, FlStopwatch *watch,
-                        FlTrace *trace)
+static FlStatus compute(const FlRecord *record, const FlFetched *fetched, FlScratch *scratch,
+                        FlStopwatch *watch, FlTrace *trace)
 {
+    if (fetched->status != FL_OK)
+        return fetched->status;
     FlArena *arena = &scratch->arena;
     const FlRecipe *recipe = record->recipe;
-    FlSource image = {.field = &record->image, recipe->decode, scratch->image_decoder};
-    FlSource mask = {.field = &record->mask, recipe->decode, scratch->mask_decoder};
+    FlSource image = {.field = &record->image, recipe->decode, scratch->image_decoder, fetched->image};
+    FlSource mask = {.field = &record->mask, recipe->decode, scratch->mask_decoder, fetched->mask};
     bool has_mask = record->mask.kind != FL_FIELD_ABSENT;
     FlStatus status = fl_source_open(&image, arena, watch);
     if (status == FL_OK && has_mask)
@@ -129,12 +130,11 @@ static FlStatus write_results(FlBatch *batch, int slot, FlTrace *trace, FlArena 
     return status;
 }
 
-FlSampleState fl_sample_run(FlBatch *batch, int slot, FlStopwatch *watch)
+static FlSampleState finish(FlBatch *batch, int slot, const FlFetched *fetched, FlScratch *scratch, FlStopwatch *watch)
 {
     FlSample *sample = &batch->samples[slot];
-    FlScratch *scratch = fl_scratch();
     FlTrace trace = {0};
-    FlStatus status = scratch ? compute(&sample->record, scratch, watch, &trace) : FL_NO_MEMORY;
+    FlStatus status = scratch ? compute(&sample->record, fetched, scratch, watch, &trace) : FL_NO_MEMORY;
     if (status == FL_OK) {
         status = write_results(batch, slot, &trace, &scratch->arena);
         fl_stopwatch_lap(watch, FL_STAGE_WRITE);
@@ -145,4 +145,18 @@ FlSampleState fl_sample_run(FlBatch *batch, int slot, FlStopwatch *watch)
     if (status == FL_OK)
         return FL_SAMPLE_DONE;
     return status == FL_DECLINED ? FL_SAMPLE_PARKED : FL_SAMPLE_FAILED;
+}
+
+FlSampleState fl_sample_compute(FlBatch *batch, int slot, const FlFetched *fetched, FlStopwatch *watch)
+{
+    return finish(batch, slot, fetched, fl_scratch(), watch);
+}
+
+FlSampleState fl_sample_run(FlBatch *batch, int slot, FlStopwatch *watch)
+{
+    FlScratch *scratch = fl_scratch();
+    FlFetched fetched;
+    if (scratch)
+        fl_fetch(&batch->samples[slot].record, &scratch->arena, watch, &fetched);
+    return finish(batch, slot, &fetched, scratch, watch);
 }

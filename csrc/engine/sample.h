@@ -1,11 +1,17 @@
-/* The stages of one sample: read, draw, decode, run, write. */
+/* The stages of one sample: fetch; then draw, decode, run and write. */
 #ifndef FL_ENGINE_SAMPLE_H
 #define FL_ENGINE_SAMPLE_H
 
 #include "engine/batch.h"
+#include "engine/fetch.h"
 
-/* Runs on the calling thread, with scratch memory that the thread keeps until it ends. Sets the
- * sample's status, message and results, and returns the state that it should take. */
+/* All that follows fl_fetch, whose arena stays as it is meanwhile. Runs on the calling thread, and
+ * resets that thread's scratch memory. Sets the sample's status, message and results, and returns
+ * the state that it should take. */
+FlSampleState fl_sample_compute(FlBatch *batch, int slot, const FlFetched *fetched,
+                                FlStopwatch *watch);
+
+/* Fetches and computes, both in the thread's scratch memory. */
 FlSampleState fl_sample_run(FlBatch *batch, int slot, FlStopwatch *watch);
 
 #endif

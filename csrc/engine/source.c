@@ -21,6 +21,17 @@ static FlStatus load(const FlField *field, FlArena *arena, const uint8_t **data,
     return FL_OK;
 }
 
+FlStatus fl_field_load(const FlField *field, FlArena *arena, FlStopwatch *watch, FlBytes *file)
+{
+    if (!fl_field_is_encoded(field))
+        return FL_OK;
+    FlStatus status = load(field, arena, &file->data, &file->size);
+    fl_stopwatch_lap(watch, FL_STAGE_READ);
+    if (status == FL_OK)
+        watch->counters.bytes_read += (int64_t)file->size;
+    return status;
+}
+
 void fl_field_prefetch(const FlField *field)
 {
     enum { MAX_BYTES = 8192, CACHE_LINE = 64 };
@@ -43,16 +54,9 @@ FlStatus fl_source_open(FlSource *source, FlArena *arena, FlStopwatch *watch)
                                     pixels->depth == 1 ? FL_UINT8 : FL_FLOAT32};
         return FL_OK;
     }
-    const uint8_t *data;
-    size_t size;
-    FlStatus status = load(source->field, arena, &data, &size);
-    fl_stopwatch_lap(watch, FL_STAGE_READ);
-    if (status != FL_OK)
-        return status;
-    watch->counters.bytes_read += (int64_t)size;
-
     FlImageInfo info = {0};
-    status = fl_decoder_probe(source->decoder, data, size, &source->options, arena, &info);
+    FlStatus status = fl_decoder_probe(source->decoder, source->file.data, source->file.size,
+                                       &source->options, arena, &info);
     fl_stopwatch_lap(watch, FL_STAGE_DECODE);
     source->canvas =
         (FlCanvas){info.width, info.height, source->options.mode == FL_MODE_RGB ? 3 : 1, FL_UINT8};

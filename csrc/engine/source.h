@@ -2,6 +2,7 @@
 #ifndef FL_ENGINE_SOURCE_H
 #define FL_ENGINE_SOURCE_H
 
+#include "codec/bytes.h"
 #include "engine/counters.h"
 #include "engine/record.h"
 
@@ -9,12 +10,16 @@ typedef struct FlSource {
     const FlField *field;
     FlDecodeOptions options;
     FlDecoder *decoder;
+    FlBytes file;    /* from fl_field_load */
     FlCanvas canvas; /* set by fl_source_open */
     bool can_shrink; /* likewise */
 } FlSource;
 
 /* Starts to fetch a small image in memory, whose cache misses cost as much as its transforms. */
 void fl_field_prefetch(const FlField *field);
+
+/* Brings an encoded field's bytes into the arena. Does nothing for any other field. */
+FlStatus fl_field_load(const FlField *field, FlArena *arena, FlStopwatch *watch, FlBytes *file);
 
 FlStatus fl_source_open(FlSource *source, FlArena *arena, FlStopwatch *watch);
 FlStatus fl_source_read(const FlSource *source, FlRect region, int shrink, FlArena *arena,

@@ -165,11 +165,11 @@ const void *fl_store_get(FlStore *store, FlHash key, FlArena *arena, size_t *siz
     return fl_store_reader_get(&store->reader, key, arena, size);
 }
 
-void fl_store_put(FlStore *store, FlHash key, const void *value, size_t size)
+bool fl_store_put(FlStore *store, FlHash key, const void *value, size_t size)
 {
     if (size > FL_MAX_VALUE_BYTES) {
         store->unsaved++;
-        return;
+        return false;
     }
     FlRecordHeader header = fl_record_header(key, value, size);
     uint32_t tag = fl_record_tag(key);
@@ -183,6 +183,7 @@ void fl_store_put(FlStore *store, FlHash key, const void *value, size_t size)
         store->unsaved++;
         fl_memory_store_put(&store->memory, tag, &header, value);
     }
+    return written;
 }
 
 uint64_t fl_store_unsaved(const FlStore *store)

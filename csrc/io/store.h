@@ -29,8 +29,9 @@ void fl_store_release(FlStore *store);
 /* A verified copy of the value in the arena, or NULL. */
 const void *fl_store_get(FlStore *store, FlHash key, FlArena *arena, size_t *size);
 
-/* Copies a value of up to 1 GiB. Best effort: a failure only makes a later look-up miss. */
-void fl_store_put(FlStore *store, FlHash key, const void *value, size_t size);
+/* Copies a value of up to 1 GiB, and tells whether it went to disk. Best effort: a failure only
+ * makes a later look-up miss. */
+bool fl_store_put(FlStore *store, FlHash key, const void *value, size_t size);
 
 /* How many values this store had to keep in memory or drop, instead of writing them to disk. */
 uint64_t fl_store_unsaved(const FlStore *store);

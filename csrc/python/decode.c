@@ -38,7 +38,9 @@ static FlStatus decode_region(FlSource *source, FlRect region, int shrink, FlSto
     if (!scratch)
         return FL_NO_MEMORY;
     source->decoder = scratch->image_decoder;
-    FlStatus status = fl_source_open(source, &scratch->arena, watch);
+    FlStatus status = fl_field_load(source->field, &scratch->arena, watch, &source->file);
+    if (status == FL_OK)
+        status = fl_source_open(source, &scratch->arena, watch);
     if (status != FL_OK)
         return status;
     int width = (source->canvas.width + shrink - 1) / shrink;

@@ -49,14 +49,29 @@ static bool read_pixels(PyArrayObject *array, int wide_type, FlField *field)
     return true;
 }
 
+/* Takes a view of its own, since the feed's may be released while a worker reads. */
+static bool read_view(FlPyBatch *batch, PyObject *object, FlField *field)
+{
+    PyObject *view = PyMemoryView_GetContiguous(object, PyBUF_READ, 'C');
+    bool is_kept = view && PyList_Append(batch->owners, view) == 0;
+    if (is_kept) {
+        const Py_buffer *buffer = PyMemoryView_GET_BUFFER(view);
+        *field = (FlField){FL_FIELD_BYTES, .bytes = {buffer->buf, (size_t)buffer->len, true}};
+    }
+    Py_XDECREF(view);
+    return is_kept;
+}
+
 static bool read_field(FlPyBatch *batch, PyObject *object, int wide_type, FlField *field)
 {
     if (PyUnicode_Check(object))
         return read_path(batch, object, field);
     if (PyArray_Check(object))
         return read_pixels((PyArrayObject *)object, wide_type, field);
+    if (PyMemoryView_Check(object))
+        return read_view(batch, object, field);
     if (!PyBytes_Check(object)) {
-        PyErr_Format(PyExc_TypeError, "a field is a path, bytes or an array, not %s",
+        PyErr_Format(PyExc_TypeError, "a field is a path, a range, bytes or an array, not %s",
                      Py_TYPE(object)->tp_name);
         return false;
     }

@@ -35,6 +35,40 @@ static void store_dealloc(Store *self)
     Py_TYPE(self)->tp_free(self);
 }
 
+static PyObject *store_get(Store *self, PyObject *args)
+{
+    const char *key;
+    Py_ssize_t key_size;
+    if (!PyArg_ParseTuple(args, "y#", &key, &key_size))
+        return NULL;
+    FlArena arena = {0};
+    const char *value;
+    size_t size;
+    Py_BEGIN_ALLOW_THREADS
+    value = fl_store_get(self->store, fl_hash(key, (size_t)key_size, 0), &arena, &size);
+    Py_END_ALLOW_THREADS
+    PyObject *result =
+        value ? PyBytes_FromStringAndSize(value, (Py_ssize_t)size) : Py_NewRef(Py_None);
+    fl_arena_free(&arena);
+    return result;
+}
+
+static PyObject *store_put(Store *self, PyObject *args)
+{
+    const char *key;
+    Py_ssize_t key_size;
+    Py_buffer value;
+    if (!PyArg_ParseTuple(args, "y#y*", &key, &key_size, &value))
+        return NULL;
+    bool written;
+    Py_BEGIN_ALLOW_THREADS
+    written =
+        fl_store_put(self->store, fl_hash(key, (size_t)key_size, 0), value.buf, (size_t)value.len);
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&value);
+    return PyBool_FromLong(written);
+}
+
 static PyObject *store_flush(Store *self, PyObject *Py_UNUSED(args))
 {
     Py_BEGIN_ALLOW_THREADS
@@ -49,6 +83,8 @@ static PyObject *store_unsaved(Store *self, PyObject *Py_UNUSED(args))
 }
 
 static PyMethodDef store_methods[] = {
+    {"get", FL_METHOD(store_get), METH_VARARGS, NULL},
+    {"put", FL_METHOD(store_put), METH_VARARGS, NULL},
     {"unsaved", FL_METHOD(store_unsaved), METH_NOARGS, NULL},
     {"flush", FL_METHOD(store_flush), METH_NOARGS, NULL},
     {0},

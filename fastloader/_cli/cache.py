@@ -70,7 +70,7 @@ def index_folder(arguments: argparse.Namespace) -> str:
         to_be_made = arguments.run is build_cache and cache and not os.path.exists(cache)
         if not to_be_made:
             require_folder(cache)
-    return _store.jpeg_index_folder(cache)
+    return _store.Kind.JPEG_INDEX.folder(cache)
 
 
 def disk_cap() -> int:

@@ -1,0 +1,20 @@
+/* The part of a sample that waits for storage. It computes next to nothing, so it may run ahead,
+ * on any thread and into any arena. */
+#ifndef FL_ENGINE_FETCH_H
+#define FL_ENGINE_FETCH_H
+
+#include "engine/source.h"
+
+/* Points into the arena that it was fetched into. */
+typedef struct FlFetched {
+    FlStatus status;
+    FlBytes image, mask; /* of the fields that are encoded */
+} FlFetched;
+
+/* Whether fetching may have to wait. */
+bool fl_record_waits(const FlRecord *record);
+
+/* A failure is kept in `fetched`, and becomes the sample's when that is computed. */
+void fl_fetch(const FlRecord *record, FlArena *arena, FlStopwatch *watch, FlFetched *fetched);
+
+#endif

@@ -32,7 +32,8 @@ static FlStatus compute(const FlRecord *record, const FlFetched *fetched, FlScra
         return fetched->status;
     FlArena *arena = &scratch->arena;
     const FlRecipe *recipe = record->recipe;
-    FlSource image = {.field = &record->image, recipe->decode, scratch->image_decoder, fetched->image};
+    FlSource image = {
+        .field = &record->image, recipe->decode, scratch->image_decoder, fetched->image};
     FlSource mask = {.field = &record->mask, recipe->decode, scratch->mask_decoder, fetched->mask};
     bool has_mask = record->mask.kind != FL_FIELD_ABSENT;
     FlStatus status = fl_source_open(&image, arena, watch);
@@ -130,11 +131,13 @@ static FlStatus write_results(FlBatch *batch, int slot, FlTrace *trace, FlArena 
     return status;
 }
 
-static FlSampleState finish(FlBatch *batch, int slot, const FlFetched *fetched, FlScratch *scratch, FlStopwatch *watch)
+static FlSampleState finish(FlBatch *batch, int slot, const FlFetched *fetched, FlScratch *scratch,
+                            FlStopwatch *watch)
 {
     FlSample *sample = &batch->samples[slot];
     FlTrace trace = {0};
-    FlStatus status = scratch ? compute(&sample->record, fetched, scratch, watch, &trace) : FL_NO_MEMORY;
+    FlStatus status =
+        scratch ? compute(&sample->record, fetched, scratch, watch, &trace) : FL_NO_MEMORY;
     if (status == FL_OK) {
         status = write_results(batch, slot, &trace, &scratch->arena);
         fl_stopwatch_lap(watch, FL_STAGE_WRITE);
@@ -147,7 +150,8 @@ static FlSampleState finish(FlBatch *batch, int slot, const FlFetched *fetched, 
     return status == FL_DECLINED ? FL_SAMPLE_PARKED : FL_SAMPLE_FAILED;
 }
 
-FlSampleState fl_sample_compute(FlBatch *batch, int slot, const FlFetched *fetched, FlStopwatch *watch)
+FlSampleState fl_sample_compute(FlBatch *batch, int slot, const FlFetched *fetched,
+                                FlStopwatch *watch)
 {
     return finish(batch, slot, fetched, fl_scratch(), watch);
 }

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from .. import _core, _store
+from .._progress import progress
+from .._text import format_size
 from ..datasets._image_folder import _is_hidden
 from ..datasets._paths import IMAGE_EXTENSIONS
-from .output import FAILED, MISUSED, CommandError, complain, format_size, progress, say
+from .output import FAILED, MISUSED, CommandError, complain, say
 
 BUILT = "built"
 PRESENT = "already there"

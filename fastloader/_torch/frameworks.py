@@ -1,0 +1,74 @@
+"""What DataLoader must know of the frameworks that take a loader apart. It imports none of them."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import warnings
+from types import FrameType
+from typing import Any
+
+from torch.utils.data.dataloader import DataLoader as TorchDataLoader
+
+_SEEDERS = {
+    ("lightning.fabric.utilities.seed", "pl_worker_init_function"),
+    ("lightning_fabric.utilities.seed", "pl_worker_init_function"),
+    ("transformers.trainer_utils", "seed_worker"),
+}
+_REBUILDERS = ("prepare_data_loader", "skip_first_batches")
+_has_warned = False
+
+
+def only_seeds(worker_init_fn: Any) -> bool:
+    """Whether it is a framework's own, and seeds generators that the native route never uses."""
+    is_partial = isinstance(worker_init_fn, functools.partial)
+    function = worker_init_fn.func if is_partial else worker_init_fn
+    return (getattr(function, "__module__", ""), getattr(function, "__name__", "")) in _SEEDERS
+
+
+def _rebuilder(frame: FrameType | None) -> FrameType | None:
+    while frame is not None and frame.f_globals.get("__name__") == "accelerate.data_loader":
+        if frame.f_code.co_name in _REBUILDERS:
+            return frame
+        frame = frame.f_back
+    return None
+
+
+def _loses_nothing(loader: Any, rebuilder: FrameType) -> bool:
+    """After install() Accelerate's new loader is ours too, but has only torch's options."""
+    rebuilt_as = rebuilder.f_globals["DataLoader"]
+    if rebuilt_as is TorchDataLoader or rebuilder.f_locals.get("use_stateful_dataloader"):
+        return False
+    return bool(vars(loader).get("_options") in (None, rebuilt_as(())._options))
+
+
+def _warn_if_discarded(loader: Any, reader: FrameType) -> None:
+    global _has_warned
+    if _has_warned or (rebuilder := _rebuilder(reader)) is None:
+        return
+    if _loses_nothing(loader, rebuilder):
+        return
+    _has_warned = True
+    level, caller = 3, reader
+    while caller.f_back and caller.f_globals.get("__name__", "").startswith("accelerate."):
+        level, caller = level + 1, caller.f_back
+    warnings.warn(
+        f"Accelerate's {rebuilder.f_code.co_name}() is replacing a fastloader.DataLoader with a "
+        "loader of its own, which loses fastloader's speed or its options. To keep it, use the "
+        "methods of fastloader.integrations.accelerate.Accelerator, or "
+        "fastloader.integrations.transformers.Trainer.",
+        stacklevel=level,
+    )
+
+
+def warning_of_accelerate(stock: Any) -> Any:
+    """One of torch's properties, which warns when Accelerate copies it to another loader.
+
+    That copy is all that a loader gets to see of being replaced.
+    """
+
+    def read(loader: Any) -> Any:
+        _warn_if_discarded(loader, sys._getframe(1))
+        return stock.fget(loader)
+
+    return stock.getter(read)

@@ -10,7 +10,7 @@ import os
 import warnings
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -81,7 +81,11 @@ class BaseLoader(abc.ABC):
     _home_output: str  # the type of array that the class's Python route makes
     _stock_collate: Any  # collate_fn when none was given
 
-    def _set_up(self, options: Options, owns_sampler: bool) -> None:
+    def _set_up(self, options: Options, arguments: Mapping[str, Any], owns_sampler: bool) -> None:
+        # Lightning rebuilds a loader from these. A subclass written for torch may use the names.
+        for name in (*vars(options), "worker_mode"):
+            if name in arguments and not hasattr(type(self), name):
+                vars(self).setdefault(name, arguments[name])
         self._options = options
         self._owns_sampler = owns_sampler
         self._epochs = EpochCounter()

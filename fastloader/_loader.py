@@ -11,7 +11,18 @@ from typing import Any
 
 from ._collation import as_array, collate, map_leaves
 from ._iterator import Resources, Route
-from ._options import JpegIndex, Layout, Native, OnError, Options, OutputKind, device_name
+from ._options import (
+    Cache,
+    Count,
+    Distributed,
+    JpegIndex,
+    Layout,
+    Native,
+    OnError,
+    Options,
+    OutputKind,
+    counts_to_start_with,
+)
 from ._order import Batched, InOrder, Shuffled
 from ._plan import Plan
 from ._python_loader import PythonLoader
@@ -49,37 +60,33 @@ class Loader(PythonLoader):
         shuffle: bool | None = None,
         sampler: Iterable[Any] | None = None,
         batch_sampler: Iterable[Iterable[Any]] | None = None,
-        num_workers: int = 0,
+        num_workers: Count = 0,
         collate_fn: Callable[[Any], Any] | None = None,
         pin_memory: bool = False,
         drop_last: bool = False,
         timeout: float = 0,
         worker_init_fn: Callable[[int], None] | None = None,
         *,
-        prefetch_factor: int | None = None,
+        prefetch_factor: Count | None = None,
         persistent_workers: bool = False,
         in_order: bool = True,
         output: OutputKind = "numpy",
         device: Any = None,
         layout: Layout | None = None,
         seed: int | None = None,
+        distributed: Distributed = False,
+        rank: int | None = None,
+        world_size: int | None = None,
         batch_transform: Callable[..., Any] | None = None,
         native: Native = "auto",
         on_error: OnError = "raise",
         max_errors: int | None = 100,
+        cache: Cache = None,
+        cache_bytes: int | None = None,
         jpeg_index: JpegIndex = "auto",
     ) -> None:
-        options = Options(
-            output,
-            device_name(device),
-            layout,
-            seed,
-            batch_transform,
-            native,
-            on_error,
-            max_errors,
-            jpeg_index,
-        )
+        options = Options.among(arguments := dict(locals()))
+        num_workers, prefetch_factor = counts_to_start_with(num_workers, prefetch_factor)
         _check(num_workers >= 0, "num_workers should be non-negative")
         _check(timeout >= 0, "timeout should be non-negative")
         _check(num_workers or prefetch_factor is None, "prefetch_factor needs num_workers > 0")
@@ -121,7 +128,7 @@ class Loader(PythonLoader):
         self.prefetch_factor = 2 if num_workers and prefetch_factor is None else prefetch_factor
         self.persistent_workers = persistent_workers
         self.in_order = in_order
-        self._set_up(options, owns_sampler)
+        self._set_up(options, arguments, owns_sampler)
 
     def __setattr__(self, name: str, value: Any) -> None:
         _check(name not in _FIXED or "_options" not in vars(self), f"{name} cannot be changed")

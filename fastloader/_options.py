@@ -5,15 +5,34 @@ from __future__ import annotations
 import operator
 import os
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-OutputKind = Literal["torch", "numpy", "dlpack"]
+from ._machine import usable_cpus
+
+OutputKind = Literal["torch", "numpy", "tensorflow", "jax", "dlpack"]
 Layout = Literal["NCHW", "NHWC", "channels_last"]
 OnError = Literal["raise", "skip", "replace"]
 Native = Literal["auto"] | bool
 JpegIndex = str | os.PathLike[str] | None
+Cache = str | os.PathLike[str] | None
+Distributed = Literal["exact"] | bool
+Count = Literal["auto"] | int
+
+
+class Auto(int):
+    """Where "auto" starts. An integer, for the frameworks that read a loader's attributes."""
+
+
+def counts_to_start_with(workers: Count, prefetch_factor: Count | None) -> tuple[int, int | None]:
+    for name, value in ("num_workers", workers), ("prefetch_factor", prefetch_factor):
+        if isinstance(value, str) and value != "auto":
+            raise ValueError(f'{name} must be an integer or "auto", not {value!r}')
+    return (
+        Auto(usable_cpus()) if workers == "auto" else workers,
+        Auto(2) if prefetch_factor == "auto" else prefetch_factor,
+    )
 
 
 def check_choice(name: str, value: object, *choices: object) -> None:
@@ -26,7 +45,7 @@ def _check_integer(name: str, value: Any) -> None:
         raise TypeError(f"{name} must be an integer or None, not {value!r}")
 
 
-def device_name(device: object) -> str:
+def _device_name(device: object) -> str:
     """From None, a string or a torch.device."""
     name = "cpu" if device is None else str(device)
     if not re.fullmatch(r"(cpu|cuda)(:[0-9]+)?", name):
@@ -45,6 +64,17 @@ class Options:
     on_error: OnError
     max_errors: int | None
     jpeg_index: JpegIndex
+    cache: Cache
+    cache_bytes: int | None
+    distributed: Distributed
+    rank: int | None
+    world_size: int | None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Options:
+        """Picks the options out of a loader's arguments."""
+        chosen = {field.name: arguments[field.name] for field in fields(cls)}
+        return cls(**chosen | {"device": _device_name(chosen["device"])})
 
     @property
     def on_gpu(self) -> bool:
@@ -56,7 +86,7 @@ class Options:
         return int(index) if index else None
 
     def __post_init__(self) -> None:
-        check_choice("output", self.output, "torch", "numpy", "dlpack")
+        check_choice("output", self.output, "torch", "numpy", "tensorflow", "jax", "dlpack")
         if self.on_gpu and self.output == "numpy":
             raise ValueError(
                 f'NumPy arrays cannot be on device="{self.device}"; '
@@ -66,12 +96,29 @@ class Options:
         check_choice("native", self.native, "auto", True, False)
         check_choice("on_error", self.on_error, "raise", "skip", "replace")
         _check_integer("seed", self.seed)
-        _check_integer("max_errors", self.max_errors)
-        if self.max_errors is not None and operator.index(self.max_errors) < 0:
-            raise ValueError(f"max_errors must not be negative, but is {self.max_errors}")
+        for name in "max_errors", "cache_bytes", "rank", "world_size":
+            _check_integer(name, value := getattr(self, name))
+            if value is not None and operator.index(value) < 0:
+                raise ValueError(f"{name} must not be negative, but is {value}")
         if self.batch_transform is not None and not callable(self.batch_transform):
             raise TypeError(f"batch_transform must be callable, not {self.batch_transform!r}")
         if not isinstance(self.jpeg_index, str | os.PathLike | None) or self.jpeg_index == "":
             raise TypeError(
                 f'jpeg_index must be "auto", "memory", a folder or None, not {self.jpeg_index!r}'
             )
+        if not isinstance(self.cache, str | os.PathLike | None) or self.cache == "":
+            raise TypeError(f'cache must be "memory", a folder or None, not {self.cache!r}')
+        if self.cache is None and self.cache_bytes is not None:
+            raise ValueError('cache_bytes needs cache="memory" or a folder')
+        self._check_ranks()
+
+    def _check_ranks(self) -> None:
+        check_choice("distributed", self.distributed, False, True, "exact")
+        if self.rank is None and self.world_size is None:
+            return
+        if not self.distributed:
+            raise ValueError('rank and world_size need distributed=True or "exact"')
+        if self.rank is None or self.world_size is None:
+            raise ValueError("rank and world_size go together; give both or neither")
+        if self.rank >= self.world_size:
+            raise ValueError(f"rank={self.rank} must be less than world_size={self.world_size}")

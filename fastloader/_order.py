@@ -22,20 +22,21 @@ class Tickets(NamedTuple):
     position: int  # of the first, in the epoch
     keys: list[Any]  # on the route of plain rows, often an int64 array
     spares: Sequence[Any]  # keys that may stand in for a bad one
+    stride: int = 1  # from one position to the next; the other ranks have those between
 
     def random_keys(self) -> list[int]:
-        return _core.sample_keys(self.epoch_key, self.position, self.keys)
+        return _core.sample_keys(self.epoch_key, self.position, self.stride, self.keys)
 
     def random_key(self, slot: int, key: Any) -> int:
         index = key if hasattr(key, "__index__") else 0
-        return _core.key(self.epoch_key, self.position + slot, index)
+        return _core.key(self.epoch_key, self.position + slot * self.stride, index)
 
     def batch_key(self) -> int:
         return _core.key(_BATCH, self.epoch_key, self.position)
 
     def replacements(self, slot: int) -> Iterator[Any]:
         """Keys to try, in turn, in place of a bad sample."""
-        start = _core.key(_REPLACEMENT, self.epoch_key, self.position + slot)
+        start = _core.key(_REPLACEMENT, self.epoch_key, self.position + slot * self.stride)
         count = len(self.spares)
         tries = min(count, _MAX_REPLACEMENT_TRIES)
         for attempt in range(tries):

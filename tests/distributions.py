@@ -15,7 +15,7 @@ def drawn_steps(transform, count=2000, width=200, height=150, kind=Kind.PIL, box
     """For each of `count` samples, the (name, arguments) of the steps that a loader would run."""
     recipe = make_recipe(lower(transform, Form(kind, 3, has_boxes=boxes is not None)))
     shape = height, width, 3
-    keys = _core.sample_keys(1, 0, range(count))
+    keys = _core.sample_keys(1, 0, 1, range(count))
     traces = [recipe.draw(key, shape, False, False, boxes, True)[0] for key in keys]
     return [[(name, args) for name, args, *_ in steps[1:]] for steps in traces]
 

@@ -35,15 +35,17 @@ static PyObject *key(PyObject *Py_UNUSED(module), PyObject *values)
 
 static PyObject *sample_keys(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    unsigned long long epoch_key, position;
+    unsigned long long epoch_key, position, stride;
     PyObject *sequence;
-    if (!PyArg_ParseTuple(args, "KKO", &epoch_key, &position, &sequence))
+    if (!PyArg_ParseTuple(args, "KKKO", &epoch_key, &position, &stride, &sequence))
         return NULL;
     PyObject *indices = PySequence_Tuple(sequence);
     PyObject *keys = indices ? PyList_New(PyTuple_GET_SIZE(indices)) : NULL;
     for (Py_ssize_t i = 0; keys && i < PyTuple_GET_SIZE(indices); i++) {
-        uint64_t result = fl_key_with(fl_key_with(0, epoch_key), position + i);
-        PyObject *item = fold(&result, PyTuple_GET_ITEM(indices, i))
+        uint64_t result = fl_key_with(fl_key_with(0, epoch_key), position + i * stride);
+        PyObject *index = PyTuple_GET_ITEM(indices, i);
+        /* A stream's keys are its records, which count as 0. */
+        PyObject *item = fold(&result, PyIndex_Check(index) ? index : Py_False)
                              ? PyLong_FromUnsignedLongLong(result)
                              : NULL;
         if (item)

@@ -16,6 +16,9 @@ from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 from .. import _core
 from .._iterator import Resources, Route
 from .._options import (
+    Cache,
+    Count,
+    Distributed,
     JpegIndex,
     Layout,
     Native,
@@ -23,7 +26,7 @@ from .._options import (
     Options,
     OutputKind,
     check_choice,
-    device_name,
+    counts_to_start_with,
 )
 from .._order import Batched, Shuffled, Tickets
 from .._plan import Plan
@@ -78,7 +81,7 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
         shuffle: bool | None = None,
         sampler: Iterable[Any] | None = None,
         batch_sampler: Iterable[Any] | None = None,
-        num_workers: int = 0,
+        num_workers: Count = 0,
         collate_fn: Callable[[Any], Any] | None = None,
         pin_memory: bool = False,
         drop_last: bool = False,
@@ -87,7 +90,7 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
         multiprocessing_context: Any = None,
         generator: torch.Generator | None = None,
         *,
-        prefetch_factor: int | None = None,
+        prefetch_factor: Count | None = None,
         persistent_workers: bool = False,
         pin_memory_device: str = "",
         in_order: bool = True,
@@ -95,24 +98,20 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
         device: Any = None,
         layout: Layout | None = None,
         seed: int | None = None,
+        distributed: Distributed = False,
+        rank: int | None = None,
+        world_size: int | None = None,
         batch_transform: Callable[..., Any] | None = None,
         native: Native = "auto",
         worker_mode: Literal["auto", "thread", "process"] = "auto",
         on_error: OnError = "raise",
         max_errors: int | None = 100,
+        cache: Cache = None,
+        cache_bytes: int | None = None,
         jpeg_index: JpegIndex = "auto",
     ) -> None:
-        options = Options(
-            output,
-            device_name(device),
-            layout,
-            seed,
-            batch_transform,
-            native,
-            on_error,
-            max_errors,
-            jpeg_index,
-        )
+        options = Options.among(arguments := dict(locals()))
+        num_workers, prefetch_factor = counts_to_start_with(num_workers, prefetch_factor)
         check_choice("worker_mode", worker_mode, "auto", "thread", "process")
         if worker_mode == "thread" and multiprocessing_context is not None:
             raise ValueError('multiprocessing_context does not apply to worker_mode="thread"')
@@ -154,7 +153,7 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
         self._base_seed = 0
         self._worker_mode = worker_mode
         self._is_iterable = is_iterable
-        self._set_up(options, owns_sampler)
+        self._set_up(options, arguments, owns_sampler)
 
     @property
     def _uses_processes(self) -> bool:

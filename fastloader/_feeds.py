@@ -5,100 +5,34 @@ A feed reads its dataset afresh for each batch, so it has no table to build or t
 
 from __future__ import annotations
 
-import itertools
-import operator
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import _core
 from ._dtypes import Array, DType, native_dtype
-from ._errors import reading
 from ._frameworks import from_tensor, is_tensor, loaded
-from ._images import Decoding, load_image, load_mask, pixels_of, source_name
+from ._images import Decoding
 from ._npy import image_axes
 from ._recognition import Unsupported, known_class, qualified_name
+from ._record_feed import record_feed, record_pipeline, require_image_field
+from ._rows import Feed, Pipeline, Rows
 from ._table import as_indices, first_header
 from .datasets import Arrays, ImageList, Ragged
 from .datasets._columns import Column
 from .datasets._paths import PathTable
+from .datasets._records import RecordDataset
 from .transforms._apply import make_recipe
-from .transforms._lowering import Form, Kind, Program, lower
+from .transforms._lowering import Form, Kind, lower
 
 if TYPE_CHECKING:
-    from ._core import _Field, _Record
+    from ._core import _Field
 
-
-@dataclass(frozen=True)
-class Pipeline:
-    """What happens to the samples of one dataset."""
-
-    decoding: Decoding
-    source: Form  # which has a size where the images are the rows of an array
-    program: Program
-    recipe: _core.Recipe
-    has_targets: bool
-    target_transform: Callable[[Any], Any] | None
-
-
-@dataclass
-class Rows:
-    """Samples, by column. A column that the dataset lacks is empty."""
-
-    pipelines: list[Pipeline]
-    images: list[_Field]
-    targets: Sequence[Any] | Array  # labels, before any target_transform; or those of the boxes
-    masks: Sequence[_Field] = ()
-    boxes: Sequence[Array] = ()
-
-    @staticmethod
-    def joined(parts: Sequence[Rows]) -> Rows:
-        return Rows(
-            [pipeline for part in parts for pipeline in part.pipelines],
-            [image for part in parts for image in part.images],
-            [target for part in parts for target in part.target_list()],
-            [mask for part in parts for mask in part.masks],
-            [boxes for part in parts for boxes in part.boxes],
-        )
-
-    def row(self, index: int) -> Rows:
-        return Rows(*(column[index : index + 1] for column in vars(self).values()))
-
-    def picked(self, indices: Sequence[int]) -> Rows:
-        columns = vars(self).values()
-        return Rows(*([column[i] for i in indices] if len(column) else [] for column in columns))
-
-    def decoded(self) -> Rows:
-        """One row, with pixels from Pillow in place of files."""
-        decoding, (image,), masks = self.pipelines[0].decoding, self.images, list(self.masks)
-        if not isinstance(image, np.ndarray):
-            with reading(source_name(image)):
-                image = pixels_of(load_image(image, decoding))
-        if masks and not isinstance(masks[0], np.ndarray):
-            with reading(source_name(masks[0])):
-                masks = [load_mask(masks[0], decoding.exif)]
-        return replace(self, images=[image], masks=masks)
-
-    def records(self, random_keys: Sequence[int]) -> list[_Record | None]:
-        recipes = map(operator.attrgetter("recipe"), self.pipelines)
-        masks, boxes = self.masks or itertools.repeat(None), self.boxes or itertools.repeat(None)
-        return list(zip(recipes, random_keys, self.images, masks, boxes, strict=False))
-
-    def target_list(self) -> list[Any]:
-        """As the dataset's __getitem__ gives them."""
-        targets = self.targets
-        if isinstance(targets, np.ndarray) and targets.ndim == 1 and targets.dtype in _PLAIN_TYPES:
-            return list(targets.tolist())
-        return list(targets)
-
-
-_PLAIN_TYPES = (np.dtype(np.int64), np.dtype(np.float64), np.dtype(np.bool_))
 _TENSOR_TYPES = (DType.UINT8, DType.FLOAT32)
 DIFFERENT_KINDS = "the dataset's parts give samples of different kinds"
-Feed = Callable[[Sequence[Any]], Rows]
 _Labels = Callable[[Array], Sequence[Any] | Array]
 
 
@@ -111,6 +45,8 @@ class FeedBuilder:
         self._jpeg_index = jpeg_index
 
     def feed(self, dataset: Any) -> Feed:
+        if isinstance(dataset, RecordDataset):
+            return _records(self, dataset)
         name = known_class(dataset, _FEEDS, may_override=_LISTING_METHODS)
         if not name:
             raise Unsupported(f"{type(dataset).__name__} is not a dataset that fastloader knows")
@@ -275,6 +211,13 @@ def _mnist(builder: FeedBuilder, dataset: Any) -> Feed:
         return [int(targets[index]) for index in indices.tolist()]
 
     return _array_feed(builder, dataset, Column(images, "data"), labels, as_tensors=False)
+
+
+def _records(builder: FeedBuilder, dataset: RecordDataset) -> Feed:
+    require_image_field(dataset)
+    plain = builder.pipeline(dataset, dataset._decoding())
+    builder.pipelines[-1] = pipeline = record_pipeline(dataset, plain)
+    return record_feed(dataset, pipeline)
 
 
 def _tensor_dataset(builder: FeedBuilder, dataset: Any) -> Feed:

@@ -4,18 +4,26 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from . import _core
 from ._dtypes import Array
 from ._npy import is_npy, load_npy_image
 
 _WIDE_MODES = ("I;16", "I;16L", "I;16B", "I;16N", "I")
+_SIGNATURES = re.compile(
+    rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|BM....\0{4}|II[*+]\0|MM\0[*+]"
+    rb"|....ftypavi[fs]|\0\0\0\x0cjP  |P[56]\s+(#.*?\n)*\d+\s+\d+\s+\d+\s",
+    re.DOTALL,
+)
 _warned_of_clipping = False
 
 
@@ -39,6 +47,17 @@ def pixel_limit() -> int:
     """Above this Pillow warns or refuses, so C leaves such a file to it."""
     limit = Image.MAX_IMAGE_PIXELS
     return 1 << 62 if limit is None else int(min(limit, 1 << 62))
+
+
+def is_encoded_image(data: bytes) -> bool:
+    return _SIGNATURES.match(data) is not None
+
+
+def as_bytes(value: Any) -> Any:
+    """The bytes of a memoryview or of a range of a file; anything else as it is."""
+    if isinstance(value, memoryview):
+        return value.tobytes()
+    return _core.read_range(value) if type(value) is tuple else value
 
 
 def decode_with_pillow(source: str | bytes, exif: bool = False) -> Image.Image:

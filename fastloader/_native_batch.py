@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import random
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -16,12 +17,11 @@ from . import _core
 from ._cuda.packed import PackedImages, packed_size
 from ._dtypes import Array
 from ._errors import BadSample, ErrorLog, naming, no_replacement
-from ._feeds import Rows
-from ._images import source_name
 from ._options import OnError
 from ._order import Tickets
 from ._outputs import Output, Role, Shape
 from ._plan import NativePlan
+from ._rows import Rows
 from ._workers import Workers
 
 if TYPE_CHECKING:
@@ -67,6 +67,9 @@ class _Slot(NamedTuple):
 
 
 class NativeBatch:
+    """The consumer's thread makes it, since torch allocates only there. `look_up` and `submit`
+    follow, on any thread; but where `submit` runs a target_transform, on the consumer's."""
+
     def __init__(
         self, epoch: Epoch, tickets: Tickets, shapes: Sequence[Shape | None], packs: Sequence[bool]
     ) -> None:
@@ -80,14 +83,16 @@ class NativeBatch:
         self._replacements: dict[int, Iterator[Any]] = {}
         self._changed: dict[int, _Slot] = {}  # in place of the slot's entry in _rows
         self._rescue_times: list[int] = []
-        self._rows, records = self._look_up_all()
+        self._rows: Rows | None = None
+        self._handover = threading.RLock()  # guards the next two; the collector may cancel
+        self.is_submitted = self._is_cancelled = False
 
         self._shapes = tuple(shapes)
         self._memory = [
             shape and self._allocate(output, shape, may_pack)
             for output, shape, may_pack in zip(epoch.outputs, shapes, packs, strict=True)
         ]
-        outputs = tuple(
+        self._outputs = tuple(
             output.for_engine(shape, memory.array, memory.is_packed)
             if memory
             else output.for_engine()
@@ -95,9 +100,6 @@ class NativeBatch:
         )
         mixer = epoch.plan.mixer
         self.mixing = mixer(random.Random(tickets.batch_key())) if mixer else None
-        mix = self.mixing.for_engine(*shapes[0][1:]) if self.mixing and shapes[0] else None
-        self.batch = _core.Batch(epoch.pool, outputs, records, mix)
-        epoch.workers.submit(self.batch, self._decode_with_pillow)
 
     def _allocate(self, output: Output, shape: Shape, may_pack: bool) -> Memory:
         if may_pack and (size := packed_size(output, shape)):
@@ -105,35 +107,74 @@ class NativeBatch:
             return Memory(slots, PackedImages(slots, output, shape))
         return self._epoch.allocate(output, (self._count, *output.array_shape(shape)))
 
-    def _look_up(self, keys: Sequence[Any], random_key: int) -> Rows:
-        plan = self._epoch.plan
-        rows = plan.feed(keys)
-        if plan.transforms_targets:
+    def look_up(self) -> None:
+        """The part that may block."""
+        if self._is_cancelled:
+            return
+        try:
+            self._rows = self._epoch.plan.feed(self._tickets.keys)
+        except Exception:
+            if self._epoch.on_error == "raise":
+                raise
+            for slot, key in enumerate(self._tickets.keys):
+                if not self._is_cancelled:
+                    self._look_up_one(slot, key)
+
+    def submit(self) -> None:
+        if self._is_cancelled:
+            return
+        epoch, shape = self._epoch, self._shapes[0]
+        mix = self.mixing.for_engine(*shape[1:]) if self.mixing and shape else None
+        self.batch = _core.Batch(epoch.pool, self._outputs, self._records(), mix)
+        with self._handover:
+            if not self._is_cancelled:
+                epoch.workers.submit(self.batch, self._decode_with_pillow)
+                self.is_submitted = True
+
+    def cancel(self) -> None:
+        with self._handover:
+            self._is_cancelled = True
+            if self.is_submitted:
+                self._epoch.workers.withdraw(self.batch)
+
+    def _transform_targets(self, rows: Rows, random_key: int) -> None:
+        if self._epoch.plan.transforms_targets:
             with self._epoch.own_randomness(random_key):
                 rows.targets = [
                     target if p.target_transform is None else p.target_transform(target)
                     for p, target in zip(rows.pipelines, rows.target_list(), strict=True)
                 ]
-        return rows
 
-    def _look_up_all(self) -> tuple[Rows | None, list[_Record | None]]:
-        tickets = self._tickets
+    def _records(self) -> list[_Record | None]:
+        tickets, rows = self._tickets, self._rows
+        if rows is not None:
+            try:
+                self._transform_targets(rows, tickets.random_key(0, None))
+            except Exception:
+                if self._epoch.on_error == "raise":
+                    raise
+                self._changed = {slot: self._slot(slot) for slot in range(self._count)}
+            else:
+                return rows.records(tickets.random_keys())
+        return [self._record(slot) for slot in range(self._count)]
+
+    def _look_up_one(self, slot: int, key: Any) -> None:
         try:
-            rows = self._look_up(tickets.keys, tickets.random_key(0, None))
-            return rows, rows.records(tickets.random_keys())
-        except Exception:
-            if self._epoch.on_error == "raise":
-                raise
-        return None, [self._look_up_one(slot, key) for slot, key in enumerate(tickets.keys)]
+            self._changed[slot] = _Slot(key, self._epoch.plan.feed([key]))
+        except Exception as error:
+            self._changed[slot], self._failures[slot] = _Slot(key, None), error
 
-    def _look_up_one(self, slot: int, key: Any) -> _Record | None:
+    def _record(self, slot: int) -> _Record | None:
+        """Of a sample that was looked up on its own."""
+        key, rows = self._changed[slot]
+        if rows is None:
+            return None
         random_key = self._tickets.random_key(slot, key)
         try:
-            rows = self._look_up([key], random_key)
+            self._transform_targets(rows, random_key)
         except Exception as error:
             self._changed[slot], self._failures[slot] = _Slot(key, None), error
             return None
-        self._changed[slot] = _Slot(key, rows)
         return rows.records([random_key])[0]
 
     def _slot(self, slot: int) -> _Slot:
@@ -143,7 +184,7 @@ class NativeBatch:
 
     def _name(self, slot: int) -> str | None:
         rows = self._slot(slot).rows
-        return None if rows is None else source_name(rows.images[0])
+        return None if rows is None else rows.name(0)
 
     def _decode_with_pillow(self, slot: int) -> None:
         engine, start = self._epoch.workers.engine, time.perf_counter_ns()
@@ -166,6 +207,7 @@ class NativeBatch:
             assert error is not None
             if name is not None:
                 error = naming(name, error)
+            name = name or getattr(error, "_sample_name", None)
             if self._epoch.on_error == "raise":
                 raise error
             if slot not in self._replacements:
@@ -179,7 +221,8 @@ class NativeBatch:
 
     def _replace(self, slot: int, error: Exception) -> None:
         for key in self._replacements.setdefault(slot, self._tickets.replacements(slot)):
-            if record := self._look_up_one(slot, key):
+            self._look_up_one(slot, key)
+            if record := self._record(slot):
                 self._epoch.workers.engine.resubmit(self.batch, slot, record)
                 return
             error = self._failures.pop(slot)
@@ -235,9 +278,9 @@ class NativeBatch:
     def size_mismatch(self, index: int) -> RuntimeError:
         shapes = [list(self._epoch.outputs[index].shape_of(array)) for array in self.arrays(index)]
         other = next(row for row, shape in enumerate(shapes) if shape != shapes[0])
-        names = [source_name(image) for image in self.kept_rows().images]
+        name = self.kept_rows().name
         return RuntimeError(
-            f"images of different sizes cannot be stacked: {names[0]} gives {shapes[0]} and "
-            f"{names[other]} gives {shapes[other]}. End the transform with a crop or a "
+            f"images of different sizes cannot be stacked: {name(0)} gives {shapes[0]} and "
+            f"{name(other)} gives {shapes[other]}. End the transform with a crop or a "
             "Resize((height, width))."
         )

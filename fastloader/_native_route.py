@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import concurrent.futures as futures
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -20,9 +21,14 @@ from ._options import Layout
 from ._order import Tickets
 from ._outputs import Output, Role
 from ._prefetch import Prefetcher, Schedule
+from ._rows import Arrangement
 from ._table import as_indices
+from ._thread_route import Job, Threads
 
 MIN_POOL_BYTES = 16 << 20
+# The longest wait for the engine while a look-up, which cannot interrupt that, is under way.
+_GLANCE_SECONDS = 0.002
+_MAX_READERS = 8
 
 
 def pooled_memory(pool: _core.Pool | PinnedPool) -> Allocate:
@@ -36,7 +42,8 @@ def pooled_memory(pool: _core.Pool | PinnedPool) -> Allocate:
 @dataclass(eq=False)
 class _Job:
     batch: NativeBatch
-    error: Exception | None = None
+    look_up: futures.Future[None] | None = None  # until its end has been seen
+    error: BaseException | None = None
 
 
 class NativeRoute(Prefetcher[_Job]):
@@ -59,6 +66,7 @@ class NativeRoute(Prefetcher[_Job]):
         self._packs = [epoch.packs] * len(epoch.outputs)
         self._batch_size = 1
         self._batch_bytes = 0
+        self._readers: Threads | None = None
 
     def _depth(self) -> int:
         """Threads share batches, so more workers need more batches only if those are small."""
@@ -68,13 +76,55 @@ class NativeRoute(Prefetcher[_Job]):
 
     def _start(self, tickets: Tickets) -> _Job:
         self._batch_size = max(len(tickets.keys), self._batch_size)
-        return _Job(NativeBatch(self._epoch, tickets, self._shapes, self._packs))
+        batch = NativeBatch(self._epoch, tickets, self._shapes, self._packs)
+        if not (self._epoch.plan.may_block and self._schedule.workers):
+            batch.look_up()
+            batch.submit()
+            return _Job(batch)
+        submits = not self._epoch.plan.transforms_targets
+
+        def read(_: Job) -> None:
+            batch.look_up()
+            if submits:
+                batch.submit()
+
+        if self._readers is None:
+            self._readers = Threads(min(self._schedule.workers, _MAX_READERS), None)
+        self._readers.submit(read, task := Job(tickets))
+        return _Job(batch, task.result)
+
+    def _follow_look_ups(self) -> list[futures.Future[None]]:
+        """Carries on with the batches whose look-up has ended, and returns the other look-ups."""
+        running = []
+        for job in list(self._jobs):
+            if not isinstance(job, _Job) or job.look_up is None:
+                continue
+            if not job.look_up.done():
+                running.append(job.look_up)
+                continue
+            job.error = job.look_up.exception()
+            try:
+                if job.error is None and not job.batch.is_submitted:
+                    job.batch.submit()
+            except Exception as error:
+                job.error = error
+            job.look_up = None
+        return running
 
     def _wait(self, jobs: Sequence[_Job], seconds: float) -> _Job | None:
-        index = self._epoch.workers.wait([job.batch.batch for job in jobs], seconds)
+        look_ups = self._follow_look_ups() if self._readers else []
+        if failed := next((job for job in jobs if job.error is not None), None):
+            return failed
+        submitted = [job for job in jobs if job.look_up is None and job.batch.is_submitted]
+        if not submitted:
+            futures.wait(look_ups, seconds, futures.FIRST_COMPLETED)
+            return None
+        if look_ups and (self._epoch.plan.transforms_targets or len(submitted) < len(jobs)):
+            seconds = min(seconds, _GLANCE_SECONDS)
+        index = self._epoch.workers.wait([job.batch.batch for job in submitted], seconds)
         if index is None:
             return None
-        job = jobs[index]
+        job = submitted[index]
         try:
             return job if job.batch.settle() else None
         except Exception as error:
@@ -82,7 +132,13 @@ class NativeRoute(Prefetcher[_Job]):
             return job
 
     def _cancel(self, job: _Job) -> None:
-        self._epoch.workers.withdraw(job.batch.batch)
+        job.batch.cancel()
+
+    def close(self) -> None:
+        super().close()
+        readers, self._readers = self._readers, None
+        if readers is not None:
+            readers.close()
 
     def _keep_memory_for(self, arrays: Any) -> None:
         """Room for the batches in flight and two of the consumer's, with blocks' rounding."""
@@ -109,14 +165,21 @@ class NativeRoute(Prefetcher[_Job]):
             arrays = list(map(channels_first, arrays))
         return arrays if stacked is None else arrays[0]
 
+    def _collated(self, column: Sequence[Any]) -> Any:
+        if all(type(value) is int for value in column):
+            return np.array(column, np.int64)
+        return self._collate(column)
+
     def _labels(self, batch: NativeBatch) -> Any:
         targets = batch.kept_rows().targets
-        if isinstance(targets, np.ndarray):
-            return targets
-        if all(type(target) is int for target in targets):
-            return np.array(targets, np.int64)
         # As a column of samples, which is how a collate function would have met them.
-        return self._collate(tuple(targets))
+        return targets if isinstance(targets, np.ndarray) else self._collated(tuple(targets))
+
+    def _arranged(self, batch: NativeBatch, images: Any, arrangement: Arrangement) -> Any:
+        nest, others = arrangement.nest, zip(*batch.kept_rows().targets, strict=True)
+        columns = [self._collated(nest.column(values)) for values in others]
+        columns.insert(arrangement.image, images)
+        return nest.batch(columns)
 
     def _detection_targets(self, batch: NativeBatch) -> list[dict[str, Any]]:
         last = len(self._epoch.outputs) - 1
@@ -144,6 +207,8 @@ class NativeRoute(Prefetcher[_Job]):
         self._keep_memory_for(parts)
         if plan.table is not None and self._epoch.other_columns is not None:
             return plan.table.nest(parts + self._epoch.other_columns(as_indices(batch.kept_keys())))
+        if plan.arrangement is not None:
+            return self._arranged(batch, parts[0], plan.arrangement)
         if plan.has_targets:
             parts.append(self._labels(batch))
         if batch.mixing is not None and self._shapes[0] is not None:

@@ -8,10 +8,11 @@ from typing import Any, Literal
 
 from . import _core
 from ._dtypes import DType
-from ._feeds import DIFFERENT_KINDS, Feed, FeedBuilder, Pipeline
+from ._feeds import DIFFERENT_KINDS, FeedBuilder
 from ._options import Options
 from ._padding import Padding
 from ._recognition import Unsupported
+from ._rows import Arrangement, Feed, Pipeline
 from ._store import jpeg_index_store
 from ._table import NOTHING_TO_PAD, Table, find_table
 from .transforms._lowering import Form, Kind, Node
@@ -50,6 +51,14 @@ class NativePlan:
     table: Table | None  # whose later columns go beside the images, in place of targets
 
     @property
+    def arrangement(self) -> Arrangement | None:
+        return self.pipelines[0].arrangement
+
+    @property
+    def may_block(self) -> bool:
+        return any(pipeline.may_block for pipeline in self.pipelines)
+
+    @property
     def transforms_targets(self) -> bool:
         return any(pipeline.target_transform is not None for pipeline in self.pipelines)
 
@@ -74,7 +83,7 @@ def _common_result(pipelines: Sequence[Pipeline]) -> Form:
             views=tuple(comparable(view, sized) for view in form.views),
         )
 
-    if len({pipeline.has_targets for pipeline in pipelines}) == 1:
+    if len({(pipeline.has_targets, pipeline.arrangement) for pipeline in pipelines}) == 1:
         for sized in True, False:
             results = {comparable(pipeline.program.result, sized) for pipeline in pipelines}
             if len(results) == 1:
@@ -103,7 +112,8 @@ def plan_native(
     mixer, note = None, ""
     if options.batch_transform is not None:
         try:
-            if result.views or result.has_mask or not has_targets:
+            is_pair = has_targets and builder.pipelines[0].arrangement is None
+            if result.views or result.has_mask or not is_pair:
                 raise Unsupported("the batch is not images and labels")
             mixer = recognise_mixer(options.batch_transform, result.dtype)
             note = "in C: batch_transform"
@@ -148,6 +158,7 @@ def native_reasons(plan: Plan, on_gpu: bool) -> list[str]:
         decode = "decode (draft)" if pipeline.decoding.draft else "decode"
         steps = ["gather" if pipeline.source.size else decode]
         reasons.append(f"in C: {', '.join(steps + _op_names(pipeline.program.root))}")
+        reasons += pipeline.notes
     if on_gpu and (obstacle := finishing_obstacle(plan)):
         reasons.append(f"uploaded as finished on the CPU: {obstacle}")
     elif on_gpu:

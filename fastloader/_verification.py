@@ -13,9 +13,9 @@ from . import _core
 from ._collation import as_array
 from ._dtypes import Array, widen
 from ._errors import naming
-from ._feeds import Feed, Rows
 from ._gathering import Gatherer, pooled_arrays
 from ._padding import Padded
+from ._rows import Feed, Rows
 from ._table import Table
 from .transforms._apply import run_record
 from .transforms._replay import planar, replay_boxes, replay_trace
@@ -81,13 +81,15 @@ def _compare(rows: Rows, decoded: Rows, random_key: int) -> float:
     return max(_difference(a, b) for a, b in zip(ours, _expected(decoded, random_key), strict=True))
 
 
-def verify(feed: Feed, keys: Iterable[tuple[int, int]], passes_over_bad: bool) -> Verification:
-    """`keys` are pairs of a sample's index and its random key."""
+def verify(feed: Feed, keys: Iterable[tuple[Any, int]], passes_over_bad: bool) -> Verification:
+    """`keys` are pairs of a sample's key and its random key."""
     count, largest, worst = 0, 0.0, None
     for index, random_key in keys:
-        rows = feed([index])
-        name = rows.images[0] if isinstance(rows.images[0], str) else f"row {index}"
+        name = f"row {index}"
         try:
+            rows = feed([index])
+            if rows.pipelines[0].name_of or isinstance(rows.images[0], str):
+                name = rows.name(0)
             decoded = rows.decoded()
         except Exception as error:
             if passes_over_bad:

@@ -23,7 +23,7 @@ from .._lazy_images import defer, open_with
 from .._plan import Explanation
 from .._recognition import Unsupported, qualified_name
 from .._verification import Verification
-from ..datasets import ImageList
+from ..datasets._image_dataset import ImageDataset
 from ..transforms._lowering import Form, Kind, lower
 from ..transforms._substitute import steps_of
 from .search import Search
@@ -98,7 +98,7 @@ def _load_rgb(store: _core.Store | None, path: Any) -> Image.Image:
     return open_with(store, os.fsdecode(path)).convert("RGB")
 
 
-def deferring(dataset: ImageList, store: _core.Store | None) -> Decoding:
+def deferring(dataset: ImageDataset, store: _core.Store | None) -> Decoding:
     decoding = Decoding(dataset.mode, dataset.exif, dataset.draft)
     return replace(decoding, defer=functools.partial(defer, store))
 
@@ -106,11 +106,11 @@ def deferring(dataset: ImageList, store: _core.Store | None) -> Decoding:
 def _can_read_lazily(dataset: Any) -> bool:
     folder = loaded("torchvision.datasets.folder")
     loaders = (folder.default_loader, folder.pil_loader) if folder else ()
-    return isinstance(dataset, ImageList) or vars(dataset).get("loader") in loaders
+    return isinstance(dataset, ImageDataset) or vars(dataset).get("loader") in loaders
 
 
 def _read_lazily(store: _core.Store | None, dataset: Any) -> None:
-    if isinstance(dataset, ImageList):
+    if isinstance(dataset, ImageDataset):
         vars(dataset)["_decoding"] = functools.partial(deferring, copy.copy(dataset), store)
     elif _can_read_lazily(dataset):
         dataset.loader = functools.partial(_load_rgb, store)

@@ -10,11 +10,13 @@ from PIL import Image
 
 from .._errors import reading
 from .._frameworks import from_tensor, is_tensor
-from .._images import Decoding, load_image, load_mask
+from .._images import load_image, load_mask
 from .._npy import as_image, is_npy, load_npy
 from ..transforms._annotated import transform_annotated
 from ._boxes import BoxTable
 from ._csv import ColumnKey, read_listing
+from ._image_dataset import ImageDataset
+from ._labels import plain_labels
 from ._paths import PathLike, PathTable
 
 
@@ -30,7 +32,7 @@ def _packed(labels: Any) -> Any:
     return labels if labels.dtype.kind in "biufc" else labels.tolist()
 
 
-class ImageList:
+class ImageList(ImageDataset):
     """Image files, with a label each if `labels` is given.
 
     A sample is `(image, label)`, or the image alone. With `masks`, which are files, it is
@@ -70,13 +72,7 @@ class ImageList:
                 raise ValueError(f"there are {len(self.paths)} paths but {len(column)} {name}")
         if self.targets is None and target_transform is not None:
             raise ValueError("target_transform needs a label for each image")
-        if mode not in Image.MODES:
-            raise ValueError(f'mode must be one of Pillow\'s, such as "RGB" or "L", not {mode!r}')
-        self.transform = transform
-        self.target_transform = target_transform
-        self.mode = mode
-        self.exif = exif
-        self.draft = draft
+        super().__init__(transform, target_transform, mode, exif, draft)
 
     @classmethod
     def from_csv(
@@ -114,14 +110,11 @@ class ImageList:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self)} images, transform={self.transform!r})"
 
-    def _decoding(self) -> Decoding:
-        return Decoding(self.mode, self.exif, self.draft)
-
     def _label(self, index: int) -> Any:
         assert self.targets is not None
-        label = self.targets[index]
-        is_plain = isinstance(label, np.int64 | np.float64 | np.bool_)
-        return label.item() if is_plain else label
+        if isinstance(self.targets, np.ndarray):
+            return plain_labels(self.targets[[index]])[0]
+        return self.targets[index]
 
     @property
     def _is_annotated(self) -> bool:

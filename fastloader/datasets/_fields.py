@@ -1,0 +1,81 @@
+"""The `fields` argument of record datasets: what to read, and how a sample holds it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Decoder = Callable[[Any], Any]
+Field = str | tuple[str, Decoder]
+FieldsArgument = str | Sequence[Field] | Mapping[Any, Field]
+
+_LABEL_NAME = re.compile(r"(^|[^a-z])(labels?|targets?|cls|class)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Nest:
+    """How a sample holds its fields."""
+
+    keys: tuple[Any, ...] | None = None  # of a dict
+    is_bare: bool = False  # the sample is its only field
+
+    def sample(self, values: Sequence[Any]) -> Any:
+        if self.keys is not None:
+            return dict(zip(self.keys, values, strict=True))
+        return values[0] if self.is_bare else tuple(values)
+
+    def batch(self, columns: list[Any]) -> Any:
+        return columns if self.keys is None and not self.is_bare else self.sample(columns)
+
+    def column(self, values: Sequence[Any]) -> Sequence[Any]:
+        """As a collate function meets it, which shows in a batch of text."""
+        return tuple(values) if self.keys is None else list(values)
+
+
+class Fields:
+    """`names` say what to read, in the format's own terms. `decoders` are the user's, or None."""
+
+    def __init__(self, fields: FieldsArgument) -> None:
+        given: Sequence[Any]
+        if isinstance(fields, Mapping):
+            self.nest, given = Nest(tuple(fields)), list(fields.values())
+        elif isinstance(fields, str):
+            self.nest, given = Nest(is_bare=True), [fields]
+        elif isinstance(fields, tuple | list):
+            self.nest, given = Nest(), fields
+        else:
+            raise TypeError(f"fields must be a name, or a tuple or dict of names, not {fields!r}")
+        if not given:
+            raise ValueError("fields must name at least one field")
+        pairs = [_name_and_decoder(field) for field in given]
+        self.names = tuple(name for name, _ in pairs)
+        self.decoders = tuple(decoder for _, decoder in pairs)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        return repr(self.nest.sample(self.names))
+
+    def label(self, transformed: int) -> int | None:
+        """The first other field that is named like a label, or else the first other field."""
+        others = [i for i in range(len(self)) if i != transformed]
+        for names in self.nest.keys or self.names, self.names:
+            for i in others:
+                if _LABEL_NAME.search(str(names[i])):
+                    return i
+        return others[0] if others else None
+
+
+def _name_and_decoder(field: Any) -> tuple[str, Decoder | None]:
+    match field:
+        case str():
+            return field, None
+        case (str() as name, decoder) if callable(decoder):
+            return name, decoder
+    raise TypeError(
+        "each of the fields is a name or a pair of a name and its decoder, as in "
+        f'fields=("image", ("meta", json.loads)), but one is {field!r}'
+    )

@@ -1,0 +1,31 @@
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from PIL import Image
+
+from .._images import Decoding
+
+
+class ImageDataset:
+    """The options of every dataset that decodes images."""
+
+    def __init__(
+        self,
+        transform: Callable[..., Any] | None,
+        target_transform: Callable[[Any], Any] | None,
+        mode: str,
+        exif: bool,
+        draft: bool,
+    ) -> None:
+        if mode not in Image.MODES:
+            raise ValueError(f'mode must be one of Pillow\'s, such as "RGB" or "L", not {mode!r}')
+        self.transform = transform
+        self.target_transform = target_transform
+        self.mode = mode
+        self.exif = exif
+        self.draft = draft
+
+    def _decoding(self) -> Decoding:
+        return Decoding(self.mode, self.exif, self.draft)

@@ -9,8 +9,12 @@ from numpy.typing import DTypeLike, NDArray
 
 # A key, or the states of the libraries' generators.
 _Random: TypeAlias = int | NDArray[np.uint32]
-# A path, encoded bytes, or pixels of shape (height, width, channels).
-_Field: TypeAlias = str | bytes | memoryview | NDArray[Any]
+# A path, with the file's size and its modification time in nanoseconds.
+_File: TypeAlias = tuple[bytes, int, int]
+# The offset and size of what is wanted; then those of a checksummed payload around it, or zeros.
+_Range: TypeAlias = tuple[_File, int, int, int, int]
+# A path, a range, encoded bytes, or pixels of shape (height, width, channels).
+_Field: TypeAlias = str | _Range | bytes | memoryview | NDArray[Any]
 # Recipe, randomness, image, mask, boxes.
 _Record: TypeAlias = tuple[Recipe, _Random, _Field, _Field | None, NDArray[np.float32] | None]
 # Role, dtype, interleaved, expected (channels, height, width), memory for the whole batch, and
@@ -51,8 +55,8 @@ def check(data: bytes, exif: bool, store: Store | None, /) -> tuple[int, int, bo
 def key(*values: int) -> int:
     """A 64-bit hash of the values, the same in every release."""
 
-def sample_keys(epoch_key: int, position: int, indices: Iterable[int], /) -> list[int]:
-    """key(epoch_key, position + i, index) for each index."""
+def sample_keys(epoch_key: int, position: int, stride: int, indices: Iterable[Any], /) -> list[int]:
+    """key(epoch_key, position + i * stride, index) for each; one that is no integer counts as 0."""
 
 def permutation(key: int, count: int, /) -> NDArray[np.int64]: ...
 def mix(images: NDArray[Any], dtype: int, interleaved: bool, how: _Mix, /) -> None: ...
@@ -77,6 +81,8 @@ def gather_files(paths: tuple[str, ...], header: bytes, batch: NDArray[Any], /) 
 def read_file(path: str | bytes, /) -> bytes | None:
     """None for a file that is large or unreadable."""
 
+def read_range(range: _Range, /) -> bytes: ...
+def close_idle_files() -> None: ...
 def stack(rows: tuple[NDArray[Any], ...], batch: NDArray[Any], /) -> bool:
     """Copies the rows' bytes. False, having done nothing, unless all are contiguous."""
 

@@ -3,6 +3,7 @@
 #define FL_ENGINE_RECORD_H
 
 #include "codec/decoder.h"
+#include "io/range.h"
 #include "ops/program.h"
 
 /* How the samples of one dataset are decoded and transformed. */
@@ -15,6 +16,7 @@ typedef struct FlRecipe {
 typedef enum FlFieldKind {
     FL_FIELD_ABSENT,
     FL_FIELD_FILE,
+    FL_FIELD_RANGE,
     FL_FIELD_BYTES,
     FL_FIELD_PIXELS,
 } FlFieldKind;
@@ -30,6 +32,7 @@ typedef struct FlField {
     FlFieldKind kind;
     union {
         const char *path;
+        FlRange range;
         struct {
             const uint8_t *data;
             size_t size;
@@ -50,6 +53,16 @@ typedef struct FlRecord {
     FlField image, mask;
     const float *boxes; /* XYXY */
     int box_count;
+    /* All zeros, unless the sample was parked: then what its files were to the cache. */
+    FlHash cache_key;
 } FlRecord;
+
+/* Gives a parked sample the pixels that Python decoded for it. */
+static inline void fl_record_resume(FlRecord *parked, const FlRecord *decoded)
+{
+    FlHash cache_key = parked->cache_key;
+    *parked = *decoded;
+    parked->cache_key = cache_key;
+}
 
 #endif

@@ -12,6 +12,8 @@ static FlStatus load(const FlField *field, FlArena *arena, const uint8_t **data,
 {
     if (field->kind == FL_FIELD_FILE)
         return fl_read_file(field->path, MAX_FILE_SIZE, arena, data, size);
+    if (field->kind == FL_FIELD_RANGE)
+        return fl_read_range(&field->range, MAX_FILE_SIZE, arena, data, size);
     /* Copied for the slack that codecs need. */
     *size = field->bytes.size;
     uint8_t *copy = fl_arena_alloc(arena, *size);

@@ -1,5 +1,5 @@
 /* Records, from the tuples that feeds make. */
-#include "python/binding.h"
+#include "python/shard_binding.h"
 
 static bool read_path(FlPyBatch *batch, PyObject *text, FlField *field)
 {
@@ -68,6 +68,10 @@ static bool read_field(FlPyBatch *batch, PyObject *object, int wide_type, FlFiel
         return read_path(batch, object, field);
     if (PyArray_Check(object))
         return read_pixels((PyArrayObject *)object, wide_type, field);
+    if (PyTuple_Check(object)) {
+        field->kind = FL_FIELD_RANGE;
+        return fl_py_read_range(object, &field->range);
+    }
     if (PyMemoryView_Check(object))
         return read_view(batch, object, field);
     if (!PyBytes_Check(object)) {

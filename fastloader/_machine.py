@@ -95,3 +95,8 @@ def memory_limit() -> int:
         if text.isdecimal():
             limits.append(int(text))
     return min(limits)
+
+
+def memory_share() -> int:
+    """This rank's part of the limit."""
+    return memory_limit() // local_ranks()

@@ -7,8 +7,10 @@ import time
 from collections.abc import Callable, Sequence
 
 from . import _core
+from ._machine import memory_share
 
 STOP_SECONDS = 0.3
+_READ_AHEAD_BYTES = 256 << 20
 
 # Engines whose worker was stuck in a read when they were stopped, kept until it has come back.
 _lingering: list[_core.Engine] = []
@@ -26,7 +28,7 @@ def join_by(deadline: float, threads: Sequence[threading.Thread]) -> None:
 class Workers:
     def __init__(self, count: int) -> None:
         _lingering[:] = [engine for engine in _lingering if not engine.stop(0)]
-        self.engine = _core.Engine(count)
+        self.engine = _core.Engine(count, min(_READ_AHEAD_BYTES, memory_share() // 16))
         self._count = count
         self._rescues: dict[_core.Batch, Rescue] = {}
         self._python_threads: list[threading.Thread] = []

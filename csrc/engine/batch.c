@@ -38,8 +38,40 @@ void fl_batch_set_state(FlBatch *batch, int slot, FlSampleState state)
     batch->in_state[batch->samples[slot].state]--;
     batch->in_state[state]++;
     batch->samples[slot].state = state;
-    if (state == FL_SAMPLE_QUEUED && slot < batch->first_queued)
-        batch->first_queued = slot;
+    if (slot < batch->first_in[state])
+        batch->first_in[state] = slot;
+}
+
+int fl_batch_move_first(FlBatch *batch, FlSampleState from, FlSampleState to)
+{
+    int slot = batch->first_in[from];
+    while (batch->samples[slot].state != from)
+        slot++;
+    batch->first_in[from] = slot + 1;
+    fl_batch_set_state(batch, slot, to);
+    return slot;
+}
+
+FlBatch *fl_batch_first_with(FlBatch *list, FlSampleState state)
+{
+    while (list && list->in_state[state] == 0)
+        list = list->next;
+    return list;
+}
+
+bool fl_batch_is_complete(const FlBatch *batch)
+{
+    const int *count = batch->in_state;
+    return count[FL_SAMPLE_DONE] + count[FL_SAMPLE_DROPPED] == batch->sample_count;
+}
+
+bool fl_batch_is_settled(const FlBatch *batch)
+{
+    const int *count = batch->in_state;
+    int failed = count[FL_SAMPLE_FAILED];
+    return batch->phase == FL_BATCH_FINISHED ||
+           (failed > 0 &&
+            failed + count[FL_SAMPLE_DONE] + count[FL_SAMPLE_DROPPED] == batch->sample_count);
 }
 
 size_t fl_output_item_size(const FlOutput *output)

@@ -39,6 +39,8 @@ typedef struct FlResult {
 
 typedef enum FlSampleState {
     FL_SAMPLE_QUEUED,
+    FL_SAMPLE_READING,
+    FL_SAMPLE_FETCHED, /* waits for a worker */
     FL_SAMPLE_RUNNING,
     FL_SAMPLE_PARKED, /* declined; waits for Python */
     FL_SAMPLE_TAKEN,  /* by Python */
@@ -54,6 +56,8 @@ typedef struct FlSample {
     FlStatus status;
     char message[FL_MESSAGE_SIZE]; /* with FL_INVALID */
     FlResult *results;             /* one an output */
+    struct FlReadBuffer *buffer;   /* the engine's, from reading until computed */
+    int64_t ns;                    /* spent on it */
 } FlSample;
 
 typedef enum FlBatchPhase {
@@ -73,9 +77,11 @@ typedef struct FlBatch {
     /* Once submitted, these and the samples' states are guarded by the engine's lock. The rest of
      * a sample belongs to the thread that runs or took it. */
     int in_state[FL_SAMPLE_STATES];
-    int first_queued; /* none is before it */
+    int first_in[FL_SAMPLE_STATES]; /* none is before it */
     FlBatchPhase phase;
+    bool is_withdrawn;
     FlCounters counters;
+    int64_t asleep_ns; /* the time of the reads that were seen to wait for storage */
     struct FlBatch *next;
 } FlBatch;
 
@@ -84,6 +90,18 @@ FlBatch *fl_batch_new(FlPool *pool, int sample_count, int output_count);
 void fl_batch_free(FlBatch *batch);
 
 void fl_batch_set_state(FlBatch *batch, int slot, FlSampleState state);
+
+/* Moves on the first sample in a state, of which there must be one, and returns its slot. */
+int fl_batch_move_first(FlBatch *batch, FlSampleState from, FlSampleState to);
+
+/* The first batch of a list that has a sample in this state, or NULL. */
+FlBatch *fl_batch_first_with(FlBatch *list, FlSampleState state);
+
+/* Every sample is done or dropped. */
+bool fl_batch_is_complete(const FlBatch *batch);
+
+/* Finished, or lacking only its failed samples. */
+bool fl_batch_is_settled(const FlBatch *batch);
 
 size_t fl_output_item_size(const FlOutput *output);
 size_t fl_output_size(const FlOutput *output, FlShape shape);

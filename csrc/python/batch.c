@@ -186,7 +186,10 @@ static PyObject *batch_counters(FlPyBatch *self, PyObject *Py_UNUSED(args))
     static const char *const stage_names[FL_STAGES] = {"read", "decode", "transform", "write"};
     const FlCounters *counters = &self->batch->counters;
     PyObject *counts = PyDict_New();
-    bool ok = counts && set_count(counts, "", "bytes_read", counters->bytes_read);
+    bool ok = counts && set_count(counts, "", "bytes_read", counters->bytes_read) &&
+              set_count(counts, "ns/", "asleep", self->batch->asleep_ns) &&
+              set_count(counts, "cache/", "hits", counters->cache_hits) &&
+              set_count(counts, "cache/", "misses", counters->cache_misses);
     for (int i = 0; ok && i < FL_STAGES; i++)
         ok = set_count(counts, "ns/", stage_names[i], counters->ns[i]);
     for (int i = 0; ok && i < FL_DECODE_PATHS; i++)
@@ -197,11 +200,30 @@ static PyObject *batch_counters(FlPyBatch *self, PyObject *Py_UNUSED(args))
     return counts;
 }
 
+static PyObject *batch_slower_than(FlPyBatch *self, PyObject *args)
+{
+    const FlBatch *batch = self->batch;
+    long long ns;
+    if (!PyArg_ParseTuple(args, "L", &ns))
+        return NULL;
+    PyObject *slow = PyList_New(0);
+    for (int slot = 0; slow && slot < batch->sample_count; slot++) {
+        if (batch->samples[slot].ns <= ns)
+            continue;
+        PyObject *entry = Py_BuildValue("Li", (long long)batch->samples[slot].ns, slot);
+        if (!entry || PyList_Append(slow, entry) < 0)
+            Py_CLEAR(slow);
+        Py_XDECREF(entry);
+    }
+    return slow;
+}
+
 static PyMethodDef batch_methods[] = {
     {"run", FL_METHOD(batch_run), METH_NOARGS, NULL},
     {"failures", FL_METHOD(batch_failures), METH_NOARGS, NULL},
     {"ragged", FL_METHOD(batch_ragged), METH_VARARGS, NULL},
     {"counters", FL_METHOD(batch_counters), METH_NOARGS, NULL},
+    {"slower_than", FL_METHOD(batch_slower_than), METH_VARARGS, NULL},
     {0},
 };
 

@@ -43,17 +43,18 @@ static bool is_usable(const Engine *self)
 static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
     int workers;
-    if (!PyArg_ParseTuple(args, "i", &workers))
+    Py_ssize_t read_ahead_bytes = 0;
+    if (!PyArg_ParseTuple(args, "i|n", &workers, &read_ahead_bytes))
         return NULL;
-    if (workers < 0)
-        return PyErr_Format(PyExc_ValueError, "the number of workers is negative");
+    if (workers < 0 || read_ahead_bytes < 0)
+        return PyErr_Format(PyExc_ValueError, "the number of workers or of bytes is negative");
     Engine *self = (Engine *)type->tp_alloc(type, 0);
     if (!self)
         return NULL;
     self->process = getpid();
     self->submitted = PyList_New(0);
     self->withdrawn = self->submitted ? PyList_New(0) : NULL;
-    self->engine = self->withdrawn ? fl_engine_new(workers) : NULL;
+    self->engine = self->withdrawn ? fl_engine_new(workers, (size_t)read_ahead_bytes) : NULL;
     if (self->withdrawn && !self->engine)
         PyErr_Format(PyExc_RuntimeError, "cannot start %d worker threads: %s", workers,
                      strerror(errno));
@@ -86,6 +87,23 @@ static PyObject *engine_stop(Engine *self, PyObject *args)
         Py_END_ALLOW_THREADS
     }
     return PyBool_FromLong(ended);
+}
+
+static PyObject *engine_limit(Engine *self, PyObject *args)
+{
+    int workers;
+    if (!PyArg_ParseTuple(args, "i", &workers) || !is_usable(self))
+        return NULL;
+    fl_engine_limit(self->engine, workers);
+    Py_RETURN_NONE;
+}
+
+static PyObject *engine_reading(Engine *self, PyObject *Py_UNUSED(args))
+{
+    if (!is_usable(self))
+        return NULL;
+    FlReading reading = fl_engine_reading(self->engine);
+    return Py_BuildValue("in", reading.threads, (Py_ssize_t)reading.bytes);
 }
 
 static PyObject *engine_submit(Engine *self, PyObject *args)
@@ -206,6 +224,8 @@ static PyObject *engine_drop(Engine *self, PyObject *args)
 
 static PyMethodDef engine_methods[] = {
     {"stop", FL_METHOD(engine_stop), METH_VARARGS, NULL},
+    {"limit", FL_METHOD(engine_limit), METH_VARARGS, NULL},
+    {"reading", FL_METHOD(engine_reading), METH_NOARGS, NULL},
     {"submit", FL_METHOD(engine_submit), METH_VARARGS, NULL},
     {"withdraw", FL_METHOD(engine_withdraw), METH_VARARGS, NULL},
     {"wait", FL_METHOD(engine_wait), METH_VARARGS, NULL},

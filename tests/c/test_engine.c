@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/numeric.h"
@@ -11,13 +12,32 @@
 #include "support/random.h"
 #include "support/sample_files.h"
 
-enum { SIDE = 16, IMAGE_BYTES = 3 * SIDE * SIDE, MAX_SAMPLES = 40, DEPTH = 3 };
-typedef enum Kind { ENCODED, FLAT, UNKNOWN_FORMAT, TOO_SMALL, KINDS } Kind;
+enum {
+    SIDE = 16,
+    IMAGE_BYTES = 3 * SIDE * SIDE,
+    MAX_SAMPLES = 40,
+    DEPTH = 3,
+    AMPLE_BUDGET = 64 << 20
+};
+typedef enum Kind { ENCODED, IN_FILE, FLAT, UNKNOWN_FORMAT, TOO_SMALL, KINDS } Kind;
 
 static const int64_t LONG_WAIT = 60 * FL_NS_PER_SECOND;
 static FlRecipe recipe;
 static uint8_t levels[256];
 static uint8_t decoded[IMAGE_BYTES]; /* the encoded sample's result */
+
+static char jpeg_path[64]; /* holds the encoded sample too */
+static atomic_bool reads_are_slow, reads_are_stuck;
+
+/* Takes the place of the C library's, to make storage slow. */
+ssize_t read(int file, void *buffer, size_t size)
+{
+    if (reads_are_slow)
+        usleep(2000);
+    while (reads_are_stuck)
+        usleep(1000);
+    return syscall(SYS_read, file, buffer, size);
+}
 
 typedef struct Job {
     FlBatch *batch;
@@ -43,6 +63,8 @@ static FlRecord record_of(Kind kind, int slot)
 {
     if (kind == FLAT || kind == TOO_SMALL)
         return flat_record(slot, kind == FLAT ? SIDE + 3 : SIDE - 1);
+    if (kind == IN_FILE)
+        return (FlRecord){.recipe = &recipe, .image = {.kind = FL_FIELD_FILE, .path = jpeg_path}};
     int count;
     FlBytes jpeg = sample_files(&count)[0].bytes;
     size_t skipped = kind == UNKNOWN_FORMAT ? 2 : 0;
@@ -128,7 +150,7 @@ static void check_results(const Job *job)
         uint8_t flat[IMAGE_BYTES];
         memset(flat, slot, sizeof flat);
         CHECK(memcmp(block ? fl_block_data(block) : row,
-                     job->kinds[slot] == ENCODED ? decoded : flat, IMAGE_BYTES) == 0);
+                     job->kinds[slot] <= IN_FILE ? decoded : flat, IMAGE_BYTES) == 0);
         row += IMAGE_BYTES;
     }
 }
@@ -158,6 +180,7 @@ static void *consume(void *argument)
             complete(run, job);
             check_results(job);
         }
+        fl_engine_limit(run->engine, random_int(&random, 1, 4));
         discard(run, job);
         *job = submit_random(run, &random);
     }
@@ -166,9 +189,9 @@ static void *consume(void *argument)
     return NULL;
 }
 
-static void test_two_consumers(int workers)
+static void test_two_consumers(int workers, size_t budget)
 {
-    Run run = {fl_engine_new(workers), fl_pool_new(), PTHREAD_MUTEX_INITIALIZER, workers};
+    Run run = {fl_engine_new(workers, budget), fl_pool_new(), PTHREAD_MUTEX_INITIALIZER, workers};
     CHECK(run.engine && run.pool);
     fl_pool_keep(run.pool, 100000);
     /* Without workers a consumer does all the work, so there is only one. */
@@ -192,7 +215,7 @@ static void test_stuck_worker(void)
     CHECK(mkdtemp(folder));
     snprintf(pipe, sizeof pipe, "%s/pipe", folder);
     CHECK(mkfifo(pipe, 0600) == 0);
-    FlEngine *engine = fl_engine_new(2);
+    FlEngine *engine = fl_engine_new(2, AMPLE_BUDGET);
     FlPool *pool = fl_pool_new();
     Job stuck = new_job(pool, 1, true), later = new_job(pool, 1, true);
     stuck.batch->samples[0].record =
@@ -218,6 +241,71 @@ static void test_stuck_worker(void)
     CHECK(unlink(pipe) == 0 && rmdir(folder) == 0);
 }
 
+static Job submit_files(Run *run)
+{
+    Job job = new_job(run->pool, MAX_SAMPLES, true);
+    for (int slot = 0; slot < MAX_SAMPLES; slot++) {
+        job.kinds[slot] = IN_FILE;
+        job.batch->samples[slot].record = record_of(IN_FILE, slot);
+    }
+    fl_engine_submit(run->engine, job.batch);
+    return job;
+}
+
+static FlReading load_files(Run *run)
+{
+    Job job = submit_files(run);
+    complete(run, &job);
+    check_results(&job);
+    discard(run, &job);
+    return fl_engine_reading(run->engine);
+}
+
+/* Readers come with slow storage and go with it. Stuck ones do not hold up a stop. */
+static void test_readers(size_t budget)
+{
+    Run run = {fl_engine_new(2, budget), fl_pool_new(), PTHREAD_MUTEX_INITIALIZER, 0};
+    CHECK(run.engine && run.pool);
+    CHECK_EQUAL(load_files(&run).threads, 0);
+    for (int round = 0; round < 2; round++) {
+        reads_are_slow = round == 0;
+        FlReading reading = load_files(&run);
+        for (int i = 0; i < 200 && (reading.threads > 0) != reads_are_slow; i++)
+            reading = load_files(&run);
+        CHECK_EQUAL(reading.threads > 0, reads_are_slow);
+        CHECK(reading.bytes <= budget);
+    }
+
+    reads_are_slow = true;
+    while (load_files(&run).threads == 0)
+        ;
+    Job left = submit_files(&run), withdrawn = submit_files(&run);
+    usleep(5000);
+    reads_are_stuck = true;
+    fl_engine_withdraw(run.engine, withdrawn.batch);
+    Job stuck = submit_files(&run);
+    CHECK_EQUAL(fl_engine_wait(run.engine, &stuck.batch, 1, false, FL_NS_PER_SECOND / 20),
+                FL_WAIT_TIMED_OUT);
+    fl_engine_stop(run.engine, 0);
+    reads_are_stuck = reads_are_slow = false;
+    CHECK(fl_engine_stop(run.engine, LONG_WAIT));
+    discard(&run, &withdrawn);
+    discard(&run, &stuck);
+    fl_engine_free(run.engine);
+    fl_batch_free(left.batch);
+    fl_block_release(left.memory);
+    fl_pool_close(run.pool);
+}
+
+static void write_jpeg(void)
+{
+    int count;
+    FlBytes jpeg = sample_files(&count)[0].bytes;
+    snprintf(jpeg_path, sizeof jpeg_path, "/tmp/fastloader-engine-XXXXXX");
+    int file = mkstemp(jpeg_path);
+    CHECK(file >= 0 && write(file, jpeg.data, jpeg.size) == (ssize_t)jpeg.size && close(file) == 0);
+}
+
 int main(void)
 {
     for (int i = 0; i < 256; i++)
@@ -228,8 +316,15 @@ int main(void)
     test_stuck_worker(); /* which also sets `decoded`, through libjpeg-turbo */
     recipe.decode.jpeg_index = fl_store_open(&(FlStoreOptions){.memory_bytes = 1 << 20});
     const int workers[] = {4, 0, 1, 16};
+    write_jpeg();
+    test_readers(AMPLE_BUDGET);
+    test_readers(0);
     for (size_t i = 0; i < FL_COUNT(workers); i++)
-        test_two_consumers(workers[i]);
+        test_two_consumers(workers[i], AMPLE_BUDGET);
+    reads_are_slow = true;
+    test_two_consumers(2, AMPLE_BUDGET);
+    test_two_consumers(3, 20000);
+    CHECK(unlink(jpeg_path) == 0);
     fl_store_release(recipe.decode.jpeg_index);
     puts("engine: ok");
     return 0;

@@ -1,0 +1,162 @@
+#include "engine/read_ahead.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "base/numeric.h"
+
+enum {
+    SLOW_READ_NS = 50000, /* a quicker one is not worth handing to another thread */
+    WATCHED_READS = 16,
+    MIN_SLEEPS = 4, /* fewer are an accident */
+    AVERAGED_SAMPLES = 64,
+};
+
+/* Readers beyond the average need, for the spread of latencies. */
+static const double HEADROOM = 1.5;
+
+static void average_in(double *mean, double value)
+{
+    *mean += (value - *mean) / AVERAGED_SAMPLES;
+}
+
+/* For a quantity whose first value is a better guess than zero. */
+static void start_or_average_in(double *mean, double value)
+{
+    if (*mean == 0)
+        *mean = value;
+    average_in(mean, value);
+}
+
+/* Each reader holds a file open, and most descriptors must be left to the program. */
+static int readers_that_descriptors_allow(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) != 0)
+        return 0;
+    return (int)fl_min_u64(files.rlim_cur / 4, FL_MAX_READERS);
+}
+
+FlReadAhead fl_read_ahead_new(int workers, size_t budget)
+{
+    return (FlReadAhead){.workers = workers,
+                         .most_readers = workers > 0 ? readers_that_descriptors_allow() : 0,
+                         .budget = budget};
+}
+
+static void discard(FlReadAhead *ahead, FlReadBuffer *buffer)
+{
+    ahead->bytes -= buffer->bytes;
+    fl_arena_free(&buffer->arena);
+    free(buffer);
+}
+
+void fl_read_ahead_free(FlReadAhead *ahead)
+{
+    while (ahead->idle) {
+        FlReadBuffer *buffer = ahead->idle;
+        ahead->idle = buffer->next_idle;
+        discard(ahead, buffer);
+    }
+}
+
+void fl_read_ahead_note_read(FlReadAhead *ahead, int64_t ns)
+{
+    if (ns > SLOW_READ_NS)
+        ahead->reads_to_watch = WATCHED_READS;
+}
+
+void fl_read_ahead_note_compute(FlReadAhead *ahead, int64_t ns)
+{
+    start_or_average_in(&ahead->compute_ns, (double)ns);
+}
+
+void fl_read_ahead_cap(FlReadAhead *ahead, int most_readers)
+{
+    ahead->most_readers = most_readers;
+    ahead->readers = fl_min(ahead->readers, most_readers);
+}
+
+/* Little's law: the reads in flight are the workers' rate times the latency. */
+static int readers_needed(const FlReadAhead *ahead)
+{
+    double worthwhile = fmax(ahead->compute_ns / 8, SLOW_READ_NS / 2.0);
+    if (ahead->readers > 0)
+        worthwhile /= 2; /* so that they do not come and go at the threshold */
+    if (ahead->sleeps < MIN_SLEEPS || ahead->sleep_ns < worthwhile || ahead->compute_ns == 0)
+        return 0;
+    double in_flight = ahead->workers * ahead->sleep_ns / ahead->compute_ns;
+    /* Never fewer than workers, since copying the bytes takes time too. */
+    return (int)fmin(ahead->workers + HEADROOM * in_flight, ahead->most_readers);
+}
+
+bool fl_read_ahead_has_room(const FlReadAhead *ahead)
+{
+    if (ahead->taken < ahead->workers)
+        return true;
+    /* Bytes that wait longer only fall out of the processor's cache. */
+    if (ahead->taken >= 2 * (ahead->readers + ahead->workers))
+        return false;
+    return (double)ahead->bytes + (ahead->idle ? 0 : ahead->sample_bytes) <= (double)ahead->budget;
+}
+
+static void charge(FlReadAhead *ahead, FlReadBuffer *buffer, size_t bytes)
+{
+    ahead->bytes = ahead->bytes - buffer->bytes + bytes;
+    buffer->bytes = bytes;
+}
+
+FlReadBuffer *fl_read_ahead_take(FlReadAhead *ahead)
+{
+    FlReadBuffer *buffer = ahead->idle ? ahead->idle : calloc(1, sizeof *buffer);
+    if (!buffer)
+        return NULL;
+    ahead->idle = buffer->next_idle;
+    ahead->taken++;
+    /* A sample's size is known only once it is read. */
+    if ((double)buffer->bytes < ahead->sample_bytes)
+        charge(ahead, buffer, (size_t)ahead->sample_bytes);
+    return buffer;
+}
+
+/* How often this thread has given up its core to wait. Being preempted does not count. */
+static long sleeps_so_far(void)
+{
+    struct rusage usage;
+    return getrusage(RUSAGE_THREAD, &usage) == 0 ? usage.ru_nvcsw : 0;
+}
+
+void fl_read_buffer_fill(FlReadBuffer *buffer, const FlRecord *record, FlStopwatch *watch)
+{
+    fl_arena_reset(&buffer->arena);
+    long sleeps = sleeps_so_far();
+    *watch = fl_stopwatch_start();
+    fl_fetch(record, &buffer->arena, watch, &buffer->fetched);
+    buffer->read_ns = watch->counters.ns[FL_STAGE_READ];
+    buffer->slept = buffer->read_ns > SLOW_READ_NS && sleeps_so_far() != sleeps;
+}
+
+void fl_read_ahead_note_filled(FlReadAhead *ahead, FlReadBuffer *buffer)
+{
+    const FlArena *arena = &buffer->arena;
+    charge(ahead, buffer, arena->capacity + (arena->spills ? arena->used : 0));
+    start_or_average_in(&ahead->sample_bytes, (double)arena->used);
+    ahead->sleeps += buffer->slept;
+    average_in(&ahead->sleep_ns, buffer->slept ? (double)buffer->read_ns : 0);
+    ahead->reads_to_watch = buffer->slept ? WATCHED_READS : fl_max(ahead->reads_to_watch - 1, 0);
+    ahead->readers = readers_needed(ahead);
+}
+
+void fl_read_ahead_give_back(FlReadAhead *ahead, FlReadBuffer *buffer)
+{
+    ahead->taken--;
+    /* A few huge files must not leave the budget in a few huge buffers. */
+    bool is_bloated = (double)buffer->bytes > 4 * ahead->sample_bytes;
+    if (ahead->bytes > (is_bloated ? ahead->budget / 2 : ahead->budget)) {
+        discard(ahead, buffer);
+        return;
+    }
+    buffer->next_idle = ahead->idle;
+    ahead->idle = buffer;
+}

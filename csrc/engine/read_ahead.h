@@ -1,0 +1,64 @@
+/* Decides how many threads read ahead of the workers, and keeps the memory that they read into.
+ *
+ * Workers read for themselves while that is quick. After a slow read they watch the next few, to
+ * tell one that sleeps from a large or a preempted one. Only sleep calls for readers.
+ *
+ * The engine's lock guards an FlReadAhead. A taken buffer belongs to its taker. */
+#ifndef FL_ENGINE_READ_AHEAD_H
+#define FL_ENGINE_READ_AHEAD_H
+
+#include "engine/fetch.h"
+
+enum { FL_MAX_READERS = 256 };
+
+/* One fetched sample. */
+typedef struct FlReadBuffer {
+    FlArena arena;
+    FlFetched fetched;
+    int64_t read_ns;
+    bool slept;   /* in that read */
+    size_t bytes; /* as charged to the budget */
+    struct FlReadBuffer *next_idle;
+} FlReadBuffer;
+
+typedef struct FlReadAhead {
+    int workers, most_readers;
+    size_t budget;
+
+    int readers;        /* how many reads should be in flight; at 0 the workers read */
+    int reads_to_watch; /* by workers */
+    int64_t sleeps;
+    double sleep_ns, compute_ns, sample_bytes; /* moving averages */
+
+    FlReadBuffer *idle;
+    int taken;
+    size_t bytes; /* of all buffers, taken or idle */
+} FlReadAhead;
+
+FlReadAhead fl_read_ahead_new(int workers, size_t budget);
+
+/* Every buffer must have been given back. */
+void fl_read_ahead_free(FlReadAhead *ahead);
+
+/* What workers report: a read that they did not watch, and the rest of a fetched sample. */
+void fl_read_ahead_note_read(FlReadAhead *ahead, int64_t ns);
+void fl_read_ahead_note_compute(FlReadAhead *ahead, int64_t ns);
+
+/* For when the system refuses another thread. */
+void fl_read_ahead_cap(FlReadAhead *ahead, int most_readers);
+
+/* Whether another buffer may be taken. One for each worker is allowed whatever the budget. */
+bool fl_read_ahead_has_room(const FlReadAhead *ahead);
+
+/* NULL without memory. */
+FlReadBuffer *fl_read_ahead_take(FlReadAhead *ahead);
+
+/* Needs no lock. */
+void fl_read_buffer_fill(FlReadBuffer *buffer, const FlRecord *record, FlStopwatch *watch);
+
+/* Charges a buffer that was just filled, and learns from its read. */
+void fl_read_ahead_note_filled(FlReadAhead *ahead, FlReadBuffer *buffer);
+
+void fl_read_ahead_give_back(FlReadAhead *ahead, FlReadBuffer *buffer);
+
+#endif

@@ -1,0 +1,221 @@
+#include "engine/schedule.h"
+
+#include "base/numeric.h"
+#include "engine/sample.h"
+#include "engine/source.h"
+
+/* Tiny samples are taken several at a time, so that the lock costs little beside them. */
+enum { CLAIM_NS = 50000, MAX_CLAIM = 64 };
+
+static void announce_outcomes(FlEngine *engine, const FlBatch *batch)
+{
+    bool has_parked = batch->in_state[FL_SAMPLE_PARKED] > 0;
+    if (has_parked)
+        pthread_cond_broadcast(&engine->sample_parked);
+    if (has_parked || fl_batch_is_settled(batch))
+        pthread_cond_broadcast(&engine->progressed);
+}
+
+static void finish_batch(FlEngine *engine, FlBatch *batch)
+{
+    batch->phase = FL_BATCH_FINISHING;
+    pthread_mutex_unlock(&engine->lock);
+    FlStopwatch watch = fl_stopwatch_start();
+    fl_batch_finish(batch);
+    fl_stopwatch_lap(&watch, FL_STAGE_WRITE);
+    pthread_mutex_lock(&engine->lock);
+    fl_counters_add(&batch->counters, &watch.counters);
+    batch->phase = FL_BATCH_FINISHED;
+    pthread_cond_broadcast(&engine->progressed);
+}
+
+/* Reads and computes in one go. */
+static void run_samples(FlEngine *engine, FlBatch *batch)
+{
+    int slots[MAX_CLAIM], count = 0;
+    FlSampleState outcomes[MAX_CLAIM];
+    while (count < engine->claim_size && batch->in_state[FL_SAMPLE_QUEUED] > 0)
+        slots[count++] = fl_batch_move_first(batch, FL_SAMPLE_QUEUED, FL_SAMPLE_RUNNING);
+    bool may_wait = fl_record_waits(&batch->samples[slots[0]].record);
+    pthread_mutex_unlock(&engine->lock);
+
+    FlStopwatch watch = fl_stopwatch_start();
+    int64_t start = watch.lap_start;
+    int ran = 0;
+    /* What turns out to be slow goes back to the queue for the other workers. */
+    for (; ran < count && watch.lap_start - start < 2 * CLAIM_NS; ran++) {
+        if (ran + 1 < count)
+            fl_field_prefetch(&batch->samples[slots[ran + 1]].record.image);
+        int64_t began = watch.lap_start;
+        outcomes[ran] = fl_sample_run(batch, slots[ran], &watch);
+        batch->samples[slots[ran]].ns += watch.lap_start - began;
+    }
+    int64_t elapsed = watch.lap_start - start + 1;
+
+    pthread_mutex_lock(&engine->lock);
+    int64_t fitting = (int64_t)CLAIM_NS * ran / elapsed;
+    engine->claim_size = fitting < MAX_CLAIM ? fl_max((int)fitting, 1) : MAX_CLAIM;
+    if (may_wait)
+        fl_read_ahead_note_read(&engine->ahead, watch.counters.ns[FL_STAGE_READ]);
+    fl_counters_add(&batch->counters, &watch.counters);
+    for (int i = 0; i < count; i++)
+        fl_batch_set_state(batch, slots[i], i < ran ? outcomes[i] : FL_SAMPLE_QUEUED);
+    if (ran < count) {
+        pthread_cond_broadcast(&engine->work_arrived);
+        fl_schedule_call_reader(engine);
+    }
+    announce_outcomes(engine, batch);
+}
+
+static void compute_sample(FlEngine *engine, FlBatch *batch)
+{
+    int slot = fl_batch_move_first(batch, FL_SAMPLE_FETCHED, FL_SAMPLE_RUNNING);
+    FlSample *sample = &batch->samples[slot];
+    pthread_mutex_unlock(&engine->lock);
+
+    FlStopwatch watch = fl_stopwatch_start();
+    int64_t start = watch.lap_start;
+    FlSampleState outcome = fl_sample_compute(batch, slot, &sample->buffer->fetched, &watch);
+    int64_t elapsed = watch.lap_start - start;
+    sample->ns += elapsed;
+
+    pthread_mutex_lock(&engine->lock);
+    fl_read_ahead_note_compute(&engine->ahead, elapsed);
+    fl_read_ahead_give_back(&engine->ahead, sample->buffer);
+    fl_schedule_call_reader(engine);
+    fl_counters_add(&batch->counters, &watch.counters);
+    fl_batch_set_state(batch, slot, outcome);
+    announce_outcomes(engine, batch);
+}
+
+/* On a reader, or on a worker that watches its reads. */
+static void read_sample(FlEngine *engine, FlBatch *batch)
+{
+    int slot = fl_batch_move_first(batch, FL_SAMPLE_QUEUED, FL_SAMPLE_READING);
+    FlSample *sample = &batch->samples[slot];
+    FlReadBuffer *buffer = sample->buffer = fl_read_ahead_take(&engine->ahead);
+    if (!buffer) {
+        sample->status = FL_NO_MEMORY;
+        fl_batch_set_state(batch, slot, FL_SAMPLE_FAILED);
+        announce_outcomes(engine, batch);
+        return;
+    }
+    engine->reads_in_flight++;
+    fl_schedule_call_reader(engine);
+    pthread_mutex_unlock(&engine->lock);
+
+    FlStopwatch watch;
+    fl_read_buffer_fill(buffer, &sample->record, &watch);
+    sample->ns += buffer->read_ns;
+
+    pthread_mutex_lock(&engine->lock);
+    engine->reads_in_flight--;
+    bool had_readers = engine->ahead.readers > 0;
+    fl_read_ahead_note_filled(&engine->ahead, buffer);
+    fl_counters_add(&batch->counters, &watch.counters);
+    batch->asleep_ns += buffer->slept ? buffer->read_ns : 0;
+    fl_batch_set_state(batch, slot, FL_SAMPLE_FETCHED);
+    if (batch->is_withdrawn)
+        fl_schedule_forget_fetched(engine, batch);
+    if (had_readers && engine->ahead.readers == 0)
+        pthread_cond_broadcast(&engine->work_arrived);
+    else
+        pthread_cond_signal(&engine->work_arrived);
+}
+
+void fl_schedule_forget_fetched(FlEngine *engine, FlBatch *batch)
+{
+    while (batch->in_state[FL_SAMPLE_FETCHED] > 0) {
+        int slot = fl_batch_move_first(batch, FL_SAMPLE_FETCHED, FL_SAMPLE_QUEUED);
+        fl_read_ahead_give_back(&engine->ahead, batch->samples[slot].buffer);
+    }
+    fl_schedule_call_reader(engine);
+}
+
+bool fl_schedule_work_once(FlEngine *engine)
+{
+    for (FlBatch *batch = engine->oldest; batch; batch = batch->next) {
+        bool may_read = batch->in_state[FL_SAMPLE_QUEUED] > 0 && engine->ahead.readers == 0;
+        if (batch->in_state[FL_SAMPLE_FETCHED] > 0)
+            compute_sample(engine, batch);
+        else if (may_read && engine->ahead.reads_to_watch > 0)
+            read_sample(engine, batch);
+        else if (may_read)
+            run_samples(engine, batch);
+        else if (batch->phase == FL_BATCH_FILLING && fl_batch_is_complete(batch))
+            finish_batch(engine, batch);
+        else
+            continue;
+        return true;
+    }
+    return false;
+}
+
+/* The batch that a reader should turn to now, if any. */
+static FlBatch *batch_to_read(const FlEngine *engine)
+{
+    if (engine->stopping || engine->reads_in_flight >= engine->ahead.readers ||
+        !fl_read_ahead_has_room(&engine->ahead))
+        return NULL;
+    return fl_batch_first_with(engine->oldest, FL_SAMPLE_QUEUED);
+}
+
+void fl_schedule_call_reader(FlEngine *engine)
+{
+    if (!batch_to_read(engine))
+        return;
+    if (engine->idle_readers > 0) {
+        pthread_cond_signal(&engine->read_wanted);
+    } else if (engine->readers.count < engine->ahead.readers) {
+        if (fl_crew_add(&engine->readers) == 0) {
+            engine->live_threads++;
+            engine->idle_readers++;
+        } else { /* Those that there are will do. With none, the workers read. */
+            fl_read_ahead_cap(&engine->ahead, engine->readers.count);
+            pthread_cond_broadcast(&engine->work_arrived);
+        }
+    }
+}
+
+static void *end_thread(FlEngine *engine)
+{
+    engine->live_threads--;
+    pthread_cond_broadcast(&engine->progressed);
+    pthread_mutex_unlock(&engine->lock);
+    return NULL;
+}
+
+void *fl_schedule_reader(void *argument)
+{
+    FlEngine *engine = argument;
+    fl_name_this_thread("fastloader-read");
+    pthread_mutex_lock(&engine->lock);
+    while (!engine->stopping) {
+        FlBatch *batch = batch_to_read(engine);
+        if (batch) {
+            engine->idle_readers--;
+            read_sample(engine, batch);
+            engine->idle_readers++;
+        } else {
+            pthread_cond_wait(&engine->read_wanted, &engine->lock);
+        }
+    }
+    return end_thread(engine);
+}
+
+void *fl_schedule_worker(void *argument)
+{
+    FlEngine *engine = argument;
+    fl_name_this_thread("fastloader");
+    pthread_mutex_lock(&engine->lock);
+    while (!engine->stopping) {
+        /* The limit spares cores for the consumer, who needs none while waiting. */
+        bool may_work = engine->busy_workers < engine->worker_limit || engine->waiting_consumers;
+        engine->busy_workers++;
+        bool worked = may_work && fl_schedule_work_once(engine);
+        engine->busy_workers--;
+        if (!worked)
+            pthread_cond_wait(&engine->work_arrived, &engine->lock);
+    }
+    return end_thread(engine);
+}

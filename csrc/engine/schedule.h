@@ -1,0 +1,47 @@
+/* The inside of an engine, shared by engine.c, which takes requests, and schedule.c, which says
+ * what each thread does next. Every function here takes the lock held.
+ *
+ *   quick storage   QUEUED -------------------------> RUNNING -> DONE, PARKED or FAILED
+ *   slow storage    QUEUED -> READING -> FETCHED ---> RUNNING -> likewise
+ */
+#ifndef FL_ENGINE_SCHEDULE_H
+#define FL_ENGINE_SCHEDULE_H
+
+#include "engine/crew.h"
+#include "engine/engine.h"
+#include "engine/read_ahead.h"
+
+struct FlEngine {
+    pthread_mutex_t lock; /* guards all below */
+    pthread_cond_t work_arrived, read_wanted, sample_parked;
+    pthread_cond_t progressed; /* a batch settled, a sample was parked, or a thread ended */
+    FlBatch *oldest;
+    bool stopping;
+    int live_threads;
+
+    FlCrew workers;
+    int busy_workers, worker_limit;
+    int waiting_consumers;
+    int claim_size;
+
+    FlCrew readers; /* started one by one, as they are needed */
+    int idle_readers, reads_in_flight;
+    FlReadAhead ahead;
+
+    pthread_t threads[]; /* of both crews */
+};
+
+/* The threads' functions, which take the lock themselves. */
+void *fl_schedule_worker(void *engine);
+void *fl_schedule_reader(void *engine);
+
+/* Does one piece of a worker's work, without the lock meanwhile. False if there is none. */
+bool fl_schedule_work_once(FlEngine *engine);
+
+/* Wakes or starts a reader, if there is a read for it. That one then calls the next. */
+void fl_schedule_call_reader(FlEngine *engine);
+
+/* Frees what was read ahead for a batch that will not run. */
+void fl_schedule_forget_fetched(FlEngine *engine, FlBatch *batch);
+
+#endif

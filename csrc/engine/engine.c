@@ -206,9 +206,12 @@ bool fl_engine_settle(FlEngine *engine, FlBatch *batch, int slot, FlSampleState 
 {
     pthread_mutex_lock(&engine->lock);
     FlSample *sample = &batch->samples[slot];
-    bool is_waiting = sample->state == taken_state(engine) || sample->state == FL_SAMPLE_FAILED;
+    bool was_taken = sample->state == taken_state(engine);
+    bool is_waiting = was_taken || sample->state == FL_SAMPLE_FAILED;
     if (is_waiting) {
-        if (record)
+        if (record && was_taken)
+            fl_record_resume(&sample->record, record);
+        else if (record)
             sample->record = *record;
         fl_batch_set_state(batch, slot, state);
         fl_schedule_call_reader(engine);

@@ -1,0 +1,56 @@
+"""Keeping credentials out of names and errors."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from urllib.parse import unquote
+
+# A password may hold a bare "/", as AWS's secret keys do; digits after the colon are a port.
+_USER_INFO = re.compile(r"(?<=://)([^/?\s]*|[^/:?\[\s]*:(?!\d+(?:[/?]|$))\S*?)@")
+_URL_QUERY = re.compile(r"(\w://[^\s?]*)\?[^\s'\"]*")
+_PLAIN_OPTIONS = re.compile("endpoint|region|host|profile|project")
+_SHORTEST_SECRET = 4
+_SIGNING_PARAMETER = re.compile(
+    r"x-(amz|goog)-.*|.*(signature|token|keyid|accessid)|expires|policy|key-pair-id"
+    r"|sig|s[eprtv]|spr|sk[a-z]+",  # Azure's
+    re.IGNORECASE,
+)
+
+
+def split_user_info(url: str) -> tuple[str, str | None]:
+    """The URL without its user info, and that, still quoted."""
+    found = _USER_INFO.match(url, url.index("://") + 3)
+    return (url[: found.start()] + url[found.end() :], found[1]) if found else (url, None)
+
+
+def unsigned(query: str) -> str:
+    """What a query says of the object: the part that stays when its URL is signed again."""
+    pairs = query.split("&")
+    return "&".join(p for p in pairs if not _SIGNING_PARAMETER.fullmatch(p.partition("=")[0]))
+
+
+def texts_in(options: object) -> Iterator[str]:
+    """Any text among storage options may be a secret, but for the names of places."""
+    if isinstance(options, bytes):
+        yield options.decode(errors="replace")
+    elif isinstance(options, str):
+        yield options
+        yield options.rpartition(" ")[2]  # as in "Bearer ..."
+    elif isinstance(options, Mapping):
+        for name, value in options.items():
+            if not _PLAIN_OPTIONS.search(str(name)):
+                yield from texts_in(value)
+    elif isinstance(options, list | tuple):
+        for value in options:
+            yield from texts_in(value)
+
+
+def scrub(text: str, secrets: Iterable[str]) -> str:
+    """Another library's message, less the secrets and any URL's user info and query."""
+    text = _URL_QUERY.sub(r"\1", _USER_INFO.sub("", text))
+    spellings = {form for s in secrets for form in (s, unquote(s), repr(s)[1:-1])}
+    for secret in sorted(spellings, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "***")
+    return text

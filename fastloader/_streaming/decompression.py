@@ -1,0 +1,80 @@
+"""gzip and zlib around a whole shard, recognised by content."""
+
+from __future__ import annotations
+
+import zlib
+from typing import Protocol
+
+HEAD_BYTES = 512
+_INPUT_BYTES = 64 << 10
+_OUTPUT_BYTES = 120 << 10  # Below the size at which malloc maps fresh pages.
+_EITHER_HEADER = 32 + zlib.MAX_WBITS
+
+
+class Readable(Protocol):
+    def readinto(self, buffer: memoryview, /) -> int: ...
+
+
+def is_compressed(head: bytes) -> bool:
+    """A tar's first name, or a TFRecord's first length, may spell a header; but what follows
+    then does not inflate."""
+    try:
+        zlib.decompressobj(_EITHER_HEADER).decompress(head, HEAD_BYTES)
+    except zlib.error:
+        # gzip with a name, as the command writes it, cannot be anything else, even if damaged.
+        return head.startswith(b"\x1f\x8b\x08\x08")
+    return len(head) >= 2
+
+
+def _fill(source: Readable, buffer: memoryview) -> memoryview:
+    filled = 0
+    while filled < len(buffer) and (count := source.readinto(buffer[filled:])):
+        filled += count
+    return buffer[:filled]
+
+
+class Decompressed:
+    """A source's bytes, inflated if need be. Input comes in whole blocks, so that how much
+    precedes an error does not depend on how the network cut it up."""
+
+    def __init__(self, source: Readable) -> None:
+        self._source = source
+        self._input: bytes | memoryview = bytes(_fill(source, memoryview(bytearray(HEAD_BYTES))))
+        self._inflater = None
+        if is_compressed(self._input):
+            self._inflater = zlib.decompressobj(_EITHER_HEADER)
+            self._block = memoryview(bytearray(_INPUT_BYTES))
+
+    def readinto(self, buffer: memoryview) -> int:
+        if self._inflater is not None:
+            data: bytes | memoryview = self._inflate(min(len(buffer), _OUTPUT_BYTES))
+        elif self._input:
+            data, self._input = self._input[: len(buffer)], self._input[len(buffer) :]
+        else:
+            return self._source.readinto(buffer)
+        buffer[: len(data)] = data
+        return len(data)
+
+    def _inflate(self, most: int) -> bytes:
+        assert self._inflater is not None
+        while True:
+            self._input = self._input or _fill(self._source, self._block)
+            is_last = not self._input
+            if self._inflater.eof:
+                if is_last:
+                    return b""
+                # Members may follow one another, and zeros may pad them.
+                self._input = bytes(self._input).lstrip(b"\0")
+                if not self._input:
+                    continue
+                self._inflater = zlib.decompressobj(_EITHER_HEADER)
+            try:
+                data = self._inflater.decompress(self._input, most)
+            except zlib.error as error:
+                raise OSError(f"its compressed data is corrupt ({error})") from None
+            has_ended = self._inflater.eof
+            self._input = self._inflater.unused_data if has_ended else self._inflater.unconsumed_tail
+            if data:
+                return data
+            if is_last and not has_ended:
+                raise OSError("its compressed data is cut off")

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Generator
-from dataclasses import dataclass
+import contextlib
+import operator
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
+
+from .._frameworks import loaded
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Share:
 
 class Streamed(abc.ABC):
     length: int | None  # the declared samples of an epoch, over all ranks
+    _next_epoch = 0  # when it is iterated without one of our loaders
 
     @abc.abstractmethod
     def _records(self, share: Share) -> Generator[Any, None, None]:
@@ -33,3 +38,44 @@ class Streamed(abc.ABC):
     @abc.abstractmethod
     def _by_record(self) -> Any:
         """A picklable map-style dataset whose `[record]` is the sample."""
+
+    @abc.abstractmethod
+    def _files(self) -> list[tuple[str, int | None]]:
+        """The name of each shard, without credentials, and its size if that is known."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """isinstance() looks here first. So we are an IterableDataset by the time torch asks,
+        whether it was imported before us or after."""
+        if (data := loaded("torch.utils.data")) and hasattr(data, "IterableDataset"):
+            data.IterableDataset.register(Streamed)
+        return type(self)
+
+    def __len__(self) -> int:
+        if self.length is None:
+            raise TypeError("this stream has no len(); declare its epoch's samples with length=")
+        return self.length
+
+    def __bool__(self) -> bool:
+        return True
+
+    def set_epoch(self, epoch: int) -> None:
+        """Sets the epoch of the next plain iteration. Our loaders count their own."""
+        self._next_epoch = operator.index(epoch)
+
+    def __iter__(self) -> Iterator[Any]:
+        share = Share(epoch=self._next_epoch, count=self.length)
+        self._next_epoch += 1
+        data = loaded("torch.utils.data")
+        if worker := data and data.get_worker_info():
+            # Workers' seeds count up from one that torch draws for the epoch.
+            share = replace(share, seed=worker.seed - worker.id)
+            if worker.num_workers > 1:  # Padding would repeat samples, and no worker waits.
+                share = replace(share, rank=worker.id, world_size=worker.num_workers, count=None)
+        return self._samples(share)
+
+    def _samples(self, share: Share) -> Iterator[Any]:
+        samples = self._by_record()
+        with contextlib.closing(self._records(share)) as records:
+            for record in records:
+                yield samples[record]

@@ -22,7 +22,7 @@ class Ahead(Generic[T]):
         self,
         pieces: Generator[tuple[T, int], None, None],
         allowance: int,
-        interrupt: Callable[[], None] = lambda: None,
+        interrupt: Callable[[], None] | None = None,
     ) -> None:
         self._interrupt = interrupt
         self._process = os.getpid()
@@ -83,7 +83,8 @@ class Ahead(Generic[T]):
         with self._changed:
             self._is_stopped = True
             self._changed.notify()
-        self._interrupt()
+        if self._interrupt is not None:
+            self._interrupt()
 
 
 def stop_all(readers: Iterable[Ahead[Any]]) -> None:

@@ -1,0 +1,93 @@
+"""From what a user writes for `shards` to a list of them: braces, globs, folders and lists."""
+
+from __future__ import annotations
+
+import errno
+import glob
+import itertools
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from .decompression import HEAD_BYTES, is_compressed
+from .locations import Location, is_url, locate
+
+Shards = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+_MOST_SHARDS = 10_000_000
+_SEPARATOR = re.compile(r"::(?![0-9A-Fa-f:.]*\])")  # not within an IPv6 address
+_INNERMOST_BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
+
+
+def _numbers(first: str, last: str) -> Iterator[str]:
+    if abs(int(last) - int(first)) >= _MOST_SHARDS:
+        raise ValueError(f"{{{first}..{last}}} names more than {_MOST_SHARDS:,} shards")
+    is_padded = any(len(end) > 1 and end[0] == "0" for end in (first, last))
+    width, step = max(len(first), len(last)) * is_padded, 1 if int(first) <= int(last) else -1
+    return (f"{number:0{width}}" for number in range(int(first), int(last) + step, step))
+
+
+def _without_braces(pattern: str) -> Iterator[str]:
+    found = _INNERMOST_BRACES.search(pattern)
+    if found is None:
+        yield pattern
+        return
+    before, after = pattern[: found.start()], pattern[found.end() :]
+    choices = _numbers(found[1], found[2]) if found[3] is None else found[3].split(",")
+    names = itertools.chain.from_iterable(_without_braces(before + c + after) for c in choices)
+    # Inner braces come first, so the outer ones' other choices would be repeated.
+    yield from dict.fromkeys(names) if before.count("{") > before.count("}") else names
+
+
+def _local(pattern: str, is_shard: Callable[[str], bool]) -> list[Location]:
+    path = os.path.expanduser(pattern)
+    if os.path.isdir(path):
+        names = (name for name in os.listdir(path) if not name.startswith(".") and is_shard(name))
+        paths = [os.path.join(path, name) for name in names]
+    elif os.path.exists(path) or not re.search(r"[*?\[]", path):
+        return [Location(os.path.abspath(path), os.stat(path).st_size)]
+    else:
+        paths = glob.glob(path, recursive=True)
+    if files := sorted(path for path in paths if not os.path.isdir(path)):
+        return [Location(os.path.abspath(file), os.stat(file).st_size) for file in files]
+    reason = "No shard in the folder" if os.path.isdir(path) else "No shard matches"
+    raise FileNotFoundError(errno.ENOENT, reason, pattern)
+
+
+def _patterns(text: str) -> Iterator[str]:
+    if os.path.exists(text):  # whatever its name looks like
+        yield text
+        return
+    for part in _SEPARATOR.split(text):
+        # As in the webdataset library, but an unset variable stays as it is written.
+        part = re.sub(r"\$\{(\w+)\}", lambda found: os.environ.get(found[1], found[0]), part)
+        yield from _without_braces(part.removeprefix("file://"))
+
+
+def expand(
+    shards: Shards,
+    storage_options: Mapping[str, Any] | None = None,
+    is_shard: Callable[[str], bool] = lambda name: True,
+) -> list[Location]:
+    """In the order given, with what a glob or a folder holds sorted. `is_shard` chooses among the
+    names in a folder. Local shards exist, and have their size and an absolute path."""
+    locations, options = [], dict(storage_options or {})
+    for each in [shards] if isinstance(shards, str | bytes | os.PathLike) else shards:
+        for pattern in _patterns(os.fsdecode(each)):
+            locations += locate(pattern, options) if is_url(pattern) else _local(pattern, is_shard)
+    if not locations:
+        raise ValueError("shards is empty")
+    return locations
+
+
+def must_stream(locations: Iterable[Location]) -> bool:
+    """Whether any is remote or compressed."""
+    for location in locations:
+        if location.protocol is not None:
+            return True
+        if os.path.isfile(location.name):
+            with open(location.name, "rb", buffering=0) as file:
+                if is_compressed(file.read(HEAD_BYTES)):
+                    return True
+    return False

@@ -1,0 +1,143 @@
+"""From one shard's bytes to its undecoded records."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Generator, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from .. import _core
+from .._errors import naming
+from .ahead import Ahead
+from .decompression import Decompressed, Readable
+from .download import CachedDownload, Download
+from .locations import Location
+from .order import Part
+
+_WINDOW_BYTES = 1 << 20
+_POOLED_BYTES = 16 << 10  # Smaller values are left to Python's allocator.
+_RECORD_OVERHEAD = 512  # about what its Python objects take
+_WAITING_ALLOWANCE = 1  # A shard whose turn is yet to come reads one window.
+
+Members = dict[str, Any] | Exception
+
+
+class Parser(Protocol):
+    broken: bool  # if so, its last entry was the damage that ends the shard
+
+    def feed(self, window: memoryview, final: bool, /) -> tuple[int, Sequence[tuple[Any, Members]]]:
+        """How many bytes made whole samples, and each one's key and members."""
+
+
+class Record:
+    """A sample as it lay in its shard, or the error in its place."""
+
+    __slots__ = ("key", "members", "shard")
+
+    def __init__(self, shard: str, key: str | int | None, members: Members) -> None:
+        self.shard, self.key, self.members = shard, key, members
+
+    def __repr__(self) -> str:
+        if self.key is None:
+            return self.shard
+        where = f"sample {self.key!r}" if isinstance(self.key, str) else f"byte {self.key}"
+        return f"{self.shard}, {where}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        members = self.members
+        if isinstance(members, dict):
+            members = {k: bytes(v) if isinstance(v, memoryview) else v for k, v in members.items()}
+        return Record, (self.shard, self.key, members)
+
+
+class Window:
+    """The bytes of a shard that are not parsed yet, in memory that is used again and again."""
+
+    def __init__(self, source: Readable, pool: _core.Pool) -> None:
+        self._source, self._pool = source, pool
+        self._memory = pool.empty((_WINDOW_BYTES,), np.uint8).data
+        self._filled = 0
+        self.has_ended = False
+        self.error: Exception | None = None  # which ended it
+
+    def fill(self) -> memoryview:
+        # It grows with what has really come, never with what a header claims.
+        if self._filled > len(self._memory) // 2:
+            larger = self._pool.empty((2 * len(self._memory),), np.uint8).data
+            larger[: self._filled] = self._memory[: self._filled]
+            self._memory = larger
+        try:
+            while self._filled < len(self._memory) and not self.has_ended:
+                count = self._source.readinto(self._memory[self._filled :])
+                self._filled += count
+                self.has_ended = count == 0
+        except Exception as error:
+            self.error, self.has_ended = error, True
+        return self._memory[: self._filled]
+
+    def consume(self, count: int) -> None:
+        self._memory[: self._filled - count] = self._memory[count : self._filled]
+        self._filled -= count
+
+
+class ShardReader:
+    """Reads a rank's part of a shard on a thread of its own, from the moment it is made."""
+
+    def __init__(
+        self,
+        location: Location,
+        part: Part,
+        parser: Parser,
+        pool: _core.Pool,
+        cache: _core.Store | None,
+    ) -> None:
+        self._name, self._part, self._parser, self._pool = location.name, part, parser, pool
+        download = None
+        if location.protocol is not None:
+            download = Download(location) if cache is None else CachedDownload(location, cache)
+        self.ahead = Ahead(
+            self._pieces(download), _WAITING_ALLOWANCE, download.interrupt if download else None
+        )
+
+    def _pieces(self, download: Download | None) -> Generator[tuple[list[Record], int], None, None]:
+        try:
+            with contextlib.closing(download or open(self._name, "rb", buffering=0)) as source:
+                yield from self._parse(Window(Decompressed(source), self._pool))
+        except Exception as error:
+            # Its traceback would keep the window alive.
+            yield [Record(self._name, None, naming(self._name, error).with_traceback(None))], 0
+
+    def _parse(self, window: Window) -> Generator[tuple[list[Record], int], None, None]:
+        parser, (_, turns, period), number = self._parser, self._part, 0
+        while not (window.has_ended or parser.broken):
+            data = window.fill()
+            consumed, entries = parser.feed(data, window.has_ended and window.error is None)
+            # Damage that ends a shard goes to every rank that shares it, since each has lost some.
+            whole = len(entries) - parser.broken
+            ours = [
+                entry
+                for i, entry in enumerate(entries)
+                if (number + i) % period in turns or i >= whole
+            ]
+            number += len(entries)
+            piece = self._copied(ours)
+            window.consume(consumed)
+            yield piece
+        if window.error is not None and not parser.broken:
+            raise window.error
+
+    def _copied(self, entries: list[tuple[Any, Members]]) -> tuple[list[Record], int]:
+        """A view would keep its neighbours alive, and a shuffle buffer several times its size."""
+        cost = _RECORD_OVERHEAD * len(entries)
+        for _, members in entries:
+            for name, value in members.items() if isinstance(members, dict) else ():
+                if type(value) is memoryview:
+                    cost += (size := len(value))
+                    if size < _POOLED_BYTES:
+                        members[name] = bytes(value)  # type: ignore[index]
+                    else:
+                        copy = members[name] = self._pool.empty((size,), np.uint8).data  # type: ignore[index]
+                        copy[:] = value
+        return [Record(self._name, key, members) for key, members in entries], cost

@@ -1,0 +1,155 @@
+"""Any Python iterable as a dataset."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from .._samplers import _positive
+from .._streaming import Share, Streamed, steps
+from .._streaming.ahead import Ahead, stop_all
+from .._streaming.order import DEFAULT_BUFFER, Records, fitted
+
+_ITEMS_AHEAD = 256
+_PADDING_RESERVE = 64
+
+
+class StreamSamples:
+    """Runs the maps that an item still needs. It holds no source, which might not be picklable."""
+
+    def __init__(self, functions: list[steps.Function]) -> None:
+        self._functions = functions
+
+    def __getitem__(self, item: steps.Item) -> Any:
+        return item.finish(self._functions)
+
+
+class Stream(Streamed):
+    """The values of an iterable, or of a function that returns a new one for each epoch.
+
+    Each value comes once, whatever the number of workers and ranks. `length` declares the values
+    of an epoch; a list's is known. The methods return a new Stream.
+    """
+
+    def __init__(
+        self, iterable: Iterable[Any] | Callable[[], Iterable[Any]], *, length: int | None = None
+    ) -> None:
+        if not callable(iterable) and not any(
+            hasattr(iterable, name) for name in ("__iter__", "__getitem__")
+        ):
+            raise TypeError(
+                "Stream takes an iterable, or a function that returns one, "
+                f"not {type(iterable).__name__}"
+            )
+        if length is not None:
+            length = _positive("length", length)
+        elif isinstance(iterable, Sequence):
+            length = len(iterable)
+        self._step: steps.Step
+        if isinstance(iterable, Streamed):
+            self._step = steps.Nested(iterable, length)
+        else:
+            self._step = steps.Source(iterable, length)
+        self.length = self._step.length
+
+    def _then(self, step: steps.Step) -> Stream:
+        stream = copy.copy(self)
+        stream._step, stream.length = step, step.length
+        return stream
+
+    def shuffle(self, buffer_size: int, seed: int | None = None) -> Stream:
+        """Draws from a buffer, in a new order each epoch. Without a seed it is the loader's."""
+        size = _positive("buffer_size", buffer_size)
+        seed = None if seed is None else operator.index(seed)
+        return self._then(steps.Shuffle(self._step, size, seed))
+
+    def map(self, function: Callable[[Any], Any], *, batch_size: int | None = None) -> Stream:
+        """Runs on the loader's workers, and keeps the order. With a `batch_size` the function
+        takes a list of values and returns one."""
+        if not callable(function):
+            raise TypeError(f"map takes a function, not {type(function).__name__}")
+        if batch_size is None:
+            return self._then(steps.Map(self._step, function))
+        size = _positive("batch_size", batch_size)
+        return self._then(steps.MapBatches(self._step, function, size))
+
+    def interleave(self, *others: Iterable[Any], weights: Sequence[float] | None = None) -> Stream:
+        """A value of each in turn, or of one drawn by its weight, until all have ended."""
+        streams = [self, *(each if isinstance(each, Stream) else Stream(each) for each in others)]
+        if weights is not None:
+            weights = [float(weight) for weight in weights]
+            if len(weights) != len(streams) or not all(0 < w < math.inf for w in weights):
+                raise ValueError(f"weights must be {len(streams)} positive numbers, not {weights}")
+        return self._then(steps.Interleave([stream._step for stream in streams], weights))
+
+    def take(self, count: int) -> Stream:
+        """The first `count` values, over all ranks."""
+        if operator.index(count) < 0:
+            raise ValueError(f"count must not be negative, but is {count}")
+        return self._then(steps.Take(self._step, operator.index(count)))
+
+    def __repr__(self) -> str:
+        return repr(self._step)
+
+    def _functions(self) -> list[steps.Function]:
+        return [step.function for step in self._step.walk() if step.function is not None]
+
+    def _nested(self) -> list[Streamed]:
+        return [step.source for step in self._step.walk() if isinstance(step, steps.Nested)]
+
+    def _files(self) -> list[tuple[str, int | None]]:
+        return [file for source in self._nested() for file in source._files()]
+
+    def _by_record(self) -> StreamSamples:
+        return StreamSamples(self._functions())
+
+    @property
+    def _is_one_shot(self) -> bool:
+        sources = (step for step in self._step.walk() if isinstance(step, steps.Source))
+        return any(source.is_one_shot for source in sources) or any(
+            isinstance(source, Stream) and source._is_one_shot for source in self._nested()
+        )
+
+    def _records(self, share: Share) -> Records:
+        records = fitted(share, functools.partial(self._one_pass, []))
+        if share.workers == 0:
+            yield from records
+            return
+
+        def pieces() -> Records:
+            with contextlib.closing(records):
+                yield from ((record, 1) for record in records)
+
+        ahead = Ahead(pieces(), _ITEMS_AHEAD)
+        try:
+            yield from ahead.items(share.timeout)
+        finally:
+            stop_all([ahead])
+
+    def _one_pass(self, reserve: list[steps.Item], share: Share, lap: int) -> Records:
+        """`reserve` has the first items of the first lap, for a source that allows no second."""
+        is_one_shot = self._is_one_shot
+        if lap and is_one_shot:
+            if lap > 1:
+                raise ValueError(
+                    f"this Stream's iterator gave too few values for its length of {self.length}, "
+                    "and cannot be read again to make up for them"
+                )
+            yield from reserve
+            return
+        step = self._step
+        if share.shuffle and not any(isinstance(each, steps.Shuffle) for each in step.walk()):
+            step = steps.Shuffle(step, DEFAULT_BUFFER, None)
+        run = steps.Run(replace(share, count=None, skip=0), self._functions())
+        with contextlib.closing(step.items(run)) as items:
+            for item in items:
+                if is_one_shot and item.error is None and len(reserve) < _PADDING_RESERVE:
+                    reserve.append(item)
+                if item.error is None or not lap:
+                    yield item

@@ -73,7 +73,9 @@ class Decompressed:
             except zlib.error as error:
                 raise OSError(f"its compressed data is corrupt ({error})") from None
             has_ended = self._inflater.eof
-            self._input = self._inflater.unused_data if has_ended else self._inflater.unconsumed_tail
+            self._input = (
+                self._inflater.unused_data if has_ended else self._inflater.unconsumed_tail
+            )
             if data:
                 return data
             if is_last and not has_ended:

@@ -31,7 +31,9 @@ _MISUSE = (TypeError, ValueError, NotImplementedError)
 def _is_final(error: Exception) -> bool:
     status = getattr(getattr(error, "response", None), "status_code", getattr(error, "code", None))
     is_refused = status in (400, 401, 403, 404)
-    return is_refused or isinstance(error, _FINAL + _MISUSE) or "Credentials" in type(error).__name__
+    return (
+        is_refused or isinstance(error, _FINAL + _MISUSE) or "Credentials" in type(error).__name__
+    )
 
 
 class Download:

@@ -4,5 +4,6 @@ from ._arrays import Arrays
 from ._columns import Ragged
 from ._image_folder import ImageFolder
 from ._image_list import ImageList
+from ._stream import Stream
 
-__all__ = ["Arrays", "ImageFolder", "ImageList", "Ragged"]
+__all__ = ["Arrays", "ImageFolder", "ImageList", "Ragged", "Stream"]

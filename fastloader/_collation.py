@@ -10,8 +10,9 @@ import numpy as np
 from PIL import Image
 
 from . import _core
+from ._dlpack import DLPackArray
 from ._dtypes import Array, Bfloat16Bits
-from ._frameworks import from_tensor, is_tensor
+from ._frameworks import from_tensor, is_bfloat16, is_jax_array, is_tensor, is_tf_tensor
 
 
 def _like(nest: Any, items: Any) -> Any:
@@ -37,6 +38,15 @@ def map_leaves(
     return function(nest)
 
 
+def is_array(leaf: Any) -> bool:
+    """Of numbers, in any library."""
+    if isinstance(leaf, np.ndarray):
+        return leaf.dtype.kind in "biufc" or is_bfloat16(leaf)
+    if is_tf_tensor(leaf):
+        return bool(leaf.dtype.name != "string")
+    return is_tensor(leaf) or is_jax_array(leaf) or isinstance(leaf, DLPackArray)
+
+
 def as_array(value: Any) -> Any:
     """An image or a tensor as a NumPy array; anything else as it is."""
     if isinstance(value, Bfloat16Bits):
@@ -44,9 +54,12 @@ def as_array(value: Any) -> Any:
     if isinstance(value, Image.Image):
         pixels = np.array(value)
         return pixels[:, :, None] if pixels.ndim == 2 else pixels
-    if isinstance(value, np.ndarray):
-        return np.asarray(value)
-    return from_tensor(value) if is_tensor(value) else value
+    if is_tensor(value):
+        return from_tensor(value)
+    if isinstance(value, np.ndarray) or is_tf_tensor(value) or is_jax_array(value):
+        array = np.asarray(value)
+        return array.view(np.uint16).view(Bfloat16Bits) if is_bfloat16(array) else array
+    return value._unwrapped() if isinstance(value, DLPackArray) else value
 
 
 class BatchMemory:
@@ -85,7 +98,7 @@ def collate(samples: Sequence[Any], stack: Callable[[Any], Array] | None = None)
         return samples
     if isinstance(first, int | float | np.generic):
         return np.array(samples)
-    if isinstance(first, np.ndarray | Image.Image) or is_tensor(first):
+    if isinstance(first, np.ndarray | Image.Image) or is_array(first) or is_tf_tensor(first):
         stack = stack or BatchMemory(_core.Pool(), 0).stack
         return stack([np.asanyarray(as_array(sample)) for sample in samples])
     if isinstance(first, Mapping):

@@ -25,6 +25,16 @@ def _pooled_copy(array: Array, pool: _core.Pool) -> Array:
     return copy
 
 
+def row_major(array: Array, pool: _core.Pool) -> Array:
+    """As TensorFlow and JAX share it: aligned, without gaps, and not memory that a dataset may
+    fill again. A copy only if it is not all that already."""
+    if _core.is_pooled(array) and array.flags.c_contiguous and array.dtype.isnative:
+        return array
+    copy = pool.empty(array.shape, array.dtype.newbyteorder("="))
+    copy[...] = array
+    return copy.view(Bfloat16Bits) if isinstance(array, Bfloat16Bits) else copy
+
+
 class DLPackArray:
     """An array for any library's `from_dlpack`. Its memory lives as long as any importer's."""
 
@@ -46,6 +56,9 @@ class DLPackArray:
 
     def __repr__(self) -> str:
         return f"DLPackArray(shape={self.shape}, dtype={self.dtype})"
+
+    def _unwrapped(self) -> Array:
+        return self._array.view(Bfloat16Bits) if self._is_bfloat16 else self._array
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if self._is_bfloat16:

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ._collation import as_array, map_leaves
+from . import _jax
+from ._collation import as_array, is_array, map_leaves
 from ._cuda.array import DLPackDestination
 from ._cuda.blueprint import blueprint_of
 from ._cuda.driver import NoGpu, cuda
 from ._cuda.pool import PinnedPool
 from ._cuda.upload import Destination
-from ._delivery import is_array
 from ._native_batch import Allocate
 from ._native_route import pooled_memory
 from ._options import Options, OutputKind
@@ -69,6 +69,8 @@ def on_gpu(options: Options) -> Placement:
 
             destination = TorchDestination(options.gpu_index)
         else:
+            if options.output == "jax":
+                _jax.check_cuda()
             destination = DLPackDestination(cuda().gpu(options.gpu_index))
     except NoGpu as reason:
         raise RuntimeError(f'device="{options.device}", but {reason}') from None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from .. import _core
-from .._delivery import is_array
+from .._collation import is_array
 from .._dlpack import CPU_DEVICE, DLPackArray, type_code
 from .blueprint import Blueprint
 from .gpu import Event, Gpu

@@ -13,8 +13,9 @@ import numpy as np
 
 from .. import _core
 from .._collation import as_array
+from .._delivery import channel_axis, in_kind_of
 from .._dtypes import Array, Bfloat16Bits, DType, native_dtype
-from .._frameworks import is_tensor, loaded, to_tensor
+from .._frameworks import is_tensor, loaded
 from .._recognition import Unsupported, known_class, qualified_name
 from ._arguments import side
 from ._base import Transform
@@ -94,14 +95,14 @@ class _BatchMix(Transform):
         dtype = DType.BFLOAT16 if isinstance(pixels, Bfloat16Bits) else native_dtype(pixels.dtype)
         if dtype is None or pixels.ndim != 4 or len(pixels) != len(labels):
             return self._call_in_python(inputs, Unsupported("it takes a batch of images"))
-        interleaved = pixels.shape[1] not in (1, 3, 4) and pixels.shape[3] in (1, 3, 4)
+        interleaved = channel_axis(pixels.shape) == -1
         height, width = pixels.shape[1:3] if interleaved else pixels.shape[2:]
         mixing = recognise_mixer(self._as_defined(), dtype)(random.Random(fresh_key()))
         pixels = pixels.copy(order="C")
         _core.mix(pixels, dtype, interleaved, mixing.for_engine(height, width))
         mixed = pixels, mixing.mixed_labels(np.asarray(as_array(labels)), height, width)
         holder: type = type(pair)
-        return holder(to_tensor(a) if is_tensor(b) else a for a, b in zip(mixed, pair, strict=True))
+        return holder(map(in_kind_of, pair, mixed))
 
 
 class MixUp(_BatchMix):

@@ -108,6 +108,12 @@ def measure_store(folder: str, /) -> tuple[int, int]:
 def clear_store(folder: str, /) -> tuple[int, int]:
     """Returns what the store measured before."""
 
+class Cache:
+    """Of samples; in memory without a folder."""
+
+    def __new__(cls, folder: str | None, budget: int, /) -> Cache: ...
+    def memory_used(self) -> int: ...
+
 class Pool:
     def empty(self, shape: Sequence[int], dtype: DTypeLike, /) -> NDArray[Any]: ...
     def keep(self, idle_bytes: int, /) -> None: ...
@@ -123,6 +129,12 @@ class Recipe:
         max_pixels: int,
         jpeg_index: Store | None,
     ) -> Recipe: ...
+    def head_length(self) -> int:
+        """How many of the program's first nodes a cache saves."""
+    def cache_key(self, settings: bytes, /) -> bytes:
+        """The part that all samples' keys share. `settings` are whatever else changes pixels."""
+    def use_cache(self, cache: Cache, key: bytes, /) -> None:
+        """At most once, before any batch has the recipe."""
     def draw(
         self,
         random: _Random,
@@ -153,9 +165,15 @@ class Batch:
     def ragged(self, output: int, /) -> dict[int, NDArray[Any]]:
         """By row, the results that did not fit the output's memory."""
     def counters(self) -> dict[str, int]: ...
+    def slower_than(self, ns: int, /) -> list[tuple[int, int]]:
+        """The time and the slot of each sample that took longer."""
 
 class Engine:
-    def __new__(cls, workers: int, /) -> Engine: ...
+    def __new__(cls, workers: int, read_ahead_bytes: int = ..., /) -> Engine: ...
+    def limit(self, workers: int, /) -> None:
+        """No more compute at once, unless the consumer is waiting for them."""
+    def reading(self) -> tuple[int, int]:
+        """The threads that read ahead, and the bytes of their buffers."""
     def stop(self, patience: float, /) -> bool: ...
     def submit(self, batch: Batch, /) -> None: ...
     def withdraw(self, batch: Batch, /) -> None: ...

@@ -21,6 +21,7 @@ class Kind(enum.Enum):
     SAMPLES = "samples"
     SHARD_OFFSETS = "shard-offsets"
     SHARDS = "shards"
+    TABLE_ROWS = "table-rows"
 
     def folder(self, cache: str | os.PathLike[str]) -> str:
         return os.path.abspath(os.path.join(os.path.expanduser(cache), self.value))

@@ -13,4 +13,11 @@ typedef struct FlHash {
 /* Reads exactly `size` bytes. */
 FlHash fl_hash(const void *data, size_t size, uint64_t seed);
 
+/* Adds more data to a hash. Where one piece ends and the next begins counts too. */
+static inline FlHash fl_hash_onto(FlHash hash, const void *data, size_t size)
+{
+    FlHash both[] = {hash, fl_hash(data, size, 0)};
+    return fl_hash(both, sizeof both, 0);
+}
+
 #endif

@@ -1,5 +1,7 @@
 #include "engine/fetch.h"
 
+#include "engine/cache/key.h"
+
 static bool field_waits(const FlField *field)
 {
     if (field->kind == FL_FIELD_BYTES)
@@ -9,12 +11,30 @@ static bool field_waits(const FlField *field)
 
 bool fl_record_waits(const FlRecord *record)
 {
-    return field_waits(&record->image) || field_waits(&record->mask);
+    const FlCache *cache = record->recipe->cache;
+    return field_waits(&record->image) || field_waits(&record->mask) ||
+           (cache && fl_cache_is_on_disk(cache));
+}
+
+static void look_up(const FlRecord *record, FlArena *arena, FlStopwatch *watch, FlFetched *fetched)
+{
+    FlCache *cache = record->recipe->cache;
+    fetched->cache_key = fl_record_key(record, arena);
+    fetched->is_hit = fl_is_key(fetched->cache_key) &&
+                      fl_cache_get(cache, fetched->cache_key, arena, &fetched->kept);
+    if (fetched->is_hit && fl_cache_is_on_disk(cache))
+        watch->counters.bytes_read += (int64_t)fl_kept_size(&fetched->kept);
+    fl_stopwatch_lap(watch, FL_STAGE_READ);
 }
 
 void fl_fetch(const FlRecord *record, FlArena *arena, FlStopwatch *watch, FlFetched *fetched)
 {
-    *fetched = (FlFetched){0};
+    *fetched = (FlFetched){.cache_key = record->cache_key};
+    /* A sample that comes back from Python has been looked for already. */
+    if (record->recipe->cache && !fl_is_key(record->cache_key))
+        look_up(record, arena, watch, fetched);
+    if (fetched->is_hit)
+        return;
     fetched->status = fl_field_load(&record->image, arena, watch, &fetched->image);
     if (fetched->status == FL_OK)
         fetched->status = fl_field_load(&record->mask, arena, watch, &fetched->mask);

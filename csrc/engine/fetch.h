@@ -5,10 +5,13 @@
 
 #include "engine/source.h"
 
-/* Points into the arena that it was fetched into. */
+/* Points into the arena that it was fetched into, or into the recipe's cache. */
 typedef struct FlFetched {
     FlStatus status;
-    FlBytes image, mask; /* of the fields that are encoded */
+    FlHash cache_key; /* all zeros if the sample is not to be cached */
+    bool is_hit;
+    FlKept kept;         /* with a hit */
+    FlBytes image, mask; /* without one, of the fields that are encoded */
 } FlFetched;
 
 /* Whether fetching may have to wait. */

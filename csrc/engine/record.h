@@ -3,6 +3,7 @@
 #define FL_ENGINE_RECORD_H
 
 #include "codec/decoder.h"
+#include "engine/cache/cache.h"
 #include "io/range.h"
 #include "ops/program.h"
 
@@ -11,6 +12,8 @@ typedef struct FlRecipe {
     FlNode program;
     FlDecodeOptions decode;
     bool draft;
+    FlCache *cache;   /* or NULL; never with `draft` */
+    FlHash cache_key; /* from fl_recipe_key */
 } FlRecipe;
 
 typedef enum FlFieldKind {

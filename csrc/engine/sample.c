@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "engine/cache/key.h"
+#include "engine/cache/splice.h"
 #include "engine/scratch.h"
 #include "ops/geometry.h"
 
@@ -25,23 +27,8 @@ static FlStatus open_mask(FlSource *mask, const FlSource *image, FlArena *arena,
     return FL_INVALID;
 }
 
-static FlStatus compute(const FlRecord *record, const FlFetched *fetched, FlScratch *scratch,
-                        FlStopwatch *watch, FlTrace *trace)
+static FlStatus draw(const FlRecord *record, FlCanvas canvas, FlArena *arena, FlTrace *trace)
 {
-    if (fetched->status != FL_OK)
-        return fetched->status;
-    FlArena *arena = &scratch->arena;
-    const FlRecipe *recipe = record->recipe;
-    FlSource image = {
-        .field = &record->image, recipe->decode, scratch->image_decoder, fetched->image};
-    FlSource mask = {.field = &record->mask, recipe->decode, scratch->mask_decoder, fetched->mask};
-    bool has_mask = record->mask.kind != FL_FIELD_ABSENT;
-    FlStatus status = fl_source_open(&image, arena, watch);
-    if (status == FL_OK && has_mask)
-        status = open_mask(&mask, &image, arena, watch, trace);
-    if (status != FL_OK)
-        return status;
-
     /* The record's generators stay as they are, in case the sample is parked and runs again. */
     FlRandom random = record->random;
     if (random.twisters) {
@@ -51,11 +38,40 @@ static FlStatus compute(const FlRecord *record, const FlFetched *fetched, FlScra
             return FL_NO_MEMORY;
         memcpy(random.twisters, record->random.twisters, size);
     }
-    FlSampleShape shape = {image.canvas, has_mask, record->boxes, record->box_count};
-    status = fl_program_draw(&recipe->program, &shape, random, arena, trace);
+    bool has_mask = record->mask.kind != FL_FIELD_ABSENT;
+    FlSampleShape shape = {canvas, has_mask, record->boxes, record->box_count};
+    return fl_program_draw(&record->recipe->program, &shape, random, arena, trace);
+}
+
+static FlStatus compute_from_cache(const FlRecord *record, const FlKept *kept, FlArena *arena,
+                                   FlStopwatch *watch, FlTrace *trace)
+{
+    FlStatus status = draw(record, kept->source, arena, trace);
+    if (status == FL_OK)
+        status = fl_splice_kept(trace, kept) ? fl_trace_run(trace, arena) : FL_DECLINED;
+    fl_stopwatch_lap(watch, FL_STAGE_TRANSFORM);
+    return status;
+}
+
+static FlStatus compute_from_fields(const FlRecord *record, const FlFetched *fetched,
+                                    FlScratch *scratch, FlStopwatch *watch, FlTrace *trace)
+{
+    FlArena *arena = &scratch->arena;
+    const FlRecipe *recipe = record->recipe;
+    FlSource image = {
+        .field = &record->image, recipe->decode, scratch->image_decoder, fetched->image};
+    FlSource mask = {.field = &record->mask, recipe->decode, scratch->mask_decoder, fetched->mask};
+    bool has_mask = record->mask.kind != FL_FIELD_ABSENT;
+    FlStatus status = fl_source_open(&image, arena, watch);
+    if (status == FL_OK && has_mask)
+        status = open_mask(&mask, &image, arena, watch, trace);
+    if (status == FL_OK)
+        status = draw(record, image.canvas, arena, trace);
     if (status != FL_OK)
         return status;
     int shrink = recipe->draft && image.can_shrink ? fl_trace_draft(trace) : 1;
+    bool keeps = fl_is_key(fetched->cache_key) &&
+                 fl_splice_want_head(trace, recipe->cache, fl_canvas_depth(mask.canvas));
     fl_trace_map_regions(trace);
     fl_stopwatch_lap(watch, FL_STAGE_TRANSFORM);
 
@@ -68,6 +84,25 @@ static FlStatus compute(const FlRecord *record, const FlFetched *fetched, FlScra
     if (status == FL_OK)
         status = fl_trace_run(trace, arena);
     fl_stopwatch_lap(watch, FL_STAGE_TRANSFORM);
+    if (status == FL_OK && keeps)
+        fl_splice_keep_head(trace, recipe->cache, fetched->cache_key, arena);
+    return status;
+}
+
+static FlStatus compute(FlRecord *record, const FlFetched *fetched, FlScratch *scratch,
+                        FlStopwatch *watch, FlTrace *trace)
+{
+    FlStatus status = fetched->status;
+    if (status == FL_OK && fetched->is_hit)
+        status = compute_from_cache(record, &fetched->kept, &scratch->arena, watch, trace);
+    else if (status == FL_OK)
+        status = compute_from_fields(record, fetched, scratch, watch, trace);
+    if (status == FL_DECLINED)
+        record->cache_key = fetched->cache_key;
+    if (status == FL_OK && record->recipe->cache) {
+        watch->counters.cache_hits += fetched->is_hit;
+        watch->counters.cache_misses += !fetched->is_hit;
+    }
     return status;
 }
 

@@ -87,23 +87,26 @@ static void copy_row(const FlPixels *pixels, const uint8_t *from, const FlImage 
     }
 }
 
-FlStatus fl_source_read(const FlSource *source, FlRect region, int shrink, FlArena *arena,
-                        FlStopwatch *watch, FlImage *image)
+bool fl_pixels_copy(const FlPixels *pixels, FlRect region, FlArena *arena, FlImage *image)
 {
-    if (source->field->kind != FL_FIELD_PIXELS) {
-        FlDecodePath path;
-        FlStatus status = fl_decoder_read(source->decoder, region, shrink, arena, image, &path);
-        fl_stopwatch_lap(watch, FL_STAGE_DECODE);
-        if (status == FL_OK)
-            watch->counters.decoded[path]++;
-        return status;
-    }
-    const FlPixels *pixels = &source->field->pixels;
     if (!fl_image_alloc(image, arena, region.width, region.height, pixels->channels, pixels->depth))
-        return FL_NO_MEMORY;
+        return false;
     const uint8_t *corner =
         pixels->data + region.y * pixels->row_stride + region.x * pixels->pixel_stride;
     for (int y = 0; y < region.height; y++)
         copy_row(pixels, corner + y * pixels->row_stride, image, y);
-    return FL_OK;
+    return true;
+}
+
+FlStatus fl_source_read(const FlSource *source, FlRect region, int shrink, FlArena *arena,
+                        FlStopwatch *watch, FlImage *image)
+{
+    if (source->field->kind == FL_FIELD_PIXELS)
+        return fl_pixels_copy(&source->field->pixels, region, arena, image) ? FL_OK : FL_NO_MEMORY;
+    FlDecodePath path;
+    FlStatus status = fl_decoder_read(source->decoder, region, shrink, arena, image, &path);
+    fl_stopwatch_lap(watch, FL_STAGE_DECODE);
+    if (status == FL_OK)
+        watch->counters.decoded[path]++;
+    return status;
 }

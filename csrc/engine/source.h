@@ -21,6 +21,9 @@ void fl_field_prefetch(const FlField *field);
 /* Brings an encoded field's bytes into the arena. Does nothing for any other field. */
 FlStatus fl_field_load(const FlField *field, FlArena *arena, FlStopwatch *watch, FlBytes *file);
 
+/* False when out of memory. */
+bool fl_pixels_copy(const FlPixels *pixels, FlRect region, FlArena *arena, FlImage *image);
+
 FlStatus fl_source_open(FlSource *source, FlArena *arena, FlStopwatch *watch);
 FlStatus fl_source_read(const FlSource *source, FlRect region, int shrink, FlArena *arena,
                         FlStopwatch *watch, FlImage *image);

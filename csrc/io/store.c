@@ -97,6 +97,7 @@ FlStore *fl_store_open(const FlStoreOptions *options)
     store->folder = folder;
     store->reader.folder = store->writer.folder = folder;
     store->writer.cap = options->disk_bytes;
+    store->writer.keeps_since = options->keeps_used ? time(NULL) - 1 : 0; /* file times lag */
     store->writer.reader = &store->reader;
     store->memory.cap = options->memory_bytes;
     pthread_mutex_init(&store->folder_lock, NULL);
@@ -184,6 +185,16 @@ bool fl_store_put(FlStore *store, FlHash key, const void *value, size_t size)
         fl_memory_store_put(&store->memory, tag, &header, value);
     }
     return written;
+}
+
+bool fl_store_has_room(FlStore *store, uint64_t size)
+{
+    if (!store->folder || size > FL_MAX_VALUE_BYTES)
+        return false;
+    pthread_mutex_lock(&store->folder_lock);
+    bool has_room = fl_store_writer_make_room(&store->writer, sizeof(FlRecordHeader) + size);
+    pthread_mutex_unlock(&store->folder_lock);
+    return has_room;
 }
 
 uint64_t fl_store_unsaved(const FlStore *store)

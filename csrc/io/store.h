@@ -18,6 +18,8 @@ typedef struct FlStoreOptions {
     const char *folder; /* of this kind of value alone, made if missing; NULL for memory only */
     uint64_t disk_bytes;
     uint64_t memory_bytes; /* the cap on values that cannot go to disk */
+    /* Evicts nothing that any process has used since the store was opened, however long ago. */
+    bool keeps_used;
 } FlStoreOptions;
 
 /* NULL only when out of memory: a folder that cannot be written falls back to memory. */
@@ -32,6 +34,9 @@ const void *fl_store_get(FlStore *store, FlHash key, FlArena *arena, size_t *siz
 /* Copies a value of up to 1 GiB, and tells whether it went to disk. Best effort: a failure only
  * makes a later look-up miss. */
 bool fl_store_put(FlStore *store, FlHash key, const void *value, size_t size);
+
+/* Whether a value of this size would go to disk now. */
+bool fl_store_has_room(FlStore *store, uint64_t size);
 
 /* How many values this store had to keep in memory or drop, instead of writing them to disk. */
 uint64_t fl_store_unsaved(const FlStore *store);

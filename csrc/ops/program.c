@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ops/head.h"
+
 static FlOp *registry; /* written only while the library loads */
 
 void fl_op_register(FlOp *op)
@@ -33,6 +35,7 @@ static uint64_t number_from(FlNode *node, uint64_t place)
 void fl_program_number(FlNode *root)
 {
     number_from(root, 0);
+    root->head_length = fl_head_length(root);
 }
 
 void fl_node_clear(FlNode *node)
@@ -129,10 +132,19 @@ void fl_draw_node(const FlNode *node, FlDraw *draw)
     draw->reference = outer_reference;
 }
 
+static void end_head(FlTrace *trace)
+{
+    trace->head = trace->views[0];
+    trace->mask_head = trace->mask;
+}
+
 void fl_draw_children(const FlNode *node, FlDraw *draw)
 {
-    for (int i = 0; i < node->child_count; i++)
+    for (int i = 0; i < node->child_count; i++) {
         fl_draw_node(&node->children[i], draw);
+        if (i + 1 == node->head_length)
+            end_head(draw->trace);
+    }
 }
 
 FL_OP(compose, .params = "", .draw = fl_draw_children)
@@ -171,6 +183,7 @@ FlStatus fl_program_draw(const FlNode *root, const FlSampleShape *shape, FlRando
         mask->out = (FlCanvas){image->out.width, image->out.height, 1, FL_UINT8};
         trace->mask = trace->mask_source = mask;
     }
+    end_head(trace);
     fl_draw_node(root, &draw);
     return draw.status;
 }

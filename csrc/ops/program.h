@@ -14,6 +14,8 @@ typedef struct FlOp {
     const char *name;
     const char *params; /* names of the node's arguments, separated by spaces */
     bool is_random;
+    bool makes_views;
+    bool only_maps_values; /* to floats, which is next to free in the last pass */
     /* Draws the parameters and adds steps. Arguments were validated in Python. */
     void (*draw)(const FlNode *node, FlDraw *draw);
     struct FlOp *next; /* the registry's */
@@ -27,7 +29,8 @@ struct FlNode {
     FlNode *children;
     int child_count;
     FlReference reference;
-    uint64_t place; /* among the program's random nodes, so that fixed ones shift no draw */
+    uint64_t place;  /* among the program's random nodes, so that fixed ones shift no draw */
+    int head_length; /* in the root: see ops/head.h */
 };
 
 /* Defines an operation and makes it known by name. */
@@ -41,7 +44,7 @@ struct FlNode {
 void fl_op_register(FlOp *op);
 const FlOp *fl_op_find(const char *name);
 
-/* Sets each node's `place`; the last step of building a program. */
+/* Sets each `place`, and `head_length`; the last step of building a program. */
 void fl_program_number(FlNode *root);
 /* Frees what hangs from the node, all of it from malloc, even in a half-built tree. */
 void fl_node_clear(FlNode *node);

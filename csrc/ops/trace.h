@@ -51,7 +51,7 @@ typedef struct FlPrimitive {
 } FlPrimitive;
 
 struct FlStep {
-    const FlPrimitive *primitive; /* NULL in a source: the decoded image or mask */
+    const FlPrimitive *primitive; /* NULL in a source: the decoded or cached image or mask */
     double arg[FL_STEP_ARGS];
     FlReference reference;
     bool on_mask;
@@ -68,7 +68,8 @@ struct FlStep {
 typedef struct FlTrace {
     FlStep *first, *last;
     FlStep *image_source, *mask_source;
-    FlStep **views; /* the last step of each */
+    FlStep *head, *mask_head; /* the last steps of the program's head, or the sources */
+    FlStep **views;           /* the last step of each */
     int view_count;
     FlStep *mask; /* likewise, or NULL */
     FlBoxes boxes;
@@ -78,6 +79,12 @@ typedef struct FlTrace {
 static inline FlRect fl_whole(FlCanvas canvas)
 {
     return (FlRect){0, 0, canvas.width, canvas.height};
+}
+
+/* Bytes a value, once no table is pending. */
+static inline int fl_canvas_depth(FlCanvas canvas)
+{
+    return canvas.dtype == FL_UINT8 ? 1 : 4;
 }
 
 /* A `source` for primitives that look at the whole input. */

@@ -19,6 +19,7 @@
 
 /* Each file's part of the module. */
 int fl_py_add_store(PyObject *module);
+int fl_py_add_cache(PyObject *module);
 int fl_py_add_pool(PyObject *module);
 int fl_py_add_dlpack(PyObject *module);
 int fl_py_add_decode(PyObject *module);
@@ -34,6 +35,7 @@ int fl_py_add_cuda_block(PyObject *module);
 
 /* "O&" converters. What they give is borrowed from the object. */
 int fl_py_to_store(PyObject *object, void *store); /* None gives NULL */
+int fl_py_to_cache(PyObject *object, void *cache);
 int fl_py_to_pool(PyObject *object, void *pool);
 int fl_py_to_cuda_block(PyObject *object, void *block);
 int fl_py_to_recipe(PyObject *object, void *recipe);

@@ -1,6 +1,7 @@
 /* Recipes: a program built from Python's tree of nodes, and how to decode for it. */
 #include "python/binding.h"
 
+#include "engine/cache/key.h"
 #include "engine/scratch.h"
 
 /* Drawing recurses on the workers' stacks. */
@@ -9,6 +10,7 @@ enum { MAX_NESTING = 64 };
 typedef struct Recipe {
     PyObject_HEAD
     FlRecipe recipe;
+    PyObject *cache; /* the owner of the recipe's */
 } Recipe;
 
 PyObject *fl_py_next_name(const char **names)
@@ -102,6 +104,7 @@ static void recipe_dealloc(Recipe *self)
     fl_node_clear(&self->recipe.program);
     if (self->recipe.decode.jpeg_index)
         fl_store_release(self->recipe.decode.jpeg_index);
+    Py_XDECREF(self->cache);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -165,7 +168,43 @@ static PyObject *recipe_draw(Recipe *self, PyObject *args)
     return result;
 }
 
-static PyMethodDef recipe_methods[] = {{"draw", FL_METHOD(recipe_draw), METH_VARARGS, NULL}, {0}};
+static PyObject *recipe_head_length(Recipe *self, PyObject *Py_UNUSED(args))
+{
+    return PyLong_FromLong(self->recipe.program.head_length);
+}
+
+static PyObject *recipe_cache_key(Recipe *self, PyObject *args)
+{
+    const char *settings;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "y#", &settings, &size))
+        return NULL;
+    FlHash key = fl_recipe_key(&self->recipe, settings, (size_t)size);
+    return PyBytes_FromStringAndSize((const char *)&key, sizeof key);
+}
+
+static PyObject *recipe_use_cache(Recipe *self, PyObject *args)
+{
+    FlCache *cache;
+    const char *key;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "O&y#", fl_py_to_cache, &cache, &key, &size))
+        return NULL;
+    if (self->cache || self->recipe.draft || size != sizeof(FlHash))
+        return PyErr_Format(PyExc_ValueError, "an exact recipe takes one cache, and its own key");
+    self->cache = Py_NewRef(PyTuple_GET_ITEM(args, 0));
+    self->recipe.cache = cache;
+    memcpy(&self->recipe.cache_key, key, sizeof(FlHash));
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef recipe_methods[] = {
+    {"draw", FL_METHOD(recipe_draw), METH_VARARGS, NULL},
+    {"head_length", FL_METHOD(recipe_head_length), METH_NOARGS, NULL},
+    {"cache_key", FL_METHOD(recipe_cache_key), METH_VARARGS, NULL},
+    {"use_cache", FL_METHOD(recipe_use_cache), METH_VARARGS, NULL},
+    {0},
+};
 
 static PyTypeObject recipe_type = {
     FL_TYPE_HEAD,         .tp_name = "fastloader._core.Recipe",     .tp_basicsize = sizeof(Recipe),
@@ -184,5 +223,5 @@ int fl_py_to_recipe(PyObject *object, void *recipe)
 
 int fl_py_add_recipe(PyObject *module)
 {
-    return PyModule_AddType(module, &recipe_type);
+    return fl_py_add_cache(module) < 0 ? -1 : PyModule_AddType(module, &recipe_type);
 }

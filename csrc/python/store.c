@@ -12,8 +12,8 @@ static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
     if (!PyArg_ParseTuple(args, "OKK", &folder, &disk_bytes, &memory_bytes) ||
         (folder != Py_None && !PyUnicode_FSConverter(folder, &encoded)))
         return NULL;
-    FlStoreOptions options = {encoded ? PyBytes_AS_STRING(encoded) : NULL, disk_bytes,
-                              memory_bytes};
+    FlStoreOptions options = {
+        .folder = encoded ? PyBytes_AS_STRING(encoded) : NULL, disk_bytes, memory_bytes};
     Store *self = (Store *)type->tp_alloc(type, 0);
     if (self) {
         Py_BEGIN_ALLOW_THREADS

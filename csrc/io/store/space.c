@@ -30,7 +30,8 @@ static int newest_first(const void *first, const void *second)
     return (a < b) - (a > b);
 }
 
-uint64_t fl_store_find_space(const char *folder, uint64_t cap, FlSegmentList *list, uint64_t needed)
+uint64_t fl_store_find_space(const char *folder, uint64_t cap, time_t keeps_since,
+                             FlSegmentList *list, uint64_t needed)
 {
     uint64_t limit = fl_min_u64(cap, disk_limit(folder, list->bytes));
     if (needed > limit)
@@ -42,7 +43,9 @@ uint64_t fl_store_find_space(const char *folder, uint64_t cap, FlSegmentList *li
         qsort(list->segments, list->count, sizeof *list->segments, newest_first);
     while (list->count && list->bytes + needed > limit) {
         const FlSegmentInfo *oldest = &list->segments[list->count - 1];
-        if (oldest->used_at > idle_since && !(far_over_cap && list->bytes > cap))
+        bool is_busy = oldest->used_at > idle_since;
+        if (keeps_since ? is_busy || oldest->used_at >= keeps_since
+                        : is_busy && !(far_over_cap && list->bytes > cap))
             break;
         if (fl_segment_remove(folder, oldest->id))
             list->bytes -= oldest->bytes;

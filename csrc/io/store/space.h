@@ -6,8 +6,9 @@
 #include "io/store/segment.h"
 
 /* How many bytes the caller may write before it asks again: at least `needed`, or else zero.
- * Evicts segments if that helps, and takes them off the list, which it reorders. */
-uint64_t fl_store_find_space(const char *folder, uint64_t cap, FlSegmentList *list,
-                             uint64_t needed);
+ * Evicts segments if that helps, and takes them off the list, which it reorders. Those used since
+ * `keeps_since` stay, unless that is zero. */
+uint64_t fl_store_find_space(const char *folder, uint64_t cap, time_t keeps_since,
+                             FlSegmentList *list, uint64_t needed);
 
 #endif

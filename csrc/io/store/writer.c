@@ -191,8 +191,8 @@ static bool prepare(FlStoreWriter *writer, uint64_t size)
     if (!segment_is_whole(writer, &list) || !fits(writer, size))
         fl_store_writer_close(writer);
 
-    uint64_t allowance =
-        fl_store_find_space(writer->folder, writer->cap, &list, size + sizeof(FlSegmentEntry));
+    uint64_t allowance = fl_store_find_space(writer->folder, writer->cap, writer->keeps_since,
+                                             &list, size + sizeof(FlSegmentEntry));
     if (allowance && !writer->has_segment && start_segment(writer) && list.count >= CROWDED)
         absorb_small_segments(writer, &list, size);
     free(list.segments);
@@ -200,21 +200,26 @@ static bool prepare(FlStoreWriter *writer, uint64_t size)
     return writer->allowance > 0;
 }
 
-bool fl_store_writer_put(FlStoreWriter *writer, uint32_t tag, const FlRecordHeader *header,
-                         const void *value)
+bool fl_store_writer_make_room(FlStoreWriter *writer, uint64_t size)
 {
-    uint64_t size = sizeof *header + header->size, cost = size + sizeof(FlSegmentEntry);
     int64_t now = fl_now_ns();
     bool due = now >= writer->next_look;
     if (!due && writer->refused && size >= writer->refused)
         return false;
-    if (due || cost > writer->allowance || !fits(writer, size)) {
-        writer->next_look = now + FL_NS_PER_SECOND;
-        writer->refused = prepare(writer, size) ? 0 : size;
-        if (writer->refused)
-            return false;
-    }
-    writer->allowance -= cost;
+    if (!due && size + sizeof(FlSegmentEntry) <= writer->allowance && fits(writer, size))
+        return true;
+    writer->next_look = now + FL_NS_PER_SECOND;
+    writer->refused = prepare(writer, size) ? 0 : size;
+    return !writer->refused;
+}
+
+bool fl_store_writer_put(FlStoreWriter *writer, uint32_t tag, const FlRecordHeader *header,
+                         const void *value)
+{
+    uint64_t size = sizeof *header + header->size;
+    if (!fl_store_writer_make_room(writer, size))
+        return false;
+    writer->allowance -= size + sizeof(FlSegmentEntry);
     if (append(writer, tag, header, value))
         return true;
     fl_store_writer_close(writer);

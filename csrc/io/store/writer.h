@@ -6,10 +6,11 @@
 #include "io/store/reader.h"
 #include "io/store/record.h"
 
-/* Starts as zeros, but for the first three fields. The owner makes one call at a time. */
+/* Starts as zeros, but for the first four fields. The owner makes one call at a time. */
 typedef struct FlStoreWriter {
     const char *folder;
     uint64_t cap;
+    time_t keeps_since;    /* as fl_store_find_space takes it */
     FlStoreReader *reader; /* is told of each record */
 
     bool has_segment;
@@ -23,6 +24,8 @@ typedef struct FlStoreWriter {
     uint64_t refused; /* a size that found no room; until `next_look`, no such size is tried */
 } FlStoreWriter;
 
+/* For a record of `size` bytes, with its header. False if there is none to be had. */
+bool fl_store_writer_make_room(FlStoreWriter *writer, uint64_t size);
 /* False if the record cannot go to disk. */
 bool fl_store_writer_put(FlStoreWriter *writer, uint32_t tag, const FlRecordHeader *header,
                          const void *value);

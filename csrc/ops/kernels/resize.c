@@ -22,6 +22,11 @@ void fl_resize_follow_pillow(int major, int minor)
     atomic_store(&pillow_order, order);
 }
 
+int fl_resize_pillow_rule(void)
+{
+    return atomic_load(&pillow_order);
+}
+
 static bool goes_down_first(const FlResize *resize)
 {
     int rows_lost = resize->y.in_size - resize->y.out_size;

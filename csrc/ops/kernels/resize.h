@@ -42,6 +42,8 @@ typedef struct FlResize {
 /* Pillow's releases differ in which axis they resize first, and so in rounding. Names the one that
  * FL_RESIZE_PILLOW follows, for the whole process; until then it is the newest. */
 void fl_resize_follow_pillow(int major, int minor);
+/* A number for the rule that it follows. */
+int fl_resize_pillow_rule(void);
 
 /* The part of the input that a non-empty `window` of the output depends on. */
 FlRect fl_resize_source(const FlResize *resize, FlRect window);

@@ -69,4 +69,4 @@ static void draw_multi_view(const FlNode *node, FlDraw *draw)
     fl_draw_set_views(draw, views, node->child_count);
 }
 
-FL_OP(multi_view, .params = "", .draw = draw_multi_view)
+FL_OP(multi_view, .params = "", .makes_views = true, .draw = draw_multi_view)

@@ -32,4 +32,5 @@ static void draw_several_crops(const FlNode *node, FlDraw *draw)
     fl_draw_set_views(draw, views, count);
 }
 
-FL_OP(several_crops, .params = "height width count vertical", .draw = draw_several_crops)
+FL_OP(several_crops, .params = "height width count vertical", .makes_views = true,
+      .draw = draw_several_crops)

@@ -50,7 +50,7 @@ static void draw_to_float(const FlNode *node, FlDraw *draw)
     FL_DRAW_STEP(draw, &to_float_step, node->arg[DTYPE], node->arg[SCALING]);
 }
 
-FL_OP(to_float, .params = "dtype scaling", .draw = draw_to_float)
+FL_OP(to_float, .params = "dtype scaling", .only_maps_values = true, .draw = draw_to_float)
 
 enum { SCALED };
 
@@ -131,4 +131,4 @@ static void draw_normalize(const FlNode *node, FlDraw *draw)
     fl_draw_step(draw, &normalize_step, node->arg);
 }
 
-FL_OP(normalize, .params = NORMALIZE_PARAMS, .draw = draw_normalize)
+FL_OP(normalize, .params = NORMALIZE_PARAMS, .only_maps_values = true, .draw = draw_normalize)

@@ -1,0 +1,29 @@
+/* Values in memory that never move, change or go, so readers use them where they lie. The store's
+ * own memory will not do: it checks and copies the whole of a value at each read.
+ *
+ * There is no lock, so any thread may call at any time, in a forked child too. */
+#ifndef FL_ENGINE_CACHE_HEAP_H
+#define FL_ENGINE_CACHE_HEAP_H
+
+#include <stdbool.h>
+
+#include "base/hash.h"
+
+typedef struct FlHeap FlHeap;
+
+/* Reserves addresses only; pages are taken as values arrive. NULL if even that fails. */
+FlHeap *fl_heap_new(size_t budget);
+void fl_heap_free(FlHeap *heap);
+
+/* Of the budget, with the heap's own table. */
+size_t fl_heap_used(const FlHeap *heap);
+bool fl_heap_has_room(const FlHeap *heap, uint64_t size);
+
+/* Room for a value, aligned to FL_SLACK and with as much slack after it; or NULL. */
+uint8_t *fl_heap_take(FlHeap *heap, uint64_t size);
+/* Lets readers find the value that was written there. */
+void fl_heap_publish(FlHeap *heap, FlHash key, uint8_t *value);
+
+const uint8_t *fl_heap_find(const FlHeap *heap, FlHash key, size_t *size);
+
+#endif

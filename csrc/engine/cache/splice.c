@@ -1,0 +1,63 @@
+#include "engine/cache/splice.h"
+
+#include "ops/head.h"
+
+static bool covers(const FlImage *image, FlCanvas canvas)
+{
+    return image->width == canvas.width && image->height == canvas.height &&
+           image->channels == canvas.channels;
+}
+
+bool fl_splice_kept(FlTrace *trace, const FlKept *kept)
+{
+    FlStep *image = fl_head_cut(trace), *mask = trace->mask_head;
+    if (!covers(&kept->image, image->out) || kept->image.depth != fl_canvas_depth(image->out) ||
+        (mask && !covers(&kept->mask, mask->out)))
+        return false;
+    image->primitive = NULL;
+    if (mask)
+        mask->primitive = NULL;
+    fl_trace_map_regions(trace);
+    image->tile.image = fl_image_view(&kept->image, image->needed);
+    if (mask)
+        mask->tile.image = fl_image_view(&kept->mask, mask->needed);
+    return true;
+}
+
+static FlImage shape_of(FlCanvas canvas, int depth)
+{
+    return (FlImage){.width = canvas.width,
+                     .height = canvas.height,
+                     .channels = canvas.channels,
+                     .depth = depth};
+}
+
+bool fl_splice_want_head(FlTrace *trace, FlCache *cache, int mask_depth)
+{
+    FlStep *image = fl_head_cut(trace), *mask = trace->mask_head;
+    FlKept shapes = {.image = shape_of(image->out, fl_canvas_depth(image->out))};
+    if (mask)
+        shapes.mask = shape_of(mask->out, mask_depth);
+    if (!fl_cache_has_room(cache, fl_kept_size(&shapes)))
+        return false;
+    image->needed = fl_whole(image->out);
+    if (mask)
+        mask->needed = fl_whole(mask->out);
+    return true;
+}
+
+static bool settled(const FlStep *step, FlArena *arena, FlImage *image)
+{
+    FlTile tile = step->tile;
+    FlStatus status = fl_tile_settle(&tile, 0, arena);
+    *image = tile.image;
+    return status == FL_OK;
+}
+
+void fl_splice_keep_head(FlTrace *trace, FlCache *cache, FlHash key, FlArena *arena)
+{
+    FlKept kept = {.source = trace->image_source->out};
+    if (settled(fl_head_cut(trace), arena, &kept.image) &&
+        (!trace->mask_head || settled(trace->mask_head, arena, &kept.mask)))
+        fl_cache_put(cache, key, &kept, arena);
+}

@@ -1,0 +1,122 @@
+#include "engine/cache/value.h"
+
+#include <string.h>
+
+enum { ALIGNMENT = 64 };
+
+typedef struct Shape {
+    uint32_t width, height, channels, depth;
+} Shape;
+
+typedef struct Layout {
+    Shape shape;
+    uint32_t planes;
+} Layout;
+
+typedef struct Header {
+    uint32_t version;
+    Shape source;
+    Layout image, mask;
+    uint32_t zero;
+} Header;
+
+_Static_assert(sizeof(Header) == ALIGNMENT, "the header is part of the format");
+_Static_assert(sizeof(Header) >= FL_SLACK, "the header is the slack before the first row");
+
+static Layout layout_of(const FlImage *image)
+{
+    uint8_t *const *plane = image->plane;
+    bool is_grey = image->channels == 3 && plane[0] && plane[0] == plane[1] && plane[0] == plane[2];
+    Shape shape = {image->width, image->height, image->channels, image->depth};
+    return (Layout){shape, is_grey ? 1 : shape.channels};
+}
+
+static uint64_t plane_size(Shape shape)
+{
+    uint64_t size = (uint64_t)shape.width * shape.height * shape.depth;
+    return (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+}
+
+static uint64_t size_of(Layout layout)
+{
+    return layout.planes * plane_size(layout.shape);
+}
+
+uint64_t fl_kept_size(const FlKept *kept)
+{
+    return sizeof(Header) + size_of(layout_of(&kept->image)) + size_of(layout_of(&kept->mask));
+}
+
+static uint8_t *write_planes(const FlImage *image, Layout layout, uint8_t *to)
+{
+    size_t row_size = (size_t)image->width * image->depth;
+    for (int c = 0; c < (int)layout.planes; c++) {
+        uint8_t *end = to + plane_size(layout.shape);
+        for (int y = 0; y < image->height; y++, to += row_size)
+            memcpy(to, fl_image_row(image, c, y), row_size);
+        memset(to, 0, (size_t)(end - to));
+        to = end;
+    }
+    return to;
+}
+
+void fl_kept_write(const FlKept *kept, uint8_t *value)
+{
+    FlCanvas source = kept->source;
+    Header header = {
+        .version = FL_KEPT_VERSION,
+        .source = {source.width, source.height, source.channels, fl_canvas_depth(source)},
+        .image = layout_of(&kept->image),
+        .mask = layout_of(&kept->mask),
+    };
+    memcpy(value, &header, sizeof header);
+    uint8_t *mask = write_planes(&kept->image, header.image, value + sizeof header);
+    write_planes(&kept->mask, header.mask, mask);
+}
+
+static bool is_shape(Shape shape)
+{
+    return shape.width >= 1 && shape.width <= FL_MAX_SIDE && shape.height >= 1 &&
+           shape.height <= FL_MAX_SIDE && (shape.channels == 1 || shape.channels == 3) &&
+           (shape.depth == 1 || shape.depth == 4);
+}
+
+static bool is_layout(Layout layout)
+{
+    return is_shape(layout.shape) && (layout.planes == 1 || layout.planes == layout.shape.channels);
+}
+
+static FlImage view_of(Layout layout, const uint8_t *planes)
+{
+    Shape shape = layout.shape;
+    FlImage image = {.stride = (ptrdiff_t)shape.width * shape.depth,
+                     .width = (int)shape.width,
+                     .height = (int)shape.height,
+                     .channels = (int)shape.channels,
+                     .depth = (int)shape.depth};
+    for (uint32_t c = 0; c < shape.channels; c++)
+        image.plane[c] = (uint8_t *)planes + c % layout.planes * plane_size(shape);
+    return image;
+}
+
+bool fl_kept_parse(const uint8_t *value, size_t size, FlKept *kept)
+{
+    Header header;
+    if (size < sizeof header)
+        return false;
+    memcpy(&header, value, sizeof header);
+    bool has_mask = memcmp(&header.mask, &(Layout){0}, sizeof(Layout)) != 0;
+    if (header.version != FL_KEPT_VERSION || header.zero || !is_shape(header.source) ||
+        !is_layout(header.image) || (has_mask && !is_layout(header.mask)) ||
+        size != sizeof header + size_of(header.image) + size_of(header.mask))
+        return false;
+    Shape source = header.source;
+    const uint8_t *planes = value + sizeof header;
+    *kept = (FlKept){
+        .source = {(int)source.width, (int)source.height, (int)source.channels,
+                   source.depth == 1 ? FL_UINT8 : FL_FLOAT32},
+        .image = view_of(header.image, planes),
+        .mask = view_of(header.mask, planes + size_of(header.image)),
+    };
+    return true;
+}

@@ -1,0 +1,33 @@
+/* A sample as a cache keeps it, in memory or on disk.
+ *
+ * Version 1 is a header of sixteen little-endian 32-bit words, the image, and the mask if any:
+ *
+ *     0         the version
+ *     1 to 4    the source's width, height, channels and bytes a value
+ *     5 to 9    the image's width, height, channels, bytes a value and planes
+ *     10 to 14  the mask's, or zeros
+ *     15        zero
+ *
+ * Planes follow each other, each with its rows back to back and then zeros up to a multiple of
+ * 64 bytes. One plane may stand for three equal ones. */
+#ifndef FL_ENGINE_CACHE_VALUE_H
+#define FL_ENGINE_CACHE_VALUE_H
+
+#include "ops/trace.h"
+
+enum { FL_KEPT_VERSION = 1 };
+
+typedef struct FlKept {
+    FlCanvas source;     /* for which the program is drawn */
+    FlImage image, mask; /* after the head; all zeros without a mask */
+} FlKept;
+
+/* Needs only the images' shapes. Without planes, it counts a grey image as one of three. */
+uint64_t fl_kept_size(const FlKept *kept);
+void fl_kept_write(const FlKept *kept, uint8_t *value);
+
+/* False for anything but a whole value. The images are views of it, so it must be aligned to
+ * FL_SLACK, with as many readable bytes after it. */
+bool fl_kept_parse(const uint8_t *value, size_t size, FlKept *kept);
+
+#endif

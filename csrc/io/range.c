@@ -10,21 +10,15 @@ FlStamp fl_stamp_of(const struct stat *status)
     return (FlStamp){(uint64_t)status->st_size, (int64_t)modified};
 }
 
-static bool contains(FlSpan outer, FlSpan inner)
-{
-    return inner.offset >= outer.offset && inner.size <= outer.size &&
-           inner.offset - outer.offset <= outer.size - inner.size;
-}
-
 bool fl_range_is_valid(const FlRange *range)
 {
     FlSpan file = {0, range->stamp.size};
     if (file.size > INT64_MAX)
         return false;
     if (!range->checked.size)
-        return contains(file, range->wanted);
-    return contains(file, range->checked) && contains(file, fl_range_extent(range)) &&
-           contains(range->checked, range->wanted);
+        return fl_span_contains(file, range->wanted);
+    return fl_span_contains(file, range->checked) && fl_span_contains(file, fl_range_extent(range)) &&
+           fl_span_contains(range->checked, range->wanted);
 }
 
 FlSpan fl_range_extent(const FlRange *range)

@@ -20,6 +20,12 @@ typedef struct FlSpan {
     uint64_t offset, size;
 } FlSpan;
 
+static inline bool fl_span_contains(FlSpan outer, FlSpan inner)
+{
+    return inner.offset >= outer.offset && inner.size <= outer.size &&
+           inner.offset - outer.offset <= outer.size - inner.size;
+}
+
 typedef struct FlRange {
     const char *path;
     FlStamp stamp;

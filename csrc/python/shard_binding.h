@@ -4,12 +4,34 @@
 
 #include "python/binding.h"
 
-#include "io/range.h"
+#include "io/shard/example.h"
+#include "io/shard/scan.h"
 
 int fl_py_add_range(PyObject *module);
+int fl_py_add_shard_index(PyObject *module);
+int fl_py_add_shard_window(PyObject *module);
 
 /* Reads ((path, file size, modified), offset, size, checked offset, checked size), where the path
  * is bytes. The range borrows it from the tuple. */
 bool fl_py_read_range(PyObject *tuple, FlRange *range);
+
+/* Names in shards are UTF-8; stray bytes are kept as surrogates. */
+static inline PyObject *fl_py_shard_text(const void *text, size_t size)
+{
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)size, "surrogateescape");
+}
+
+/* Sets an item, and gives up the references to both, either of which may be NULL for an error. */
+bool fl_py_set_field(PyObject *fields, PyObject *name, PyObject *value);
+
+/* (problem, offset, member), or None. */
+PyObject *fl_py_damage(const FlDamage *damage);
+
+/* These read an input in memory. `view` is a memoryview of it, and long strings are slices of that.
+ * A feature with one value is that value; others are arrays, or lists of bytes. The last two give
+ * None for what is malformed. */
+PyObject *fl_py_bytes_in(PyObject *view, FlSpan span);
+PyObject *fl_py_numbers(FlInput *input, FlValues values);
+PyObject *fl_py_example(PyObject *view, FlInput *input, FlSpan payload);
 
 #endif

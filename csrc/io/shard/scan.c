@@ -1,0 +1,22 @@
+#include "io/shard/scan.h"
+
+void fl_scan_free(FlScan *scan)
+{
+    fl_index_writer_free(&scan->index);
+    fl_names_free(&scan->fields);
+}
+
+void fl_damage_note(FlDamage *damage, const FlInput *input, FlParse result, uint64_t offset)
+{
+    damage->offset = offset;
+    if (result == FL_PARSE_BAD)
+        damage->problem = input->problem;
+    else if (result == FL_PARSE_SHORT)
+        damage->problem = "the shard is cut off";
+}
+
+FlItem fl_item_of_bytes(FlInput *input, FlSpan span)
+{
+    const uint8_t *kept = span.size <= FL_INDEX_MAX_KEPT ? fl_input_view(input, span) : NULL;
+    return (FlItem){.kind = kept ? FL_ITEM_BYTES : FL_ITEM_SPAN, .span = span, .kept = kept};
+}

@@ -1,0 +1,45 @@
+/* Makes the index of a shard from its headers, without reading its large values. */
+#ifndef FL_IO_SHARD_SCAN_H
+#define FL_IO_SHARD_SCAN_H
+
+#include <stdatomic.h>
+
+#include "io/shard/index.h"
+#include "io/shard/names.h"
+#include "io/shard/tar.h"
+
+/* Shared by the scans of a dataset and the thread that waits for them. */
+typedef struct FlScanControl {
+    atomic_bool cancelled;
+    _Atomic uint64_t samples; /* found so far */
+} FlScanControl;
+
+/* What keeps the rest of a shard from being read. */
+typedef struct FlDamage {
+    const char *problem; /* NULL if nothing does */
+    uint64_t offset;
+    FlTarName member; /* empty unless known */
+} FlDamage;
+
+/* Starts as all zeros. */
+typedef struct FlScan {
+    FlIndexWriter index;
+    FlNames fields;
+    FlDamage damage;
+    uint64_t symbolic_links; /* that are named like fields, and were passed over */
+} FlScan;
+
+/* Returns 0, also for a damaged shard, or an errno such as ECANCELED. Either way the scan must be
+ * freed. */
+typedef int FlScanner(FlInput *input, FlScanControl *control, FlScan *scan);
+FlScanner fl_scan_tar, fl_scan_tfrecord;
+
+void fl_scan_free(FlScan *scan);
+
+/* Notes how parsing ended at the offset. */
+void fl_damage_note(FlDamage *damage, const FlInput *input, FlParse result, uint64_t offset);
+
+/* The item for bytes of the input, which may borrow from it. */
+FlItem fl_item_of_bytes(FlInput *input, FlSpan span);
+
+#endif

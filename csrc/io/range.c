@@ -12,34 +12,35 @@ FlStamp fl_stamp_of(const struct stat *status)
 
 bool fl_range_is_valid(const FlRange *range)
 {
-    FlSpan file = {0, range->stamp.size};
+    FlExtent file = {0, range->stamp.size};
     if (file.size > INT64_MAX)
         return false;
     if (!range->checked.size)
-        return fl_span_contains(file, range->wanted);
-    return fl_span_contains(file, range->checked) && fl_span_contains(file, fl_range_extent(range)) &&
-           fl_span_contains(range->checked, range->wanted);
+        return fl_extent_contains(file, range->wanted);
+    return fl_extent_contains(file, range->checked) &&
+           fl_extent_contains(file, fl_range_reach(range)) &&
+           fl_extent_contains(range->checked, range->wanted);
 }
 
-FlSpan fl_range_extent(const FlRange *range)
+FlExtent fl_range_reach(const FlRange *range)
 {
     if (!range->checked.size)
         return range->wanted;
-    return (FlSpan){range->checked.offset, range->checked.size + FL_CHECKSUM_SIZE};
+    return (FlExtent){range->checked.offset, range->checked.size + FL_CHECKSUM_SIZE};
 }
 
 /* The stamp is compared after reading, since a write changes the time before the bytes. */
 static FlRangeResult read_stamped(int file, const FlRange *range, uint8_t *buffer, bool *unlinked)
 {
-    FlSpan extent = fl_range_extent(range);
-    ssize_t count = fl_read_at(file, buffer, extent.size, extent.offset);
+    FlExtent reach = fl_range_reach(range);
+    ssize_t count = fl_read_at(file, buffer, reach.size, reach.offset);
     struct stat status;
     if (count < 0 || fstat(file, &status) != 0)
         return FL_RANGE_FAILED;
     *unlinked = status.st_nlink == 0;
     FlStamp stamp = fl_stamp_of(&status);
     bool same = stamp.size == range->stamp.size && stamp.modified == range->stamp.modified;
-    return same && (uint64_t)count == extent.size ? FL_RANGE_READ : FL_RANGE_CHANGED;
+    return same && (uint64_t)count == reach.size ? FL_RANGE_READ : FL_RANGE_CHANGED;
 }
 
 static FlRangeResult read_pooled(const FlRange *range, uint8_t *buffer)
@@ -58,7 +59,7 @@ static FlRangeResult read_pooled(const FlRange *range, uint8_t *buffer)
     }
 }
 
-FlRangeResult fl_read_extent(const FlRange *range, uint8_t *buffer)
+FlRangeResult fl_read_reach(const FlRange *range, uint8_t *buffer)
 {
     FlRangeResult result = read_pooled(range, buffer);
     if (result == FL_RANGE_READ && range->checked.size &&
@@ -70,15 +71,15 @@ FlRangeResult fl_read_extent(const FlRange *range, uint8_t *buffer)
 FlStatus fl_read_range(const FlRange *range, size_t limit, FlArena *arena, const uint8_t **data,
                        size_t *size)
 {
-    FlSpan extent = fl_range_extent(range);
-    if (extent.size > limit)
+    FlExtent reach = fl_range_reach(range);
+    if (reach.size > limit)
         return FL_DECLINED;
-    uint8_t *buffer = fl_arena_alloc(arena, extent.size);
+    uint8_t *buffer = fl_arena_alloc(arena, reach.size);
     if (!buffer)
         return FL_NO_MEMORY;
-    if (fl_read_extent(range, buffer) != FL_RANGE_READ)
+    if (fl_read_reach(range, buffer) != FL_RANGE_READ)
         return FL_DECLINED;
-    *data = buffer + (range->wanted.offset - extent.offset);
+    *data = buffer + (range->wanted.offset - reach.offset);
     *size = range->wanted.size;
     return FL_OK;
 }

@@ -16,11 +16,11 @@ typedef struct FlStamp {
     int64_t modified; /* in nanoseconds */
 } FlStamp;
 
-typedef struct FlSpan {
+typedef struct FlExtent {
     uint64_t offset, size;
-} FlSpan;
+} FlExtent;
 
-static inline bool fl_span_contains(FlSpan outer, FlSpan inner)
+static inline bool fl_extent_contains(FlExtent outer, FlExtent inner)
 {
     return inner.offset >= outer.offset && inner.size <= outer.size &&
            inner.offset - outer.offset <= outer.size - inner.size;
@@ -29,9 +29,9 @@ static inline bool fl_span_contains(FlSpan outer, FlSpan inner)
 typedef struct FlRange {
     const char *path;
     FlStamp stamp;
-    FlSpan wanted;
+    FlExtent wanted;
     /* Unless empty, the payload of the TFRecord that holds `wanted`. Its checksum follows it. */
-    FlSpan checked;
+    FlExtent checked;
 } FlRange;
 
 typedef enum FlRangeResult {
@@ -47,8 +47,8 @@ FlStamp fl_stamp_of(const struct stat *status);
 bool fl_range_is_valid(const FlRange *range);
 
 /* All that must be read: what is wanted, or else the payload and its checksum. */
-FlSpan fl_range_extent(const FlRange *range);
-FlRangeResult fl_read_extent(const FlRange *range, uint8_t *buffer);
+FlExtent fl_range_reach(const FlRange *range);
+FlRangeResult fl_read_reach(const FlRange *range, uint8_t *buffer);
 
 /* Reads into the arena. FL_SLACK bytes around the data may be touched, but it is not aligned.
  * Declines a range that is unreadable, changed, corrupt or longer than `limit`: Python then

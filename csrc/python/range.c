@@ -14,7 +14,7 @@ static bool read_count(PyObject *tuple, Py_ssize_t item, uint64_t *count)
     return *count != UINT64_MAX || !PyErr_Occurred();
 }
 
-static bool read_span(PyObject *tuple, Py_ssize_t first, FlSpan *span)
+static bool read_span(PyObject *tuple, Py_ssize_t first, FlExtent *span)
 {
     return read_count(tuple, first, &span->offset) && read_count(tuple, first + 1, &span->size);
 }
@@ -68,22 +68,22 @@ static PyObject *read_range(PyObject *Py_UNUSED(module), PyObject *tuple)
     FlRange range;
     if (!fl_py_read_range(tuple, &range))
         return NULL;
-    FlSpan extent = fl_range_extent(&range);
-    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)extent.size);
+    FlExtent reach = fl_range_reach(&range);
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)reach.size);
     if (!bytes)
         return NULL;
     char *buffer = PyBytes_AS_STRING(bytes);
     FlRangeResult result;
     int error;
     Py_BEGIN_ALLOW_THREADS
-    result = fl_read_extent(&range, (uint8_t *)buffer);
+    result = fl_read_reach(&range, (uint8_t *)buffer);
     error = errno;
     Py_END_ALLOW_THREADS
     if (result != FL_RANGE_READ) {
         raise_unread(&range, result, error);
         Py_CLEAR(bytes);
-    } else if (range.wanted.size != extent.size) {
-        Py_SETREF(bytes, PyBytes_FromStringAndSize(buffer + (range.wanted.offset - extent.offset),
+    } else if (range.wanted.size != reach.size) {
+        Py_SETREF(bytes, PyBytes_FromStringAndSize(buffer + (range.wanted.offset - reach.offset),
                                                    (Py_ssize_t)range.wanted.size));
     }
     return bytes;

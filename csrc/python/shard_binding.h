@@ -30,8 +30,8 @@ PyObject *fl_py_damage(const FlDamage *damage);
 /* These read an input in memory. `view` is a memoryview of it, and long strings are slices of that.
  * A feature with one value is that value; others are arrays, or lists of bytes. The last two give
  * None for what is malformed. */
-PyObject *fl_py_bytes_in(PyObject *view, FlSpan span);
+PyObject *fl_py_bytes_in(PyObject *view, FlExtent span);
 PyObject *fl_py_numbers(FlInput *input, FlValues values);
-PyObject *fl_py_example(PyObject *view, FlInput *input, FlSpan payload);
+PyObject *fl_py_example(PyObject *view, FlInput *input, FlExtent payload);
 
 #endif

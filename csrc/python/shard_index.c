@@ -140,9 +140,10 @@ static PyObject *narrow_index(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *value_of(const FlItem *item, const FlEntry *entry, PyObject *file)
 {
     if (item->kind == FL_ITEM_SPAN) {
-        FlSpan checked = entry->record.size ? entry->record : (FlSpan){0};
-        return Py_BuildValue("OLLLL", file, (long long)item->span.offset, (long long)item->span.size,
-                             (long long)checked.offset, (long long)checked.size);
+        FlExtent checked = entry->record.size ? entry->record : (FlExtent){0};
+        return Py_BuildValue("OLLLL", file, (long long)item->span.offset,
+                             (long long)item->span.size, (long long)checked.offset,
+                             (long long)checked.size);
     }
     if (item->kind == FL_ITEM_BYTES)
         return PyBytes_FromStringAndSize((const char *)item->kept, (Py_ssize_t)item->span.size);

@@ -17,16 +17,17 @@ PyObject *fl_py_damage(const FlDamage *damage)
                          fl_py_shard_text(damage->member.text, damage->member.size));
 }
 
-static PyObject *copy_of(const void *data, FlSpan span)
+static PyObject *copy_of(const void *data, FlExtent span)
 {
     return PyBytes_FromStringAndSize((const char *)data + span.offset, (Py_ssize_t)span.size);
 }
 
-PyObject *fl_py_bytes_in(PyObject *view, FlSpan span)
+PyObject *fl_py_bytes_in(PyObject *view, FlExtent span)
 {
     if (span.size <= FL_INDEX_MAX_KEPT)
         return copy_of(PyMemoryView_GET_BUFFER(view)->buf, span);
-    return PySequence_GetSlice(view, (Py_ssize_t)span.offset, (Py_ssize_t)(span.offset + span.size));
+    return PySequence_GetSlice(view, (Py_ssize_t)span.offset,
+                               (Py_ssize_t)(span.offset + span.size));
 }
 
 /* -1 if they are malformed. */
@@ -51,8 +52,8 @@ PyObject *fl_py_numbers(FlInput *input, FlValues values)
         fl_values_next(input, &values, &value);
         return PyLong_FromLongLong((long long)value.number);
     }
-    PyArrayObject *array = (PyArrayObject *)PyArray_SimpleNew(
-        count == 1 ? 0 : 1, &count, are_floats ? NPY_FLOAT32 : NPY_INT64);
+    PyArrayObject *array = (PyArrayObject *)PyArray_SimpleNew(count == 1 ? 0 : 1, &count,
+                                                              are_floats ? NPY_FLOAT32 : NPY_INT64);
     if (!array)
         return NULL;
     size_t size = are_floats ? sizeof(float) : sizeof(int64_t);
@@ -85,7 +86,7 @@ static PyObject *strings(PyObject *view, FlInput *input, FlValues values)
     return list;
 }
 
-PyObject *fl_py_example(PyObject *view, FlInput *input, FlSpan payload)
+PyObject *fl_py_example(PyObject *view, FlInput *input, FlExtent payload)
 {
     PyObject *features = PyDict_New();
     FlExample example = {.rest = payload};

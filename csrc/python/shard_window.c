@@ -110,7 +110,7 @@ static bool split_members(Window *window)
 static bool split_records(Window *window)
 {
     FlInput *input = &window->input;
-    FlSpan payload;
+    FlExtent payload;
     FlParse result;
     while ((result = fl_tfrecord_read(input, window->consumed, &payload)) == FL_PARSED) {
         bool is_sound = fl_checksum_follows(input->data + payload.offset, payload.size);

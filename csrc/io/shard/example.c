@@ -14,30 +14,31 @@ typedef struct Field {
     FlValue value;
 } Field;
 
-static bool take(FlSpan *rest, uint64_t size, FlSpan *taken)
+static bool take(FlExtent *rest, uint64_t size, FlExtent *taken)
 {
     if (size > rest->size)
         return false;
-    *taken = (FlSpan){rest->offset, size};
-    *rest = (FlSpan){rest->offset + size, rest->size - size};
+    *taken = (FlExtent){rest->offset, size};
+    *rest = (FlExtent){rest->offset + size, rest->size - size};
     return true;
 }
 
-static bool take_varint(FlInput *input, FlSpan *rest, uint64_t *value)
+static bool take_varint(FlInput *input, FlExtent *rest, uint64_t *value)
 {
-    FlSpan span = {rest->offset, fl_min_u64(rest->size, FL_VARINT_MAX_SIZE)};
+    FlExtent span = {rest->offset, fl_min_u64(rest->size, FL_VARINT_MAX_SIZE)};
     const uint8_t *start = fl_input_view(input, span), *at = start;
     return start && fl_varint_read(&at, start + span.size, value) && take(rest, at - start, &span);
 }
 
-static bool take_value(FlInput *input, FlSpan *rest, Wire wire, FlValue *value)
+static bool take_value(FlInput *input, FlExtent *rest, Wire wire, FlValue *value)
 {
     *value = (FlValue){0};
     if (wire == VARINT)
         return take_varint(input, rest, &value->number);
     if (wire == DELIMITED)
-        return take_varint(input, rest, &value->number) && take(rest, value->number, &value->string);
-    FlSpan span;
+        return take_varint(input, rest, &value->number) &&
+               take(rest, value->number, &value->string);
+    FlExtent span;
     if ((wire != FIXED32 && wire != FIXED64) || !take(rest, wire == FIXED32 ? 4 : 8, &span))
         return false;
     const uint8_t *bytes = fl_input_view(input, span);
@@ -47,7 +48,7 @@ static bool take_value(FlInput *input, FlSpan *rest, Wire wire, FlValue *value)
 }
 
 /* Passes over fields with numbers above `last`, which a later schema may have added. */
-static FlParse next_field(FlInput *input, FlSpan *rest, uint64_t last, Field *field)
+static FlParse next_field(FlInput *input, FlExtent *rest, uint64_t last, Field *field)
 {
     while (rest->size) {
         uint64_t tag;
@@ -63,14 +64,14 @@ static FlParse next_field(FlInput *input, FlSpan *rest, uint64_t last, Field *fi
     return FL_PARSE_END;
 }
 
-static FlParse next_message(FlInput *input, FlSpan *rest, uint64_t last, Field *field)
+static FlParse next_message(FlInput *input, FlExtent *rest, uint64_t last, Field *field)
 {
     FlParse result = next_field(input, rest, last, field);
     return result == FL_PARSED && field->wire != DELIMITED ? FL_PARSE_BAD : result;
 }
 
 /* No writer gives a feature two lists, and TensorFlow's own parsers disagree on such a one. */
-static bool read_list(FlInput *input, FlSpan message, FlValues *values)
+static bool read_list(FlInput *input, FlExtent message, FlValues *values)
 {
     Field list;
     FlParse result = next_message(input, &message, FL_FEATURE_INTEGERS, &list);
@@ -81,10 +82,10 @@ static bool read_list(FlInput *input, FlSpan message, FlValues *values)
     return result == FL_PARSE_END;
 }
 
-static FlParse read_map_entry(FlInput *input, FlSpan entry, FlFeature *feature)
+static FlParse read_map_entry(FlInput *input, FlExtent entry, FlFeature *feature)
 {
     enum { NAME = 1, VALUE };
-    FlSpan empty = {entry.offset, 0};
+    FlExtent empty = {entry.offset, 0};
     *feature = (FlFeature){.name = empty, .values = {.kind = FL_FEATURE_STRINGS, .rest = empty}};
     Field field;
     FlParse result;
@@ -130,7 +131,7 @@ FlParse fl_values_next(FlInput *input, FlValues *values, FlValue *value)
     return take_value(input, &values->packed, wire, value) ? FL_PARSED : FL_PARSE_BAD;
 }
 
-bool fl_values_are_one_string(FlInput *input, FlValues values, FlSpan *string)
+bool fl_values_are_one_string(FlInput *input, FlValues values, FlExtent *string)
 {
     FlValue value;
     if (values.kind != FL_FEATURE_STRINGS || fl_values_next(input, &values, &value) != FL_PARSED)

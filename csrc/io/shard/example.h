@@ -14,22 +14,22 @@ typedef enum FlFeatureKind {
 
 /* Starts as {.rest = the payload}. */
 typedef struct FlExample {
-    FlSpan rest, features;
+    FlExtent rest, features;
 } FlExample;
 
 /* Starts as {kind, the list's message}. */
 typedef struct FlValues {
     FlFeatureKind kind;
-    FlSpan rest, packed;
+    FlExtent rest, packed;
 } FlValues;
 
 typedef struct FlFeature {
-    FlSpan name;
+    FlExtent name;
     FlValues values;
 } FlFeature;
 
 typedef struct FlValue {
-    FlSpan string;
+    FlExtent string;
     uint64_t number; /* an integer, or the bits of a float */
 } FlValue;
 
@@ -37,6 +37,6 @@ FlParse fl_example_next(FlInput *input, FlExample *example, FlFeature *feature);
 FlParse fl_values_next(FlInput *input, FlValues *values, FlValue *value);
 
 /* Whether the values are exactly one string. */
-bool fl_values_are_one_string(FlInput *input, FlValues values, FlSpan *string);
+bool fl_values_are_one_string(FlInput *input, FlValues values, FlExtent *string);
 
 #endif

@@ -12,13 +12,13 @@ static bool is_kept(FlItemKind kind)
     return kind == FL_ITEM_BYTES || kind == FL_ITEM_FLOATS || kind == FL_ITEM_INTEGERS;
 }
 
-static void write_span(FlBuffer *buffer, FlSpan span)
+static void write_span(FlBuffer *buffer, FlExtent span)
 {
     fl_buffer_add_varint(buffer, span.offset);
     fl_buffer_add_varint(buffer, span.size);
 }
 
-void fl_entry_begin(FlIndexWriter *writer, FlSpan record, const void *key, size_t key_size)
+void fl_entry_begin(FlIndexWriter *writer, FlExtent record, const void *key, size_t key_size)
 {
     write_span(&writer->entries, record);
     fl_buffer_add_string(&writer->entries, key, key_size);
@@ -46,7 +46,7 @@ void fl_index_writer_free(FlIndexWriter *writer)
     free(writer->ends.data);
 }
 
-static bool read_span(const uint8_t **at, const uint8_t *end, FlSpan *span)
+static bool read_span(const uint8_t **at, const uint8_t *end, FlExtent *span)
 {
     return fl_varint_read(at, end, &span->offset) && fl_varint_read(at, end, &span->size);
 }

@@ -23,12 +23,12 @@ typedef enum FlItemKind {
 typedef struct FlItem {
     uint64_t name; /* its number among the shard's fields */
     FlItemKind kind;
-    FlSpan span;         /* in the file; of a value that is kept, only the size */
+    FlExtent span;         /* in the file; of a value that is kept, only the size */
     const uint8_t *kept; /* NULL for other kinds */
 } FlItem;
 
 typedef struct FlEntry {
-    FlSpan record; /* a TFRecord's payload; in a tar, the first header, with a size of 0 */
+    FlExtent record; /* a TFRecord's payload; in a tar, the first header, with a size of 0 */
     const uint8_t *key;
     size_t key_size;
     const uint8_t *items, *end;
@@ -47,7 +47,7 @@ typedef struct FlIndexWriter {
 
 /* An entry is begun, its items are added to `entries`, and it is ended. Only the last step reports
  * a lack of memory. */
-void fl_entry_begin(FlIndexWriter *writer, FlSpan record, const void *key, size_t key_size);
+void fl_entry_begin(FlIndexWriter *writer, FlExtent record, const void *key, size_t key_size);
 bool fl_item_write(FlBuffer *buffer, const FlItem *item);
 bool fl_entry_end(FlIndexWriter *writer);
 void fl_index_writer_free(FlIndexWriter *writer);

@@ -10,8 +10,7 @@ enum { LEAST_READ = 4 << 10, MOST_READ = 128 << 10 };
 
 FlInput fl_input_of_memory(const void *data, size_t size)
 {
-    return (FlInput){
-        .size = size, .data = data, .held = {0, size}, .file = -1};
+    return (FlInput){.size = size, .data = data, .held = {0, size}, .file = -1};
 }
 
 FlInput fl_input_of_file(int file, uint64_t size)
@@ -25,7 +24,7 @@ void fl_input_free(FlInput *input)
 }
 
 /* Reads grow while headers lie close together, and shrink again at a jump over a large value. */
-static uint64_t size_to_read(const FlInput *input, FlSpan span)
+static uint64_t size_to_read(const FlInput *input, FlExtent span)
 {
     bool is_near = span.offset < input->held.offset + input->held.size + LEAST_READ;
     uint64_t size = is_near ? fl_min_u64(2 * input->held.size, MOST_READ) : 0;
@@ -33,7 +32,7 @@ static uint64_t size_to_read(const FlInput *input, FlSpan span)
     return fl_min_u64(size < span.size ? span.size : size, input->size - span.offset);
 }
 
-const uint8_t *fl_input_load(FlInput *input, FlSpan span)
+const uint8_t *fl_input_load(FlInput *input, FlExtent span)
 {
     if (input->file < 0 || input->error || !fl_input_has(input, span))
         return NULL;
@@ -53,6 +52,6 @@ const uint8_t *fl_input_load(FlInput *input, FlSpan span)
         input->error = count < 0 ? errno : ENODATA;
         return NULL;
     }
-    input->held = (FlSpan){span.offset, size};
+    input->held = (FlExtent){span.offset, size};
     return input->data = input->buffer;
 }

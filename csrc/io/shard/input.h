@@ -20,7 +20,7 @@ typedef struct FlInput {
     int error; /* the errno of a failed read */
 
     const uint8_t *data;
-    FlSpan held; /* where the data lies in the input */
+    FlExtent held; /* where the data lies in the input */
     int file;    /* -1 if all is held */
     uint8_t *buffer;
     size_t capacity;
@@ -31,9 +31,9 @@ FlInput fl_input_of_memory(const void *data, size_t size);
 FlInput fl_input_of_file(int file, uint64_t size);
 void fl_input_free(FlInput *input);
 
-static inline bool fl_input_has(const FlInput *input, FlSpan span)
+static inline bool fl_input_has(const FlInput *input, FlExtent span)
 {
-    return fl_span_contains((FlSpan){0, input->size}, span);
+    return fl_extent_contains((FlExtent){0, input->size}, span);
 }
 
 static inline bool fl_input_exceeds_limit(const FlInput *input, uint64_t size)
@@ -41,12 +41,12 @@ static inline bool fl_input_exceeds_limit(const FlInput *input, uint64_t size)
     return input->file < 0 && size > FL_MAX_STREAMED_SIZE;
 }
 
-const uint8_t *fl_input_load(FlInput *input, FlSpan span);
+const uint8_t *fl_input_load(FlInput *input, FlExtent span);
 
 /* Bytes that last until the next view, or NULL if the input lacks them or cannot be read. */
-static inline const uint8_t *fl_input_view(FlInput *input, FlSpan span)
+static inline const uint8_t *fl_input_view(FlInput *input, FlExtent span)
 {
-    if (input->data && fl_span_contains(input->held, span))
+    if (input->data && fl_extent_contains(input->held, span))
         return input->data + (span.offset - input->held.offset);
     return fl_input_load(input, span);
 }

@@ -68,7 +68,8 @@ uint32_t fl_names_add(FlNames *names, const void *text, size_t size)
 {
     if (names->count >= names->table_size / 2 && !grow_table(names))
         return FL_NO_NAME;
-    Item item = {names->text.size, (uint32_t)size, (uint32_t)fl_hash(text, size, 0).low, FL_NO_NAME};
+    Item item = {names->text.size, (uint32_t)size, (uint32_t)fl_hash(text, size, 0).low,
+                 FL_NO_NAME};
     uint32_t *cell = cell_of(names, text, size, item.hash);
     if (!*cell) {
         if (!fl_buffer_add(&names->text, text, size) ||

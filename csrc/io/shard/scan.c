@@ -15,7 +15,7 @@ void fl_damage_note(FlDamage *damage, const FlInput *input, FlParse result, uint
         damage->problem = "the shard is cut off";
 }
 
-FlItem fl_item_of_bytes(FlInput *input, FlSpan span)
+FlItem fl_item_of_bytes(FlInput *input, FlExtent span)
 {
     const uint8_t *kept = span.size <= FL_INDEX_MAX_KEPT ? fl_input_view(input, span) : NULL;
     return (FlItem){.kind = kept ? FL_ITEM_BYTES : FL_ITEM_SPAN, .span = span, .kept = kept};

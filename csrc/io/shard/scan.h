@@ -40,6 +40,6 @@ void fl_scan_free(FlScan *scan);
 void fl_damage_note(FlDamage *damage, const FlInput *input, FlParse result, uint64_t offset);
 
 /* The item for bytes of the input, which may borrow from it. */
-FlItem fl_item_of_bytes(FlInput *input, FlSpan span);
+FlItem fl_item_of_bytes(FlInput *input, FlExtent span);
 
 #endif

@@ -95,8 +95,9 @@ static uint32_t find_target(Grouping *grouping, FlTarName *target)
                                    target->size - key_size - 1);
     uint32_t found = key == grouping->run.key ? find_field(grouping, &grouping->run, field) : NONE;
     uint32_t sample = *fl_names_note(&grouping->keys, key);
-    return found == NONE && sample != NONE ? find_field(grouping, sample_at(grouping, sample), field)
-                                           : found;
+    return found == NONE && sample != NONE
+               ? find_field(grouping, sample_at(grouping, sample), field)
+               : found;
 }
 
 /* A linked value that is kept is copied to `kept`, since `items` may move as it grows. */
@@ -147,7 +148,7 @@ static bool write_sample(const Grouping *grouping, const Sample *sample)
     FlIndexWriter *writer = &grouping->scan->index;
     size_t key_size;
     const char *key = fl_names_text(&grouping->keys, sample->key, &key_size);
-    fl_entry_begin(writer, (FlSpan){sample->start, 0}, key, key_size);
+    fl_entry_begin(writer, (FlExtent){sample->start, 0}, key, key_size);
     for (uint32_t i = sample->first; i != NONE; i = member_at(grouping, i)->next) {
         FlItem item = item_at(grouping, i);
         fl_item_write(&writer->entries, &item);

@@ -9,7 +9,7 @@ enum { MAX_NAME = 4096 };
 
 static FlItem item_of(FlInput *input, FlValues values)
 {
-    FlSpan string;
+    FlExtent string;
     if (fl_values_are_one_string(input, values, &string))
         return fl_item_of_bytes(input, string);
     if (values.kind == FL_FEATURE_STRINGS)
@@ -21,7 +21,7 @@ static FlItem item_of(FlInput *input, FlValues values)
 }
 
 /* A payload that is not an Example gets an entry without items. */
-static bool add_record(FlInput *input, FlSpan payload, FlScan *scan)
+static bool add_record(FlInput *input, FlExtent payload, FlScan *scan)
 {
     fl_entry_begin(&scan->index, payload, NULL, 0);
     uint32_t start_of_items = scan->index.entries.size;
@@ -48,7 +48,7 @@ static bool add_record(FlInput *input, FlSpan payload, FlScan *scan)
 int fl_scan_tfrecord(FlInput *input, FlScanControl *control, FlScan *scan)
 {
     uint64_t offset = 0;
-    FlSpan payload;
+    FlExtent payload;
     FlParse result;
     while ((result = fl_tfrecord_read(input, offset, &payload)) == FL_PARSED) {
         if (atomic_load_explicit(&control->cancelled, memory_order_relaxed))

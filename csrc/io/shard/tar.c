@@ -146,7 +146,7 @@ static bool is_extension(char type)
     return type == 'L' || type == 'K' || type == 'x' || type == 'X' || type == 'g';
 }
 
-static FlParse read_extension(FlInput *input, char type, FlSpan span, FlTarMember *member,
+static FlParse read_extension(FlInput *input, char type, FlExtent span, FlTarMember *member,
                               Overrides *overrides)
 {
     if (span.size > MAX_EXTENSION)
@@ -169,7 +169,7 @@ static FlTarKind kind_of(char type, const Overrides *overrides)
     return type == '1' ? FL_TAR_HARD_LINK : type == '2' ? FL_TAR_SYMBOLIC_LINK : FL_TAR_OTHER;
 }
 
-static uint64_t padded_end(FlSpan span)
+static uint64_t padded_end(FlExtent span)
 {
     return span.offset + (span.size + BLOCK - 1) / BLOCK * BLOCK;
 }
@@ -203,7 +203,7 @@ static FlParse read_member(FlInput *input, const Header *header, const Overrides
 
     bool continues = header->type == 'S' && ((const uint8_t *)header)[HEADER_CONTINUES];
     for (; continues; member->data.offset += BLOCK) {
-        const uint8_t *map = fl_input_view(input, (FlSpan){member->data.offset, BLOCK});
+        const uint8_t *map = fl_input_view(input, (FlExtent){member->data.offset, BLOCK});
         if (!map)
             return FL_PARSE_SHORT;
         continues = map[MAP_CONTINUES];
@@ -215,14 +215,14 @@ static FlParse read_member(FlInput *input, const Header *header, const Overrides
 static FlParse skip_zeros(FlInput *input, uint64_t *offset)
 {
     for (uint64_t zeros = 0; zeros <= MAX_ZEROS; zeros += BLOCK) {
-        const uint8_t *block = fl_input_view(input, (FlSpan){*offset + zeros, BLOCK});
+        const uint8_t *block = fl_input_view(input, (FlExtent){*offset + zeros, BLOCK});
         if (block && is_zeros(block))
             continue;
         *offset += zeros;
         if (block)
             return FL_PARSED;
         uint64_t rest = input->size - *offset;
-        const uint8_t *tail = rest ? fl_input_view(input, (FlSpan){*offset, rest}) : NULL;
+        const uint8_t *tail = rest ? fl_input_view(input, (FlExtent){*offset, rest}) : NULL;
         return zeros && !(tail && *tail) ? FL_PARSE_END : FL_PARSE_SHORT;
     }
     return fl_input_reject(input, "megabytes of zeros stand in place of members");
@@ -236,7 +236,7 @@ FlParse fl_tar_read(FlInput *input, uint64_t offset, FlTarMember *member)
     FlParse result = skip_zeros(input, &offset);
     member->start = offset;
     while (result == FL_PARSED) {
-        const Header *header = (const Header *)fl_input_view(input, (FlSpan){offset, BLOCK});
+        const Header *header = (const Header *)fl_input_view(input, (FlExtent){offset, BLOCK});
         member->data.offset = offset + BLOCK;
         if (!header)
             result = FL_PARSE_SHORT;

@@ -22,7 +22,7 @@ typedef struct FlTarName {
 typedef struct FlTarMember {
     FlTarKind kind;
     uint64_t start; /* of its first header; or, if there is no name, of the trouble */
-    FlSpan data;
+    FlExtent data;
     uint64_t end; /* of its padding */
     FlTarName name, target;
 } FlTarMember;

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-FlParse fl_tfrecord_read(FlInput *input, uint64_t offset, FlSpan *payload)
+FlParse fl_tfrecord_read(FlInput *input, uint64_t offset, FlExtent *payload)
 {
     if (offset == input->size)
         return FL_PARSE_END;
-    const uint8_t *header = fl_input_view(input, (FlSpan){offset, FL_TFRECORD_HEADER_SIZE});
+    const uint8_t *header = fl_input_view(input, (FlExtent){offset, FL_TFRECORD_HEADER_SIZE});
     if (!header)
         return FL_PARSE_SHORT;
     if (!fl_checksum_follows(header, sizeof payload->size))

@@ -8,9 +8,9 @@
 #define FL_TFRECORD_HEADER_SIZE 12
 
 /* Reads the record at the offset. The payload's checksum is for whoever reads the payload. */
-FlParse fl_tfrecord_read(FlInput *input, uint64_t offset, FlSpan *payload);
+FlParse fl_tfrecord_read(FlInput *input, uint64_t offset, FlExtent *payload);
 
-static inline uint64_t fl_tfrecord_end(FlSpan payload)
+static inline uint64_t fl_tfrecord_end(FlExtent payload)
 {
     return payload.offset + payload.size + FL_CHECKSUM_SIZE;
 }

@@ -72,16 +72,16 @@ static PyObject *scanner_cancel(Scanner *self, PyObject *Py_UNUSED(args))
     Py_RETURN_NONE;
 }
 
-static PyObject *scanner_samples(Scanner *self, PyObject *Py_UNUSED(args))
+static PyObject *scanner_bytes_passed(Scanner *self, PyObject *Py_UNUSED(args))
 {
-    return PyLong_FromUnsignedLongLong(atomic_load(&self->control.samples));
+    return PyLong_FromUnsignedLongLong(atomic_load(&self->control.bytes));
 }
 
 static PyMethodDef scanner_methods[] = {
     {"tar", FL_METHOD(scanner_tar), METH_VARARGS, NULL},
     {"tfrecord", FL_METHOD(scanner_tfrecord), METH_VARARGS, NULL},
     {"cancel", FL_METHOD(scanner_cancel), METH_NOARGS, NULL},
-    {"samples", FL_METHOD(scanner_samples), METH_NOARGS, NULL},
+    {"bytes_passed", FL_METHOD(scanner_bytes_passed), METH_NOARGS, NULL},
     {0},
 };
 

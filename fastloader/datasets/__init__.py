@@ -5,5 +5,7 @@ from ._columns import Ragged
 from ._image_folder import ImageFolder
 from ._image_list import ImageList
 from ._stream import Stream
+from ._tfrecord import TFRecord
+from ._webdataset import WebDataset
 
-__all__ = ["Arrays", "ImageFolder", "ImageList", "Ragged", "Stream"]
+__all__ = ["Arrays", "ImageFolder", "ImageList", "Ragged", "Stream", "TFRecord", "WebDataset"]

@@ -23,7 +23,7 @@ typedef enum FlItemKind {
 typedef struct FlItem {
     uint64_t name; /* its number among the shard's fields */
     FlItemKind kind;
-    FlExtent span;         /* in the file; of a value that is kept, only the size */
+    FlExtent span;       /* in the file; of a value that is kept, only the size */
     const uint8_t *kept; /* NULL for other kinds */
 } FlItem;
 

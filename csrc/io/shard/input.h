@@ -21,7 +21,7 @@ typedef struct FlInput {
 
     const uint8_t *data;
     FlExtent held; /* where the data lies in the input */
-    int file;    /* -1 if all is held */
+    int file;      /* -1 if all is held */
     uint8_t *buffer;
     size_t capacity;
 } FlInput;

@@ -6,6 +6,12 @@ void fl_scan_free(FlScan *scan)
     fl_names_free(&scan->fields);
 }
 
+bool fl_scan_advance(FlScanControl *control, uint64_t bytes)
+{
+    atomic_fetch_add_explicit(&control->bytes, bytes, memory_order_relaxed);
+    return !atomic_load_explicit(&control->cancelled, memory_order_relaxed);
+}
+
 void fl_damage_note(FlDamage *damage, const FlInput *input, FlParse result, uint64_t offset)
 {
     damage->offset = offset;

@@ -11,7 +11,7 @@
 /* Shared by the scans of a dataset and the thread that waits for them. */
 typedef struct FlScanControl {
     atomic_bool cancelled;
-    _Atomic uint64_t samples; /* found so far */
+    _Atomic uint64_t bytes; /* that have been passed */
 } FlScanControl;
 
 /* What keeps the rest of a shard from being read. */
@@ -35,6 +35,9 @@ typedef int FlScanner(FlInput *input, FlScanControl *control, FlScan *scan);
 FlScanner fl_scan_tar, fl_scan_tfrecord;
 
 void fl_scan_free(FlScan *scan);
+
+/* Counts bytes as passed. False if the scan is to stop. */
+bool fl_scan_advance(FlScanControl *control, uint64_t bytes);
 
 /* Notes how parsing ended at the offset. */
 void fl_damage_note(FlDamage *damage, const FlInput *input, FlParse result, uint64_t offset);

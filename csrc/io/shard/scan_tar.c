@@ -22,7 +22,6 @@ typedef struct Sample {
 /* A key's note is its last sample. A field's note is the first member of the last run with it. */
 typedef struct Grouping {
     FlScan *scan;
-    FlScanControl *control;
     FlNames keys;
     FlBuffer items, members, samples;
     Sample run; /* its key is NONE before the first */
@@ -72,7 +71,6 @@ static bool end_run(Grouping *grouping)
         return true;
     }
     *last_of_key = grouping->samples.size / sizeof(Sample);
-    atomic_fetch_add_explicit(&grouping->control->samples, 1, memory_order_relaxed);
     return fl_buffer_add(&grouping->samples, run, sizeof *run);
 }
 
@@ -156,14 +154,14 @@ static bool write_sample(const Grouping *grouping, const Sample *sample)
     return fl_entry_end(writer);
 }
 
-static int group(Grouping *grouping, FlInput *input)
+static int group(Grouping *grouping, FlInput *input, FlScanControl *control)
 {
     FlScan *scan = grouping->scan;
     FlTarMember member;
     FlParse result;
     for (uint64_t offset = 0; (result = fl_tar_read(input, offset, &member)) == FL_PARSED;
          offset = member.end) {
-        if (atomic_load_explicit(&grouping->control->cancelled, memory_order_relaxed))
+        if (!fl_scan_advance(control, member.end - offset))
             return ECANCELED;
         size_t key_size = fl_tar_key_size(&member);
         if (key_size && !add_member(grouping, input, &member, key_size))
@@ -187,8 +185,8 @@ static int group(Grouping *grouping, FlInput *input)
 
 int fl_scan_tar(FlInput *input, FlScanControl *control, FlScan *scan)
 {
-    Grouping grouping = {.scan = scan, .control = control, .run.key = NONE};
-    int error = group(&grouping, input);
+    Grouping grouping = {.scan = scan, .run.key = NONE};
+    int error = group(&grouping, input, control);
     fl_names_free(&grouping.keys);
     free(grouping.items.data);
     free(grouping.members.data);

@@ -51,11 +51,10 @@ int fl_scan_tfrecord(FlInput *input, FlScanControl *control, FlScan *scan)
     FlExtent payload;
     FlParse result;
     while ((result = fl_tfrecord_read(input, offset, &payload)) == FL_PARSED) {
-        if (atomic_load_explicit(&control->cancelled, memory_order_relaxed))
+        if (!fl_scan_advance(control, fl_tfrecord_end(payload) - offset))
             return ECANCELED;
         if (!add_record(input, payload, scan))
             return ENOMEM;
-        atomic_fetch_add_explicit(&control->samples, 1, memory_order_relaxed);
         offset = fl_tfrecord_end(payload);
     }
     fl_damage_note(&scan->damage, input, result, offset);

@@ -1,0 +1,112 @@
+"""What a format of shards knows, whether they are indexed or streamed."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from .. import _core
+from ._fields import Fields
+from ._records import FormatDecoder
+
+if TYPE_CHECKING:
+    from ._shard_index import ShardIndex
+
+Members = dict[str, Any]
+Parsed = list[tuple[str | int, Members | Exception]]
+
+
+class Damage(NamedTuple):
+    """What keeps the rest of a shard from being read."""
+
+    problem: str
+    offset: int
+    member: str  # empty unless known
+
+    def describe(self, title: str) -> str:
+        if self.member:
+            return f"{self.problem}, in member {self.member!r} at byte {self.offset}"
+        doubt = "" if self.offset else f"; is it a {title} file, plain or with gzip?"
+        return f"{self.problem} at byte {self.offset}, so what should follow is lost{doubt}"
+
+
+class ShardFormat(abc.ABC):
+    title: ClassVar[str]
+    # The names by which a sample may hold each field that is read from it.
+    choices: Sequence[Sequence[str]]
+
+    @abc.abstractmethod
+    def __init__(self, fields: Fields) -> None: ...
+
+    @staticmethod
+    @abc.abstractmethod
+    def is_shard(name: str) -> bool:
+        """Whether a file in a folder of shards is one, by its name."""
+
+    @abc.abstractmethod
+    def decoder(self, name: str) -> FormatDecoder: ...
+
+    @abc.abstractmethod
+    def row(self, shard: str, key: Any, members: Members) -> list[Any]:
+        """The undecoded value of each field."""
+
+    # Indexed shards.
+
+    @staticmethod
+    @abc.abstractmethod
+    def scan(scanner: _core.ShardScanner, file: int, size: int) -> _core._Scan: ...
+
+    @abc.abstractmethod
+    def indexed_row(self, index: ShardIndex, number: int) -> list[Any]: ...
+
+    @staticmethod
+    @abc.abstractmethod
+    def place(index: ShardIndex, number: int) -> str:
+        """Where a sample is in its shard."""
+
+    # Streamed shards.
+
+    @staticmethod
+    @abc.abstractmethod
+    def split(window: memoryview, final: bool, start: int) -> tuple[int, Parsed, Any]:
+        """The bytes consumed, their samples, and any damage. `start` is the window's offset."""
+
+    def wanted(self, members: Members) -> Members:
+        """A sample that lacks a field stays whole, so that its error can say what it has."""
+        kept = {}
+        for names in self.choices:
+            name = first_present(names, members)
+            if name is None:
+                return members
+            kept[name] = members[name]
+        return kept
+
+
+def first_present(names: Iterable[str], members: Members) -> str | None:
+    for name in names:
+        if name in members:
+            return name
+    return None
+
+
+class WindowParser:
+    """Splits one streamed shard into samples."""
+
+    def __init__(self, format: ShardFormat) -> None:
+        self._format = format
+        self._start = 0
+        self.broken = False
+
+    def feed(self, window: memoryview, final: bool, /) -> tuple[int, Parsed]:
+        """What is not consumed must come again. Long values are slices of the window."""
+        consumed, samples, found = self._format.split(window, final, self._start)
+        wanted = self._format.wanted
+        samples = [(key, wanted(it) if isinstance(it, dict) else it) for key, it in samples]
+        if found is not None:
+            problem, offset, member = found
+            damage = Damage(problem, self._start + offset, member)
+            samples.append((damage.offset, OSError(damage.describe(self._format.title))))
+            self.broken = True
+        self._start += consumed
+        return consumed, samples

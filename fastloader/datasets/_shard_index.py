@@ -1,0 +1,163 @@
+"""Where the samples of local shards lie: found once, in parallel, and remembered in the store."""
+
+from __future__ import annotations
+
+import json
+import os
+import stat
+import struct
+import time
+from collections.abc import Sequence
+from concurrent import futures
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _core, _store
+from .._progress import progress
+from ._shard_format import Damage, ShardFormat
+
+_VERSION = 1
+_MAGIC = b"FLSI"
+_HEADER = struct.Struct("<4sIII")  # magic, version, size of the description, count of entries
+_END_SIZE = 4
+
+_THREADS = 16  # They mostly wait for storage.
+_CLOCK_TICK = 0.011  # the longest by which the kernel's time for files lags
+
+
+class Entry(NamedTuple):
+    key: str
+    members: dict[str, Any]  # None stands for a value that the index cannot place
+    repeated: str | None
+    offset: int
+    size: int
+
+
+class ShardIndex(NamedTuple):
+    path: str
+    file: tuple[bytes, int, int]  # as ranges name it
+    ends: bytes
+    entries: bytes
+    fields: tuple[str, ...]
+    damage: Damage | None
+    symbolic_links: int
+
+    @property
+    def entry_count(self) -> int:
+        return len(self.ends) // _END_SIZE
+
+    def entry(self, number: int) -> Entry:
+        return Entry(*_core.look_up_sample(self.ends, self.entries, self.fields, self.file, number))
+
+    def narrowed(self, choices: Sequence[Sequence[str]]) -> ShardIndex:
+        """Without the fields that are none of the choices."""
+        bits = [1 << i % 64 for i in range(len(choices))]
+        serves = dict.fromkeys(self.fields, 0)
+        for bit, names in zip(bits, choices, strict=True):
+            serves.update({name: serves[name] | bit for name in names if name in serves})
+        if all(serves.values()):
+            return self
+        masks = np.array(list(serves.values()), np.uint64)
+        ends, entries = _core.narrow_index(self.ends, self.entries, masks, sum(set(bits)))
+        return self._replace(ends=ends, entries=entries)
+
+
+def _packed(index: ShardIndex) -> bytes:
+    about = json.dumps([index.fields, index.damage, index.symbolic_links]).encode()
+    header = _HEADER.pack(_MAGIC, _VERSION, len(about), index.entry_count)
+    return b"".join([header, about, index.ends, index.entries])
+
+
+def _unpacked(stored: bytes, path: str, status: os.stat_result) -> ShardIndex:
+    _, _, about_size, count = _HEADER.unpack_from(stored)
+    start = _HEADER.size + about_size
+    fields, damage, links = json.loads(stored[_HEADER.size : start])
+    ends, entries = stored[start : start + count * _END_SIZE], stored[start + count * _END_SIZE :]
+    return _index(path, status, ends, entries, fields, damage, links)
+
+
+def _index(
+    path: str,
+    status: os.stat_result,
+    ends: bytes,
+    entries: bytes,
+    fields: Sequence[str],
+    damage: Sequence[Any] | None,
+    links: int,
+) -> ShardIndex:
+    file = os.fsencode(path), status.st_size, status.st_mtime_ns
+    found = None if damage is None else Damage(*damage)
+    return ShardIndex(path, file, ends, entries, tuple(fields), found, links)
+
+
+def _identity(status: os.stat_result) -> tuple[int, int, int]:
+    """The last tells a file from a copy of another that was given the same size and time."""
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class _Indexing:
+    def __init__(self, format: type[ShardFormat], choices: Sequence[Sequence[str]] | None) -> None:
+        self._format, self._choices = format, choices
+        self.scanner = _core.ShardScanner()
+        self.store = _store.open_store(_store.Kind.SHARD_OFFSETS, _store.cache_folder())
+
+    def _key(self, path: str, status: os.stat_result) -> bytes:
+        return ascii((_VERSION, self._format.title, path, _identity(status))).encode()
+
+    def index(self, path: str) -> tuple[ShardIndex, int]:
+        """With how many of the shard's bytes the scanner did not have to pass."""
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(f"{path} is not a regular file, so it cannot be read by offset")
+        if stored := self.store.get(self._key(path, status)):
+            index, spared = _unpacked(stored, path, status), status.st_size
+        else:
+            # A write within the same tick as the last one would leave the file's times as they are.
+            if 0 <= (age := time.time() - status.st_ctime) < _CLOCK_TICK:
+                time.sleep(_CLOCK_TICK - age)
+            index, spared = self._scan(path), 0
+        return index if self._choices is None else index.narrowed(self._choices), spared
+
+    def _scan(self, path: str) -> ShardIndex:
+        with open(path, "rb", buffering=0) as file:
+            before = os.fstat(file.fileno())
+            try:
+                found = self._format.scan(self.scanner, file.fileno(), before.st_size)
+            except OSError as error:
+                error.filename = path
+                raise
+            finally:
+                after = os.fstat(file.fileno())
+                if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
+                    raise OSError(f"{path} changed while it was scanned; is it being written?")
+        index = _index(path, before, *found)
+        self.store.put(self._key(path, before), _packed(index))
+        return index
+
+
+def index_shards(
+    shards: Sequence[tuple[str, int | None]],
+    format: type[ShardFormat],
+    choices: Sequence[Sequence[str]] | None,
+) -> list[ShardIndex]:
+    """Takes paths and sizes. `choices` are the alternatives of each wanted field, or None for all.
+
+    Even one shard is scanned on another thread, so that Ctrl-C reaches this one."""
+    indexing, indexes, spared = _Indexing(format, choices), [], 0
+    pool = futures.ThreadPoolExecutor(_THREADS, "fastloader-scan")
+    try:
+        with progress("Scanning shards, MiB", sum(size or 0 for _, size in shards) >> 20) as show:
+            for job in [pool.submit(indexing.index, path) for path, _ in shards]:
+                while not (job.done() or futures.wait([job], timeout=0.1).done):
+                    show(spared + indexing.scanner.bytes_passed() >> 20)
+                index, size = job.result()
+                indexes.append(index)
+                spared += size
+                show(spared + indexing.scanner.bytes_passed() >> 20)
+    finally:
+        indexing.scanner.cancel()
+        # A thread that is stuck in a read must not hold up an error.
+        pool.shutdown(wait=len(indexes) == len(shards), cancel_futures=True)
+    indexing.store.flush()
+    return indexes

@@ -1,0 +1,170 @@
+"""What WebDataset and TFRecord share: local shards that are read by offset, in any order."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import os
+import warnings
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from .. import _core
+from .._streaming.locations import Location
+from .._streaming.patterns import Shards, expand, must_stream
+from ._fields import FieldsArgument
+from ._records import FormatDecoder, RecordDataset
+from ._shard_format import ShardFormat
+from ._shard_index import ShardIndex, index_shards
+
+_SHARDS_TO_NAME = 3
+
+
+class Catalogue:
+    """Numbers the samples of all shards. The damage that ends a shard counts as one bad sample."""
+
+    def __init__(
+        self,
+        locations: Sequence[Location],
+        format: type[ShardFormat],
+        choices: Sequence[Sequence[str]] | None,
+    ) -> None:
+        self._format = format
+        self.indexes = index_shards([(it.name, it.size) for it in locations], format, choices)
+        counts = (index.entry_count + (index.damage is not None) for index in self.indexes)
+        self._starts = list(itertools.accumulate(counts, initial=0))
+        if not len(self):
+            others = " or the other shards" * (len(locations) > 1)
+            raise ValueError(f"there is no sample in {locations[0].name}{others}")
+        weakref.finalize(self, _core.close_idle_files).atexit = False
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def _locate(self, sample: int) -> tuple[ShardIndex, int]:
+        shard = bisect.bisect_right(self._starts, sample) - 1
+        return self.indexes[shard], sample - self._starts[shard]
+
+    def find(self, sample: int) -> tuple[ShardIndex, int]:
+        """The sample's shard, and its number there."""
+        index, number = self._locate(sample)
+        if index.damage is not None and number == index.entry_count:
+            raise OSError(index.damage.describe(self._format.title))
+        return index, number
+
+    def name(self, sample: int) -> str:
+        index, number = self._locate(sample)
+        if number == index.entry_count:
+            return index.path
+        return f"{index.path}, {self._format.place(index, number)}"
+
+    def losses(self) -> list[str]:
+        """A sampler may never come to the bad sample that stands for a loss."""
+        found = []
+        for index in self.indexes:
+            if index.damage is not None:
+                found.append(f"{index.path}: {index.damage.describe(self._format.title)}")
+            if index.symbolic_links:
+                found.append(
+                    f"{index.path}: {index.symbolic_links} symbolic links are passed over; "
+                    "tar --dereference stores the files instead"
+                )
+        return found
+
+
+class ShardedDataset(RecordDataset):
+    _FORMAT: ClassVar[type[ShardFormat]]
+    _DEFAULT_FIELDS: ClassVar[FieldsArgument | None] = None
+
+    def __init__(
+        self,
+        shards: Shards,
+        *,
+        fields: FieldsArgument | None = None,
+        transform: Callable[[Any], Any] | None = None,
+        target_transform: Callable[[Any], Any] | None = None,
+        mode: str = "RGB",
+        exif: bool = False,
+        draft: bool = False,
+        length: int | None = None,
+        shuffle_buffer: int | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        shard_cache: bool | str | os.PathLike[str] | None = None,
+        shard_cache_bytes: int | None = None,
+    ) -> None:
+        if fields is None and (fields := self._DEFAULT_FIELDS) is None:
+            raise TypeError(f'{type(self).__name__} needs fields, as in fields=("image", "label")')
+        super().__init__(
+            fields,
+            transform=transform,
+            target_transform=target_transform,
+            mode=mode,
+            exif=exif,
+            draft=draft,
+        )
+        self._format = self._FORMAT(self._fields)
+        locations = expand(shards, storage_options, self._FORMAT.is_shard)
+        if storage_options is not None and not any(it.protocol for it in locations):
+            raise ValueError("storage_options is for remote shards, but these are all local")
+        streaming = {
+            "length": length,
+            "shuffle_buffer": shuffle_buffer,
+            "shard_cache": shard_cache,
+            "shard_cache_bytes": shard_cache_bytes,
+        }
+        if must_stream(locations):
+            self._become_stream(locations, streaming)
+            return
+        if given := [name for name, value in streaming.items() if value is not None]:
+            raise ValueError(
+                f"{given[0]} is for shards that are streamed: remote or compressed ones. These are "
+                "read by offset, so their length is known and shuffle=True shuffles all of them"
+            )
+        self._catalogue = Catalogue(locations, self._FORMAT, self._format.choices)
+        if losses := self._catalogue.losses():
+            more = len(losses) - _SHARDS_TO_NAME
+            lines = losses[:_SHARDS_TO_NAME] + [f"and {more} more"] * (more > 0)
+            warnings.warn("\n".join(lines), stacklevel=2)
+
+    def _become_stream(self, locations: list[Location], streaming: dict[str, Any]) -> None:
+        raise ValueError(f"{locations[0].name} is remote or compressed")
+
+    @classmethod
+    def _field_names(cls, shards: Shards) -> list[str]:
+        """Those in the first local shard that has any."""
+        for it in expand(shards, None, cls._FORMAT.is_shard):
+            (index,) = index_shards([(it.name, it.size)], cls._FORMAT, None)
+            if index.fields:
+                return list(index.fields)
+            if index.damage is not None:
+                raise OSError(f"{index.path}: {index.damage.describe(cls._FORMAT.title)}")
+        return []
+
+    def __len__(self) -> int:
+        return len(self._catalogue)
+
+    def _read(self, keys: Sequence[int]) -> Sequence[Sequence[Any]]:
+        find, row = self._catalogue.find, self._format.indexed_row
+        return list(zip(*[row(*find(key)) for key in keys], strict=True))
+
+    def _name(self, key: int) -> str:
+        return self._catalogue.name(key)
+
+    def _files(self) -> list[tuple[str, int | None]]:
+        return [(index.path, index.file[1]) for index in self._catalogue.indexes]
+
+    def _decoder(self, name: str) -> FormatDecoder:
+        return self._format.decoder(name)
+
+    @property
+    def _reading_may_block(self) -> bool:
+        """Not if the index holds all but the image, which the engine reads."""
+        for key in self._first_keys():
+            try:
+                row = [column[0] for column in self._read([key])]
+            except Exception:  # The loader will meet it again.
+                continue
+            if [i for i, value in enumerate(row) if type(value) is tuple] != [self._image_field]:
+                return True
+        return False

@@ -1,0 +1,105 @@
+"""TFRecord files of tf.train.Example, read without TensorFlow."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from ._fields import Fields
+from ._records import FormatDecoder, unknown_field
+from ._shard_format import Members, Parsed, ShardFormat
+from ._shard_index import ShardIndex
+from ._sharded import ShardedDataset
+
+_HEADER_SIZE = 12
+_AS_LIST = "[]"
+_SHARD_NAME = re.compile(r"(\.tfrec(ords?)?|\.records?|-\d+-of-\d+)(\.gz|\.zlib|\.z)?$", re.I)
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, list | np.ndarray):
+        return value
+    if isinstance(value, int | np.float32):
+        return np.array([value], np.int64 if isinstance(value, int) else np.float32)
+    return [_core.read_range(value) if isinstance(value, tuple) else bytes(value)]
+
+
+def _not_an_example() -> ValueError:
+    return ValueError("the record is not a tf.train.Example")
+
+
+class ExampleFormat(ShardFormat):
+    title = "TFRecord"
+
+    def __init__(self, fields: Fields) -> None:
+        self._names = [name.removesuffix(_AS_LIST) for name in fields.names]
+        self._lists = [i for i, name in enumerate(fields.names) if name.endswith(_AS_LIST)]
+        self.choices = [(name,) for name in self._names]
+
+    @staticmethod
+    def is_shard(name: str) -> bool:
+        return _SHARD_NAME.search(name) is not None
+
+    def decoder(self, name: str) -> FormatDecoder:
+        return None
+
+    def row(self, shard: str, key: Any, members: Members) -> list[Any]:
+        try:
+            values = [members[name] for name in self._names]
+        except KeyError as error:
+            raise unknown_field("feature", error.args[0], sorted(members)) from None
+        for i in self._lists:
+            values[i] = _as_list(values[i])
+        return values
+
+    @staticmethod
+    def scan(scanner: _core.ShardScanner, file: int, size: int) -> _core._Scan:
+        return scanner.tfrecord(file, size)
+
+    def indexed_row(self, index: ShardIndex, number: int) -> list[Any]:
+        _, members, _, offset, size = index.entry(number)
+        # The scan verified no payload. Reading a range verifies all of it, and so the values that
+        # the index holds; without a range, or with a value still to find, it is read here.
+        kinds = [type(members.get(name)) for name in self._names]
+        if tuple not in kinds or type(None) in kinds:
+            found = _core.parse_example(_core.read_range((index.file, offset, size, offset, size)))
+            if found is None:
+                raise _not_an_example()
+            members = found
+        return self.row(index.path, None, members)
+
+    @staticmethod
+    def place(index: ShardIndex, number: int) -> str:
+        return f"record {number} at byte {index.entry(number).offset - _HEADER_SIZE}"
+
+    @staticmethod
+    def split(window: memoryview, final: bool, start: int) -> tuple[int, Parsed, Any]:
+        consumed, records, damage = _core.split_tfrecord(window, final)
+        parsed: Parsed = []
+        for offset, features, is_sound in records:
+            if features is not None:
+                parsed.append((start + offset, features))
+            else:
+                error = (
+                    _not_an_example() if is_sound else OSError("the record has a wrong checksum")
+                )
+                parsed.append((start + offset, error))
+        return consumed, parsed, damage
+
+
+class TFRecord(ShardedDataset):
+    """Samples from TFRecord files of `tf.train.Example`. Every checksum is verified.
+
+    `shards` is a path, a URL, a folder, a glob, a pattern such as "train-{00..15}.tfrecord", or a
+    list of these. `fields` are names of features; a tuple gives tuples and a dict gives dicts. A
+    feature with one value gives that value, unless its name is followed by "[]", and any other an
+    array or a list of bytes. Image files are recognised by their content, and decoded.
+
+    Local files are read in any order. Remote or compressed ones are streamed, and only they take
+    the last five options.
+    """
+
+    _FORMAT = ExampleFormat

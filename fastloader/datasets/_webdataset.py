@@ -1,0 +1,163 @@
+"""Tar shards, whose members make samples by WebDataset's convention."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import _core
+from .._errors import reading
+from .._images import as_bytes
+from .._streaming.patterns import Shards, expand
+from ._fields import Fields
+from ._member_decoders import decode_member, decoder_of, is_compressed
+from ._records import IMAGE, FormatDecoder, _in_field, unknown_field
+from ._shard_format import Members, Parsed, ShardFormat, first_present
+from ._shard_index import ShardIndex
+from ._sharded import Catalogue, ShardedDataset
+
+_KEY, _URL = "__key__", "__url__"
+
+
+def _alternatives(name: str) -> tuple[str, ...]:
+    # Lower case as the scan makes it: of ASCII alone.
+    parts = name.encode(errors="surrogateescape").lower().decode(errors="surrogateescape")
+    return tuple(part.strip().removeprefix(".") for part in parts.split(";"))
+
+
+def _has_one_decoder(alternatives: tuple[str, ...]) -> bool:
+    return len(set(map(decoder_of, alternatives))) == 1 and not any(
+        map(is_compressed, alternatives)
+    )
+
+
+def _repeated(field: str) -> ValueError:
+    return ValueError(f"the sample has two members for the field {field!r}")
+
+
+def _without_content(field: str) -> ValueError:
+    return ValueError(
+        f"the member for the field {field!r} is a hard link or a sparse file that cannot be read "
+        "here; make the tar with --hard-dereference and without --sparse"
+    )
+
+
+class TarFormat(ShardFormat):
+    title = "tar"
+
+    def __init__(self, fields: Fields) -> None:
+        # The decoders of a field's alternatives may differ. Each value is then decoded as it is
+        # chosen, since nothing later knows which it was.
+        self._fields = [
+            (name, _alternatives(name), own is None and not _has_one_decoder(_alternatives(name)))
+            for name, own in zip(fields.names, fields.decoders, strict=True)
+        ]
+        self.choices = [names for name, names, _ in self._fields if name not in (_KEY, _URL)]
+
+    @staticmethod
+    def is_shard(name: str) -> bool:
+        return name.lower().endswith((".tar", ".tar.gz", ".tgz"))
+
+    def decoder(self, name: str) -> FormatDecoder:
+        if name in (_KEY, _URL):
+            return str
+        names = _alternatives(name)
+        if _has_one_decoder(names):
+            return decoder_of(names[0])
+        return IMAGE if IMAGE in map(decoder_of, names) else None
+
+    def _values(self, shard: str, key: str, members: Members) -> list[Any] | str:
+        """Or else the name of a field that is missing."""
+        values = []
+        for name, alternatives, decodes_now in self._fields:
+            found = first_present(alternatives, members)
+            if found is None:
+                if name not in (_KEY, _URL):
+                    return name
+                value = key if name == _KEY else shard
+            elif (value := members[found]) is None:
+                raise _without_content(found)
+            elif decodes_now:
+                try:
+                    value = decode_member(found, as_bytes(value))
+                except Exception as error:
+                    raise _in_field(found, error) from None
+            values.append(value)
+        return values
+
+    def row(self, shard: str, key: str, members: Members) -> list[Any]:
+        values = self._values(shard, key, members)
+        if isinstance(values, str):
+            raise ValueError(
+                f"{unknown_field('field', values, members)}. In a streamed shard the members of a "
+                "sample must be adjacent, as tar --sort=name makes them"
+            )
+        return values
+
+    @staticmethod
+    def scan(scanner: _core.ShardScanner, file: int, size: int) -> _core._Scan:
+        return scanner.tar(file, size)
+
+    def indexed_row(self, index: ShardIndex, number: int) -> list[Any]:
+        key, members, repeated, _, _ = index.entry(number)
+        if repeated is not None:
+            raise _repeated(repeated)
+        values = self._values(index.path, key, members)
+        if isinstance(values, str):
+            error = unknown_field("field", values, members)
+            if index.damage is not None:
+                error = ValueError(f"{error}. Later, {index.damage.describe(self.title)}")
+            raise error
+        return values
+
+    @staticmethod
+    def place(index: ShardIndex, number: int) -> str:
+        entry = index.entry(number)
+        return f"sample {entry.key!r} at byte {entry.offset}"
+
+    @staticmethod
+    def split(window: memoryview, final: bool, start: int) -> tuple[int, Parsed, Any]:
+        consumed, samples, damage = _core.split_tar(window, final)
+        parsed: Parsed = [
+            (key, members if repeated is None else _repeated(repeated))
+            for key, members, repeated in samples
+        ]
+        return consumed, parsed, damage
+
+
+class WholeSamples:
+    """The key and all the members of each sample of local shards, undecoded."""
+
+    def __init__(self, shards: Shards) -> None:
+        self._catalogue = Catalogue(expand(shards, None, TarFormat.is_shard), TarFormat, None)
+
+    def __len__(self) -> int:
+        return len(self._catalogue)
+
+    def __getitem__(self, sample: int) -> tuple[str, dict[str, bytes]]:
+        if not 0 <= sample < len(self):
+            raise IndexError(sample)
+        with reading(self._catalogue.name(sample)):
+            index, number = self._catalogue.find(sample)
+            key, members, repeated, _, _ = index.entry(number)
+            if repeated is not None:
+                raise _repeated(repeated)
+            if unread := [field for field, value in members.items() if value is None]:
+                raise _without_content(unread[0])
+            return key, {field: as_bytes(value) for field, value in members.items()}
+
+
+class WebDataset(ShardedDataset):
+    """Samples from tar shards: the members `0001.jpg` and `0001.cls` are two fields of one sample.
+
+    `shards` is a path, a URL, a folder, a glob, a pattern such as "train-{000..146}.tar", or a list
+    of these. `fields` are extensions, with alternatives as in "jpg;png", or "__key__" or "__url__";
+    a tuple gives tuples and a dict gives dicts. Images, classes, text, JSON and NumPy arrays are
+    decoded, and anything else is bytes. The default is ("jpg", "cls").
+
+    Local shards are read in any order. Remote or compressed ones are streamed, and only they take
+    the last five options.
+    """
+
+    _FORMAT = TarFormat
+    _DEFAULT_FIELDS = ("jpg", "cls")
+    _whole = WholeSamples

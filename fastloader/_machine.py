@@ -100,3 +100,9 @@ def memory_limit() -> int:
 def memory_share() -> int:
     """This rank's part of the limit."""
     return memory_limit() // local_ranks()
+
+
+def resident_bytes() -> int:
+    """Of this process, or 0 where the system does not tell."""
+    pages = _read(Path("/proc/self/statm")).split()
+    return int(pages[1]) * os.sysconf("SC_PAGE_SIZE") if pages else 0

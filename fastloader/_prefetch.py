@@ -7,9 +7,10 @@ import itertools
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from ._meter import Meter, Survey
 from ._order import Tickets
 
 # Waits are cut into pieces, between which Python handles Ctrl-C.
@@ -24,11 +25,22 @@ class Schedule:
     prefetch_factor: int
     timeout: float
     in_order: bool
+    meter: Meter = field(default_factory=Meter, compare=False)
 
     @property
     def lookahead(self) -> int:
         """How far ahead of the consumer torch reads the sampler, which a sampler can notice."""
         return self.workers * self.prefetch_factor
+
+    @property
+    def workers_now(self) -> int:
+        tuner = self.meter.tuner
+        return tuner.workers if tuner.tunes_workers else self.workers
+
+    @property
+    def prefetch_factor_now(self) -> int:
+        tuner = self.meter.tuner
+        return tuner.prefetch_factor if tuner.tunes_prefetch else self.prefetch_factor
 
 
 class Prefetcher(abc.ABC, Generic[Job]):
@@ -40,6 +52,8 @@ class Prefetcher(abc.ABC, Generic[Job]):
         self._unstarted: deque[Tickets | Exception] = deque()
         self._jobs: deque[Job | Exception] = deque()
         self._closed = False
+        self._limit = 0  # as last given to the workers
+        self._has_delivered = False
 
     @abc.abstractmethod
     def _start(self, tickets: Tickets) -> Job: ...
@@ -54,17 +68,31 @@ class Prefetcher(abc.ABC, Generic[Job]):
     @abc.abstractmethod
     def _cancel(self, job: Job) -> None: ...
 
+    def _survey(self) -> Survey:
+        """All but `started`."""
+        return Survey()
+
+    def _limit_workers(self, count: int) -> None:
+        """Lets this many work from now on."""
+
     def _depth(self) -> int:
         """How many batches may hold memory at once."""
-        return self._schedule.lookahead
+        return self._schedule.workers_now * self._schedule.prefetch_factor_now
 
     def fill(self, at_least: int = 0) -> None:
-        wanted = max(self._schedule.lookahead, at_least) - len(self._jobs) - len(self._unstarted)
+        tuner, depth, reach = self._schedule.meter.tuner, self._depth(), self._schedule.lookahead
+        if tuner.is_on:
+            depth = min(depth, tuner.most_batches)
+            reach = tuner.fixed_reach or depth
+        if tuner.tunes_workers and self._limit != tuner.workers:
+            self._limit = tuner.workers
+            self._limit_workers(tuner.workers)
+        wanted = max(reach, at_least) - len(self._jobs) - len(self._unstarted)
         try:
             self._unstarted.extend(itertools.islice(self._tickets, max(wanted, 0)))
         except Exception as error:
             self._unstarted.append(error)
-        while self._unstarted and len(self._jobs) < max(self._depth(), at_least):
+        while self._unstarted and len(self._jobs) < max(depth, at_least):
             tickets = self._unstarted[0]
             try:
                 self._jobs.append(
@@ -89,10 +117,23 @@ class Prefetcher(abc.ABC, Generic[Job]):
                 raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
         raise StopIteration
 
+    def _await_turn_measured(self) -> Job | Exception:
+        meter = self._schedule.meter
+        if meter.is_probing:
+            meter.survey = self._survey()._replace(started=len(self._jobs))
+        start = time.perf_counter_ns()
+        job = self._await_turn()
+        starved = time.perf_counter_ns() - start
+        meter.counts["ns/starved"] += starved
+        if self._has_delivered:
+            meter.counts["ns/starved_midway"] += starved
+        self._has_delivered = True
+        return job
+
     def __next__(self) -> Any:
         if not self._closed:
             self.fill(at_least=1)
-        job = self._await_turn()
+        job = self._await_turn_measured()
         self._jobs.remove(job)
         self.fill()
         if isinstance(job, Exception):

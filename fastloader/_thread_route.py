@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import concurrent.futures as futures
+import contextlib
 import queue
+import reprlib
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +14,7 @@ from typing import Any
 
 from ._errors import BadSample, ErrorLog
 from ._fetching import fetch_batch, fetch_each
+from ._meter import Survey
 from ._options import OnError
 from ._order import Tickets
 from ._prefetch import Prefetcher, Schedule
@@ -30,14 +33,19 @@ class Job:
     bad: list[BadSample] = field(default_factory=list)
     abandoned: bool = False
     room: Any = None  # what the consumer's thread has set aside for the batch
+    ns: int = 0  # that its making took
+    sample_ns: list[tuple[int, int]] = field(default_factory=list)  # with the slots
 
 
 Make = Callable[[Job], Any]
 
 
 def _run(make: Make, job: Job, caught: type[BaseException]) -> None:
+    start = time.perf_counter_ns()
     try:
-        job.result.set_result(make(job))
+        batch = make(job)
+        job.ns = time.perf_counter_ns() - start
+        job.result.set_result(batch)
     except caught as error:
         job.result.set_exception(error)
 
@@ -47,23 +55,54 @@ class Threads:
 
     def __init__(self, count: int, initialise: Callable[[int], None] | None) -> None:
         self._queue: queue.SimpleQueue[tuple[Make, Job] | None] = queue.SimpleQueue()
-        self._threads = [
-            threading.Thread(
-                target=self._work, args=(i, initialise), name="fastloader-python", daemon=True
-            )
-            for i in range(count)
-        ]
-        for thread in self._threads:
-            thread.start()
+        self._initialise = initialise
+        self._threads: list[threading.Thread] = []
+        # Queues, because unlike locks they are safe for the garbage collector to use.
+        self._alarms: list[queue.SimpleQueue[None]] = []
+        self._limit = count
+        self._is_closed = False
+        for _ in range(count):
+            self._add_thread()
 
-    def _work(self, number: int, initialise: Callable[[int], None] | None) -> None:
+    def _add_thread(self) -> None:
+        alarm: queue.SimpleQueue[None] = queue.SimpleQueue()
+        thread = threading.Thread(
+            target=self._work,
+            args=(len(self._threads), alarm),
+            name="fastloader-python",
+            daemon=True,
+        )
+        thread.start()
+        self._alarms.append(alarm)
+        self._threads.append(thread)
+
+    def limit(self, count: int) -> None:
+        """Adds threads, as far as the system allows, or lets those beyond `count` sleep."""
+        self._limit = count
+        with contextlib.suppress(RuntimeError):
+            while len(self._threads) < count and not self._is_closed:
+                self._add_thread()
+        for alarm in self._alarms[:count]:
+            alarm.put(None)
+        if self._is_closed:  # perhaps just now, on another thread
+            self._dismiss()
+
+    def tasks(self) -> list[int]:
+        return [thread.native_id for thread in self._threads if thread.native_id]
+
+    def _next_task(self, number: int, alarm: queue.SimpleQueue[None]) -> tuple[Make, Job] | None:
+        while number >= self._limit and not self._is_closed:
+            alarm.get()
+        return self._queue.get()
+
+    def _work(self, number: int, alarm: queue.SimpleQueue[None]) -> None:
         failure: BaseException | None = None
         try:
-            if initialise is not None:
-                initialise(number)
+            if self._initialise is not None:
+                self._initialise(number)
         except BaseException as error:
             failure = error
-        while task := self._queue.get():
+        while task := self._next_task(number, alarm):
             if failure is None:
                 _run(*task, BaseException)
             else:
@@ -76,10 +115,15 @@ class Threads:
         else:
             _run(make, job, Exception)
 
+    def _dismiss(self) -> None:
+        for alarm in self._alarms:
+            self._queue.put(None)
+            alarm.put(None)
+
     def close(self) -> None:
         deadline = time.monotonic() + STOP_SECONDS
-        for _ in self._threads:
-            self._queue.put(None)
+        self._is_closed = True
+        self._dismiss()
         join_by(deadline, self._threads)
 
 
@@ -102,8 +146,11 @@ def from_map(
         def fetch_one(slot: int, key: Any) -> Any:
             if job.abandoned:
                 raise _Abandoned
+            start = time.perf_counter_ns()
             with keyed(tickets.random_key(slot, key)):
-                return fetch_batch(dataset, [key])[0] if is_batched else dataset[key]
+                sample = fetch_batch(dataset, [key])[0] if is_batched else dataset[key]
+            job.sample_ns.append((time.perf_counter_ns() - start, slot))
+            return sample
 
         if is_batched and on_error == "raise" and _fetches_whole_batches(dataset):
             with keyed(tickets.random_key(0, None)):
@@ -166,7 +213,18 @@ class ThreadRoute(Prefetcher[Job]):
         futures.wait([job.result for job in jobs], seconds, futures.FIRST_COMPLETED)
         return next((job for job in jobs if job.result.done()), None)
 
+    def _survey(self) -> Survey:
+        ready = sum(isinstance(job, Job) and job.result.done() for job in list(self._jobs))
+        return Survey(ready, tasks=self._threads.tasks())
+
+    def _limit_workers(self, count: int) -> None:
+        self._threads.limit(count)
+
     def _collect(self, job: Job) -> Any:
+        meter, keys = self._schedule.meter, job.tickets.keys
+        meter.counts["ns/busy"] += job.ns
+        if job.sample_ns and max(job.sample_ns)[0] > meter.slowest.threshold_ns:
+            meter.slowest.offer(job.sample_ns, lambda slot: f"sample {reprlib.repr(keys[slot])}")
         for sample in job.bad:
             self._errors.add(sample)
         try:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from . import _core
 from ._machine import memory_share
+from ._meter import Survey
 
 STOP_SECONDS = 0.3
 _READ_AHEAD_BYTES = 256 << 20
@@ -29,6 +30,7 @@ class Workers:
     def __init__(self, count: int) -> None:
         _lingering[:] = [engine for engine in _lingering if not engine.stop(0)]
         self.engine = _core.Engine(count, min(_READ_AHEAD_BYTES, memory_share() // 16))
+        self.readers = 0  # as of the latest survey
         self._count = count
         self._rescues: dict[_core.Batch, Rescue] = {}
         self._python_threads: list[threading.Thread] = []
@@ -50,6 +52,11 @@ class Workers:
         elif news == _core.PARKED:
             self._start_python_threads()
         return news if news >= 0 else None
+
+    def survey(self, batches: Sequence[_core.Batch]) -> Survey:
+        ready = sum(self.engine.wait((batch,), False, 0) == 0 for batch in batches)
+        self.readers, read_bytes = self.engine.reading()
+        return Survey(ready, readers=self.readers, read_bytes=read_bytes)
 
     def _rescue_one(self) -> None:
         if parked := self.engine.take_parked():

@@ -28,6 +28,10 @@ _Mix: TypeAlias = tuple[int, float, tuple[int, int, int, int]]
 _Rows: TypeAlias = NDArray[Any] | tuple[int, int, int, bool]
 # What packed images become: (channels, height, width), dtype, interleaved.
 _Finish: TypeAlias = tuple[tuple[int, int, int], int, bool]
+# The problem, its offset, and the member's name if it is known.
+_Damage: TypeAlias = tuple[str, int, str]
+# An index's ends and entries, the names of its fields, any damage, and a count of symbolic links.
+_Scan: TypeAlias = tuple[bytes, bytes, tuple[str, ...], _Damage | None, int]
 
 FINISH_PTX: str  # empty in a build without the CUDA Toolkit
 TIMED_OUT: int
@@ -90,6 +94,35 @@ def is_pooled(array: object, /) -> bool: ...
 def dlpack_capsule(
     array: NDArray[Any], type_code: int, versioned: bool, copied: bool, /
 ) -> object: ...
+
+class ShardScanner:
+    """Shared by the threads that scan one dataset. Scans release the GIL."""
+
+    def tar(self, file: int, size: int, /) -> _Scan: ...
+    def tfrecord(self, file: int, size: int, /) -> _Scan: ...
+    def cancel(self) -> None: ...
+    def bytes_passed(self) -> int: ...
+
+def narrow_index(
+    ends: bytes, entries: bytes, serves: NDArray[np.uint64], needed: int, /
+) -> tuple[bytes, bytes]: ...
+def look_up_sample(
+    ends: bytes, entries: bytes, fields: tuple[str, ...], file: _File, number: int, /
+) -> tuple[str, dict[str, Any], str | None, int, int]:
+    """The key, the values, a repeated field, and the record's offset and size."""
+
+def split_tar(
+    window: memoryview, final: bool, /
+) -> tuple[int, list[tuple[str, dict[str, Any], str | None]], _Damage | None]:
+    """Bytes consumed, and each sample's key, members and repeated field."""
+
+def split_tfrecord(
+    window: memoryview, final: bool, /
+) -> tuple[int, list[tuple[int, dict[str, Any] | None, bool]], _Damage | None]:
+    """Bytes consumed, and each record's offset, features and whether its checksum is right."""
+
+def parse_example(payload: bytes, /) -> dict[str, Any] | None: ...
+def is_tfrecord(start: bytes, /) -> bool: ...
 
 class Store:
     def __new__(

@@ -1,4 +1,4 @@
-"""`fastloader cache`: lists, pre-builds and clears the JPEG seek indexes."""
+"""`fastloader cache`: lists and clears the stores, and pre-builds the JPEG seek indexes."""
 
 import argparse
 import json
@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from .. import _core, _store
 from .._progress import progress
+from .._store import Kind
 from .._text import format_size
 from ..datasets._image_folder import _is_hidden
 from ..datasets._paths import IMAGE_EXTENSIONS
@@ -22,11 +23,21 @@ UNREADABLE = "unreadable"
 JPEG_START = b"\xff\xd8"
 FILES_PER_TASK = 16
 
+TITLES = {
+    Kind.JPEG_INDEX: "JPEG indexes",
+    Kind.SAMPLES: "Decoded samples",
+    Kind.SHARD_OFFSETS: "Offsets in shards",
+    Kind.SHARDS: "Pieces of downloaded shards",
+    Kind.TABLE_ROWS: "Rows of Parquet columns",
+}
+# An option of the loader or dataset that fills them may set another cap.
+OWN_CAPS = (Kind.SAMPLES, Kind.SHARDS)
+
 
 def add_parser(add: Callable[..., argparse.ArgumentParser]) -> None:
-    summary = "list, pre-build or clear the JPEG seek indexes"
+    summary = "list or clear what is kept on disk, or pre-build JPEG indexes"
     parser = add("cache", help=summary, description=f"The cache: {summary}.")
-    parser.set_defaults(run=list_cache, dir=None, json=False)
+    parser.set_defaults(run=list_cache, dir=None, json=False, kind=None)
     actions = parser.add_subparsers(title="actions", metavar="ACTION")
 
     def add_action(
@@ -38,14 +49,17 @@ def add_parser(add: Callable[..., argparse.ArgumentParser]) -> None:
 
     listing = add_action("list", list_cache, "show where the cache is and its size (the default)")
     building = add_action("build", build_cache, "index every image under some folders")
-    clearing = add_action("clear", clear_cache, "delete the indexes, and no other file")
+    clearing = add_action("clear", clear_cache, "delete what is kept, and no other file")
     building.add_argument("folders", nargs="+", metavar="FOLDER", help="a folder of images")
+    clearing.add_argument(
+        "--kind", choices=[kind.value for kind in Kind], help="delete only this kind"
+    )
     # Without a default, an option that came before the action's name is not overwritten.
     for each in (parser, listing, building, clearing):
         each.add_argument(
             "--dir",
             default=argparse.SUPPRESS,
-            help="a folder given as jpeg_index=, instead of the default cache",
+            help="a folder given as cache= or jpeg_index=, instead of the default cache",
         )
     for each in (parser, listing):
         each.add_argument(
@@ -59,10 +73,10 @@ def require_folder(path: str) -> None:
         raise CommandError(f"{path or repr(path)}: {reason}", MISUSED)
 
 
-def index_folder(arguments: argparse.Namespace) -> str:
+def chosen_cache(arguments: argparse.Namespace) -> str:
     if arguments.json and arguments.run is not list_cache:
         raise CommandError("--json applies only to 'cache list'", MISUSED)
-    cache = arguments.dir
+    cache: str | None = arguments.dir
     if cache is None:
         cache = _store.cache_folder()
         if cache is None:
@@ -72,7 +86,7 @@ def index_folder(arguments: argparse.Namespace) -> str:
         to_be_made = arguments.run is build_cache and cache and not os.path.exists(cache)
         if not to_be_made:
             require_folder(cache)
-    return _store.Kind.JPEG_INDEX.folder(cache)
+    return cache
 
 
 def disk_cap() -> int:
@@ -83,22 +97,31 @@ def disk_cap() -> int:
 
 
 def list_cache(arguments: argparse.Namespace) -> int:
-    folder, cap = index_folder(arguments), disk_cap()
-    entries, size = _core.measure_store(folder)
+    cache, default_cap = chosen_cache(arguments), disk_cap()
+    listing = {}
+    for kind in Kind:
+        folder, cap = kind.folder(cache), None if kind in OWN_CAPS else default_cap
+        entries, size = _core.measure_store(folder)
+        found = {"folder": folder, "entries": entries, "bytes": size, "max_bytes": cap}
+        listing[kind.name.lower()] = found
+        if not arguments.json and (size or kind is Kind.JPEG_INDEX):
+            limit = "" if cap is None else f" of at most {format_size(cap)}"
+            say(f"{TITLES[kind]} in {folder}")
+            say(f"  entries  {entries:,}")
+            say(f"  size     {format_size(size)}{limit}")
     if arguments.json:
-        index = {"folder": folder, "entries": entries, "bytes": size, "max_bytes": cap}
-        print(json.dumps({"jpeg_index": index}, indent=2))
-    else:
-        say(f"JPEG indexes in {folder}")
-        say(f"  entries  {entries:,}")
-        say(f"  size     {format_size(size)} of at most {format_size(cap)}")
+        print(json.dumps(listing, indent=2))
     return 0
 
 
 def clear_cache(arguments: argparse.Namespace) -> int:
-    folder = index_folder(arguments)
-    entries, size = _core.clear_store(folder)
-    say(f"Cleared {folder}: {entries:,} deleted, {format_size(size)} freed")
+    cache = chosen_cache(arguments)
+    kinds = [Kind(arguments.kind)] if arguments.kind else list(Kind)
+    for kind in kinds:
+        folder = kind.folder(cache)
+        entries, size = _core.clear_store(folder)
+        if size or kind is kinds[0]:
+            say(f"Cleared {folder}: {entries:,} deleted, {format_size(size)} freed")
     return 0
 
 
@@ -160,7 +183,7 @@ def index_images(paths: list[str], store: _core.Store) -> Iterator[str | OSError
 def build_cache(arguments: argparse.Namespace) -> int:
     for root in arguments.folders:
         require_folder(root)
-    folder, cap = index_folder(arguments), disk_cap()
+    folder, cap = Kind.JPEG_INDEX.folder(chosen_cache(arguments)), disk_cap()
     errors: list[OSError] = []
     paths = list(find_images(arguments.folders, errors.append))
     if not paths and not errors:

@@ -1,0 +1,168 @@
+/* The cache of samples: its format, and many threads that fill and read it at once. */
+#include <pthread.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/numeric.h"
+#include "engine/cache/key.h"
+#include "engine/sample.h"
+#include "io/file.h"
+#include "support/check.h"
+#include "support/random.h"
+#include "support/sample_files.h"
+
+enum { SIDE = 24, THREADS = 4, SOURCES = 60, VISITS = 300, PLENTY = 64 << 20 };
+
+static void test_pinned_value(void)
+{
+    FlArena arena = {0};
+    FlBytes file;
+    FlKept kept;
+    CHECK(fl_read_file("tests/c/cache/version-1.value", 4096, &arena, &file.data, &file.size) ==
+          FL_OK);
+    CHECK(fl_kept_parse(file.data, file.size, &kept));
+    CHECK(kept.source.width == 50 && kept.source.height == 30 && kept.source.dtype == FL_UINT8);
+    CHECK(kept.image.width == 5 && kept.image.height == 3 && kept.image.channels == 3);
+    for (int y = 0; y < 3; y++) {
+        for (int x = 0; x < 5; x++) {
+            for (int c = 0; c < 3; c++)
+                CHECK_EQUAL(fl_image_row(&kept.image, c, y)[x], 100 * c + 10 * y + x);
+            CHECK_EQUAL(((const int32_t *)fl_image_row(&kept.mask, 0, y))[x], 1000 * y - x);
+        }
+    }
+    uint8_t *copy = fl_arena_alloc(&arena, file.size);
+    CHECK(copy && fl_kept_size(&kept) == file.size);
+    fl_kept_write(&kept, copy);
+    CHECK(memcmp(copy, file.data, file.size) == 0);
+
+    for (size_t size = 0; size < file.size; size++)
+        CHECK(!fl_kept_parse(copy, size, &kept));
+    copy[0]++; /* a later version */
+    CHECK(!fl_kept_parse(copy, file.size, &kept));
+    fl_arena_free(&arena);
+}
+
+typedef struct Run {
+    FlRecipe plain, cached;
+    FlBytes sources[SOURCES];
+    FlPool *pool;
+    _Atomic int seed, hits;
+} Run;
+
+static FlSampleState run_one(Run *run, FlRecord record, void *result, FlStopwatch *watch)
+{
+    FlBatch *batch = fl_batch_new(run->pool, 1, 1);
+    CHECK(batch);
+    batch->outputs[0] = (FlOutput){.expected = {3, SIDE, SIDE}, .dense = result};
+    batch->samples[0].record = record;
+    FlSampleState state = fl_sample_run(batch, 0, watch);
+    fl_batch_free(batch);
+    return state;
+}
+
+static FlRecord record_of(const FlRecipe *recipe, FlBytes file, uint64_t key)
+{
+    FlField image = {.kind = FL_FIELD_BYTES, .bytes = {file.data, file.size}};
+    return (FlRecord){.recipe = recipe, .random.key = key, .image = image};
+}
+
+static void *visit(void *argument)
+{
+    Run *run = argument;
+    Random random = {++run->seed};
+    FlStopwatch watch = fl_stopwatch_start();
+    for (int i = 0; i < VISITS; i++) {
+        uint8_t expected[3 * SIDE * SIDE], result[sizeof expected];
+        FlBytes file = run->sources[random_int(&random, 0, SOURCES - 1)];
+        uint64_t key = random_int(&random, 0, 1 << 30);
+        CHECK(run_one(run, record_of(&run->plain, file, key), expected, &watch) == FL_SAMPLE_DONE);
+        CHECK(run_one(run, record_of(&run->cached, file, key), result, &watch) == FL_SAMPLE_DONE);
+        CHECK(memcmp(result, expected, sizeof result) == 0);
+    }
+    CHECK_EQUAL(watch.counters.cache_hits + watch.counters.cache_misses, VISITS);
+    run->hits += (int)watch.counters.cache_hits;
+    return NULL;
+}
+
+static void use_cache(Run *run, const char *folder, uint64_t budget)
+{
+    run->cached = run->plain;
+    run->cached.cache = fl_cache_open(folder, budget);
+    run->cached.cache_key = fl_recipe_key(&run->cached, "", 0);
+    CHECK(run->cached.cache);
+}
+
+static int count_hits(Run *run, const char *folder, uint64_t budget)
+{
+    use_cache(run, folder, budget);
+    run->hits = 0;
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        CHECK(pthread_create(&threads[i], NULL, visit, run) == 0);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    CHECK(fl_cache_memory_used(run->cached.cache) <= budget);
+    fl_cache_free(run->cached.cache);
+    CHECK(!folder || fl_store_clear(folder));
+    return run->hits;
+}
+
+static void test_threads(Run *run, const char *folder)
+{
+    CHECK(count_hits(run, folder, PLENTY) >= THREADS * (VISITS - SOURCES));
+    int with_a_part = count_hits(run, folder, 100000);
+    CHECK(with_a_part > 0 && with_a_part < THREADS * VISITS / 2);
+}
+
+static void test_value_of_another_shape_is_left_to_python(Run *run)
+{
+    use_cache(run, NULL, PLENTY);
+    FlArena arena = {0};
+    FlRecord record = record_of(&run->cached, run->sources[0], 0);
+    FlKept kept = {.source = {SAMPLE_WIDTH, SAMPLE_HEIGHT, 3, FL_UINT8}};
+    uint8_t pixel = 0, result[3 * SIDE * SIDE];
+    kept.image = (FlImage){{&pixel, &pixel, &pixel}, 1, 1, 1, 3, 1};
+    fl_cache_put(run->cached.cache, fl_record_key(&record, &arena), &kept, &arena);
+    FlStopwatch watch = fl_stopwatch_start();
+    CHECK(run_one(run, record, result, &watch) == FL_SAMPLE_PARKED);
+    fl_cache_free(run->cached.cache);
+    fl_arena_free(&arena);
+}
+
+int main(void)
+{
+    test_pinned_value();
+
+    FlArena arena = {0};
+    Run run = {.pool = fl_pool_new()};
+    int count;
+    const SampleFile *files = sample_files(&count);
+    for (int i = 0; i < SOURCES; i++) {
+        FlBytes comment = {(const uint8_t *)&i, sizeof i};
+        run.sources[i] =
+            i < count ? files[i].bytes : jpeg_with_segment(files[0].bytes, 0xfe, comment, &arena);
+    }
+    FlReference v2 = {2, false};
+    FlNode steps[] = {
+        {.op = fl_op_find("center_crop"), .arg = {45, 81}, .reference = v2},
+        {.op = fl_op_find("random_resized_crop"),
+         .arg = {SIDE, SIDE, 0, 2, 1, 0.08, 1, 0.75, 1.33},
+         .reference = v2},
+    };
+    char folder[] = "/tmp/fastloader-cache-XXXXXX";
+    CHECK(run.pool && mkdtemp(folder));
+    for (int head = 0; head <= 1; head++) {
+        FlNode root = {fl_op_find("compose"), .children = steps + 1 - head, 1 + head};
+        run.plain = (FlRecipe){.program = root, .decode.max_pixels = INT64_MAX};
+        fl_program_number(&run.plain.program);
+        CHECK_EQUAL(run.plain.program.head_length, head);
+        test_threads(&run, NULL);
+        test_threads(&run, folder);
+        test_value_of_another_shape_is_left_to_python(&run);
+    }
+    CHECK(rmdir(folder) == 0);
+    fl_pool_close(run.pool);
+    fl_arena_free(&arena);
+    puts("cache: ok");
+    return 0;
+}

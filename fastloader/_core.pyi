@@ -90,6 +90,9 @@ def close_idle_files() -> None: ...
 def stack(rows: tuple[NDArray[Any], ...], batch: NDArray[Any], /) -> bool:
     """Copies the rows' bytes. False, having done nothing, unless all are contiguous."""
 
+def task_times(task: int, /) -> tuple[int, int] | None:
+    """The nanoseconds that a thread has run, and has waited for a core."""
+
 def is_pooled(array: object, /) -> bool: ...
 def dlpack_capsule(
     array: NDArray[Any], type_code: int, versioned: bool, copied: bool, /

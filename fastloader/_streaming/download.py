@@ -29,7 +29,7 @@ _MISUSE = (TypeError, ValueError, NotImplementedError)
 
 
 def _is_final(error: Exception) -> bool:
-    status = getattr(getattr(error, "response", None), "status_code", getattr(error, "code", None))
+    status = getattr(getattr(error, "response", None), "status_code", vars(error).get("code"))
     is_refused = status in (400, 401, 403, 404)
     return (
         is_refused or isinstance(error, _FINAL + _MISUSE) or "Credentials" in type(error).__name__
@@ -90,7 +90,7 @@ class Download:
         opened = self._connection = self._open(self._position if has_version else 0)
         if self._interrupted.is_set():
             raise Refusal("no longer wanted")
-        if self._identity is None or (self._position == 0 and not has_version):
+        if self._identity is None:
             self._identity = opened.size, opened.version
         size, version = self._identity
         is_resized = None not in (size, opened.size) and size != opened.size

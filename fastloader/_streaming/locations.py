@@ -5,12 +5,14 @@ from __future__ import annotations
 import base64
 import errno
 import importlib.util
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
+from .connection import Busy, Refusal
 from .credentials import scrub, split_user_info, texts_in
 
 T = TypeVar("T")
@@ -18,6 +20,9 @@ T = TypeVar("T")
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+]+)://")
 _PACKAGES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "hf": "huggingface_hub"}
 _KEPT_TYPES = (FileNotFoundError, PermissionError, IsADirectoryError, TimeoutError, ImportError)
+
+# fsspec would make a new client for each thread. By process, as its event loop is lost in a fork.
+_systems: dict[tuple[object, ...], Any] = {}
 
 
 def is_url(shard: object) -> bool:
@@ -50,19 +55,21 @@ class Location:
                 raise ImportError(f"{self.name} needs {package}: pip install {package}")
 
     def filesystem(self) -> tuple[Any, str]:
-        """fsspec's, and the path in it. Never kept: its event loop does not survive a fork."""
+        """fsspec's, and the path in it."""
         self.require_packages()
         import fsspec
 
-        system, path = fsspec.core.url_to_fs(self.url, **self.options)
-        return system, path
+        key = os.getpid(), *self.name.split("/")[:3], fsspec.utils.tokenize(self.options)
+        if key not in _systems:
+            _systems.setdefault(key, fsspec.core.url_to_fs(self.url, **self.options)[0])
+        return _systems[key], _systems[key]._strip_protocol(self.url)
 
     def safe_error(self, error: Exception) -> Exception:
         """A new error, since a library's may hold a URL in its arguments, fields or causes."""
         values = (pair.partition("=")[2] for pair in self.query.split("&"))
         text = scrub(str(error), [self.query, *values, *texts_in(self.options)])
         kind = next((kind for kind in _KEPT_TYPES if isinstance(error, kind)), OSError)
-        if type(error) not in (kind, OSError) or not text:
+        if type(error) not in (kind, OSError, Busy, Refusal) or not text:
             text = f"{type(error).__name__}: {text}".removesuffix(": ")
         elif kind is FileNotFoundError and self.name.endswith(text):
             text = "no such object"

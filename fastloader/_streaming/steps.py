@@ -170,7 +170,7 @@ class Source(Step):
 
 
 def is_factory(source: object) -> bool:
-    return callable(source) and not hasattr(source, "__iter__")
+    return callable(source) and not isinstance(source, Iterable)
 
 
 def _name(thing: object) -> str:

@@ -239,7 +239,9 @@ def test_errors_come_in_their_turn(workers):
 def test_resuming_from_every_step():
     def loader(workers):
         stream = Stream(range(9)).shuffle(4).map(np.negative)
-        return Loader(stream, 2, num_workers=workers, seed=3, distributed=True, rank=1, world_size=2)
+        return Loader(
+            stream, 2, num_workers=workers, seed=3, distributed=True, rank=1, world_size=2
+        )
 
     unbroken, states, batches = loader(2), [], []
     for _ in range(2):

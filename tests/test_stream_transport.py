@@ -279,7 +279,11 @@ def test_the_cache_passes_over_what_could_be_stale(server, tmp_path):
 
 def test_the_caches_keys_are_pinned(tmp_path):
     store = shard_store(tmp_path)
-    store.put(b"shard-piece-1" + bytes.fromhex("dbc61bce54c688ecbc0eee8ff95ab28fd9a48da2810a94761fb69c51fc3b3dcb"), b"kept")
+    store.put(
+        b"shard-piece-1"
+        + bytes.fromhex("dbc61bce54c688ecbc0eee8ff95ab28fd9a48da2810a94761fb69c51fc3b3dcb"),
+        b"kept",
+    )
     source = download.CachedDownload(*expand("http://127.0.0.1/a?id=3&sig=x"), store)
     source._identity = 4, '"tag"'
     source._open = pytest.fail

@@ -27,7 +27,8 @@ class Share:
     timeout: float = 0  # seconds to wait for one record; 0 for no limit
 
 
-class Streamed(abc.ABC):
+# Deriving from ABC would change its layout, and an indexed dataset could not become one.
+class Streamed(metaclass=abc.ABCMeta):
     length: int | None  # the declared samples of an epoch, over all ranks
     _next_epoch = 0  # when it is iterated without one of our loaders
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import zlib
 from typing import Protocol
 
+from .. import _core
+
 HEAD_BYTES = 512
 _INPUT_BYTES = 64 << 10
 _OUTPUT_BYTES = 120 << 10  # Below the size at which malloc maps fresh pages.
@@ -16,13 +18,14 @@ class Readable(Protocol):
 
 
 def is_compressed(head: bytes) -> bool:
-    """A tar's first name, or a TFRecord's first length, may spell a header; but what follows
+    """A TFRecord's first length may spell a header. So may a tar's first name, but what follows
     then does not inflate."""
+    if _core.is_tfrecord(head):
+        return False
     try:
         zlib.decompressobj(_EITHER_HEADER).decompress(head, HEAD_BYTES)
     except zlib.error:
-        # gzip with a name, as the command writes it, cannot be anything else, even if damaged.
-        return head.startswith(b"\x1f\x8b\x08\x08")
+        return head.startswith(b"\x1f\x8b\x08")  # No name begins so: it is gzip, but damaged.
     return len(head) >= 2
 
 

@@ -51,10 +51,7 @@ class StreamedShards(Streamed):
             raise ValueError("shard_cache keeps remote shards, but these are all local")
 
     @abc.abstractmethod
-    def _parser(self, shard: str) -> Parser: ...
-
-    def _files(self) -> list[tuple[str, int | None]]:
-        return [(location.name, location.size) for location in self._locations]
+    def _parser(self) -> Parser: ...
 
     @functools.cached_property
     def _pool(self) -> _core.Pool:
@@ -62,9 +59,6 @@ class StreamedShards(Streamed):
         pool = _core.Pool()
         pool.keep(_IDLE_BYTES)
         return pool
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_pool"}
 
     def _records(self, share: Share) -> Records:
         return fitted(share, self._one_pass)
@@ -106,7 +100,7 @@ class StreamedShards(Streamed):
         while True:
             for part in itertools.islice(parts, _OPENED_AHEAD + 1 - len(waiting)):
                 location = self._locations[order[part.shard]]
-                reader = ShardReader(location, part, self._parser(location.name), self._pool, cache)
+                reader = ShardReader(location, part, self._parser(), self._pool, cache)
                 opened.append(reader)
                 waiting.append(reader)
             if not waiting:

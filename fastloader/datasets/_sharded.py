@@ -128,12 +128,18 @@ class ShardedDataset(RecordDataset):
             warnings.warn("\n".join(lines), stacklevel=2)
 
     def _become_stream(self, locations: list[Location], streaming: dict[str, Any]) -> None:
-        raise ValueError(f"{locations[0].name} is remote or compressed")
+        from ._streamed_shards import become_stream  # whose HTTP client is slow to import
+
+        become_stream(self, locations, streaming)
 
     @classmethod
     def _field_names(cls, shards: Shards) -> list[str]:
-        """Those in the first local shard that has any."""
-        for it in expand(shards, None, cls._FORMAT.is_shard):
+        """Those in the first shard that has any."""
+        if must_stream(locations := expand(shards, None, cls._FORMAT.is_shard)):
+            from ._streamed_shards import field_names
+
+            return field_names(locations, cls._FORMAT)
+        for it in locations:
             (index,) = index_shards([(it.name, it.size)], cls._FORMAT, None)
             if index.fields:
                 return list(index.fields)

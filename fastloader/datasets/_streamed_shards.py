@@ -1,0 +1,138 @@
+"""What a WebDataset or a TFRecord becomes when its shards are remote or compressed."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
+
+from .. import _core
+from .._streaming.ahead import stop_all
+from .._streaming.locations import Location
+from .._streaming.order import Part
+from .._streaming.reading import Record, ShardReader
+from .._streaming.shards import StreamedShards
+from ._fields import Fields
+from ._records import FormatDecoder, RecordDataset
+from ._shard_format import ShardFormat, WindowParser
+
+_IMAGE_OPTIONS = ("transform", "target_transform", "mode", "exif", "draft")
+_SHARDS_TO_EXAMINE, _RECORDS_TO_EXAMINE = 4, 8
+
+
+def _first_records(locations: list[Location], format: ShardFormat) -> Iterator[Record]:
+    for location in locations[:_SHARDS_TO_EXAMINE]:
+        whole = Part(0, range(1), 1)
+        ahead = ShardReader(location, whole, WindowParser(format), _core.Pool(), None).ahead
+        try:
+            records = itertools.chain.from_iterable(ahead.items(0))
+            first = list(itertools.islice(records, _RECORDS_TO_EXAMINE))
+        finally:
+            stop_all([ahead])
+        yield from first
+
+
+def _members(record: Record) -> dict[str, Any]:
+    if isinstance(record.members, Exception):
+        # A copy: raising the record's own would tie it, and these frames, into a cycle.
+        raise copy.copy(record.members)
+    return record.members
+
+
+def field_names(locations: list[Location], format: type[ShardFormat]) -> list[str]:
+    """Of the first sample. One that lacks a field is kept whole, so an impossible one is chosen."""
+    for record in _first_records(locations, format(Fields("\0"))):
+        return list(_members(record))
+    return []
+
+
+class ShardRecords(RecordDataset):
+    """Its keys are the records themselves."""
+
+    def __init__(self, fields: Fields, format: ShardFormat, locations: list[Location]) -> None:
+        self._fields, self._format, self._locations = fields, format, locations
+
+    def _read(self, keys: Sequence[Record]) -> Sequence[Sequence[Any]]:
+        row = self._format.row
+        return list(zip(*[row(key.shard, key.key, _members(key)) for key in keys], strict=True))
+
+    def _name(self, key: Record) -> str:
+        return repr(key)
+
+    def _files(self) -> list[tuple[str, int | None]]:
+        return [(location.name, location.size) for location in self._locations]
+
+    def _decoder(self, name: str) -> FormatDecoder:
+        return self._format.decoder(name)
+
+    def _first_keys(self) -> Iterator[Record]:
+        return _first_records(self._locations, self._format)
+
+    @property
+    def _reading_may_block(self) -> bool:
+        return False
+
+
+class ShardStream(StreamedShards):
+    """Goes before the indexed class among the bases, so that isinstance() still holds."""
+
+    _fields: Fields
+    _format: ShardFormat
+    transform: Any
+
+    def _parser(self) -> WindowParser:
+        return WindowParser(self._format)
+
+    @functools.cached_property
+    def _keyed(self) -> ShardRecords:
+        return ShardRecords(self._fields, self._format, self._locations)
+
+    def _by_record(self) -> ShardRecords:
+        # The user may have assigned to them since.
+        vars(self._keyed).update({name: getattr(self, name) for name in _IMAGE_OPTIONS})
+        return self._keyed
+
+    def _files(self) -> list[tuple[str, int | None]]:
+        return self._keyed._files()
+
+    def __getitem__(self, key: object) -> NoReturn:
+        raise TypeError(
+            f"{self._locations[0].name} is remote or compressed, so its samples can only be "
+            "iterated. Local shards without compression can be read in any order"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {name: value for name, value in vars(self).items() if name != "_pool"}
+        return _blank, (type(self).__bases__[1],), state
+
+    def __repr__(self) -> str:
+        count = len(self._locations)
+        return (
+            f"{type(self).__name__}({count} streamed shard{'s' * (count != 1)}, "
+            f"fields={self._fields}, length={self.length}, shuffle_buffer={self.shuffle_buffer}, "
+            f"transform={self.transform!r})"
+        )
+
+
+@functools.cache
+def _twin_of(kind: type) -> Any:
+    return type(kind.__name__, (ShardStream, kind), {"__module__": kind.__module__})
+
+
+def _blank(kind: type) -> Any:
+    return object.__new__(_twin_of(kind))
+
+
+def become_stream(dataset: Any, locations: list[Location], options: dict[str, Any]) -> None:
+    kind = type(dataset)
+    foreign = (base for base in kind.__mro__ if not base.__module__.startswith(f"{__package__}."))
+    for base, name in itertools.product(foreign, ("__getitem__", "__getitems__", "__iter__")):
+        if name in vars(base) and not getattr(vars(base)[name], "__isabstractmethod__", False):
+            raise TypeError(
+                f"{locations[0].name} must be streamed, which would pass over {kind.__name__}'s "
+                f"{name}. Use Stream(dataset).map(function) instead"
+            )
+    dataset.__class__ = _twin_of(kind)
+    StreamedShards.__init__(dataset, locations, **options)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -165,7 +166,10 @@ class UploadingRoute:
         """Lets go of the uploads that have ended, and waits until no more than `allowed` remain."""
         for flight in list(self._in_flight):
             if len(self._in_flight) > allowed:
+                start = time.perf_counter_ns()
                 flight.ended.wait()
+                if allowed:  # The loop is ahead of the GPU, which is no fault of the loader's.
+                    self._counts["ns/gpu"] += time.perf_counter_ns() - start
             elif not flight.ended.has_happened():
                 return
             if self._in_flight.pop(flight, False):

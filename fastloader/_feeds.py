@@ -15,6 +15,7 @@ import numpy as np
 from . import _core
 from ._dtypes import Array, DType, native_dtype
 from ._frameworks import from_tensor, is_tensor, loaded
+from ._hugging_face_feed import as_records
 from ._images import Decoding
 from ._npy import image_axes
 from ._recognition import Unsupported, known_class, qualified_name
@@ -25,6 +26,7 @@ from .datasets import Arrays, ImageList, Ragged
 from .datasets._columns import Column
 from .datasets._paths import PathTable
 from .datasets._records import RecordDataset
+from .datasets._tables.hugging_face import is_hugging_face
 from .transforms._apply import make_recipe
 from .transforms._lowering import Form, Kind, lower
 
@@ -45,6 +47,8 @@ class FeedBuilder:
         self._jpeg_index = jpeg_index
 
     def feed(self, dataset: Any) -> Feed:
+        if is_hugging_face(dataset):
+            dataset = as_records(dataset)
         if isinstance(dataset, RecordDataset):
             return _records(self, dataset)
         name = known_class(dataset, _FEEDS, may_override=_LISTING_METHODS)

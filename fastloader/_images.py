@@ -6,7 +6,7 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -51,6 +51,24 @@ def pixel_limit() -> int:
 
 def is_encoded_image(data: bytes) -> bool:
     return _SIGNATURES.match(data) is not None
+
+
+def jpeg_segments(data: bytes | memoryview) -> Iterator[tuple[int, int]]:
+    """The marker of each segment before the first scan, and where its content starts."""
+    at = 2
+    while at + 4 <= len(data) and data[at] == 0xFF and data[at + 1] != 0xDA:
+        yield data[at + 1], at + 4
+        at += 2 + (data[at + 2] << 8 | data[at + 3])
+
+
+def stored_mode(data: memoryview) -> str | None:
+    """The mode that Pillow gives a JPEG or PNG file, if its header shows that to be RGB or L."""
+    if data[:4] == b"\x89PNG":
+        return {b"\x08\x00": "L", b"\x08\x02": "RGB"}.get(bytes(data[24:26]))
+    for marker, at in jpeg_segments(data) if data[:2] == b"\xff\xd8" else ():
+        if marker in (0xC0, 0xC1, 0xC2):
+            return {b"\x01": "L", b"\x03": "RGB"}.get(bytes(data[at + 5 : at + 6]))
+    return None
 
 
 def as_bytes(value: Any) -> Any:

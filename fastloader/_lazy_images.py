@@ -20,7 +20,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from . import _core
 from ._errors import reading
-from ._images import Decoding, decode_with_pillow, load_image, pixel_limit
+from ._images import Decoding, decode_with_pillow, jpeg_segments, load_image, pixel_limit
 from ._store import jpeg_index_store
 
 JPEG_START = b"\xff\xd8\xff"
@@ -72,23 +72,17 @@ def check_jpeg(data: bytes, store: _core.Store | None, exif: bool = False) -> En
     width, height, is_grey, decoder = checked
     if width * height > pixel_limit():
         return None
-    if not is_grey and decoder not in _OUR_DECODER and _header(data).mode != "RGB":
+    if not is_grey and decoder not in _OUR_DECODER and jpeg_header(data).mode != "RGB":
         return None
     return Encoded(data, width, height, _PLAIN["L" if is_grey else "RGB"], store)
 
 
 def _is_multi_picture(data: bytes) -> bool:
-    position = 2
-    while data[position] == 0xFF and data[position + 1] >= 0xE0:  # application segments
-        if data.startswith(b"MPF\0", position + 4):
-            return True
-        position += 2 + int.from_bytes(data[position + 2 : position + 4], "big")
-        if position + 1 >= len(data):
-            break
-    return False
+    segments = jpeg_segments(data)
+    return any(marker >= 0xE0 and data.startswith(b"MPF\0", at) for marker, at in segments)
 
 
-def _header(data: bytes) -> JpegImageFile:
+def jpeg_header(data: bytes) -> JpegImageFile:
     return JpegImageFile(io.BytesIO(data))
 
 
@@ -146,7 +140,7 @@ class LazyImage(_Lazy, Image.Image):
         if decoded is None:
             return load_image(data, decoding).copy()
         image = Image.merge(decoding.mode, [Image.fromarray(plane) for plane in decoded[0]])
-        image.info = _header(data).info
+        image.info = jpeg_header(data).info
         return image
 
 
@@ -154,7 +148,7 @@ class LazyJpegFile(_Lazy, JpegImageFile):
     """What Image.open would have returned."""
 
     def _real(self, encoded: Encoded) -> Image.Image:
-        image = _header(encoded.data)
+        image = jpeg_header(encoded.data)
         image.filename = vars(self)["filename"]
         return image
 

@@ -7,7 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ._images import pixels_of
+from ._npy import image_axes
 from ._recognition import Unsupported, known_class, qualified_name
 from ._rows import Arrangement, Feed, Pipeline, Rows
 from .datasets._fields import Nest
@@ -61,12 +64,16 @@ def record_pipeline(dataset: RecordDataset, pipeline: Pipeline) -> Pipeline:
 
 
 def record_feed(dataset: RecordDataset, pipeline: Pipeline) -> Feed:
-    image = dataset._image_field
+    image, channels = dataset._image_field, pipeline.decoding.channels
     assert image is not None
 
     def for_engine(value: Any) -> Any:
         if isinstance(value, bytes | memoryview | str | tuple):
             return value
+        if isinstance(value, np.ndarray) and (axes := image_axes(value.shape, value.dtype)):
+            pixels = pixels_of(value.transpose(axes))
+            if pixels.shape[2] == channels:
+                return pixels
         return pixels_of(dataset._image(value))
 
     def rows(keys: Sequence[Any]) -> Rows:

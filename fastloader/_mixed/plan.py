@@ -24,9 +24,11 @@ from .._plan import Explanation
 from .._recognition import Unsupported, qualified_name
 from .._verification import Verification
 from ..datasets._image_dataset import ImageDataset
+from ..datasets._tables.hugging_face import is_hugging_face
 from ..transforms._lowering import Form, Kind, lower
 from ..transforms._substitute import steps_of
-from .search import Search
+from .hugging_face import read_images_lazily
+from .search import HUGGING_FACE, Search
 
 _INPUTS = (
     Form(Kind.PIL, 3),
@@ -37,6 +39,7 @@ _INPUTS = (
 _STOCK = (
     "fastloader.datasets.",
     "torchvision.datasets.",
+    HUGGING_FACE,
     "torch.utils.data.dataset.Subset",
     "torch.utils.data.dataset.ConcatDataset",
 )
@@ -106,12 +109,16 @@ def deferring(dataset: ImageDataset, store: _core.Store | None) -> Decoding:
 def _can_read_lazily(dataset: Any) -> bool:
     folder = loaded("torchvision.datasets.folder")
     loaders = (folder.default_loader, folder.pil_loader) if folder else ()
-    return isinstance(dataset, ImageDataset) or vars(dataset).get("loader") in loaders
+    if isinstance(dataset, ImageDataset) or is_hugging_face(dataset):
+        return True
+    return vars(dataset).get("loader") in loaders
 
 
 def _read_lazily(store: _core.Store | None, dataset: Any) -> None:
     if isinstance(dataset, ImageDataset):
         vars(dataset)["_decoding"] = functools.partial(deferring, copy.copy(dataset), store)
+    elif is_hugging_face(dataset):
+        read_images_lazily(store, dataset)
     elif _can_read_lazily(dataset):
         dataset.loader = functools.partial(_load_rgb, store)
 

@@ -10,7 +10,7 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._recognition import Unsupported, known_class
+from .._recognition import Unsupported, known_class, qualified_name
 from ..transforms._lowering import registered_classes
 from ..transforms._substitute import NativeTransform
 
@@ -18,6 +18,7 @@ from ..transforms._substitute import NativeTransform
 _MAX_ITEMS = 100
 _MAX_OBJECTS = 20_000
 _MAX_DEPTH = 12
+HUGGING_FACE = "datasets.arrow_dataset.Dataset"
 _LEAVES = (str, bytes, int, float, type(None), types.ModuleType)
 _CONTAINERS: tuple[tuple[type, Any], ...] = (
     (dict, dict.values),
@@ -33,6 +34,10 @@ def is_known_transform(value: object) -> bool:
     except Unsupported:
         return False
     return bool(name) and not name.startswith("torch.")  # a Sequential is most often a model
+
+
+def _is_our_transform(value: object) -> bool:
+    return qualified_name(type(value)).startswith("fastloader.") and is_known_transform(value)
 
 
 def _parts(value: Any) -> list[Any]:
@@ -96,6 +101,12 @@ class Search:
                 self._follow(value, _parts(value), near if is_near else far, depth + 1)
                 if everywhere:
                     self._follow(value, _surroundings(value), far, depth + 3)
+                elif qualified_name(type(value)) == HUGGING_FACE:
+                    # Its copy gives lazy images, which a global transform of ours makes use of.
+                    function = value._format_kwargs.get("transform")
+                    self._follow(
+                        value, filter(_is_our_transform, _surroundings(function)), far, depth
+                    )
 
     def _follow(self, holder: Any, parts: Iterable[Any], queue: deque[Any], depth: int) -> None:
         for part in parts:
@@ -184,4 +195,5 @@ def _is_plain(kind: type) -> bool:
     """All of its state is in its __dict__, and dropping a copy closes nothing."""
     has_slots = any(vars(cls).get("__slots__") for cls in kind.__mro__)
     create: object = kind.__new__
-    return create is object.__new__ and not has_slots and not hasattr(kind, "__del__")
+    closes = hasattr(kind, "__del__") and qualified_name(kind) != HUGGING_FACE
+    return create is object.__new__ and not has_slots and not closes

@@ -5,7 +5,23 @@ from ._columns import Ragged
 from ._image_folder import ImageFolder
 from ._image_list import ImageList
 from ._stream import Stream
+from ._tables.hdf5 import HDF5
+from ._tables.hugging_face import HuggingFace
+from ._tables.lmdb import LMDB
+from ._tables.parquet import Parquet
 from ._tfrecord import TFRecord
 from ._webdataset import WebDataset
 
-__all__ = ["Arrays", "ImageFolder", "ImageList", "Ragged", "Stream", "TFRecord", "WebDataset"]
+__all__ = [
+    "HDF5",
+    "LMDB",
+    "Arrays",
+    "HuggingFace",
+    "ImageFolder",
+    "ImageList",
+    "Parquet",
+    "Ragged",
+    "Stream",
+    "TFRecord",
+    "WebDataset",
+]

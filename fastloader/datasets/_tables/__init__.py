@@ -1,0 +1,1 @@
+"""Record datasets that another library reads: Parquet, Hugging Face, HDF5 and LMDB."""

@@ -1,0 +1,138 @@
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import _core
+from ..._errors import reading
+from ..._frameworks import required
+from ..._images import is_encoded_image
+from ..._npy import packed_copy
+from .._fields import FieldsArgument
+from .._labels import plain_labels
+from .._records import unknown_field
+from .files import File, Files, Handle, files_below, find_files
+from .table import TableDataset
+
+_IN_FOLDER = functools.partial(files_below, (".h5", ".hdf5", ".hdf", ".he5"))
+_SIGNATURE_BYTES = 64
+
+
+class _Opened:
+    def __init__(self, file: File) -> None:
+        self.root = required("h5py").File(file.path, "r")
+        self.dataset = functools.cache(self.root.__getitem__)  # each has its cache of chunks
+
+    def names(self) -> list[str]:
+        names: list[str] = []
+        self.root.visit(names.append)
+        return [name for name in names if getattr(self.root[name], "shape", None)]
+
+
+class _Column(NamedTuple):
+    """One of a file's datasets."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    offset: int | None  # if it is plain numbers in one piece, which are read without h5py's lock
+    is_text: bool
+
+    def value(self, handle: Handle, row: int) -> Any:
+        if self.offset is None:
+            dataset = handle.get().dataset(self.name)
+            rows = (dataset.asstr("utf-8") if self.is_text else dataset)[row : row + 1]
+        else:
+            size = math.prod(self.shape[1:]) * self.dtype.itemsize
+            data = _core.read_range(handle.file.range(self.offset + row * size, size))
+            rows = np.frombuffer(data, self.dtype).reshape(1, *self.shape[1:])
+        (value,) = plain_labels(packed_copy(rows))
+        if isinstance(value, np.void) and value.dtype.names:
+            return {name: value[name] for name in value.dtype.names}
+        if isinstance(value, np.void | np.bytes_):
+            return value.tobytes()
+        is_bytes = isinstance(value, np.ndarray) and value.dtype == np.uint8 and value.ndim == 1
+        is_file = is_bytes and is_encoded_image(value[:_SIGNATURE_BYTES].tobytes())
+        return value.tobytes() if is_file else value
+
+
+def _column(opened: _Opened, file: File, name: str) -> _Column:
+    h5py = required("h5py")
+    dataset = opened.root.get(name) if name else None
+    if not isinstance(dataset, h5py.Dataset):
+        raise unknown_field("dataset", name, opened.names())
+    if not dataset.shape:
+        raise ValueError(f"{name!r} is a single value, but must have rows")
+    dtype, text = dataset.dtype, h5py.check_string_dtype(dataset.dtype)
+    is_plain = (
+        dtype.kind in "iuf"
+        and dataset.id.get_type() == h5py.h5t.py_create(dtype)
+        and dataset.file == opened.root  # and not behind a link to another
+        and dataset.id.get_storage_size() == dataset.nbytes > 0
+    )
+    offset = dataset.id.get_offset() if is_plain else None
+    if offset is not None and offset + dataset.nbytes > file.size:
+        raise ValueError(f"the file has been cut short within {name!r}, at offset {file.size}")
+    return _Column(
+        name, dataset.shape, dtype, offset, text is not None and text.encoding == "utf-8"
+    )
+
+
+def _columns_of(handle: Handle, names: Sequence[str]) -> list[_Column]:
+    with reading(handle.file.path):
+        opened = handle.get()
+        columns = [_column(opened, handle.file, name) for name in names]
+        if len({column.shape[0] for column in columns}) > 1:
+            counts = ", ".join(f"{column.name!r} has {column.shape[0]}" for column in columns)
+            raise ValueError(f"the datasets differ in their count of rows: {counts}")
+    return columns
+
+
+class HDF5(TableDataset):
+    """The rows of the datasets that `fields` names. `file` is a path, a glob, a folder or a list.
+
+    Images are uint8 arrays, which reach `transform` as PIL images, or the bytes of image files.
+    """
+
+    def __init__(
+        self,
+        file: Files,
+        *,
+        fields: FieldsArgument,
+        transform: Callable[[Any], Any] | None = None,
+        target_transform: Callable[[Any], Any] | None = None,
+        mode: str = "RGB",
+        exif: bool = False,
+        draft: bool = False,
+    ) -> None:
+        super().__init__(
+            fields,
+            transform=transform,
+            target_transform=target_transform,
+            mode=mode,
+            exif=exif,
+            draft=draft,
+        )
+        files = find_files(file.filename if hasattr(file, "filename") else file, _IN_FOLDER)
+        self._handles = [Handle(_Opened, file) for file in files]
+        self._layouts = [_columns_of(handle, self._fields.names) for handle in self._handles]
+        self._hold(files, (columns[0].shape[0] for columns in self._layouts))
+
+    @classmethod
+    def _field_names(cls, source: Files) -> list[str]:
+        file = find_files(source, _IN_FOLDER)[0]
+        with reading(file.path):
+            return _Opened(file).names()
+
+    def _read(self, keys: Sequence[int]) -> list[list[Any]]:
+        # In the files' order, so that each is opened once and neighbours share a chunk.
+        rows = self._rows.locate(keys)
+        found = {
+            (file, row): [column.value(self._handles[file], row) for column in self._layouts[file]]
+            for file, row in sorted(rows)
+        }
+        return [[found[row][field] for row in rows] for field in range(len(self._fields))]

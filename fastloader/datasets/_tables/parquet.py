@@ -1,0 +1,172 @@
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from ..._dtypes import Array
+from ..._errors import reading
+from ..._progress import progress
+from ..._store import disk_cap
+from .._fields import Fields, FieldsArgument
+from .._records import IMAGE, FormatDecoder, unknown_field
+from .arrow import is_binary, is_file_struct
+from .files import File, Files, files_below, find_files
+from .parquet_columns import InPlace, Resident, Spilled, find_places, opened
+from .table import TableDataset
+
+# Of one column, over all files.
+MAX_RESIDENT_BYTES = 64 << 20
+_SCANNING_THREADS = 4
+_IN_FOLDER = functools.partial(files_below, (".parquet", ".parq", ".pq"))
+
+
+class _Scan(NamedTuple):
+    """What one file's footer and pages say of the chosen columns."""
+
+    file: File
+    group_rows: list[int]
+    sizes: dict[str, int]  # uncompressed, of each column that pyarrow is to read
+    places: dict[str, Array]  # of the others
+    structs: dict[str, str]  # for each struct of bytes and path, Hugging Face's name for its type
+    classes: list[str] | None
+
+
+def _features(schema: Any) -> dict[str, dict[str, Any]]:
+    """What Hugging Face has noted of each column."""
+    with contextlib.suppress(KeyError, TypeError, ValueError, AttributeError):
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        return {name: noted for name, noted in features.items() if isinstance(noted, dict)}
+    return {}
+
+
+def _scan(names: Sequence[str], file: File) -> _Scan:
+    with reading(file.path), opened(file) as parquet:
+        metadata, schema = parquet.metadata, parquet.schema_arrow
+        for name in names:
+            if name not in schema.names:
+                raise unknown_field("column", name, schema.names)
+    groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
+    leaves = [metadata.schema.column(i).path for i in range(metadata.num_columns)]
+    features = _features(schema)
+    labels = (features.get(name, {}).get("names") for name in names)
+    scan = _Scan(file, [g.num_rows for g in groups], {}, {}, {}, next(filter(None, labels), None))
+    for name in dict.fromkeys(names):
+        kind, rest = schema.field(name).type, name
+        if is_file_struct(kind):
+            scan.structs[name] = features.get(name, {}).get("_type", "Image")
+        leaf = f"{name}.bytes" if name in scan.structs else name if is_binary(kind) else None
+        if (
+            leaf in leaves
+            and (places := find_places(file, metadata, leaves.index(leaf))) is not None
+        ):
+            scan.places[name], rest = places, f"{name}.path"
+        below = [i for i, path in enumerate(leaves) if f"{path}.".startswith(f"{rest}.")]
+        scan.sizes[rest] = sum(g.column(i).total_uncompressed_size for g in groups for i in below)
+    return scan
+
+
+def _scan_all(files: list[File], names: Sequence[str]) -> list[_Scan]:
+    scans, pool = [], ThreadPoolExecutor(_SCANNING_THREADS, "fastloader-scan")
+    try:
+        with progress("Scanning Parquet files", len(files)) as show:
+            for scan in pool.map(functools.partial(_scan, names), files):
+                scans.append(scan)
+                show(len(scans))
+    finally:
+        pool.shutdown(wait=len(scans) == len(files), cancel_futures=True)
+    return scans
+
+
+def _column(name: str, scans: list[_Scan]) -> list[InPlace | Resident | Spilled]:
+    """Its reader in each file."""
+    paths = f"{name}.path"
+    totals = {part: sum(scan.sizes.get(part, 0) for scan in scans) for part in (name, paths)}
+    if totals[name] > max(MAX_RESIDENT_BYTES, disk_cap()):
+        warnings.warn(
+            f"column {name!r} of {scans[0].file.path} cannot be read in place, and its "
+            f"{totals[name]:,} bytes do not fit the cache, so a shuffled order will be very slow. "
+            "Raise FASTLOADER_CACHE_BYTES, or write images with Snappy or no compression.",
+            stacklevel=4,
+        )
+
+    def through_pyarrow(part: str, scan: _Scan) -> Resident | Spilled:
+        if totals[part] <= MAX_RESIDENT_BYTES:
+            return Resident(scan.file, part)
+        return Spilled(scan.file, part, scan.group_rows, scan.sizes[part])
+
+    def reader(scan: _Scan) -> InPlace | Resident | Spilled:
+        if name not in scan.places:
+            return through_pyarrow(name, scan)
+        for_nulls = through_pyarrow(paths, scan) if name in scan.structs else None
+        return InPlace(scan.file, scan.places[name], for_nulls)
+
+    return list(map(reader, scans))
+
+
+def _beside(file: File, path: str) -> str:
+    """Hugging Face takes a relative path from the current folder, so that comes first."""
+    nearby = os.path.join(os.path.dirname(file.path), path)
+    return nearby if not os.path.exists(path) and os.path.exists(nearby) else path
+
+
+class Parquet(TableDataset):
+    """The rows of Parquet files, in any order. `files` is a path, a glob, a folder or a list.
+
+    `fields` names columns. Images are binary values or Hugging Face's structs of bytes and path.
+    By default the latter alone are turned upright, as that library does it; see `exif`.
+    """
+
+    def __init__(
+        self,
+        files: Files,
+        *,
+        fields: FieldsArgument,
+        transform: Callable[[Any], Any] | None = None,
+        target_transform: Callable[[Any], Any] | None = None,
+        mode: str = "RGB",
+        exif: bool | None = None,
+        draft: bool = False,
+    ) -> None:
+        names = Fields(fields).names
+        scans = _scan_all(find_files(files, _IN_FOLDER), names)
+        self._structs = scans[0].structs
+        super().__init__(
+            fields,
+            transform=transform,
+            target_transform=target_transform,
+            mode=mode,
+            exif="Image" in self._structs.values() if exif is None else exif,
+            draft=draft,
+        )
+        self._hold([scan.file for scan in scans], (sum(scan.group_rows) for scan in scans))
+        self._readers = {name: _column(name, scans) for name in names}
+        if scans[0].classes is not None:
+            self.classes = scans[0].classes
+
+    @classmethod
+    def _field_names(cls, source: Files) -> list[str]:
+        file = find_files(source, _IN_FOLDER)[0]
+        with reading(file.path), opened(file) as parquet:
+            return list(parquet.schema_arrow.names)
+
+    def _decoder(self, name: str) -> FormatDecoder:
+        return IMAGE if self._structs.get(name) == "Image" else None
+
+    def _read(self, keys: Sequence[int]) -> list[list[Any]]:
+        rows, columns = self._rows.locate(keys), []
+        for name in self._fields.names:
+            readers = self._readers[name]
+            values = [readers[file][row] for file, row in rows]
+            if name in self._structs:
+                values = [
+                    _beside(self._sources[file], value) if isinstance(value, str) else value
+                    for (file, _), value in zip(rows, values, strict=True)
+                ]
+            columns.append(values)
+        return columns

@@ -1,0 +1,183 @@
+"""Finds where each value of a binary column lies in a Parquet file.
+
+pyarrow reads no less than a row group, which is hopeless for a shuffled order. Whatever is unusual
+or damaged here raises, and the column is then left to pyarrow.
+"""
+
+from __future__ import annotations
+
+import bisect
+import enum
+import functools
+import os
+import zlib
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ..._dtypes import Array
+from ..._frameworks import required
+from .encodings import read_thrift_struct, snappy_blocks, unpack_runs, varint
+
+# A value is `length` bytes, from `skip` on, of the `size` that a span of the file decompresses to.
+PLACE = np.dtype(
+    [
+        *(("offset", "<u8"), ("stored", "<u4"), ("size", "<u4")),
+        *(("skip", "<u4"), ("length", "<u4"), ("codec", "u1")),
+    ]
+)
+# The most that may be decompressed beside a value. Writers aim at pages of 1 MiB.
+_MAX_BLOCK = 2 << 20
+_DATA_PAGE, _DICTIONARY_PAGE, _DATA_PAGE_V2 = 0, 2, 3
+_PLAIN, _PLAIN_DICTIONARY, _RLE, _RLE_DICTIONARY = 0, 2, 3, 8
+
+
+class Codec(enum.IntEnum):
+    """The names are those of pyarrow's metadata. The numbers are stored."""
+
+    NULL = 0  # there is no value
+    UNCOMPRESSED = 1
+    SNAPPY = 2
+    ZSTD = 3
+    GZIP = 4
+    BROTLI = 5
+    LZ4 = 6
+
+
+def decompress(codec: int, stored: bytes, size: int) -> memoryview:
+    if codec == Codec.SNAPPY:
+        stored = varint(size) + stored  # which makes a stream of some blocks
+    name = "lz4_raw" if codec == Codec.LZ4 else Codec(codec).name.lower()
+    # A codec may keep state, so threads do not share one.
+    return memoryview(required("pyarrow").Codec(name).decompress(stored, size)).cast("B")
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError("the page is unusual or damaged")
+
+
+class _Page:
+    """The decompressed bytes of a page, of which only a block at a time is in memory."""
+
+    def __init__(self, file: BinaryIO, start: int, end: int, size: int, codec: Codec) -> None:
+        self._descriptor, self._codec, self.size = file.fileno(), codec, size
+        self._stored, self._plain = [start, end], [0, size]
+        if codec is Codec.UNCOMPRESSED:
+            _require(size == end - start)
+        elif codec is Codec.SNAPPY:
+            self._stored, self._plain = snappy_blocks(file, start, end)
+            _require(self._plain[-1] == size)
+        _require(codec is Codec.UNCOMPRESSED or np.diff(self._plain).max() <= _MAX_BLOCK)
+        self._latest: tuple[int, int, memoryview] = 0, 0, memoryview(b"")
+
+    def place(self, at: int, length: int) -> tuple[int, ...]:
+        _require(at + length <= self.size)
+        stored, plain = self._stored, self._plain
+        if self._codec is Codec.UNCOMPRESSED or length == 0:
+            return stored[0] + at * bool(length), length, length, 0, length, Codec.UNCOMPRESSED
+        first, last = bisect.bisect_right(plain, at) - 1, bisect.bisect_left(plain, at + length)
+        sizes = stored[last] - stored[first], plain[last] - plain[first]
+        return stored[first], *sizes, at - plain[first], length, self._codec
+
+    def read(self, at: int, length: int) -> bytes:
+        offset, stored, size, skip, _, codec = self.place(at, length)
+        read = functools.partial(os.pread, self._descriptor, stored, offset)
+        if codec == Codec.UNCOMPRESSED:
+            return read()
+        if self._latest[:2] != (offset, stored):
+            self._latest = offset, stored, decompress(codec, read(), size)
+        return bytes(self._latest[2][skip : skip + length])
+
+    def length_at(self, at: int) -> int:
+        return int.from_bytes(self.read(at, 4), "little")
+
+    def plain_values(self, at: int, count: int) -> Array:
+        places = []
+        for _ in range(count):
+            places.append(self.place(at + 4, length := self.length_at(at)))
+            at += 4 + length
+        return np.array(places, PLACE)
+
+
+def _check_sum(file: BinaryIO, start: int, end: int, expected: int) -> None:
+    checksum = 0
+    for at in range(start, end, _MAX_BLOCK):
+        checksum = zlib.crc32(os.pread(file.fileno(), min(_MAX_BLOCK, end - at), at), checksum)
+    _require(checksum == expected & 0xFFFFFFFF)
+
+
+class _Chunk:
+    """One column of one row group. Page headers are read by their fields' numbers."""
+
+    def __init__(self, file: BinaryIO, metadata: Any, max_level: int) -> None:
+        self._file, self._max_level = file, max_level
+        self._codec = Codec[metadata.compression]
+        self._position = min(
+            filter(None, [metadata.data_page_offset, metadata.dictionary_page_offset])
+        )
+        self._dictionary = np.empty(0, PLACE)
+
+    def places(self, rows: int) -> list[Array]:
+        pages, file_size = [], os.fstat(self._file.fileno()).st_size
+        while rows > 0:
+            self._file.seek(self._position)
+            header = read_thrift_struct(self._file)
+            kind, size, start = header[1], header[2], self._file.tell()
+            self._position = end = start + header[3]
+            _require(start <= end <= file_size and size >= 0)
+            if 4 in header:
+                _check_sum(self._file, start, end, header[4])
+            if kind == _DICTIONARY_PAGE:
+                _require(header[7][2] in (_PLAIN, _PLAIN_DICTIONARY))
+                page = _Page(self._file, start, end, size, self._codec)
+                self._dictionary = page.plain_values(0, header[7][1])
+                continue
+            details = header[{_DATA_PAGE: 5, _DATA_PAGE_V2: 8}[kind]]
+            _require(0 <= details[1] <= rows)
+            read = self._data_page if kind == _DATA_PAGE else self._data_page_v2
+            pages.append(read(details, start, end, size))
+            rows -= details[1]
+        return pages
+
+    def _data_page(self, details: dict[int, Any], start: int, end: int, size: int) -> Array:
+        page, levels, at = _Page(self._file, start, end, size, self._codec), b"", 0
+        if self._max_level:
+            _require(details[3] == _RLE)
+            levels = page.read(4, page.length_at(0))
+            at = 4 + len(levels)
+        return self._rows(page, at, details[1], details[2], levels)
+
+    def _data_page_v2(self, details: dict[int, Any], start: int, end: int, size: int) -> Array:
+        """Its levels come before the compressed part."""
+        at = start + details[6] + details[5]
+        _require(start <= start + details[6] <= at <= end)
+        levels = os.pread(self._file.fileno(), details[5], start + details[6])
+        codec = self._codec if details.get(7, True) and at < end else Codec.UNCOMPRESSED
+        page = _Page(self._file, at, end, size - (at - start), codec)
+        return self._rows(page, 0, details[1], details[4], levels)
+
+    def _rows(self, page: _Page, at: int, count: int, encoding: int, levels: bytes) -> Array:
+        places, top = np.zeros(count, PLACE), self._max_level
+        present = (
+            unpack_runs(levels, top.bit_length(), count) == top if top else np.ones(count, bool)
+        )
+        found = int(present.sum())
+        if encoding == _PLAIN:
+            places[present] = page.plain_values(at, found)
+        elif found:
+            _require(encoding in (_PLAIN_DICTIONARY, _RLE_DICTIONARY))
+            data = page.read(at, page.size - at)
+            places[present] = self._dictionary[unpack_runs(data[1:], data[0], found)]
+        return places
+
+
+def find_values(path: str, metadata: Any, leaf: int) -> Array:
+    """A PLACE for each row of a leaf column that is not inside a list."""
+    pages, max_level = [np.empty(0, PLACE)], metadata.schema.column(leaf).max_definition_level
+    with open(path, "rb") as file:
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            if group.num_rows:
+                _require(group.num_rows == group.column(leaf).num_values)
+                pages += _Chunk(file, group.column(leaf), max_level).places(group.num_rows)
+    return np.concatenate(pages)

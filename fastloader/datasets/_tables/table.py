@@ -1,0 +1,23 @@
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from .._records import RecordDataset
+from .files import File, Spans
+
+
+class TableDataset(RecordDataset):
+    """The rows of some files, from end to end."""
+
+    def _hold(self, files: Sequence[File], counts: Iterable[int]) -> None:
+        self._sources, self._rows = files, Spans(counts)
+
+    def __len__(self) -> int:
+        return self._rows.total
+
+    def _files(self) -> list[tuple[str, int | None]]:
+        return [(file.path, file.size) for file in self._sources]
+
+    def _name(self, key: int) -> str:
+        ((file, row),) = self._rows.locate([key])
+        return f"{self._sources[file].path}, row {row}"

@@ -13,6 +13,7 @@ from .datasets._tables.hugging_face import HuggingFace, is_image_feature
 from .transforms import PILToTensor
 
 _ADVICE = "fastloader.datasets.HuggingFace(dataset, transform=...) is native"
+_READING_METHODS = {"__getitem__", "__getitems__", "_getitem", "data", "features", "format"}
 # Every header is read to learn the images' mode, which takes long in more than this.
 _MAX_BYTES_TO_EXAMINE = 1 << 30
 _modes: weakref.WeakKeyDictionary[Any, tuple[Any, str | None]] = weakref.WeakKeyDictionary()
@@ -64,7 +65,7 @@ def _has_urls(column: Any) -> bool:
 
 def as_records(dataset: Any) -> HuggingFace:
     base = next(cls for cls in type(dataset).__mro__ if cls.__module__ == "datasets.arrow_dataset")
-    known_class(dataset, [qualified_name(base)])
+    known_class(dataset, [qualified_name(base)], may_override=set(dir(base)) - _READING_METHODS)
     form, features = dataset.format, dataset.features
     if form["type"] == "custom":
         raise Unsupported(f"the function given to with_transform is your own code; {_ADVICE}")

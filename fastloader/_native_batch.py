@@ -17,6 +17,7 @@ from . import _core
 from ._cuda.packed import PackedImages, packed_size
 from ._dtypes import Array
 from ._errors import BadSample, ErrorLog, naming, no_replacement
+from ._meter import Slowest
 from ._options import OnError
 from ._order import Tickets
 from ._outputs import Output, Role, Shape
@@ -82,7 +83,8 @@ class NativeBatch:
         self._dropped: set[int] = set()
         self._replacements: dict[int, Iterator[Any]] = {}
         self._changed: dict[int, _Slot] = {}  # in place of the slot's entry in _rows
-        self._rescue_times: list[int] = []
+        self._rescue_times: list[tuple[int, int]] = []  # with the slots
+        self.look_up_ns = 0  # on a thread of its own
         self._rows: Rows | None = None
         self._handover = threading.RLock()  # guards the next two; the collector may cancel
         self.is_submitted = self._is_cancelled = False
@@ -193,7 +195,7 @@ class NativeBatch:
         try:
             record = rows.decoded().records([self._tickets.random_key(slot, key)])[0]
             assert record is not None
-            self._rescue_times.append(time.perf_counter_ns() - start)
+            self._rescue_times.append((time.perf_counter_ns() - start, slot))
             engine.resubmit(self.batch, slot, record)
         except Exception as error:
             self._failures[slot] = error
@@ -232,8 +234,16 @@ class NativeBatch:
         counts = Counter(self.batch.counters())
         counts["samples"] = self._count - len(self._dropped)
         counts["decoded/pillow"] = len(self._rescue_times)
-        counts["ns/decode"] += sum(self._rescue_times)
+        counts["ns/decode"] += sum(ns for ns, _ in self._rescue_times)
+        counts["ns/look_up"] = self.look_up_ns
         return counts
+
+    def report_slowest(self, slowest: Slowest) -> None:
+        if timed := self.batch.slower_than(slowest.threshold_ns) + self._rescue_times:
+            slowest.offer(timed, self._label)
+
+    def _label(self, slot: int) -> str:
+        return self._name(slot) or f"sample {self._slot(slot).key!r}"
 
     def kept_keys(self) -> Sequence[Any]:
         if not self._changed and not self._dropped:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import concurrent.futures as futures
 import math
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from ._annotations import detection_target
 from ._collation import as_array, map_leaves
 from ._cuda.pool import PinnedPool
 from ._delivery import channels_first
+from ._meter import Survey
 from ._native_batch import Allocate, Epoch, Memory, NativeBatch
 from ._options import Layout
 from ._order import Tickets
@@ -69,10 +71,17 @@ class NativeRoute(Prefetcher[_Job]):
         self._readers: Threads | None = None
 
     def _depth(self) -> int:
-        """Threads share batches, so more workers need more batches only if those are small."""
-        schedule = self._schedule
-        enough = schedule.prefetch_factor + 1 + schedule.workers // self._batch_size
-        return min(schedule.lookahead, enough)
+        """Threads share batches, so more threads need more batches only if those are small."""
+        schedule, factor = self._schedule, self._schedule.prefetch_factor_now
+        threads = schedule.workers + self._epoch.workers.readers
+        return min(schedule.workers * factor, factor + 1 + threads // self._batch_size)
+
+    def _survey(self) -> Survey:
+        batches = [job.batch for job in list(self._jobs) if isinstance(job, _Job)]
+        return self._epoch.workers.survey([each.batch for each in batches if each.is_submitted])
+
+    def _limit_workers(self, count: int) -> None:
+        self._epoch.workers.engine.limit(count)
 
     def _start(self, tickets: Tickets) -> _Job:
         self._batch_size = max(len(tickets.keys), self._batch_size)
@@ -84,7 +93,9 @@ class NativeRoute(Prefetcher[_Job]):
         submits = not self._epoch.plan.transforms_targets
 
         def read(_: Job) -> None:
+            start = time.perf_counter_ns()
             batch.look_up()
+            batch.look_up_ns = time.perf_counter_ns() - start
             if submits:
                 batch.submit()
 
@@ -198,6 +209,7 @@ class NativeRoute(Prefetcher[_Job]):
             raise error
         batch, plan = job.batch, self._epoch.plan
         self._counts.update(batch.counts())
+        batch.report_slowest(self._schedule.meter.slowest)
         views = [self._output(batch, index) for index in range(len(plan.result.images))]
         parts: list[Any] = [views if plan.result.views else views[0]]
         if plan.result.has_boxes:

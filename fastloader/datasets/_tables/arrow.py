@@ -6,6 +6,7 @@ import bisect
 import functools
 import itertools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,17 @@ import numpy as np
 from ..._frameworks import required
 
 Getter = Callable[[int], Any]
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands for a damaged chunk, so that only its own rows are lost."""
+
+    rows: int
+    cause: str
+
+    def __len__(self) -> int:
+        return self.rows
 
 
 def is_binary(kind: Any) -> bool:
@@ -62,8 +74,9 @@ def _numbers(scalar: Any) -> Any:
 
 
 def _getter(array: Any) -> Getter:
-    pa = required("pyarrow")
-    kind = array.type
+    if isinstance(array, Unreadable):
+        raise OSError(array.cause)
+    pa, kind = required("pyarrow"), array.type
     if isinstance(kind, pa.BaseExtensionType):
         if isinstance(kind, pa.FixedShapeTensorType):
             return lambda row: np.array(array[row].to_numpy())

@@ -13,7 +13,7 @@ from ... import _core
 from ..._dtypes import Array
 from ..._frameworks import required
 from ..._store import Kind, cache_folder, open_store
-from .arrow import ArrowColumn
+from .arrow import ArrowColumn, Unreadable
 from .files import File, ForkSafeLock, Memo, Spans
 from .parquet_pages import PLACE, Codec, decompress, find_values
 
@@ -77,10 +77,17 @@ class Resident:
     def __init__(self, file: File, name: str) -> None:
         self._file, self._name, self._memo = file, name, Memo()
 
+    def _chunks(self, parquet: Any, group: int) -> list[Any]:
+        try:
+            return list(parquet.read_row_group(group, [self._name], False).column(0).chunks)
+        except (OSError, ValueError) as error:
+            return [Unreadable(parquet.metadata.row_group(group).num_rows, str(error))]
+
     def __getitem__(self, row: int) -> Any:
         if not self._memo:
             with opened(self._file) as parquet:
-                chunks = parquet.read([self._name], use_threads=False).column(0).chunks
+                groups = range(parquet.num_row_groups)
+                chunks = [chunk for group in groups for chunk in self._chunks(parquet, group)]
             self._memo["column"] = ArrowColumn(chunks)
         return self._memo["column"][row]
 

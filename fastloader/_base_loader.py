@@ -5,45 +5,42 @@ from __future__ import annotations
 import abc
 import contextlib
 import functools
-import operator
+import itertools
 import os
 import warnings
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
-import numpy as np
+from PIL import Image
 
 from . import _core
 from ._annotations import collate_annotated
+from ._caching import SampleCache
 from ._cuda.driver import NoGpu, cuda
-from ._cuda.upload import UploadingRoute
-from ._delivery import convert, lay_out, transform_batch
+from ._epoch_order import Keys
 from ._errors import BadSample, ErrorLog
 from ._feeds import is_annotated
+from ._finishing import Finisher
 from ._gathering import Gatherer, allocated_arrays, pooled_arrays
-from ._index_order import index_batches
-from ._iterator import BatchIterator, Resources, Route
+from ._head_start import Lap, look_ahead_of, take_head_start
+from ._iterator import BatchIterator, Handover, Resources, Route
 from ._native_batch import Epoch
 from ._native_route import NativeRoute, pooled_memory
 from ._options import Options
-from ._order import EpochCounter, Tickets, epoch_key, issue_tickets
+from ._order import Tickets
+from ._ordered_loader import OrderedLoader
 from ._placement import Placement, in_pinned_memory, on_gpu
-from ._plan import (
-    Explanation,
-    NativePlan,
-    Plan,
-    RowPlan,
-    finishing_obstacle,
-    native_reasons,
-    plan_native,
-)
+from ._plan import Explanation, Plan, RowPlan, finishing_obstacle, native_reasons, plan_native
 from ._prefetch import Schedule
 from ._recognition import Unsupported
 from ._row_route import RowMaker, start_rows
 from ._stats import Stats, summarise
 from ._store import flush_stores
+from ._stream_order import Records
+from ._streaming import Share
+from ._timeline import Timeline
 from ._verification import Verification, verify, verify_rows
 from ._workers import Workers
 from .collate import _padding_of
@@ -56,6 +53,7 @@ class RunningState:
 
     def __init__(self) -> None:
         self.pool = _core.Pool()
+        self.cache = SampleCache()
         self.counts: Counter[str] = Counter()
         self.errors = ErrorLog(None, self.counts)
         self.iterators: weakref.WeakSet[BatchIterator] = weakref.WeakSet()
@@ -67,13 +65,8 @@ class RunningState:
         return RunningState, ()
 
 
-class BaseLoader(abc.ABC):
-    dataset: Any
-    sampler: Any
-    batch_sampler: Any
-    num_workers: int
+class BaseLoader(OrderedLoader, abc.ABC):
     prefetch_factor: int | None
-    persistent_workers: bool
     pin_memory: bool
     timeout: float
     collate_fn: Any
@@ -88,18 +81,20 @@ class BaseLoader(abc.ABC):
                 vars(self).setdefault(name, arguments[name])
         self._options = options
         self._owns_sampler = owns_sampler
-        self._epochs = EpochCounter()
+        self._timeline = Timeline()
         self._running = RunningState()
-        if options.native is True:
+        if self._stream is not None:
+            self._stream.check()
+        if options.native is True or options.cache is not None:
             self._plan()
 
     # What the two classes do in their own ways.
 
     @abc.abstractmethod
-    def _native_route(self, resources: Resources, plan: Plan, epoch: int) -> Route: ...
+    def _native_route(self, resources: Resources, plan: Plan, lap: Lap) -> Route: ...
 
     @abc.abstractmethod
-    def _python_route(self, resources: Resources, epoch: int) -> Route: ...
+    def _python_route(self, resources: Resources, lap: Lap) -> Route: ...
 
     @abc.abstractmethod
     def _explain_python(self, reason: str) -> Explanation: ...
@@ -122,11 +117,16 @@ class BaseLoader(abc.ABC):
 
     def _plan(self) -> Plan | str:
         """A plan for the native route, or the reason why there is none."""
+        plan = self._plan_without_cache()
+        self._running.cache.attach(plan, self._options)
+        return plan
+
+    def _plan_without_cache(self) -> Plan | str:
         if self._options.native is False:
             return "native=False"
         try:
             plan = plan_native(
-                self.dataset,
+                self._keyed_dataset,
                 self._options,
                 self._home_output == "torch",
                 _padding_of(self.collate_fn),
@@ -138,23 +138,17 @@ class BaseLoader(abc.ABC):
             return str(reason)
         return plan
 
-    def _placement(self, is_native: bool) -> Placement:
+    def _placement(self, options: Options, is_native: bool) -> Placement:
         running = self._running
-        if self._options.on_gpu:
-            return on_gpu(self._options)
+        if options.on_gpu:
+            return on_gpu(options)
         if self.pin_memory and not (running.cannot_pin or self._pins_in_torch(is_native)):
             try:
-                return in_pinned_memory(self._options.output)
+                return in_pinned_memory(options.output)
             except NoGpu as reason:
                 running.cannot_pin = True
-                warnings.warn(f"pin_memory=True has no effect, since {reason}", stacklevel=3)
+                warnings.warn(f"pin_memory=True has no effect, since {reason}", stacklevel=4)
         return Placement()
-
-    @property
-    def _epoch_sampler(self) -> Any:
-        """The sampler, if any, on which a script would call set_epoch."""
-        candidates = self.batch_sampler, getattr(self.batch_sampler, "sampler", None), self.sampler
-        return next((sampler for sampler in candidates if hasattr(sampler, "set_epoch")), None)
 
     def _schedule(self) -> Schedule:
         workers, prefetch_factor = self.num_workers, self.prefetch_factor or 0
@@ -164,63 +158,60 @@ class BaseLoader(abc.ABC):
             raise AssertionError("prefetch_factor must be greater than 0")
         return Schedule(workers, prefetch_factor, self.timeout, getattr(self, "in_order", True))
 
-    def _rank(self) -> int:
-        """Tells apart the ranks among which a foreign sampler shares out the positions."""
-        rank = getattr(self._epoch_sampler, "rank", 0)
-        return rank if isinstance(rank, int) else 0
-
     def _default_collate(self, collate: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return (
             functools.partial(collate_annotated, collate) if is_annotated(self.dataset) else collate
         )
 
-    def _key_batches(self) -> Iterator[Iterable[Any]]:
-        if self.batch_sampler is None:
-            return ([key] for key in self.sampler)
-        batches: Iterator[Iterable[Any]] = iter(self.batch_sampler)
-        return batches
+    # Starting an epoch.
 
-    def _tickets(
-        self, batches: Iterator[Iterable[Any]], seed: int, epoch: int, plan: Plan | None = None
-    ) -> Iterator[Tickets]:
-        spares: Sequence[Any] | None = ()
-        if self._options.on_error != "raise":
-            spares = range(len(self.dataset)) if self._owns_sampler else None
-        key = epoch_key(seed, epoch, self._rank())
-        # The samplers that this knows draw nothing before their first batch, so none is lost.
-        if plan is not None and (arrays := index_batches(self.batch_sampler)):
-            hold: Any = np.asarray if isinstance(plan, RowPlan) else np.ndarray.tolist
-            return issue_tickets(arrays, key, spares, hold)
-        return issue_tickets(batches, key, spares)
+    def _begin_order(
+        self, resources: Resources, lap: Lap, keys: Keys
+    ) -> Callable[[int], Iterator[Tickets]]:
+        """Calls iter() on the sampler. The result makes the tickets, given the seed."""
+        stream, progress = self._stream, lap.progress
+        if stream is None:
+            lap.order = lap.order or self._order(progress)
+            tickets = lap.order.begin(keys)
+            return lambda seed: lap.noting_keys(tickets(seed))
+        schedule, epoch = self._schedule(), progress.position.epoch
+
+        def stream_tickets(seed: int) -> Iterator[Tickets]:
+            share = stream.share(seed, epoch, progress.skipped, schedule)
+            resources.source = records = stream.records(share, resources.ahead)
+            resources.ahead = None
+            return stream.tickets(records, progress.skipped)
+
+        return stream_tickets
 
     def _start_native(
         self,
         resources: Resources,
         plan: Plan,
+        lap: Lap,
         tickets: Iterator[Tickets],
         collate: Callable[[Any], Any],
         own_randomness: Callable[[int], Any] = contextlib.nullcontext,
     ) -> Route:
-        running, layout, schedule = self._running, self._options.layout, self._schedule()
+        running, layout, schedule = self._running, lap.options.layout, self._schedule()
         allocate = running.placement.allocate
         if isinstance(plan, RowPlan):
-            maker = RowMaker(
-                self.dataset, plan.table, self._options, collate, running.pool, allocate
-            )
+            maker = RowMaker(self.dataset, plan.table, lap.options, collate, running.pool, allocate)
             batch_size = getattr(self.batch_sampler, "batch_size", None)
             return start_rows(
-                resources, tickets, schedule, maker, batch_size, running.errors, running.counts
+                resources, tickets, schedule, maker, batch_size, lap.errors, running.counts
             )
         empty = allocated_arrays(allocate) if allocate else pooled_arrays(running.pool)
+        interleaved = (lap.options.implies_nhwc or None) if layout is None else layout != "NCHW"
         epoch = Epoch(
             plan=plan,
-            outputs=plan.result.outputs(None if layout is None else layout != "NCHW"),
+            outputs=plan.result.outputs(interleaved),
             workers=resources.workers(Workers, lambda: Workers(schedule.workers)),
             pool=running.pool,
             allocate=allocate or pooled_memory(running.pool),
             packs=running.placement.can_finish and finishing_obstacle(plan) is None,
             on_error=self._options.on_error,
-            errors=running.errors,
+            errors=lap.errors,
             other_columns=Gatherer(plan.table, empty, collate, 1) if plan.table else None,
             own_randomness=own_randomness,
         )
@@ -228,67 +219,60 @@ class BaseLoader(abc.ABC):
         route.fill()
         return route
 
-    def _arranger(self, plan: Plan | None) -> Callable[[Any], Any] | None:
-        """Gives a batch its layout, where the engine has not."""
-        layout, is_stacked = self._options.layout, self.batch_sampler is not None
-        if plan is not None or layout is None:
-            return None
-        return lambda batch: lay_out(batch, layout, is_stacked)
+    def _route(self, resources: Resources, plan: Plan | str, lap: Lap) -> Route:
+        if isinstance(plan, str):
+            return self._python_route(resources, lap)
+        return self._native_route(resources, plan, lap)
 
-    def _uploading(self, route: Route, plan: Plan | None) -> Route:
-        destination, schedule = self._running.placement.destination, self._schedule()
-        if destination is None:
-            return route
-        return UploadingRoute(
-            route,
-            self._arranger(plan),
-            destination,
-            most_in_flight=max(schedule.prefetch_factor, 2) + 1,
-            has_workers=schedule.workers > 0,
-            counts=self._running.counts,
-        )
-
-    def _finisher(self, plan: Plan | None) -> Callable[[Any], Any]:
-        """What is left to do on the consumer's thread. It must not refer to the loader."""
-        options, pool, pin = self._options, self._running.pool, self._running.placement.pin
-        is_foreign = plan or options.output != "torch" or self._home_output != "torch"
-        # An upload has done both already.
-        arrange = None if options.on_gpu else self._arranger(plan)
-        converts = is_foreign and not options.on_gpu
-        is_mixed = isinstance(plan, NativePlan) and plan.mixer is not None
-
-        def finish(batch: Any) -> Any:
-            if arrange is not None:
-                batch = arrange(batch)
-            if pin is not None:
-                batch = pin(batch)
-            if converts:
-                batch = convert(batch, options.output, pool)
-            if options.batch_transform is None:
-                return batch
-            return tuple(batch) if is_mixed else transform_batch(options.batch_transform, batch)
-
-        return finish
-
-    def __iter__(self) -> Any:
-        running, plan = self._running, self._plan()
-        native = plan if isinstance(plan, Plan) else None
-        running.placement = self._placement(native is not None)
+    def _iterator_to_use(self) -> BatchIterator:
+        running = self._running
         iterator = running.persistent
         if iterator is None or iterator.resources.process != os.getpid():
             iterator = BatchIterator(running.counts, self.persistent_workers)
             running.iterators.add(iterator)
             running.persistent = iterator if self.persistent_workers else None
         iterator.resources.end_epoch()
-        running.errors = ErrorLog(self._options.max_errors, running.counts)
-        epoch = self._epochs.begin(self._epoch_sampler)
-        if isinstance(plan, Plan):
-            route = self._native_route(iterator.resources, plan, epoch)
-        else:
-            route = self._python_route(iterator.resources, epoch)
-        order = self.sampler if self.batch_sampler is None else self.batch_sampler
-        iterator.begin(self._uploading(route, native), self._finisher(native), lambda: len(order))
         return iterator
+
+    def _iterate(self, options: Options) -> BatchIterator:
+        """Of the options, only the output and the layout may differ from the loader's."""
+        running, plan = self._running, self._plan()
+        native = None if isinstance(plan, str) else plan
+        running.placement = self._placement(options, native is not None)
+        iterator = self._iterator_to_use()
+        lap = Lap(options, self._begin_epoch(), ErrorLog(options.max_errors, running.counts))
+        route = take_head_start(self, iterator.resources, plan, lap)
+        route = route or self._route(iterator.resources, plan, lap)
+        running.errors, self._timeline.latest = lap.errors, lap.progress
+        is_stacked, makes_tensors = self.batch_sampler is not None, self._home_output == "torch"
+        finish = Finisher(
+            options, native, running.placement, running.pool, is_stacked, makes_tensors
+        )
+        order = self.sampler if self.batch_sampler is None else self.batch_sampler
+        length = functools.partial(len, order if self._stream is None else self._stream)
+        iterator.begin(
+            finish.uploading(route, self._schedule(), running.counts),
+            Handover(finish, length, lap.progress, *look_ahead_of(self, plan, lap)),
+        )
+        return iterator
+
+    def __iter__(self) -> Any:
+        return self._iterate(self._options)
+
+    def _bookmark(self) -> Callable[[], None]:
+        """What takes back the next iter(), unless the loader has been used further by then."""
+        running, go_back = self._running, self._timeline.bookmark(self._epoch_sampler)
+
+        def take_back() -> None:
+            if go_back() and running.persistent is not None:
+                running.persistent.resources.end_epoch()
+
+        return take_back
+
+    def _stop_persistent_workers(self) -> None:
+        iterator, self._running.persistent = self._running.persistent, None
+        if iterator is not None:
+            iterator.resources.close()
 
     # The public methods.
 
@@ -304,15 +288,12 @@ class BaseLoader(abc.ABC):
         """After install(), a subclass that was written for torch may have its own."""
         vars(self)["errors"] = value
 
-    def set_epoch(self, epoch: int) -> None:
-        """Sets the number of the next epoch, here and on the sampler."""
-        self._epochs.set(operator.index(epoch), self._epoch_sampler)
-
     def explain(self) -> Explanation:
         """Which route the next epoch takes (`route`), and why (`reasons`)."""
         plan = self._plan()
         if isinstance(plan, Plan):
-            return Explanation("native", native_reasons(plan, self._options.on_gpu))
+            reasons = native_reasons(plan, self._options.on_gpu)
+            return Explanation("native", reasons + self._running.cache.reasons)
         return self._explain_python(plan)
 
     def verify(self, samples: int = 16) -> Verification:
@@ -323,12 +304,34 @@ class BaseLoader(abc.ABC):
         plan = self._plan()
         if isinstance(plan, str):
             return self._verify_python(samples)
-        size, seed = len(self.dataset), self._options.seed or 0
-        keys = [(i * size // samples, _core.key(seed, i)) for i in range(samples if size else 0)]
+        seed = self._options.seed or 0
+        keys = [(key, _core.key(seed, i)) for i, key in enumerate(self._some_keys(samples))]
         passes_over_bad = self._options.on_error != "raise"
         if isinstance(plan, RowPlan):
             return verify_rows(plan.table, self.dataset, [i for i, _ in keys], passes_over_bad)
         return verify(plan.feed, keys, passes_over_bad)
+
+    def _some_keys(self, count: int) -> list[Any]:
+        if self._stream is None:
+            size = len(self.dataset)
+            return [i * size // count for i in range(count if size else 0)]
+        with contextlib.closing(Records(self.dataset, Share())) as records:
+            return list(itertools.islice(records, count))
+
+    def preview(
+        self, file: str | os.PathLike[str] | None = None, *, samples: int = 16, seed: int = 0
+    ) -> Image.Image:
+        """A grid of augmented samples with their labels, masks and boxes, also saved if `file` is
+        given. Leaves the loader's order and randomness as they are."""
+        from ._preview import preview
+
+        return preview(self, file, samples, seed)
+
+    def to_tf_dataset(self) -> Any:
+        """A `tf.data.Dataset` of the batches. Each pass over it is the next epoch."""
+        from ._tensorflow import dataset_of
+
+        return dataset_of(self)
 
     def stats(self) -> Stats:
         """Counts and times since the loader was made."""
@@ -341,6 +344,7 @@ class BaseLoader(abc.ABC):
             iterator.resources.close()
         running.persistent = None
         running.pool.keep(0)
+        running.cache.release()
         if running.placement.uses_driver:
             cuda().trim()
         flush_stores()

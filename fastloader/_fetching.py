@@ -27,7 +27,7 @@ def fetch_each(
         except Exception as error:
             if on_error == "raise":
                 raise
-            bad.append(BadSample(key, None, error))
+            bad.append(BadSample(key, getattr(error, "_sample_name", None), error))
             if on_error == "replace" or (not samples and slot == len(tickets.keys) - 1):
                 samples.append(_replacement(fetch_one, tickets, slot, error))
     return samples

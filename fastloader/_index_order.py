@@ -15,11 +15,16 @@ _PIECE = 1 << 16
 _TORCH = "torch.utils.data.sampler"
 
 
-def _is_torchs(sampler: Any, name: str) -> bool:
+def is_torchs(sampler: Any, name: str) -> bool:
     cls = type(sampler)
     return cls is getattr(loaded(_TORCH), name, None) and (
         getattr(cls.__iter__, "__globals__", {}).get("__name__") == _TORCH
     )
+
+
+def only_batches(batch_sampler: Any) -> bool:
+    """Whether it does no more than cut its sampler's keys into batches."""
+    return type(batch_sampler) is Batched or is_torchs(batch_sampler, "BatchSampler")
 
 
 def _in_order(sampler: Any) -> Iterator[Array]:
@@ -41,7 +46,7 @@ def _as_random_sampler(sampler: Any) -> Iterator[Array]:
         yield from_tensor(torch.randperm(count, generator=generator))[:rest]
 
 
-def _cut(pieces: Iterator[Array], size: int, drop_last: bool) -> Iterator[Array]:
+def cut(pieces: Iterator[Array], size: int, drop_last: bool) -> Iterator[Array]:
     rest = np.empty(0, np.int64)
     for piece in pieces:
         order = np.concatenate([rest, piece]) if len(rest) else piece
@@ -54,15 +59,15 @@ def _cut(pieces: Iterator[Array], size: int, drop_last: bool) -> Iterator[Array]
 
 def index_batches(batch_sampler: Any) -> Iterator[Array] | None:
     """What iterating it would give, and as lazily; None for a sampler that we do not know."""
-    if type(batch_sampler) is not Batched and not _is_torchs(batch_sampler, "BatchSampler"):
+    if not only_batches(batch_sampler):
         return None
     sampler = batch_sampler.sampler
     if type(sampler) is Shuffled:
         pieces = iter([sampler.order()])  # now, since the next iter() changes its epoch
-    elif type(sampler) is InOrder or _is_torchs(sampler, "SequentialSampler"):
+    elif type(sampler) is InOrder or is_torchs(sampler, "SequentialSampler"):
         pieces = _in_order(sampler)
-    elif _is_torchs(sampler, "RandomSampler") and not sampler.replacement:
+    elif is_torchs(sampler, "RandomSampler") and not sampler.replacement:
         pieces = _as_random_sampler(sampler)
     else:
         return None
-    return _cut(pieces, batch_sampler.batch_size, batch_sampler.drop_last)
+    return cut(pieces, batch_sampler.batch_size, batch_sampler.drop_last)

@@ -8,8 +8,9 @@ import time
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
+from ._position import Progress
 from ._store import flush_stores
 
 
@@ -30,6 +31,8 @@ class Resources:
 
     def __init__(self) -> None:
         self.route: Route | None = None
+        self.source: Closable | None = None  # of the route's tickets
+        self.ahead: Closable | None = None  # what has been begun of the next epoch
         self.process = os.getpid()
         self._workers: dict[object, Any] = {}
 
@@ -45,21 +48,36 @@ class Resources:
         return kept
 
     def end_epoch(self) -> None:
-        route, self.route = self.route, None
-        if route is not None and self.process == os.getpid():
-            route.close()
+        parts, self.route, self.source = (self.route, self.source), None, None
+        self._close(*parts)
+
+    def _close(self, *parts: Closable | None) -> None:
+        for part in parts:
+            if part is not None and self.process == os.getpid():
+                part.close()
 
     def close(self) -> None:
         self.end_epoch()
+        ahead, self.ahead = self.ahead, None
+        self._close(ahead)
         while self._workers:
-            _, workers = self._workers.popitem()
-            if self.process == os.getpid():
-                workers.close()
+            self._close(self._workers.popitem()[1])
 
 
 def _close(reference: weakref.ref[Resources]) -> None:
     if (resources := reference()) is not None:
         resources.close()
+
+
+class Handover(NamedTuple):
+    """What an iterator needs for one epoch, beside its route."""
+
+    finish: Callable[[Any], Any]
+    length: Callable[[], int]
+    progress: Progress
+    # Begins the next epoch. Called after batch number `last`, or else at the end.
+    look_ahead: Callable[[Resources], None] | None = None
+    last: int | None = None
 
 
 class BatchIterator(Iterator[Any]):
@@ -68,19 +86,18 @@ class BatchIterator(Iterator[Any]):
         self._counts = counts
         self._persistent = persistent
         self._lock = threading.RLock()
-        self._finish: Callable[[Any], Any] = lambda batch: batch
-        self._length: Callable[[], int] = lambda: 0
+        self._epoch: Handover
         # For the interpreter's exit. Weak, since the user's callbacks may lead back to the loader.
         weakref.finalize(self, _close, weakref.ref(self.resources))
 
     def __del__(self) -> None:
         self.resources.close()
 
-    def begin(self, route: Route, finish: Callable[[Any], Any], length: Callable[[], int]) -> None:
-        self.resources.route, self._finish, self._length = route, finish, length
+    def begin(self, route: Route, epoch: Handover) -> None:
+        self.resources.route, self._epoch = route, epoch
 
     def __len__(self) -> int:
-        return self._length()
+        return self._epoch.length()
 
     def __bool__(self) -> bool:
         return True
@@ -93,24 +110,37 @@ class BatchIterator(Iterator[Any]):
             )
         start = time.perf_counter_ns()
         with self._lock:
-            route = self.resources.route
+            route, epoch = self.resources.route, self._epoch
+            progress = epoch.progress
             if route is None:
+                progress.has_ended |= progress.position.batches == epoch.last
                 raise StopIteration
             try:
                 batch = next(route)
             except StopIteration:
                 if route is self.resources.route:
+                    progress.has_ended = True
                     self._end()
                 raise
+            except Exception as error:
+                # A batch that failed is over, but one that is late is still to come.
+                if not str(error).startswith("DataLoader timed out"):
+                    progress.advance()
+                raise
+            progress.advance()
             self._counts["batches"] += 1
             self._counts["ns/wait"] += time.perf_counter_ns() - start
-        return self._finish(batch)
+            if progress.position.batches == epoch.last:
+                self._end()
+        return epoch.finish(batch)
 
     def _end(self) -> None:
         if self._persistent:
             self.resources.end_epoch()
         else:
             self.resources.close()
+        if self._epoch.look_ahead is not None:
+            self._epoch.look_ahead(self.resources)
         flush_stores()
 
     def __getstate__(self) -> None:

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ._collation import as_array, collate, map_leaves
+from ._epoch_order import keys_for
+from ._head_start import Lap
 from ._iterator import Resources, Route
 from ._options import (
     Cache,
@@ -24,9 +26,12 @@ from ._options import (
     counts_to_start_with,
 )
 from ._order import Batched, InOrder, Shuffled
+from ._ordered_loader import check_order, fixed_seed
 from ._plan import Plan
 from ._python_loader import PythonLoader
 from ._recognition import qualified_name
+from ._sharding import Sharded
+from ._streaming import Streamed
 
 _FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers")
 
@@ -99,17 +104,26 @@ class Loader(PythonLoader):
             or (batch_size == 1 and sampler is None and not (shuffle or drop_last)),
             "batch_sampler is mutually exclusive with batch_size, shuffle, sampler, and drop_last",
         )
-        owns_sampler = sampler is None and batch_sampler is None
-        self._is_iterable = _is_iterable_style(dataset)
-        self._seed = int.from_bytes(os.urandom(8), "little") if seed is None else seed
+        self._seed = fixed_seed(options)
+        if self._seed is None:
+            self._seed = int.from_bytes(os.urandom(8), "little") >> 11  # exact in any JSON reader
+        is_stream, owns_sampler = isinstance(dataset, Streamed), sampler is batch_sampler is None
+        self._is_iterable = not is_stream and _is_iterable_style(dataset)
+        self._shuffles = bool(shuffle)
+        check_order(dataset, options, self._is_iterable, owns_sampler, drop_last)
         if self._is_iterable:
             if not isinstance(dataset, Iterable):
                 raise TypeError(f"a {type(dataset).__name__} can be neither indexed nor iterated")
             _check(owns_sampler and not shuffle, "an iterable dataset takes no shuffle or sampler")
-            _check(on_error == "raise", "on_error needs a dataset that can be indexed")
+        if self._is_iterable or is_stream:
             sampler = itertools.repeat(None)
-        elif sampler is None:
-            sampler = Shuffled(dataset, self._seed) if shuffle else InOrder(dataset)
+        else:
+            if sampler is None:
+                sampler = Shuffled(dataset, self._seed) if shuffle else InOrder(dataset)
+            if options.distributed and batch_sampler is None:
+                sampler = Sharded(sampler, options)
+            elif options.distributed:
+                batch_sampler = Sharded(batch_sampler, options)
         if batch_sampler is not None:
             batch_size = None
         elif batch_size is not None:
@@ -135,19 +149,21 @@ class Loader(PythonLoader):
         super().__setattr__(name, value)
 
     def __len__(self) -> int:
+        if self._stream is not None:
+            return len(self._stream)
         if not self._is_iterable:
             return len(self.sampler if self.batch_sampler is None else self.batch_sampler)
         batches = len(self.dataset) / (self.batch_size or 1)
         return math.floor(batches) if self.drop_last else math.ceil(batches)
 
-    def _native_route(self, resources: Resources, plan: Plan, epoch: int) -> Route:
+    def _native_route(self, resources: Resources, plan: Plan, lap: Lap) -> Route:
         self._initialise_threads(resources)
-        tickets = self._tickets(self._key_batches(), self._seed, epoch, plan)
-        return self._start_native(resources, plan, tickets, collate)
+        tickets = self._begin_order(resources, lap, keys_for(plan))(self._seed or 0)
+        return self._start_native(resources, plan, lap, tickets, collate)
 
-    def _python_route(self, resources: Resources, epoch: int) -> Route:
+    def _python_route(self, resources: Resources, lap: Lap) -> Route:
         stock = self._default_collate(functools.partial(collate, stack=self._batch_memory().stack))
         if self.batch_sampler is None:
             stock = functools.partial(map_leaves, as_array)
-        tickets = self._tickets(self._key_batches(), self._seed, epoch)
-        return self._thread_route(resources, tickets, self.collate_fn or stock)
+        tickets = self._begin_order(resources, lap, "list")(self._seed or 0)
+        return self._thread_route(resources, lap, tickets, self.collate_fn or stock)

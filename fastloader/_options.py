@@ -6,7 +6,7 @@ import operator
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from typing import Any, Literal
 
 from ._machine import usable_cpus
@@ -69,12 +69,19 @@ class Options:
     distributed: Distributed
     rank: int | None
     world_size: int | None
+    prefers_nhwc: bool = False  # for to_tf_dataset() and Keras, whatever the output is
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Options:
         """Picks the options out of a loader's arguments."""
-        chosen = {field.name: arguments[field.name] for field in fields(cls)}
+        chosen = {
+            field.name: arguments[field.name] for field in fields(cls) if field.default is MISSING
+        }
         return cls(**chosen | {"device": _device_name(chosen["device"])})
+
+    @property
+    def implies_nhwc(self) -> bool:
+        return self.layout is None and (self.prefers_nhwc or self.output in ("tensorflow", "jax"))
 
     @property
     def on_gpu(self) -> bool:
@@ -90,7 +97,18 @@ class Options:
         if self.on_gpu and self.output == "numpy":
             raise ValueError(
                 f'NumPy arrays cannot be on device="{self.device}"; '
-                'choose output="torch" or "dlpack"'
+                'choose output="torch", "jax" or "dlpack"'
+            )
+        if self.on_gpu and self.output == "tensorflow":
+            raise ValueError(
+                f'output="tensorflow" cannot go with device="{self.device}", since TensorFlow does '
+                "not tell which stream should wait for the upload. Leave device out: TensorFlow "
+                "copies batches to the GPU itself"
+            )
+        if self.layout == "channels_last" and self.output in ("tensorflow", "jax"):
+            raise ValueError(
+                f'output="{self.output}" has no strided arrays for layout="channels_last"; '
+                'choose "NHWC"'
             )
         check_choice("layout", self.layout, None, "NCHW", "NHWC", "channels_last")
         check_choice("native", self.native, "auto", True, False)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+import operator
+from collections.abc import Callable, Iterator, Sequence, Sized
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from . import _core
 from ._dtypes import Array
 
 # Keeps the hashes of different uses of one seed apart.
 _SHUFFLE, _SAMPLES, _REPLACEMENT, _BATCH = range(4)
-_RESERVE_SIZE = 256
+RESERVE_SIZE = 256
 _MAX_REPLACEMENT_TRIES = 1000
 
 
@@ -48,46 +51,53 @@ def epoch_key(seed: int, epoch: int, rank: int) -> int:
     return _core.key(_SAMPLES, seed, epoch, rank)
 
 
-def _each(batches: Iterator[Iterable[Any]], hold: Callable[[Any], Any]) -> Iterator[list[Any]]:
+def each(items: Iterator[Any]) -> Iterator[Any]:
     """Only next() is called: a sampler that is its own iterator may start over at iter()."""
     end = object()
-    while (keys := next(batches, end)) is not end:
-        yield hold(keys)
+    while (item := next(items, end)) is not end:
+        yield item
 
 
 def issue_tickets(
-    batches: Iterator[Iterable[Any]],
+    batches: Iterator[Any],
     key: int,
     spares: Sequence[Any] | None,
-    hold: Callable[[Any], Any] = list,
+    hold: Callable[[Any], Any],
+    position: int = 0,
+    stride: int = 1,
+    skip: int = 0,
 ) -> Iterator[Tickets]:
-    """Lazily, since a sampler may be endless.
+    """Lazily, since a sampler may be endless. `hold` makes a batch's keys ours.
 
     Without `spares` the epoch's first keys serve. A sampler may stand for a split or a shard of
-    the dataset, so a replacement must be a key that it gave. `hold` makes a batch's keys ours.
+    the dataset, so a replacement must be a key that it gave.
     """
-    remaining = _each(batches, hold)
-    first: list[list[Any]] = []
+    remaining = each(batches)
     if spares is None:
         spares = reserve = []
+        first = []
         for keys in remaining:
-            first.append(keys)
-            reserve.extend(keys)
-            if len(reserve) >= _RESERVE_SIZE:
+            first.append(keys.copy() if isinstance(keys, np.ndarray) else list(keys))
+            reserve.extend(hold(first[-1]))
+            if len(reserve) >= RESERVE_SIZE:
                 break
-    position = 0
-    for keys in itertools.chain(first, remaining):
-        yield Tickets(key, position, keys, spares)
-        position += len(keys)
+        remaining = itertools.chain(first, remaining)
+    position += sum(map(operator.length_hint, itertools.islice(remaining, skip))) * stride
+    for keys in map(hold, remaining):
+        yield Tickets(key, position, keys, spares, stride)
+        position += operator.length_hint(keys) * stride
 
 
-class Shuffled:
-    """Every index once, in an order that depends only on the seed and the epoch."""
+def in_pieces(order: Array) -> Iterator[int]:
+    """Python's integers take five times the room."""
+    pieces = (order[start : start + 4096].tolist() for start in range(0, len(order), 4096))
+    return itertools.chain.from_iterable(pieces)
 
-    def __init__(self, data_source: Sized, seed: int) -> None:
-        if len(data_source) == 0:
-            raise ValueError("an empty dataset cannot be shuffled: num_samples=0")
-        self.data_source = data_source
+
+class Seeded:
+    """A sampler of the loader's own, whose epoch the loader advances."""
+
+    def __init__(self, seed: int) -> None:
         self.seed = seed
         self.epoch = 0
         self.epoch_was_set = False
@@ -96,6 +106,16 @@ class Shuffled:
         self.epoch = epoch
         self.epoch_was_set = True
 
+
+class Shuffled(Seeded):
+    """Every index once, in an order that depends only on the seed and the epoch."""
+
+    def __init__(self, data_source: Sized, seed: int) -> None:
+        if len(data_source) == 0:
+            raise ValueError("an empty dataset cannot be shuffled: num_samples=0")
+        super().__init__(seed)
+        self.data_source = data_source
+
     def __len__(self) -> int:
         return len(self.data_source)
 
@@ -103,10 +123,7 @@ class Shuffled:
         return _core.permutation(_core.key(_SHUFFLE, self.seed, self.epoch), len(self))
 
     def __iter__(self) -> Iterator[int]:
-        order = self.order()
-        # In pieces, because Python's integers take five times the room.
-        pieces = (order[start : start + 4096].tolist() for start in range(0, len(order), 4096))
-        return itertools.chain.from_iterable(pieces)
+        return in_pieces(self.order())
 
 
 class InOrder:
@@ -135,12 +152,13 @@ class Batched:
         return full + (rest > 0 and not self.drop_last)
 
     def __iter__(self) -> Iterator[list[Any]]:
-        return self._batches(iter(self.sampler))
+        return in_batches(iter(self.sampler), self.batch_size, self.drop_last)
 
-    def _batches(self, items: Iterator[Any]) -> Iterator[list[Any]]:
-        while batch := list(itertools.islice(items, self.batch_size)):
-            if len(batch) == self.batch_size or not self.drop_last:
-                yield batch
+
+def in_batches(items: Iterator[Any], size: int, drop_last: bool) -> Iterator[list[Any]]:
+    while batch := list(itertools.islice(items, size)):
+        if len(batch) == size or not drop_last:
+            yield batch
 
 
 class EpochCounter:
@@ -153,16 +171,24 @@ class EpochCounter:
     def set(self, epoch: int, sampler: Any) -> None:
         if hasattr(sampler, "set_epoch"):
             sampler.set_epoch(epoch)
+        self.go_on_from(epoch, sampler)
+
+    def go_on_from(self, epoch: int, sampler: Any) -> None:
         self._next, self._seen = epoch, getattr(sampler, "epoch", None)
+        if isinstance(sampler, Seeded):
+            sampler.epoch_was_set = False
+
+    def was_told(self, sampler: Any) -> bool:
+        told = getattr(sampler, "epoch", None)
+        was_set = getattr(sampler, "epoch_was_set", False)
+        return isinstance(told, int) and (was_set or told != self._seen)
 
     def peek(self, sampler: Any) -> int:
-        told = getattr(sampler, "epoch", None)
-        was_set = told != self._seen or getattr(sampler, "epoch_was_set", False)
-        return told if isinstance(told, int) and was_set else self._next
+        return int(sampler.epoch) if self.was_told(sampler) else self._next
 
     def begin(self, sampler: Any) -> int:
         epoch = self.peek(sampler)
-        if isinstance(sampler, Shuffled):
-            sampler.epoch, sampler.epoch_was_set = epoch, False
-        self._next, self._seen = epoch + 1, getattr(sampler, "epoch", None)
+        if isinstance(sampler, Seeded):
+            sampler.epoch = epoch
+        self.go_on_from(epoch + 1, sampler)
         return epoch

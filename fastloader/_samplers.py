@@ -33,7 +33,7 @@ def _one_a_sample(name: str, values: Any) -> Array:
     return array
 
 
-class _Seeded:
+class CountsItself:
     """Each pass is the next epoch, whose order depends only on the seed and its number."""
 
     def __init__(self, seed: int) -> None:
@@ -50,7 +50,7 @@ class _Seeded:
         return _core.key(self.seed, self.epoch - 1)
 
 
-class Weighted(_Seeded):
+class Weighted(CountsItself):
     """A `sampler` that draws indices, with replacement, in proportion to their weights."""
 
     def __init__(self, weights: Any, num_samples: int | None = None, *, seed: int = 0) -> None:
@@ -84,7 +84,7 @@ class ClassBalanced(Weighted):
         super().__init__(1 / counts[classes], num_samples, seed=seed)
 
 
-class LengthBuckets(_Seeded):
+class LengthBuckets(CountsItself):
     """A `batch_sampler` that puts sequences of similar length together, so that little is padded.
 
     A batch has `batch_size` sequences; or as many as fit `max_tokens` once they are padded to the

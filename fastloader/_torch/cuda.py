@@ -7,12 +7,11 @@ from typing import Any
 
 import torch
 
-from .._collation import map_leaves
+from .._collation import as_array, is_array, map_leaves
 from .._cuda.blueprint import Blueprint, blueprint_of
 from .._cuda.driver import NoGpu, cuda
 from .._cuda.gpu import Event
 from .._cuda.upload import Room
-from .._delivery import is_array
 from .._frameworks import from_tensor, loaded
 from .._native_batch import Memory
 from .._outputs import Output, Role
@@ -44,6 +43,7 @@ def _pinned(leaf: Any) -> Any:
         return leaf.pin_memory()  # a tensor that is pinned already returns itself
     if not is_array(leaf):
         return leaf
+    leaf = as_array(leaf)
     # Even a view of pinned memory is copied: the allocator knows only its own tensors.
     tensor = _empty(blueprint_of(leaf), device="cpu", pin_memory=True)
     from_tensor(tensor)[...] = leaf

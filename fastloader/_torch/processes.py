@@ -8,9 +8,11 @@ import pickle
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from torch.utils.data import get_worker_info
+from torch.utils.data import _DatasetKind, get_worker_info
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
+from .._dataset_state import Tracker
+from .._epoch_order import unchanged
 from .._errors import BadSample, ErrorLog
 from .._fetching import fetch_batch, fetch_each
 from .._lazy_images import using_index
@@ -73,16 +75,39 @@ class _Guarded:
 
 
 class _Relay:
-    """A sampler that gives the current epoch's tickets."""
+    """A sampler that gives the current epoch's order, which persistent workers keep asking."""
 
-    tickets: Iterator[Tickets]
+    begin: Callable[[], Iterator[Any]]
+    sized: Any = ()
 
-    def __iter__(self) -> Iterator[Tickets]:
-        return self.tickets
+    def __iter__(self) -> Iterator[Any]:
+        return self.begin()
+
+    def __len__(self) -> int:
+        return len(self.sized)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A subclass may hand a method of the loader to spawned workers, and so all of it."""
+        return _Relay, ()
 
 
-def _unchanged(value: Any) -> Any:
-    return value
+def _prepare_tracker(tracker: Tracker, then: Callable[[int], None] | None, number: int) -> None:
+    info: Any = get_worker_info()
+    is_iterable, tracker.worker = info.dataset is tracker, number
+    object.__setattr__(info, "dataset", tracker.dataset)
+    if then is not None:
+        then(number)
+    if not is_iterable:
+        tracker.load()
+
+
+def track(loader: TorchDataLoader[Any], tracker: Tracker, is_iterable: bool) -> None:
+    """Has each batch bring the state of the dataset that made it."""
+    vars(loader).update(
+        dataset=tracker if is_iterable else tracker.dataset,
+        collate_fn=tracker.collate,
+        worker_init_fn=functools.partial(_prepare_tracker, tracker, loader.worker_init_fn),
+    )
 
 
 class Processes:
@@ -96,9 +121,24 @@ class Processes:
         self._relay = _Relay()
         self._number = next(_numbers)
 
+    @property
+    def follows(self) -> bool:
+        """Whether torch's iterator has been given the relay, which it keeps."""
+        return hasattr(self._relay, "begin")
+
     def accelerate(self, loader: TorchDataLoader[Any], jpeg_index: JpegIndex) -> None:
         loader.worker_init_fn = Accelerate(self._number, jpeg_index, loader.worker_init_fn)
         loader.collate_fn = functools.partial(collate_and_pack, loader.collate_fn)
+
+    def follow(
+        self, loader: TorchDataLoader[Any], begin: Callable[[], Iterator[Tickets]], sized: Any
+    ) -> None:
+        """Has torch take its keys from tickets."""
+        is_batched = loader.batch_sampler is not None
+        self._relay.begin = lambda: (t.keys if is_batched else t.keys[0] for t in begin())
+        self._relay.sized = sized
+        order = "batch_sampler" if is_batched else "sampler"
+        vars(loader).update({order: self._relay, "_dataset_kind": _DatasetKind.Map})
 
     def guard(
         self,
@@ -108,13 +148,14 @@ class Processes:
         errors: ErrorLog,
     ) -> Callable[[Any], Any]:
         """Has the workers pass over bad samples. Returns what takes a batch out of their result."""
-        self._relay.tickets = tickets
+        self._relay.begin = lambda: tickets
         guarded = _Guarded(loader, on_error)
         vars(loader).update(
             dataset=guarded,
+            _dataset_kind=_DatasetKind.Map,
             sampler=self._relay,
             batch_sampler=None,
-            collate_fn=_unchanged,
+            collate_fn=unchanged,
             worker_init_fn=guarded.initialise,
         )
 
@@ -130,7 +171,7 @@ class Processes:
         self,
         loader: TorchDataLoader[Any],
         jpeg_index: JpegIndex,
-        unwrap: Callable[[Any], Any] = _unchanged,
+        unwrap: Callable[[Any], Any] = unchanged,
     ) -> _Epoch:
         if self._iterator is None:
             self._iterator = loader._get_iterator()

@@ -23,7 +23,7 @@ from .._lazy_images import JPEG_START, LazyJpegFile, check_jpeg, context, make_l
 from .._mixed.plan import deferring
 from .._options import JpegIndex
 from .._store import jpeg_index_store
-from ..datasets import ImageList
+from ..datasets._image_dataset import ImageDataset
 from ..transforms._lowering import Family, registered_classes
 from ..transforms._mixing import MixKind
 from ..transforms._substitute import call_natively
@@ -101,7 +101,7 @@ def _patch_pillow(store: _core.Store | None) -> None:
         return original(fp, mode, formats)
 
     Image.open = open_lazily
-    ImageList._decoding = lambda self: deferring(self, store)  # type: ignore[method-assign]
+    ImageDataset._decoding = lambda self: deferring(self, store)  # type: ignore[method-assign]
 
 
 def _patch_decoder(name: str, store: _core.Store | None) -> None:

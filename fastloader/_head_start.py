@@ -1,0 +1,219 @@
+"""The next epoch, begun as the last batch of this one is handed over.
+
+It is used only if all that it was made from is still the same at iter().
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from ._epoch_order import EpochOrder, is_fixed
+from ._errors import ErrorLog
+from ._index_order import is_torchs, only_batches
+from ._iterator import Resources, Route
+from ._listing import Listing, leaves_of, length_of
+from ._options import Options
+from ._order import Seeded, Tickets
+from ._plan import NativePlan, Plan
+from ._position import Position, Progress, keeps_state
+from ._prefetch import Prefetcher
+from ._recognition import qualified_name
+from ._sharding import find_world
+from .datasets._records import RecordDataset
+
+if TYPE_CHECKING:
+    from ._base_loader import BaseLoader
+
+_DISTRIBUTED_SAMPLER = "torch.utils.data.distributed.DistributedSampler"
+_DEEPEST = 16
+_LONGEST = 64
+_MOST_OBJECTS = 4096
+_VALUES = (bool, int, float, complex, str, bytes, type(None))
+
+
+class Settings:
+    """Whatever some objects hold, to see if any of it is replaced or changed."""
+
+    def __init__(self, *objects: Any) -> None:
+        self._held: list[Any] = []  # so that no id is used again
+        self._seen: set[int] = set()
+        self._tree = self._of(objects, 0)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Settings) and self._tree == other._tree
+
+    def _of(self, value: Any, depth: int) -> Any:
+        if isinstance(value, _VALUES):
+            return value
+        self._held.append(value)
+        is_collection = isinstance(value, list | tuple | dict)
+        if depth > _DEEPEST or len(self._held) > _MOST_OBJECTS or id(value) in self._seen:
+            return id(value)
+        if is_collection and len(value) > _LONGEST:
+            return id(value), len(value)
+        if isinstance(value, dict):
+            return [(str(key), self._of(item, depth + 1)) for key, item in value.items()]
+        if is_collection:
+            return [self._of(item, depth + 1) for item in value]
+        self._seen.add(id(value))
+        attributes = {} if isinstance(value, type) else dict(getattr(value, "__dict__", {}))
+        if type(value).__module__.startswith("fastloader."):
+            # The private ones are never set from outside, and some fill up as samples are read.
+            attributes = {name: item for name, item in attributes.items() if name[0] != "_"}
+        return id(value), self._of(attributes, depth + 1)
+
+
+@dataclass
+class Lap:
+    """The parts of one epoch."""
+
+    options: Options
+    progress: Progress
+    errors: ErrorLog
+    order: EpochOrder | None = None
+    keys: list[Any] | None = None  # collects those of each batch, during a head start
+
+    def noting_keys(self, tickets: Iterator[Tickets]) -> Iterator[Tickets]:
+        for batch in tickets:
+            if self.keys is not None:
+                self.keys.append(batch.keys)
+            yield batch
+
+
+@dataclass
+class _HeadStart:
+    lap: Lap
+    route: Route
+    basis: Any
+    keys: list[Any]  # of the samples that were begun
+    entries: list[Any]  # a label or a row can change without its dataset's attributes doing so
+    drawn_from: dict[str, bytes]  # the states of the generators that the order moved
+    drawn_to: dict[str, bytes]
+
+    def close(self) -> None:
+        self.route.close()
+
+
+def _basis(loader: BaseLoader, plan: Plan | str, lap: Lap) -> Any:
+    position, schedule = lap.progress.position, loader._schedule()
+    pipelines = plan.pipelines if isinstance(plan, NativePlan) else ()
+    return (
+        (position.epoch, position.sampler_epoch, position.batches, position.first),
+        (schedule.workers, schedule.prefetch_factor, schedule.timeout, schedule.in_order),
+        (find_world(lap.options), length_of(loader.dataset), loader.pin_memory),
+        [(pipeline.program, pipeline.decoding) for pipeline in pipelines],
+        Settings(list(vars(lap.options).values()), loader.dataset, loader.collate_fn),
+    )
+
+
+def _is_foreseeable(loader: BaseLoader, plan: Plan | str) -> bool:
+    source = loader._source
+    if loader._is_iterable or not (
+        loader.batch_sampler is None or only_batches(loader.batch_sampler)
+    ):
+        return False
+    if isinstance(plan, str):
+        # The user's code may depend on anything, so under torch's rules it never runs early.
+        datasets = loader.dataset, *leaves_of(loader.dataset)
+        follows_epochs = any(hasattr(d, "set_epoch") or keeps_state(d) for d in datasets)
+        return loader._seed is not None and is_fixed(source) and not follows_epochs
+    # Rows in memory are ready sooner than they could be checked for changes.
+    if not isinstance(plan, NativePlan) or any(p.source.size for p in plan.pipelines):
+        return False
+    is_torchs_own = is_torchs(source, "RandomSampler")
+    return is_fixed(source) or is_torchs_own or qualified_name(type(source)) == _DISTRIBUTED_SAMPLER
+
+
+def look_ahead_of(
+    loader: BaseLoader, plan: Plan | str, lap: Lap
+) -> tuple[Callable[[Resources], None] | None, int | None]:
+    """What begins the epoch after this one, and after which batch."""
+    if not loader.persistent_workers:
+        return None, None
+    reference = weakref.ref(loader)
+    if loader._stream is not None:
+        is_ours = isinstance(loader._keyed_dataset, RecordDataset)
+        last = length_of(loader._stream) if loader._options.on_error == "raise" else None
+        return (functools.partial(_open_stream, reference, lap), last) if is_ours else (None, None)
+    if not _is_foreseeable(loader, plan):
+        return None, None
+    last = None if lap.progress.position.first else length_of(loader)
+    return functools.partial(_begin, reference, lap), last
+
+
+def _open_stream(reference: weakref.ref[BaseLoader], now: Lap, resources: Resources) -> None:
+    loader, position = reference(), now.progress.position
+    if loader is not None and loader._stream is not None and position.seed is not None:
+        share = loader._stream.share(position.seed, position.epoch + 1, 0, loader._schedule())
+        resources.ahead = records = loader._stream.records(share)
+        records.open_ahead()
+
+
+@contextlib.contextmanager
+def _at_epoch(sampler: Any, epoch: int) -> Iterator[None]:
+    if not hasattr(sampler, "epoch"):
+        yield
+        return
+    before, sampler.epoch = sampler.epoch, epoch
+    try:
+        yield
+    finally:
+        sampler.epoch = before
+
+
+def _begin(reference: weakref.ref[BaseLoader], now: Lap, resources: Resources) -> None:
+    if (loader := reference()) is None:
+        return
+    latest, sampler = now.progress.position, loader._epoch_sampler
+    position = Position(latest.epoch + 1, seed=loader._seed, world_size=latest.world_size)
+    if sampler is not None and not isinstance(sampler, Seeded):
+        position.sampler_epoch = position.epoch
+    errors = ErrorLog(now.options.max_errors, loader._running.counts)
+    lap = replace(now, progress=Progress(position, False), errors=errors, order=None, keys=[])
+    generators = None if is_fixed(loader._source) else loader._generators()
+    before = generators.states() if generators else {}
+    # Whatever is wrong will be raised when the epoch really begins.
+    with contextlib.suppress(Exception), _at_epoch(sampler, position.epoch):
+        try:
+            if not _is_foreseeable(loader, plan := loader._plan()):
+                return
+            basis = _basis(loader, plan, lap)
+            resources.ahead = route = loader._route(resources, plan, lap)
+        finally:
+            drawn_to = generators.changed_since(before) if generators else {}
+            drawn_from = {name: before[name] for name in drawn_to}
+            if generators:
+                generators.restore(drawn_from)
+        # Worker processes have their own copy of the dataset, which no change reaches.
+        begun = (lap.keys or [])[: len(route._jobs) if isinstance(route, Prefetcher) else 0]
+        keys, lap.keys = [key for batch in begun for key in batch], None
+        entries = list(map(Listing(loader.dataset).__getitem__, keys))
+        resources.ahead = _HeadStart(lap, route, basis, keys, entries, drawn_from, drawn_to)
+
+
+def take_head_start(
+    loader: BaseLoader, resources: Resources, plan: Plan | str, lap: Lap
+) -> Route | None:
+    """The route that was begun ahead, if it is still right; `lap` then takes over its parts."""
+    if loader._stream is not None or (ahead := resources.ahead) is None:
+        return None
+    resources.ahead = None
+    if not (isinstance(ahead, _HeadStart) and _still_holds(ahead, loader, plan, lap)):
+        ahead.close()
+        return None
+    loader._generators().restore(ahead.drawn_to)
+    lap.progress, lap.errors = ahead.lap.progress, ahead.lap.errors
+    return ahead.route
+
+
+def _still_holds(ahead: _HeadStart, loader: BaseLoader, plan: Plan | str, lap: Lap) -> bool:
+    if lap.progress.is_resumed or _basis(loader, plan, lap) != ahead.basis:
+        return False
+    if ahead.drawn_from and not ahead.drawn_from.items() <= loader._generators().states().items():
+        return False
+    return list(map(Listing(loader.dataset).__getitem__, ahead.keys)) == ahead.entries

@@ -1,0 +1,83 @@
+"""How far the consumer has come, and the saved form of that."""
+
+from __future__ import annotations
+
+import copy
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+STATE_VERSION = 1
+_FORMAT = "fastloader state"
+
+
+@dataclass
+class Position:
+    """Holds nothing of the rank, since frameworks give one rank's state to all. docs/resuming.md
+    describes the fields."""
+
+    epoch: int
+    batches: int = 0
+    seed: int | None = None
+    world_size: int = 1
+    first: int = 0
+    sampler_epoch: int | None = None
+    generators: dict[str, dict[str, str]] = field(default_factory=dict)
+    sampler: dict[str, Any] | None = None
+    dataset: dict[str, Any] | None = None
+
+
+class Progress:
+    """Of one epoch. What is noted as a batch is made counts once the consumer has received it."""
+
+    def __init__(self, start: Position, is_resumed: bool) -> None:
+        self.position = start
+        self.skipped = start.batches
+        self.is_resumed = is_resumed
+        self.has_ended = False
+        self.setup: dict[str, Any] | None = None  # costly, and asked for at every step
+        self._notes: dict[str, deque[tuple[int, Any]]] = {"sampler": deque(), "dataset": deque()}
+
+    def note(self, name: str, batches: int, value: Any) -> None:
+        self._notes[name].append((batches, value))
+
+    def advance(self) -> None:
+        position = self.position
+        position.batches += 1
+        for name, notes in self._notes.items():
+            while notes and notes[0][0] <= position.batches:
+                setattr(position, name, notes.popleft()[1])
+
+
+def keeps_state(value: Any) -> bool:
+    return all(callable(getattr(value, name, None)) for name in ("state_dict", "load_state_dict"))
+
+
+def save(position: Position, setup: dict[str, Any]) -> dict[str, Any]:
+    state = {"format": _FORMAT, "version": STATE_VERSION, **vars(position), "setup": setup}
+    return copy.deepcopy(state)
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and value >= 0
+
+
+def load(state: Mapping[str, Any]) -> tuple[Position, dict[str, Any]]:
+    """Keys that a framework has added are passed over."""
+    if not isinstance(state, Mapping) or state.get("format") != _FORMAT:
+        raise ValueError("this is not a state that a fastloader's state_dict() gave")
+    if state.get("version") != STATE_VERSION:
+        raise ValueError(
+            f"the state has version {state.get('version')!r}, and this release of fastloader "
+            f"reads version {STATE_VERSION}; upgrade it"
+        )
+    names = [field.name for field in fields(Position)]
+    damaged = [name for name in (*names, "setup") if name not in state]
+    if not damaged:
+        damaged += [n for n in ("batches", "world_size", "first") if not _is_count(state[n])]
+        damaged += [n for n in ("generators", "setup") if not isinstance(state[n], Mapping)]
+        damaged += [n for n in ("epoch", "seed") if type(state[n] or 0) is not int]
+    if damaged:
+        raise ValueError(f"the state is damaged: its {damaged[0]!r} is missing or wrong")
+    return Position(**{name: copy.deepcopy(state[name]) for name in names}), dict(state["setup"])

@@ -9,7 +9,6 @@ import itertools
 import os
 import warnings
 import weakref
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
@@ -26,6 +25,7 @@ from ._finishing import Finisher
 from ._gathering import Gatherer, allocated_arrays, pooled_arrays
 from ._head_start import Lap, look_ahead_of, take_head_start
 from ._iterator import BatchIterator, Handover, Resources, Route
+from ._meter import Meter
 from ._native_batch import Epoch
 from ._native_route import NativeRoute, pooled_memory
 from ._options import Options
@@ -36,6 +36,7 @@ from ._plan import Explanation, Plan, RowPlan, finishing_obstacle, native_reason
 from ._prefetch import Schedule
 from ._recognition import Unsupported
 from ._row_route import RowMaker, start_rows
+from ._setting import setting_of
 from ._stats import Stats, summarise
 from ._store import flush_stores
 from ._stream_order import Records
@@ -54,7 +55,8 @@ class RunningState:
     def __init__(self) -> None:
         self.pool = _core.Pool()
         self.cache = SampleCache()
-        self.counts: Counter[str] = Counter()
+        self.meter = Meter()
+        self.counts = self.meter.counts
         self.errors = ErrorLog(None, self.counts)
         self.iterators: weakref.WeakSet[BatchIterator] = weakref.WeakSet()
         self.persistent: BatchIterator | None = None
@@ -156,7 +158,8 @@ class BaseLoader(OrderedLoader, abc.ABC):
             raise AssertionError("timeout needs num_workers > 0")
         if workers > 0 and prefetch_factor <= 0:
             raise AssertionError("prefetch_factor must be greater than 0")
-        return Schedule(workers, prefetch_factor, self.timeout, getattr(self, "in_order", True))
+        in_order = getattr(self, "in_order", True)
+        return Schedule(workers, prefetch_factor, self.timeout, in_order, self._running.meter)
 
     def _default_collate(self, collate: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return (
@@ -228,7 +231,7 @@ class BaseLoader(OrderedLoader, abc.ABC):
         running = self._running
         iterator = running.persistent
         if iterator is None or iterator.resources.process != os.getpid():
-            iterator = BatchIterator(running.counts, self.persistent_workers)
+            iterator = BatchIterator(running.meter, self.persistent_workers)
             running.iterators.add(iterator)
             running.persistent = iterator if self.persistent_workers else None
         iterator.resources.end_epoch()
@@ -240,6 +243,7 @@ class BaseLoader(OrderedLoader, abc.ABC):
         native = None if isinstance(plan, str) else plan
         running.placement = self._placement(options, native is not None)
         iterator = self._iterator_to_use()
+        running.meter.begin_epoch(setting_of(self, native is not None, isinstance(plan, RowPlan)))
         lap = Lap(options, self._begin_epoch(), ErrorLog(options.max_errors, running.counts))
         route = take_head_start(self, iterator.resources, plan, lap)
         route = route or self._route(iterator.resources, plan, lap)
@@ -335,7 +339,7 @@ class BaseLoader(OrderedLoader, abc.ABC):
 
     def stats(self) -> Stats:
         """Counts and times since the loader was made."""
-        return summarise(self._running.counts)
+        return summarise(self._running.meter)
 
     def close(self) -> None:
         """Ends the workers and frees spare memory. Batches stay valid, and the loader usable."""

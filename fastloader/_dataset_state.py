@@ -31,6 +31,7 @@ class Tracker:
         self._collate = collate
         self._saved: dict[str, Any] = dict(saved["workers"]) if saved else {}
         self._iterator: Any = None
+        self._is_exhausted = False  # by a short last batch; the dataset may have started over
 
     def load(self) -> None:
         """For an indexed dataset; an iterable one is loaded as it is iterated."""
@@ -38,19 +39,24 @@ class Tracker:
             self.dataset.load_state_dict(saved["own"])
 
     def __iter__(self) -> Iterator[Any]:
-        has_given = False
-        for self._iterator in resumed_passes(self.dataset, self._saved.pop(str(self.worker), None)):
-            for sample in each(self._iterator):
+        saved, has_given = self._saved.pop(str(self.worker), None), False
+        self._is_exhausted = False
+        for iterator in resumed_passes(self.dataset, saved):
+            if saved and saved.get("is_exhausted"):
+                return
+            self._iterator = iterator
+            for sample in each(iterator):
                 has_given = True
                 yield sample
             if has_given:
-                return
+                break
+        self._is_exhausted = True
 
     def collate(self, samples: Any) -> tuple[Any, _Note]:
         state = None
         # torch never asks for the state, so a script that has no use for it must not fail here.
         with contextlib.suppress(Exception):
-            state = state_of(self.dataset, self._iterator)
+            state = state_of(self.dataset, self._iterator, is_exhausted=self._is_exhausted)
         return self._collate(samples), _Note(self.worker, state)
 
 

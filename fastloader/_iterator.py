@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import threading
-import time
 import weakref
-from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from ._meter import Meter
 from ._position import Progress
 from ._store import flush_stores
 
@@ -81,9 +80,9 @@ class Handover(NamedTuple):
 
 
 class BatchIterator(Iterator[Any]):
-    def __init__(self, counts: Counter[str], persistent: bool) -> None:
+    def __init__(self, meter: Meter, persistent: bool) -> None:
         self.resources = Resources()
-        self._counts = counts
+        self._meter = meter
         self._persistent = persistent
         self._lock = threading.RLock()
         self._epoch: Handover
@@ -108,30 +107,30 @@ class BatchIterator(Iterator[Any]):
                 "this iterator's workers stayed behind when the process forked; "
                 "call iter() on the loader again"
             )
-        start = time.perf_counter_ns()
         with self._lock:
-            route, epoch = self.resources.route, self._epoch
-            progress = epoch.progress
-            if route is None:
-                progress.has_ended |= progress.position.batches == epoch.last
-                raise StopIteration
-            try:
-                batch = next(route)
-            except StopIteration:
-                if route is self.resources.route:
-                    progress.has_ended = True
-                    self._end()
-                raise
-            except Exception as error:
-                # A batch that failed is over, but one that is late is still to come.
-                if not str(error).startswith("DataLoader timed out"):
-                    progress.advance()
-                raise
-            progress.advance()
-            self._counts["batches"] += 1
-            self._counts["ns/wait"] += time.perf_counter_ns() - start
-            if progress.position.batches == epoch.last:
+            return self._meter.time(self._next_batch)
+
+    def _next_batch(self) -> Any:
+        route, epoch = self.resources.route, self._epoch
+        progress = epoch.progress
+        if route is None:
+            progress.has_ended |= progress.position.batches == epoch.last
+            raise StopIteration
+        try:
+            batch = next(route)
+        except StopIteration:
+            if route is self.resources.route:
+                progress.has_ended = True
                 self._end()
+            raise
+        except Exception as error:
+            # A batch that failed is over, but one that is late is still to come.
+            if not str(error).startswith("DataLoader timed out"):
+                progress.advance()
+            raise
+        progress.advance()
+        if progress.position.batches == epoch.last:
+            self._end()
         return epoch.finish(batch)
 
     def _end(self) -> None:

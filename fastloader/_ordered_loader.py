@@ -107,8 +107,11 @@ class OrderedLoader:
         return Generators([*nested_samplers(self._source), self])
 
     def _begin_epoch(self) -> Progress:
+        carried_over = self._workers_states()
         progress = self._timeline.begin(self._epoch_sampler)
         position = progress.position
+        if not progress.is_resumed:
+            position.dataset = carried_over
         if saved := position.generators.get("saved"):
             self._generators().load_own(saved)
         position.world_size = self._take_over(position, progress.is_resumed)
@@ -116,6 +119,13 @@ class OrderedLoader:
         if self._seed is not None:
             position.seed = self._seed
         return progress
+
+    def _workers_states(self) -> dict[str, Any] | None:
+        """With which persistent workers' copies of the dataset go into the next epoch."""
+        latest = self._timeline.latest
+        if not (self.persistent_workers and self._dataset_copies and latest):
+            return None
+        return latest.position.dataset and between_epochs(latest.position.dataset)
 
     def _take_over(self, position: Position, is_resumed: bool) -> int:
         """The count of ranks. If that has changed, they share what the former ones had left."""
@@ -180,7 +190,7 @@ class OrderedLoader:
 
     def _position(self) -> Position:
         timeline, sampler = self._timeline, self._epoch_sampler
-        running, latest = timeline.running(sampler), timeline.latest
+        running = timeline.running(sampler)
         position = replace(running.position) if running else timeline.next_start(sampler)
         if running is None and timeline.loaded is not None:
             return position
@@ -199,10 +209,7 @@ class OrderedLoader:
             kept = self._drawn_seed if self.persistent_workers else None
             position.seed = kept if self._seed is None else self._seed
             position.world_size = find_world(self._options).size
-            if self.persistent_workers and self._dataset_copies and latest:
-                position.dataset = latest.position.dataset and between_epochs(
-                    latest.position.dataset
-                )
+            position.dataset = position.dataset or self._workers_states()
         return position
 
     def _check_state(self, position: Position, setup: dict[str, Any]) -> None:

@@ -66,7 +66,7 @@ def in_sequence(loader, epoch):
 
 
 def jump(loader, epoch):
-    loader.set_epoch(epoch + 5)
+    loader.set_epoch(epoch * 2 + 5)
 
 
 def draw(loader, epoch):

@@ -89,7 +89,9 @@ def test_a_sample_has_the_same_pixels_in_any_world(folder, cls):
 @pytest.mark.parametrize("workers", [0, 2])
 def test_every_epoch_is_shuffled_anew_whatever_torch_was_seeded_with(workers):
     epochs = [[], []]
-    for seed, loader in enumerate(ranks(2, Numbers(), 3, True, cls=DataLoader, num_workers=workers)):
+    for seed, loader in enumerate(
+        ranks(2, Numbers(), 3, True, cls=DataLoader, num_workers=workers)
+    ):
         torch.manual_seed(seed)
         for epoch in epochs:
             epoch += numbers(loader)
@@ -107,7 +109,9 @@ def test_every_epoch_is_shuffled_anew_whatever_torch_was_seeded_with(workers):
 )
 @pytest.mark.parametrize("dataset", [Numbers(), Arrays(np.arange(12))])
 def test_a_sampler_is_shared_out(order, dataset):
-    loaders = [DataLoader(dataset, distributed=True, rank=r, world_size=3, **order()) for r in (0, 1, 2)]
+    loaders = [
+        DataLoader(dataset, distributed=True, rank=r, world_size=3, **order()) for r in (0, 1, 2)
+    ]
     epochs = [[n for loader in loaders for n in numbers(loader)] for _ in range(2)]
     assert sorted(epochs[0]) == sorted(epochs[1]) == list(range(12)) and epochs[0] != epochs[1]
 
@@ -155,7 +159,7 @@ def test_what_cannot_be_shared_out_says_why(cls, monkeypatch):
         (Numbers(), {"rank": 0}, "both or neither"),
         (Numbers(), {"distributed": False, "rank": 0, "world_size": 2}, "need distributed"),
         (Lines(), {}, "wrap an iterable"),
-        (Stream(range(4)), {}, "needs length="),
+        (Stream(iter(range(4))), {}, "needs length="),
     ]:
         with pytest.raises(ValueError, match=complaint):
             cls(dataset, **{"distributed": True} | options)

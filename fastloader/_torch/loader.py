@@ -41,7 +41,7 @@ from .._recognition import Unsupported
 from .._sharding import Sharded, find_world, nested_samplers, process_group
 from .._streaming import Streamed
 from ..datasets._records import RecordDataset
-from .frameworks import is_lightning, only_seeds, warning_of_accelerate
+from .frameworks import only_seeds, warning_of_accelerate
 from .processes import Processes, track
 from .stacking import collate_into
 
@@ -203,7 +203,8 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next iter() goes on from the state. An empty one restores nothing."""
-        if not is_lightning(sys._getframe(1)):
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if not caller.startswith(("lightning.", "pytorch_lightning.")):
             super().load_state_dict(state)
             return
         # Lightning does this unasked, and a script that ran with torch's loader must go on running.
@@ -289,10 +290,9 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
     def _stand_in(self, lap: Lap) -> DataLoader[Any]:
         """A shallow copy takes the changes, so that the user's loader keeps its own attributes."""
         stand_in, progress = copy.copy(self), lap.progress
-        # An iterable is read again from its start, so its workers need the seeds that they had.
-        skipped = [progress.skipped] if progress.skipped and not self._is_iterable else []
-        if self._seed is not None or skipped:
-            seed = torch.initial_seed() if self._seed is None else self._seed
+        if (seed := progress.position.seed) is not None:
+            # An iterable is read again from its start, so its workers need the seeds that they had.
+            skipped = [progress.skipped] if progress.skipped and not self._is_iterable else []
             key = _core.key(seed, progress.position.epoch, self._rank(), *skipped)
             stand_in.generator = torch.Generator().manual_seed(key)
         stand_in.pin_memory = self.pin_memory and self._pins_in_torch(is_native=False)
@@ -306,7 +306,7 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
         stand_in, options, progress = self._stand_in(lap), self._options, lap.progress
         seed = self._epoch_seed(resources, lap) if self._stream is not None else self._seed or 0
         is_mixed = self.num_workers > 0 and self._mixed_plan().is_mixed
-        processes = resources.workers(Processes, Processes)
+        processes = resources.workers(Processes, lambda: Processes(self._running.meter))
         if is_mixed:
             processes.accelerate(stand_in, options.jpeg_index)
         tracker = self._tracker(stand_in.dataset, stand_in.collate_fn, lap)
@@ -320,7 +320,9 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
         elif self._stream is not None:
             tickets = self._begin_order(resources, lap, "list")(seed)
             processes.follow(stand_in, lambda: tickets, self._stream)
-        elif not self._is_iterable and (progress.skipped or processes.follows or not has_own_iterator):
+        elif not self._is_iterable and (
+            progress.skipped or processes.follows or not has_own_iterator
+        ):
             order = self._order(progress)
             processes.follow(stand_in, lambda: order.begin("given")(seed), self._index_sampler)
         seeding = contextlib.ExitStack()
@@ -330,4 +332,6 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
             )
         with seeding:
             route = processes.start(stand_in, options.jpeg_index, unwrap)
+        if progress.position.seed is None and not self._is_iterable:
+            progress.position.seed = self._drawn_seed = processes.base_seed
         return self._resumed(route, lap, tracker is not None)

@@ -16,8 +16,10 @@ from .._epoch_order import unchanged
 from .._errors import BadSample, ErrorLog
 from .._fetching import fetch_batch, fetch_each
 from .._lazy_images import using_index
+from .._meter import Meter
 from .._options import JpegIndex, OnError
 from .._order import Tickets
+from .measuring import measured_next
 from .shared_batches import forget
 from .worker import Accelerate, collate_and_pack
 
@@ -26,15 +28,20 @@ _numbers = itertools.count()
 
 class _Epoch:
     def __init__(
-        self, iterator: Iterator[Any], jpeg_index: JpegIndex, unwrap: Callable[[Any], Any]
+        self,
+        iterator: Iterator[Any],
+        jpeg_index: JpegIndex,
+        unwrap: Callable[[Any], Any],
+        meter: Meter,
     ) -> None:
+        self._meter = meter
         self._iterator = iterator
         self._jpeg_index = jpeg_index
         self._unwrap = unwrap
 
     def __next__(self) -> Any:
         with using_index(self._jpeg_index):
-            return self._unwrap(next(self._iterator))
+            return self._unwrap(measured_next(self._iterator, self._meter))
 
     def close(self) -> None:
         self._iterator = iter(())
@@ -116,7 +123,8 @@ class Processes:
     Its methods change the loader that they are given, which is a copy of the user's.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, meter: Meter) -> None:
+        self._meter = meter
         self._iterator: Any = None
         self._relay = _Relay()
         self._number = next(_numbers)
@@ -125,6 +133,10 @@ class Processes:
     def follows(self) -> bool:
         """Whether torch's iterator has been given the relay, which it keeps."""
         return hasattr(self._relay, "begin")
+
+    @property
+    def base_seed(self) -> int | None:
+        return getattr(self._iterator, "_base_seed", None)
 
     def accelerate(self, loader: TorchDataLoader[Any], jpeg_index: JpegIndex) -> None:
         loader.worker_init_fn = Accelerate(self._number, jpeg_index, loader.worker_init_fn)
@@ -177,7 +189,7 @@ class Processes:
             self._iterator = loader._get_iterator()
         else:
             self._iterator._reset(loader)
-        return _Epoch(self._iterator, jpeg_index, unwrap)
+        return _Epoch(self._iterator, jpeg_index, unwrap, self._meter)
 
     def close(self) -> None:
         iterator, self._iterator = self._iterator, None

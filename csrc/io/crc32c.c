@@ -2,24 +2,50 @@
 
 #include <string.h>
 
-static uint32_t table[256];
+#include "io/crc32c_kernels.h"
 
-__attribute__((constructor)) static void make_table(void)
+/* Table i has the effect of a byte that i more bytes follow. */
+static uint32_t tables[8][256];
+
+uint32_t fl_crc32c_shift(uint32_t crc, int bits)
 {
-    for (uint32_t byte = 0; byte < 256; byte++) {
-        uint32_t crc = byte;
-        for (int bit = 0; bit < 8; bit++)
-            crc = crc >> 1 ^ (crc & 1 ? 0x82f63b78 : 0);
-        table[byte] = crc;
+    for (int i = 0; i < bits; i++)
+        crc = crc >> 1 ^ (crc & 1 ? 0x82f63b78 : 0);
+    return crc;
+}
+
+__attribute__((constructor)) static void make_tables(void)
+{
+    for (int i = 0; i < 8; i++)
+        for (uint32_t byte = 0; byte < 256; byte++)
+            tables[i][byte] = fl_crc32c_shift(i ? tables[i - 1][byte] : byte, 8);
+}
+
+static uint32_t crc32c_c(uint32_t crc, const uint8_t *data, size_t size)
+{
+    for (; size >= 8; data += 8, size -= 8) {
+        uint64_t word;
+        memcpy(&word, data, sizeof word);
+        word ^= crc;
+        crc = 0;
+        for (int i = 0; i < 8; i++)
+            crc ^= tables[7 - i][word >> 8 * i & 0xff];
     }
+    for (size_t i = 0; i < size; i++)
+        crc = crc >> 8 ^ tables[0][(crc ^ data[i]) & 0xff];
+    return crc;
 }
 
 uint32_t fl_crc32c(const uint8_t *data, size_t size)
 {
-    uint32_t crc = UINT32_MAX;
-    for (size_t i = 0; i < size; i++)
-        crc = crc >> 8 ^ table[(crc ^ data[i]) & 0xff];
-    return ~crc;
+    static FlCrcKernel *const kernels[FL_CPU_LEVELS] = {
+        crc32c_c,
+#if FL_X86
+        fl_crc32c_avx2,
+        fl_crc32c_avx512,
+#endif
+    };
+    return ~kernels[fl_cpu_level()](UINT32_MAX, data, size);
 }
 
 bool fl_checksum_follows(const uint8_t *data, size_t size)

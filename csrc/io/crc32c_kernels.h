@@ -1,0 +1,20 @@
+/* The inner loop of fl_crc32c. */
+#ifndef FL_IO_CRC32C_KERNELS_H
+#define FL_IO_CRC32C_KERNELS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/cpu.h"
+
+/* Runs the data through the register, which is not inverted before or after. */
+typedef uint32_t FlCrcKernel(uint32_t crc, const uint8_t *data, size_t size);
+
+/* Multiplies by a power of x, modulo the polynomial. The highest bit stands for x^0. */
+uint32_t fl_crc32c_shift(uint32_t crc, int bits);
+
+#if FL_X86
+FlCrcKernel fl_crc32c_avx2, fl_crc32c_avx512;
+#endif
+
+#endif

@@ -91,9 +91,10 @@ def _index(
     return ShardIndex(path, file, ends, entries, tuple(fields), found, links)
 
 
-def _identity(status: os.stat_result) -> tuple[int, int, int]:
-    """The last tells a file from a copy of another that was given the same size and time."""
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def _key(format: type[ShardFormat], path: str, status: os.stat_result) -> bytes:
+    """The last time tells a file from a copy of another that was given the same size and date."""
+    times = status.st_mtime_ns, status.st_ctime_ns
+    return ascii((_VERSION, format.title, path, status.st_size, *times)).encode()
 
 
 class _Indexing:
@@ -102,15 +103,12 @@ class _Indexing:
         self.scanner = _core.ShardScanner()
         self.store = _store.open_store(_store.Kind.SHARD_OFFSETS, _store.cache_folder())
 
-    def _key(self, path: str, status: os.stat_result) -> bytes:
-        return ascii((_VERSION, self._format.title, path, _identity(status))).encode()
-
     def index(self, path: str) -> tuple[ShardIndex, int]:
         """With how many of the shard's bytes the scanner did not have to pass."""
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
             raise OSError(f"{path} is not a regular file, so it cannot be read by offset")
-        if stored := self.store.get(self._key(path, status)):
+        if stored := self.store.get(_key(self._format, path, status)):
             index, spared = _unpacked(stored, path, status), status.st_size
         else:
             # A write within the same tick as the last one would leave the file's times as they are.
@@ -132,7 +130,7 @@ class _Indexing:
                 if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
                     raise OSError(f"{path} changed while it was scanned; is it being written?")
         index = _index(path, before, *found)
-        self.store.put(self._key(path, before), _packed(index))
+        self.store.put(_key(self._format, path, before), _packed(index))
         return index
 
 

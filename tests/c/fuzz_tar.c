@@ -36,7 +36,8 @@ static size_t take_pax_record(const uint8_t **at, const uint8_t *end, uint8_t *t
     char value[256] = {0};
     take(at, end, (uint8_t *)value, size);
     const char *key = keys[choice];
-    return snprintf((char *)to, BLOCK, "%03zu %s=%s\n", strlen(key) + strlen(value) + 6, key, value);
+    return snprintf((char *)to, BLOCK, "%03zu %s=%s\n", strlen(key) + strlen(value) + 6, key,
+                    value);
 }
 
 static size_t build(const uint8_t *at, const uint8_t *end, uint8_t *tar)

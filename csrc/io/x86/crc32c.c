@@ -41,8 +41,8 @@ WITH_CRC static uint32_t one_lane(uint32_t crc, const uint8_t *data, size_t size
 
 WITH_PRODUCTS static FL_ALWAYS_INLINE uint64_t skip_lane(uint64_t crc)
 {
-    __m128i product = _mm_clmulepi64_si128(_mm_cvtsi64_si128((int64_t)crc),
-                                           _mm_cvtsi64_si128(over_lane), 0);
+    __m128i product =
+        _mm_clmulepi64_si128(_mm_cvtsi64_si128((int64_t)crc), _mm_cvtsi64_si128(over_lane), 0);
     return _mm_crc32_u64(0, (uint64_t)_mm_cvtsi128_si64(product));
 }
 

@@ -46,7 +46,7 @@ def test_parts_cover_every_record_once_and_evenly():
             ]
             for rank in range(ranks)
         ]
-        assert sorted(sum(taken, [])) == list(itertools.product(range(shards), range(ranks)))
+        assert sorted(itertools.chain(*taken)) == list(itertools.product(range(shards), range(ranks)))
         assert {len(each) for each in taken} == {shards}
 
 
@@ -85,7 +85,7 @@ def test_weights():
     ],
 )
 def test_misuse(misuse):
-    with pytest.raises((TypeError, ValueError), match="must|takes"):
+    with pytest.raises((TypeError, ValueError), match=r"must|takes"):
         misuse()
 
 
@@ -109,7 +109,7 @@ def test_ranks_part_before_maps(world_size, batch_size):
 
     stream = Stream(range(20)).interleave(range(20, 31)).map(note, batch_size=batch_size).shuffle(5)
     ranks = [values(stream, rank=r, world_size=world_size) for r in range(world_size)]
-    assert sorted(sum(ranks, [])) == sorted(mapped) == list(range(31))
+    assert sorted(itertools.chain(*ranks)) == sorted(mapped) == list(range(31))
     count = -(-31 // world_size)
     for rank, own in enumerate(ranks):
         padded = values(stream, rank=rank, world_size=world_size, count=count)
@@ -194,7 +194,7 @@ def test_a_hugging_face_streaming_dataset(monkeypatch):
     stream = Stream(source).map(lambda row: row["x"]).shuffle(5)
     for world_size in 2, 3:
         ranks = [values(stream, rank=r, world_size=world_size, epoch=1) for r in range(world_size)]
-        assert sorted(sum(ranks, [])) == list(range(22))
+        assert sorted(itertools.chain(*ranks)) == list(range(22))
     assert sorted(flat(torch.utils.data.DataLoader(stream, 2, num_workers=2))) == list(range(22))
     assert sorted(flat(Loader(stream, 2, num_workers=2))) == list(range(22))
 

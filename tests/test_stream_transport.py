@@ -330,9 +330,9 @@ def test_s3(s3, monkeypatch):
     source = download.Download(found[1])
     assert source.readinto(memoryview(bytearray(10))) == 10
     client.put_object(Bucket="data", Key="set/x/1.tar", Body=DATA[::-1])
-    with pytest.raises(OSError, match="s3://data/set/x/1.tar: it changed"):
+    with pytest.raises(OSError, match=r"s3://data/set/x/1.tar: it changed"):
         drain(source)
-    with pytest.raises(FileNotFoundError, match="^s3://data/none.tar: no such object$") as caught:
+    with pytest.raises(FileNotFoundError, match=r"^s3://data/none.tar: no such object$") as caught:
         fetch(f"s3://dummy:{SECRET}@data/none.tar", options)
     assert SECRET not in everything_about(caught.value)
     with pytest.raises(IsADirectoryError, match="s3://data/set"):

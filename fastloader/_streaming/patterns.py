@@ -55,7 +55,7 @@ def _local(pattern: str, is_shard: Callable[[str], bool]) -> list[Location]:
     raise FileNotFoundError(errno.ENOENT, reason, pattern)
 
 
-def _patterns(text: str) -> Iterator[str]:
+def plain_patterns(text: str) -> Iterator[str]:
     if os.path.exists(text):  # whatever its name looks like
         yield text
         return
@@ -74,7 +74,7 @@ def expand(
     names in a folder. Local shards exist, and have their size and an absolute path."""
     locations, options = [], dict(storage_options or {})
     for each in [shards] if isinstance(shards, str | bytes | os.PathLike) else shards:
-        for pattern in _patterns(os.fsdecode(each)):
+        for pattern in plain_patterns(os.fsdecode(each)):
             locations += locate(pattern, options) if is_url(pattern) else _local(pattern, is_shard)
     if not locations:
         raise ValueError("shards is empty")

@@ -4,9 +4,11 @@ import os
 import subprocess
 from pathlib import Path
 
+SOURCE = Path(__file__).with_suffix(".c")
 
-def build_library(folder):
-    library, source = Path(folder, "slow_storage.so"), Path(__file__).with_suffix(".c")
+
+def build_library(folder, source=SOURCE):
+    library = Path(folder, source.name).with_suffix(".so")
     flags = ["-O2", "-shared", "-fPIC", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE"]
     subprocess.run(["cc", *flags, source, "-o", library], check=True)
     return library

@@ -5,11 +5,11 @@ import ctypes
 import os
 import statistics
 import time
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import pytest
-
 
 from benchmarks import turn
 from benchmarks.apart import run_apart
@@ -78,7 +78,7 @@ def busy_share(job, warm_up, seconds):
 
     warm_up_files(job)
     loader, batches = turn.start(lambda: train_loader(job, WORKERS, 2))
-    images_a_second(batches, warm_up)
+    turn.consume(batches, warm_up, None, turn.WARM_UP_IMAGES)
     began, before = time.perf_counter(), worker_seconds()
     speed = images_a_second(batches, seconds)
     busy = (worker_seconds() - before) / (time.perf_counter() - began) / WORKERS
@@ -101,18 +101,21 @@ def test_read_ahead(corpus, effort, report, slow_reads):
 
 
 def speeds_by_setting(job, settings, step, rounds, warm_up, seconds):
-    """Many short turns, since the differences are smaller than a machine's drift. Each is a new
-    epoch, and starts with a warm-up that outlasts the queue."""
+    """Many short turns, since the differences are smaller than a machine's drift. Each begins by
+    emptying the queue that filled during the others' turns."""
     warm_up_files(job)
-    loaders = [train_loader(job, *setting) for setting in settings]
+    running = [turn.start(partial(train_loader, job, *setting)) for setting in settings]
+    for _, batches in running:
+        images_a_second(batches, warm_up, step)
     speeds = [[] for _ in settings]
-    for number in range(1 + 2 * rounds):
-        for place in sorted(range(len(loaders)), reverse=number % 2):
-            with loaders[place] as loader:
-                batches = turn.endless(loader)
-                images_a_second(batches, warm_up / 3 if number else warm_up / 2, step)
-                if number:
-                    speeds[place].append(images_a_second(batches, seconds / 3, step))
+    for number in range(2 * rounds):
+        for place in sorted(range(len(running)), reverse=number % 2):
+            loader, batches = running[place]
+            for _ in range(loader.stats().prefetched_batches):
+                next(batches)
+                sum(range(step))
+            images_a_second(batches, warm_up / 5, step)
+            speeds[place].append(images_a_second(batches, seconds / 3, step))
     return speeds
 
 

@@ -129,9 +129,6 @@ def _python_ns(setting: Setting, counts: Counter[str]) -> int:
 
 
 def summarise(meter: Meter) -> Stats:
-    if isinstance(meter, Counter):
-        old, meter = meter, Meter()
-        meter.counts = old
     counts, survey = Counter(dict(meter.counts)), meter.survey  # the loop may be on another thread
     counts["ns/python"] = _python_ns(meter.setting, counts)
     seconds = elapsed_ns(counts) / 1e9

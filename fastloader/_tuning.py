@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from typing import NamedTuple
 
 from ._load import computing_ns, cores_used, elapsed_ns, ratio
@@ -20,7 +20,6 @@ _MIN_WINDOW_NS = 90_000_000
 _STARVED = 0.02  # of the time
 _FULLY_BUSY = 0.85  # of the workers' time
 _HEADROOM = 1.5  # workers for each busy one, when the loop is the slower side
-_WORTH_MORE_THREADS, _WORTH_FEWER_THREADS = 1.1, 0.98  # times the speed before
 _MOST_PATIENCE = 256  # windows
 
 
@@ -33,11 +32,10 @@ class _Window(NamedTuple):
     cores: float  # that Python threads used
 
 
-class _Trial(NamedTuple):
-    """How things were before the count of threads was changed."""
-
+class _Move(NamedTuple):
     workers: int
-    rate: float
+    prefetch_factor: int
+    worth: float  # the change stays if the speed is then this many times what it was
 
 
 class Tuner:
@@ -55,7 +53,8 @@ class Tuner:
         self.workers, self.prefetch_factor = int(setting.workers), int(setting.prefetch_factor)
         if adapts and setting.is_iterable:
             self.workers = min(self.workers, 1)
-        if self.tunes_workers and setting.maker != "engine":
+        self._tunes_python_threads = self.tunes_workers and setting.maker != "engine"
+        if self._tunes_python_threads:
             self.workers = min(self.workers, _FIRST_THREADS)
         self.most_batches = self._ceiling = max(
             MOST_BATCHES, setting.workers * setting.prefetch_factor
@@ -65,8 +64,9 @@ class Tuner:
         self._window_start = Counter(counts)
         self._is_settling = False  # batches that were begun before a change are still arriving
         self._calm, self._calm_needed, self._has_relaxed = 0, 3, False  # in windows
-        self._trial: _Trial | None = None
-        self._tries_more, self._rest, self._next_rest = True, 0, 1
+        self._way_back: _Move | None = None  # from a move on trial; its worth is the rate to beat
+        self._moves = deque([Tuner._deeper, Tuner._more_threads, Tuner._fewer_threads])
+        self._rest, self._next_rest = 0, 1  # windows without a trial
 
     def suits(self, setting: Setting) -> bool:
         def gist(of: Setting) -> tuple[object, ...]:
@@ -96,9 +96,9 @@ class Tuner:
     def _close_window(self) -> _Window | None:
         counts = self._counts - self._window_start
         is_engine = self._setting.maker == "engine"
-        # Threads that each make a whole batch deliver in waves.
+        # Batches that are made side by side arrive in waves.
         waves = 1 if self._is_settling else 2
-        batches = 2 if is_engine else max(waves * self.workers, 2)
+        batches = max(waves * (self.prefetch_factor if is_engine else self.workers), 2)
         elapsed = elapsed_ns(counts)
         if counts["batches"] < batches or elapsed < _MIN_WINDOW_NS:
             return None
@@ -117,16 +117,14 @@ class Tuner:
         if self._has_relaxed:  # too far, so wait longer next time
             self._calm_needed = min(2 * self._calm_needed, _MOST_PATIENCE)
         self._calm, self._has_relaxed = 0, False
-        # Workers that idle while the loop waits have run out of batches to make.
-        if self.tunes_prefetch and window.busy < _FULLY_BUSY * self.workers:
-            self.prefetch_factor = min(2 * self.prefetch_factor, self.most_batches)
-        if self.tunes_workers and self._setting.maker == "engine":
-            self.workers = int(self._setting.workers)
-        elif self.tunes_workers:
+        all_workers = int(self._setting.workers)
+        if self._setting.maker == "engine" and self.workers < all_workers:
+            self.workers = all_workers
+        else:
             self._climb(window)
 
     def _relax(self, window: _Window) -> None:
-        self._trial = None
+        self._way_back = None
         needed = max(math.ceil(window.busy * _HEADROOM), 1)
         if self.tunes_workers and self._setting.maker == "engine" and needed > self.workers:
             self.workers = min(needed, int(self._setting.workers))
@@ -141,33 +139,46 @@ class Tuner:
         self._calm, self._has_relaxed = 0, before != (self.workers, self.prefetch_factor)
 
     def _climb(self, window: _Window) -> None:
-        """Whether threads that run Python help or hinder each other shows only by trying."""
-        trial, self._trial = self._trial, None
-        if trial is not None:
-            worth = _WORTH_MORE_THREADS if self.workers > trial.workers else _WORTH_FEWER_THREADS
-            if window.rate < worth * trial.rate:
-                self.workers, self._is_settling = trial.workers, True
-                self._turn_round()
-                return
+        """Whether more threads or batches help or hinder shows only by trying."""
+        way_back, self._way_back = self._way_back, None
+        if way_back is not None and window.rate < way_back.worth:
+            self._make(way_back)
+            self._moves.rotate(-1)
+            self._rest, self._next_rest = self._next_rest, min(2 * self._next_rest, _MOST_PATIENCE)
+            return
+        if way_back is not None:
             self._next_rest = 1
         if self._rest:
             self._rest -= 1
-        elif (workers := self._next_to_try(window)) != self.workers:
-            self._trial = _Trial(self.workers, window.rate)
-            self.workers, self._is_settling = workers, True
-        else:
-            self._turn_round()
+            return
+        for _ in range(len(self._moves)):
+            move = self._moves[0](self, window)
+            if move is not None and move[:2] != (self.workers, self.prefetch_factor):
+                self._way_back = _Move(self.workers, self.prefetch_factor, move.worth * window.rate)
+                self._make(move)
+                return
+            self._moves.rotate(-1)
 
-    def _turn_round(self) -> None:
-        self._tries_more = not self._tries_more
-        self._rest, self._next_rest = self._next_rest, min(2 * self._next_rest, _MOST_PATIENCE)
+    def _make(self, move: _Move) -> None:
+        self.workers, self.prefetch_factor = move.workers, move.prefetch_factor
+        self._is_settling = True
 
-    def _next_to_try(self, window: _Window) -> int:
+    def _deeper(self, window: _Window) -> _Move | None:
+        """Workers that idle while the loop waits have run out of batches to make."""
+        if not self.tunes_prefetch or window.busy > _FULLY_BUSY * self.workers:
+            return None
+        return _Move(self.workers, min(2 * self.prefetch_factor, self.most_batches), 1.05)
+
+    def _more_threads(self, window: _Window) -> _Move | None:
         cpus = self._setting.cpus
-        if not self._tries_more:
-            may_contend = window.cores > 0.75
-            return max(self.workers // 2, 1) if may_contend else self.workers
-        if window.cores > 0.9 * cpus:
-            return self.workers
+        if not self._tunes_python_threads or window.cores > 0.9 * cpus:
+            return None
         factor = 4 if 0 < window.cores < 0.25 else 2
-        return max(min(factor * self.workers, max(_MOST_THREADS, cpus), self.most_batches), 1)
+        workers = min(factor * self.workers, max(_MOST_THREADS, cpus), self.most_batches)
+        return _Move(workers, self.prefetch_factor, 1.1)
+
+    def _fewer_threads(self, window: _Window) -> _Move | None:
+        """Threads that hardly compute do not fight over the interpreter's lock."""
+        if not self._tunes_python_threads or window.cores < 0.75:
+            return None
+        return _Move(max(self.workers // 2, 1), self.prefetch_factor, 0.98)

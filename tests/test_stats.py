@@ -53,7 +53,7 @@ def test_a_slow_model_is_the_verdict(folder):
     for loader in native, processes:
         stats = stats_after(loader, 0.15)
         assert stats.verdict == "model" and stats.queue_depth > 0.5, stats
-        assert 0.9 <= stats.seconds and stats.samples_per_second == stats.samples / stats.seconds
+        assert stats.seconds >= 0.9 and stats.samples_per_second == stats.samples / stats.seconds
 
 
 @pytest.mark.parametrize("workers", [0, 1])

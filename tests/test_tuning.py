@@ -24,18 +24,20 @@ class Simulation:
     """A tuner on 16 cores, which is told of a made-up pipeline instead of measuring one."""
 
     def __init__(self, maker, batch_bytes=1000, **setting):
-        self.counts, self.batch_bytes = Counter(), batch_bytes
+        self.maker, self.counts, self.batch_bytes = maker, Counter(), batch_bytes
         setting = {"workers": Auto(16), "prefetch_factor": Auto(2), "cpus": 16} | setting
         self.tuner = Tuner(Setting(maker, **setting), self.counts)
 
-    def run(self, *, step_ms, cpu_ms, sleep_ms=0, cores=16, windows=300):
+    def run(self, *, step_ms, cpu_ms, sleep_ms=0, cores=16, overlaps=True, windows=300):
         """The costs are those of a batch. Returns the usual count of workers towards the end."""
         history = []
         for _ in range(windows):
             workers = self.tuner.workers
             # Threads that find no free core also slow the others down.
             crowding = 1 + 0.03 * max(workers * cpu_ms / (cpu_ms + sleep_ms) - cores, 0)
-            supply = max((cpu_ms + sleep_ms) / workers, cpu_ms * crowding / cores)
+            reads_ahead = self.maker == "engine" and overlaps
+            at_once = workers * (self.tuner.prefetch_factor if reads_ahead else 1)
+            supply = max((cpu_ms + sleep_ms) / at_once, cpu_ms * crowding / cores)
             period, waited = max(supply, step_ms), max(supply - step_ms, 0)
             a_batch = {
                 "ns/loop": step_ms,
@@ -67,6 +69,12 @@ def test_idle_workers_deepen_the_queue_within_the_memory_limit(monkeypatch):
     simulation.run(step_ms=1, cpu_ms=10, sleep_ms=1000)
     assert simulation.tuner.prefetch_factor == simulation.tuner.most_batches == 10
     simulation.run(step_ms=500, cpu_ms=10)
+    assert simulation.tuner.prefetch_factor == 2
+
+
+def test_a_deeper_queue_that_does_not_help_is_given_up():
+    simulation = Simulation("engine")
+    simulation.run(step_ms=1, cpu_ms=10, sleep_ms=1000, overlaps=False)
     assert simulation.tuner.prefetch_factor == 2
 
 
@@ -110,7 +118,9 @@ def test_threads_are_added_for_slow_storage_and_kept_for_the_next_epoch():
             break
     learnt = loader.stats().workers
     assert learnt > 8 and len(set(started)) == len(started)
-    assert not any(thread.is_alive() for thread in dataset.threads)
+    for thread in dataset.threads:
+        thread.join(30)
+        assert not thread.is_alive()
     dataset.threads.clear()
     list(itertools.islice(loader, learnt))
     assert len(dataset.threads) > 4

@@ -63,9 +63,9 @@ def jpeg_segments(data: bytes | memoryview) -> Iterator[tuple[int, int]]:
 
 def stored_mode(data: memoryview) -> str | None:
     """The mode that Pillow gives a JPEG or PNG file, if its header shows that to be RGB or L."""
-    if data[:4] == b"\x89PNG":
+    if bytes(data[:4]) == b"\x89PNG":
         return {b"\x08\x00": "L", b"\x08\x02": "RGB"}.get(bytes(data[24:26]))
-    for marker, at in jpeg_segments(data) if data[:2] == b"\xff\xd8" else ():
+    for marker, at in jpeg_segments(data) if bytes(data[:2]) == b"\xff\xd8" else ():
         if marker in (0xC0, 0xC1, 0xC2):
             return {b"\x01": "L", b"\x03": "RGB"}.get(bytes(data[at + 5 : at + 6]))
     return None

@@ -69,7 +69,8 @@ class _Slot(NamedTuple):
 
 class NativeBatch:
     """The consumer's thread makes it, since torch allocates only there. `look_up` and `submit`
-    follow, on any thread; but where `submit` runs a target_transform, on the consumer's."""
+    follow, on any thread; but where `submit` runs a target_transform, on the consumer's. Both
+    are due again whenever `settle` leaves samples `to_replace`."""
 
     def __init__(
         self, epoch: Epoch, tickets: Tickets, shapes: Sequence[Shape | None], packs: Sequence[bool]
@@ -82,6 +83,7 @@ class NativeBatch:
         self._failures: dict[int, Exception] = {}  # that Python met, by slot
         self._dropped: set[int] = set()
         self._replacements: dict[int, Iterator[Any]] = {}
+        self.to_replace: dict[int, Exception] = {}  # by slot, with the last error
         self._changed: dict[int, _Slot] = {}  # in place of the slot's entry in _rows
         self._rescue_times: list[tuple[int, int]] = []  # with the slots
         self.look_up_ns = 0  # on a thread of its own
@@ -113,6 +115,10 @@ class NativeBatch:
         """The part that may block."""
         if self._is_cancelled:
             return
+        if self.is_submitted:
+            for slot, error in self.to_replace.items():
+                self._look_up_replacement(slot, error)
+            return
         try:
             self._rows = self._epoch.plan.feed(self._tickets.keys)
         except Exception:
@@ -124,6 +130,9 @@ class NativeBatch:
 
     def submit(self) -> None:
         if self._is_cancelled:
+            return
+        if self.is_submitted:
+            self._submit_replacements()
             return
         epoch, shape = self._epoch, self._shapes[0]
         mix = self.mixing.for_engine(*shape[1:]) if self.mixing and shape else None
@@ -215,20 +224,28 @@ class NativeBatch:
             if slot not in self._replacements:
                 self._epoch.errors.add(BadSample(self._slot(slot).key, name, error))
             if self._epoch.on_error == "replace" or len(self._dropped) == self._count - 1:
-                self._replace(slot, error)
+                self.to_replace[slot] = error
             else:
                 self._dropped.add(slot)
                 self._epoch.workers.engine.drop(self.batch, slot)
         return not failures
 
-    def _replace(self, slot: int, error: Exception) -> None:
+    def _look_up_replacement(self, slot: int, error: Exception) -> None:
         for key in self._replacements.setdefault(slot, self._tickets.replacements(slot)):
             self._look_up_one(slot, key)
-            if record := self._record(slot):
-                self._epoch.workers.engine.resubmit(self.batch, slot, record)
+            if slot not in self._failures or self._is_cancelled:
                 return
             error = self._failures.pop(slot)
         raise no_replacement(error)
+
+    def _submit_replacements(self) -> None:
+        """One that its target_transform refuses stays failed, and comes to `settle` again."""
+        slots, self.to_replace = self.to_replace, {}
+        for slot in slots:
+            record = self._record(slot)
+            with self._handover:
+                if record and not self._is_cancelled:
+                    self._epoch.workers.engine.resubmit(self.batch, slot, record)
 
     def counts(self) -> Counter[str]:
         counts = Counter(self.batch.counters())

@@ -44,6 +44,7 @@ def pooled_memory(pool: _core.Pool | PinnedPool) -> Allocate:
 @dataclass(eq=False)
 class _Job:
     batch: NativeBatch
+    tickets: Tickets
     look_up: futures.Future[None] | None = None  # until its end has been seen
     error: BaseException | None = None
 
@@ -85,24 +86,30 @@ class NativeRoute(Prefetcher[_Job]):
 
     def _start(self, tickets: Tickets) -> _Job:
         self._batch_size = max(len(tickets.keys), self._batch_size)
-        batch = NativeBatch(self._epoch, tickets, self._shapes, self._packs)
-        if not (self._epoch.plan.may_block and self._schedule.workers):
+        job = _Job(NativeBatch(self._epoch, tickets, self._shapes, self._packs), tickets)
+        self._look_up(job)
+        return job
+
+    def _look_up(self, job: _Job) -> None:
+        """And submits what it finds; on a thread, if the feed may block and there are workers."""
+        batch = job.batch
+        if self._closed or not (self._epoch.plan.may_block and self._schedule.workers):
             batch.look_up()
             batch.submit()
-            return _Job(batch)
+            return
         submits = not self._epoch.plan.transforms_targets
 
         def read(_: Job) -> None:
             start = time.perf_counter_ns()
             batch.look_up()
-            batch.look_up_ns = time.perf_counter_ns() - start
+            batch.look_up_ns += time.perf_counter_ns() - start
             if submits:
                 batch.submit()
 
         if self._readers is None:
             self._readers = Threads(min(self._schedule.workers, _MAX_READERS), None)
-        self._readers.submit(read, task := Job(tickets))
-        return _Job(batch, task.result)
+        self._readers.submit(read, task := Job(job.tickets))
+        job.look_up = task.result
 
     def _follow_look_ups(self) -> list[futures.Future[None]]:
         """Carries on with the batches whose look-up has ended, and returns the other look-ups."""
@@ -115,7 +122,7 @@ class NativeRoute(Prefetcher[_Job]):
                 continue
             job.error = job.look_up.exception()
             try:
-                if job.error is None and not job.batch.is_submitted:
+                if job.error is None and self._epoch.plan.transforms_targets:
                     job.batch.submit()
             except Exception as error:
                 job.error = error
@@ -137,10 +144,14 @@ class NativeRoute(Prefetcher[_Job]):
             return None
         job = submitted[index]
         try:
-            return job if job.batch.settle() else None
+            if job.batch.settle():
+                return job
+            if job.batch.to_replace:
+                self._look_up(job)
         except Exception as error:
             job.error = error
             return job
+        return None
 
     def _cancel(self, job: _Job) -> None:
         job.batch.cancel()

@@ -76,12 +76,14 @@ def test_hdf5_other_values(tmp_path):
 
 @pytest.mark.parametrize("mode", ["process", "thread"])
 def test_hdf5_files_that_are_open_before_the_workers_start(shared_data, mode):
-    for name in "sample_data.h5", "sample_data_2_gzip.h5":
-        with h5py.File(shared_data / "formats/hdf5" / name) as file:
-            rows = list(zip(file["data"], file["label"], strict=True))
-            dataset = HDF5(file, fields=("data", "label"))
-            dataset[9]
-            assert_like_stock(dataset, "python", rows, 2, num_workers=2, worker_mode=mode)
+    paths = sorted((shared_data / "formats/hdf5").glob("*.h5"))
+    with h5py.File(paths[0]) as floats, h5py.File(paths[1]) as small:
+        columns = (np.concatenate([floats[name], small[name]]) for name in ("data", "label"))
+        rows = list(zip(*columns, strict=True))
+        dataset = HDF5(paths, fields=("data", "label"))
+        dataset[19]
+        assert_like_stock(dataset, "python", rows, 2, num_workers=2, worker_mode=mode)
+        assert len(HDF5(small, fields="label")) == 10
 
 
 def test_bad_hdf5(tmp_path):

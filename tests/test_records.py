@@ -209,6 +209,18 @@ def test_reading_runs_ahead_and_keeps_the_order(target_transform):
         assert not thread.is_alive()
 
 
+@pytest.mark.parametrize("target_transform", [None, lambda label: 1 // label])
+def test_replacements_are_read_on_the_threads_too(target_transform):
+    dataset, threads = damaged(), set()
+    dataset.target_transform = target_transform
+    dataset[1]
+    expected = list(Loader(dataset, 4, on_error="replace", seed=0))
+    dataset.on_read = lambda keys: threads.add(threading.current_thread())
+    assert_same(list(Loader(dataset, 4, on_error="replace", seed=0, num_workers=2)), expected)
+    assert threads
+    assert threading.current_thread() not in threads
+
+
 def test_a_stalled_read_times_out_and_does_not_hold_up_close():
     dataset, release = Listed(("jpg", "label")), threading.Event()
     dataset[0]

@@ -22,7 +22,7 @@ _EXIF_OR_XMP = 0xE1
 def _is_upright(data: bytes) -> bool:
     if all(marker != _EXIF_OR_XMP for marker, _ in jpeg_segments(data)):
         return True
-    return jpeg_header(data).getexif().get(ExifTags.Base.Orientation, 1) == 1
+    return jpeg_header(data).getexif().get(ExifTags.Base.Orientation) in (None, 1)
 
 
 def _decode_lazily(

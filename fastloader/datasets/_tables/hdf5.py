@@ -41,6 +41,7 @@ class _Column(NamedTuple):
     dtype: np.dtype[Any]
     offset: int | None  # if it is plain numbers in one piece, which are read without h5py's lock
     is_text: bool
+    given_as: np.dtype[Any] | None = None
 
     def value(self, handle: Handle, row: int) -> Any:
         if self.offset is None:
@@ -50,7 +51,7 @@ class _Column(NamedTuple):
             size = math.prod(self.shape[1:]) * self.dtype.itemsize
             data = _core.read_range(handle.file.range(self.offset + row * size, size))
             rows = np.frombuffer(data, self.dtype).reshape(1, *self.shape[1:])
-        (value,) = plain_labels(packed_copy(rows))
+        (value,) = plain_labels(packed_copy(np.asarray(rows, self.given_as)))
         if isinstance(value, np.void) and value.dtype.names:
             return {name: value[name] for name in value.dtype.names}
         if isinstance(value, np.void | np.bytes_):
@@ -92,6 +93,19 @@ def _columns_of(handle: Handle, names: Sequence[str]) -> list[_Column]:
     return columns
 
 
+def _alike(layouts: list[list[_Column]]) -> list[list[_Column]]:
+    """Files that store a field in different types of number give the one that holds them all."""
+    types = [{column.dtype for column in field} for field in zip(*layouts, strict=True)]
+    common = [
+        np.result_type(*found) if len(found) > 1 and all(t.kind in "biuf" for t in found) else None
+        for found in types
+    ]
+    return [
+        [column._replace(given_as=dtype) for column, dtype in zip(columns, common, strict=True)]
+        for columns in layouts
+    ]
+
+
 class HDF5(TableDataset):
     """The rows of the datasets that `fields` names. `file` is a path, a glob, a folder or a list.
 
@@ -119,7 +133,7 @@ class HDF5(TableDataset):
         )
         files = find_files(file.filename if hasattr(file, "filename") else file, _IN_FOLDER)
         self._handles = [Handle(_Opened, file) for file in files]
-        self._layouts = [_columns_of(handle, self._fields.names) for handle in self._handles]
+        self._layouts = _alike([_columns_of(file, self._fields.names) for file in self._handles])
         self._hold(files, (columns[0].shape[0] for columns in self._layouts))
 
     @classmethod
@@ -129,8 +143,10 @@ class HDF5(TableDataset):
             return _Opened(file).names()
 
     def _read(self, keys: Sequence[int]) -> list[list[Any]]:
-        # In the files' order, so that each is opened once and neighbours share a chunk.
         rows = self._rows.locate(keys)
+        for file in {file for file, _ in rows}:
+            self._sources[file].require_unchanged()
+        # In the files' order, so that each is opened once and neighbours share a chunk.
         found = {
             (file, row): [column.value(self._handles[file], row) for column in self._layouts[file]]
             for file, row in sorted(rows)

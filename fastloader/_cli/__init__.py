@@ -4,16 +4,20 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .. import __version__
-from . import cache, run
-from .output import FAILED, INTERRUPTED, MISUSED, CommandError, complain
+from . import bench, cache, check, pack, preview, run
+from .output import FAILED, INTERRUPTED, MISUSED, CommandError, complain, describe
 
-SUBCOMMANDS = (cache, run)
+SUBCOMMANDS = (bench, check, preview, pack, cache, run)
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # An abbreviation in a script would stop working when an option is added.
+        super().__init__(allow_abbrev=False, **settings)
+
     def error(self, message: str) -> NoReturn:
         raise CommandError(f"{message}; see '{self.prog} --help'", MISUSED)
 
@@ -42,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     except OSError as error:
-        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        complain(describe(error))
         return FAILED
     # What a user's script raises is not ours to reword.
     if hasattr(arguments, "then"):

@@ -1,0 +1,100 @@
+"""The options --masks and --boxes, which give image files their annotations."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from ..datasets import ImageList
+from .output import MISUSED, CommandError, complain, counted
+from .sources import files_below
+from .sources.files import FileSource
+
+Value = TypeVar("Value")
+_MASK_EXTENSIONS = (".png", ".npy", ".tif", ".tiff", ".gif", ".bmp", ".pgm")
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    return tuple(os.path.splitext(name.replace("\\", "/"))[0].split("/"))
+
+
+def _matcher(entries: Iterable[tuple[str, Value]]) -> Callable[[str], Value | None]:
+    """Finds the entry with an image's name, but for the extension. Among several, it is the one
+    whose folders agree most."""
+    by_stem = defaultdict(list)
+    for name, value in entries:
+        by_stem[_parts(name)[-1]].append((_parts(name)[::-1], value))
+
+    def find(path: str) -> Value | None:
+        wanted = _parts(os.path.abspath(path))[::-1]
+        scored = [
+            (len(os.path.commonprefix([wanted, parts])), value)
+            for parts, value in by_stem.get(wanted[0], ())
+        ]
+        most = max((score for score, _ in scored), default=0)
+        best = [value for score, value in scored if score == most]
+        return best[0] if len(best) == 1 else None
+
+    return find
+
+
+def _mask_finder(folder: str, images: Iterable[str]) -> Callable[[str], str | None]:
+    if not os.path.isdir(folder):
+        raise CommandError(f"--masks {folder}: no such folder", MISUSED)
+    own = set(map(os.path.abspath, images))
+    masks = (path for path in files_below(folder) if path.lower().endswith(_MASK_EXTENSIONS))
+    return _matcher(
+        (os.path.relpath(path, folder), path) for path in masks if os.path.abspath(path) not in own
+    )
+
+
+class _Boxes(NamedTuple):
+    corners: list[list[float]]
+    labels: list[int]
+
+
+def _read_coco(file: str) -> tuple[Callable[[str], _Boxes | None], dict[int, str]]:
+    try:
+        with open(file, "rb") as stream:
+            coco = json.loads(stream.read())
+        boxes = {image["id"]: _Boxes([], []) for image in coco["images"]}
+        for annotation in coco["annotations"]:
+            if (found := boxes.get(annotation["image_id"])) and annotation.get("bbox"):
+                left, top, width, height = map(float, annotation["bbox"])
+                found.corners.append([left, top, left + width, top + height])
+                found.labels.append(int(annotation["category_id"]))
+        names = {int(each["id"]): str(each["name"]) for each in coco.get("categories", ())}
+        return _matcher((image["file_name"], boxes[image["id"]]) for image in coco["images"]), names
+    except (KeyError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise CommandError(f"--boxes {file} is not COCO's JSON: {cause}", MISUSED) from None
+
+
+def annotated(
+    source: FileSource, masks: str | None, boxes: str | None, transform: Any
+) -> tuple[ImageList, Mapping[int, str]]:
+    """The images that have their annotations, and the names of the labels."""
+    paths, names = list(source.images.paths), source.classes
+    finders: dict[str, Callable[[str], Any]] = {}
+    if masks is not None:
+        finders["masks"] = _mask_finder(os.path.expanduser(masks), paths)
+    if boxes is not None:
+        finders["boxes"], names = _read_coco(os.path.expanduser(boxes))
+    found = {option: list(map(find, paths)) for option, find in finders.items()}
+    kept = [i for i, row in enumerate(zip(*found.values(), strict=True)) if None not in row]
+    options = " and ".join(f"--{option}" for option in found)
+    if not kept:
+        raise CommandError(
+            f"no image has one match by name in {options}; the first is {paths[0]}", MISUSED
+        )
+    if len(kept) < len(paths):
+        complain(f"leaving out {counted(len(paths) - len(kept), 'image')} not in {options}")
+    columns = {option: [column[i] for i in kept] for option, column in found.items()}
+    labels = None if source.images.targets is None else [source.images.targets[i] for i in kept]
+    if boxes is not None:
+        columns["boxes"], labels = map(list, zip(*columns["boxes"], strict=True))
+    images = ImageList([paths[i] for i in kept], labels, transform=transform, **columns)  # type: ignore[arg-type]
+    return images, names

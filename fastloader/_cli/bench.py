@@ -1,0 +1,146 @@
+"""`fastloader bench`: sweeps worker counts on the user's data and machine."""
+
+import argparse
+import itertools
+from typing import Any
+
+from .._machine import usable_cpus
+from .._progress import progress
+from .benching.plot import require_matplotlib, save_plot
+from .benching.timing import Bench
+from .options import AddParser, add_command, amount, file_to_write, whole_number
+from .output import FAILED, counted, describe, ending_with, say, say_json, say_table
+from .pipelines import add_transform
+from .sources import Choices, open_source
+
+_AS_GOOD = 0.95  # of the highest rate; fewer workers leave more to the model
+_MUCH_SLOWER = 0.3
+
+
+def _worker_counts(text: str) -> list[int]:
+    return sorted(set(map(whole_number(0, 1024), text.split(","))))
+
+
+def add_parser(add: AddParser) -> None:
+    parser = add_command(
+        add,
+        "bench",
+        "find the best num_workers for this data and this machine",
+        "torch's DataLoader runs beside ours, if it is installed.",
+    )
+    parser.set_defaults(run=run)
+    parser.add_argument(
+        "--workers",
+        type=_worker_counts,
+        metavar="N,N,...",
+        help="the counts to try (default: 1, 2, 4 and so on, to twice the cores)",
+    )
+    add_transform(parser)
+    parser.add_argument(
+        "--batch-size", type=whole_number(1, 1 << 20), default=64, metavar="N", help="(default: 64)"
+    )
+    parser.add_argument(
+        "--samples",
+        type=whole_number(1),
+        default=2048,
+        metavar="N",
+        help="how many of the source's samples to read, again and again (default: 2048)",
+    )
+    parser.add_argument(
+        "--seconds", type=amount, default=2.0, metavar="X", help="for each setting (default: 2)"
+    )
+    parser.add_argument(
+        "--plot",
+        type=file_to_write(".png", ".svg", ".pdf"),
+        nargs="?",
+        const="bench.png",
+        metavar="FILE",
+        help="draw the result (default: bench.png); needs matplotlib",
+    )
+
+
+def _default_counts(cores: int) -> list[int]:
+    return sorted({*(1 << power for power in range(cores.bit_length())), cores, 2 * cores})
+
+
+def best_row(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    highest = max(row["fastloader"] for row in rows)
+    return next(row for row in rows if row["fastloader"] >= _AS_GOOD * highest)
+
+
+def _sweep(bench: Bench, counts: list[int], samples: int) -> dict[str, Any]:
+    obstacle, done = bench.torch_obstacle, itertools.count(1)
+    rows: list[dict[str, Any]] = []
+    with progress("Timing", 1 + len(counts) * (1 if obstacle else 2)) as show:
+        first_pass = bench.first_pass(samples, counts[-1])
+        show(next(done))
+        for workers in counts:
+            rows.append({"workers": workers, "fastloader": bench.ours(workers), "torch": None})
+            show(next(done))
+        try:
+            for row in () if obstacle else rows:
+                row["torch"] = bench.torchs(row["workers"])
+                show(next(done))
+        except Exception as error:
+            # A worker's error comes with its whole traceback, which ends in the cause.
+            cause = str(error).strip().rpartition("\n")[2] or describe(error)
+            obstacle, rows = f"it failed: {cause}", [{**row, "torch": None} for row in rows]
+    return {
+        "samples": bench.samples,
+        "route": bench.explanation.route,
+        "reasons": bench.explanation.reasons,
+        "first_pass": first_pass,
+        "rates": rows,
+        "best": best_row(rows),
+        "torch_transforms": bench.torch_transforms,
+        "torch_left_out": obstacle,
+    }
+
+
+def _show(result: dict[str, Any]) -> None:
+    rows, best, has_torch = result["rates"], result["best"], not result["torch_left_out"]
+    say(
+        f"{result['source']}: {counted(result['samples'], 'sample')} in batches of "
+        f"{result['batch_size']}, on {counted(result['cores'], 'core')}"
+    )
+    say(f"  {result['route']} route; {'; '.join(result['reasons'])}")
+    say("")
+    say("Samples a second")
+    table = [["workers", "fastloader", *(["torch", "ratio"] if has_torch else []), ""]]
+    for row in rows:
+        ours, torchs = row["fastloader"], row["torch"]
+        beside = [f"{torchs:,.0f}", f"{ours / torchs:.1f}x"] if has_torch else []
+        table.append([str(row["workers"]), f"{ours:,.0f}", *beside, "best" * (row is best)])
+    say_table(table, ">" * (len(table[0]) - 1) + "<")
+    say("")
+    verdict = f"Best: num_workers={best['workers']}, at {best['fastloader']:,.0f} samples a second"
+    if has_torch:
+        verdict += f", {best['fastloader'] / max(row['torch'] for row in rows):.1f}x torch's best"
+    say(verdict)
+    say(f"The first pass, with nothing indexed or cached, gave {result['first_pass']:,.0f}.")
+    if result["first_pass"] < _MUCH_SLOWER * best["fastloader"] and result["samples"] >= 1000:
+        say("If the data outgrows memory, storage will set the pace: try num_workers='auto'.")
+    if not has_torch:
+        say(f"torch's loader is left out: {result['torch_left_out']}")
+    elif result["torch_transforms"] == "fastloader":
+        say("torch's loader ran fastloader's transforms, for want of torchvision's.")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.plot:
+        require_matplotlib()
+    source, cores = open_source(arguments.source, Choices.of(arguments)), usable_cpus()
+    with ending_with(FAILED):
+        bench = Bench(source, arguments.transform, arguments.batch_size, arguments.seconds)
+        figures = _sweep(bench, arguments.workers or _default_counts(cores), arguments.samples)
+    settings = {"transform": arguments.transform, "batch_size": arguments.batch_size}
+    result = {"source": source.title, **settings, "cores": cores, **figures}
+    if arguments.json:
+        say_json(result)
+    else:
+        _show(result)
+    if arguments.plot:
+        save_plot(result, arguments.plot)
+        if not arguments.json:
+            say(f"Drawn in {arguments.plot}")
+    return 0

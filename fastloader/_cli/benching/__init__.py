@@ -1,0 +1,1 @@
+"""The parts of `fastloader bench`: timing loaders, and drawing the result."""

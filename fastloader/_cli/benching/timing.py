@@ -1,0 +1,143 @@
+"""How many samples a second the loaders give, on the same samples and the same work."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import itertools
+import math
+import random
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from ..._loader import Loader
+from ..._streaming import Streamed
+from ..output import CommandError, complain, counted
+from ..pipelines import make_transform
+from ..sources import Source
+
+_PREFETCH_FACTOR = 2  # the default of both loaders
+
+
+class _Cycle:
+    """A sampler without an end, so that no measurement holds the start of an epoch."""
+
+    def __init__(self, keys: list[int]) -> None:
+        self._keys = keys
+
+    def __iter__(self) -> Iterator[int]:
+        return itertools.cycle(self._keys)
+
+
+def _without_end(loader: Iterable[Any]) -> Iterator[Any]:
+    while True:
+        yield from loader
+
+
+def _rate(batches: Iterator[Any], at_once: int, batch_size: int, seconds: float) -> float:
+    """`at_once` batches are made side by side and arrive together, so it times whole rounds."""
+    for _ in itertools.islice(batches, _PREFETCH_FACTOR * at_once):  # made during the start
+        pass
+    start, count = time.perf_counter(), 0
+    while count == 0 or time.perf_counter() - start < seconds:
+        count += sum(batch_size for _ in itertools.islice(batches, at_once))
+    return count / (time.perf_counter() - start)
+
+
+def _torch_transform(text: str) -> tuple[Callable[..., Any], str]:
+    """As a user of torch would write it, and whose it is."""
+    if importlib.util.find_spec("torchvision") is not None:
+        try:
+            v2 = importlib.import_module("torchvision.transforms.v2")
+            return make_transform(text, v2), "torchvision"
+        except CommandError:  # It names a step that torchvision lacks.
+            pass
+    return make_transform(text), "fastloader"
+
+
+class Bench:
+    def __init__(self, source: Source, transform: str, batch_size: int, seconds: float) -> None:
+        self._source, self._transform = source, transform
+        self._dataset = source.dataset(make_transform(transform))
+        self._batch_size, self._seconds = batch_size, seconds
+        self._keys: list[int] = []
+        self._torch_dataset: Any = None
+        self.samples = 0
+        self.torch_transforms: str | None = None
+        self.explanation = self._loader(0).explain()
+
+    def _loader(self, workers: int, **options: Any) -> Loader:
+        options = {"batch_size": self._batch_size, "on_error": "replace", **options}
+        return Loader(
+            self._dataset,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+            seed=0,
+            max_errors=None,
+            jpeg_index="memory",
+            **options,
+        )
+
+    def first_pass(self, samples: int, workers: int) -> float:
+        """Reads some samples from all over the source, which the later runs then find cached."""
+        count = self._source.count
+        if count is not None:
+            self._keys = random.Random(0).sample(range(count), min(samples, count))
+        size, start = self._batch_size, time.perf_counter()
+        with self._loader(workers, sampler=self._keys or None, on_error="skip") as loader:
+            batches = itertools.islice(loader, math.ceil(samples / size))
+            self.samples = sum(map(_length, batches))
+            seconds, broken = time.perf_counter() - start, loader.errors
+        if broken:
+            complain(f"leaving out {counted(len(broken), 'broken sample')}, such as {broken[0]}")
+        if self._keys:
+            bad = {sample.index for sample in broken}
+            self._keys = [key for key in self._keys if key not in bad]
+        return self.samples / seconds
+
+    def ours(self, workers: int) -> float:
+        if self._keys:
+            with self._loader(workers, sampler=_Cycle(self._keys)) as loader:
+                return _rate(iter(loader), max(workers, 1), self._batch_size, self._seconds)
+        with self._loader(workers) as loader:
+            return _stream_rate(loader, self._seconds)
+
+    @property
+    def torch_obstacle(self) -> str | None:
+        if isinstance(self._dataset, Streamed):
+            return "it is compared only on sources that can be indexed"
+        return None if importlib.util.find_spec("torch") else "it is not installed"
+
+    def torchs(self, workers: int) -> float:
+        from torch.utils.data.dataloader import DataLoader
+
+        if self._torch_dataset is None:
+            transform, self.torch_transforms = _torch_transform(self._transform)
+            self._torch_dataset = self._source.dataset(transform)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "This DataLoader will create")
+            loader: Any = DataLoader(
+                self._torch_dataset,
+                self._batch_size,
+                sampler=_Cycle(self._keys),
+                num_workers=workers,
+                multiprocessing_context="fork" if workers else None,
+            )
+            return _rate(iter(loader), max(workers, 1), self._batch_size, self._seconds)
+
+
+def _length(batch: Any) -> int:
+    while isinstance(batch, list | tuple):
+        batch = batch[0]
+    return len(batch)
+
+
+def _stream_rate(loader: Loader, seconds: float) -> float:
+    batches = _without_end(loader)
+    next(batches)
+    start, count = time.perf_counter(), 0
+    while count == 0 or time.perf_counter() - start < seconds:
+        count += _length(next(batches))
+    return count / (time.perf_counter() - start)

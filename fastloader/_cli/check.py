@@ -1,0 +1,136 @@
+"""`fastloader check`: decodes every sample, and reports on the whole."""
+
+import argparse
+import contextlib
+import os
+from typing import Any
+
+from .._progress import progress
+from .checking.comparison import compare
+from .checking.display import show_comparison, show_summary
+from .checking.examination import Examiner
+from .checking.report import Report, is_report, load_report, new_report, save_report
+from .checking.tally import Tally
+from .options import AddParser, add_command, add_workers, amount, file_to_write, whole_number
+from .output import FAILED, MISUSED, CommandError, counted, ending_with, say, say_json
+from .parallel import mapped
+from .sources import Choices, Source, open_source
+
+
+def add_parser(add: AddParser) -> None:
+    parser = add_command(
+        add,
+        "check",
+        "decode everything, and report broken files, classes, sizes and statistics",
+        "The exit status is 1 if a limit is passed.",
+    )
+    parser.set_defaults(run=run)
+    parser.add_argument(
+        "--against",
+        nargs="+",
+        metavar="OTHER",
+        help="another source, or a saved report: show duplicates and drift",
+    )
+    parser.add_argument(
+        "--save", type=file_to_write(".json"), metavar="FILE", help="save a report for --against"
+    )
+    add_workers(parser)
+    limits = parser.add_argument_group("limits")
+    count = whole_number(0)
+    limits.add_argument(
+        "--max-broken", type=count, default=0, metavar="N", help="broken samples (default: 0)"
+    )
+    limits.add_argument(
+        "--max-duplicates", type=count, metavar="N", help="samples that are also in OTHER"
+    )
+    limits.add_argument(
+        "--max-drift", type=amount, metavar="X", help="drift of any figure from OTHER, such as 0.2"
+    )
+
+
+def check_source(source: Source, workers: int | None) -> Report:
+    examine, tally = Examiner(), Tally(source.classes)
+
+    def check_sample(key: Any) -> tuple[str, Any]:
+        name = source.name(key)
+        try:
+            image, label = source.read(key)
+            size = len(image) if isinstance(image, bytes) else image.nbytes
+            return name, (label, size, examine(image, name))
+        except Exception as error:
+            return name, source.cause(key, error)
+
+    with (
+        ending_with(FAILED),
+        progress("Checking", source.count) as show,
+        contextlib.closing(source.keys()) as keys,
+        mapped(check_sample, keys, workers) as results,
+    ):
+        for name, result in results:
+            if isinstance(result, str):
+                tally.add_broken(name, result)
+            else:
+                tally.add(name, *result)
+            show(tally.samples)
+    if not tally.samples:
+        raise CommandError(f"{source.title} holds no samples", MISUSED)
+    return new_report(source.title, *tally.finish())
+
+
+def _open_other(arguments: argparse.Namespace, choices: Choices) -> Source | Report | None:
+    if arguments.against is None:
+        for limit in "duplicates", "drift":
+            if getattr(arguments, f"max_{limit}") is not None:
+                raise CommandError(f"--max-{limit} needs --against", MISUSED)
+        return None
+    path = os.path.expanduser(arguments.against[0])
+    if len(arguments.against) > 1 or not (os.path.isfile(path) and is_report(path)):
+        return open_source(arguments.against, choices.where_they_apply())
+    report = load_report(path)
+    if report.roster is None and arguments.max_duplicates is not None:
+        raise CommandError(
+            f"--max-duplicates needs a report from --save, but {path} is from --json", MISUSED
+        )
+    return report
+
+
+def _failures(arguments: argparse.Namespace, result: dict[str, Any]) -> list[str]:
+    failures = []
+
+    def limit(option: str, value: float, what: str) -> None:
+        if (most := getattr(arguments, f"max_{option}")) is not None and value > most:
+            failures.append(f"{what} (--max-{option} is {most})")
+
+    limit("broken", len(result["broken"]), counted(len(result["broken"]), "broken sample"))
+    if against := result.get("against"):
+        if duplicates := against["duplicates"]:
+            limit("duplicates", duplicates["count"], counted(duplicates["count"], "duplicate"))
+        for field, drift in against["drift"].items():
+            limit("drift", drift, f"a drift of {drift:.3g} in {field}")
+        if "mean" not in against["drift"] and arguments.max_drift is not None:
+            failures.append("no drift can be measured, since one side has no readable image")
+    return failures
+
+
+def run(arguments: argparse.Namespace) -> int:
+    choices = Choices.of(arguments)
+    source, other = open_source(arguments.source, choices), _open_other(arguments, choices)
+    report = check_source(source, arguments.workers)
+    if arguments.save:
+        save_report(report, arguments.save)
+    result = dict(report.summary)
+    if isinstance(other, Source):
+        other = check_source(other, arguments.workers)
+    if other is not None:
+        result["against"] = compare(report, other)
+    failures = result["failures"] = _failures(arguments, result)
+    if arguments.json:
+        say_json(result)
+    else:
+        show_summary(result)
+        if other is not None:
+            show_comparison(result["against"], result, other.summary)
+        say("")
+        passed = f"Passed: {counted(len(result['broken']), 'broken sample')}"
+        say(f"Failed: {'; '.join(failures)}" if failures else passed)
+    return FAILED if failures else 0

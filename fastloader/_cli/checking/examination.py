@@ -1,0 +1,143 @@
+"""Decodes one image from its first byte to its last, and says what is unusual about it."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import os
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageSequence
+
+from ... import _core
+from ..._dtypes import Array
+from ..._images import Decoding, load_image, pixel_limit
+from ..._npy import as_image
+from . import jpeg
+
+# What is odd, and what comes of it.
+ODDITIES = {
+    "irregular": "JPEG data that breaks the standard; it may be damaged",
+    "rotated": "EXIF turns it; the loader does only with exif=True",
+    "transparent": "the alpha channel is dropped",
+    "cmyk": "converted to RGB without its colour profile",
+    "wide": "over 8 bits a channel; reduced to 8",
+    "frames": "only the first frame or page is read",
+    "grey": "repeated in all three channels",
+    "palette": "converted to RGB",
+    "misnamed": "the extension is that of another format",
+    "progressive": "a progressive JPEG, which is slower to decode",
+    "pillow": "left to Pillow, which is slower",
+}
+DIGEST_BYTES = 8
+ORIENTATION = 0x0112
+_PNG_DEPTH = 24  # its place in the file
+_VALUES_AT_A_TIME = 1 << 17  # so that their floats stay in the cache
+_JPEG_FORMATS = ("JPEG", "MPO")
+_STRICT_DECODERS = ("jpeg_first_visit", "jpeg_indexed")
+
+
+class Damaged(Exception):
+    """The file decodes, but not to what was saved."""
+
+
+class Findings(NamedTuple):
+    format: str
+    width: int
+    height: int
+    sums: Array  # of each channel's values, and of their squares
+    digest: bytes  # of the pixels
+    oddities: list[str]
+
+
+def _sums(planes: Array) -> Array:
+    sums = np.zeros((2, 3))
+    step = max(_VALUES_AT_A_TIME // (3 * planes.shape[2]), 1)
+    for top in range(0, planes.shape[1], step):
+        values = planes[:, top : top + step].astype(np.float32)
+        sums[0] += np.einsum("chw->ch", values).sum(axis=1, dtype=np.float64)
+        sums[1] += np.einsum("chw,chw->ch", values, values).sum(axis=1, dtype=np.float64)
+    return sums
+
+
+def _findings(kind: str, planes: Array, oddities: list[str]) -> Findings:
+    _, height, width = planes.shape
+    digest = hashlib.sha256(f"{width} {height} ".encode())
+    digest.update(planes.data)
+    return Findings(kind, width, height, _sums(planes), digest.digest()[:DIGEST_BYTES], oddities)
+
+
+def _planes(image: Image.Image) -> Array:
+    return np.ascontiguousarray(np.asarray(image.convert("RGB")).transpose(2, 0, 1))
+
+
+def image_of(array: Array) -> Image.Image:
+    if (image := as_image(array)) is None:
+        raise ValueError(f"a {array.dtype} array of shape {array.shape} is not an image")
+    return image
+
+
+def orientation(image: Image.Image) -> int:
+    try:
+        # Not the plugins' own method, with which a PNG would be decoded.
+        value = Image.Image.getexif(image).get(ORIENTATION)
+    except Exception:  # Pillow raises all sorts on a malformed block, which turns nothing.
+        return 1
+    return value if isinstance(value, int) and 1 < value <= 8 else 1
+
+
+def _oddities(header: Image.Image, data: bytes, name: str, is_native: bool) -> list[str]:
+    mode, kind = header.mode, "JPEG" if header.format in _JPEG_FORMATS else header.format
+    named = Image.registered_extensions().get(os.path.splitext(name)[1].lower(), kind)
+    found = {
+        "rotated": orientation(header) != 1,
+        "transparent": header.has_transparency_data,
+        "cmyk": mode == "CMYK",
+        "wide": mode[0] in "IF" or (kind == "PNG" and data[_PNG_DEPTH] == 16),
+        "frames": getattr(header, "is_animated", False),
+        "grey": mode[0] in "1IF" or mode in ("L", "LA"),
+        "palette": mode[0] == "P",
+        "misnamed": named not in (kind, header.format),
+        "progressive": header.info.get("progressive"),
+        "pillow": not is_native,
+    }
+    return [oddity for oddity, is_so in found.items() if is_so]
+
+
+def _read_the_rest(header: Image.Image, data: bytes) -> None:
+    """What a loader passes over: a PNG's checksums, and later frames."""
+    try:
+        if header.format == "PNG":
+            Image.open(io.BytesIO(data)).verify()
+        if getattr(header, "is_animated", False):
+            for frame in ImageSequence.Iterator(header):
+                frame.load()
+    except Exception as error:
+        raise Damaged(f"it decodes, but is damaged: {error}") from None
+
+
+class Examiner:
+    def __init__(self) -> None:
+        # With a store, the strict decoder runs. This one keeps nothing.
+        self._store = _core.Store(None, 0, 0)
+        Image.init()
+
+    def __call__(self, data: bytes | Array, name: str) -> Findings:
+        """Raises what a loader would, or Damaged."""
+        if isinstance(data, np.ndarray):
+            image = image_of(data)
+            return _findings("array", _planes(image), ["grey"] if image.mode == "L" else [])
+        decoded = _core.decode(data, "RGB", False, None, 1, self._store)
+        planes, decoder = decoded or (_planes(load_image(data, Decoding())), None)
+        with Image.open(io.BytesIO(data)) as header:
+            oddities = _oddities(header, data, name, decoded is not None)
+            if header.format not in _JPEG_FORMATS:
+                _read_the_rest(header, data)
+                return _findings(str(header.format), planes, oddities)
+        if decoder not in _STRICT_DECODERS and planes[0].size <= pixel_limit():
+            if damage := jpeg.find_damage(data, decoded is not None):
+                raise Damaged(damage)
+            if decoded is not None and jpeg.is_plain(data):
+                oddities.append("irregular")
+        return _findings("JPEG", planes, oddities)

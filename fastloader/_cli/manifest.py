@@ -1,0 +1,70 @@
+"""The file beside packed shards that says what they hold, and how far packing has come."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+from .output import MISUSED, CommandError, whole_file
+
+MANIFEST = "fastloader-pack.json"
+FORMAT, VERSION = "fastloader-pack", 1
+
+
+@dataclass
+class Shard:
+    samples: int = 0
+    bytes: int = 0
+    resized: int = 0
+    broken: list[dict[str, str]] = field(default_factory=list)  # left out in its turn
+
+
+@dataclass
+class Manifest:
+    source: str  # a digest of the files' names, sizes and times
+    options: dict[str, Any]
+    class_to_idx: dict[str, int]
+    is_complete: bool = False
+    image_fields: list[str] = field(default_factory=list)
+    label_fields: list[str] = field(default_factory=list)
+    shards: list[Shard] = field(default_factory=list)
+
+    def save(self, folder: str) -> None:
+        content = {"format": FORMAT, "version": VERSION, **vars(self)}
+        with whole_file(os.path.join(folder, MANIFEST)) as file:
+            file.write(json.dumps(content, indent=2, default=vars).encode() + b"\n")
+
+
+def shard_name(number: int) -> str:
+    return f"shard-{number:06}.tar"
+
+
+def _parsed(content: dict[str, Any]) -> Manifest:
+    manifest = Manifest(**{**content, "shards": [Shard(**shard) for shard in content["shards"]]})
+    counts = [n for shard in manifest.shards for n in (shard.samples, shard.bytes, shard.resized)]
+    texts = [*manifest.image_fields, *manifest.label_fields, *manifest.options.keys()]
+    texts += [sample["name"] for shard in manifest.shards for sample in shard.broken]
+    if not all(type(n) is int for n in (*counts, *manifest.class_to_idx.values())):
+        raise ValueError("a number is not one")
+    if not all(isinstance(text, str) for text in texts):
+        raise ValueError("a name is not one")
+    return manifest
+
+
+def load_manifest(folder: str) -> Manifest | None:
+    path = os.path.join(folder, MANIFEST)
+    try:
+        with open(path, "rb") as file:
+            content = json.loads(file.read())
+        if (found := (content.pop("format"), content.pop("version"))) != (FORMAT, VERSION):
+            raise CommandError(
+                f"{path} has version {found[1]!r}, but this fastloader reads version {VERSION}",
+                MISUSED,
+            )
+        return _parsed(content)
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        raise CommandError(f"{path} is damaged: {error}", MISUSED) from None

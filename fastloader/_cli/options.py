@@ -1,0 +1,86 @@
+"""Options that several subcommands have, and the types of options' values."""
+
+import argparse
+import math
+import os
+from collections.abc import Callable
+
+AddParser = Callable[..., argparse.ArgumentParser]
+
+_SOURCES = (
+    "a folder (of class folders, images or shards), a list or CSV of images, a shard pattern or "
+    "URL, or a tar, TFRecord, Parquet, HDF5, LMDB or .npy file"
+)
+
+
+def whole_number(least: int, most: int = (1 << 63) - 1) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        try:
+            number = int(text)
+        except ValueError:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number") from None
+        if not least <= number <= most:
+            bound = f"at least {least}" if number < least else f"at most {most}"
+            raise argparse.ArgumentTypeError(f"it must be {bound}, not {number}")
+        return number
+
+    return parse
+
+
+def amount(text: str) -> float:
+    try:
+        if 0 <= (number := float(text)) < math.inf:
+            return number
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 up, such as 0.5")
+
+
+def file_to_write(*extensions: str) -> Callable[[str], str]:
+    """Finds out before the work, not after it, that its result could not be saved."""
+
+    def parse(text: str) -> str:
+        path = os.path.expanduser(text)
+        folder = os.path.dirname(path) or os.curdir
+        if os.path.isdir(path):
+            raise argparse.ArgumentTypeError(f"{text} is a folder")
+        if not path.lower().endswith(extensions):
+            raise argparse.ArgumentTypeError(f"{text!r} must end in {' or '.join(extensions)}")
+        if not os.path.isdir(folder):
+            raise argparse.ArgumentTypeError(f"there is no folder {folder}")
+        if not os.access(folder, os.W_OK | os.X_OK):
+            raise argparse.ArgumentTypeError(f"the folder {folder} cannot be written")
+        return path
+
+    return parse
+
+
+def add_command(add: AddParser, name: str, summary: str, more: str) -> argparse.ArgumentParser:
+    """A subcommand that reads a SOURCE."""
+    parser = add(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}. {more}")
+    parser.add_argument("source", nargs="+", metavar="SOURCE", help=_SOURCES)
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    group = parser.add_argument_group("where SOURCE leaves it open")
+    group.add_argument("--image", metavar="FIELD", help="the field or column of the images")
+    group.add_argument(
+        "--label",
+        metavar="FIELD",
+        help="the field or column of the labels, a second .npy file, or 'none'",
+    )
+    group.add_argument("--root", metavar="FOLDER", help="where a list's paths start")
+    return parser
+
+
+def add_workers(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--workers",
+        type=whole_number(1, 1024),
+        metavar="N",
+        help="threads that read and decode (default: two a core)",
+    )
+
+
+def add_seed(parser: argparse.ArgumentParser, of_what: str) -> None:
+    parser.add_argument(
+        "--seed", type=whole_number(0), default=0, metavar="N", help=f"of {of_what} (default: 0)"
+    )

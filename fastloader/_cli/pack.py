@@ -1,0 +1,211 @@
+"""`fastloader pack`: any source as shuffled WebDataset shards."""
+
+import argparse
+import contextlib
+import itertools
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from .._progress import progress
+from .._text import format_size
+from .manifest import MANIFEST, Manifest, Shard, shard_name
+from .options import AddParser, add_command, add_seed, add_workers, whole_number
+from .output import (
+    FAILED,
+    MISUSED,
+    CommandError,
+    complain,
+    counted,
+    ending_with,
+    say,
+    say_json,
+    whole_file,
+)
+from .packing.folder import begin, identify, locked
+from .packing.images import DEFAULT_QUALITY, Resizing
+from .packing.members import END_OF_TAR, PackedSample, pack_sample, tar_entries
+from .parallel import mapped
+from .sources import Choices, Source, open_source
+
+# Those that decide the shards' bytes.
+_FIXED_OPTIONS = ("image", "label", "seed", "shard_samples", "max_side", "quality")
+
+Outcome = PackedSample | dict[str, str]  # or the name and the error of a broken one
+
+
+def add_parser(add: AddParser) -> None:
+    parser = add_command(
+        add,
+        "pack",
+        "write the samples as shuffled WebDataset shards",
+        "After an interruption, the same command goes on where it stopped.",
+    )
+    parser.set_defaults(run=run)
+    parser.add_argument("out", metavar="OUT", help="the folder for the shards")
+    parser.add_argument(
+        "--max-side", type=whole_number(1), metavar="PIXELS", help="shrink any larger image to this"
+    )
+    parser.add_argument(
+        "--quality",
+        type=whole_number(1, 100),
+        metavar="1-100",
+        help=f"save shrunk images as such JPEGs (default: {DEFAULT_QUALITY}, but PNG stays PNG)",
+    )
+    parser.add_argument(
+        "--shard-samples",
+        type=whole_number(1),
+        default=1000,
+        metavar="N",
+        help="samples in a shard (default: 1000)",
+    )
+    parser.add_argument(
+        "--max-broken",
+        type=whole_number(0),
+        default=0,
+        metavar="N",
+        help="leave out up to this many unreadable samples (default: 0)",
+    )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="delete the shards in OUT, and start again"
+    )
+    add_seed(parser, "the shuffle")
+    add_workers(parser)
+
+
+class Packer:
+    """Writes one shard after another, and the manifest after each."""
+
+    def __init__(self, source: Source, manifest: Manifest, arguments: argparse.Namespace) -> None:
+        self._source, self._manifest, self._arguments = source, manifest, arguments
+        self._resizing = Resizing(arguments.max_side, arguments.quality)
+        self._written = sum(shard.samples for shard in manifest.shards)
+        self._broken = sum(len(shard.broken) for shard in manifest.shards)
+        self._shard = Shard()
+        self._unscaled: set[str] = set()
+
+    def _pack(self, key: Any) -> Outcome:
+        try:
+            return pack_sample(self._source, key, self._resizing)
+        except Exception as error:
+            return {"name": self._source.name(key), "error": self._source.cause(key, error)}
+
+    def _good(self, outcomes: Iterator[Outcome]) -> Iterator[PackedSample]:
+        for outcome in outcomes:
+            if isinstance(outcome, PackedSample):
+                yield outcome
+                continue
+            self._shard.broken.append(outcome)
+            self._broken += 1
+            if self._broken > self._arguments.max_broken:
+                raise CommandError(
+                    f"{outcome['name']}: {outcome['error']}. To leave broken samples out and go "
+                    f"on, repeat the command with --max-broken {self._broken} or more"
+                )
+
+    def _entries(self, sample: PackedSample) -> bytes:
+        manifest, shard = self._manifest, self._shard
+        if sample.image_extension not in manifest.image_fields:
+            manifest.image_fields.append(sample.image_extension)
+        if sample.label_extension and sample.label_extension not in manifest.label_fields:
+            manifest.label_fields.append(sample.label_extension)
+        self._unscaled.update(sample.unscaled)
+        shard.samples += 1
+        shard.resized += sample.was_resized
+        self._written += 1
+        return tar_entries(f"{self._written - 1:09}", sample.members)
+
+    def run(self) -> None:
+        arguments, manifest = self._arguments, self._manifest
+        keys = self._source.keys(arguments.seed, skip=self._written + self._broken)
+        with (
+            progress("Packing", self._source.count) as show,
+            contextlib.closing(keys),
+            mapped(self._pack, keys, arguments.workers) as outcomes,
+        ):
+            samples = self._good(outcomes)
+            for first in samples:
+                rest = itertools.islice(samples, arguments.shard_samples - 1)
+                path = os.path.join(arguments.out, shard_name(len(manifest.shards)))
+                with whole_file(path) as file:
+                    for sample in itertools.chain([first], rest):
+                        file.write(self._entries(sample))
+                        show(self._written + self._broken)
+                    file.write(END_OF_TAR)
+                    self._shard.bytes = file.tell()
+                manifest.shards.append(self._shard)
+                self._shard = Shard()
+                manifest.save(arguments.out)
+        if not manifest.shards:
+            raise CommandError(f"{self._source.title} holds no sample that can be read")
+        manifest.shards[-1].broken += self._shard.broken
+        manifest.is_complete = True
+        manifest.save(arguments.out)
+        if self._unscaled:
+            complain(f"images were shrunk, but not their {', '.join(sorted(self._unscaled))}")
+
+
+def _summary(folder: str, manifest: Manifest, kept: int) -> dict[str, Any]:
+    shards = manifest.shards
+    numbers = f"{{000000..{len(shards) - 1:06}}}" if len(shards) > 1 else "000000"
+    fields = manifest.image_fields, manifest.label_fields
+    return {
+        "pattern": os.path.join(folder, f"shard-{numbers}.tar"),
+        "fields": [";".join(sorted(each)) for each in fields if each],
+        "shards": len(shards),
+        "shards_kept": kept,
+        "samples": sum(shard.samples for shard in shards),
+        "bytes": sum(shard.bytes for shard in shards),
+        "resized": sum(shard.resized for shard in shards),
+        "broken": [sample for shard in shards for sample in shard.broken],
+    }
+
+
+def _show(folder: str, summary: dict[str, Any]) -> None:
+    say(
+        f"{folder}: {counted(summary['samples'], 'sample')} in "
+        f"{counted(summary['shards'], 'shard')}, {format_size(summary['bytes'])}"
+    )
+    if summary["shards_kept"]:
+        say(f"  {counted(summary['shards_kept'], 'shard')} kept from an earlier run")
+    if summary["resized"]:
+        say(f"  {counted(summary['resized'], 'image')} shrunk")
+    if summary["broken"]:
+        say(f"  {counted(len(summary['broken']), 'broken sample')} left out; see {MANIFEST}")
+    fields = tuple(summary["fields"]) if len(summary["fields"]) > 1 else summary["fields"][0]
+    say("Read them with")
+    say(f"  fastloader.datasets.WebDataset({summary['pattern']!r}, fields={fields!r})")
+
+
+def _require_apart(names: list[str], folder: str) -> None:
+    """A new folder among the classes would be one more."""
+    for name in filter(os.path.isdir, map(os.path.expanduser, names)):
+        inside = os.path.realpath(name)
+        if os.path.commonpath([inside, os.path.realpath(folder)]) == inside:
+            raise CommandError(f"OUT, {folder}, must lie outside SOURCE, {name}", MISUSED)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.quality is not None and arguments.max_side is None:
+        raise CommandError("--quality needs --max-side: only shrunk images are encoded", MISUSED)
+    if not arguments.out or "://" in arguments.out:
+        raise CommandError("OUT must be a folder on this machine", MISUSED)
+    folder = arguments.out = os.path.expanduser(arguments.out)
+    _require_apart(arguments.source, folder)
+    source = open_source(arguments.source, Choices.of(arguments))
+    wanted = Manifest(
+        identify(source, folder),
+        {name: getattr(arguments, name) for name in _FIXED_OPTIONS},
+        {name: number for number, name in source.classes.items()},
+    )
+    with ending_with(FAILED), locked(folder):
+        manifest = begin(folder, wanted, arguments.overwrite)
+        kept = len(manifest.shards)
+        if not manifest.is_complete:
+            Packer(source, manifest, arguments).run()
+    summary = _summary(folder, manifest, kept)
+    if arguments.json:
+        say_json(summary)
+    else:
+        _show(folder, summary)
+    return 0

@@ -1,0 +1,95 @@
+"""The folder that receives shards: whether it may be written, and where to go on."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+
+from ..._streaming.locations import is_url
+from ..manifest import MANIFEST, Manifest, load_manifest, shard_name
+from ..output import MISUSED, CommandError
+from ..sources import Source
+
+_OUR_FILE = re.compile(rf"shard-\d{{6,}}\.tar|\.(shard-\d+\.tar|{re.escape(MANIFEST)})\.partial")
+_START_AGAIN = "give another folder, or --overwrite to start again"
+
+
+def identify(source: Source, folder: str) -> str:
+    """A digest that changes with any of the source's files. Refuses one that we would replace."""
+    digest, real_folder = hashlib.sha256(), os.path.realpath(folder)
+    for name, size in source.files():
+        changed = None
+        if not is_url(name):
+            name = os.path.abspath(name)
+            if source.has_tar_members and os.path.dirname(os.path.realpath(name)) == real_folder:
+                raise CommandError(f"{folder} holds the source's own shards; give another", MISUSED)
+            with contextlib.suppress(OSError):  # Reading the sample will tell.
+                status = os.stat(name)
+                size, changed = status.st_size, status.st_mtime_ns
+        digest.update(ascii((name, size, changed)).encode())
+    return digest.hexdigest()
+
+
+@contextlib.contextmanager
+def locked(folder: str) -> Iterator[None]:
+    if os.path.lexists(folder) and not os.path.isdir(folder):
+        raise CommandError(f"{folder} is a file, but OUT must be a folder", MISUSED)
+    os.makedirs(folder, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CommandError(f"another 'fastloader pack' is writing to {folder}") from None
+        except OSError:
+            pass  # Some network file systems have no locks.
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _require_same(folder: str, found: Manifest, wanted: Manifest) -> None:
+    for name, value in wanted.options.items():
+        if (before := found.options.get(name)) != value:
+            option = f"--{name.replace('_', '-')}"
+            given = f"without {option}" if before is None else f"with {option} {before}"
+            raise CommandError(f"{folder} was packed {given}; repeat that, {_START_AGAIN}", MISUSED)
+    if (found.source, found.class_to_idx) != (wanted.source, wanted.class_to_idx):
+        raise CommandError(
+            f"{folder} was packed from another source, or its files have changed; {_START_AGAIN}",
+            MISUSED,
+        )
+
+
+def _forget_lost_shards(folder: str, manifest: Manifest) -> None:
+    for number, shard in enumerate(manifest.shards):
+        path = os.path.join(folder, shard_name(number))
+        if not os.path.isfile(path) or os.path.getsize(path) != shard.bytes:
+            del manifest.shards[number:]
+            manifest.is_complete = False
+            return
+
+
+def begin(folder: str, wanted: Manifest, overwrite: bool) -> Manifest:
+    """The manifest to go on from."""
+    ours = sorted(filter(_OUR_FILE.fullmatch, os.listdir(folder)))
+    if overwrite:
+        # First, so that an interruption leaves no manifest that speaks of deleted shards.
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(os.path.join(folder, MANIFEST))
+        for name in ours:
+            os.remove(os.path.join(folder, name))
+    elif (found := load_manifest(folder)) is not None:
+        _require_same(folder, found, wanted)
+        _forget_lost_shards(folder, found)
+        if not found.is_complete:
+            found.save(folder)
+        return found
+    elif shards := [name for name in ours if name.endswith(".tar")]:
+        raise CommandError(f"{folder} already holds {shards[0]}; {_START_AGAIN}", MISUSED)
+    wanted.save(folder)
+    return wanted

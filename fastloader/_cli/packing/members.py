@@ -1,0 +1,110 @@
+"""A sample as the members of a tar file, named as the webdataset library decodes them."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import io
+import json
+import re
+import tarfile
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from ..._images import is_encoded_image
+from ..sources import Source
+from .images import Resizing, extension_of, pack_image
+
+END_OF_TAR = bytes(2 * tarfile.BLOCKSIZE)
+ORIGIN = "source.txt"
+_PLACES_IN_AN_IMAGE = re.compile("mask|seg|box|point|polygon|depth", re.IGNORECASE)
+
+
+class PackedSample(NamedTuple):
+    members: dict[str, bytes]  # by extension
+    image_extension: str
+    label_extension: str | None
+    was_resized: bool
+    unscaled: list[str]  # fields that seem to describe the image as it was before resizing
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
+
+
+def _npy(array: Any) -> bytes:
+    file = io.BytesIO()
+    np.save(file, array, allow_pickle=False)
+    return file.getvalue()
+
+
+def _label_member(label: Any) -> tuple[str, bytes]:
+    array = np.asarray(label)
+    if isinstance(label, str | bytes):
+        return "txt", label if isinstance(label, bytes) else label.encode("utf-8", "surrogateescape")
+    if array.dtype.kind in "biu" and array.ndim == 0:
+        return "cls", str(int(array)).encode()
+    if array.dtype.kind in "biuf":
+        return "npy", _npy(array)
+    return "label.json", json.dumps(label, default=_as_json).encode()
+
+
+def _add(members: dict[str, bytes], extension: str, data: bytes) -> str:
+    """Under another name, with the same ending, if that one is taken."""
+    while extension in members:
+        extension = f"other.{extension}"
+    members[extension] = data
+    return extension
+
+
+def _add_fields(members: dict[str, bytes], fields: dict[str, Any]) -> None:
+    """Bytes and arrays get a member each, and the rest share one of JSON."""
+    plain = {}
+    for name, value in fields.items():
+        stem = re.sub(r"[^a-z0-9_-]+", "_", name.lower())
+        if isinstance(value, bytes):
+            kind = "bin"
+            if is_encoded_image(value):
+                with contextlib.suppress(Exception):  # It stays what it is.
+                    kind = extension_of(Image.open(io.BytesIO(value)))
+            _add(members, f"{stem}.{kind}", value)
+        elif isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "biufc":
+            _add(members, f"{stem}.npy", _npy(value))
+        else:
+            plain[name] = value
+    if plain:
+        _add(members, "json", json.dumps(plain, default=_as_json).encode())
+
+
+def pack_sample(source: Source, key: Any, resizing: Resizing) -> PackedSample:
+    data, label = source.read(key)
+    image, others = pack_image(data, resizing), source.others(key)
+    members, label_extension = {image.extension: image.data}, None
+    if label is not None:
+        label_extension = _add(members, *_label_member(label))
+    if source.has_tar_members:
+        for extension, content in others.items():
+            _add(members, extension, content)
+    else:
+        _add_fields(members, others)
+    members.setdefault(ORIGIN, source.short_name(key).encode("utf-8", "backslashreplace"))
+    unscaled = [
+        name
+        for name, value in (others.items() if image.was_resized else ())
+        if _PLACES_IN_AN_IMAGE.search(name) or (isinstance(value, bytes) and is_encoded_image(value))
+    ]
+    return PackedSample(members, image.extension, label_extension, image.was_resized, unscaled)
+
+
+def tar_entries(key: str, members: dict[str, bytes]) -> bytes:
+    """With no time and no owner, so that the same sample always gives the same bytes."""
+    parts = []
+    for extension, data in members.items():
+        entry = tarfile.TarInfo(f"{key}.{extension}")
+        entry.size = len(data)
+        parts += [entry.tobuf(tarfile.PAX_FORMAT), data, bytes(-len(data) % tarfile.BLOCKSIZE)]
+    return b"".join(parts)

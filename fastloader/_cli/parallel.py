@@ -1,0 +1,45 @@
+"""Work on threads, with results in order."""
+
+import contextlib
+import itertools
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from .._machine import usable_cpus
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_ITEMS_PER_TASK = 8
+
+
+@contextlib.contextmanager
+def mapped(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int | None
+) -> Iterator[Iterator[Result]]:
+    """Few tasks wait at a time, so memory is bounded and an interruption ends the work promptly."""
+    threads = workers or 2 * usable_cpus()  # Half of them may be waiting for the disk.
+    pool = ThreadPoolExecutor(threads)
+
+    def work(some: list[Item]) -> list[Result]:
+        return list(map(function, some))
+
+    def results() -> Iterator[Result]:
+        tasks: deque[Future[list[Result]]] = deque()
+        remaining = iter(items)
+        while some := list(itertools.islice(remaining, _ITEMS_PER_TASK)):
+            tasks.append(pool.submit(work, some))
+            if len(tasks) > 2 * threads:
+                yield from tasks.popleft().result()
+        while tasks:
+            yield from tasks.popleft().result()
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL")  # which name no file
+        try:
+            yield results()
+        finally:
+            pool.shutdown(cancel_futures=True)

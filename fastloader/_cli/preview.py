@@ -1,0 +1,61 @@
+"""`fastloader preview`: a picture of some augmented samples."""
+
+import argparse
+
+from .._loader import Loader
+from .._preview import find_scenes
+from .._preview.drawing import draw_grid
+from .annotations import annotated
+from .options import AddParser, add_command, add_seed, file_to_write, whole_number
+from .output import FAILED, MISUSED, CommandError, counted, ending_with, say, say_json, whole_file
+from .pipelines import add_transform, make_transform
+from .sources import Choices, open_source
+from .sources.files import FileSource
+
+
+def add_parser(add: AddParser) -> None:
+    parser = add_command(
+        add,
+        "preview",
+        "draw a grid of augmented samples, with their labels, masks and boxes",
+        "Normalize is undone.",
+    )
+    parser.set_defaults(run=run)
+    parser.add_argument(
+        "--save",
+        type=file_to_write(".png"),
+        default="preview.png",
+        metavar="FILE",
+        help="the picture (default: preview.png)",
+    )
+    parser.add_argument(
+        "--samples", type=whole_number(1, 1024), default=16, metavar="N", help="(default: 16)"
+    )
+    add_transform(parser)
+    parser.add_argument("--masks", metavar="FOLDER", help="masks that have their images' names")
+    parser.add_argument("--boxes", metavar="FILE", help="annotations in COCO's JSON format")
+    add_seed(parser, "the choice of samples and their augmentation")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    transform = make_transform(arguments.transform)
+    source = open_source(arguments.source, Choices.of(arguments))
+    with ending_with(MISUSED):
+        if arguments.masks is None and arguments.boxes is None:
+            dataset, names = source.dataset(transform), source.classes
+        elif isinstance(source, FileSource):
+            dataset, names = annotated(source, arguments.masks, arguments.boxes, transform)
+        else:
+            raise CommandError("--masks and --boxes need a folder or a list of images", MISUSED)
+    with ending_with(FAILED):
+        scenes = find_scenes(Loader(dataset), arguments.samples, arguments.seed, names)
+    picture = draw_grid(scenes)
+    with whole_file(arguments.save) as file:
+        picture.save(file, "PNG")
+    if arguments.json:
+        shown = [{"labels": scene.labels, "boxes": len(scene.boxes)} for scene in scenes]
+        size = {"width": picture.width, "height": picture.height}
+        say_json({"file": arguments.save, **size, "samples": shown})
+    else:
+        say(f"{arguments.save}: {counted(len(scenes), 'sample')} of {source.title}")
+    return 0

@@ -1,0 +1,1 @@
+def open_records(*a): raise NotImplementedError

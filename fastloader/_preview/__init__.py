@@ -1,0 +1,50 @@
+"""`loader.preview()`: a picture of some samples as the model would get them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from PIL import Image
+
+from .drawing import draw_grid
+from .fetching import fetch_batched, fetch_samples, own_randomness
+from .inspection import class_names, normalizations, reachable
+from .scenes import Scene, read_scene
+
+
+def find_scenes(
+    loader: Any, samples: int, seed: int, names: Mapping[int, str] | None = None
+) -> list[Scene]:
+    options = loader._options
+    objects = list(reachable(loader.dataset, loader.collate_fn, options.batch_transform))
+    candidates = normalizations(objects)
+    names = names or class_names(loader.dataset)
+
+    def read(fetched: list[Any]) -> list[Scene]:
+        return [scene for each in fetched if (scene := read_scene(each, candidates, names))]
+
+    with own_randomness(objects, seed):
+        fetched = fetch_samples(loader, samples, seed)
+        if not fetched:
+            raise ValueError("there is nothing to preview: the dataset gave no sample")
+        scenes = [] if options.batch_transform else read(fetched)
+        if not scenes and (options.batch_transform or loader.collate_fn):
+            scenes = read(fetch_batched(loader, fetched))
+    if not scenes:
+        raise ValueError("there is nothing to preview: the samples hold no images")
+    return scenes
+
+
+def preview(
+    loader: Any, file: str | os.PathLike[str] | None, samples: int, seed: int
+) -> Image.Image:
+    if isinstance(file, int):
+        raise TypeError(f"preview() takes a file first; for a count, write samples={file}")
+    if samples < 1:
+        raise ValueError(f"samples must be positive, not {samples}")
+    picture = draw_grid(find_scenes(loader, samples, seed))
+    if file is not None:
+        picture.save(os.path.expanduser(file))
+    return picture

@@ -117,6 +117,7 @@ class Packer:
 
     def run(self) -> None:
         arguments, manifest = self._arguments, self._manifest
+        self._source.open_others()
         keys = self._source.keys(arguments.seed, skip=self._written + self._broken)
         with (
             progress("Packing", self._source.count) as show,

@@ -15,6 +15,7 @@ from .. import _core
 from .._collation import collate as collate_arrays
 from .._frameworks import loaded
 from .._streaming import Share, Streamed
+from ..datasets import Stream
 from .pixels import to_numpy
 
 _SPARE_KEYS = 100  # to stand in for bad samples
@@ -64,11 +65,14 @@ def _keys(loader: Any, count: int, seed: int) -> Generator[Any, None, None]:
 
 def fetch_samples(loader: Any, count: int, seed: int) -> list[Any]:
     dataset = loader.dataset
+    is_one_shot = isinstance(dataset, Iterator) and loader._is_iterable
+    if isinstance(dataset, Stream):
+        is_one_shot = any(getattr(step, "is_one_shot", False) for step in dataset._step.walk())
+    if is_one_shot:
+        raise TypeError("preview() would use up samples of a dataset that is read only once")
     if isinstance(dataset, Streamed):
         dataset = dataset._by_record()
     elif loader._is_iterable:
-        if isinstance(dataset, Iterator):
-            raise TypeError("preview() would use up samples of a dataset that is read only once")
         return list(itertools.islice(dataset, count))
     samples = []
     with contextlib.closing(_keys(loader, count + _SPARE_KEYS, seed)) as keys:

@@ -18,7 +18,6 @@ from . import jpeg
 
 # What is odd, and what comes of it.
 ODDITIES = {
-    "irregular": "JPEG data that breaks the standard; it may be damaged",
     "rotated": "EXIF turns it; the loader does only with exif=True",
     "transparent": "the alpha channel is dropped",
     "cmyk": "converted to RGB without its colour profile",
@@ -35,7 +34,6 @@ ORIENTATION = 0x0112
 _PNG_DEPTH = 24  # its place in the file
 _VALUES_AT_A_TIME = 1 << 17  # so that their floats stay in the cache
 _JPEG_FORMATS = ("JPEG", "MPO")
-_STRICT_DECODERS = ("jpeg_first_visit", "jpeg_indexed")
 
 
 class Damaged(Exception):
@@ -135,9 +133,7 @@ class Examiner:
             if header.format not in _JPEG_FORMATS:
                 _read_the_rest(header, data)
                 return _findings(str(header.format), planes, oddities)
-        if decoder not in _STRICT_DECODERS and planes[0].size <= pixel_limit():
-            if damage := jpeg.find_damage(data, decoded is not None):
-                raise Damaged(damage)
-            if decoded is not None and jpeg.is_plain(data):
-                oddities.append("irregular")
+        is_doubtful = decoder not in jpeg.STRICT_DECODERS and planes[0].size <= pixel_limit()
+        if is_doubtful and (damage := jpeg.find_damage(data, decoded is not None, self._store)):
+            raise Damaged(damage)
         return _findings("JPEG", planes, oddities)

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from ... import _core
 
+STRICT_DECODERS = ("jpeg_first_visit", "jpeg_indexed")  # which refuse anything irregular
+
 _START, _END = b"\xff\xd8", b"\xff\xd9"
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # but for those that restart a scan
-_END_OF_IMAGE, _SCAN = 0xD9, 0xDA
+_HUFFMAN_TABLES, _END_OF_IMAGE, _SCAN, _QUANTISATION, _RESTARTS = 0xC4, 0xD9, 0xDA, 0xDB, 0xDD
 _HUFFMAN_FRAMES = (0xC0, 0xC1, 0xC2)
-_NEEDED = (*_HUFFMAN_FRAMES, 0xC4, 0xDB, 0xDD, _SCAN)
+_NEEDED = (*_HUFFMAN_FRAMES, _HUFFMAN_TABLES, _QUANTISATION, _RESTARTS, _SCAN)
 _PADDING = 16  # bytes that a sloppy encoder may leave after a scan
 
 
@@ -32,35 +34,52 @@ def _segments(data: bytes) -> Iterator[_Segment]:
         yield _Segment(marker, data[start:end], coded)
 
 
-def _decodes(segments: list[_Segment]) -> bool:
-    """Whether libjpeg-turbo has no complaint. The smallest scale still reads every bit."""
+def _decoder_of(segments: list[_Segment], store: _core.Store | None = None) -> str | None:
+    """None if libjpeg-turbo complains. The smallest scale still reads every bit."""
     data = b"".join([_START, *(part.header + part.coded for part in segments), _END])
-    return _core.decode(data, "RGB", False, None, 8, None) is not None
+    decoded = _core.decode(data, "RGB", False, None, 8, store)
+    return decoded[1] if decoded else None
 
 
-def find_damage(data: bytes, was_native: bool) -> str | None:
+def _finishes_early(segments: list[_Segment]) -> bool:
+    """Damage may use up a scan's blocks before its bytes, of which the library says nothing."""
+    for i, part in enumerate(segments):
+        coded = part.coded.rstrip(b"\0\xff")
+        shortened = [*segments[:i], part._replace(coded=coded[:-_PADDING]), *segments[i + 1 :]]
+        if len(coded) > _PADDING and _decoder_of(shortened):
+            return True
+    return False
+
+
+def _is_plain(segments: list[_Segment]) -> bool:
+    """Of the kind that the strict decoder reads, and with one place for padding."""
+    markers = [part.marker for part in segments]
+    if markers.count(_SCAN) != 1 or markers[-1] != _SCAN or _RESTARTS in markers:
+        return False
+    frame = next((part.header for part in segments if part.marker in _HUFFMAN_FRAMES[:2]), b"")
+    components, sampling = frame[10::3], frame[11::3]
+    is_usual = sampling in (b"\x11", b"\x11\x11\x11", b"\x21\x11\x11", b"\x22\x11\x11")
+    return is_usual and b"\1\2\3".startswith(components) and _HUFFMAN_TABLES in markers
+
+
+def _is_only_padded(segments: list[_Segment], store: _core.Store) -> bool:
+    *head, scan = segments
+    end = len(scan.coded.rstrip(b"\0\xff"))
+    return any(
+        _decoder_of([*head, scan._replace(coded=scan.coded[:size])], store) in STRICT_DECODERS
+        for size in (len(scan.coded), *range(max(end - _PADDING, 0), end + _PADDING))
+    )
+
+
+def find_damage(data: bytes, was_native: bool, store: _core.Store) -> str | None:
     """For a file that Pillow reads, and that the strict decoder did not vouch for."""
     segments = [part for part in _segments(data) if part.marker in _NEEDED]
     if not any(part.marker in _HUFFMAN_FRAMES for part in segments):
         return None  # a rare coding, of which only Pillow can judge
-    if not was_native and not _decodes(segments):
-        return "its JPEG data is corrupt or incomplete, so part of the picture is wrong"
-    # Damage can also make a scan finish early, of which the library says nothing.
-    for i, part in enumerate(segments):
-        coded = part.coded.rstrip(b"\0\xff")
-        if len(coded) > _PADDING:
-            shortened = part._replace(coded=coded[:-_PADDING])
-            if _decodes([*segments[:i], shortened, *segments[i + 1 :]]):
-                return "its JPEG data goes on after the last pixel, so it is probably corrupt"
+    if not was_native and not _decoder_of(segments):
+        return "it decodes, but its JPEG data is corrupt or incomplete"
+    if _finishes_early(segments):
+        return "it decodes, but its JPEG data goes on after the last pixel, a sign of damage"
+    if _is_plain(segments) and not _is_only_padded(segments, store):
+        return "it decodes, but its JPEG data holds values that no encoder writes"
     return None
-
-
-def is_plain(data: bytes) -> bool:
-    """Whether it is of the kind that the strict decoder reads."""
-    segments = list(_segments(data))
-    frames = [part.header for part in segments if part.marker in _HUFFMAN_FRAMES[:2]]
-    if len(frames) != 1 or sum(part.marker == _SCAN for part in segments) != 1:
-        return False
-    sampling = frames[0][11::3]
-    is_usual = sampling in (b"\x11\x11\x11", b"\x21\x11\x11", b"\x22\x11\x11")
-    return len(sampling) == 1 or (is_usual and frames[0][10::3] != b"RGB")

@@ -13,6 +13,7 @@ from ..._streaming.locations import is_url
 from ..manifest import MANIFEST, Manifest, load_manifest, shard_name
 from ..output import MISUSED, CommandError
 from ..sources import Source
+from ..sources.shards import TarSource
 
 _OUR_FILE = re.compile(rf"shard-\d{{6,}}\.tar|\.(shard-\d+\.tar|{re.escape(MANIFEST)})\.partial")
 _START_AGAIN = "give another folder, or --overwrite to start again"
@@ -25,7 +26,7 @@ def identify(source: Source, folder: str) -> str:
         changed = None
         if not is_url(name):
             name = os.path.abspath(name)
-            if source.has_tar_members and os.path.dirname(os.path.realpath(name)) == real_folder:
+            if isinstance(source, TarSource) and os.path.dirname(os.path.realpath(name)) == real_folder:
                 raise CommandError(f"{folder} holds the source's own shards; give another", MISUSED)
             with contextlib.suppress(OSError):  # Reading the sample will tell.
                 status = os.stat(name)

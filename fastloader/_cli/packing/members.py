@@ -15,7 +15,9 @@ from PIL import Image
 
 from ..._images import is_encoded_image
 from ..sources import Source
-from .images import Resizing, extension_of, pack_image
+from ..sources.fields import is_image
+from ..sources.shards import TarSource
+from .images import PackedImage, Resizing, extension_of, pack_image
 
 END_OF_TAR = bytes(2 * tarfile.BLOCKSIZE)
 ORIGIN = "source.txt"
@@ -80,24 +82,45 @@ def _add_fields(members: dict[str, bytes], fields: dict[str, Any]) -> None:
         _add(members, "json", json.dumps(plain, default=_as_json).encode())
 
 
-def pack_sample(source: Source, key: Any, resizing: Resizing) -> PackedSample:
-    data, label = source.read(key)
-    image, others = pack_image(data, resizing), source.others(key)
-    members, label_extension = {image.extension: image.data}, None
-    if label is not None:
-        label_extension = _add(members, *_label_member(label))
-    if source.has_tar_members:
-        for extension, content in others.items():
-            _add(members, extension, content)
-    else:
-        _add_fields(members, others)
-    members.setdefault(ORIGIN, source.short_name(key).encode("utf-8", "backslashreplace"))
-    unscaled = [
+def _unscaled(image: PackedImage, others: dict[str, Any]) -> list[str]:
+    return [
         name
         for name, value in (others.items() if image.was_resized else ())
-        if _PLACES_IN_AN_IMAGE.search(name) or (isinstance(value, bytes) and is_encoded_image(value))
+        if _PLACES_IN_AN_IMAGE.search(name) or is_image(value)
     ]
+
+
+def _repacked(source: TarSource, key: Any, resizing: Resizing) -> PackedSample:
+    """Members keep their names and their bytes, but for an image that is shrunk."""
+    members = source.record(key)
+    extension, label_extension = source.fields_of(members)
+    image = pack_image(source.parts(members)[0], resizing)
+    unscaled = _unscaled(image, {name: members[name] for name in members if name != extension})
+    if image.was_resized:
+        del members[extension]
+        renamed = re.sub(r"[^.]+(\.gz)?$", image.extension, extension)
+        extension = extension if renamed in members else renamed
+        members[extension] = image.data
+    return PackedSample(members, extension, label_extension, image.was_resized, unscaled)
+
+
+def _packed(source: Source, key: Any, resizing: Resizing) -> PackedSample:
+    data, label = source.read(key)
+    image, others = pack_image(data, resizing), source.others(key)
+    members = {image.extension: image.data}
+    label_extension = None if label is None else _add(members, *_label_member(label))
+    _add_fields(members, others)
+    unscaled = _unscaled(image, others)
     return PackedSample(members, image.extension, label_extension, image.was_resized, unscaled)
+
+
+def pack_sample(source: Source, key: Any, resizing: Resizing) -> PackedSample:
+    if isinstance(source, TarSource):
+        sample = _repacked(source, key, resizing)
+    else:
+        sample = _packed(source, key, resizing)
+    sample.members.setdefault(ORIGIN, source.short_name(key).encode("utf-8", "backslashreplace"))
+    return sample
 
 
 def tar_entries(key: str, members: dict[str, bytes]) -> bytes:

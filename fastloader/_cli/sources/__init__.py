@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
+import warnings
 from collections.abc import Sequence
 
 from ..._npy import image_axes, is_npy
@@ -14,11 +15,12 @@ from ..._streaming.patterns import expand
 from ...datasets import ImageFolder, ImageList
 from ...datasets._image_folder import _is_hidden, _some
 from ...datasets._paths import IMAGE_EXTENSIONS
-from ..output import MISUSED, CommandError, complain, counted, ending_with
+from ..output import MISUSED, CommandError, complain, counted, describe, ending_with
 from .base import NO_LABEL, Choices, Source
 from .files import FileSource, ListSource, NpySource, npy_shape
 from .formats import format_by_content, format_by_name, is_lmdb_folder, remote_format
-from .records import open_records
+from .shards import TarSource, TFRecordSource
+from .tables import TableSource
 
 _SPLIT = re.compile(r"(train(ing)?|val(id|idation)?|test(ing)?|dev|eval)(?![a-z])", re.IGNORECASE)
 
@@ -27,7 +29,8 @@ __all__ = ["Choices", "Source", "files_below", "open_source"]
 
 def open_source(names: Sequence[str], choices: Choices) -> Source:
     """Several names are the files of one source, as a shell expands a pattern."""
-    with ending_with(MISUSED):
+    with ending_with(MISUSED), warnings.catch_warnings():
+        warnings.showwarning = lambda message, *place: complain(describe(message))  # type: ignore[assignment,misc]
         source = _open([os.path.expanduser(name) for name in names], choices)
     if source.count == 0:
         raise CommandError(f"{source.title} holds no samples", MISUSED)
@@ -39,10 +42,18 @@ def _open(names: list[str], choices: Choices) -> Source:
     title = f"{first} and {counted(len(more), 'more file')}" if more else first
     if any(map(is_url, names)):
         title = scrub(title, ())
-        return open_records(title, names, remote_format(names), choices)
+        return _open_records(title, names, remote_format(names), choices)
     if not more and os.path.isdir(first):
         return _open_folder(first, choices)
     return _open_files(title, [path for name in names for path in _expanded(name)], choices)
+
+
+def _open_records(title: str, files: list[str], kind: str, choices: Choices) -> Source:
+    if kind == "WebDataset":
+        return TarSource(title, files, choices)
+    if kind == "TFRecord":
+        return TFRecordSource(title, files, choices)
+    return TableSource(title, files, kind, choices)
 
 
 def _expanded(name: str) -> list[str]:
@@ -73,7 +84,7 @@ def _open_files(title: str, paths: list[str], choices: Choices, folder: str | No
             raise CommandError(f"{path} is not a file; give one folder, or files", MISUSED)
     kind = format_by_content(first) or format_by_name(first)
     if kind is not None:
-        return open_records(title, paths, kind, choices)
+        return _open_records(title, paths, kind, choices)
     if len(paths) > 1:
         odd = next(path for path in paths if not _is_image(path))
         raise CommandError(f"{odd} is neither an image nor a shard; a list comes alone", MISUSED)
@@ -106,7 +117,7 @@ def _has_images(folder: str) -> bool:
 
 def _open_folder(folder: str, choices: Choices) -> Source:
     if is_lmdb_folder(folder):
-        return open_records(folder, [folder], "LMDB", choices)
+        return _open_records(folder, [folder], "LMDB", choices)
     with os.scandir(folder) as listing:
         entries = sorted((e for e in listing if not _is_hidden(e.name)), key=lambda e: e.name)
     files = [entry.path for entry in entries if not entry.is_dir()]

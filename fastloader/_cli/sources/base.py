@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import argparse
+import copy
 from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -38,13 +39,18 @@ class Choices:
                 raise CommandError(f"--{option} does not apply to {source}", MISUSED)
 
 
+def with_transform(dataset: Any, transform: Any) -> Any:
+    dataset = copy.copy(dataset)
+    dataset.transform = transform
+    return dataset
+
+
 class Source(abc.ABC):
     """Samples, found by keys. Several threads may read at once."""
 
     title: str  # as the user wrote it, without credentials
     count: int | None  # None for a stream
     classes: Mapping[int, str] = {}
-    has_tar_members = False  # other fields are then bytes, named by their extensions
 
     def keys(self, seed: int | None = None, skip: int = 0) -> Generator[Any, None, None]:
         """In the source's order, or with a seed in a shuffled one."""
@@ -68,6 +74,9 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def read(self, key: Any) -> tuple[bytes | Array, Any]:
         """The undecoded image, and its label or None."""
+
+    def open_others(self) -> None:  # noqa: B027
+        """Comes before any call of `others`."""
 
     def others(self, key: Any) -> dict[str, Any]:
         """The sample's fields besides those."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import os
 import re
@@ -21,7 +20,7 @@ from ...datasets._csv_labels import Cells
 from ...datasets._csv_rows import read_text, survey
 from ...datasets._paths import PathTable
 from ..output import MISUSED, CommandError, describe
-from .base import NO_LABEL, Choices, Source
+from .base import NO_LABEL, Choices, Source, with_transform
 
 # The list's reader speaks of its own arguments.
 _AS_OPTIONS = {
@@ -52,8 +51,8 @@ class FileSource(Source):
 
     @functools.cached_property
     def _start(self) -> str:
-        folders = {os.path.abspath(os.path.dirname(path)) for path in self.images.paths}
-        return self._folder or os.path.commonpath(folders)
+        folders = (os.path.dirname(path) for path in self.images.paths)
+        return self._folder or os.path.commonpath(list(map(os.path.abspath, set(folders))))
 
     def name(self, key: int) -> str:
         return self.images.paths[key]
@@ -68,10 +67,8 @@ class FileSource(Source):
     def files(self) -> Iterator[tuple[str, int | None]]:
         return ((path, None) for path in self.images.paths)
 
-    def dataset(self, transform: Any) -> ImageList:
-        images = copy.copy(self.images)
-        images.transform = transform
-        return images
+    def dataset(self, transform: Any) -> Any:
+        return with_transform(self.images, transform)
 
 
 def _column_key(text: str | None) -> str | int | None:
@@ -93,10 +90,10 @@ class ListSource(FileSource):
                 message = re.sub(pattern, option, message)
             raise CommandError(message, MISUSED) from None
         super().__init__(file, images)
+        self._other_columns: dict[str, PathTable] = {}
 
-    @functools.cached_property
-    def _other_columns(self) -> dict[str, PathTable]:
-        """Their cells, as text. The list is read again, since a dataset keeps only labels."""
+    def open_others(self) -> None:
+        """The list is read again, since a dataset keeps only the labels."""
         text, _ = read_text(self._file)
         roots = [self._root] if self._root else [os.path.dirname(self._file), os.curdir]
         seen = survey(text, list(map(os.path.abspath, roots)))
@@ -113,7 +110,7 @@ class ListSource(FileSource):
             if any(texts := cells[i].texts):
                 spread = map(texts.__getitem__, cells[i].spread(np.arange(len(texts))))
                 columns[name if name and name not in columns else f"column {i}"] = PathTable(spread)
-        return columns
+        self._other_columns = columns
 
     def others(self, key: int) -> dict[str, Any]:
         return {name: column[key] for name, column in self._other_columns.items()}
@@ -160,5 +157,5 @@ class NpySource(Source):
     def files(self) -> list[tuple[str, int | None]]:
         return [(path, None) for path in self._paths]
 
-    def dataset(self, transform: Any) -> Arrays:
-        return Arrays(*self._paths, transform=transform)
+    def dataset(self, transform: Any) -> Any:
+        return with_transform(self._rows, transform)

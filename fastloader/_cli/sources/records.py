@@ -1,1 +1,0 @@
-def open_records(*a): raise NotImplementedError

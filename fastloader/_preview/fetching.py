@@ -47,7 +47,7 @@ def own_randomness(objects: Iterable[Any], seed: int) -> Iterator[None]:
 def _keys(loader: Any, count: int, seed: int) -> Generator[Any, None, None]:
     dataset = loader.dataset
     if isinstance(dataset, Streamed):
-        yield from dataset._records(Share(seed=seed, shuffle=True))
+        yield from dataset._records(Share(seed))  # Shuffling would download a whole buffer.
         return
     if not loader._owns_sampler:
         # A sampler may stand for a split of the dataset, and may change as it is read.

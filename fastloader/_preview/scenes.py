@@ -65,7 +65,9 @@ def _text(array: Array, names: Mapping[int, str]) -> str:
     values = array.ravel().tolist()
     if array.dtype.kind == "f" and array.ndim == 1 and _are_shares(array):
         largest = np.argsort(-array, kind="stable")[:2].tolist()
-        return " + ".join(f"{values[i]:.2f} {names.get(i, f'of {i}')}" for i in largest if values[i])
+        return " + ".join(
+            f"{values[i]:.2f} {names.get(i, f'of {i}')}" for i in largest if values[i]
+        )
     if len(values) == 1 and array.dtype.kind in "iu":
         return names.get(values[0], str(values[0]))
     shown = [f"{v:.3g}" if isinstance(v, float) else str(v) for v in values[:_VALUES_TO_SHOW]]

@@ -7,9 +7,9 @@ import importlib.util
 import itertools
 import math
 import random
-import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from time import perf_counter
 from typing import Any
 
 from ..._loader import Loader
@@ -40,10 +40,10 @@ def _rate(batches: Iterator[Any], at_once: int, batch_size: int, seconds: float)
     """`at_once` batches are made side by side and arrive together, so it times whole rounds."""
     for _ in itertools.islice(batches, _PREFETCH_FACTOR * at_once):  # made during the start
         pass
-    start, count = time.perf_counter(), 0
-    while count == 0 or time.perf_counter() - start < seconds:
+    start, count = perf_counter(), 0
+    while count == 0 or perf_counter() - start < seconds:
         count += sum(batch_size for _ in itertools.islice(batches, at_once))
-    return count / (time.perf_counter() - start)
+    return count / (perf_counter() - start)
 
 
 def _torch_transform(text: str) -> tuple[Callable[..., Any], str]:
@@ -85,11 +85,11 @@ class Bench:
         count = self._source.count
         if count is not None:
             self._keys = random.Random(0).sample(range(count), min(samples, count))
-        size, start = self._batch_size, time.perf_counter()
+        size, start = self._batch_size, perf_counter()
         with self._loader(workers, sampler=self._keys or None, on_error="skip") as loader:
             batches = itertools.islice(loader, math.ceil(samples / size))
             self.samples = sum(map(_length, batches))
-            seconds, broken = time.perf_counter() - start, loader.errors
+            seconds, broken = perf_counter() - start, loader.errors
         if broken:
             complain(f"leaving out {counted(len(broken), 'broken sample')}, such as {broken[0]}")
         if self._keys:
@@ -137,7 +137,7 @@ def _length(batch: Any) -> int:
 def _stream_rate(loader: Loader, seconds: float) -> float:
     batches = _without_end(loader)
     next(batches)
-    start, count = time.perf_counter(), 0
-    while count == 0 or time.perf_counter() - start < seconds:
+    start, count = perf_counter(), 0
+    while count == 0 or perf_counter() - start < seconds:
         count += _length(next(batches))
-    return count / (time.perf_counter() - start)
+    return count / (perf_counter() - start)

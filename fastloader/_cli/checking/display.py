@@ -11,6 +11,7 @@ from .examination import ODDITIES
 
 _ROWS_TO_SHOW = 20
 _NAMES_TO_SHOW = 3
+_PAIRS_TO_SHOW = 5
 _BAR = 24
 
 
@@ -107,6 +108,6 @@ def show_comparison(against: dict[str, Any], ours: dict[str, Any], theirs: dict[
     if (duplicates := against["duplicates"]) is None:
         return _heading("Duplicates were not looked for: that needs a report from --save")
     _heading(f"{counted(duplicates['count'], 'duplicate')} across the two")
-    for here, there in duplicates["pairs"][:_ROWS_TO_SHOW]:
+    for here, there in duplicates["pairs"][:_PAIRS_TO_SHOW]:
         say(f"  {here} = {there}")
-    _say_rest(duplicates["count"], _ROWS_TO_SHOW)
+    _say_rest(duplicates["count"], _PAIRS_TO_SHOW)

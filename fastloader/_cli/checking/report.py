@@ -69,7 +69,9 @@ def _validate(summary: dict[str, Any]) -> None:
 
 
 def _read_roster(saved: dict[str, str]) -> Roster:
-    roster = Roster(*(base64.b64decode(saved[part], validate=True) for part in ("digests", "names")))
+    roster = Roster(
+        *(base64.b64decode(saved[part], validate=True) for part in ("digests", "names"))
+    )
     _require(roster.count_names() == len(roster.digests), "roster")
     return roster
 

@@ -26,7 +26,10 @@ def identify(source: Source, folder: str) -> str:
         changed = None
         if not is_url(name):
             name = os.path.abspath(name)
-            if isinstance(source, TarSource) and os.path.dirname(os.path.realpath(name)) == real_folder:
+            if (
+                isinstance(source, TarSource)
+                and os.path.dirname(os.path.realpath(name)) == real_folder
+            ):
                 raise CommandError(f"{folder} holds the source's own shards; give another", MISUSED)
             with contextlib.suppress(OSError):  # Reading the sample will tell.
                 status = os.stat(name)

@@ -47,7 +47,9 @@ def _npy(array: Any) -> bytes:
 def _label_member(label: Any) -> tuple[str, bytes]:
     array = np.asarray(label)
     if isinstance(label, str | bytes):
-        return "txt", label if isinstance(label, bytes) else label.encode("utf-8", "surrogateescape")
+        return "txt", label if isinstance(label, bytes) else label.encode(
+            "utf-8", "surrogateescape"
+        )
     if array.dtype.kind in "biu" and array.ndim == 0:
         return "cls", str(int(array)).encode()
     if array.dtype.kind in "biuf":

@@ -69,7 +69,9 @@ def _is_image(path: str) -> bool:
     return path.lower().endswith(IMAGE_EXTENSIONS)
 
 
-def _open_files(title: str, paths: list[str], choices: Choices, folder: str | None = None) -> Source:
+def _open_files(
+    title: str, paths: list[str], choices: Choices, folder: str | None = None
+) -> Source:
     first = paths[0]
     if len(paths) == 1 and is_npy(first):
         shape, dtype = npy_shape(first)

@@ -15,15 +15,11 @@ from ... import _core
 from ..._dtypes import Array
 from ..._images import as_bytes
 from ..._streaming import Share
-from ..._streaming.locations import Location
 from ..._streaming.patterns import expand, must_stream
-from ..._streaming.reading import Record
-from ..._streaming.shards import StreamedShards
 from ...datasets import TFRecord, WebDataset
-from ...datasets._fields import Fields
 from ...datasets._member_decoders import _IMAGES, decode_member, decoder_of
 from ...datasets._records import IMAGE, unknown_field
-from ...datasets._shard_format import Members, ShardFormat, WindowParser, first_present
+from ...datasets._shard_format import Members, first_present
 from ...datasets._shard_index import ShardIndex
 from ...datasets._sharded import Catalogue, ShardedDataset
 from ...datasets._tfrecord import _not_an_example
@@ -44,21 +40,6 @@ from .fields import (
 )
 
 
-class _WholeRecords(StreamedShards):
-    """A stream whose records keep all their fields."""
-
-    def __init__(self, locations: list[Location], format: type[ShardFormat]) -> None:
-        super().__init__(locations)
-        self._format = format(Fields("any"))
-        self._format.choices = [()]  # A record that lacks a choice stays whole.
-
-    def _parser(self, shard: str) -> WindowParser:
-        return WindowParser(self._format)
-
-    def _by_record(self) -> Any:
-        raise TypeError("these records are for the command, not for a loader")
-
-
 class ShardSource(Source):
     """Its keys are indices, or else the records of a stream."""
 
@@ -71,7 +52,9 @@ class ShardSource(Source):
         choices.refuse("root", source=f"{format.title} shards")
         self.title, self._shards, self._locations = title, shards, expand(shards)
         if must_stream(self._locations):
-            self._stream, self.count = _WholeRecords(self._locations, format), None
+            from .whole_records import WholeRecords  # whose HTTP client is slow to import
+
+            self._stream, self.count = WholeRecords(self._locations, format), None
         else:
             self._catalogue = Catalogue(self._locations, format, None)
             self.count = len(self._catalogue)
@@ -102,16 +85,16 @@ class ShardSource(Source):
 
     def record(self, key: Any) -> Members:
         """All its fields, undecoded."""
-        members = key.members if isinstance(key, Record) else self._indexed(*self._catalogue.find(key))
+        members = key.members if self.count is None else self._indexed(*self._catalogue.find(key))
         if isinstance(members, Exception):
             raise members
         return {name: as_bytes(value) for name, value in members.items()}
 
     def name(self, key: Any) -> str:
-        return repr(key) if isinstance(key, Record) else self._catalogue.name(key)
+        return repr(key) if self.count is None else self._catalogue.name(key)
 
     def short_name(self, key: Any) -> str:
-        shard = key.shard if isinstance(key, Record) else self._catalogue.find(key)[0].path
+        shard = key.shard if self.count is None else self._catalogue.find(key)[0].path
         return os.path.basename(shard) + self.name(key).removeprefix(shard)
 
     def fields_of(self, members: Members) -> tuple[str, str | None]:

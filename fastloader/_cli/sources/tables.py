@@ -12,7 +12,16 @@ from ..._preview.inspection import class_names
 from ...datasets._records import IMAGE
 from ..output import complain
 from .base import Choices, Source, with_transform
-from .fields import EXAMPLES, as_label, as_text, choose_image, choose_label, is_image, is_text, require_image
+from .fields import (
+    EXAMPLES,
+    as_label,
+    as_text,
+    choose_image,
+    choose_label,
+    is_image,
+    is_text,
+    require_image,
+)
 from .files import read_image_file
 
 
@@ -78,7 +87,9 @@ class TableSource(Source):
     def open_others(self) -> None:
         if names := [name for name in self._beside if name not in self._table._fields.names]:
             self._others = self._class(self._paths, fields=names)
-        if lost := [n for n in self._columns if n not in (*self._beside, *self._table._fields.names)]:
+        if lost := [
+            n for n in self._columns if n not in (*self._beside, *self._table._fields.names)
+        ]:
             complain(f"leaving out {', '.join(map(repr, lost))}: not a row for each image")
 
     def others(self, key: int) -> dict[str, Any]:

@@ -170,7 +170,7 @@ def test_tfrecord_files(shared_data, tmp_path):
 
 def test_a_url_is_read_and_its_password_is_not_shown(tmp_path):
     with serving(Server()) as server:
-        server.files["/a.tar"] = write_tar(tmp_path / "a.tar", MEMBERS).read_bytes()
+        server.files["a.tar"] = write_tar(tmp_path / "a.tar", MEMBERS).read_bytes()
         url = f"{server.url}/a.tar?token=hunter2".replace("://", "://me:hunter2@")
         results = [
             run("check", url, "--save", "report.json"),
@@ -225,7 +225,7 @@ def test_images_beside_classes_are_not_dropped_in_silence(tmp_path):
         ("check nowhere", "nowhere: no such file or folder"),
         ("check nowhere/*.tar", "No shard matches"),
         ("check empty", "holds no images"),
-        ("check splits", "such as splits/train"),
+        ("check splits", "such as splits/test"),
         ("check shards", "several splits (test, train)"),
         ("check notes.txt", "--root sets that folder"),
         ("check data notes.txt", "is not a file"),

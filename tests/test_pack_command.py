@@ -173,8 +173,8 @@ def test_it_resumes_after_kill_9(folder, packed, tmp_path):
     script = """
 import os, sys
 from fastloader._cli import main, pack
-entries = pack.tar_entries
-pack.tar_entries = lambda key, members: os.kill(os.getpid(), 9) if int(key) == 13 else entries(key, members)
+entries, PID = pack.tar_entries, os.getpid()
+pack.tar_entries = lambda key, rest: entries(key, rest) if int(key) < 13 else os.kill(PID, 9)
 main()
 """
     command = ["pack", folder, tmp_path, *map(str, SMALL)]

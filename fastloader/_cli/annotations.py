@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import operator
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -31,7 +33,7 @@ def _matcher(entries: Iterable[tuple[str, Value]]) -> Callable[[str], Value | No
     def find(path: str) -> Value | None:
         wanted = _parts(os.path.abspath(path))[::-1]
         scored = [
-            (len(os.path.commonprefix([wanted, parts])), value)
+            (sum(itertools.takewhile(bool, map(operator.eq, wanted, parts))), value)
             for parts, value in by_stem.get(wanted[0], ())
         ]
         most = max((score for score, _ in scored), default=0)

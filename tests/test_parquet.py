@@ -84,7 +84,7 @@ def test_batches(tmp_path, compression, workers):
     for name in "ab":
         images(tmp_path / f"{name}.parquet", compression=compression, row_group_size=5)
     pq.write_table(pq.read_table(tmp_path / "a.parquet")[:0], tmp_path / "ab.parquet")
-    dataset = Parquet(tmp_path / "*.parquet", fields=("image", "label"), transform=SMALL)
+    dataset = Parquet(tmp_path / "{a*,b}.parquet", fields=("image", "label"), transform=SMALL)
     reference = [(SMALL(Image.open(io.BytesIO(encoded(i)))), i) for i in range(12)] * 2
     assert_like_stock(dataset, reference=reference, num_workers=workers)
     copy = pickle.loads(pickle.dumps(dataset))

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from ..._streaming.patterns import plain_patterns
 from .._paths import PathLike
 
 if TYPE_CHECKING:
@@ -42,8 +43,8 @@ class File(NamedTuple):
             raise OSError("the file has changed since the dataset was made; make it again")
 
 
-def _matches(source: PathLike, in_folder: Callable[[str], list[str]]) -> list[str]:
-    path = os.path.expanduser(os.fsdecode(source))
+def _matches(pattern: str, in_folder: Callable[[str], list[str]]) -> list[str]:
+    path = os.path.expanduser(pattern)
     if "://" in path and not os.path.exists(path):
         raise ValueError("a table is read from local files; download it, or stream it with Stream")
     paths = [path] if os.path.exists(path) else sorted(glob.glob(path, recursive=True))
@@ -55,11 +56,12 @@ def _matches(source: PathLike, in_folder: Callable[[str], list[str]]) -> list[st
 
 
 def find_files(sources: Files, in_folder: Callable[[str], list[str]]) -> list[File]:
-    """Each source is a file, a glob or a folder."""
+    """Each source is a file, a glob, a brace pattern or a folder."""
     listed = [sources] if isinstance(sources, str | bytes | os.PathLike) else list(sources)
     if not listed:
         raise ValueError("the list of files is empty")
-    return [File.at(path) for source in listed for path in _matches(source, in_folder)]
+    patterns = (pattern for source in listed for pattern in plain_patterns(os.fsdecode(source)))
+    return [File.at(path) for pattern in patterns for path in _matches(pattern, in_folder)]
 
 
 def files_below(extensions: tuple[str, ...], folder: str) -> list[str]:

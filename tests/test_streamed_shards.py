@@ -1,5 +1,6 @@
 """Remote and compressed shards as datasets: their order, their ranks and their damage."""
 
+import gc
 import gzip
 import io
 import itertools
@@ -44,6 +45,8 @@ def server(tars, monkeypatch):
     with serving(Server()) as server:
         server.files.update(tars)
         yield server
+    if stream_threads():
+        gc.collect()  # An error's traceback holds the iterator that raised it.
     wait_until(lambda: not stream_threads())
 
 

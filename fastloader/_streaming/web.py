@@ -5,10 +5,12 @@ from __future__ import annotations
 import contextlib
 import email.utils
 import functools
+import http.client
 import os
 import re
 import socket
 import ssl
+import threading
 import urllib.error
 import urllib.request
 from collections.abc import Mapping
@@ -22,6 +24,7 @@ from .stores import Awaiter
 
 _OUR_HEADERS = ("Range", "Accept-encoding", "User-agent")
 _URL_PUNCTUATION = "%/:?&=@+,;~!$'()*[]"
+_tls_locks: dict[int, threading.Lock] = {}  # by process, since a fork may find one held
 
 
 def _version(headers: Any) -> str | None:
@@ -83,20 +86,29 @@ class _Redirects(urllib.request.HTTPRedirectHandler):
     http_error_308 = urllib.request.HTTPRedirectHandler.http_error_302  # Python 3.10 lacks it.
 
 
+class _Https(urllib.request.AbstractHTTPHandler):
+    """Loading the certificates takes longer than a request, so it is done once, and when needed."""
+
+    https_request = urllib.request.AbstractHTTPHandler.do_request_
+
+    def https_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
+        with _tls_locks.setdefault(os.getpid(), threading.Lock()):
+            context = _tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+        return self.do_open(http.client.HTTPSConnection, request, context=context)
+
+
 @functools.cache
 def _tls(*trusted: str | None) -> ssl.SSLContext:
-    """Loading the certificates takes longer than a request."""
     return ssl.create_default_context()
 
 
 def _opener() -> urllib.request.OpenerDirector:
     opener = urllib.request.OpenerDirector()
-    tls = _tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
     for handler in (
         urllib.request.ProxyHandler(),
         urllib.request.UnknownHandler(),
         urllib.request.HTTPHandler(),
-        urllib.request.HTTPSHandler(context=tls),
+        _Https(),
         urllib.request.HTTPDefaultErrorHandler(),
         urllib.request.HTTPErrorProcessor(),
         _Redirects(),

@@ -16,6 +16,8 @@ _SEEDERS = {
     ("transformers.trainer_utils", "seed_worker"),
 }
 _REBUILDERS = ("prepare_data_loader", "skip_first_batches")
+_EPOCH_STARTERS = {("fit_loop", "setup_data"), ("training_epoch_loop", "on_run_start")}
+_LIGHTNING_LOOPS = ("lightning.pytorch.loops", "pytorch_lightning.loops")
 _has_warned = False
 
 
@@ -24,6 +26,32 @@ def only_seeds(worker_init_fn: Any) -> bool:
     is_partial = isinstance(worker_init_fn, functools.partial)
     function = worker_init_fn.func if is_partial else worker_init_fn
     return (getattr(function, "__module__", ""), getattr(function, "__name__", "")) in _SEEDERS
+
+
+def _lightning_fit_loop() -> Any:
+    """The one that is calling iter() to start a training epoch, if any."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        package, _, module = str(frame.f_globals.get("__name__")).rpartition(".")
+        if package in _LIGHTNING_LOOPS and module != "fetchers":
+            starts_epoch = (module, frame.f_code.co_name) in _EPOCH_STARTERS
+            return frame.f_locals["self"].trainer.fit_loop if starts_epoch else None
+        frame = frame.f_back
+    return None
+
+
+def follow_lightnings_epoch(loader: Any) -> None:
+    """Lightning tells the epoch only to a sampler, and at first only after iter(). From the end of
+    an epoch it resumes without loading our state, so that run would repeat epoch 0."""
+    if (loop := _lightning_fit_loop()) is None:
+        return
+    epoch, loaded = loop.epoch_progress.current.processed, loader._timeline.loaded
+    if loaded is not None:
+        # limit_train_batches ends an epoch before the loader does.
+        is_cut_short = bool(loaded.batches and loop.epoch_loop.batch_progress.is_last_batch)
+        epoch = loaded.epoch + is_cut_short
+    if epoch != loader._next_epoch():
+        loader.set_epoch(epoch)
 
 
 def _rebuilder(frame: FrameType | None) -> FrameType | None:

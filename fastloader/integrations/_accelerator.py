@@ -1,0 +1,120 @@
+"""Lets Accelerate decide who gets which samples, and has our loader make them."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import accelerate
+from accelerate.data_loader import DataLoaderDispatcher, DataLoaderShard
+from torch.utils.data import BatchSampler
+
+from .._ordered_loader import fixed_seed
+from .._sharding import World, find_world
+from .._streaming import Streamed
+from .._torch.loader import DataLoader
+from ._prepared import Dispatcher, Prepared, Shard
+
+Order = dict[str, Any]  # the attributes of a loader that say which samples make a batch
+_ORDER = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last")
+
+
+def _order_of(loader: Any) -> Order:
+    return {name: getattr(loader, name) for name in _ORDER}
+
+
+def _stand_in_order(loader: DataLoader[Any]) -> Order:
+    """For a loader whose own order Accelerate must not touch."""
+    batches = BatchSampler((), loader.batch_size or 1, loader.drop_last)
+    return _order_of(loader) | {"dataset": (), "sampler": (), "batch_sampler": batches}
+
+
+def _twin(loader: DataLoader[Any], order: Order, **options: Any) -> DataLoader[Any]:
+    """A copy with changes. A subclass's constructor may take any arguments, so it is not called."""
+    twin = copy.copy(loader)
+    vars(twin).update(order, **options)
+    twin._set_up(replace(loader._options, **options), {}, loader._owns_sampler and not order)
+    twin._seed = fixed_seed(twin._options)
+    return twin
+
+
+def _is_ours(loader: object) -> bool:
+    """After install() isinstance also counts torch's loaders, and subclasses that skip __init__."""
+    return DataLoader in type(loader).__mro__ and "_options" in vars(loader)
+
+
+class Accelerator(accelerate.Accelerator):  # type: ignore[misc]
+    """Accelerate's, but a fastloader.DataLoader that it prepares or skips into stays one."""
+
+    def prepare_data_loader(self, data_loader: Any, *args: Any, **kwargs: Any) -> Any:
+        if not _is_ours(data_loader):
+            return super().prepare_data_loader(data_loader, *args, **kwargs)
+        wrap = functools.partial(self._stock_wrapper, args, kwargs)
+        stock, loader = self._share_out(data_loader, wrap)
+        if not isinstance(stock, DataLoaderShard | DataLoaderDispatcher):
+            raise ValueError(f"fastloader does not support {self.distributed_type}")
+        kind = Shard if isinstance(stock, DataLoaderShard) else Dispatcher
+        prepared = kind(stock, loader, self.use_stateful_dataloader)
+        prepared._is_accelerate_prepared = True
+        self._dataloaders.append(prepared)
+        return prepared
+
+    def skip_first_batches(self, dataloader: Any, num_batches: int = 0) -> Any:
+        if isinstance(dataloader, Prepared):
+            return dataloader._skipping(num_batches)
+        return super().skip_first_batches(dataloader, num_batches)
+
+    def _share_out(self, loader: DataLoader[Any], wrap: Callable[..., Any]) -> tuple[Any, Any]:
+        """Accelerate's wrapper for this process, and the loader to put inside it."""
+        is_stream = isinstance(loader.dataset, Streamed)
+        dispatch = self.dispatch_batches if self.num_processes > 1 else False
+        if loader._options.distributed or (
+            is_stream and self.num_processes > 1 and dispatch is False
+        ):
+            return self._leave_sharding_to(loader, wrap)
+        if is_stream:
+            return wrap(_stand_in_order(loader), dispatch is not False), loader
+        stock = wrap(_order_of(loader), dispatch)
+        is_sharded = self.num_processes > 1 and isinstance(stock, DataLoaderShard)
+        return stock, _twin(loader, _order_of(stock)) if is_sharded else loader
+
+    def _leave_sharding_to(self, loader: Any, wrap: Callable[..., Any]) -> tuple[Any, Any]:
+        if self.split_batches or self.dispatch_batches:
+            raise ValueError(
+                "a loader that shards itself (distributed=, or a stream that is not dispatched) "
+                "goes with neither split_batches nor dispatch_batches"
+            )
+        stock = wrap(_stand_in_order(loader), False)
+        # Our padding is not where gather_for_metrics would cut, so it must cut nothing.
+        stock._drop_last = True
+        # Processes that share a model's tensors count as one.
+        share = stock.batch_sampler
+        rank, size = getattr(share, "process_index", 0), getattr(share, "num_processes", 1)
+        if loader._options.rank is not None or find_world(loader._options) == World(rank, size):
+            return stock, loader
+        if not isinstance(loader.dataset, Streamed):
+            raise ValueError(
+                "the loader's ranks are not Accelerate's; leave distributed= out, or give the "
+                f"loader rank={rank} and world_size={size} in this process"
+            )
+        distributed = loader._options.distributed or True
+        return stock, _twin(loader, {}, distributed=distributed, rank=rank, world_size=size)
+
+    def _stock_wrapper(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], order: Order, dispatch: bool | None
+    ) -> Any:
+        """What Accelerate makes of a loader with this order. It needs no torchdata for ours."""
+        stand_in = SimpleNamespace(**order, prefetch_factor=None)
+        config: Any = vars(self)["dataloader_config"]
+        changed = replace(config, dispatch_batches=dispatch, use_stateful_dataloader=False)
+        self.dataloader_config = changed
+        try:
+            wrapper = super().prepare_data_loader(stand_in, *args, **kwargs)
+        finally:
+            self.dataloader_config = config
+        self._dataloaders.pop()
+        return wrapper

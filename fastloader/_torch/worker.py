@@ -20,6 +20,7 @@ from .._dtypes import DType, native_dtype
 from .._frameworks import from_tensor, loaded
 from .._images import Decoding
 from .._lazy_images import JPEG_START, LazyJpegFile, check_jpeg, context, make_lazy
+from .._mixed.hugging_face import patch_image_feature
 from .._mixed.plan import deferring
 from .._options import JpegIndex
 from .._store import jpeg_index_store
@@ -188,6 +189,7 @@ class Accelerate:
         type(context).jpeg_index = self._jpeg_index
         _patch_transforms()
         _patch_pillow(store)
+        patch_image_feature(store)
         _patch_stacking(_pool)
         if loaded("torchvision.io"):
             _patch_decoder("decode_image", store)

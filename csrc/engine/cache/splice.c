@@ -8,6 +8,23 @@ static bool covers(const FlImage *image, FlCanvas canvas)
            image->channels == canvas.channels;
 }
 
+/* Kernels step through many short rows at once, and would wait for memory at each. These are real
+ * loads, since a burst of prefetch hints gains far less. */
+static void bring_near(const FlImage *image)
+{
+    enum { CACHE_LINE = 64, MAX_BYTES = 2 << 20 };
+    int row_size = image->width * image->depth;
+    if ((int64_t)row_size * image->height * image->channels > MAX_BYTES)
+        return;
+    for (int c = 0; c < image->channels; c++) {
+        for (int y = 0; y < image->height; y++) {
+            const volatile uint8_t *row = fl_image_row(image, c, y);
+            for (int at = 0; at < row_size + CACHE_LINE - 1; at += CACHE_LINE)
+                (void)row[at];
+        }
+    }
+}
+
 bool fl_splice_kept(FlTrace *trace, const FlKept *kept)
 {
     FlStep *image = fl_head_cut(trace), *mask = trace->mask_head;
@@ -19,6 +36,8 @@ bool fl_splice_kept(FlTrace *trace, const FlKept *kept)
         mask->primitive = NULL;
     fl_trace_map_regions(trace);
     image->tile.image = fl_image_view(&kept->image, image->needed);
+    if (image->needed.width < image->out.width)
+        bring_near(&image->tile.image);
     if (mask)
         mask->tile.image = fl_image_view(&kept->mask, mask->needed);
     return true;

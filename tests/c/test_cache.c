@@ -7,6 +7,7 @@
 #include "engine/cache/key.h"
 #include "engine/sample.h"
 #include "io/file.h"
+#include "io/store/space.h"
 #include "support/check.h"
 #include "support/random.h"
 #include "support/sample_files.h"
@@ -72,7 +73,7 @@ static void *visit(void *argument)
     Random random = {++run->seed};
     FlStopwatch watch = fl_stopwatch_start();
     for (int i = 0; i < VISITS; i++) {
-        uint8_t expected[3 * SIDE * SIDE], result[sizeof expected];
+        uint8_t expected[3 * SIDE * SIDE] = {0}, result[sizeof expected] = {1};
         FlBytes file = run->sources[random_int(&random, 0, SOURCES - 1)];
         uint64_t key = random_int(&random, 0, 1 << 30);
         CHECK(run_one(run, record_of(&run->plain, file, key), expected, &watch) == FL_SAMPLE_DONE);
@@ -129,6 +130,16 @@ static void test_value_of_another_shape_is_left_to_python(Run *run)
     fl_arena_free(&arena);
 }
 
+/* As in an epoch that takes hours, whose first samples lie idle until the next. */
+static void test_what_this_run_used_is_not_evicted(const char *folder)
+{
+    enum { CAP = 1000, USED_AT = 5000 };
+    FlSegmentInfo full = {.id = 1, .bytes = CAP, .used_at = USED_AT};
+    FlSegmentList list = {&full, 1, CAP};
+    CHECK_EQUAL(fl_store_find_space(folder, CAP, USED_AT, &list, 1), 0);
+    CHECK(fl_store_find_space(folder, CAP, USED_AT + 1, &list, 1) > 0);
+}
+
 int main(void)
 {
     test_pinned_value();
@@ -160,6 +171,7 @@ int main(void)
         test_threads(&run, folder);
         test_value_of_another_shape_is_left_to_python(&run);
     }
+    test_what_this_run_used_is_not_evicted(folder);
     CHECK(rmdir(folder) == 0);
     fl_pool_close(run.pool);
     fl_arena_free(&arena);

@@ -34,7 +34,7 @@ void run_test(const char *name, void (*test)(void))
 
 FlStore *open_store(uint64_t disk_bytes, uint64_t memory_bytes)
 {
-    FlStore *store = fl_store_open(&(FlStoreOptions){FOLDER, disk_bytes, memory_bytes});
+    FlStore *store = fl_store_open(&(FlStoreOptions){.folder = FOLDER, disk_bytes, memory_bytes});
     CHECK(store);
     return store;
 }

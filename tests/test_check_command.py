@@ -44,6 +44,8 @@ def test_damage_is_seen_wherever_it_is(tmp_path):
             write(tmp_path / f"{kind}-mended-{tenth}.jpg", data[:at] + b"\xff\xd9")
             write(tmp_path / f"{kind}-gap-{tenth}.jpg", data[:at] + data[at + 300 :])
             write(tmp_path / f"{kind}-twice-{tenth}.jpg", data[:at] + data[at - 300 :])
+    # By chance this one is a valid JPEG again, as djpeg agrees. The format has no checksum.
+    (tmp_path / "progressive-gap-8.jpg").unlink()
     png = image_bytes(photograph(40, 30), "PNG")
     write(tmp_path / "checksum.png", png[:-13] + bytes([png[-13] ^ 1]) + png[-12:])
     frames = [photograph(40, 30, seed) for seed in range(3)]

@@ -23,6 +23,7 @@ from command_helpers import (
 )
 from helpers import ROOT, photograph
 from PIL import Image, ImageOps
+from shard_server import Server, serving, tar_of
 
 from fastloader import datasets
 
@@ -172,9 +173,10 @@ def test_broken_samples_stop_it_unless_allowed(folder, tmp_path):
 def test_it_resumes_after_kill_9(folder, packed, tmp_path):
     script = """
 import os, sys
-from fastloader._cli import main, pack
-entries, PID = pack.tar_entries, os.getpid()
-pack.tar_entries = lambda key, rest: entries(key, rest) if int(key) < 13 else os.kill(PID, 9)
+from fastloader._cli import main
+from fastloader._cli.packing import packer
+entries, PID = packer.tar_entries, os.getpid()
+packer.tar_entries = lambda key, rest: entries(key, rest) if int(key) < 13 else os.kill(PID, 9)
 main()
 """
     command = ["pack", folder, tmp_path, *map(str, SMALL)]
@@ -201,6 +203,22 @@ def test_it_resumes_after_a_full_disk(folder, packed, tmp_path):
     assert sorted(contents(tmp_path)) == sorted(contents(packed))[:4]
     assert run_json(*command)["shards_kept"] == 3
     assert contents(tmp_path) == contents(packed)
+
+
+def test_a_stream_that_broke_off_loses_and_repeats_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastloader._streaming.shards.DEFAULT_BUFFER", 30)
+    options = "--shard-samples", 2, "--workers", 1
+    with serving(Server()) as server:
+        image = jpeg(size=(8, 8))
+        files = {f"{i}.tar": tar_of(range(30 * i, 30 * i + 30), lambda _: image) for i in range(3)}
+        url = server.url + "/{0..2}.tar"
+        server.files.update({**files, "1.tar": files["1.tar"][:30000]})
+        refusal("pack", url, tmp_path / "out", *options, status=1)
+        written = len(list(tmp_path.glob("out/*.tar")))
+        server.files.update(files)
+        assert 0 < run_json("pack", url, tmp_path / "out", *options)["shards_kept"] < written
+        run("pack", url, tmp_path / "at-once", *options)
+    assert contents(tmp_path / "out") == contents(tmp_path / "at-once")
 
 
 def test_other_options_or_a_changed_source_are_refused(folder, tmp_path):

@@ -14,7 +14,7 @@ from .pipelines import add_transform
 from .sources import Choices, open_source
 
 _AS_GOOD = 0.95  # of the highest rate; fewer workers leave more to the model
-_MUCH_SLOWER = 0.3
+_MUCH_SLOWER = 0.2  # than indexing alone can explain
 
 
 def _worker_counts(text: str) -> list[int]:
@@ -117,9 +117,9 @@ def _show(result: dict[str, Any]) -> None:
     if has_torch:
         verdict += f", {best['fastloader'] / max(row['torch'] for row in rows):.1f}x torch's best"
     say(verdict)
-    say(f"The first pass, with nothing indexed or cached, gave {result['first_pass']:,.0f}.")
+    say(f"The first pass, which read the files and indexed the JPEGs, gave {result['first_pass']:,.0f}.")
     if result["first_pass"] < _MUCH_SLOWER * best["fastloader"] and result["samples"] >= 1000:
-        say("If the data outgrows memory, storage will set the pace: try num_workers='auto'.")
+        say("If the data outgrows memory, storage may set the pace: try num_workers='auto'.")
     if not has_torch:
         say(f"torch's loader is left out: {result['torch_left_out']}")
     elif result["torch_transforms"] == "fastloader":

@@ -18,6 +18,7 @@ class Shard:
     samples: int = 0
     bytes: int = 0
     resized: int = 0
+    order: int = 0  # a checksum of the names of its samples, and of the broken ones
     broken: list[dict[str, str]] = field(default_factory=list)  # left out in its turn
 
 

@@ -1,37 +1,28 @@
 """`fastloader pack`: any source as shuffled WebDataset shards."""
 
 import argparse
-import contextlib
-import itertools
 import os
-from collections.abc import Iterator
 from typing import Any
 
-from .._progress import progress
 from .._text import format_size
-from .manifest import MANIFEST, Manifest, Shard, shard_name
+from .manifest import MANIFEST, Manifest
 from .options import AddParser, add_command, add_seed, add_workers, whole_number
 from .output import (
     FAILED,
     MISUSED,
     CommandError,
-    complain,
     counted,
     ending_with,
     say,
     say_json,
-    whole_file,
 )
 from .packing.folder import begin, identify, locked
-from .packing.images import DEFAULT_QUALITY, Resizing
-from .packing.members import END_OF_TAR, PackedSample, pack_sample, tar_entries
-from .parallel import mapped
-from .sources import Choices, Source, open_source
+from .packing.images import DEFAULT_QUALITY
+from .packing.packer import Packer
+from .sources import Choices, open_source
 
 # Those that decide the shards' bytes.
 _FIXED_OPTIONS = ("image", "label", "seed", "shard_samples", "max_side", "quality")
-
-Outcome = PackedSample | dict[str, str]  # or the name and the error of a broken one
 
 
 def add_parser(add: AddParser) -> None:
@@ -71,79 +62,6 @@ def add_parser(add: AddParser) -> None:
     )
     add_seed(parser, "the shuffle")
     add_workers(parser)
-
-
-class Packer:
-    """Writes one shard after another, and the manifest after each."""
-
-    def __init__(self, source: Source, manifest: Manifest, arguments: argparse.Namespace) -> None:
-        self._source, self._manifest, self._arguments = source, manifest, arguments
-        self._resizing = Resizing(arguments.max_side, arguments.quality)
-        self._written = sum(shard.samples for shard in manifest.shards)
-        self._broken = sum(len(shard.broken) for shard in manifest.shards)
-        self._shard = Shard()
-        self._unscaled: set[str] = set()
-
-    def _pack(self, key: Any) -> Outcome:
-        try:
-            return pack_sample(self._source, key, self._resizing)
-        except Exception as error:
-            return {"name": self._source.name(key), "error": self._source.cause(key, error)}
-
-    def _good(self, outcomes: Iterator[Outcome]) -> Iterator[PackedSample]:
-        for outcome in outcomes:
-            if isinstance(outcome, PackedSample):
-                yield outcome
-                continue
-            self._shard.broken.append(outcome)
-            self._broken += 1
-            if self._broken > self._arguments.max_broken:
-                raise CommandError(
-                    f"{outcome['name']}: {outcome['error']}. To leave broken samples out and go "
-                    f"on, repeat the command with --max-broken {self._broken} or more"
-                )
-
-    def _entries(self, sample: PackedSample) -> bytes:
-        manifest, shard = self._manifest, self._shard
-        if sample.image_extension not in manifest.image_fields:
-            manifest.image_fields.append(sample.image_extension)
-        if sample.label_extension and sample.label_extension not in manifest.label_fields:
-            manifest.label_fields.append(sample.label_extension)
-        self._unscaled.update(sample.unscaled)
-        shard.samples += 1
-        shard.resized += sample.was_resized
-        self._written += 1
-        return tar_entries(f"{self._written - 1:09}", sample.members)
-
-    def run(self) -> None:
-        arguments, manifest = self._arguments, self._manifest
-        self._source.open_others()
-        keys = self._source.keys(arguments.seed, skip=self._written + self._broken)
-        with (
-            progress("Packing", self._source.count) as show,
-            contextlib.closing(keys),
-            mapped(self._pack, keys, arguments.workers) as outcomes,
-        ):
-            samples = self._good(outcomes)
-            for first in samples:
-                rest = itertools.islice(samples, arguments.shard_samples - 1)
-                path = os.path.join(arguments.out, shard_name(len(manifest.shards)))
-                with whole_file(path) as file:
-                    for sample in itertools.chain([first], rest):
-                        file.write(self._entries(sample))
-                        show(self._written + self._broken)
-                    file.write(END_OF_TAR)
-                    self._shard.bytes = file.tell()
-                manifest.shards.append(self._shard)
-                self._shard = Shard()
-                manifest.save(arguments.out)
-        if not manifest.shards:
-            raise CommandError(f"{self._source.title} holds no sample that can be read")
-        manifest.shards[-1].broken += self._shard.broken
-        manifest.is_complete = True
-        manifest.save(arguments.out)
-        if self._unscaled:
-            complain(f"images were shrunk, but not their {', '.join(sorted(self._unscaled))}")
 
 
 def _summary(folder: str, manifest: Manifest, kept: int) -> dict[str, Any]:
@@ -203,7 +121,9 @@ def run(arguments: argparse.Namespace) -> int:
         manifest = begin(folder, wanted, arguments.overwrite)
         kept = len(manifest.shards)
         if not manifest.is_complete:
-            Packer(source, manifest, arguments).run()
+            packer = Packer(source, manifest, arguments)
+            packer.run()
+            kept = packer.kept
     summary = _summary(folder, manifest, kept)
     if arguments.json:
         say_json(summary)

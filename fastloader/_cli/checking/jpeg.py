@@ -15,7 +15,7 @@ _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # but for those that restart
 _HUFFMAN_TABLES, _END_OF_IMAGE, _SCAN, _QUANTISATION, _RESTARTS = 0xC4, 0xD9, 0xDA, 0xDB, 0xDD
 _HUFFMAN_FRAMES = (0xC0, 0xC1, 0xC2)
 _NEEDED = (*_HUFFMAN_FRAMES, _HUFFMAN_TABLES, _QUANTISATION, _RESTARTS, _SCAN)
-_PADDING = 16  # bytes that a sloppy encoder may leave after a scan
+_PADDING = 8  # bytes that a sloppy encoder may leave after a scan
 
 
 class _Segment(NamedTuple):

@@ -15,7 +15,7 @@ from ..output import MISUSED, CommandError
 from ..sources import Source
 from ..sources.shards import TarSource
 
-_OUR_FILE = re.compile(rf"shard-\d{{6,}}\.tar|\.(shard-\d+\.tar|{re.escape(MANIFEST)})\.partial")
+_SHARD = re.compile(r"\.?shard-(\d{6,})\.tar(\.partial)?")
 _START_AGAIN = "give another folder, or --overwrite to start again"
 
 
@@ -78,22 +78,26 @@ def _forget_lost_shards(folder: str, manifest: Manifest) -> None:
             return
 
 
+def remove_shards(folder: str, first: int) -> None:
+    for found in filter(None, map(_SHARD.fullmatch, os.listdir(folder))):
+        if int(found[1]) >= first:
+            os.remove(os.path.join(folder, found[0]))
+
+
 def begin(folder: str, wanted: Manifest, overwrite: bool) -> Manifest:
     """The manifest to go on from."""
-    ours = sorted(filter(_OUR_FILE.fullmatch, os.listdir(folder)))
     if overwrite:
         # First, so that an interruption leaves no manifest that speaks of deleted shards.
         with contextlib.suppress(FileNotFoundError):
             os.remove(os.path.join(folder, MANIFEST))
-        for name in ours:
-            os.remove(os.path.join(folder, name))
+        remove_shards(folder, first=0)
     elif (found := load_manifest(folder)) is not None:
         _require_same(folder, found, wanted)
         _forget_lost_shards(folder, found)
         if not found.is_complete:
             found.save(folder)
         return found
-    elif shards := [name for name in ours if name.endswith(".tar")]:
+    elif shards := sorted(filter(_SHARD.fullmatch, os.listdir(folder))):
         raise CommandError(f"{folder} already holds {shards[0]}; {_START_AGAIN}", MISUSED)
     wanted.save(folder)
     return wanted

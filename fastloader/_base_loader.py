@@ -18,14 +18,17 @@ from . import _core
 from ._annotations import collate_annotated
 from ._caching import SampleCache
 from ._cuda.driver import NoGpu, cuda
+from ._description import describe
 from ._epoch_order import Keys
 from ._errors import BadSample, ErrorLog
 from ._feeds import is_annotated
+from ._fingerprint import Fingerprint, fingerprint
 from ._finishing import Finisher
 from ._gathering import Gatherer, allocated_arrays, pooled_arrays
 from ._head_start import Lap, look_ahead_of, take_head_start
 from ._iterator import BatchIterator, Handover, Resources, Route
 from ._meter import Meter
+from ._mistakes import warn_of_mistakes
 from ._native_batch import Epoch
 from ._native_route import NativeRoute, pooled_memory
 from ._options import Options
@@ -62,6 +65,7 @@ class RunningState:
         self.persistent: BatchIterator | None = None
         self.placement = Placement()  # of the latest epoch
         self.cannot_pin = False
+        self.settled_checks: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RunningState, ()
@@ -242,6 +246,7 @@ class BaseLoader(OrderedLoader, abc.ABC):
         running, plan = self._running, self._plan()
         native = None if isinstance(plan, str) else plan
         running.placement = self._placement(options, native is not None)
+        warn_of_mistakes(self, running.settled_checks)
         iterator = self._iterator_to_use()
         running.meter.begin_epoch(setting_of(self, native is not None, isinstance(plan, RowPlan)))
         lap = Lap(options, self._begin_epoch(), ErrorLog(options.max_errors, running.counts))
@@ -330,6 +335,16 @@ class BaseLoader(OrderedLoader, abc.ABC):
         from ._preview import preview
 
         return preview(self, file, samples, seed)
+
+    def fingerprint(self, contents: bool = False) -> Fingerprint:
+        """A hash of the data's names, sizes and labels, the transforms and the sampling, with a
+        manifest that reads well in a diff. With `contents` it reads every file too."""
+        setup = self._description(in_full=True)
+        if self._options.on_error != "raise":
+            setup["on_error"] = self._options.on_error
+        if self.collate_fn is not type(self)._stock_collate:
+            setup["collate_fn"] = describe(self.collate_fn, in_full=True)
+        return fingerprint(self.dataset, setup, self._is_indexed, contents)
 
     def to_tf_dataset(self) -> Any:
         """A `tf.data.Dataset` of the batches. Each pass over it is the next epoch."""

@@ -89,6 +89,10 @@ class OrderedLoader:
         return StreamOrder(self.dataset, self._shuffles, *batches, self._options)
 
     @property
+    def _is_indexed(self) -> bool:
+        return not (self._is_iterable or isinstance(self.dataset, Streamed))
+
+    @property
     def _source(self) -> Any:
         return source_of_order(self.sampler, self.batch_sampler)
 
@@ -163,29 +167,27 @@ class OrderedLoader:
             spares,
         )
 
-    def _sampling(self) -> dict[str, Any]:
+    def _description(self, in_full: bool) -> dict[str, Any]:
         source = self._source
         whole = source.whole if isinstance(source, Sharded) else source
         order = "shuffled" if self._shuffles or type(whole) is Shuffled else "in order"
         if not (self._owns_sampler or is_fixed(whole)):
-            order = describe(whole)
-        sampling = {
+            order = describe(whole, in_full)
+        settings = {
             "order": order,
             "batch_size": getattr(self.batch_sampler, "batch_size", None),
             "drop_last": getattr(self.batch_sampler, "drop_last", None),
             "seed": self._options.seed,
             "distributed": self._options.distributed,
+            "batch_transform": self._options.batch_transform,
         }
-        return {name: describe(value) for name, value in sampling.items()}
+        described = {name: describe(value, in_full) for name, value in settings.items()}
+        return {"dataset": describe_dataset(self.dataset, in_full), **described}
 
     def _setup(self) -> dict[str, Any]:
         """What must be the same for a state to mean the same."""
-        is_indexed = not self._is_iterable and self._stream is None
-        return {
-            "dataset": describe_dataset(self.dataset),
-            **self._sampling(),
-            "batch_transform": describe(self._options.batch_transform),
-            "samples": samples_digest(self.dataset, is_indexed),
+        return self._description(False) | {
+            "samples": samples_digest(self.dataset, self._is_indexed)
         }
 
     def _position(self) -> Position:

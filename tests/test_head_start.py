@@ -7,7 +7,7 @@ import weakref
 import pytest
 import torch
 from helpers import assert_same
-from test_resume import Numbers, augmented
+from orders import Numbers, augmented
 from torch.utils import data
 from torchvision import datasets
 from torchvision import transforms as v1

@@ -12,18 +12,14 @@ import numpy as np
 import pytest
 import torch
 from helpers import ROOT, assert_same
+from orders import Lines, Numbers, augmented
 from torch.utils import data
 from torchvision import datasets
 from torchvision.transforms import v2
 
 from fastloader import DataLoader, Loader, samplers
 from fastloader import transforms as T
-from fastloader.datasets import Arrays, ImageFolder, ImageList, Stream
-
-
-def augmented(folder, size=16):
-    steps = [T.RandomResizedCrop(size), T.RandomHorizontalFlip(), T.ToTensor()]
-    return ImageFolder(folder, T.Compose(steps))
+from fastloader.datasets import Arrays, ImageList, Stream
 
 
 def saved(loader):
@@ -94,14 +90,6 @@ def test_a_batch_that_raised_counts_as_received(folder):
         next(iter(loader))
     resumed.load_state_dict(saved(loader))
     assert [int(labels[0]) for _, labels in resumed] == [1, 2]
-
-
-class Numbers:
-    def __len__(self):
-        return 12
-
-    def __getitem__(self, index):
-        return index
 
 
 class Drawing:
@@ -226,12 +214,6 @@ def test_a_samplers_state_is_that_of_the_last_batch_received(dataset, workers):
         loader = DataLoader(dataset, 4, sampler=Counting())
         loader.load_state_dict(state)
         assert_same([batch for _ in range(left) for batch in loader], batches[done:])
-
-
-class Lines(data.IterableDataset):
-    def __iter__(self):
-        info = data.get_worker_info()
-        return iter(range(info.id, 11, info.num_workers) if info else range(11))
 
 
 class KeptLines(Lines):

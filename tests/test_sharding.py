@@ -8,7 +8,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_resume import Lines, Numbers, augmented
+from orders import Lines, Numbers, augmented
 from torch.utils import data
 
 from fastloader import DataLoader, Loader, samplers

@@ -41,7 +41,7 @@ from .._recognition import Unsupported
 from .._sharding import Sharded, find_world, nested_samplers, process_group
 from .._streaming import Streamed
 from ..datasets._records import RecordDataset
-from .frameworks import only_seeds, warning_of_accelerate
+from .frameworks import follow_lightnings_epoch, only_seeds, warning_of_accelerate
 from .processes import Processes, track
 from .stacking import collate_into
 
@@ -220,8 +220,10 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
 
     def __iter__(self) -> Any:
         # Some libraries' subclasses set torch's attributes themselves and skip __init__.
-        is_set_up = "_options" in vars(self)
-        return super().__iter__() if is_set_up else TorchDataLoader.__iter__(self)
+        if "_options" not in vars(self):
+            return TorchDataLoader.__iter__(self)
+        follow_lightnings_epoch(self)
+        return super().__iter__()
 
     def _check_native(self) -> None:
         super()._check_native()

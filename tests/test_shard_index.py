@@ -2,13 +2,14 @@
 
 import os
 import pickle
+import random
 import shutil
 import tarfile
 from pathlib import Path
 
 import pytest
 from helpers import run_python
-from shard_files import example, labelled, record, write_tar
+from shard_files import example, in_windows, labelled, outcomes, record, write_tar
 
 import fastloader
 from fastloader import _core, _store, transforms
@@ -110,7 +111,7 @@ def test_changed_shard_never_gives_other_bytes(tmp_path, change):
 def test_shard_that_grows_during_its_scan(tmp_path, monkeypatch):
     path, scan = write_tar(tmp_path / "a.tar", [("a.cls", b"1")]), TarFormat.scan
     monkeypatch.setattr(TarFormat, "scan", lambda *given: os.truncate(path, 20480) or scan(*given))
-    with pytest.raises(OSError, match="a.tar changed while it was scanned"):
+    with pytest.raises(OSError, match=r"a\.tar changed while it was scanned"):
         WebDataset(path)
 
 
@@ -155,9 +156,9 @@ def test_index_is_small_and_drops_other_fields(tmp_path):
 def test_cancelled_scan_stops(tmp_path):
     scanner = _core.ShardScanner()
     scanner.cancel()
-    with open(write_tar(tmp_path / "a.tar", labelled(range(3))), "rb") as file:
-        with pytest.raises(OSError, match="canceled"):
-            scanner.tar(file.fileno(), os.fstat(file.fileno()).st_size)
+    path = write_tar(tmp_path / "a.tar", labelled(range(3)))
+    with open(path, "rb") as file, pytest.raises(OSError, match="canceled"):
+        scanner.tar(file.fileno(), path.stat().st_size)
 
 
 def test_ctrl_c_during_a_scan_with_progress_on_a_terminal(tmp_path):
@@ -183,3 +184,20 @@ def test_ctrl_c_during_a_scan_with_progress_on_a_terminal(tmp_path):
             print(os.read(screen, 9999))
     """
     assert "Scanning shards" in run_python(script, write_tar(tmp_path / "a.tar", labelled([0])))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_streams_and_indexes_agree_on_damaged_shards(tmp_path):
+    members = [(f"{i}{'é' * i}.{ext}", b"%d" % i * 20 * i) for i in range(4) for ext in "ab"]
+    tar = write_tar(tmp_path / "intact", members, tarfile.PAX_FORMAT).read_bytes()[:14000]
+    records = b"".join(record(example(a=data, b=b"x", c=len(data))) for _, data in members)
+    rng = random.Random(0)
+    for number in range(200):
+        kind, data = (TFRecord, bytearray(records)) if number % 2 else (WebDataset, bytearray(tar))
+        at = rng.randrange(len(data))
+        data[at : at + rng.choice([1, 1, 512, len(data)])] = rng.randbytes(rng.randrange(2))
+        (path := tmp_path / str(number)).write_bytes(data)
+        dataset = kind(path, fields=[("a", bytes), ("b", bytes)])
+        indexed = [list(it) if isinstance(it, tuple) else None for it in outcomes(dataset)]
+        streamed = in_windows(dataset, bytes(data), rng.randrange(1, 2000))
+        assert [row if isinstance(row, list) else None for _, row in streamed] == indexed

@@ -138,6 +138,13 @@ def test_member_beyond_eight_gigabytes(tmp_path, format):
     assert "longer than 1 GiB" in str(error)
 
 
+def test_checksum_of_signed_bytes(tmp_path):
+    tar = bytearray(write_tar(tmp_path / "a.tar", [("é.cls", b"1")]).read_bytes())
+    tar[148:154] = b"%06o" % (int(tar[148:154], 8) - 2 * 256)
+    (tmp_path / "a.tar").write_bytes(tar)
+    assert list(WebDataset(tmp_path / "a.tar", fields=("__key__", "cls"))) == [("é", 1)]
+
+
 def test_alternatives_and_decoders(tmp_path):
     members = [("a.png", encoded(1, "PNG")), ("a.jpg", encoded(2)), ("a.cls", b" 7\n")]
     members += [("b.png", encoded(3, "PNG")), ("b.json.gz", gzip.compress(b'{"n": 8}'))]
@@ -228,7 +235,7 @@ def test_other_files_are_refused_clearly(tmp_path):
     (tmp_path / "page.tar").write_bytes(b"<html>" * 200)
     with pytest.warns(UserWarning), pytest.raises(OSError, match="is it a tar file"):
         WebDataset(tmp_path / "page.tar")[0]
-    with pytest.raises(ValueError, match="no sample in .*empty.tar"):
+    with pytest.raises(ValueError, match=r"no sample in .*empty\.tar"):
         WebDataset(write_tar(tmp_path / "empty.tar", []))
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(OSError, match="not a regular file"):

@@ -15,7 +15,7 @@ import numpy as np
 
 from .. import _core, _store
 from .._progress import progress
-from ._shard_format import Damage, ShardFormat
+from ._shard_format import Damage, Members, ShardFormat
 
 _VERSION = 1
 _MAGIC = b"FLSI"
@@ -24,14 +24,6 @@ _END_SIZE = 4
 
 _THREADS = 16  # They mostly wait for storage.
 _CLOCK_TICK = 0.011  # the longest by which the kernel's time for files lags
-
-
-class Entry(NamedTuple):
-    key: str
-    members: dict[str, Any]  # None stands for a value that the index cannot place
-    repeated: str | None
-    offset: int
-    size: int
 
 
 class ShardIndex(NamedTuple):
@@ -47,8 +39,10 @@ class ShardIndex(NamedTuple):
     def entry_count(self) -> int:
         return len(self.ends) // _END_SIZE
 
-    def entry(self, number: int) -> Entry:
-        return Entry(*_core.look_up_sample(self.ends, self.entries, self.fields, self.file, number))
+    def entry(self, number: int) -> tuple[str, Members, str | None, int, int]:
+        """The key, the members, a field that is repeated, and the record's offset and size.
+        None stands for a value that the index cannot place."""
+        return _core.look_up_sample(self.ends, self.entries, self.fields, self.file, number)
 
     def narrowed(self, choices: Sequence[Sequence[str]]) -> ShardIndex:
         """Without the fields that are none of the choices."""

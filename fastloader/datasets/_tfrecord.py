@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -63,17 +64,19 @@ class ExampleFormat(ShardFormat):
         _, members, _, offset, size = index.entry(number)
         # The scan verified no payload. Reading a range verifies all of it, and so the values that
         # the index holds; without a range, or with a value still to find, it is read here.
-        kinds = [type(members.get(name)) for name in self._names]
-        if tuple not in kinds or type(None) in kinds:
-            found = _core.parse_example(_core.read_range((index.file, offset, size, offset, size)))
-            if found is None:
-                raise _not_an_example()
-            members = found
-        return self.row(index.path, None, members)
+        values = list(map(members.get, self._names))
+        kinds = set(map(type, values))
+        if tuple in kinds and NoneType not in kinds:
+            return self.row(index.path, None, members) if self._lists else values
+        found = _core.parse_example(_core.read_range((index.file, offset, size, offset, size)))
+        if found is None:
+            raise _not_an_example()
+        return self.row(index.path, None, found)
 
     @staticmethod
     def place(index: ShardIndex, number: int) -> str:
-        return f"record {number} at byte {index.entry(number).offset - _HEADER_SIZE}"
+        _, _, _, offset, _ = index.entry(number)
+        return f"record {number} at byte {offset - _HEADER_SIZE}"
 
     @staticmethod
     def split(window: memoryview, final: bool, start: int) -> tuple[int, Parsed, Any]:

@@ -111,8 +111,8 @@ class TarFormat(ShardFormat):
 
     @staticmethod
     def place(index: ShardIndex, number: int) -> str:
-        entry = index.entry(number)
-        return f"sample {entry.key!r} at byte {entry.offset}"
+        key, _, _, offset, _ = index.entry(number)
+        return f"sample {key!r} at byte {offset}"
 
     @staticmethod
     def split(window: memoryview, final: bool, start: int) -> tuple[int, Parsed, Any]:

@@ -64,16 +64,21 @@ static bool read_number(const char *field, size_t size, uint64_t *value)
 static bool has_right_checksum(const Header *header)
 {
     const uint8_t *bytes = (const uint8_t *)header;
-    uint32_t sum = 0, high = 0;
-    for (int i = 0; i < BLOCK; i++) {
-        sum += bytes[i];
-        high += bytes[i] >> 7;
+    uint16_t first_half = 0, second_half = 0; /* which cannot overflow, and vectorise well */
+    for (int i = 0; i < BLOCK / 2; i++) {
+        first_half += bytes[i];
+        second_half += bytes[BLOCK / 2 + i];
     }
+    uint64_t sum = first_half + second_half, stored;
     for (size_t i = 0; i < sizeof header->checksum; i++)
         sum += ' ' - (uint8_t)header->checksum[i];
-    uint64_t stored;
-    return read_number(header->checksum, sizeof header->checksum, &stored) &&
-           (stored == sum || stored == sum - 256 * high);
+    if (!read_number(header->checksum, sizeof header->checksum, &stored))
+        return false;
+    if (stored == sum)
+        return true;
+    for (int i = 0; i < BLOCK; i++)
+        sum -= bytes[i] & 0x80 ? 256 : 0;
+    return stored == sum;
 }
 
 /* Appends text that ends at its size or at a zero. */

@@ -103,7 +103,8 @@ FlParse fl_example_next(FlInput *input, FlExample *example, FlFeature *feature)
     Field field;
     FlParse result;
     while ((result = next_message(input, &example->features, 1, &field)) == FL_PARSE_END) {
-        if ((result = next_message(input, &example->rest, 1, &field)) != FL_PARSED)
+        result = next_message(input, &example->rest, 1, &field);
+        if (result != FL_PARSED)
             return result;
         example->features = field.value.string;
     }

@@ -242,7 +242,7 @@ FlParse fl_tar_read(FlInput *input, uint64_t offset, FlTarMember *member)
     member->start = offset;
     while (result == FL_PARSED) {
         const Header *header = (const Header *)fl_input_view(input, (FlExtent){offset, BLOCK});
-        member->data.offset = offset + BLOCK;
+        member->data = (FlExtent){offset + BLOCK, 0};
         if (!header)
             result = FL_PARSE_SHORT;
         else if (!has_right_checksum(header))
@@ -251,9 +251,9 @@ FlParse fl_tar_read(FlInput *input, uint64_t offset, FlTarMember *member)
             result = fl_input_reject(input, "a tar header has an impossible size");
         else if (!is_extension(header->type))
             return read_member(input, header, &overrides, member);
-        else if ((result = read_extension(input, header->type, member->data, member, &overrides)) ==
-                 FL_PARSED)
-            offset = padded_end(member->data);
+        else
+            result = read_extension(input, header->type, member->data, member, &overrides);
+        offset = padded_end(member->data);
     }
     member->name.size = 0;
     return result;

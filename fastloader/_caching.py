@@ -11,9 +11,9 @@ import PIL
 from PIL import ImageFile
 
 from . import _core, _machine, _store
-from ._feeds import Pipeline
 from ._options import Options
 from ._plan import NativePlan, Plan
+from ._rows import Pipeline
 from ._text import format_size
 
 _LARGEST_BUDGET = 1 << 62

@@ -59,7 +59,7 @@ def add_parser(add: Callable[..., argparse.ArgumentParser]) -> None:
         each.add_argument(
             "--dir",
             default=argparse.SUPPRESS,
-            help="a folder given as cache= or jpeg_index=, instead of the default cache",
+            help="a folder given as cache=, jpeg_index= or shard_cache=, instead of the default",
         )
     for each in (parser, listing):
         each.add_argument(

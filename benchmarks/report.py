@@ -40,6 +40,10 @@ def race_row(figures, baseline):
     )
 
 
+def is_native(stats):
+    return any(count for name, count in stats.items() if name.startswith("decoded/"))
+
+
 def stage_cells(stats):
     """By column: µs an image in each stage, and the share of the images that each decoder took."""
     cells = {}
@@ -82,7 +86,7 @@ class Report:
         self.add_table(case, RACE_HEADER, rows, results)
 
         ours = {name: each["stats"] for name, each in results.items() if each and each["stats"]}
-        stages = {name: stage_cells(stats) for name, stats in ours.items() if stats["samples"]}
+        stages = {name: stage_cells(stats) for name, stats in ours.items() if is_native(stats)}
         if not stages:
             return
         header = (f"{case}: stages", *next(iter(stages.values())))

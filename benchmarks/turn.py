@@ -73,7 +73,10 @@ def consume(batches, seconds, at_most, at_least=0):
 
 
 def counters(loader):
-    return loader.stats().to_dict() if hasattr(loader, "stats") else {}
+    """Those of the figures that only go up."""
+    figures = loader.stats().to_dict() if hasattr(loader, "stats") else {}
+    totals = ("samples", "stage_seconds", "decoded")
+    return {name: value for name, value in figures.items() if name.partition("/")[0] in totals}
 
 
 def take_turn(contender, job, warm_up, seconds, at_most=None, pixels=None):

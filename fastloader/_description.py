@@ -17,7 +17,7 @@ from ._listing import Listing, digest, leaves_of, length_of, parts_of, plain
 from ._streaming import Streamed
 from .datasets._records import RecordDataset
 
-TRANSFORMS = ("transform", "target_transform", "transforms")
+_TRANSFORMS = ("transform", "target_transform", "transforms")
 _DECODING = ("mode", "exif", "draft")
 _LIBRARIES = ("fastloader", "torchvision", "timm", "torch")
 # These differ from rank to rank, or from epoch to epoch.
@@ -107,7 +107,7 @@ def describe_dataset(dataset: Any, in_full: bool = False) -> dict[str, Any]:
             return found | {"steps": repr(dataset)}
         dataset = samples
     attributes = getattr(dataset, "__dict__", {})
-    for name in TRANSFORMS:
+    for name in _TRANSFORMS:
         # torchvision's datasets hold the other two again, inside `transforms`.
         if name in attributes and type(attributes[name]).__name__ != "StandardTransform":
             found[name] = describe(attributes[name], in_full)

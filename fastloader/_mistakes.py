@@ -10,13 +10,14 @@ import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ._description import TRANSFORMS, describe_dataset, files_of, samples_digest
+from ._description import describe_dataset, files_of, samples_digest
 from ._epoch_order import is_fixed
 from ._frameworks import loaded
 from ._index_order import is_torchs
 from ._listing import Listing, digest, leaves_of, plain
 from ._recognition import Unsupported, known_class
 from ._sharding import process_group
+from .datasets._image_dataset import ImageDataset
 from .transforms._lowering import registered_classes
 
 if TYPE_CHECKING:
@@ -49,21 +50,34 @@ def _is_of_bytes(statistic: Any) -> bool:
     return bool(values) and all(isinstance(v, numbers.Real) and v > 2 for v in values)
 
 
+def _normalize_after_scaling(transform: Any, gets_bytes: bool) -> tuple[str, Any] | None:
+    """ToTensor and ToDtype leave floats as they are, so what reaches them must be known."""
+    scaler = previous = ""
+    for name, step in _steps(transform):
+        if name == "Normalize" and scaler and _is_of_bytes(step.mean):
+            return scaler, step
+        if name == "ToTensor":
+            scaler, gets_bytes = name if gets_bytes or previous else "", False
+        elif name == "ToDtype" and "float" in str(step.dtype):
+            scaler, gets_bytes = name if gets_bytes and step.scale else "", False
+        elif name in ("", "Normalize", "ToDtype") or hasattr(step, "transforms"):
+            scaler, gets_bytes = "", False
+        previous = name
+    return None
+
+
 def _wrong_normalize(dataset: Any) -> str | None:
     for leaf in leaves_of(dataset):
-        for transform in map(getattr(leaf, "__dict__", {}).get, TRANSFORMS):
-            scaler = ""
-            for name, step in _steps(transform):
-                if name == "Normalize" and scaler and _is_of_bytes(step.mean):
-                    return (
-                        f"Normalize has the mean {plain(step.mean)}, for values from 0 to 255, but "
-                        f"{scaler} before it gives values from 0 to 1. Divide the mean and the "
-                        "standard deviation by 255"
-                    )
-                if name == "ToTensor" or (name == "ToDtype" and step.scale):
-                    scaler = name if "float" in str(getattr(step, "dtype", "float")) else ""
-                elif name in ("", "Normalize", "ToDtype") or hasattr(step, "transforms"):
-                    scaler = ""
+        gets_bytes = isinstance(leaf, ImageDataset) or type(leaf).__module__.startswith(
+            "torchvision."
+        )
+        transform = getattr(leaf, "__dict__", {}).get("transform")
+        if found := _normalize_after_scaling(transform, gets_bytes):
+            return (
+                f"Normalize has the mean {plain(found[1].mean)}, for values from 0 to 255, but "
+                f"{found[0]} before it gives values from 0 to 1. Divide the mean and the standard "
+                "deviation by 255"
+            )
     return None
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 
+import numpy as np
 import pytest
 import torch
 from helpers import run_python
@@ -33,7 +34,7 @@ def warnings_of(loader, before_epoch=lambda epoch: None):
         ([v1.ToTensor(), v1.Normalize(*OF_BYTES)], True),
         ([T.ToTensor(), T.RandomHorizontalFlip(), T.Normalize(*OF_BYTES)], True),
         ([v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Normalize(*OF_BYTES)], True),
-        ([v1.Lambda(lambda x: x), v1.ToTensor(), v1.Normalize(*OF_BYTES)], True),
+        ([v1.Lambda(np.float32), v1.ToTensor(), v1.Normalize(*OF_BYTES)], False),
         ([v2.ToImage(), v2.ToDtype(torch.float32), v2.Normalize(*OF_BYTES)], False),
         ([v1.ToTensor(), v1.Lambda(lambda x: x * 255), v1.Normalize(*OF_BYTES)], False),
         ([v1.ToTensor(), v1.Normalize(0, 1 / 255), v1.Normalize(*OF_BYTES)], False),
@@ -68,7 +69,8 @@ def test_ranks_that_read_the_same_data(folder, tmp_path):
         from fastloader import DataLoader, datasets, transforms as T
 
         rank = int(os.fork() == 0)
-        torch.distributed.init_process_group("gloo", f"file://{sys.argv[2]}", rank=rank, world_size=2)
+        store = f"file://{sys.argv[2]}"
+        torch.distributed.init_process_group("gloo", store, rank=rank, world_size=2)
         whole = datasets.ImageFolder(sys.argv[1], T.Compose([T.CenterCrop(4), T.ToTensor()]))
         loaders = {
             "sharded": DataLoader(whole, distributed=True),

@@ -10,10 +10,11 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from . import _core
+from ._batch_sizes import bytes_in, stacked_samples
 from ._room import warn_if_crowded
 from ._setting import Setting
 from ._tuning import Tuner
@@ -53,37 +54,6 @@ class Slowest:
             ranked = sorted(kept.items(), key=lambda entry: -entry[1])[:_SLOWEST_KEPT]
             self.ns_by_name = dict(ranked)
             self.threshold_ns = ranked[-1][1] if len(ranked) == _SLOWEST_KEPT else 0
-
-
-def _leaves(nest: Any) -> Iterator[Any]:
-    if isinstance(nest, Mapping | list | tuple):
-        for item in nest.values() if isinstance(nest, Mapping) else nest:
-            yield from _leaves(item)
-    else:
-        yield nest
-
-
-def _bytes_in(batch: Any) -> int:
-    total = 0
-    for leaf in _leaves(batch):
-        try:
-            total += int(leaf.nbytes)
-        except Exception:  # Not an array, or a sparse one.
-            continue
-    return total
-
-
-def _stacked_samples(batch: Any) -> int:
-    """The length of the first array, or of the first list of strings."""
-    while isinstance(batch, Mapping | list | tuple) and len(batch):
-        first = next(iter(batch.values())) if isinstance(batch, Mapping) else batch[0]
-        if isinstance(first, str | bytes):
-            return len(batch)
-        batch = first
-    try:
-        return int(batch.shape[0])
-    except Exception:
-        return 1
 
 
 def _own_times() -> tuple[int, int]:
@@ -126,9 +96,9 @@ class Meter:
 
     def time(self, next_batch: Callable[[], Any]) -> Any:
         """Calls `next_batch` for the loop, and returns its batch."""
-        profiler = sys.modules.get("torch.autograd.profiler")
+        profiler: Any = sys.modules.get("torch.autograd.profiler")
         if getattr(profiler, "_is_profiler_enabled", False):
-            next_batch = profiler.record_function(_PROFILER_RANGE)(next_batch)  # type: ignore[union-attr]
+            next_batch = profiler.record_function(_PROFILER_RANGE)(next_batch)
         counts, start = self.counts, time.perf_counter_ns()
         delivered_at, self._delivered_at = self._delivered_at, 0
         if delivered_at:
@@ -151,7 +121,7 @@ class Meter:
 
     def _count_samples(self, batch: Any) -> None:
         setting = self.setting
-        samples = setting.batch_size or _stacked_samples(batch)
+        samples = setting.batch_size or stacked_samples(batch)
         if setting.epoch_size and self._epoch_samples < setting.epoch_size:
             samples = min(samples, setting.epoch_size - self._epoch_samples)
         self._epoch_samples += samples
@@ -174,7 +144,7 @@ class Meter:
             counts["probed/batches"] += 1
         self._watch(survey.tasks, now)
         self._next_probe = now + _PROBE_NS + _PROBE_NS_A_TASK * len(survey.tasks)
-        self.batch_bytes = _bytes_in(batch)
+        self.batch_bytes = bytes_in(batch)
         self.prefetched = max(self.prefetched, survey.started)
         self.tuner.adjust(self.batch_bytes)
         warn_if_crowded(self.setting, counts, survey.started, self.batch_bytes, self._warned)

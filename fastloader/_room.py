@@ -7,11 +7,9 @@ import warnings
 from collections import Counter
 
 from ._load import runnable_workers
-from ._machine import memory_share
 from ._setting import Setting
 from ._text import format_size
 
-_SURELY_FITS = 16 << 20  # bytes, which spares most probes a look at the limits
 _LONG_ENOUGH_NS = 500_000_000
 
 
@@ -32,9 +30,9 @@ def _too_many_workers(setting: Setting, counts: Counter[str]) -> str | None:
     )
 
 
-def _too_many_bytes(batches: int, batch_bytes: int) -> str | None:
+def _too_many_bytes(room: int, batches: int, batch_bytes: int) -> str | None:
     total = batches * batch_bytes
-    if total <= _SURELY_FITS or total <= (room := memory_share()):
+    if total <= room:
         return None
     return (
         f"the {batches} batches that are made ahead take {format_size(total)}, but this process's "
@@ -49,7 +47,7 @@ def warn_if_crowded(
     """`batches` are under way. `warned` remembers what has been said."""
     complaints = {
         "workers": _too_many_workers(setting, counts),
-        "bytes": _too_many_bytes(batches, batch_bytes),
+        "bytes": _too_many_bytes(setting.memory, batches, batch_bytes),
     }
     for kind, complaint in complaints.items():
         if complaint and kind not in warned:

@@ -6,7 +6,7 @@ import contextlib
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ._machine import usable_cpus
+from ._machine import memory_share, usable_cpus
 
 Maker = Literal["engine", "rows", "threads", "processes"]
 
@@ -18,7 +18,8 @@ class Setting:
     maker: Maker = "threads"  # of the batches
     workers: int = 0
     prefetch_factor: int = 0
-    cpus: int = 1
+    cpus: int = 1  # this rank's share
+    memory: int = 1 << 40  # likewise, in bytes
     persistent: bool = False
     is_torch: bool = False
     is_iterable: bool = False
@@ -43,7 +44,7 @@ def setting_of(loader: Any, is_native: bool, is_rows: bool) -> Setting:
     maker: Maker = "processes" if loader._uses_processes else "threads"
     if is_native:
         maker = "rows" if is_rows else "engine"
-    is_streamed = hasattr(loader.dataset, "_records")
+    is_streamed = loader._stream is not None
     batch_size = epoch_size = None
     if loader.batch_sampler is None:
         batch_size = 1
@@ -56,6 +57,7 @@ def setting_of(loader: Any, is_native: bool, is_rows: bool) -> Setting:
         workers=loader.num_workers,
         prefetch_factor=loader.prefetch_factor or 0,
         cpus=usable_cpus(),
+        memory=memory_share(),
         persistent=loader.persistent_workers,
         is_torch=loader._home_output == "torch",
         is_iterable=loader._is_iterable and not is_streamed,

@@ -7,11 +7,10 @@ from collections import Counter, deque
 from typing import NamedTuple
 
 from ._load import computing_ns, cores_used, elapsed_ns, ratio
-from ._machine import memory_share
 from ._options import Auto
 from ._setting import Setting
 
-MOST_BATCHES = 64  # in the making, unless the starting values ask for more
+_MOST_BATCHES = 64  # in the making, unless the starting values ask for more
 _MOST_THREADS = 48  # that run Python, unless there are more cores
 _FIRST_THREADS = 4
 _MEMORY_SHARE = 1 / 8  # for batches in the making
@@ -56,10 +55,8 @@ class Tuner:
         self._tunes_python_threads = self.tunes_workers and setting.maker != "engine"
         if self._tunes_python_threads:
             self.workers = min(self.workers, _FIRST_THREADS)
-        self.most_batches = self._ceiling = max(
-            MOST_BATCHES, setting.workers * setting.prefetch_factor
-        )
-        self._memory = memory_share() * _MEMORY_SHARE if self.is_on else 0
+        self._ceiling = max(_MOST_BATCHES, setting.workers * setting.prefetch_factor)
+        self.most_batches = self._ceiling  # within the memory limit, once a batch's size is known
 
         self._window_start = Counter(counts)
         self._is_settling = False  # batches that were begun before a change are still arriving
@@ -84,7 +81,8 @@ class Tuner:
     def adjust(self, batch_bytes: int) -> None:
         if not self.is_on:
             return
-        self.most_batches = max(min(self._ceiling, int(self._memory / max(batch_bytes, 1))), 2)
+        fitting = int(self._setting.memory * _MEMORY_SHARE / max(batch_bytes, 1))
+        self.most_batches = max(min(self._ceiling, fitting), 2)
         window = self._close_window()
         if window is None:
             return

@@ -1,6 +1,10 @@
 /* Preloaded into a process, makes each read of a file under $SLOW_FOLDER take $SLOW_MICROSECONDS
- * longer, as on a network file system. */
+ * longer, as on a network file system. It can also refuse threads. */
+#include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -60,6 +64,23 @@ ssize_t read(int file, void *buffer, size_t size)
 ssize_t pread(int file, void *buffer, size_t size, off_t offset)
 {
     return delayed(file, syscall(SYS_pread64, file, buffer, size, offset));
+}
+
+static atomic_int threads_allowed = INT_MAX;
+
+/* Lets this many more start. Returns how many were refused since the last call. */
+int allow_threads(int count)
+{
+    int left = atomic_exchange(&threads_allowed, count);
+    return left < 0 ? -left : 0;
+}
+
+int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                   void *argument)
+{
+    __typeof__(pthread_create) *original;
+    *(void **)&original = dlsym(RTLD_NEXT, "pthread_create");
+    return threads_allowed-- > 0 ? original(thread, attributes, run, argument) : EAGAIN;
 }
 
 int open64(const char *, int, ...) __attribute__((alias("open")));

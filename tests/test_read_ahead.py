@@ -10,7 +10,7 @@ import slow_storage
 from helpers import run_python
 
 PRELUDE = """
-import glob, hashlib, json, os, resource, signal, sys, threading
+import ctypes, glob, hashlib, json, os, resource, signal, sys, threading
 from fastloader import Loader, datasets, transforms
 
 paths = sorted(glob.glob(sys.argv[1] + "/*/*"))
@@ -70,6 +70,17 @@ def test_readers_leave_most_descriptors_free(run, folder):
         report(loader_of(paths * 20))
     """
     assert 0 < run(code, folder)["readers"] <= 10
+
+
+@pytest.mark.parametrize("allowed", [0, 3])
+def test_loading_goes_on_when_the_system_refuses_readers(run, folder, allowed):
+    code = f"""
+        batches = iter(loader_of(paths * 8, jpeg_index=None))
+        ctypes.CDLL(None).allow_threads({allowed})
+        print([sum(map(len, batches)), ctypes.CDLL(None).allow_threads(100)])
+    """
+    samples, refused = run(code, folder)
+    assert samples == 24 * 8 and refused > 0
 
 
 @pytest.mark.parametrize(("workers", "repeats", "delay"), [(0, 3, 0.01), (2, 20, 0.1)])

@@ -9,7 +9,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from fastloader import Loader, _setting, _tuning
+from fastloader import Loader, _setting
 from fastloader._options import Auto
 from fastloader._setting import Setting
 from fastloader._tuning import Tuner
@@ -63,9 +63,8 @@ def test_the_engine_gives_cores_back_and_takes_them_again():
     assert simulation.run(step_ms=1, cpu_ms=100, windows=1) == 16
 
 
-def test_idle_workers_deepen_the_queue_within_the_memory_limit(monkeypatch):
-    monkeypatch.setattr(_tuning, "memory_share", lambda: 80_000)
-    simulation = Simulation("engine")
+def test_idle_workers_deepen_the_queue_within_the_memory_limit():
+    simulation = Simulation("engine", memory=80_000)
     simulation.run(step_ms=1, cpu_ms=10, sleep_ms=1000)
     assert simulation.tuner.prefetch_factor == simulation.tuner.most_batches == 10
     simulation.run(step_ms=500, cpu_ms=10)
@@ -182,7 +181,7 @@ def test_too_many_workers_get_one_warning(folder, monkeypatch, recwarn):
 
 
 def test_too_many_prefetched_bytes_get_one_warning(monkeypatch, recwarn):
-    monkeypatch.setattr("fastloader._room.memory_share", lambda: 40 << 20)
+    monkeypatch.setattr(_setting, "memory_share", lambda: 40 << 20)
     rows = [np.zeros(4 << 20, np.uint8)] * 16
     list(Loader(rows, num_workers=2, prefetch_factor=4))
     assert not recwarn

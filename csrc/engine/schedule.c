@@ -34,8 +34,9 @@ static void run_samples(FlEngine *engine, FlBatch *batch)
 {
     int slots[MAX_CLAIM], count = 0;
     FlSampleState outcomes[MAX_CLAIM];
-    while (count < engine->claim_size && batch->in_state[FL_SAMPLE_QUEUED] > 0)
+    do
         slots[count++] = fl_batch_move_first(batch, FL_SAMPLE_QUEUED, FL_SAMPLE_RUNNING);
+    while (count < engine->claim_size && batch->in_state[FL_SAMPLE_QUEUED] > 0);
     bool may_wait = fl_record_waits(&batch->samples[slots[0]].record);
     pthread_mutex_unlock(&engine->lock);
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,16 +17,21 @@ def _items(nest: Any) -> list[Any] | tuple[Any, ...] | None:
     return list(nest.values()) if isinstance(nest, Mapping) else None
 
 
+def _array_bytes(leaf: Any) -> int:
+    try:
+        if hasattr(leaf, "nbytes"):
+            return int(leaf.nbytes)
+        # TensorFlow's arrays and our own tell only their type's name.
+        bits = re.search(r"[0-9]+", getattr(leaf.dtype, "name", leaf.dtype))
+        return int(math.prod(leaf.shape)) * (int(bits[0]) // 8 if bits else 1)
+    except Exception:  # Not an array, or a sparse one.
+        return 0
+
+
 def bytes_in(batch: Any, depth: int = 0) -> int:
     """Of its arrays."""
     if (items := _items(batch)) is None:
-        try:
-            if hasattr(batch, "nbytes"):
-                return int(batch.nbytes)
-            dtype = batch.dtype  # TensorFlow's has a size instead
-            return int(math.prod(batch.shape) * (getattr(dtype, "itemsize", 0) or dtype.size))
-        except Exception:  # Not an array, or a sparse one.
-            return 0
+        return _array_bytes(batch)
     if not items or depth == _DEEPEST:
         return 0
     is_column = len(items) > _ITEMS_LOOKED_AT and not isinstance(batch, Mapping)

@@ -40,7 +40,7 @@ def _more_workers(setting: Setting) -> str:
 
 def _storage_advice(setting: Setting) -> str:
     if setting.is_streamed:
-        return "The shards arrive too slowly. Cache them on a local disk, or copy them there."
+        return "The stream arrives too slowly. Cache its source on a local disk, or copy it there."
     if setting.workers == 0:
         return "Set num_workers, so that reading goes on while the model runs."
     if setting.maker == "engine":
@@ -120,18 +120,24 @@ def _in_python_workers(setting: Setting, counts: Counter[str]) -> Verdict:
     return Verdict("python", more + _SEE_EXPLAIN)
 
 
-def judge(setting: Setting, counts: Counter[str]) -> Verdict:
-    if counts["batches"] < 2:
-        return Verdict(None, "Load some batches first.")
-    if wait_share(counts) < _HARDLY_WAITS:
-        return Verdict("model", "The loader keeps up. To go faster, profile the training step.")
-    at_epoch_starts = counts["ns/first"] - counts["ns/startup"]
-    restarts = setting.maker == "processes" and setting.workers and not setting.persistent
-    if restarts and at_epoch_starts > counts["ns/wait"] - counts["ns/first"]:
-        return Verdict("python", "Workers start anew every epoch. Try persistent_workers=True.")
+def _where_it_waits(setting: Setting, counts: Counter[str]) -> Verdict:
     own_ns = counts["ns/wait"] - counts["ns/gpu"] - counts["ns/starved"]
     if own_ns > counts["ns/starved"]:
         return _on_the_loops_thread(setting, counts, own_ns)
     if setting.maker == "engine":
         return _in_the_engine(setting, counts)
     return _in_python_workers(setting, counts)
+
+
+def judge(setting: Setting, counts: Counter[str]) -> Verdict:
+    if counts["batches"] < 2:
+        return Verdict(None, "Load some batches first.")
+    if wait_share(counts) < _HARDLY_WAITS:
+        return Verdict("model", "The loader keeps up. To go faster, profile the training step.")
+    verdict = _where_it_waits(setting, counts)
+    at_epoch_starts = counts["ns/first"] - counts["ns/startup"]
+    midway = counts["ns/wait"] - counts["ns/first"]
+    if setting.workers and not setting.persistent and at_epoch_starts > midway:
+        advice = "Most of the waiting is at the start of an epoch. Try persistent_workers=True."
+        return Verdict("python" if setting.maker == "processes" else verdict.bound, advice)
+    return verdict

@@ -142,6 +142,12 @@ def test_the_dict_is_flat_and_keeps_its_keys(folder):
     assert flat["memory_bytes"] > flat["prefetched_bytes"] >= 3 * 4 * 3 * 16 * 16
 
 
+@pytest.mark.parametrize("output", ["numpy", "torch", "dlpack"])
+def test_prefetched_bytes_of_any_kind_of_array(output):
+    stats = stats_after(Loader([np.zeros(100, np.float32)] * 40, 5, num_workers=1, output=output))
+    assert stats.prefetched_bytes == 2 * 5 * 400
+
+
 def test_the_wait_shows_in_torchs_profiler(folder):
     loader = DataLoader(ImageFolder(folder, transforms.Compose([CROP, transforms.ToTensor()])), 4)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:

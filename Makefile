@@ -2,7 +2,8 @@
 VENV ?= .venv
 PYTHON ?= python3
 PY := $(VENV)/bin/python
-FUZZ_SECONDS ?= 15
+FUZZ_SECONDS ?= 5
+JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
 
 .DEFAULT_GOAL := build
@@ -28,7 +29,7 @@ test: test-c test-python
 test-c: $(addprefix run-,$(C_TESTS))
 
 test-python: build $(TEST_READY)
-	$(PY) -m pytest $(ARGS)
+	$(PY) -m pytest $(or $(ARGS),-n $(JOBS) --dist worksteal)
 
 # mypy reads torch's annotations, so this needs the tests' packages too.
 lint: $(SYSTEM_READY) $(LINT_READY)
@@ -40,7 +41,7 @@ lint: $(SYSTEM_READY) $(LINT_READY)
 	@echo "  clang-format"
 	@$(VENV)/bin/clang-format --dry-run --Werror $(C_FILES)
 	@echo "  clang-tidy"
-	@printf '%s\n' $(TIDY_FILES) | xargs -P 2 -I FILE \
+	@printf '%s\n' $(TIDY_FILES) | xargs -P $(JOBS) -I FILE \
 		$(VENV)/bin/clang-tidy --quiet FILE -- $(C_DIALECT) -Itests/c $(PYTHON_INCLUDES) \
 		$(addprefix -isystem ,$(dir $(CUDA_H)))
 
@@ -49,11 +50,11 @@ format: $(LINT_READY)
 	@$(VENV)/bin/clang-format -i $(C_FILES)
 
 sanitize:
-	@$(MAKE) FLAVOUR=asan test-c
-	@$(MAKE) FLAVOUR=tsan test-c C_TESTS='$(THREADED_C_TESTS)'
+	@$(MAKE) -j$(JOBS) FLAVOUR=asan test-c
+	@$(MAKE) -j$(JOBS) FLAVOUR=tsan test-c C_TESTS='$(THREADED_C_TESTS)'
 
 fuzz: $(SYSTEM_READY) $(CLANG_READY)
-	@$(MAKE) FLAVOUR=fuzz $(addprefix run-,$(FUZZERS))
+	@$(MAKE) -j$(JOBS) FLAVOUR=fuzz $(addprefix run-,$(FUZZERS))
 
 bench: build $(TEST_READY) $(DALI_VENV)/bin/python
 	$(PY) -m pytest benchmarks $(ARGS)

@@ -15,6 +15,7 @@ from ._index_order import cut, index_batches, is_torchs, only_batches
 from ._order import (
     RESERVE_SIZE,
     InOrder,
+    Seeded,
     Shuffled,
     Tickets,
     each,
@@ -92,6 +93,9 @@ class EpochOrder:
         )
 
     def _batches(self) -> Iterator[Any]:
+        if self._cuts and isinstance(self._source, Seeded):
+            # torch's BatchSampler would read the epoch's order only at the first next().
+            return self._grouped(iter(self._source))
         if self._is_batched:
             batches: Iterator[Any] = iter(self._batch_sampler)
             return batches

@@ -33,7 +33,7 @@ from .._options import (
     check_choice,
     counts_to_start_with,
 )
-from .._order import Batched, InOrder, Seeded, Shuffled, Tickets
+from .._order import InOrder, Seeded, Shuffled, Tickets
 from .._ordered_loader import check_order, fixed_seed
 from .._plan import Plan
 from .._python_loader import PythonLoader
@@ -183,9 +183,6 @@ class DataLoader(PythonLoader, TorchDataLoader[_Sample], metaclass=_StandsForTor
             pin_memory_device=pin_memory_device,
             **newer,
         )
-        if isinstance(sampler, Seeded) and batch_size is not None:
-            # torch's own would read the epoch's order only at the first next().
-            vars(self)["batch_sampler"] = Batched(sampler, batch_size, drop_last)
         self._worker_mode = worker_mode
         self._is_iterable = is_iterable
         self._set_up(options, arguments, owns_sampler)

@@ -10,7 +10,6 @@ import os
 import re
 import runpy
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from .. import transforms
@@ -80,12 +79,11 @@ def _value(node: ast.expr, library: Any) -> Any:
         raise ValueError(f"{ast.unparse(node)} is neither a plain value nor a transform") from None
 
 
-def make_transform(text: str, library: Any = transforms) -> Callable[..., Any]:
+def make_transform(text: str, library: Any = transforms) -> Any:
     """`library` has the classes that steps name: ours, or torchvision's."""
     with ending_with(MISUSED, _ABOUT):
         if reference := _REFERENCE.fullmatch(text):
-            transform: Callable[..., Any] = _from_code(*reference.groups())
-            return transform
+            return _from_code(*reference.groups())
         try:
             tree = ast.parse(PRESETS.get(text, text).strip(), mode="eval").body
         except SyntaxError as error:
@@ -94,5 +92,4 @@ def make_transform(text: str, library: Any = transforms) -> Callable[..., Any]:
         steps = [_value(node, library) for node in nodes]
         if not steps or not all(map(callable, steps)):
             raise ValueError(f"{text!r} is not a list of transforms")
-        transform = library.Compose(steps)
-        return transform
+        return library.Compose(steps)

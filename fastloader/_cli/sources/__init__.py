@@ -30,7 +30,7 @@ __all__ = ["Choices", "Source", "files_below", "open_source"]
 def open_source(names: Sequence[str], choices: Choices) -> Source:
     """Several names are the files of one source, as a shell expands a pattern."""
     with ending_with(MISUSED), warnings.catch_warnings():
-        warnings.showwarning = lambda message, *place: complain(describe(message))  # type: ignore[assignment,misc]
+        warnings.showwarning = lambda message, *place: complain(describe(message))
         source = _open([os.path.expanduser(name) for name in names], choices)
     if source.count == 0:
         raise CommandError(f"{source.title} holds no samples", MISUSED)

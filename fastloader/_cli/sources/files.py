@@ -81,7 +81,7 @@ class ListSource(FileSource):
         if self._root is not None and not os.path.isdir(self._root):
             raise CommandError(f"--root {choices.root}: no such folder", MISUSED)
         self._path, self._label = _column_key(choices.image), _column_key(choices.label)
-        label = [] if self._label == NO_LABEL else self._label
+        label: Any = [] if self._label == NO_LABEL else self._label
         try:
             images = ImageList.from_csv(file, root=self._root, path=self._path, label=label)
         except (ValueError, FileNotFoundError) as error:

@@ -218,10 +218,10 @@ class TarSource(ShardSource):
         self._label = choose_label(label, self.title, others)
 
     def _indexed(self, index: ShardIndex, number: int) -> Members:
-        entry = index.entry(number)
-        if entry.repeated is not None:
-            raise _repeated(entry.repeated)
-        return entry.members
+        _, members, repeated, _, _ = index.entry(number)
+        if repeated is not None:
+            raise _repeated(repeated)
+        return members
 
     def record(self, key: Any) -> Members:
         members = super().record(key)

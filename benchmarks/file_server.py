@@ -33,6 +33,8 @@ def serve(listener, folder, delay):
 
 if __name__ == "__main__":
     listener = socket.create_server(("127.0.0.1", 0))
+    # A system's default may pace packets with timers, which on loopback only burns our cores.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
     arguments = listener, Path(sys.argv[1]), float(sys.argv[2])
     threading.Thread(target=serve, args=arguments, daemon=True).start()
     print(listener.getsockname()[1], flush=True)

@@ -46,7 +46,9 @@ def test_parts_cover_every_record_once_and_evenly():
             ]
             for rank in range(ranks)
         ]
-        assert sorted(itertools.chain(*taken)) == list(itertools.product(range(shards), range(ranks)))
+        assert sorted(itertools.chain(*taken)) == list(
+            itertools.product(range(shards), range(ranks))
+        )
         assert {len(each) for each in taken} == {shards}
 
 

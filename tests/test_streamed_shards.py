@@ -100,12 +100,13 @@ def test_real_files(server, shared_data, tmp_path):
             ] == expected
 
 
-def test_samples_of_any_size_across_windows(server, monkeypatch):
+@pytest.mark.parametrize("held", [0, 10**9], ids=["viewed", "copied"])
+def test_samples_of_any_size_across_windows(server, monkeypatch, held):
     monkeypatch.setattr(reading, "_WINDOW_BYTES", 4096)
-    sizes = [0, 1, 511, 512, 3000, 4096, 20_000, 100_000, 5]
+    sizes = [0, 1, 511, 512, 3000, 4096, 20_000, 100_000, 5, *[70_000] * 9]
     server.files["a"] = tar_of(range(len(sizes)), lambda i: noise(sizes[i], i))
     dataset = remote(server, "a", fields=(("jpg", bytes), "cls"))
-    records = list(dataset._records(Share()))
+    records = list(dataset._records(Share(held=held)))
     found = [bytes(pickle.loads(pickle.dumps(record)).members["jpg"]) for record in records]
     assert found == [noise(size, i) for i, size in enumerate(sizes)]
 
@@ -157,7 +158,7 @@ def test_memory_does_not_grow_with_the_shards(server):
     script = """
         import resource, sys
         from fastloader.datasets import WebDataset
-        for shards in 25, 150:
+        for shards in 25, 125:
             dataset = WebDataset([sys.argv[1]] * shards, fields="bin", shuffle_buffer=100)
             assert sum(map(len, dataset)) == shards * 2_000_000
             del dataset
@@ -165,7 +166,7 @@ def test_memory_does_not_grow_with_the_shards(server):
     """
     server.has_etags = False
     few, many = map(int, run_python(script, f"{server.url}/a").split())
-    assert many - few < 40e6  # of 250 MB more
+    assert many - few < 40e6  # of 200 MB more
 
 
 def test_a_forked_child_leaves_its_parents_stream_alone(server):

@@ -14,7 +14,7 @@ from .._frameworks import loaded
 
 @dataclass(frozen=True)
 class Share:
-    """One rank's part of one epoch. `workers` and `timeout` never change the records."""
+    """One rank's part of one epoch. The last three fields never change the records."""
 
     seed: int = 0  # the same on every rank
     epoch: int = 0
@@ -25,6 +25,7 @@ class Share:
     skip: int = 0  # the first so many are dropped without being decoded
     workers: int = 0
     timeout: float = 0  # seconds to wait for one record; 0 for no limit
+    held: int = 0  # how many records the caller may keep in shuffle buffers
 
 
 # Deriving from ABC would change its layout, and an indexed dataset could not become one.

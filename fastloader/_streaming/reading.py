@@ -18,6 +18,8 @@ from .order import Part
 
 _WINDOW_BYTES = 1 << 20
 _POOLED_BYTES = 16 << 10  # Smaller values are left to Python's allocator.
+_MOST_VIEWS = 16
+_MOST_VIEWED_BYTES = 192 << 20
 _RECORD_OVERHEAD = 512  # about what its Python objects take
 _WAITING_ALLOWANCE = 1  # A shard whose turn is yet to come reads one window.
 
@@ -53,7 +55,7 @@ class Record:
 
 
 class Window:
-    """The bytes of a shard that are not parsed yet, in memory that is used again and again."""
+    """The bytes of a shard that are not parsed yet."""
 
     def __init__(self, source: Readable, pool: _core.Pool) -> None:
         self._source, self._pool = source, pool
@@ -77,13 +79,19 @@ class Window:
             self.error, self.has_ended = error, True
         return self._memory[: self._filled]
 
-    def consume(self, count: int) -> None:
-        self._memory[: self._filled - count] = self._memory[count : self._filled]
-        self._filled -= count
+    def consume(self, count: int, is_viewed: bool) -> None:
+        """Memory that `is_viewed` is left to the views."""
+        rest = self._memory[count : self._filled]
+        if is_viewed:
+            self._memory = self._pool.empty((len(self._memory),), np.uint8).data
+        self._memory[: len(rest)], self._filled = rest, len(rest)
 
 
 class ShardReader:
-    """Reads a rank's part of a shard on a thread of its own, from the moment it is made."""
+    """Reads a rank's part of a shard on a thread of its own, from the moment it is made.
+
+    Up to `held` of its records may wait in shuffle buffers.
+    """
 
     def __init__(
         self,
@@ -91,8 +99,10 @@ class ShardReader:
         part: Part,
         parser: Parser,
         pool: _core.Pool,
-        cache: _core.Store | None,
+        cache: _core.Store | None = None,
+        held: int = 0,
     ) -> None:
+        self._held = held
         self._name, self._part, self._parser, self._pool = location.name, part, parser, pool
         download = None
         if location.protocol is not None:
@@ -122,22 +132,39 @@ class ShardReader:
                 if (number + i) % period in turns or i >= whole
             ]
             number += len(entries)
-            piece = self._copied(ours)
-            window.consume(consumed)
-            yield piece
+            yield self._take(ours, window, consumed)
         if window.error is not None and not parser.broken:
             raise window.error
 
-    def _copied(self, entries: list[tuple[Any, Members]]) -> tuple[list[Record], int]:
-        """A view would keep its neighbours alive, and a shuffle buffer several times its size."""
-        cost = _RECORD_OVERHEAD * len(entries)
-        for _, members in entries:
-            for name, value in members.items() if isinstance(members, dict) else ():
-                if type(value) is memoryview:
-                    cost += (size := len(value))
-                    if size < _POOLED_BYTES:
-                        members[name] = bytes(value)  # type: ignore[index]
-                    else:
-                        copy = members[name] = self._pool.empty((size,), np.uint8).data  # type: ignore[index]
-                        copy[:] = value
-        return [Record(self._name, key, members) for key, members in entries], cost
+    def _can_view(self, count: int, kept: int, consumed: int) -> bool:
+        """A view saves a copy, but keeps its whole window alive: in a shuffle buffer that takes
+        about three times the records' own size, and more if they are small or far apart."""
+        is_dense = 0 < count <= _MOST_VIEWS and kept >= consumed * 3 // 4
+        return is_dense and self._held * kept // count <= _MOST_VIEWED_BYTES
+
+    def _copy(self, view: memoryview) -> bytes | memoryview:
+        if len(view) < _POOLED_BYTES:
+            return bytes(view)
+        copy = self._pool.empty((len(view),), np.uint8).data
+        copy[:] = view
+        return copy
+
+    def _take(
+        self, entries: list[tuple[Any, Members]], window: Window, consumed: int
+    ) -> tuple[list[Record], int]:
+        """The records, which outlast the window's next filling, and their cost."""
+        views = [
+            (members, name)
+            for _, members in entries
+            if isinstance(members, dict)
+            for name, value in members.items()
+            if type(value) is memoryview
+        ]
+        kept = sum(len(members[name]) for members, name in views)
+        is_viewed = self._can_view(len(entries), kept, consumed)
+        if not is_viewed:
+            for members, name in views:
+                members[name] = self._copy(members[name])
+        window.consume(consumed, is_viewed)
+        records = [Record(self._name, key, members) for key, members in entries]
+        return records, kept + _RECORD_OVERHEAD * len(records)

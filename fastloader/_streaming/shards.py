@@ -8,6 +8,7 @@ import itertools
 import os
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from .. import _core, _store
@@ -65,6 +66,8 @@ class StreamedShards(Streamed):
 
     def _one_pass(self, share: Share, lap: int) -> Records:
         shuffles = share.shuffle or self.shuffle_buffer is not None
+        size = self.shuffle_buffer or DEFAULT_BUFFER
+        share = replace(share, held=share.held + size * shuffles)
         opened: list[ShardReader] = []
         width = _INTERLEAVED if shuffles else 1
         records = in_turns(self._shards(share, shuffles, width, opened), width)
@@ -73,7 +76,7 @@ class StreamedShards(Streamed):
         records = itertools.islice(records, share.count)
         if shuffles:
             draw = draws(_BUFFER, share.seed, share.epoch, share.rank, lap)
-            records = shuffled(records, self.shuffle_buffer or DEFAULT_BUFFER, draw)
+            records = shuffled(records, size, draw)
         try:
             yield from records
         finally:
@@ -100,7 +103,7 @@ class StreamedShards(Streamed):
         while True:
             for part in itertools.islice(parts, _OPENED_AHEAD + 1 - len(waiting)):
                 location = self._locations[order[part.shard]]
-                reader = ShardReader(location, part, self._parser(), self._pool, cache)
+                reader = ShardReader(location, part, self._parser(), self._pool, cache, share.held)
                 opened.append(reader)
                 waiting.append(reader)
             if not waiting:

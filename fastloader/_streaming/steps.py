@@ -281,6 +281,7 @@ class Shuffle(Step):
         share, depth = run.share, sum(1 for _ in self.walk())
         seed = share.seed if self._seed is None else self._seed
         draw = draws(_SHUFFLE, seed, share.epoch, share.rank, depth)
+        run = run._replace(share=replace(share, held=share.held + self._size))
         with contextlib.closing(self.inputs[0].items(run)) as items:
             yield from shuffled(items, self._size, draw)
 

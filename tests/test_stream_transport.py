@@ -1,6 +1,7 @@
 """A remote shard's bytes, from servers that break, stall, change and refuse."""
 
 import gzip
+import importlib.util
 import json
 import logging
 import signal
@@ -9,16 +10,18 @@ import subprocess
 import sys
 import traceback
 import zlib
+from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
 from helpers import run_python
-from shard_server import Handler, Server, noise, serving
+from shard_server import Handler, Server, noise, serving, tar_of
 
 from fastloader import _core, _store
 from fastloader._streaming import connection, download, stores
 from fastloader._streaming.decompression import Decompressed, is_compressed
 from fastloader._streaming.patterns import expand
+from fastloader.datasets import WebDataset
 
 DATA = noise(300_000)
 SECRET = "hunter2-secret"
@@ -146,6 +149,7 @@ def test_credentials_reach_the_server_and_nothing_else(server, options, caplog):
     [
         ("s3://AKIA:a/b+c@bucket/x.tar", "s3://bucket/x.tar"),
         ("https://me:p@ss@host:8/x.tar?sig=a@b#c", "https://host:8/x.tar"),
+        (" https://me:a::b@host/x.tar\n", "https://host/x.tar"),
         ("https://token@host/x.tar", "https://host/x.tar"),
         ("https://host:8/x@2.tar", "https://host:8/x@2.tar"),
         ("http://[::1]:8/x@2.tar", "http://[::1]:8/x@2.tar"),
@@ -154,6 +158,14 @@ def test_credentials_reach_the_server_and_nothing_else(server, options, caplog):
 )
 def test_names(url, name):
     assert [location.name for location in expand(url)] == [name]
+
+
+def test_a_mistyped_url_is_not_shown():
+    url = f"https://me:{SECRET}@127.0.0.1/x.tar"
+    for shards in Path(url), f"pipe:curl {url}":
+        with pytest.raises(ValueError, match="URL") as caught:
+            expand(shards)
+        assert SECRET not in everything_about(caught.value)
 
 
 def test_headers_follow_a_redirect_only_to_the_same_server(server):
@@ -339,6 +351,17 @@ def test_s3(s3, monkeypatch):
         fetch("s3://data/set", options)
 
 
+def test_s3_shards_in_forked_workers(s3):
+    from torch.utils.data import DataLoader
+
+    options, client = s3
+    for i in range(3):
+        client.put_object(Bucket="data", Key=f"tars/{i}.tar", Body=tar_of([2 * i, 2 * i + 1]))
+    dataset = WebDataset("s3://data/tars/*.tar", fields="cls", storage_options=options)
+    assert list(dataset) == list(range(6))
+    assert sorted(DataLoader(dataset, None, num_workers=2, timeout=60)) == list(range(6))
+
+
 def test_s3_goes_on_after_a_failed_range(s3, monkeypatch):
     options, client = s3
     client.put_object(Bucket="data", Key="flaky", Body=DATA)
@@ -377,6 +400,7 @@ def test_the_hugging_face_hub(tmp_path):
         script = """
             import os, sys
             os.environ.update(HF_ENDPOINT=sys.argv[1], HF_HOME=sys.argv[2], HF_TOKEN="dummy")
+            os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
             os.environ.pop("HF_HUB_OFFLINE", None)
             from fastloader._streaming import download, patterns
             found = patterns.expand("hf://datasets/me/set@v1/*.tar", {"token": "hf_dummy"})
@@ -387,3 +411,44 @@ def test_the_hugging_face_hub(tmp_path):
     assert printed == [*(f"hf://datasets/me/set@v1/{i}.tar" for i in range(2)), str(len(DATA))]
     assert hub.starts(path) == [0, 999]
     assert hub.requests[-1].headers["Authorization"] == "Bearer hf_dummy"
+
+
+class CloudStorage(Handler):
+    """As much of Google Cloud Storage's JSON API as gcsfs asks for."""
+
+    def do_GET(self):
+        path = unquote(self.path.partition("?")[0])
+        about = {"name": "0.tar", "bucket": "data", "size": str(len(DATA)), "generation": "1"}
+        if path.startswith("/download/"):
+            first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+            self.answer(206, DATA[first : last + 1])
+        elif path.endswith("/o/0.tar"):
+            self.answer(200, json.dumps(about).encode())
+        elif path.endswith("/o"):
+            items = [] if "prefix=none" in self.path or "prefix=0.tar/" in self.path else [about]
+            self.answer(200, json.dumps({"kind": "storage#objects", "items": items}).encode())
+        else:
+            self.answer(404, b'{"error": {"message": "none"}}')
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("gcsfs"), reason="needs gcsfs")
+def test_google_cloud_storage():
+    script = """
+        import os, sys, zlib
+        # Its other client would not heed the endpoint.
+        os.environ["GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT"] = "false"
+        os.environ.update(STORAGE_EMULATOR_HOST=sys.argv[1], NO_GCE_CHECK="true")
+        from fastloader._streaming import download, patterns, stores
+        stores.FIRST_RANGE, buffer, checksum = 50_000, memoryview(bytearray(9999)), 0
+        options = {"token": "anon", "endpoint_url": sys.argv[1]}
+        found, missing = patterns.expand(["gs://data/*.tar", "gs://data/none"], options)
+        source = download.Download(found)
+        while count := source.readinto(buffer):
+            checksum = zlib.crc32(buffer[:count], checksum)
+        try:
+            download.Download(missing).readinto(buffer)
+        except FileNotFoundError:
+            print(found.name, checksum)
+    """
+    with serving(Server(CloudStorage)) as server:
+        assert run_python(script, server.url).split() == ["gs://data/0.tar", str(zlib.crc32(DATA))]

@@ -156,17 +156,17 @@ def test_a_stalled_shard_times_out(server):
 def test_memory_does_not_grow_with_the_shards(server):
     server.files["a"] = tar_of(range(40), size=50_000)
     script = """
-        import resource, sys
+        import re, sys
         from fastloader.datasets import WebDataset
         for shards in 25, 125:
             dataset = WebDataset([sys.argv[1]] * shards, fields="bin", shuffle_buffer=100)
             assert sum(map(len, dataset)) == shards * 2_000_000
             del dataset
-            print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+            print(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1])
     """
     server.has_etags = False
     few, many = map(int, run_python(script, f"{server.url}/a").split())
-    assert many - few < 40e6  # of 200 MB more
+    assert many - few < 50_000  # kB, of 200,000 more
 
 
 def test_a_forked_child_leaves_its_parents_stream_alone(server):
@@ -230,6 +230,7 @@ def test_shards_inside_a_stream(server):
         remote(server, "1.tar", fields="cls")
     )
     assert list(stream.map(str).take(5)) == ["0", "4", "1", "5", "2"]
+    assert "0x" not in repr(Stream(remote(server, transform=lambda image: image)))
 
 
 # In our loaders.
@@ -247,6 +248,21 @@ def test_the_native_route_gives_the_bytes_of_local_shards(server, tars, tmp_path
     loader = kind(remote(server, transform=CROP), 4)
     assert loader.explain().route == "native"
     assert loader.verify().max_difference < 1e-5
+
+
+def test_tfrecords_on_the_native_route_and_a_wrong_checksum(server, shared_data):
+    path = shared_data / "formats/tfrecord/tfx/test/cifar10_test.tfrecord"
+    options = {"fields": ("image", "label"), "transform": CROP}
+    data = bytearray(path.read_bytes())
+    server.files["a"] = gzip.compress(data, 1)
+    data[100] ^= 1
+    server.files["b"] = bytes(data)
+    expected = contents(Loader(TFRecord(path, **options), 16, seed=1, native=True))
+    found = contents(Loader(TFRecord(f"{server.url}/a", **options), 16, seed=1, native=True))
+    assert [y for _, y in found] == [y for _, y in expected]
+    loader = Loader(TFRecord(f"{server.url}/b", **options), 16, on_error="skip", native=True)
+    assert labels(loader) == [label for _, y in expected for label in y][1:]
+    assert f"{server.url}/b, byte 0: the record has a wrong checksum" in str(loader.errors[0])
 
 
 @pytest.mark.parametrize("workers", [0, 2])

@@ -16,7 +16,8 @@ from .locations import Location, is_url, locate
 Shards = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _MOST_SHARDS = 10_000_000
-_SEPARATOR = re.compile(r"::(?![0-9A-Fa-f:.]*\])")  # not within an IPv6 address
+_SEPARATOR = re.compile(r"::(?![0-9A-Fa-f:.]*\]|[^/]*@)")  # not in an IPv6 address or a password
+_COLLAPSED_URL = re.compile(r"(https?|s3a?|gc?s|hf):/")
 _INNERMOST_BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
 
 
@@ -41,6 +42,11 @@ def _without_braces(pattern: str) -> Iterator[str]:
 
 
 def _local(pattern: str, is_shard: Callable[[str], bool]) -> list[Location]:
+    # Neither is shown, since it may hold credentials.
+    if pattern.startswith("pipe:"):
+        raise ValueError('shards are never commands: give the URL itself instead of "pipe:..."')
+    if _COLLAPSED_URL.match(pattern):
+        raise ValueError('a URL needs "://". Give it as a string, since a Path drops a slash')
     path = os.path.expanduser(pattern)
     if os.path.isdir(path):
         names = (name for name in os.listdir(path) if not name.startswith(".") and is_shard(name))
@@ -75,7 +81,8 @@ def expand(
     locations, options = [], dict(storage_options or {})
     for each in [shards] if isinstance(shards, str | bytes | os.PathLike) else shards:
         for pattern in plain_patterns(os.fsdecode(each)):
-            locations += locate(pattern, options) if is_url(pattern) else _local(pattern, is_shard)
+            url = pattern.strip()  # as the lines of a file need
+            locations += locate(url, options) if is_url(url) else _local(pattern, is_shard)
     if not locations:
         raise ValueError("shards is empty")
     return locations

@@ -12,6 +12,7 @@ import bisect
 import contextlib
 import importlib
 import itertools
+import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -195,7 +196,9 @@ class Nested(Step):
                 yield Item(number, record, pending)
 
     def __repr__(self) -> str:
-        return f"Stream({self.source!r}, length={self.length})"
+        # A saved state holds this, so it must be the same in another process.
+        source = re.sub(r" at 0x\w+", "", repr(self.source))
+        return f"Stream({source}, length={self.length})"
 
 
 class Map(Step):

@@ -77,7 +77,7 @@ class _Answer(Connection):
 class _Redirects(urllib.request.HTTPRedirectHandler):
     """The user's headers go to the server that they were meant for, and no other."""
 
-    def redirect_request(self, req: Any, fp: Any, code: int, *rest: Any) -> Any:  # type: ignore[override]
+    def redirect_request(self, req: Any, fp: Any, code: int, *rest: Any) -> Any:
         onward: Any = super().redirect_request(req, fp, 307, *rest)
         if urlsplit(onward.full_url)[:2] != urlsplit(req.full_url)[:2]:
             onward.headers = {k: v for k, v in onward.headers.items() if k in _OUR_HEADERS}

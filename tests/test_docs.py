@@ -1,8 +1,12 @@
 """The docs against the code."""
 
+import ast
 import inspect
 import re
+import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import ROOT
 
@@ -43,3 +47,54 @@ def test_every_option_is_in_the_reference():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def blocks_of(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture
+def readers_folder(folder, tmp_path, monkeypatch):
+    """The files and names that the pages take for granted."""
+    for split in "train", "val":
+        shutil.copytree(folder, tmp_path / split)
+    monkeypatch.chdir(tmp_path)
+    Path("images").symlink_to("val")
+    names = sorted(str(path.relative_to(folder)) for path in folder.glob("*/*"))
+    Path("train.csv").write_text("".join(f"train/{name},{name[:3]}\n" for name in names))
+    Path("val.txt").write_text("".join(f"{name} {name[:3]}\n" for name in names))
+    Path("attributes.csv").write_text(f"file,smiling,glasses\ntrain/{names[0]},1,0\n")
+    arrays = {"features": np.ones((4, 3)), "tokens": np.arange(9), "offsets": [0, 1, 3, 6, 9]}
+    for name, values in arrays.items():
+        np.save(name, values)
+    transform = transforms.Compose([transforms.RandomResizedCrop(32), transforms.ToTensor()])
+    return {
+        "__name__": "page",
+        "dataset": fastloader.datasets.ImageFolder("train", transform),
+        "transform": transform,
+        "features": arrays["features"],
+        "images": np.zeros((4, 8, 8, 3), np.uint8),
+        "labels": np.arange(4),
+    }
+
+
+# That page's code needs the environment without torch, where its own tests run it.
+WITH_CODE = [p for p in PAGES if blocks_of(p, "python") and p.name != "tensorflow-and-jax.md"]
+
+
+@pytest.mark.filterwarnings("ignore:.*worker")
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
+def test_the_code_runs(page, readers_folder):
+    for number, block in enumerate(blocks_of(page, "python"), 1):
+        exec(compile(block, f"{page.name}, block {number}", "exec"), readers_folder)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks_of(p, "py")], ids=lambda p: p.name)
+def test_code_that_needs_a_gpu_or_a_service_fits_the_signatures(page):
+    known = {name: getattr(fastloader, name) for name in ("DataLoader", "Loader")}
+    known |= {name: getattr(fastloader.datasets, name) for name in fastloader.datasets.__all__}
+    for node in ast.walk(ast.parse("\n".join(blocks_of(page, "py")))):
+        name = isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2]
+        if name in known:
+            keywords = {keyword.arg: None for keyword in node.keywords if keyword.arg}
+            inspect.signature(known[name].__init__).bind(None, *node.args, **keywords)

@@ -117,7 +117,7 @@ def _show(result: dict[str, Any]) -> None:
     if has_torch:
         verdict += f", {best['fastloader'] / max(row['torch'] for row in rows):.1f}x torch's best"
     say(verdict)
-    say(f"The first pass, which read the files and indexed the JPEGs, gave {result['first_pass']:,.0f}.")
+    say(f"The first pass, which also indexed the JPEGs, gave {result['first_pass']:,.0f}.")
     if result["first_pass"] < _MUCH_SLOWER * best["fastloader"] and result["samples"] >= 1000:
         say("If the data outgrows memory, storage may set the pace: try num_workers='auto'.")
     if not has_torch:

@@ -71,7 +71,7 @@ def take_turn(contender, folder, warm_index, files, warm_up, verifies):
         jpeg_index=warm_index,
         native=True,
     )
-    turn.consume(turn.endless(loader), warm_up, None, turn.WARM_UP_IMAGES)
+    turn.consume(turn.endless(loader), warm_up, None, at_least=files)
     tree = turn.process_tree()
     began, cpu_before = time.perf_counter(), turn.cpu_seconds(tree)
     images = sum(len(labels) for _, labels in loader)

@@ -201,6 +201,20 @@ def test_an_abandoned_epoch_outlasts_its_upload(double, consumer, output):
         driver.cuda().trim()
 
 
+def test_uploads_are_outlasted_even_if_closing_is_interrupted(double, consumer, monkeypatch):
+    def interrupt(event):
+        raise KeyboardInterrupt
+
+    batches = start(Nested(), "dlpack", 4)
+    with double.stalled(our_stream()):
+        next(batches)
+        monkeypatch.setattr(Event, "wait", interrupt)
+        waits = double.controls.host_waits
+        with pytest.raises(KeyboardInterrupt):
+            batches.resources.end_epoch()
+        assert double.controls.host_waits > waits
+
+
 @pytest.mark.parametrize("kind", [Loader, DataLoader])
 @pytest.mark.parametrize("options", [{"device": "cuda"}, {"pin_memory": True}])
 @each_output

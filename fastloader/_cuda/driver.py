@@ -26,7 +26,8 @@ class Cuda:
             self._driver = _core.CudaDriver(library)
         except OSError as error:
             raise NoGpu(f"the NVIDIA driver is missing: {error}") from None
-        self._lock = threading.Lock()
+        # The garbage collector may close a loader, and so ask for a GPU, while this is held.
+        self._lock = threading.RLock()
         self._gpus: dict[int, Gpu] = {}
         self._pinned: PinnedPool | None = None
 
@@ -59,7 +60,7 @@ class Cuda:
             raise NoGpu(f"the device is missing: cuda:{index} is not among the {count} visible")
         with self._lock:
             if index not in self._gpus:
-                self._gpus[index] = Gpu(index, self._driver.context(index))
+                self._gpus.setdefault(index, Gpu(index, self._driver.context(index)))
             return self._gpus[index]
 
     def _fence_every_gpu(self) -> Fence:

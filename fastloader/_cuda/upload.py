@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
@@ -208,10 +209,13 @@ class UploadingRoute:
     def close(self) -> None:
         """May come from another thread, or from the garbage collector."""
         self._is_closed = True
-        self._route.close()
         try:
-            self._land(0)
-        except (RuntimeError, MemoryError):
-            self._gpu.outlast(list(self._in_flight))
-            self._in_flight.clear()
-        self._ahead.clear()
+            self._route.close()
+            with contextlib.suppress(RuntimeError, MemoryError):
+                self._land(0)
+        finally:
+            # Also after Ctrl-C: queued copies still read these flights' memory.
+            if flights := list(self._in_flight):
+                self._gpu.outlast(flights)
+                self._in_flight.clear()
+            self._ahead.clear()

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from . import _core
 from ._cuda.array import CudaArray
 from ._cuda.driver import NoGpu

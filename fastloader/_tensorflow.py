@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import json
 import os
+import threading
+import time
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
@@ -20,6 +23,10 @@ if TYPE_CHECKING:
 
 tf = required("tensorflow")
 
+# For a prefetching thread to hand over its batch, ask for the next and learn of the end.
+_LAST_CALL_SECONDS = 0.2
+_EXIT_SECONDS = 2
+
 
 class _Outlet(Iterator[int]):
     """Where one tf.data iterator collects its batches.
@@ -30,20 +37,50 @@ class _Outlet(Iterator[int]):
     """
 
     def __init__(self, loader: BaseLoader) -> None:
-        self._pass, self._number = Pass(loader), id(self)
+        self.loader, self.is_busy = loader, False
+        self._pass: Pass | None = None
         self._waiting: Any = None
-        _outlets[self._number] = self
+        _outlets[id(self)] = self
 
     def __next__(self) -> int:
-        self._waiting = next(self._pass)
-        return self._number
+        if _exiting.is_set():
+            raise StopIteration
+        self.is_busy = True
+        try:
+            self._pass = self._pass or Pass(self.loader)
+            self._waiting = next(self._pass)
+        except BaseException:
+            self.is_busy = False
+            raise
+        return id(self)
 
     def take(self) -> Any:
-        batch, self._waiting = self._waiting, None
+        batch, self._waiting, self.is_busy = self._waiting, None, False
         return batch
 
 
 _outlets: weakref.WeakValueDictionary[int, _Outlet] = weakref.WeakValueDictionary()
+_exiting = threading.Event()
+
+
+def _open_outlets() -> list[_Outlet]:
+    """Unlike values(), this is safe while another thread adds one."""
+    return [outlet for reference in _outlets.valuerefs() if (outlet := reference())]
+
+
+@atexit.register
+def _let_prefetching_end() -> None:
+    """A thread of tf.data's that wants the GIL once the interpreter is ending never returns, and
+    its iterator's destructor waits for it. So every pass ends now, while Python still answers."""
+    _exiting.set()
+    deadline = time.monotonic() + _EXIT_SECONDS
+    for loader in {outlet.loader for outlet in _open_outlets()}:
+        loader.close()
+    while _outlets and time.monotonic() < deadline:
+        was_busy = any(outlet.is_busy for outlet in _open_outlets())
+        time.sleep(_LAST_CALL_SECONDS)
+        if not was_busy:
+            return
 
 
 def _fits(tensor: Any, spec: Any) -> bool:

@@ -142,7 +142,7 @@ def convert(batch: Any, output: OutputKind, pool: _core.Pool) -> Any:
 def in_kind_of(original: Any, array: Array) -> Any:
     """The array, as one of the library that `original` is from."""
     outputs: dict[Any, Any] = {**_IS_NATIVE_TO, "dlpack": lambda x: isinstance(x, DLPackArray)}
-    output = next((name for name, is_its in outputs.items() if is_its(original)), "numpy")
+    output: Any = next((name for name, is_its in outputs.items() if is_its(original)), "numpy")
     return _converted(array, output, _core.Pool())
 
 

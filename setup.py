@@ -1,5 +1,7 @@
 """Builds the C extension. The rest of the packaging is in pyproject.toml."""
 
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -38,13 +40,27 @@ class BuildWithFoundCodecs(build_ext):
                 extension.libraries += libraries
             else:
                 self.warn(f"{what} not found ({package}): Pillow will decode that format")
-        ptx = Path(self.build_temp, "finish_ptx.inc")
-        subprocess.run([sys.executable, "tools/gpu_ptx.py", ptx], check=True)
-        extension.include_dirs.append(self.build_temp)
-        extension.define_macros.append(("FL_HAVE_PTX_FILE", None))
+        self.mkpath(self.build_temp)
+        self.embed_gpu_kernel(extension)
+        self.export_only_the_initialiser(extension)
         # What was found may have changed since an earlier build in this folder.
         self.force = True
         super().build_extension(extension)
+
+    def embed_gpu_kernel(self, extension):
+        ptx = Path(self.build_temp, "finish_ptx.inc")
+        if compiled_elsewhere := os.environ.get("FASTLOADER_PTX"):
+            shutil.copyfile(compiled_elsewhere, ptx)
+        else:
+            subprocess.run([sys.executable, "tools/gpu_ptx.py", ptx], check=True)
+        extension.include_dirs.append(self.build_temp)
+        extension.define_macros.append(("FL_HAVE_PTX_FILE", None))
+
+    def export_only_the_initialiser(self, extension):
+        """Hidden visibility misses the start-up files' symbols, and a static library's."""
+        script = Path(self.build_temp, "exports.map")
+        script.write_text("{ global: PyInit__core; local: *; };\n")
+        extension.extra_link_args.append(f"-Wl,--version-script={script}")
 
     def can_link(self, header, symbol, libraries):
         with tempfile.TemporaryDirectory() as folder:
@@ -69,4 +85,6 @@ core = Extension(
     extra_compile_args=[*FLAGS, "-O3", "-fvisibility=hidden", "-pthread"],
     extra_link_args=["-pthread"],
 )
+if sys.platform != "linux":
+    sys.exit("fastloader runs only on Linux.")
 setup(ext_modules=[core], cmdclass={"build_ext": BuildWithFoundCodecs})

@@ -1,36 +1,21 @@
 """Builds a folder that checks and times fastloader on an offline machine with a GPU.
 
-Usage: gpu_bundle.py FOLDER [JPEGS]. The wheel is for the Python that runs this. The benchmark's
-images are taken from the folder JPEGS, or else made up.
+Usage: gpu_bundle.py FOLDER VERSION [JPEGS]. The wheel is for that version of Python. The
+benchmark's images are taken from the folder JPEGS, or else made up.
 """
 
 import shutil
-import subprocess
 import sys
 import tempfile
-import zipfile
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from wheels import ROOT, build_sdist, build_wheel
 
-ROOT = Path(__file__).resolve().parents[1]
 PARTS = ["tests/conftest.py", "tests/helpers.py", "tests/cuda_cases.py", "pyproject.toml"]
 FOLDERS = ["tests/gpu", "benchmarks/gpu"]
 MAX_BYTES, MAX_IMAGE_BYTES, MAX_IMAGES = 40_000_000, 28_000_000, 256
-
-
-def build_wheel(bundle):
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True)
-        [plain] = Path(folder).glob("*.whl")
-        repair = ["auditwheel", "repair", "--wheel-dir", bundle, plain]
-        subprocess.run([sys.executable, "-m", *repair], check=True)
-    [wheel] = bundle.glob("*.whl")
-    with zipfile.ZipFile(wheel) as archive:
-        [core] = (name for name in archive.namelist() if name.endswith("-linux-gnu.so"))
-        if b".entry fl_finish" not in archive.read(core):
-            sys.exit("The wheel has no GPU kernel. Put nvcc on the PATH, or name it in NVCC.")
 
 
 def make_up_images(folder):
@@ -57,7 +42,7 @@ def copy_images(source, folder):
             shutil.copyfile(path, folder / f"{number}.jpg")
 
 
-def main(bundle, jpegs=None):
+def main(bundle, version, jpegs=None):
     shutil.rmtree(bundle, ignore_errors=True)
     (images := bundle / "images" / "all").mkdir(parents=True)
     if jpegs:
@@ -69,7 +54,8 @@ def main(bundle, jpegs=None):
     for name in PARTS:
         shutil.copyfile(ROOT / name, bundle / name)
     shutil.copyfile(ROOT / "tools/gpu_run.py", bundle / "run.py")
-    build_wheel(bundle)
+    with tempfile.TemporaryDirectory() as scratch:
+        build_wheel(build_sdist(scratch), version, bundle)
     size = sum(path.stat().st_size for path in bundle.rglob("*") if path.is_file())
     if size > MAX_BYTES:
         sys.exit(f"{bundle} has {size:,} bytes, more than {MAX_BYTES:,}.")
@@ -77,4 +63,4 @@ def main(bundle, jpegs=None):
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(Path(sys.argv[1]), sys.argv[2], *map(Path, sys.argv[3:]))

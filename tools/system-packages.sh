@@ -1,6 +1,6 @@
 #!/bin/bash
-# Installs the Debian or Ubuntu packages that are missing for `build` or for `fuzz`, or prints the
-# command that does. Each package is probed by use, so other distributions pass once they have all.
+# Installs the Debian or Ubuntu packages that are missing for `build`, `fuzz` or `aarch64`, or
+# prints the command that does. Each is probed by use, so other distributions can pass too.
 set -euo pipefail
 PYTHON=${PYTHON:-python3}
 CC=${CC:-cc}
@@ -37,6 +37,11 @@ missing_for_fuzz() {
     fi
 }
 
+missing_for_aarch64() {
+    CC=aarch64-linux-gnu-gcc has_header stdlib.h || echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+    command -v qemu-aarch64 >/dev/null || echo qemu-user
+}
+
 missing() {
     "missing_for_$purpose" 2>/dev/null | xargs
 }
@@ -46,7 +51,7 @@ fail() {
     exit 1
 }
 
-purpose=${1:?usage: system-packages.sh build|fuzz}
+purpose=${1:?usage: system-packages.sh build|fuzz|aarch64}
 packages=$(missing)
 [[ -n $packages ]] || exit 0
 

@@ -1,0 +1,83 @@
+"""Builds the sdist, and from it a self-contained manylinux wheel for each Python.
+
+Usage: wheels.py FOLDER VERSION... `make wheels` fetches the compiler and the codecs, and runs this.
+"""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+MACHINE = platform.machine()
+PLATFORM_TAG = f"manylinux_2_17_{MACHINE}"
+TOOLCHAIN = ROOT / "build/toolchain/bin"
+CODECS = ROOT / "build/codecs" / MACHINE
+PTX = ROOT / "build/finish_ptx.inc"
+
+
+def find_python(version):
+    """The program itself, since pyenv's stand-in for it depends on the environment."""
+    if not shutil.which(f"python{version}"):
+        sys.exit(f"python{version} is not on the PATH.")
+    return subprocess.check_output(
+        [f"python{version}", "-c", "import sys; print(sys.executable, end='')"],
+        env={**os.environ, "PYENV_VERSION": version},
+        text=True,
+    )
+
+
+def pip(python):
+    return [sys.executable, "-m", "pip", "--python", python, "--disable-pip-version-check", "-q"]
+
+
+def compiling_once(compiler):
+    """Variables under which all Pythons share the objects of the C that does not use Python."""
+    return {
+        "CC": f"{TOOLCHAIN}/ccache {compiler}",
+        "CCACHE_DIR": str(ROOT / "build/ccache"),
+        "CFLAGS": "-DNDEBUG",  # in place of each Python's own
+    }
+
+
+def build_sdist(folder):
+    with tempfile.TemporaryDirectory() as scratch:
+        subprocess.run([sys.executable, "-m", "build", "-q", "-s", "-o", scratch, ROOT], check=True)
+        [sdist] = Path(scratch).iterdir()
+        return Path(shutil.copy(sdist, folder))
+
+
+def build_wheel(sdist, version, folder):
+    if ".entry fl_finish" not in PTX.read_text():
+        sys.exit(f"{PTX} has no GPU kernel. Delete it, and put nvcc on the PATH or in NVCC.")
+    compiler = TOOLCHAIN / f"{MACHINE}-conda-linux-gnu-gcc"
+    environment = {
+        **os.environ,
+        **compiling_once(compiler),
+        "CPPFLAGS": f"-I{CODECS}/include",
+        "LDSHARED": f"{compiler} -shared",
+        "LDFLAGS": f"-L{CODECS}/lib -Wl,-rpath,{CODECS}/lib -Wl,--strip-debug",
+        "FASTLOADER_PTX": str(PTX),
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        build = ["wheel", "--no-deps", "--wheel-dir", scratch, sdist]
+        subprocess.run([*pip(find_python(version)), *build], env=environment, check=True)
+        [plain] = Path(scratch).glob("*.whl")
+        repair = ["repair", "--plat", PLATFORM_TAG, "--only-plat", "--wheel-dir", folder, plain]
+        subprocess.run([sys.executable, "-m", "auditwheel", *repair], check=True)
+
+
+def main(folder, versions):
+    folder.mkdir(parents=True, exist_ok=True)
+    for earlier in folder.glob("fastloader-*"):
+        earlier.unlink()
+    sdist = build_sdist(folder)
+    for version in versions:
+        build_wheel(sdist, version, folder)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2:])

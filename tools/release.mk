@@ -44,9 +44,8 @@ gpu-bundle: wheel-inputs build/toolchain/ready $(RELEASE_READY)
 	$(RELEASE_PYTHON) tools/gpu_bundle.py build/gpu-bundle $(GPU_PYTHON_VERSION) $(IMAGES)
 
 ARM_CODECS := $(abspath build/codecs/aarch64)
-FLAGS_aarch64 := -O3 -isystem $(ARM_CODECS)/include
-LINK_aarch64 := -L$(ARM_CODECS)/lib -Wl,-rpath,$(ARM_CODECS)/lib
-
 test-aarch64: build/system-aarch64.stamp build/codecs/aarch64/ready
-	@$(MAKE) -j$(JOBS) FLAVOUR=aarch64 CC=aarch64-linux-gnu-gcc test-c \
+	@$(MAKE) -j$(JOBS) test-c FLAVOUR=aarch64 CC=aarch64-linux-gnu-gcc \
+		FLAGS_aarch64='-O3 -isystem $(ARM_CODECS)/include' \
+		LINK_aarch64='-L$(ARM_CODECS)/lib -Wl,-rpath,$(ARM_CODECS)/lib' \
 		LAUNCH='qemu-aarch64 -L /usr/aarch64-linux-gnu'

@@ -45,7 +45,8 @@ def test_it_needs_only_what_every_linux_has(wheel):
 
 def test_the_module_exports_only_its_initialiser(wheel):
     symbols = dynamic_section(read(wheel, r"fastloader/_core.*\.so")).iter_symbols()
-    assert [s.name for s in symbols if s.name and s["st_shndx"] != "SHN_UNDEF"] == ["PyInit__core"]
+    defined = (symbol for symbol in symbols if symbol["st_shndx"] != "SHN_UNDEF")
+    assert [s.name for s in defined if s["st_info"]["bind"] != "STB_LOCAL"] == ["PyInit__core"]
 
 
 def test_it_has_the_gpu_kernel_and_a_vectorised_libjpeg_turbo_3(wheel):

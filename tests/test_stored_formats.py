@@ -1,0 +1,121 @@
+"""Everything that we store, with its version. A new version needs a new saved sample."""
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+
+from fastloader import _core, _store
+from fastloader.datasets import Parquet
+from fastloader.datasets._tables import parquet
+
+ROOT = Path(__file__).resolve().parents[1]
+STORED = ROOT / "tests/stored"
+
+# By name: the version, the source file that declares it and how, and the test that opens a sample.
+FORMATS = {
+    "store": (
+        1,
+        "csrc/io/store/segment.c",
+        r'fastloader-v(\d+)\.keys"',
+        "c/test_store.c::version_1_still_opens",
+    ),
+    "jpeg-index": (
+        1,
+        "csrc/codec/jpeg/index.c",
+        r"FORMAT_VERSION = (\d+)",
+        "test_stored_formats.py::test_a_saved_jpeg_index_is_used",
+    ),
+    "samples": (
+        1,
+        "csrc/engine/cache/value.h",
+        r"FL_KEPT_VERSION = (\d+)",
+        "c/test_cache.c::test_pinned_value",
+    ),
+    "shard-offsets": (
+        1,
+        "fastloader/datasets/_shard_index.py",
+        r"_VERSION = (\d+)",
+        "test_shard_index.py::test_version_1_is_still_read_and_written",
+    ),
+    "parquet places": (
+        1,
+        "fastloader/datasets/_tables/parquet_columns.py",
+        r'"parquet places (\d+)"',
+        "test_parquet.py::test_stored_places_of_version_1",
+    ),
+    "table-rows": (
+        1,
+        "fastloader/datasets/_tables/parquet_columns.py",
+        r'"parquet rows (\d+)"',
+        "test_stored_formats.py::test_saved_parquet_rows_are_used",
+    ),
+    "shards": (
+        1,
+        "fastloader/_streaming/download.py",
+        r'"shard-piece-(\d+)"',
+        "test_stream_transport.py::test_the_caches_keys_are_pinned",
+    ),
+    "state": (
+        1,
+        "fastloader/_position.py",
+        r"STATE_VERSION = (\d+)",
+        "test_resume.py::test_a_state_of_version_1_still_resumes",
+    ),
+    "manifest": (
+        1,
+        "fastloader/_fingerprint.py",
+        r"MANIFEST_VERSION = (\d+)",
+        "test_fingerprint.py::test_a_manifest_of_version_1_is_still_made",
+    ),
+    "check's report": (
+        1,
+        "fastloader/_cli/checking/report.py",
+        r'"fastloader-check", (\d+)',
+        "test_check_command.py::test_a_report_of_version_1_is_read",
+    ),
+    "pack's progress": (
+        1,
+        "fastloader/_cli/manifest.py",
+        r'"fastloader-pack", (\d+)',
+        "test_pack_command.py::test_a_manifest_of_version_1_is_read",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_each_format_has_its_version_and_a_test_that_opens_it(name):
+    version, source, declaration, test = FORMATS[name]
+    assert re.findall(declaration, (ROOT / source).read_text()) == [str(version)]
+    file, function = test.split("::")
+    assert f" {function}(" in (ROOT / "tests" / file).read_text()
+
+
+def test_every_folder_of_the_cache_is_listed():
+    assert {kind.value for kind in _store.Kind} <= set(FORMATS)
+
+
+def test_a_saved_jpeg_index_is_used(tmp_path, cpu_level):
+    folder = shutil.copytree(STORED / "jpeg-index-version-1", tmp_path / "index")
+    store, path = _core.Store(folder, 1 << 24, 0), folder / "image.jpg"
+    expected = np.asarray(Image.open(path)).transpose(2, 0, 1)
+    for top in range(0, 120, 8):
+        pixels, decoder = _core.decode(path.read_bytes(), "RGB", False, (96, top, 64, 8), 1, store)
+        assert decoder == "jpeg_indexed"
+        np.testing.assert_array_equal(pixels, expected[:, top : top + 8, 96:])
+
+
+def test_saved_parquet_rows_are_used(tmp_path, monkeypatch):
+    """They differ from the file's own, which shows where the values came from."""
+    monkeypatch.setattr(parquet, "MAX_RESIDENT_BYTES", 0)
+    pq.write_table(pa.table({"text": ["in the", "file"]}), path := tmp_path / "a.parquet")
+    stamp = f"{str(path)!a}, {path.stat().st_size}, {path.stat().st_mtime_ns}"
+    store = _store.open_store(_store.Kind.TABLE_ROWS, _store.cache_folder())
+    saved = (STORED / "parquet-rows-version-1.arrow").read_bytes()
+    store.put(f"('parquet rows 1', {stamp}, 'text', 256, 0, 0)".encode(), saved)
+    assert list(Parquet(path, fields="text")) == ["saved", "rows"]

@@ -17,7 +17,7 @@ _MEMORY_SHARE = 1 / 8  # for batches in the making
 
 _MIN_WINDOW_NS = 90_000_000
 _STARVED = 0.02  # of the time
-_FULLY_BUSY = 0.85  # of the workers' time
+_FULLY_BUSY = 0.95  # of the workers' time
 _HEADROOM = 1.5  # workers for each busy one, when the loop is the slower side
 _MOST_PATIENCE = 256  # windows
 
@@ -62,7 +62,9 @@ class Tuner:
         self._is_settling = False  # batches that were begun before a change are still arriving
         self._calm, self._calm_needed, self._has_relaxed = 0, 3, False  # in windows
         self._way_back: _Move | None = None  # from a move on trial; its worth is the rate to beat
-        self._moves = deque([Tuner._deeper, Tuner._more_threads, Tuner._fewer_threads])
+        self._moves = deque(
+            [Tuner._deeper, Tuner._more_threads, Tuner._shallower, Tuner._fewer_threads]
+        )
         self._rest, self._next_rest = 0, 1  # windows without a trial
 
     def suits(self, setting: Setting) -> bool:
@@ -166,6 +168,13 @@ class Tuner:
         if not self.tunes_prefetch or window.busy > _FULLY_BUSY * self.workers:
             return None
         return _Move(self.workers, min(2 * self.prefetch_factor, self.most_batches), 1.05)
+
+    def _shallower(self, window: _Window) -> _Move | None:
+        """Without this, every deepening that luck had favoured would hold its memory for ever."""
+        if not self.tunes_prefetch or window.busy <= _FULLY_BUSY * self.workers:
+            return None
+        factor = max(self.prefetch_factor // 2, int(self._setting.prefetch_factor))
+        return _Move(self.workers, factor, 0.98)
 
     def _more_threads(self, window: _Window) -> _Move | None:
         cpus = self._setting.cpus

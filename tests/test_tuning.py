@@ -71,6 +71,14 @@ def test_idle_workers_deepen_the_queue_within_the_memory_limit():
     assert simulation.tuner.prefetch_factor == 2
 
 
+def test_the_queue_shrinks_again_when_storage_becomes_quick():
+    simulation = Simulation("engine")
+    simulation.run(step_ms=1, cpu_ms=10, sleep_ms=1000)
+    assert simulation.tuner.prefetch_factor == 64
+    simulation.run(step_ms=1, cpu_ms=100)
+    assert simulation.tuner.prefetch_factor == 2
+
+
 def test_a_deeper_queue_that_does_not_help_is_given_up():
     simulation = Simulation("engine")
     simulation.run(step_ms=1, cpu_ms=10, sleep_ms=1000, overlaps=False)

@@ -13,6 +13,7 @@ from typing import Any
 
 from accelerate.data_loader import DataLoaderDispatcher, DataLoaderShard
 
+from .._sharding import find_world
 from .._torch.loader import DataLoader
 
 State = dict[str, Any]
@@ -73,6 +74,11 @@ class Prepared:
 
 class Shard(Prepared, DataLoaderShard):  # type: ignore[misc]
     """Every process loads its own batches."""
+
+    @property
+    def total_batch_size(self) -> int:
+        size: int = super().total_batch_size
+        return size * find_world(self.base_dataloader._options).size
 
     def __iter__(self) -> Iterator[Any]:
         if self._skipped:

@@ -1,0 +1,185 @@
+import pickle
+import warnings
+
+import accelerate
+import pytest
+import torch
+import train_accelerate
+from accelerate import DataLoaderConfiguration
+from torch.utils import data
+
+from fastloader import DataLoader
+from fastloader._torch import frameworks
+from fastloader.integrations.accelerate import Accelerator
+
+from .common import (
+    WORLD_SIZE,
+    assert_ran_natively,
+    assert_shared_out,
+    contents,
+    indices,
+    numbered,
+    streamed,
+)
+
+STEPS = 6 // WORLD_SIZE  # in an epoch
+CONFIGURATIONS = [
+    {},
+    {"split_batches": True},
+    {"even_batches": False},
+    {"dispatch_batches": True},
+    {"use_seedable_sampler": True, "data_seed": 3},
+]
+
+
+def make_accelerator(kind=Accelerator, accumulation=1, **configuration):
+    return kind(
+        cpu=True,
+        gradient_accumulation_steps=accumulation,
+        dataloader_config=DataLoaderConfiguration(**configuration),
+    )
+
+
+def epoch_of(loader):
+    return [contents(*batch) for batch in loader]
+
+
+def test_the_example(run_example):
+    run_example(train_accelerate.main)
+
+
+@pytest.mark.parametrize("configuration", CONFIGURATIONS, ids=str)
+def test_samples_are_shared_out_as_accelerate_does(images, configuration):
+    def first_epoch(accelerator_kind, loader_kind):
+        torch.manual_seed(0)
+        accelerator = make_accelerator(accelerator_kind, **configuration)
+        loader = accelerator.prepare(loader_kind(numbered(images, 19), 4, shuffle=True))
+        assert accelerator.prepare(loader) is loader
+        return loader, (len(loader), [labels.tolist() for _, labels in loader])
+
+    loader, ours = first_epoch(Accelerator, DataLoader)
+    assert ours == first_epoch(accelerate.Accelerator, data.DataLoader)[1]
+    assert isinstance(loader, DataLoader) and loader.explain().route == "native"
+
+
+@pytest.mark.parametrize("distributed", [False, True])
+def test_ranks_get_disjoint_samples_and_our_options_stay(images, distributed):
+    given = DataLoader(
+        numbered(images), 4, True, num_workers=2, seed=1, layout="NHWC", distributed=distributed
+    )
+    loader = make_accelerator().prepare(given)
+    first, second = epoch_of(loader), epoch_of(loader)
+    assert_shared_out(first)
+    assert_shared_out(second)
+    assert indices(first) != indices(second) and len(loader) == STEPS
+    assert loader.total_batch_size == 4 * WORLD_SIZE
+    assert_ran_natively(loader)
+    assert next(iter(pickle.loads(pickle.dumps(loader))))[0].shape == (4, 16, 16, 3)
+
+
+def test_metrics_have_each_sample_once_and_gradients_sync_at_the_end(images):
+    accelerator = make_accelerator(accumulation=100)
+    loader = accelerator.prepare(DataLoader(numbered(images, 19), 4, num_workers=2))
+    gathered, synced = [], []
+    for _, labels in loader:
+        with accelerator.accumulate():
+            synced.append(accelerator.sync_gradients)
+        gathered += accelerator.gather_for_metrics(labels).tolist()
+    assert gathered == list(range(19))
+    assert synced == [False] * (len(loader) - 1) + [True]
+    assert_ran_natively(loader)
+
+
+def test_batches_go_to_the_accelerators_device(images, monkeypatch):
+    accelerator = make_accelerator()
+    monkeypatch.setattr(Accelerator, "device", torch.device("meta"))
+    for placement, device in (True, "meta"), (False, "cpu"):
+        loader = accelerator.prepare(DataLoader(numbered(images), 4), device_placement=[placement])
+        assert {tensor.device.type for batch in loader for tensor in batch} == {device}
+
+
+@pytest.fixture(params=["indexed", "distributed", "dispatched stream", "sharded stream"])
+def prepare(request, images, streamed_shards):
+    """Gives a new accelerator and loader, as a restarted script would make them."""
+
+    def make():
+        dataset = streamed(streamed_shards) if "stream" in request.param else numbered(images)
+        loader = DataLoader(
+            dataset, 4, True, num_workers=2, seed=1, distributed=request.param == "distributed"
+        )
+        accelerator = make_accelerator(
+            use_stateful_dataloader=True,
+            dispatch_batches=False if request.param == "sharded stream" else None,
+        )
+        return accelerator, accelerator.prepare(loader)
+
+    return make
+
+
+def test_save_state_resumes_from_every_step(prepare, shared_path, monkeypatch):
+    monkeypatch.setattr(
+        accelerate.data_loader, "is_torchdata_stateful_dataloader_available", lambda: False
+    )
+    accelerator, loader = prepare()
+    unbroken = []
+    for _ in range(2):
+        for batch in loader:
+            unbroken.append(contents(*batch))
+            accelerator.save_state(shared_path / str(len(unbroken)))
+    accelerator.wait_for_everyone()
+    assert_shared_out(unbroken[:STEPS])
+    for step in range(1, 2 * STEPS):
+        accelerator, loader = prepare()
+        accelerator.load_state(shared_path / str(step))
+        rest = [batch for _ in range(step // STEPS, 2) for batch in epoch_of(loader)]
+        assert rest == unbroken[step:], step
+        assert loader.explain().route == "native"
+
+
+def test_skipping_batches_keeps_our_loader(prepare):
+    _, loader = prepare()
+    unbroken = [epoch_of(loader) for _ in range(3)]
+    accelerator, loader = prepare()
+    loader.set_epoch(1)
+    rest = accelerator.skip_first_batches(loader, 2)
+    assert epoch_of(rest) == unbroken[1][2:] and len(rest) == STEPS - 2
+    assert rest.state_dict() == loader.state_dict()
+    if accelerator.is_main_process:
+        assert_ran_natively(rest)
+    assert epoch_of(loader) == unbroken[2]
+
+
+class Counting(data.IterableDataset):
+    def __iter__(self):
+        return ((torch.zeros(1), index) for index in range(24))
+
+
+@pytest.mark.parametrize("dispatch", [None, False])
+def test_an_iterable_dataset_is_shared_out(dispatch):
+    loader = make_accelerator(dispatch_batches=dispatch).prepare(DataLoader(Counting(), 4))
+    assert_shared_out(epoch_of(loader))
+
+
+def test_sharding_twice_is_refused(images):
+    with pytest.raises(ValueError, match="split_batches"):
+        make_accelerator(split_batches=True).prepare(DataLoader(numbered(images), distributed=True))
+
+
+def test_one_warning_when_accelerate_discards_our_loader(images, monkeypatch):
+    def discard_by_preparing():
+        return make_accelerator(accelerate.Accelerator).prepare(DataLoader(numbered(images), 4))
+
+    def discard_by_skipping():
+        return accelerate.skip_first_batches(prepared, 1)
+
+    monkeypatch.setattr(frameworks, "_has_warned", False)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        prepared = make_accelerator().prepare(DataLoader(numbered(images), 4))
+        assert prepared.multiprocessing_context is None
+    for discard in discard_by_preparing, discard_by_skipping:
+        frameworks._has_warned = False
+        with pytest.warns(UserWarning, match="fastloader.integrations") as caught:
+            discard()
+            assert not isinstance(discard(), DataLoader)
+        assert [warning.filename for warning in caught] == [__file__]

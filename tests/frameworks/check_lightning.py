@@ -1,0 +1,134 @@
+import dataclasses
+import os
+from unittest import mock
+
+import lightning
+import pytest
+import torch
+import train_lightning
+from lightning.pytorch.callbacks import ModelCheckpoint
+
+from fastloader import DataLoader
+
+from .common import (
+    WORLD_SIZE,
+    assert_ran_natively,
+    assert_shared_out,
+    contents,
+    indices,
+    numbered,
+    of_all_ranks,
+    streamed,
+)
+
+STEPS = 6 // WORLD_SIZE  # in an epoch
+
+
+@pytest.fixture(autouse=True)
+def _seeded_workers():
+    """Lightning then gives every loader a worker_init_fn."""
+    with mock.patch.dict(os.environ):
+        lightning.seed_everything(0, workers=True, verbose=False)
+        yield
+
+
+class Recorder(lightning.LightningModule):
+    def __init__(self, make_loader=None):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.ones(()))
+        self.make_loader, self.batches = make_loader, []
+
+    def train_dataloader(self):
+        return self.make_loader()
+
+    def training_step(self, batch):
+        self.batches.append(contents(*batch))
+        return self.weight * batch[0].mean()
+
+    def predict_step(self, batch):
+        return contents(*batch)
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters())
+
+
+def make_trainer(callbacks=(), **arguments):
+    return lightning.Trainer(
+        accelerator="cpu",
+        num_nodes=WORLD_SIZE,
+        strategy="ddp" if WORLD_SIZE > 1 else "auto",
+        logger=False,
+        callbacks=list(callbacks),
+        enable_checkpointing=bool(callbacks),
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        **arguments,
+    )
+
+
+@pytest.mark.skipif(WORLD_SIZE > 1, reason="the example starts its own processes")
+def test_the_example(run_example):
+    run_example(train_lightning.main)
+
+
+def unchanged(*batch):
+    return batch
+
+
+@pytest.mark.parametrize("in_hook", [False, True])
+def test_a_rebuilt_loader_keeps_every_option(images, tmp_path, in_hook):
+    """Lightning records the arguments in a hook, and else reads the loader's attributes."""
+    options = {
+        "layout": "channels_last",
+        "seed": 5,
+        "batch_transform": unchanged,
+        "native": True,
+        "worker_mode": "process",
+        "on_error": "replace",
+        "max_errors": 7,
+        "jpeg_index": tmp_path,
+        "cache": "memory",
+        "cache_bytes": 1 << 24,
+    }
+
+    def make_loader():
+        return DataLoader(numbered(images), 4, shuffle=True, num_workers=2, **options)
+
+    model, trainer, given = Recorder(make_loader), make_trainer(max_epochs=2), make_loader()
+    trainer.fit(model, None if in_hook else given)
+    first, second = model.batches[:STEPS], model.batches[STEPS:]
+    assert_shared_out(first)
+    assert_shared_out(second)
+    assert indices(first) != indices(second)
+    used = trainer.train_dataloader
+    assert used.worker_init_fn is not None
+
+    predicted = of_all_ranks(indices(trainer.predict(model, make_loader())))
+    assert sorted(index for share in predicted for index in share) == list(range(24))
+    for loader in used, trainer.predict_dataloaders:
+        assert_ran_natively(loader)
+        assert dataclasses.asdict(loader._options) == dataclasses.asdict(given._options)
+        assert loader._worker_mode == "process"
+
+
+@pytest.mark.parametrize("kind", ["indexed", "distributed", "streamed", "cut short"])
+def test_resuming_gives_the_bytes_of_an_unbroken_run(images, streamed_shards, shared_path, kind):
+    steps = STEPS - (kind == "cut short")
+
+    def fit(workers, checkpoint=None, savers=()):
+        dataset = streamed(streamed_shards) if kind == "streamed" else numbered(images)
+        distributed = kind in ("distributed", "streamed")
+        loader = DataLoader(dataset, 4, True, num_workers=workers, seed=1, distributed=distributed)
+        model, trainer = Recorder(), make_trainer(savers, max_epochs=3, limit_train_batches=steps)
+        trainer.fit(model, loader, ckpt_path=checkpoint)
+        assert_ran_natively(trainer.train_dataloader)
+        return model.batches
+
+    each_step = ModelCheckpoint(shared_path, "{step}", save_top_k=-1, every_n_train_steps=1)
+    each_epoch = ModelCheckpoint(shared_path / "epochs", "{epoch}", save_top_k=-1)
+    unbroken = fit(2, savers=[each_step, each_epoch])
+    if steps == STEPS:
+        assert_shared_out(unbroken[-steps:])
+    for step in steps, steps + 1:
+        assert fit(0, shared_path / f"step={step}.ckpt") == unbroken[step:], step
+    assert fit(1, shared_path / "epochs/epoch=0.ckpt") == unbroken[steps:]

@@ -78,18 +78,28 @@ def test_it_equals_the_webdataset_librarys_reading(server, tars, tmp_path):
     for dataset in WebDataset(local), remote(server):
         assert isinstance(dataset, WebDataset)
         assert contents(pickle.loads(pickle.dumps(dataset))) == contents(dataset) == expected
-    assert WebDataset._field_names(f"{server.url}/0.tar") == ["jpg", "cls"]
 
 
 def test_real_files(server, shared_data, tmp_path):
     formats = shared_data / "formats"
-    for kind, name in [
-        (WebDataset, "webdataset/webdataset/sample.tgz"),
-        (TFRecord, "tfrecord/tfrecorder/validation-00000-of-00001.tfrecord.gz"),
+    for kind, name, fields in [
+        (WebDataset, "webdataset/webdataset/sample.tgz", ("cls", "png")),
+        (
+            TFRecord,
+            "tfrecord/tfrecorder/validation-00000-of-00001.tfrecord.gz",
+            (
+                "split",
+                "label",
+                "image_channels",
+                "image_width",
+                "image",
+                "image_name",
+                "image_height",
+            ),
+        ),
     ]:
         (tmp_path / "plain").write_bytes(plain := gzip.decompress((formats / name).read_bytes()))
         server.files["zlib"] = zlib.compress(plain, 1)
-        fields = tuple(kind._field_names(formats / name))
         expected = [
             repr(np.asarray(v)) for row in kind(tmp_path / "plain", fields=fields) for v in row
         ]

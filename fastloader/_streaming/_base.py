@@ -32,6 +32,7 @@ class Share:
 class Streamed(metaclass=abc.ABCMeta):
     length: int | None  # the declared samples of an epoch, over all ranks
     _next_epoch = 0  # when it is iterated without one of our loaders
+    _epoch_told = (0, 0)  # how often set_epoch was called, and with what; loaders watch it
 
     @abc.abstractmethod
     def _records(self, share: Share) -> Generator[Any, None, None]:
@@ -62,8 +63,9 @@ class Streamed(metaclass=abc.ABCMeta):
         return True
 
     def set_epoch(self, epoch: int) -> None:
-        """Sets the epoch of the next plain iteration. Our loaders count their own."""
+        """Sets the epoch of the next iteration, plain or through a loader."""
         self._next_epoch = operator.index(epoch)
+        self._epoch_told = self._epoch_told[0] + 1, self._next_epoch
 
     def __iter__(self) -> Iterator[Any]:
         share = Share(epoch=self._next_epoch, count=self.length)

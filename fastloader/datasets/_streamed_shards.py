@@ -41,13 +41,6 @@ def _members(record: Record) -> dict[str, Any]:
     return record.members
 
 
-def field_names(locations: list[Location], format: type[ShardFormat]) -> list[str]:
-    """Of the first sample. One that lacks a field is kept whole, so an impossible one is chosen."""
-    for record in _first_records(locations, format(Fields("\0"))):
-        return list(_members(record))
-    return []
-
-
 class ShardRecords(RecordDataset):
     """Its keys are the records themselves."""
 

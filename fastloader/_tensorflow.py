@@ -32,31 +32,24 @@ class _Outlet(Iterator[int]):
     """Where one tf.data iterator collects its batches.
 
     from_generator() knows when an iterator begins and ends, but carries NumPy arrays, which
-    TensorFlow copies or lets go of late. So it carries only this outlet's number, and a
-    py_function, which can return a tensor from DLPack, comes for the batch.
+    TensorFlow copies or lets go of late. So it carries only this outlet's number, once, and a
+    py_function, which can return a tensor from DLPack, comes for each batch.
     """
 
     def __init__(self, loader: BaseLoader) -> None:
         self.loader, self.is_busy = loader, False
-        self._pass: Pass | None = None
-        self._waiting: Any = None
+        self._pass, self._number = Pass(loader), iter([id(self)])
         _outlets[id(self)] = self
 
     def __next__(self) -> int:
-        if _exiting.is_set():
-            raise StopIteration
-        self.is_busy = True
-        try:
-            self._pass = self._pass or Pass(self.loader)
-            self._waiting = next(self._pass)
-        except BaseException:
-            self.is_busy = False
-            raise
-        return id(self)
+        return next(self._number)
 
     def take(self) -> Any:
-        batch, self._waiting, self.is_busy = self._waiting, None, False
-        return batch
+        self.is_busy = True
+        try:
+            return to_element(self.loader, next(self._pass))
+        finally:
+            self.is_busy = False
 
 
 _outlets: weakref.WeakValueDictionary[int, _Outlet] = weakref.WeakValueDictionary()
@@ -89,11 +82,11 @@ def _fits(tensor: Any, spec: Any) -> bool:
 
 
 def _collector(loader: BaseLoader, spec: Any) -> Callable[[Any], Any]:
-    """From an outlet's number to its batch, in a graph."""
+    """From an outlet's number to the dataset of its batches."""
     parts = tf.nest.flatten(spec, expand_composites=True)
 
     def collect(number: Any) -> Any:
-        element = to_element(loader, _outlets[int(number)].take())
+        element = _outlets[int(number)].take()
         with contextlib.suppress(TypeError, ValueError):
             tf.nest.assert_same_structure(element, spec, expand_composites=True)
             tensors = tf.nest.flatten(element, expand_composites=True)
@@ -111,7 +104,16 @@ def _collector(loader: BaseLoader, spec: Any) -> Callable[[Any], Any]:
             tensor.set_shape(part.shape)
         return tf.nest.pack_sequence_as(spec, tensors, expand_composites=True)
 
-    return in_graph
+    def batches(number: Any) -> Any:
+        # Unlike the public map(), it can end at StopIteration, and stay on the caller's thread.
+        return required("tensorflow.python.data.ops.map_op")._MapDataset(
+            tf.data.Dataset.from_tensors(number).repeat(),
+            tf.autograph.experimental.do_not_convert(in_graph),
+            use_inter_op_parallelism=False,
+            preserve_cardinality=False,
+        )
+
+    return batches
 
 
 def _with_cardinality(dataset: Any, length: int) -> Any:
@@ -161,9 +163,10 @@ def dataset_of(loader: BaseLoader) -> Any:
     finally:
         look.close()
     numbers = tf.data.Dataset.from_generator(
-        lambda: _Outlet(loader), output_signature=tf.TensorSpec((), tf.int64)
+        lambda: () if _exiting.is_set() else _Outlet(loader),
+        output_signature=tf.TensorSpec((), tf.int64),
     )
+    batches = numbers.flat_map(tf.autograph.experimental.do_not_convert(_collector(loader, spec)))
     if (length := length_of(loader)) is not None:
-        numbers = _with_cardinality(numbers, length)
-    collect = tf.autograph.experimental.do_not_convert(_collector(loader, spec))
-    return numbers.map(collect).with_options(_dataset_options(loader))
+        batches = _with_cardinality(batches, length)
+    return batches.with_options(_dataset_options(loader))

@@ -9,6 +9,7 @@ MAKEFLAGS += --no-print-directory
 .DEFAULT_GOAL := build
 include tools/native.mk
 include tools/setup.mk
+include tools/release.mk
 
 C_FILES = $(shell find $(wildcard csrc tests benchmarks) -name '*.[ch]')
 # The driver's double needs cuda.h, which torch's packages bring where there is no toolkit.
@@ -17,7 +18,7 @@ CUDA_H = $(firstword $(wildcard $(or $(CUDA_HOME),/usr/local/cuda)/include/cuda.
 TIDY_FILES = $(filter-out $(if $(CUDA_H),,tests/cuda/%),$(filter %.c,$(C_FILES)))
 THREADED_C_TESTS := $(filter test_engine test_store,$(C_TESTS))
 
-.PHONY: build demo test test-c test-python lint format sanitize fuzz bench gpu-bundle clean
+.PHONY: build demo test test-c test-python lint format sanitize fuzz bench clean
 
 build: fastloader/_core.so $(BUILD_READY)
 
@@ -58,10 +59,6 @@ fuzz: $(SYSTEM_READY) $(CLANG_READY)
 
 bench: build $(TEST_READY) $(DALI_VENV)/bin/python
 	$(PY) -m pytest benchmarks $(ARGS)
-
-# A folder to carry to an offline machine with a GPU; see docs/gpu.md.
-gpu-bundle: $(SYSTEM_READY) $(GPU_VENV)/gpu-bundle.stamp
-	PATH="$(abspath $(GPU_VENV))/bin:$$PATH" python tools/gpu_bundle.py build/gpu-bundle $(IMAGES)
 
 clean:
 	rm -rf build dist fastloader.egg-info fastloader/_core*.so

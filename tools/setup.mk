@@ -2,8 +2,6 @@
 # holds its own stamps, so deleting it starts afresh; pip leaves alone what is already satisfied.
 TENSORFLOW_VENV := .venv-tensorflow
 DALI_VENV := .venv-dali
-GPU_VENV := .venv-gpu-bundle
-GPU_PYTHON ?= PYENV_VERSION=3.12 python3.12
 
 SYSTEM_READY := build/system-build.stamp
 CLANG_READY := build/system-fuzz.stamp
@@ -18,9 +16,6 @@ build/system-%.stamp: tools/system-packages.sh
 $(VENV)/bin/pip $(TENSORFLOW_VENV)/bin/pip: | $(SYSTEM_READY)
 	$(PYTHON) -m venv $(@:/bin/pip=)
 
-$(GPU_VENV)/bin/pip: | $(SYSTEM_READY)
-	$(GPU_PYTHON) -m venv $(GPU_VENV)
-
 define install_requirements
 @echo "  PIP $<"
 @$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
@@ -30,8 +25,6 @@ endef
 $(VENV)/%.stamp: tools/requirements/%.txt | $(VENV)/bin/pip
 	$(install_requirements)
 $(TENSORFLOW_VENV)/%.stamp: tools/requirements/%.txt | $(TENSORFLOW_VENV)/bin/pip
-	$(install_requirements)
-$(GPU_VENV)/%.stamp: tools/requirements/%.txt | $(GPU_VENV)/bin/pip
 	$(install_requirements)
 
 # Two pips must not write to one environment at once.

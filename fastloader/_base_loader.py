@@ -25,19 +25,20 @@ from ._feeds import is_annotated
 from ._fingerprint import Fingerprint, fingerprint
 from ._finishing import Finisher
 from ._gathering import Gatherer, allocated_arrays, pooled_arrays
-from ._head_start import Lap, look_ahead_of, take_head_start
+from ._head_start import look_ahead_of, take_head_start
 from ._iterator import BatchIterator, Handover, Resources, Route
+from ._lap import Lap
 from ._meter import Meter
-from ._mistakes import warn_of_mistakes
+from ._mistakes import comparing_with_other_ranks, warn_of_mistakes
 from ._native_batch import Epoch
 from ._native_route import NativeRoute, pooled_memory
 from ._options import Options
 from ._order import Tickets
-from ._ordered_loader import OrderedLoader
 from ._placement import Placement, in_pinned_memory, on_gpu
 from ._plan import Explanation, Plan, RowPlan, finishing_obstacle, native_reasons, plan_native
 from ._prefetch import Schedule
 from ._recognition import Unsupported
+from ._resumable_loader import ResumableLoader
 from ._row_route import RowMaker, start_rows
 from ._setting import setting_of
 from ._stats import Stats, summarise
@@ -71,7 +72,7 @@ class RunningState:
         return RunningState, ()
 
 
-class BaseLoader(OrderedLoader, abc.ABC):
+class BaseLoader(ResumableLoader):
     prefetch_factor: int | None
     pin_memory: bool
     timeout: float
@@ -178,16 +179,16 @@ class BaseLoader(OrderedLoader, abc.ABC):
         """Calls iter() on the sampler. The result makes the tickets, given the seed."""
         stream, progress = self._stream, lap.progress
         if stream is None:
-            lap.order = lap.order or self._order(progress)
+            lap.order = lap.order or self._epoch_order(progress)
             tickets = lap.order.begin(keys)
-            return lambda seed: lap.noting_keys(tickets(seed))
+            return lambda seed: lap.watching(tickets(seed))
         schedule, epoch = self._schedule(), progress.position.epoch
 
         def stream_tickets(seed: int) -> Iterator[Tickets]:
             share = stream.share(seed, epoch, progress.skipped, schedule)
             resources.source = records = stream.records(share, resources.ahead)
             resources.ahead = None
-            return stream.tickets(records, progress.skipped)
+            return lap.watching(stream.tickets(records, progress.skipped))
 
         return stream_tickets
 
@@ -226,7 +227,7 @@ class BaseLoader(OrderedLoader, abc.ABC):
         route.fill()
         return route
 
-    def _route(self, resources: Resources, plan: Plan | str, lap: Lap) -> Route:
+    def _start_route(self, resources: Resources, plan: Plan | str, lap: Lap) -> Route:
         if isinstance(plan, str):
             return self._python_route(resources, lap)
         return self._native_route(resources, plan, lap)
@@ -234,11 +235,11 @@ class BaseLoader(OrderedLoader, abc.ABC):
     def _iterator_to_use(self) -> BatchIterator:
         running = self._running
         iterator = running.persistent
-        if iterator is None or iterator.resources.process != os.getpid():
+        if iterator is None or iterator._resources.process != os.getpid():
             iterator = BatchIterator(running.meter, self.persistent_workers)
             running.iterators.add(iterator)
             running.persistent = iterator if self.persistent_workers else None
-        iterator.resources.end_epoch()
+        iterator._resources.end_epoch()
         return iterator
 
     def _iterate(self, options: Options) -> BatchIterator:
@@ -247,21 +248,21 @@ class BaseLoader(OrderedLoader, abc.ABC):
         native = None if isinstance(plan, str) else plan
         running.placement = self._placement(options, native is not None)
         warn_of_mistakes(self, running.settled_checks)
+        compare = comparing_with_other_ranks(self, running.settled_checks)
         iterator = self._iterator_to_use()
         running.meter.begin_epoch(setting_of(self, native is not None, isinstance(plan, RowPlan)))
         lap = Lap(options, self._begin_epoch(), ErrorLog(options.max_errors, running.counts))
-        route = take_head_start(self, iterator.resources, plan, lap)
-        route = route or self._route(iterator.resources, plan, lap)
+        route = take_head_start(self, iterator._resources, plan, lap)
+        route = route or self._start_route(iterator._resources, plan, lap)
         running.errors, self._timeline.latest = lap.errors, lap.progress
         is_stacked, makes_tensors = self.batch_sampler is not None, self._home_output == "torch"
         finish = Finisher(
             options, native, running.placement, running.pool, is_stacked, makes_tensors
         )
-        order = self.sampler if self.batch_sampler is None else self.batch_sampler
-        length = functools.partial(len, order if self._stream is None else self._stream)
-        iterator.begin(
+        length = functools.partial(len, self._key_sampler if self._stream is None else self._stream)
+        iterator._begin(
             finish.uploading(route, self._schedule(), running.counts),
-            Handover(finish, length, lap.progress, *look_ahead_of(self, plan, lap)),
+            Handover(finish, length, lap.progress, compare, *look_ahead_of(self, plan, lap)),
         )
         return iterator
 
@@ -270,18 +271,19 @@ class BaseLoader(OrderedLoader, abc.ABC):
 
     def _bookmark(self) -> Callable[[], None]:
         """What takes back the next iter(), unless the loader has been used further by then."""
+        self._follow_stream()
         running, go_back = self._running, self._timeline.bookmark(self._epoch_sampler)
 
         def take_back() -> None:
             if go_back() and running.persistent is not None:
-                running.persistent.resources.end_epoch()
+                running.persistent._resources.end_epoch()
 
         return take_back
 
     def _stop_persistent_workers(self) -> None:
         iterator, self._running.persistent = self._running.persistent, None
         if iterator is not None:
-            iterator.resources.close()
+            iterator._resources.close()
 
     # The public methods.
 
@@ -339,7 +341,7 @@ class BaseLoader(OrderedLoader, abc.ABC):
     def fingerprint(self, contents: bool = False) -> Fingerprint:
         """A hash of the data's names, sizes and labels, the transforms and the sampling, with a
         manifest that reads well in a diff. With `contents` it reads every file too."""
-        setup = self._description(in_full=True)
+        setup = self._describe_setup(in_full=True)
         if self._options.on_error != "raise":
             setup["on_error"] = self._options.on_error
         if self.collate_fn is not type(self)._stock_collate:
@@ -360,7 +362,7 @@ class BaseLoader(OrderedLoader, abc.ABC):
         """Ends the workers and frees spare memory. Batches stay valid, and the loader usable."""
         running = self._running
         for iterator in list(running.iterators):
-            iterator.resources.close()
+            iterator._resources.close()
         running.persistent = None
         running.pool.keep(0)
         running.cache.release()

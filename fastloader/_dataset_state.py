@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ._epoch_order import resumed_passes, state_of
 from ._iterator import Route
-from ._order import each
+from ._own_state import Pass, state_if_any
 from ._position import Progress
 
 
@@ -30,8 +28,7 @@ class Tracker:
         self.worker = 0
         self._collate = collate
         self._saved: dict[str, Any] = dict(saved["workers"]) if saved else {}
-        self._iterator: Any = None
-        self._is_exhausted = False  # by a short last batch; the dataset may have started over
+        self._pass: Pass | None = None
 
     def load(self) -> None:
         """For an indexed dataset; an iterable one is loaded as it is iterated."""
@@ -39,24 +36,11 @@ class Tracker:
             self.dataset.load_state_dict(saved["own"])
 
     def __iter__(self) -> Iterator[Any]:
-        saved, has_given = self._saved.pop(str(self.worker), None), False
-        self._is_exhausted = False
-        for iterator in resumed_passes(self.dataset, saved):
-            if saved and saved.get("is_exhausted"):
-                return
-            self._iterator = iterator
-            for sample in each(iterator):
-                has_given = True
-                yield sample
-            if has_given:
-                break
-        self._is_exhausted = True
+        self._pass = Pass(self.dataset, self._saved.pop(str(self.worker), None))
+        return self._pass
 
     def collate(self, samples: Any) -> tuple[Any, _Note]:
-        state = None
-        # torch never asks for the state, so a script that has no use for it must not fail here.
-        with contextlib.suppress(Exception):
-            state = state_of(self.dataset, self._iterator, is_exhausted=self._is_exhausted)
+        state = state_if_any(self.dataset) if self._pass is None else self._pass.state()
         return self._collate(samples), _Note(self.worker, state)
 
 
@@ -99,8 +83,12 @@ class TrackedRoute:
         self._held.clear()
 
     def __next__(self) -> Any:
+        try:
+            batch, note = self._take()
+        except Exception as error:
+            self._batches += self._progress.used_up_a_batch(error)
+            raise
         self._batches += 1
-        batch, note = self._take()
         self._states[str(note.worker)] = note.state
         state = {"count": self._count, "last": note.worker, "workers": dict(self._states)}
         is_whole = None not in self._states.values()

@@ -8,11 +8,13 @@ import inspect
 import itertools
 import json
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from ._frameworks import loaded
 from ._listing import Listing, digest, leaves_of, length_of, parts_of, plain
 from ._streaming import Streamed
 from .datasets._records import RecordDataset
@@ -21,40 +23,53 @@ _TRANSFORMS = ("transform", "target_transform", "transforms")
 _DECODING = ("mode", "exif", "draft")
 _LIBRARIES = ("fastloader", "torchvision", "timm", "torch")
 # These differ from rank to rank, or from epoch to epoch.
-_NO_SETTINGS = ("rank", "process_index", "device", "generator", "epoch", "data_source", "dataset")
+_NO_SETTING = re.compile(
+    r"(.*_)?rank(_.*)?|(process|shard|replica)_(index|id)|device|generator|epoch|data_source|dataset"
+)
+_SECRET = re.compile(
+    r"(.*[_-])?(secret|password|credentials?|authorization|headers|storage_options"
+    r"|(api|access|secret)[_-]?key(_id)?)|((auth|access|api|hf|session)_)?token",
+    re.IGNORECASE,
+)
 _ABSENT = object()
 _DEEPEST = 12
 _LONGEST_LIST = 256
+_PARTS_IN_A_STATE = 8
 _SAMPLES_IN_A_DIGEST = 256
 
 
 @functools.lru_cache(maxsize=512)
 def _parameters(cls: type) -> tuple[str, ...]:
     try:
-        return tuple(name for name in inspect.signature(cls).parameters if name not in _NO_SETTINGS)
+        names = inspect.signature(cls).parameters
     except (TypeError, ValueError):
         return ()
+    return tuple(n for n in names if not (_NO_SETTING.fullmatch(n) or _SECRET.fullmatch(n)))
 
 
-def describe(value: Any, in_full: bool = False, depth: int = 0) -> Any:
+def describe(value: Any, in_full: bool = False, within: tuple[int, ...] = ()) -> Any:
     """An object is its class and those of its arguments that it keeps under their own names.
 
     Only `in_full` has what may change between a run and its resumption: the source of a function,
     and the seed and strings, most likely paths, of the user's own objects.
     """
-    if depth > _DEEPEST:
+    if len(within) > _DEEPEST or id(value) in within:
         return "..."
-    inner = functools.partial(describe, in_full=in_full, depth=depth + 1)
+    inner = functools.partial(describe, in_full=in_full, within=(*within, id(value)))
     if isinstance(value, enum.Enum):
-        return value.name.lower()
-    if isinstance(value, list | tuple | range) and len(value) > _LONGEST_LIST:
+        return str(value.name).lower()
+    if isinstance(value, range) and len(value) > _LONGEST_LIST:
+        return repr(value)
+    if isinstance(value, list | tuple) and len(value) > _LONGEST_LIST:
         are_numbers = all(isinstance(item, int | float) for item in value)
         return plain(np.array(value)) if are_numbers else f"{len(value)} items"
     if isinstance(value, list | tuple | range):
         return list(map(inner, value))
     if isinstance(value, Mapping):
         items = itertools.islice(value.items(), _LONGEST_LIST)
-        return {str(inner(key)): inner(item) for key, item in items}
+        return {
+            str(inner(key)): inner(item) for key, item in items if not _SECRET.fullmatch(str(key))
+        }
     if isinstance(value, functools.partial):
         return {"class": "partial", "of": inner([value.func, value.args, value.keywords])}
     if inspect.isroutine(value) or inspect.isclass(value):
@@ -64,14 +79,24 @@ def describe(value: Any, in_full: bool = False, depth: int = 0) -> Any:
         return str(value).removeprefix("torch.")
     if (name := plain(value)) != type(value).__name__ or isinstance(value, str):
         return name
-    arguments = {key: _attribute(value, key) for key in _parameters(type(value))}
-    if not (in_full or _is_a_librarys(type(value))):
-        arguments = {k: a for k, a in arguments.items() if not isinstance(a, str | os.PathLike)}
-        arguments.pop("seed", None)
-    settings = {key: inner(item) for key, item in arguments.items() if item is not _ABSENT}
+    settings = {key: inner(item) for key, item in _arguments(value, in_full).items()}
     if in_full and (source := _source_digest(type(value))):
         settings["source"] = source
     return {"class": f"v2.{name}" if ".v2." in type(value).__module__ else name, **settings}
+
+
+def _arguments(value: Any, in_full: bool) -> dict[str, Any]:
+    kind: type = type(value)
+    found = {name: _attribute(value, name) for name in _parameters(kind)}
+    if not _is_a_librarys(kind) and in_full:
+        found |= {name: _attribute(value, f"_{name}") for name in found if found[name] is _ABSENT}
+    elif not _is_a_librarys(kind):
+        found = {
+            k: a for k, a in found.items() if k != "seed" and not isinstance(a, str | os.PathLike)
+        }
+    if (torch := loaded("torch")) and isinstance(value, torch.nn.Sequential | torch.nn.ModuleList):
+        found["modules"] = list(value)
+    return {name: argument for name, argument in found.items() if argument is not _ABSENT}
 
 
 def _is_a_librarys(definition: Any) -> bool:
@@ -100,7 +125,8 @@ def describe_dataset(dataset: Any, in_full: bool = False) -> dict[str, Any]:
     if parts := parts_of(dataset):
         if in_full and hasattr(dataset, "indices"):
             found["indices"] = describe(dataset.indices)
-        return found | {"parts": [describe_dataset(part, in_full) for part in parts]}
+        shown = parts if in_full else list(parts)[:_PARTS_IN_A_STATE]
+        return found | {"parts": [describe_dataset(part, in_full) for part in shown]}
     if isinstance(dataset, Streamed):
         found["shuffle_buffer"] = getattr(dataset, "shuffle_buffer", None)
         if not isinstance(samples := dataset._by_record(), RecordDataset):

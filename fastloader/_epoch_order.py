@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import copy
+import contextlib
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,6 @@ from ._index_order import cut, index_batches, is_torchs, only_batches
 from ._order import (
     RESERVE_SIZE,
     InOrder,
-    Seeded,
     Shuffled,
     Tickets,
     each,
@@ -23,14 +22,16 @@ from ._order import (
     in_batches,
     issue_tickets,
 )
+from ._own_state import Pass, keeps_state, state_if_any
 from ._plan import Plan, RowPlan
-from ._position import Progress, keeps_state
+from ._position import Progress
 from ._sharding import Sharded, pick
 
 # How a route takes a batch's keys: as the sampler gave them, as a list, or best as an array.
 Keys = Literal["given", "list", "array"]
 # Under a batch sampler no rank knows the sizes of the others' batches, so each gets this many.
 _POSITIONS_A_BATCH = 1 << 24
+_END = object()
 
 
 def keys_for(plan: Plan | None) -> Keys:
@@ -64,38 +65,70 @@ class EpochOrder:
         self._drop_last = self._cuts and batch_sampler.drop_last
         self._progress, self._generators = progress, generators
         self._skip, self._rank, self._spares = skip, rank, spares
-        self._saved = dict(progress.position.generators)
+        self._moments = dict(progress.position.generators)
+        self._sampler_state = progress.position.sampler
+        self._whole_order: Any = None
+        if keeps_state(self._source) and self._sampler_state is None:
+            progress.position.sampler = state_if_any(self._source)
 
     def begin(self, keys: Keys) -> Callable[[int], Iterator[Tickets]]:
         """Calls iter() on the sampler, as torch does before it draws the seed which the result
         takes. The latest call is the one that counts."""
         if isinstance(self._source, Sharded):
             return self._sharded(self._source, keys)
-        position, skip, first = self._progress.position, self._skip, 0
-        position.generators = moments = dict(self._saved)
+        position, saved, skip, first = self._progress.position, self._sampler_state, self._skip, 0
+        position.generators = dict(self._moments)
+        if saved and saved["is_running"] and keeps_state(self._source):
+            skip, first = 0, saved["position"]
         hold: Callable[[Any], Any] = unchanged if keys == "given" else list
         batches: Iterator[Any]
         if keys != "given" and (arrays := index_batches(self._batch_sampler)):
             batches, hold = arrays, unchanged if keys == "array" else _listed
-        elif keeps_state(self._source):
-            if (saved := position.sampler) and skip:
-                skip, first = 0, saved["position"]
-            batches = self._with_states(saved, first, self._skip - skip)
-        elif is_fixed(self._source):
-            batches = self._batches()
         else:
-            with self._generators.repeatable(moments, "iter"):
-                batches = self._batches()
+            with self._repeatable("iter"), self._noting_its_epoch():
+                batches = self._batches(first, self._skip - skip)
         if not is_fixed(self._source):
-            batches = self._with_repeatable_start(batches, moments)
+            batches = self._watched(batches)
         return lambda seed: issue_tickets(
             batches, epoch_key(seed, position.epoch, self._rank), self._spares, hold, first, 1, skip
         )
 
-    def _batches(self) -> Iterator[Any]:
-        if self._cuts and isinstance(self._source, Seeded):
-            # torch's BatchSampler would read the epoch's order only at the first next().
-            return self._grouped(iter(self._source))
+    def _repeatable(self, moment: str) -> contextlib.AbstractContextManager[None]:
+        if is_fixed(self._source):
+            return contextlib.nullcontext()
+        return self._generators.repeatable(self._progress.position.generators, moment)
+
+    @contextlib.contextmanager
+    def _noting_its_epoch(self) -> Iterator[None]:
+        """Some samplers count their own epochs, which is not a script's call of set_epoch."""
+        before = getattr(self._source, "epoch", None)
+        yield
+        if (after := getattr(self._source, "epoch", None)) is not before:
+            self._progress.counted_to = after
+
+    def _with_epochs_noted(self, batches: Iterator[Any]) -> Iterator[Any]:
+        while True:
+            with self._noting_its_epoch():
+                keys = next(batches, _END)
+            if keys is _END:
+                return
+            yield keys
+
+    def _watched(self, batches: Iterator[Any]) -> Iterator[Any]:
+        has_epoch = hasattr(self._source, "epoch")
+        remaining = self._with_epochs_noted(batches) if has_epoch else each(batches)
+        with self._repeatable("next"):
+            first = list(itertools.islice(remaining, 1))
+        yield from first
+        yield from remaining
+
+    def _batches(self, position: int, count: int) -> Iterator[Any]:
+        if keeps_state(self._source):
+            # torch's BatchSampler calls iter() only at the first next().
+            is_lazy = self._cuts or self._sampler_state is not None
+            return self._with_states(None if is_lazy else Pass(self._source), position, count)
+        if self._cuts and type(self._source) is Shuffled:
+            return self._grouped(iter(self._source))  # now, since the next iter() changes its epoch
         if self._is_batched:
             batches: Iterator[Any] = iter(self._batch_sampler)
             return batches
@@ -106,32 +139,23 @@ class EpochOrder:
             return items
         return in_batches(items, self._size, self._drop_last)
 
-    def _with_repeatable_start(
-        self, batches: Iterator[Any], moments: dict[str, dict[str, str]]
-    ) -> Iterator[Any]:
-        remaining = each(batches)
-        with self._generators.repeatable(moments, "next"):
-            first = list(itertools.islice(remaining, 1))
-        yield from first
-        yield from remaining
-
-    def _with_states(
-        self, saved: dict[str, Any] | None, position: int, count: int
-    ) -> Iterator[Any]:
+    def _with_states(self, items: Pass | None, position: int, count: int) -> Iterator[Any]:
         """The sampler is ahead of the consumer, so its state is noted after each batch."""
-        sampler = self._source
-        for items in resumed_passes(sampler, saved):
-            for keys in self._grouped(each(items)):
-                count, position = count + 1, position + operator.length_hint(keys)
-                self._progress.note("sampler", count, state_of(sampler, items, position=position))
-                yield keys
-            if count:
-                return
+        if items is None:
+            with self._repeatable("iter"):
+                items = Pass(self._source, self._sampler_state)
+        for keys in self._grouped(items):
+            count, position = count + 1, position + operator.length_hint(keys)
+            self._progress.note("sampler", count, items.state(position=position))
+            yield keys
 
     def _sharded(self, sampler: Sharded, keys: Keys) -> Callable[[int], Iterator[Tickets]]:
         """A sample's position is the one among all ranks, so its pixels are the same on any."""
-        position, order, spares = self._progress.position, sampler.order(), self._spares
-        positions = sampler.positions(position.first, self._size, self._drop_last)
+        if self._whole_order is None:
+            with self._repeatable("iter"):
+                self._whole_order = sampler._order()
+        position, order, spares = self._progress.position, self._whole_order, self._spares
+        positions = sampler._positions(position.first, self._size, self._drop_last)
         positions = positions[self._skip * self._size :]
         items, gives_batches = pick(order, positions), self._is_batched and not self._cuts
         if spares is None:
@@ -166,26 +190,5 @@ def source_of_order(sampler: Any, batch_sampler: Any) -> Any:
 def is_fixed(sampler: Any) -> bool:
     """Whether its order follows from the seed and the epoch alone."""
     if isinstance(sampler, Sharded):
-        return is_fixed(sampler.whole)
+        return is_fixed(sampler._whole)
     return type(sampler) in (Shuffled, InOrder) or is_torchs(sampler, "SequentialSampler")
-
-
-def state_of(source: Any, iterator: Any = None, **more: Any) -> dict[str, Any]:
-    """Of a sampler or dataset that keeps a state, and of the iterator that is running over it."""
-    state = {"own": source.state_dict(), "is_running": iterator is not None, **more}
-    if iterator is not source and keeps_state(iterator):
-        state["iterator"] = iterator.state_dict()
-    return copy.deepcopy(state)
-
-
-def resumed_passes(source: Any, saved: dict[str, Any] | None) -> Iterator[Iterator[Any]]:
-    """An iterator from the saved state on. A state from between two epochs may stand at the end of
-    the earlier one, so then there is a second iterator, for use if the first is empty."""
-    if saved:
-        source.load_state_dict(copy.deepcopy(saved["own"]))
-    iterator: Any = iter(source)
-    if saved and "iterator" in saved:
-        iterator.load_state_dict(copy.deepcopy(saved["iterator"]))
-    yield iterator
-    if saved and not saved["is_running"]:
-        yield iter(source)

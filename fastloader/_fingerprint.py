@@ -15,6 +15,7 @@ from ._progress import progress
 
 MANIFEST_VERSION = 1
 _PATH_COLUMNS = ("file", "mask", "paths", "image_paths", "files", "filenames")
+_PERHAPS_PATHS = ("samples", "images", "data")
 _THREADS = 16  # which mostly wait for storage
 _PIECE = 256
 
@@ -83,7 +84,12 @@ def _content_hash(path: str) -> str:
 
 
 def _paths_in(entry: dict[str, Any]) -> list[str]:
-    return [name for name in _PATH_COLUMNS if isinstance(entry.get(name), str)]
+    return [
+        name
+        for name, value in entry.items()
+        if isinstance(value, str)
+        and (name in _PATH_COLUMNS or (name in _PERHAPS_PATHS and os.path.isfile(value)))
+    ]
 
 
 class _Lines:

@@ -8,7 +8,7 @@ import json
 import random
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,6 +50,13 @@ def _from_text(texts: dict[str, str]) -> dict[str, bytes]:
     return {name: zlib.decompress(base64.b64decode(text)) for name, text in texts.items()}
 
 
+class Draws(NamedTuple):
+    """The states of the generators that something has moved."""
+
+    before: dict[str, bytes]
+    after: dict[str, bytes]
+
+
 class Generators:
     """Those that some objects hold, and the libraries' global ones."""
 
@@ -81,6 +88,17 @@ class Generators:
 
     def load_own(self, texts: dict[str, str]) -> None:
         self.restore(_from_text(texts))
+
+    @contextlib.contextmanager
+    def undoing(self, draws: Draws) -> Iterator[None]:
+        """Notes what the body draws, and leaves the generators as they were."""
+        before = self.states()
+        try:
+            yield
+        finally:
+            draws.after.update(self.changed_since(before))
+            draws.before.update({name: before[name] for name in draws.after})
+            self.restore(draws.before)
 
     @contextlib.contextmanager
     def repeatable(self, moments: dict[str, dict[str, str]], moment: str) -> Iterator[None]:

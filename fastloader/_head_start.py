@@ -9,80 +9,30 @@ import contextlib
 import functools
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ._epoch_order import EpochOrder, is_fixed
+from ._epoch_order import is_fixed
 from ._errors import ErrorLog
+from ._generator_states import Draws
 from ._index_order import is_torchs, only_batches
 from ._iterator import Resources, Route
+from ._lap import Lap
 from ._listing import Listing, leaves_of, length_of
-from ._options import Options
-from ._order import Seeded, Tickets
+from ._order import Seeded
+from ._own_state import keeps_state
 from ._plan import NativePlan, Plan
-from ._position import Position, Progress, keeps_state
+from ._position import Position, Progress
 from ._prefetch import Prefetcher
 from ._recognition import qualified_name
 from ._sharding import find_world
+from ._snapshot import Snapshot
 from .datasets._records import RecordDataset
 
 if TYPE_CHECKING:
     from ._base_loader import BaseLoader
 
 _DISTRIBUTED_SAMPLER = "torch.utils.data.distributed.DistributedSampler"
-_DEEPEST = 16
-_LONGEST = 64
-_MOST_OBJECTS = 4096
-_VALUES = (bool, int, float, complex, str, bytes, type(None))
-
-
-class Settings:
-    """Whatever some objects hold, to see if any of it is replaced or changed."""
-
-    def __init__(self, *objects: Any) -> None:
-        self._held: list[Any] = []  # so that no id is used again
-        self._seen: set[int] = set()
-        self._tree = self._of(objects, 0)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Settings) and self._tree == other._tree
-
-    def _of(self, value: Any, depth: int) -> Any:
-        if isinstance(value, _VALUES):
-            return value
-        self._held.append(value)
-        is_collection = isinstance(value, list | tuple | dict)
-        if depth > _DEEPEST or len(self._held) > _MOST_OBJECTS or id(value) in self._seen:
-            return id(value)
-        if is_collection and len(value) > _LONGEST:
-            return id(value), len(value)
-        if isinstance(value, dict):
-            return [(str(key), self._of(item, depth + 1)) for key, item in value.items()]
-        if is_collection:
-            return [self._of(item, depth + 1) for item in value]
-        self._seen.add(id(value))
-        attributes = {} if isinstance(value, type) else dict(getattr(value, "__dict__", {}))
-        if type(value).__module__.startswith("fastloader."):
-            # The private ones are never set from outside, and some fill up as samples are read.
-            attributes = {name: item for name, item in attributes.items() if name[0] != "_"}
-        return id(value), self._of(attributes, depth + 1)
-
-
-@dataclass
-class Lap:
-    """The parts of one epoch."""
-
-    options: Options
-    progress: Progress
-    errors: ErrorLog
-    order: EpochOrder | None = None
-    keys: list[Any] | None = None  # collects those of each batch, during a head start
-
-    def noting_keys(self, tickets: Iterator[Tickets]) -> Iterator[Tickets]:
-        for batch in tickets:
-            if self.keys is not None:
-                self.keys.append(batch.keys)
-            yield batch
 
 
 @dataclass
@@ -92,8 +42,7 @@ class _HeadStart:
     basis: Any
     keys: list[Any]  # of the samples that were begun
     entries: list[Any]  # a label or a row can change without its dataset's attributes doing so
-    drawn_from: dict[str, bytes]  # the states of the generators that the order moved
-    drawn_to: dict[str, bytes]
+    draws: Draws
 
     def close(self) -> None:
         self.route.close()
@@ -107,12 +56,14 @@ def _basis(loader: BaseLoader, plan: Plan | str, lap: Lap) -> Any:
         (schedule.workers, schedule.prefetch_factor, schedule.timeout, schedule.in_order),
         (find_world(lap.options), length_of(loader.dataset), loader.pin_memory),
         [(pipeline.program, pipeline.decoding) for pipeline in pipelines],
-        Settings(list(vars(lap.options).values()), loader.dataset, loader.collate_fn),
+        Snapshot(
+            *vars(lap.options).values(), loader.dataset, loader.collate_fn, loader._key_sampler
+        ),
     )
 
 
 def _is_foreseeable(loader: BaseLoader, plan: Plan | str) -> bool:
-    source = loader._source
+    source = loader._order_source
     if loader._is_iterable or not (
         loader.batch_sampler is None or only_batches(loader.batch_sampler)
     ):
@@ -142,7 +93,7 @@ def look_ahead_of(
         return (functools.partial(_open_stream, reference, lap), last) if is_ours else (None, None)
     if not _is_foreseeable(loader, plan):
         return None, None
-    last = None if lap.progress.position.first else length_of(loader)
+    last = None if lap.progress.position.first else length_of(loader._key_sampler)
     return functools.partial(_begin, reference, lap), last
 
 
@@ -166,34 +117,38 @@ def _at_epoch(sampler: Any, epoch: int) -> Iterator[None]:
         sampler.epoch = before
 
 
-def _begin(reference: weakref.ref[BaseLoader], now: Lap, resources: Resources) -> None:
-    if (loader := reference()) is None:
-        return
+def _next_lap(loader: BaseLoader, now: Lap) -> Lap:
     latest, sampler = now.progress.position, loader._epoch_sampler
     position = Position(latest.epoch + 1, seed=loader._seed, world_size=latest.world_size)
     if sampler is not None and not isinstance(sampler, Seeded):
         position.sampler_epoch = position.epoch
     errors = ErrorLog(now.options.max_errors, loader._running.counts)
-    lap = replace(now, progress=Progress(position, False), errors=errors, order=None, keys=[])
-    generators = None if is_fixed(loader._source) else loader._generators()
-    before = generators.states() if generators else {}
+    return Lap(now.options, Progress(position, is_resumed=False), errors, keys=[])
+
+
+def _begin(reference: weakref.ref[BaseLoader], now: Lap, resources: Resources) -> None:
+    if (loader := reference()) is None:
+        return
+    lap = _next_lap(loader, now)
     # Whatever is wrong will be raised when the epoch really begins.
-    with contextlib.suppress(Exception), _at_epoch(sampler, position.epoch):
-        try:
-            if not _is_foreseeable(loader, plan := loader._plan()):
-                return
-            basis = _basis(loader, plan, lap)
-            resources.ahead = route = loader._route(resources, plan, lap)
-        finally:
-            drawn_to = generators.changed_since(before) if generators else {}
-            drawn_from = {name: before[name] for name in drawn_to}
-            if generators:
-                generators.restore(drawn_from)
+    with (
+        contextlib.suppress(Exception),
+        _at_epoch(loader._epoch_sampler, lap.progress.position.epoch),
+    ):
+        if not _is_foreseeable(loader, plan := loader._plan()):
+            return
+        basis = _basis(loader, plan, lap)
+        draws, is_drawn = Draws({}, {}), is_torchs(loader._order_source, "RandomSampler")
+        with loader._order_generators().undoing(draws) if is_drawn else contextlib.nullcontext():
+            resources.ahead = route = loader._start_route(resources, plan, lap)
         # Worker processes have their own copy of the dataset, which no change reaches.
         begun = (lap.keys or [])[: len(route._jobs) if isinstance(route, Prefetcher) else 0]
         keys, lap.keys = [key for batch in begun for key in batch], None
-        entries = list(map(Listing(loader.dataset).__getitem__, keys))
-        resources.ahead = _HeadStart(lap, route, basis, keys, entries, drawn_from, drawn_to)
+        resources.ahead = _HeadStart(lap, route, basis, keys, _entries(loader, keys), draws)
+
+
+def _entries(loader: BaseLoader, keys: list[Any]) -> list[Any]:
+    return list(map(Listing(loader.dataset).__getitem__, keys))
 
 
 def take_head_start(
@@ -206,14 +161,17 @@ def take_head_start(
     if not (isinstance(ahead, _HeadStart) and _still_holds(ahead, loader, plan, lap)):
         ahead.close()
         return None
-    loader._generators().restore(ahead.drawn_to)
+    loader._order_generators().restore(ahead.draws.after)
     lap.progress, lap.errors = ahead.lap.progress, ahead.lap.errors
     return ahead.route
 
 
 def _still_holds(ahead: _HeadStart, loader: BaseLoader, plan: Plan | str, lap: Lap) -> bool:
-    if lap.progress.is_resumed or _basis(loader, plan, lap) != ahead.basis:
-        return False
-    if ahead.drawn_from and not ahead.drawn_from.items() <= loader._generators().states().items():
-        return False
-    return list(map(Listing(loader.dataset).__getitem__, ahead.keys)) == ahead.entries
+    with contextlib.suppress(Exception):
+        return (
+            not lap.progress.is_resumed
+            and _basis(loader, plan, lap) == ahead.basis
+            and ahead.draws.before.items() <= loader._order_generators().states().items()
+            and _entries(loader, ahead.keys) == ahead.entries
+        )
+    return False

@@ -63,7 +63,7 @@ def index_batches(batch_sampler: Any) -> Iterator[Array] | None:
         return None
     sampler = batch_sampler.sampler
     if type(sampler) is Shuffled:
-        pieces = iter([sampler.order()])  # now, since the next iter() changes its epoch
+        pieces = iter([sampler._order()])  # now, since the next iter() changes its epoch
     elif type(sampler) is InOrder or is_torchs(sampler, "SequentialSampler"):
         pieces = _in_order(sampler)
     elif is_torchs(sampler, "RandomSampler") and not sampler.replacement:

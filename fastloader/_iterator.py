@@ -74,6 +74,7 @@ class Handover(NamedTuple):
     finish: Callable[[Any], Any]
     length: Callable[[], int]
     progress: Progress
+    at_first_batch: Callable[[], None] | None
     # Begins the next epoch. Called after batch number `last`, or else at the end.
     look_ahead: Callable[[Resources], None] | None = None
     last: int | None = None
@@ -81,19 +82,19 @@ class Handover(NamedTuple):
 
 class BatchIterator(Iterator[Any]):
     def __init__(self, meter: Meter, persistent: bool) -> None:
-        self.resources = Resources()
+        self._resources = Resources()
         self._meter = meter
         self._persistent = persistent
         self._lock = threading.RLock()
         self._epoch: Handover
         # For the interpreter's exit. Weak, since the user's callbacks may lead back to the loader.
-        weakref.finalize(self, _close, weakref.ref(self.resources))
+        weakref.finalize(self, _close, weakref.ref(self._resources))
 
     def __del__(self) -> None:
-        self.resources.close()
+        self._resources.close()
 
-    def begin(self, route: Route, epoch: Handover) -> None:
-        self.resources.route, self._epoch = route, epoch
+    def _begin(self, route: Route, epoch: Handover) -> None:
+        self._resources.route, self._epoch = route, epoch
 
     def __len__(self) -> int:
         return self._epoch.length()
@@ -102,7 +103,7 @@ class BatchIterator(Iterator[Any]):
         return True
 
     def __next__(self) -> Any:
-        if self.resources.process != os.getpid():
+        if self._resources.process != os.getpid():
             raise RuntimeError(
                 "this iterator's workers stayed behind when the process forked; "
                 "call iter() on the loader again"
@@ -111,7 +112,7 @@ class BatchIterator(Iterator[Any]):
             return self._meter.time(self._next_batch)
 
     def _next_batch(self) -> Any:
-        route, epoch = self.resources.route, self._epoch
+        route, epoch = self._resources.route, self._epoch
         progress = epoch.progress
         if route is None:
             progress.has_ended |= progress.position.batches == epoch.last
@@ -119,27 +120,28 @@ class BatchIterator(Iterator[Any]):
         try:
             batch = next(route)
         except StopIteration:
-            if route is self.resources.route:
-                progress.has_ended = True
+            if route is self._resources.route:
+                progress.has_ended = progress.broken_by is None
                 self._end()
             raise
         except Exception as error:
-            # A batch that failed is over, but one that is late is still to come.
-            if not str(error).startswith("DataLoader timed out"):
+            if progress.used_up_a_batch(error):
                 progress.advance()
             raise
         progress.advance()
+        if epoch.at_first_batch is not None and progress.position.batches == progress.skipped + 1:
+            epoch.at_first_batch()
         if progress.position.batches == epoch.last:
             self._end()
         return epoch.finish(batch)
 
     def _end(self) -> None:
         if self._persistent:
-            self.resources.end_epoch()
+            self._resources.end_epoch()
         else:
-            self.resources.close()
+            self._resources.close()
         if self._epoch.look_ahead is not None:
-            self._epoch.look_ahead(self.resources)
+            self._epoch.look_ahead(self._resources)
         flush_stores()
 
     def __getstate__(self) -> None:

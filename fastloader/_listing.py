@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import hashlib
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from ._collation import as_array
 from ._frameworks import is_tensor
 from ._recognition import qualified_name
+from ._streaming.credentials import split_user_info, unsigned
 from .datasets import Arrays, ImageList
 
 # Under which torchvision's datasets, and most hand-written ones, keep a value for each sample.
@@ -21,10 +23,18 @@ _USUAL_COLUMNS = (
     *("targets", "labels"),
 )
 _LONGEST_SPELLED_OUT = 32
+_URL = re.compile(r"[\w+.:-]+://")
 
 
 def digest(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
+
+
+def _without_credentials(text: str) -> str:
+    if "://" not in text or not _URL.match(text):
+        return text
+    address, _, query = split_user_info(text)[0].partition("?")
+    return f"{address}?{unsigned(query)}".removesuffix("?")
 
 
 def plain(value: Any) -> Any:
@@ -37,8 +47,8 @@ def plain(value: Any) -> Any:
         if value.size <= _LONGEST_SPELLED_OUT or value.dtype.kind == "O":
             return plain(value.tolist())
         return f"{value.dtype}{list(value.shape)} {digest(value.tobytes())}"
-    if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
+    if isinstance(value, str | os.PathLike):
+        return _without_credentials(str(os.fsdecode(value)))
     if isinstance(value, bytes):
         return f"{len(value)} bytes {digest(value)}"
     if isinstance(value, float):
@@ -51,7 +61,7 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, int):
         return int(value)
-    return str(value) if isinstance(value, str) else type(value).__name__
+    return type(value).__name__
 
 
 def _is_torchs(dataset: Any, name: str) -> bool:

@@ -11,8 +11,8 @@ from typing import Any
 
 from ._collation import as_array, collate, map_leaves
 from ._epoch_order import keys_for
-from ._head_start import Lap
 from ._iterator import Resources, Route
+from ._lap import Lap
 from ._options import (
     Cache,
     Count,
@@ -152,7 +152,7 @@ class Loader(PythonLoader):
         if self._stream is not None:
             return len(self._stream)
         if not self._is_iterable:
-            return len(self.sampler if self.batch_sampler is None else self.batch_sampler)
+            return len(self._key_sampler)
         batches = len(self.dataset) / (self.batch_size or 1)
         return math.floor(batches) if self.drop_last else math.ceil(batches)
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
-import numbers
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ._description import describe_dataset, files_of, samples_digest
@@ -16,7 +16,7 @@ from ._frameworks import loaded
 from ._index_order import is_torchs
 from ._listing import Listing, digest, leaves_of, plain
 from ._recognition import Unsupported, known_class
-from ._sharding import process_group
+from ._sharding import World, process_group
 from .datasets._image_dataset import ImageDataset
 from .transforms._lowering import registered_classes
 
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from ._ordered_loader import OrderedLoader
 
 _DISTRIBUTED_SAMPLER = ("torch.utils.data.distributed.DistributedSampler",)
-_announced: set[str] = set()  # the data of which this rank has told the others
 
 
 def _known_name(value: Any, names: Any) -> str:
@@ -44,19 +43,31 @@ def _steps(transform: Any) -> Iterator[tuple[str, Any]]:
         yield "" if name == "Lambda" else name, transform
 
 
-def _is_of_bytes(statistic: Any) -> bool:
-    values = plain(statistic)
-    values = values if isinstance(values, list) else [values]
-    return bool(values) and all(isinstance(v, numbers.Real) and v > 2 for v in values)
+def _means_of_bytes(step: Any) -> int:
+    """How many means a Normalize has, if they are those of values from 0 to 255."""
+    means = plain(step.mean)
+    means = means if isinstance(means, list) else [means]
+    return len(means) * all(isinstance(mean, int | float) and 2 < mean <= 255 for mean in means)
+
+
+def _gives_bytes(dataset: Any) -> bool:
+    if isinstance(dataset, ImageDataset):
+        return not dataset.mode.startswith(("I", "F"))
+    loader = getattr(dataset, "loader", None) or type(dataset)
+    return all(
+        str(maker.__module__).startswith("torchvision.") for maker in (type(dataset), loader)
+    )
 
 
 def _normalize_after_scaling(transform: Any, gets_bytes: bool) -> tuple[str, Any] | None:
     """ToTensor and ToDtype leave floats as they are, so what reaches them must be known."""
-    scaler = previous = ""
+    scaler, previous, least_means = "", "", 1
     for name, step in _steps(transform):
-        if name == "Normalize" and scaler and _is_of_bytes(step.mean):
+        if name == "Normalize" and scaler and _means_of_bytes(step) >= least_means:
             return scaler, step
         if name == "ToTensor":
+            # A known step gives it a PIL image, and one with three channels is always of bytes.
+            least_means = 1 if gets_bytes else 3
             scaler, gets_bytes = name if gets_bytes or previous else "", False
         elif name == "ToDtype" and "float" in str(step.dtype):
             scaler, gets_bytes = name if gets_bytes and step.scale else "", False
@@ -68,11 +79,8 @@ def _normalize_after_scaling(transform: Any, gets_bytes: bool) -> tuple[str, Any
 
 def _wrong_normalize(dataset: Any) -> str | None:
     for leaf in leaves_of(dataset):
-        gets_bytes = isinstance(leaf, ImageDataset) or type(leaf).__module__.startswith(
-            "torchvision."
-        )
         transform = getattr(leaf, "__dict__", {}).get("transform")
-        if found := _normalize_after_scaling(transform, gets_bytes):
+        if found := _normalize_after_scaling(transform, _gives_bytes(leaf)):
             return (
                 f"Normalize has the mean {plain(found[1].mean)}, for values from 0 to 255, but "
                 f"{found[0]} before it gives values from 0 to 1. Divide the mean and the standard "
@@ -82,11 +90,11 @@ def _wrong_normalize(dataset: Any) -> str | None:
 
 
 def _stuck_sampler(loader: OrderedLoader) -> str | None:
-    sampler, latest = loader._source, loader._timeline.latest
+    sampler, latest = loader._order_source, loader._timeline.latest
     if not _known_name(sampler, _DISTRIBUTED_SAMPLER) or not sampler.shuffle or latest is None:
         return None
     # An epoch that was left early may have been only a look at the data.
-    is_over = latest.has_ended or latest.position.batches == len(loader)  # type: ignore[arg-type]
+    is_over = latest.position.batches == len(loader._key_sampler)
     if not is_over or latest.is_resumed or latest.position.sampler_epoch != sampler.epoch:
         return None
     return (
@@ -96,27 +104,30 @@ def _stuck_sampler(loader: OrderedLoader) -> str | None:
     )
 
 
-def _shared_data(loader: OrderedLoader) -> str | None:
-    """Ranks may each hold a part of the data, so they compare. None of them waits for another."""
-    world, dataset, is_stream = process_group(), loader.dataset, loader._stream is not None
-    if world is None or world.size == 1 or loader._options.distributed or loader._is_iterable:
+def _unsharded_data(loader: OrderedLoader) -> str | None:
+    """A digest of the data, if this rank is to read all of it. Each may hold only its own part."""
+    dataset, source, is_stream = loader.dataset, loader._order_source, loader._stream is not None
+    if loader._options.distributed or loader._is_iterable:
         return None
-    takes_all = is_stream or is_fixed(loader._source) or is_torchs(loader._source, "RandomSampler")
-    if not takes_all or getattr(loader._source, "replacement", False):
+    is_shuffle = is_torchs(source, "RandomSampler") and not source.replacement
+    if not (is_stream or ((is_fixed(source) or is_shuffle) and len(source) >= len(dataset))):
         return None
     if not (files_of(dataset) or (not is_stream and Listing(dataset).has_columns)):
         return None
     whole = describe_dataset(dataset), samples_digest(dataset, not is_stream, keeps_folders=True)
-    if (key := digest(json.dumps(whole).encode())) in _announced:
-        return None
-    _announced.add(key)
+    return digest(json.dumps(whole).encode())
+
+
+def _shared_data(data: str, name: str, world: World) -> str | None:
+    """The ranks compare through their store, so that none waits for another."""
     store = loaded("torch.distributed").distributed_c10d._get_default_store()
-    if store.add(f"fastloader/unsharded/{key}", 1) != 2:
+    key = f"fastloader/unsharded/{data}"
+    if store.add(f"{key}/{world.rank}", 1) != 1 or store.add(key, 1) != 2:
         return None
     return (
         f"rank {world.rank} and another of the {world.size} ranks both read all of the same "
-        f"{type(dataset).__name__}. To share its samples out, pass distributed=True, or "
-        'distributed="exact" for evaluation'
+        f'{name}. To share its samples out, pass distributed=True, or distributed="exact" for '
+        "evaluation"
     )
 
 
@@ -127,19 +138,33 @@ def _outside_level() -> int:
     return level
 
 
+def _check(name: str, find: Callable[[], str | None], settled: set[str]) -> None:
+    """`settled` holds the checks that need not be made again."""
+    message = None
+    # The user's objects may hold anything, and what cannot be read is not certain.
+    with contextlib.suppress(Exception):
+        message = None if name in settled else find()
+    if message or name == "ranks":
+        settled.add(name)
+    if message:
+        warnings.warn(message, stacklevel=_outside_level())
+
+
 def warn_of_mistakes(loader: OrderedLoader, settled: set[str]) -> None:
-    """Before an epoch. `settled` holds the checks that need not be made again."""
-    checks = {
-        "normalize": lambda: _wrong_normalize(loader._keyed_dataset),
-        "sampler": lambda: _stuck_sampler(loader),
-        "ranks": lambda: _shared_data(loader),
-    }
-    for name in [name for name in checks if name not in settled]:
-        message = None
-        # The user's objects may hold anything, and what cannot be read is not certain.
-        with contextlib.suppress(Exception):
-            message = checks[name]()
-        if message or (name == "ranks" and process_group()):
-            settled.add(name)
-        if message:
-            warnings.warn(message, stacklevel=_outside_level())
+    """Before an epoch."""
+    _check("normalize", lambda: _wrong_normalize(loader._keyed_dataset), settled)
+    _check("sampler", lambda: _stuck_sampler(loader), settled)
+
+
+def comparing_with_other_ranks(
+    loader: OrderedLoader, settled: set[str]
+) -> Callable[[], None] | None:
+    """For the first batch: where one rank loads for all, the others still call iter()."""
+    if "ranks" in settled or (world := process_group()) is None or world.size == 1:
+        return None
+    with contextlib.suppress(Exception):
+        if data := _unsharded_data(loader):
+            find = functools.partial(_shared_data, data, type(loader.dataset).__name__, world)
+            return functools.partial(_check, "ranks", find, settled)
+    settled.add("ranks")
+    return None

@@ -74,10 +74,11 @@ class Options:
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Options:
         """Picks the options out of a loader's arguments."""
-        chosen = {
+        chosen: dict[str, Any] = {
             field.name: arguments[field.name] for field in fields(cls) if field.default is MISSING
         }
-        return cls(**chosen | {"device": _device_name(chosen["device"])})
+        chosen["device"] = _device_name(chosen["device"])
+        return cls(**chosen)
 
     @property
     def implies_nhwc(self) -> bool:

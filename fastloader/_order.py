@@ -100,11 +100,11 @@ class Seeded:
     def __init__(self, seed: int) -> None:
         self.seed = seed
         self.epoch = 0
-        self.epoch_was_set = False
+        self._epoch_was_set = False
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
-        self.epoch_was_set = True
+        self._epoch_was_set = True
 
 
 class Shuffled(Seeded):
@@ -119,11 +119,11 @@ class Shuffled(Seeded):
     def __len__(self) -> int:
         return len(self.data_source)
 
-    def order(self) -> Array:
+    def _order(self) -> Array:
         return _core.permutation(_core.key(_SHUFFLE, self.seed, self.epoch), len(self))
 
     def __iter__(self) -> Iterator[int]:
-        return in_pieces(self.order())
+        return in_pieces(self._order())
 
 
 class InOrder:
@@ -176,11 +176,11 @@ class EpochCounter:
     def go_on_from(self, epoch: int, sampler: Any) -> None:
         self._next, self._seen = epoch, getattr(sampler, "epoch", None)
         if isinstance(sampler, Seeded):
-            sampler.epoch_was_set = False
+            sampler._epoch_was_set = False
 
     def was_told(self, sampler: Any) -> bool:
         told = getattr(sampler, "epoch", None)
-        was_set = getattr(sampler, "epoch_was_set", False)
+        was_set = getattr(sampler, "_epoch_was_set", False)
         return isinstance(told, int) and (was_set or told != self._seen)
 
     def peek(self, sampler: Any) -> int:

@@ -10,6 +10,7 @@ from typing import Any
 
 STATE_VERSION = 1
 _FORMAT = "fastloader state"
+_NOT_THE_BATCHS_FAULT = ("DataLoader timed out", "DataLoader worker (pid")
 
 
 @dataclass
@@ -36,11 +37,17 @@ class Progress:
         self.skipped = start.batches
         self.is_resumed = is_resumed
         self.has_ended = False
+        self.broken_by: int | None = None  # the id of what the sampler or the stream raised
+        self.counted_to: Any = None  # the epoch to which a sampler has moved itself on
         self.setup: dict[str, Any] | None = None  # costly, and asked for at every step
         self._notes: dict[str, deque[tuple[int, Any]]] = {"sampler": deque(), "dataset": deque()}
 
     def note(self, name: str, batches: int, value: Any) -> None:
         self._notes[name].append((batches, value))
+
+    def used_up_a_batch(self, error: Exception) -> bool:
+        """A batch that failed is over. One that is late, or was never made, is still to come."""
+        return id(error) != self.broken_by and not str(error).startswith(_NOT_THE_BATCHS_FAULT)
 
     def advance(self) -> None:
         position = self.position
@@ -48,10 +55,6 @@ class Progress:
         for name, notes in self._notes.items():
             while notes and notes[0][0] <= position.batches:
                 setattr(position, name, notes.popleft()[1])
-
-
-def keeps_state(value: Any) -> bool:
-    return all(callable(getattr(value, name, None)) for name in ("state_dict", "load_state_dict"))
 
 
 def save(position: Position, setup: dict[str, Any]) -> dict[str, Any]:
@@ -77,7 +80,8 @@ def load(state: Mapping[str, Any]) -> tuple[Position, dict[str, Any]]:
     if not damaged:
         damaged += [n for n in ("batches", "world_size", "first") if not _is_count(state[n])]
         damaged += [n for n in ("generators", "setup") if not isinstance(state[n], Mapping)]
-        damaged += [n for n in ("epoch", "seed") if type(state[n] or 0) is not int]
+        damaged += [n for n in ("seed", "sampler_epoch") if type(state[n] or 0) is not int]
+        damaged += ["epoch"] * (type(state["epoch"]) is not int)
     if damaged:
         raise ValueError(f"the state is damaged: its {damaged[0]!r} is missing or wrong")
     return Position(**{name: copy.deepcopy(state[name]) for name in names}), dict(state["setup"])

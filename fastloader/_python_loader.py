@@ -9,13 +9,13 @@ from typing import Any
 from ._base_loader import BaseLoader
 from ._collation import BatchMemory
 from ._dataset_state import ReplayedRoute, TrackedRoute, Tracker
-from ._head_start import Lap
 from ._iterator import Resources, Route
+from ._lap import Lap
 from ._lazy_images import using_index
 from ._mixed.plan import MixedPlan
 from ._order import Tickets
+from ._own_state import keeps_state
 from ._plan import Explanation
-from ._position import keeps_state
 from ._store import jpeg_index_store
 from ._thread_route import Job, ThreadRoute, Threads, from_iterable, from_map
 from ._verification import Verification

@@ -67,7 +67,10 @@ def nested_samplers(sampler: Any) -> Iterator[Any]:
         if sampler is None:
             return
         yield sampler
-        sampler = getattr(sampler, "batch_sampler", getattr(sampler, "sampler", None))
+        inner = (
+            sampler._whole if isinstance(sampler, Sharded) else getattr(sampler, "sampler", None)
+        )
+        sampler = getattr(sampler, "batch_sampler", inner)
 
 
 def shards_already(sampler: Any) -> bool:
@@ -103,38 +106,38 @@ class Sharded(Seeded):
         if not hasattr(whole, "__len__"):
             raise TypeError(f"distributed needs the length of the {type(whole).__name__}")
         super().__init__(options.seed or 0)
-        self.whole = whole
+        self._whole = whole
         self._options = options
 
     def __len__(self) -> int:
-        return len(self.positions())
+        return len(self._positions())
 
     def __iter__(self) -> Iterator[Any]:
-        items = pick(self.order(), self.positions())
+        items = pick(self._order(), self._positions())
         return in_pieces(items) if isinstance(items, np.ndarray) else iter(items)
 
-    def order(self) -> Array | list[Any]:
+    def _order(self) -> Array | list[Any]:
         """Of all ranks together."""
-        whole = self.whole
+        whole = self._whole
         if type(whole) is InOrder:
             return np.arange(len(whole), dtype=np.int64)
         for sampler in nested_samplers(whole):
             if hasattr(sampler, "set_epoch"):
                 sampler.set_epoch(self.epoch)
         if type(whole) is Shuffled:
-            return whole.order()
+            return whole._order()
         order = list(_seeded_twin(whole, _core.key(self.seed, self.epoch)))
         if len(order) != len(whole):
             raise ValueError(f"the sampler's length is {len(whole)}, but it gave {len(order)}")
         return order
 
-    def positions(self, first: int = 0, batch_size: int = 1, drop_last: bool = False) -> range:
+    def _positions(self, first: int = 0, batch_size: int = 1, drop_last: bool = False) -> range:
         """This rank's, from where its world took the epoch over. Those past the end wrap around.
 
         A world that takes over in mid-epoch pads only where a rank would otherwise lack a batch.
         """
         rank, size = find_world(self._options)
-        rest = max(len(self.whole) - first, 0)
+        rest = max(len(self._whole) - first, 0)
         count, longest = len(range(rank, rest, size)), -(-rest // size)
         if self._options.distributed != "exact":
             if first == 0:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import threading
 from collections.abc import Generator, Iterator
@@ -118,5 +119,5 @@ class Records:
     def close(self) -> None:
         self._is_closed = True
         # If another thread is inside the generator, it ends when that thread lets go of it.
-        if not self._generator.gi_running:  # type: ignore[attr-defined]
+        with contextlib.suppress(ValueError):
             self._generator.close()

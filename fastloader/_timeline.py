@@ -9,7 +9,6 @@ from typing import Any
 
 from ._order import EpochCounter, Seeded
 from ._position import Position, Progress
-from ._samplers import CountsItself
 
 
 class Timeline:
@@ -21,6 +20,7 @@ class Timeline:
         self.batches_to_skip: int | None = None  # likewise, of whichever epoch that begins
         self._epochs = EpochCounter()
         self._changes = 0
+        self._times_told = 0  # a stream its epoch, when we last looked
 
     def set_epoch(self, epoch: int, sampler: Any) -> None:
         self._changes += 1
@@ -29,6 +29,12 @@ class Timeline:
         if self.latest is not None:
             self.latest.has_ended = True
         self._epochs.set(epoch, sampler)
+
+    def follow_stream(self, times_told: int, epoch: int) -> None:
+        """A script may call set_epoch on a stream, as it does under torch."""
+        if times_told != self._times_told:
+            self._times_told = times_told
+            self.set_epoch(epoch, None)
 
     def load(self, position: Position, sampler: Any) -> None:
         self._changes += 1
@@ -68,10 +74,7 @@ class Timeline:
         """Lightning sets the epoch after iter(), and some samplers count up as they begin."""
         if self.latest is None or not self._epochs.was_told(sampler):
             return False
-        epoch = self.latest.position.epoch
-        return sampler.epoch != epoch and not (
-            isinstance(sampler, CountsItself) and sampler.epoch == epoch + 1
-        )
+        return sampler.epoch not in (self.latest.position.epoch, self.latest.counted_to)
 
     def begin(self, sampler: Any) -> Progress:
         progress = Progress(self.next_start(sampler), is_resumed=self.loaded is not None)
@@ -82,8 +85,8 @@ class Timeline:
 
     def bookmark(self, sampler: Any) -> Callable[[], bool]:
         """What takes back the next `begin`, unless more has happened by then. It says if it did."""
-        saved = vars(self) | {"_epochs": copy.copy(self._epochs)}
-        told = {n: getattr(sampler, n) for n in ("epoch", "epoch_was_set") if hasattr(sampler, n)}
+        saved: dict[str, Any] = vars(self) | {"_epochs": copy.copy(self._epochs)}
+        told = {n: getattr(sampler, n) for n in ("epoch", "_epoch_was_set") if hasattr(sampler, n)}
 
         def go_back() -> bool:
             if self._changes != saved["_changes"] + 1 or self._was_moved(sampler):

@@ -130,6 +130,39 @@ def test_odd_and_missing_names_survive(tmp_path):
     assert "猫" in found.text
 
 
+class Listed(Numbers):
+    def __init__(self, samples, transform=None):
+        self.samples, self.transform = samples, transform
+
+
+class Remote:
+    def __init__(self, size, url="", api_key="", options=None):
+        self._size, self.url, self.api_key, self.options = size, url, api_key, options
+
+
+def test_a_list_of_paths_under_a_general_name_is_read(folder):
+    paths = list(map(str, augmented(folder).paths[:12]))
+    first = Loader(Listed(paths)).fingerprint(contents=True).manifest["samples"][0]
+    assert first["samples"] == "cat/00.jpg" and "samples sha256" in first
+
+
+def test_credentials_stay_out_and_may_change():
+    def make(secret, size=1):
+        url = f"https://me:{secret}@example.org/a?id=3&X-Amz-Signature={secret}"
+        return Loader(Listed([url] * 12, Remote(size, url, secret, {"password": secret})))
+
+    found = make("hunter2").fingerprint()
+    assert "hunter2" not in found.text and "https://example.org/a?id=3" in found.text
+    assert found == make("hunter3").fingerprint() != make("hunter3", 2).fingerprint()
+    make("hunter3").load_state_dict(make("hunter2").state_dict())
+
+
+def test_a_transform_that_leads_back_to_itself_is_described_once():
+    transform = Remote(1)
+    transform.options = [transform] * 2
+    assert Loader(Listed([], transform)).fingerprint().text.count("Remote") == 1
+
+
 def test_contents_of_an_unknown_dataset_cannot_be_read():
     with pytest.raises(ValueError, match="files or rows of the Numbers"):
         Loader(Numbers()).fingerprint(contents=True)

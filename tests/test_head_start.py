@@ -1,9 +1,11 @@
 """Persistent workers begin the next epoch early, and nothing else shows it."""
 
 import gc
-import threading
+import multiprocessing
+import queue
 import weakref
 
+import numpy as np
 import pytest
 import torch
 from helpers import assert_same
@@ -73,6 +75,15 @@ def draw(loader, epoch):
     torch.rand(1)
 
 
+def grow_batches(loader, epoch):
+    loader.batch_sampler.batch_size += 1
+
+
+def reseed_sampler(loader, epoch):
+    loader.set_epoch(epoch + 1)
+    loader.sampler.seed += 7
+
+
 def distributed(dataset):
     return {"sampler": data.DistributedSampler(dataset, 2, 1)}
 
@@ -93,6 +104,8 @@ def distributed(dataset):
         ({"seed": 1}, replace_transform, False),
         ({"seed": 1}, relabel, False),
         ({"seed": 1}, jump, False),
+        ({"seed": 1}, grow_batches, False),
+        (distributed, reseed_sampler, False),
     ],
 )
 def test_the_batches_are_what_they_would_have_been(
@@ -124,13 +137,10 @@ def test_a_generator_of_the_users_moves_as_under_torch(folder, taken):
 class Watched(Numbers):
     def __init__(self):
         self.offset = 0
-        self._calls = threading.Semaphore(0)
-        self.count_call = self._calls.release
-        self.wait_for_call = self._calls.acquire
-        del self._calls
+        self.calls = queue.SimpleQueue()
 
     def __getitem__(self, index):
-        self.count_call()
+        self.calls.put(True)
         return index + self.offset
 
 
@@ -138,11 +148,51 @@ def test_the_next_epochs_samples_are_made_before_it_starts(taken):
     dataset = Watched()
     loader = Loader(dataset, 4, True, num_workers=2, persistent_workers=True)
     list(loader)
-    assert all(dataset.wait_for_call(timeout=30) for _ in range(24))
+    assert all(dataset.calls.get(timeout=30) for _ in range(24))
     assert sorted(n for batch in loader for n in batch) == list(range(12))
     dataset.offset = 100
     assert min(n for batch in loader for n in batch) == 100
     assert taken == [True, False]
+
+
+OFFSET = 0
+
+
+def test_a_change_that_the_users_code_can_see_discards_it(taken, monkeypatch):
+    enclosed, array, shared = 0, np.zeros(1, int), multiprocessing.RawValue("i", 0)
+
+    class Scheduled(Numbers):
+        offset = 0
+
+        def __getitem__(self, index):
+            return OFFSET + enclosed + array[0] + shared.value + self.offset
+
+    def enclose():
+        nonlocal enclosed
+        enclosed = 1
+
+    loader = Loader(Scheduled(), 12, num_workers=1, persistent_workers=True)
+    list(loader), list(loader)
+    changes = [
+        lambda: monkeypatch.setitem(globals(), "OFFSET", 1),
+        enclose,
+        lambda: array.fill(1),
+        lambda: setattr(shared, "value", 1),
+        lambda: setattr(Scheduled, "offset", 1),
+    ]
+    for count, change in enumerate(changes, 1):
+        change()
+        assert [batch.tolist() for batch in loader] == [[count] * 12]
+    assert taken == [True] + [False] * 5
+
+
+def test_a_subclasss_length_does_not_end_the_epoch(folder):
+    class Short(DataLoader):
+        def __len__(self):
+            return 1
+
+    loader = Short(augmented(folder), 8, num_workers=1, persistent_workers=True)
+    assert [len(list(loader)) for _ in range(2)] == [3, 3]
 
 
 @pytest.mark.parametrize(("seed", "expected"), [(1, [True, True, False]), (None, [])])
@@ -174,7 +224,7 @@ def test_a_head_start_does_not_keep_the_loader_alive(folder):
     try:
         loader = Loader(augmented(folder), 8, num_workers=2, persistent_workers=True)
         list(loader)
-        resources, reference = loader._running.persistent.resources, weakref.ref(loader)
+        resources, reference = loader._running.persistent._resources, weakref.ref(loader)
         assert resources.ahead is not None
         del loader
         assert reference() is None and resources.ahead is None

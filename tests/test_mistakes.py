@@ -8,6 +8,7 @@ import torch
 from helpers import run_python
 from orders import Numbers
 from torch.utils import data
+from torchvision import datasets
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
@@ -47,6 +48,16 @@ def test_normalize_with_the_statistics_of_bytes(folder, steps, is_wrong):
     assert ["Divide the mean" in message for message in found] == [True] * is_wrong
 
 
+def test_normalize_is_left_alone_where_the_images_may_not_be_of_bytes(folder):
+    def floats(path):
+        return np.full((2, 2, 3), 200, np.float32)
+
+    of_floats = v1.Compose([v1.ToTensor(), v1.Normalize(*OF_BYTES)])
+    of_grey = v1.Compose([v1.CenterCrop(8), v1.ToTensor(), v1.Normalize(120, 60)])
+    assert warnings_of(DataLoader(datasets.ImageFolder(folder, of_floats, loader=floats))) == []
+    assert warnings_of(DataLoader(data.Subset(ImageFolder(folder, of_grey, mode="F"), [0]))) == []
+
+
 def test_a_distributed_sampler_whose_epoch_never_advances():
     def loader(**options):
         return DataLoader(Numbers(), 2, sampler=data.DistributedSampler(Numbers(), 2, 0, **options))
@@ -54,9 +65,10 @@ def test_a_distributed_sampler_whose_epoch_never_advances():
     (message,) = warnings_of(loader())
     assert "still at epoch 0" in message
     assert warnings_of(loader(shuffle=False)) == []
-    peeked = loader()
-    next(iter(peeked))
-    assert warnings_of(peeked, peeked.sampler.set_epoch) == []
+    for tell_sampler in True, False:
+        peeked = loader()
+        next(iter(peeked))
+        assert warnings_of(peeked, (peeked.sampler if tell_sampler else peeked).set_epoch) == []
 
 
 def test_ranks_that_read_the_same_data(folder, tmp_path):
@@ -77,12 +89,15 @@ def test_ranks_that_read_the_same_data(folder, tmp_path):
             "sampled": DataLoader(whole, sampler=data.DistributedSampler(whole, shuffle=False)),
             "split": DataLoader(data.Subset(whole, range(rank, 24, 2))),
             "alone": DataLoader(data.Subset(whole, range(3))) if rank else [],
+            "some": DataLoader(whole, sampler=data.RandomSampler(whole, num_samples=2)),
+            "dispatched": DataLoader(data.Subset(whole, range(5))),
             "same": DataLoader(whole, shuffle=True),
         }
         for name, loader in loaders.items():
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always")
-                list(loader), list(loader)
+                use = iter if rank and name == "dispatched" else list
+                use(loader), use(loader)
             for warning in caught:
                 print(name, warning.message, flush=True)
         torch.distributed.barrier()

@@ -209,11 +209,89 @@ class Counting:
 
 @pytest.mark.parametrize(("dataset", "workers"), [(Numbers(), 2), (Arrays(np.arange(12)), 2)])
 def test_a_samplers_state_is_that_of_the_last_batch_received(dataset, workers):
-    batches, states = record(DataLoader(dataset, 4, sampler=Counting(), num_workers=workers))
-    for state, done, left in (states[i] for i in (2, 3, 5, 7)):
-        loader = DataLoader(dataset, 4, sampler=Counting())
-        loader.load_state_dict(state)
-        assert_same([batch for _ in range(left) for batch in loader], batches[done:])
+    assert_resumes_everywhere(
+        lambda: DataLoader(dataset, 4, sampler=Counting(), num_workers=workers),
+        lambda: DataLoader(dataset, 4, sampler=Counting()),
+    )
+
+
+def test_torchdatas_distributed_sampler_resumes():
+    stateful = pytest.importorskip("torchdata.stateful_dataloader.sampler")
+    assert_resumes_everywhere(
+        lambda: DataLoader(
+            Numbers(), 4, sampler=stateful.StatefulDistributedSampler(Numbers(), 2, 0, False)
+        )
+    )
+
+
+class Eager(Counting):
+    def __iter__(self):
+        return iter(torch.randperm(12).view(4, 3).tolist())
+
+
+class Failing(Eager):
+    def state_dict(self):
+        raise NotImplementedError
+
+
+@pytest.mark.parametrize("sampler", [Eager, Failing])
+@pytest.mark.parametrize("dataset", [Numbers(), Arrays(np.arange(12))])
+def test_a_sampler_with_a_state_has_torchs_order(sampler, dataset):
+    def epochs(cls):
+        torch.manual_seed(0)
+        loader = cls(dataset, batch_sampler=sampler())
+        return list(loader), list(loader), torch.rand(1)
+
+    assert_same(epochs(DataLoader), epochs(data.DataLoader))
+
+
+class SelfCounting(Drawing):
+    epoch = 0
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+    def __iter__(self):
+        self.epoch += 1
+        yield from np.random.default_rng(self.epoch).permutation(12).tolist()
+
+
+def test_a_sampler_that_counts_its_own_epochs_resumes():
+    assert_resumes_everywhere(lambda: DataLoader(Numbers(), 5, sampler=SelfCounting()))
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        lambda: Drawing(np.random.default_rng(3)),
+        lambda: data.RandomSampler(range(12), generator=torch.Generator().manual_seed(3)),
+    ],
+)
+def test_a_sampler_with_a_generator_resumes_when_it_is_shared_out(sampler):
+    world = {"distributed": True, "rank": 1, "world_size": 2}
+    assert_resumes_everywhere(lambda: DataLoader(Numbers(), 2, sampler=sampler(), **world))
+
+
+@pytest.mark.parametrize("cls", [Loader, DataLoader])
+def test_a_batch_that_the_order_failed_to_give_is_still_to_come(cls):
+    class Remote:
+        is_down = True
+
+        def __len__(self):
+            return 12
+
+        def __iter__(self):
+            yield from range(5)
+            if Remote.is_down:
+                raise ConnectionError
+            yield from range(5, 12)
+
+    loader, resumed = (cls(Numbers(), 4, sampler=Remote()) for _ in range(2))
+    with pytest.raises(ConnectionError):
+        list(loader)
+    Remote.is_down = False
+    resumed.load_state_dict(saved(loader))
+    assert [int(n) for batch in resumed for n in batch] == list(range(4, 12))
 
 
 class KeptLines(Lines):
@@ -248,6 +326,58 @@ def test_an_iterable_with_a_state_is_not_read_again():
     loader = DataLoader(KeptLines(may_replay=False), 2, num_workers=2)
     loader.load_state_dict(states[2][0])
     assert_same(list(loader), batches[1:])
+
+
+def test_a_hugging_face_iterable_goes_back_to_its_state_only_once():
+    hugging_face = pytest.importorskip("datasets")
+    rows = hugging_face.Dataset.from_dict({"n": range(7)})
+    assert_resumes_everywhere(lambda: DataLoader(rows.to_iterable_dataset(), 2), epochs=3)
+
+
+class Unsendable(KeptLines):
+    def state_dict(self):
+        return {"done": lambda: 0}
+
+
+class Weights(torch.nn.Module, Lines):
+    def _save_to_state_dict(self, *arguments):
+        raise SystemExit("the weights were copied")
+
+
+class Shuffling(KeptLines):
+    def __iter__(self):
+        return iter(torch.randperm(6).tolist())
+
+
+@pytest.mark.parametrize(
+    ("dataset", "options"),
+    [
+        (Unsendable, {"num_workers": 1, "timeout": 20}),
+        (Weights, {}),
+        (Shuffling, {}),
+    ],
+)
+def test_a_dataset_that_happens_to_have_a_state_runs_as_under_torch(dataset, options):
+    def epoch(cls):
+        torch.manual_seed(0)
+        batches = iter(cls(dataset(), 2, **options))
+        return torch.rand(1), list(batches)
+
+    assert_same(epoch(DataLoader), epoch(data.DataLoader))
+
+
+def test_a_subclasss_own_iterator_sees_plain_batches():
+    class Doubling(DataLoader):
+        def _get_iterator(self):
+            return (batch * 2 for batch in super()._get_iterator())
+
+    class Halved(DataLoader):
+        @property
+        def _index_sampler(self):
+            return list(self.batch_sampler)[::2]
+
+    assert next(iter(Doubling(KeptLines(), 2))).tolist() == [0, 2]
+    assert len(list(Halved(Arrays(np.arange(12)), 3))) == 2
 
 
 class Visits(Numbers):
@@ -285,6 +415,60 @@ def test_a_stream_resumes(cls):
     assert_resumes_everywhere(lambda: make(2), lambda: make(0))
 
 
+def test_a_streams_own_set_epoch_counts():
+    stream = Stream(range(23)).shuffle(8)
+    loader = Loader(stream, 23, seed=0)
+    epochs = [list(loader) for _ in range(3)]
+    for epoch in 1, 1, 0:
+        stream.set_epoch(epoch)
+        assert saved(loader)["epoch"] == epoch
+        assert_same(list(loader), epochs[epoch])
+    assert_same(list(loader), epochs[1])
+
+
+class Part(Drawing):
+    def __init__(self, global_rank):
+        super().__init__()
+        self.global_rank = global_rank
+
+
+class Repeated(data.Subset):
+    def __len__(self):
+        return 3 * len(self.indices)
+
+    def __getitems__(self, indices):
+        return [self.dataset[index % 12] for index in indices]
+
+
+def test_a_right_state_is_taken_and_accepted():
+    def make(rank):
+        return DataLoader(Repeated(Numbers(), range(12)), sampler=Part(rank))
+
+    make(1).load_state_dict(saved(make(0)))
+
+
+def test_the_steps_of_a_sequential_are_compared(folder):
+    def make(size):
+        return DataLoader(datasets.ImageFolder(folder, torch.nn.Sequential(v2.CenterCrop(size))))
+
+    with pytest.raises(ValueError, match=r"size was \[8, 8\] and is now \[9, 9\]"):
+        make(9).load_state_dict(saved(make(8)))
+
+
+def test_a_state_stays_small_for_many_parts_and_a_long_range(folder):
+    dataset = data.ConcatDataset([augmented(folder)] * 500)
+    assert len(json.dumps(DataLoader(dataset, sampler=range(10**12)).state_dict())) < 8000
+
+
+def test_a_subclass_may_use_everyday_private_names():
+    class Named(DataLoader):
+        def __init__(self):
+            super().__init__(Numbers(), 12)
+            self._rank = self._source = self._order = self._position = self._setup = 0
+
+    assert len(list(Named())) == 1 and saved(Named())["epoch"] == 0
+
+
 def test_a_state_from_another_loader_is_refused_with_the_difference(folder, tmp_path):
     def make(dataset=None, **options):
         given = {"batch_size": 4, "shuffle": True, "seed": 1} | options
@@ -307,6 +491,7 @@ def test_a_state_from_another_loader_is_refused_with_the_difference(folder, tmp_
     for change, complaint in [
         ({"version": 99}, "version 99"),
         ({"batches": "3"}, "'batches' is missing or wrong"),
+        ({"epoch": None}, "'epoch' is missing or wrong"),
         ({"format": None}, "not a state"),
     ]:
         with pytest.raises(ValueError, match=complaint):

@@ -1,0 +1,32 @@
+"""The parts of one epoch, on their way from the loader to a route."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ._epoch_order import EpochOrder
+from ._errors import ErrorLog
+from ._options import Options
+from ._order import Tickets
+from ._position import Progress
+
+
+@dataclass
+class Lap:
+    options: Options
+    progress: Progress
+    errors: ErrorLog
+    order: EpochOrder | None = None
+    keys: list[Any] | None = None  # collects those of each batch, during a head start
+
+    def watching(self, tickets: Iterator[Tickets]) -> Iterator[Tickets]:
+        try:
+            for batch in tickets:
+                if self.keys is not None:
+                    self.keys.append(batch.keys)
+                yield batch
+        except (Exception, KeyboardInterrupt) as error:
+            self.progress.broken_by = id(error)
+            raise

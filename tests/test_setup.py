@@ -50,7 +50,9 @@ def without_headers(folder, *names):
 def sdist(tmp_path_factory):
     """Installing from it also shows that it holds every source file."""
     project = tmp_path_factory.mktemp("sdist") / "project"
-    shutil.copytree(ROOT, project, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
+    shutil.copytree(
+        ROOT, project, ignore=shutil.ignore_patterns(".*", "build", "dist", "*.egg-info")
+    )
     result = run(
         [sys.executable, "-c", "import setuptools.build_meta as m; m.build_sdist('dist')"], project
     )
@@ -62,7 +64,10 @@ def sdist(tmp_path_factory):
 def install_and_load(sdist, folder, **variables):
     """Returns features(), having checked the pixels of each format that may be native."""
     site = folder / "site"
-    result = run([*PIP_INSTALL, "--no-cache-dir", "--target", site, sdist], **variables)
+    # Not optimised, to save time. `make release-check` builds as users do.
+    write_files(folder, {"cc": f'#!/bin/sh\nexec {sysconfig.get_config_var("CC")} "$@" -O0 -g0'})
+    command = [*PIP_INSTALL, "--no-cache-dir", "--target", site, sdist]
+    result = run(command, CC=folder / "cc", **variables)
     assert result.returncode == 0, result.stderr
 
     image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8))
@@ -84,14 +89,15 @@ def test_pip_builds_every_codec(sdist, tmp_path):
     features = install_and_load(sdist, tmp_path)
     assert {"jpeg", "png", "webp"} <= set(features["codecs"])
     assert (tmp_path / "site/fastloader/py.typed").exists()
-    assert len(list(tmp_path.glob("site/fastloader/_core*.so"))) == 1
+    [core] = tmp_path.glob("site/fastloader/_core*.so")
+    exported = run(["nm", "--dynamic", "--defined-only", "--extern-only", core]).stdout
+    assert [line.split()[-1] for line in exported.splitlines()] == ["PyInit__core"]
+    assert len(list(tmp_path.glob("site/*.dist-info/licenses/LICENSE"))) == 1
 
 
 def test_pip_builds_without_the_optional_codecs(sdist, tmp_path):
     flags = without_headers(tmp_path / "include", "png.h", "webp/decode.h")
-    # Not optimised, to save time.
-    write_files(tmp_path, {"cc": f'#!/bin/sh\nexec {sysconfig.get_config_var("CC")} "$@" -O0 -g0'})
-    features = install_and_load(sdist, tmp_path, CFLAGS=flags, CC=tmp_path / "cc")
+    features = install_and_load(sdist, tmp_path, CFLAGS=flags)
     assert {"jpeg", "png", "webp"} & set(features["codecs"]) == {"jpeg"}
 
 

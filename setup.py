@@ -1,6 +1,7 @@
 """Builds the C extension. The rest of the packaging is in pyproject.toml."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -63,6 +64,8 @@ class BuildWithFoundCodecs(build_ext):
         extension.extra_link_args.append(f"-Wl,--version-script={script}")
 
     def can_link(self, header, symbol, libraries):
+        # setuptools applies these only to shared libraries.
+        link_flags = shlex.split(os.environ.get("LDFLAGS", ""))
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "probe.c")
             source.write_text(
@@ -71,7 +74,9 @@ class BuildWithFoundCodecs(build_ext):
             )
             try:
                 objects = self.compiler.compile([str(source)], output_dir=folder)
-                self.compiler.link_executable(objects, "probe", folder, libraries)
+                self.compiler.link_executable(
+                    objects, "probe", folder, libraries, extra_preargs=link_flags
+                )
             except CCompilerError:
                 return False
         return True

@@ -43,9 +43,12 @@ GPU_PYTHON_VERSION ?= 3.12
 gpu-bundle: wheel-inputs build/toolchain/ready $(RELEASE_READY)
 	$(RELEASE_PYTHON) tools/gpu_bundle.py build/gpu-bundle $(GPU_PYTHON_VERSION) $(IMAGES)
 
+# The programs name their own libraries' folders. With a prefix for qemu to search instead, a fork
+# can hang on a lock of qemu's.
 ARM_CODECS := $(abspath build/codecs/aarch64)
+ARM_GLIBC := /usr/aarch64-linux-gnu/lib
+ARM_LINK := -L$(ARM_CODECS)/lib -Wl,-rpath,$(ARM_CODECS)/lib:$(ARM_GLIBC),--disable-new-dtags \
+	-Wl,--dynamic-linker,$(ARM_GLIBC)/ld-linux-aarch64.so.1
 test-aarch64: build/system-aarch64.stamp build/codecs/aarch64/ready
-	@$(MAKE) -j$(JOBS) test-c FLAVOUR=aarch64 CC=aarch64-linux-gnu-gcc \
-		FLAGS_aarch64='-O3 -isystem $(ARM_CODECS)/include' \
-		LINK_aarch64='-L$(ARM_CODECS)/lib -Wl,-rpath,$(ARM_CODECS)/lib' \
-		LAUNCH='qemu-aarch64 -L /usr/aarch64-linux-gnu'
+	@$(MAKE) -j$(JOBS) test-c FLAVOUR=aarch64 CC=aarch64-linux-gnu-gcc LAUNCH='qemu-aarch64 -L /' \
+		FLAGS_aarch64='-O3 -isystem $(ARM_CODECS)/include' LINK_aarch64='$(ARM_LINK)'

@@ -1,7 +1,6 @@
 """A remote shard's bytes, from servers that break, stall, change and refuse."""
 
 import gzip
-import importlib.util
 import json
 import logging
 import signal
@@ -148,6 +147,8 @@ def test_credentials_reach_the_server_and_nothing_else(server, options, caplog):
     ("url", "name"),
     [
         ("s3://AKIA:a/b+c@bucket/x.tar", "s3://bucket/x.tar"),
+        ("s3://AKIA:7/b+c@bucket/x.tar", "s3://bucket/x.tar"),
+        ("https://me:pass word@host/x.tar", "https://host/x.tar"),
         ("https://me:p@ss@host:8/x.tar?sig=a@b#c", "https://host:8/x.tar"),
         (" https://me:a::b@host/x.tar\n", "https://host/x.tar"),
         ("https://token@host/x.tar", "https://host/x.tar"),
@@ -431,13 +432,14 @@ class CloudStorage(Handler):
             self.answer(404, b'{"error": {"message": "none"}}')
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("gcsfs"), reason="needs gcsfs")
 def test_google_cloud_storage():
     script = """
         import os, sys, zlib
         # Its other client would not heed the endpoint.
         os.environ["GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT"] = "false"
-        os.environ.update(STORAGE_EMULATOR_HOST=sys.argv[1], NO_GCE_CHECK="true")
+        os.environ["STORAGE_EMULATOR_HOST"] = sys.argv[1]
+        # Either keeps it from asking a metadata server where it runs.
+        os.environ.update(NO_GCE_CHECK="true", GCSFS_NO_TELEMETRY="true")
         from fastloader._streaming import download, patterns, stores
         stores.FIRST_RANGE, buffer, checksum = 50_000, memoryview(bytearray(9999)), 0
         options = {"token": "anon", "endpoint_url": sys.argv[1]}

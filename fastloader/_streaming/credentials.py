@@ -6,8 +6,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import unquote
 
-# A password may hold a bare "/", as AWS's secret keys do; digits after the colon are a port.
-_USER_INFO = re.compile(r"(?<=://)([^/?\s]*|[^/:?\[\s]*:(?!\d+(?:[/?]|$))\S*?)@")
+# A password may hold a bare "/", as AWS's secret keys do; digits after the colon are a port,
+# but a bucket has none.
+_USER_INFO = re.compile(
+    r"(?<=://)([^/?]*|[^/:?\[\s]*:(?!\d+(?:[/?]|$))\S*?|(?:(?<=s3://)|(?<=s3a://))[^/:]*:\S*?)@"
+)
 _URL_QUERY = re.compile(r"(\w://[^\s?]*)\?[^\s'\"]*")
 _PLAIN_OPTIONS = re.compile("endpoint|region|host|profile|project")
 _SHORTEST_SECRET = 4

@@ -255,3 +255,39 @@ def test_resuming_from_every_step():
         resumed.load_state_dict(state)
         rest = itertools.chain.from_iterable(itertools.repeat(resumed))
         assert [b.tolist() for b in itertools.islice(rest, len(batches) - step)] == batches[step:]
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_source_that_breaks_tells_every_rank(shuffle):
+    def source():
+        yield from range(4)
+        raise OSError("the source broke")
+
+    for rank in range(3):
+        with pytest.raises(OSError, match="the source broke"):
+            values(Stream(source).map(double), rank=rank, world_size=3, shuffle=shuffle)
+        with pytest.raises(OSError, match="the source broke"):
+            values(Stream(Stream(source)), rank=rank, world_size=3, shuffle=shuffle)
+
+
+def test_a_bad_value_keeps_its_place_in_a_batched_map_of_several_sources():
+    stream = Stream([1, 0, 3]).interleave([6, 2, 1]).map(lambda value: 6 // value)
+    items = stream.map(doubles, batch_size=6)._records(Share())
+    assert [item.value for item in items] == [12, 2, None, 6, 4, 12]
+
+
+def test_a_reader_frozen_by_the_interpreters_exit_does_not_hold_it_up():
+    script = """
+        import itertools, signal, threading
+        from fastloader._streaming import Share
+        from fastloader.datasets import Stream
+        records = Stream(itertools.count)._records(Share(workers=1))
+        next(records)
+        lock, has_it = records.gi_frame.f_locals["ahead"]._changed, threading.Semaphore(0)
+        hold = "lock.acquire(); has_it.release(); threading.Event().wait()"
+        names = {"lock": lock, "has_it": has_it, "threading": threading}
+        threading.Thread(target=exec, args=(hold, names), daemon=True).start()
+        has_it.acquire()
+        signal.alarm(20)
+    """
+    run_python(script)

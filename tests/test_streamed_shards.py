@@ -16,6 +16,8 @@ from shard_server import Server, noise, serving, stream_threads, tar_of, wait_un
 
 from fastloader import DataLoader, Loader, _store, transforms
 from fastloader._streaming import Share, download, reading
+from fastloader._streaming.ahead import stop_all
+from fastloader._streaming.order import Part
 from fastloader.datasets import Stream, TFRecord, WebDataset
 
 SIZES = (4, 3, 2, 2, 7, 1)
@@ -177,6 +179,26 @@ def test_memory_does_not_grow_with_the_shards(server):
     server.has_etags = False
     few, many = map(int, run_python(script, f"{server.url}/a").split())
     assert many - few < 50_000  # kB, of 200,000 more
+
+
+def test_a_decompression_bomb_is_one_bad_sample(server, monkeypatch):
+    monkeypatch.setattr(reading, "_LARGEST_WINDOW", 4 << 20)
+    server.files["a"] = gzip.compress(tar_of(range(3), lambda i: bytes(i * 3 << 20)), 1)
+    server.files["b"] = gzip.compress(tar_of([]) + bytes(5 << 20), 1)
+    *good, bad, padding = remote(server, "{a,b}", fields="cls")._records(Share())
+    assert [record.key for record in good] == ["00000", "00001"]
+    for record in bad, padding:
+        assert "no sample ends within 4 MiB" in str(record.members)
+
+
+def test_a_shard_that_waits_for_its_turn_reads_one_window(server):
+    server.files["a"] = tar_of([0], size=5 << 20)
+    dataset = remote(server, "a", fields="cls")
+    location, whole = dataset._locations[0], Part(0, range(1), 1)
+    ahead = reading.ShardReader(location, whole, dataset._parser(), dataset._pool).ahead
+    wait_until(lambda: ahead._cost)
+    stop_all([ahead])
+    assert [records for records, _ in ahead._ready] == [[]]
 
 
 def test_a_forked_child_leaves_its_parents_stream_alone(server):

@@ -36,7 +36,10 @@ class Streamed(metaclass=abc.ABCMeta):
 
     @abc.abstractmethod
     def _records(self, share: Share) -> Generator[Any, None, None]:
-        """Picklable records with a short repr. Closing the generator ends its threads."""
+        """Picklable records with a short repr. Closing the generator ends its threads.
+
+        A record's `loss` is None, or an error of reading, which may stand for many samples.
+        """
 
     @abc.abstractmethod
     def _by_record(self) -> Any:

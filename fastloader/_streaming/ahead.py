@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import threading
 import time
 from collections import deque
@@ -89,6 +90,8 @@ class Ahead(Generic[T]):
 
 def stop_all(readers: Iterable[Ahead[Any]]) -> None:
     """One that is stuck ends when it comes back. A forked child leaves its parent's alone."""
+    if sys.is_finalizing():  # The threads are frozen by now, perhaps with their lock held.
+        return
     ours = [reader for reader in readers if reader._process == os.getpid()]
     for reader in ours:
         reader._stop()

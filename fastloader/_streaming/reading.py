@@ -17,6 +17,7 @@ from .locations import Location
 from .order import Part
 
 _WINDOW_BYTES = 1 << 20
+_LARGEST_WINDOW = 1 << 30  # A small file may inflate to any size.
 _POOLED_BYTES = 16 << 10  # Smaller values are left to Python's allocator.
 _MOST_VIEWS = 16
 _MOST_VIEWED_BYTES = 192 << 20
@@ -47,6 +48,10 @@ class Record:
         where = f"sample {self.key!r}" if isinstance(self.key, str) else f"byte {self.key}"
         return f"{self.shard}, {where}"
 
+    @property
+    def loss(self) -> Exception | None:
+        return naming(repr(self), self.members) if isinstance(self.members, Exception) else None
+
     def __reduce__(self) -> tuple[Any, ...]:
         members = self.members
         if isinstance(members, dict):
@@ -65,8 +70,10 @@ class Window:
         self.error: Exception | None = None  # which ended it
 
     def fill(self) -> memoryview:
+        if self._filled >= _LARGEST_WINDOW:
+            raise OSError(f"no sample ends within {_LARGEST_WINDOW >> 20} MiB, the most for one")
         # It grows with what has really come, never with what a header claims.
-        if self._filled > len(self._memory) // 2:
+        if len(self._memory) < min(2 * self._filled, _LARGEST_WINDOW):
             larger = self._pool.empty((2 * len(self._memory),), np.uint8).data
             larger[: self._filled] = self._memory[: self._filled]
             self._memory = larger
@@ -167,4 +174,4 @@ class ShardReader:
                 members[name] = self._copy(members[name])
         window.consume(consumed, is_viewed)
         records = [Record(self._name, key, members) for key, members in entries]
-        return records, kept + _RECORD_OVERHEAD * len(records)
+        return records, kept + _RECORD_OVERHEAD * max(len(records), 1)

@@ -38,6 +38,7 @@ class Item:
     value: Any
     pending: tuple[int, ...] = ()  # places in the stream's list of functions
     error: Exception | None = None
+    loss: Exception | None = None  # if reading broke here
 
     def __repr__(self) -> str:
         return f"item {self.number}"
@@ -82,7 +83,7 @@ class Step(abc.ABC):
         if self.parts_ranks or share.world_size == 1:
             return self._items(run)
         everything = self._items(run._replace(share=replace(share, rank=0, world_size=1)))
-        return sliced(everything, share.rank, None, share.world_size)
+        return _dealt(everything, share)
 
     def walk(self) -> Iterator[Step]:
         for step in self.inputs:
@@ -90,9 +91,17 @@ class Step(abc.ABC):
         yield self
 
 
-def sliced(items: Items, *bounds: int | None) -> Items:
+def _dealt(items: Items, share: Share) -> Items:
+    """Each rank reads the source for itself, so a loss is its own, whoever's turn it is."""
     with contextlib.closing(items):
-        yield from itertools.islice(items, *bounds)
+        for number, item in enumerate(items):
+            if number % share.world_size == share.rank or item.loss is not None:
+                yield item
+
+
+def _first(items: Items, count: int) -> Items:
+    with contextlib.closing(items):
+        yield from itertools.islice(items, count)
 
 
 def _share_of(count: int, share: Share) -> int:
@@ -161,7 +170,7 @@ class Source(Step):
                 yield Item(count, value)
                 count += 1
         except Exception as error:
-            yield Item(count, None, error=error)
+            yield Item(count, None, error=error, loss=error)
             return
         if count == 0 and self._has_given and not self.parts_ranks:
             raise self._spent()
@@ -193,7 +202,7 @@ class Nested(Step):
         pending = (run.place(self.function),)
         with contextlib.closing(self.source._records(run.share)) as records:
             for number, record in enumerate(records):
-                yield Item(number, record, pending)
+                yield Item(number, record, pending, loss=record.loss)
 
     def __repr__(self) -> str:
         # A saved state holds this, so it must be the same in another process.
@@ -225,12 +234,12 @@ class MapBatches(Step):
         self.inputs, self.length, self._function, self._size = [step], step.length, function, size
 
     def _mapped(self, batch: list[Item], functions: list[Function]) -> list[Item]:
-        good, bad = [], []
-        for item in batch:
+        good, bad = [], {}
+        for place, item in enumerate(batch):
             try:
                 good.append(Item(item.number, item.finish(functions)))
             except Exception as error:
-                bad.append(Item(item.number, None, error=error))
+                bad[place] = Item(item.number, None, error=error, loss=item.loss)
         try:
             results = self._function([item.value for item in good]) if good else []
             if hasattr(results, "keys") or isinstance(results, str | bytes):
@@ -246,7 +255,9 @@ class MapBatches(Step):
             done = [Item(item.number, None, error=error) for item in good]
         else:
             done = [Item(good[min(i, len(good) - 1)].number, v) for i, v in enumerate(results)]
-        return sorted(done + bad, key=_place_in(batch)) if bad else done
+        for place, item in bad.items():
+            done.insert(place, item)
+        return done
 
     def _items(self, run: Run) -> Items:
         with contextlib.closing(self.inputs[0].items(run)) as items:
@@ -271,11 +282,6 @@ class MapBatches(Step):
         return f"{self.inputs[0]}.map({_name(self._function)}, batch_size={self._size})"
 
 
-def _place_in(batch: list[Item]) -> Callable[[Item], int]:
-    places = {item.number: place for place, item in enumerate(batch)}
-    return lambda item: places[item.number]
-
-
 class Shuffle(Step):
     def __init__(self, step: Step, size: int, seed: int | None) -> None:
         self.inputs, self.length, self._size, self._seed = [step], step.length, size, seed
@@ -298,7 +304,7 @@ class Take(Step):
         self.length = None if step.length is None else min(step.length, count)
 
     def _items(self, run: Run) -> Items:
-        return sliced(self.inputs[0].items(run), _share_of(self._count, run.share))
+        return _first(self.inputs[0].items(run), _share_of(self._count, run.share))
 
     def __repr__(self) -> str:
         return f"{self.inputs[0]}.take({self._count})"

@@ -149,7 +149,8 @@ class Stream(Streamed):
         run = steps.Run(replace(share, count=None, skip=0), self._functions())
         with contextlib.closing(step.items(run)) as items:
             for item in items:
-                if is_one_shot and item.error is None and len(reserve) < _PADDING_RESERVE:
+                is_good = item.error is None and item.loss is None
+                if is_one_shot and is_good and len(reserve) < _PADDING_RESERVE:
                     reserve.append(item)
-                if item.error is None or not lap:
+                if is_good or not lap:
                     yield item

@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike, NDArray
 
 # A key, or the states of the libraries' generators.
 _Random: TypeAlias = int | NDArray[np.uint32]
-# A path, with the file's size and its modification time in nanoseconds.
-_File: TypeAlias = tuple[bytes, int, int]
+# A path, with the file's size, its times of modification and change in nanoseconds, and its inode.
+_File: TypeAlias = tuple[bytes, int, int, int, int]
 # The offset and size of what is wanted; then those of a checksummed payload around it, or zeros.
 _Range: TypeAlias = tuple[_File, int, int, int, int]
 # A path, a range, encoded bytes, or pixels of shape (height, width, channels).

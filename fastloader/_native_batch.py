@@ -67,6 +67,10 @@ class _Slot(NamedTuple):
     rows: Rows | None  # None if the look-up failed
 
 
+class _Transformed(list[Any]):
+    """Targets that must not go through target_transform again, if Ctrl-C has cut `submit` short."""
+
+
 class NativeBatch:
     """The consumer's thread makes it, since torch allocates only there. `look_up` and `submit`
     follow, on any thread; but where `submit` runs a target_transform, on the consumer's. Both
@@ -149,12 +153,12 @@ class NativeBatch:
                 self._epoch.workers.withdraw(self.batch)
 
     def _transform_targets(self, rows: Rows, random_key: int) -> None:
-        if self._epoch.plan.transforms_targets:
+        if self._epoch.plan.transforms_targets and not isinstance(rows.targets, _Transformed):
             with self._epoch.own_randomness(random_key):
-                rows.targets = [
+                rows.targets = _Transformed(
                     target if p.target_transform is None else p.target_transform(target)
                     for p, target in zip(rows.pipelines, rows.target_list(), strict=True)
-                ]
+                )
 
     def _records(self) -> list[_Record | None]:
         tickets, rows = self._tickets, self._rows

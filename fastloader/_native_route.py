@@ -106,9 +106,11 @@ class NativeRoute(Prefetcher[_Job]):
             if submits:
                 batch.submit()
 
-        if self._readers is None:
-            self._readers = Threads(min(self._schedule.workers, _MAX_READERS), None)
-        self._readers.submit(read, task := Job(job.tickets))
+        if (readers := self._readers) is None:
+            readers = self._readers = Threads(min(self._schedule.workers, _MAX_READERS), None)
+            if self._closed:  # just now, by another thread, which could not see these
+                readers.close()
+        readers.submit(read, task := Job(job.tickets))
         job.look_up = task.result
 
     def _follow_look_ups(self) -> list[futures.Future[None]]:

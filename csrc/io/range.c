@@ -3,11 +3,25 @@
 #include "io/crc32c.h"
 #include "io/descriptors.h"
 
-FlStamp fl_stamp_of(const struct stat *status)
+static int64_t nanoseconds(struct timespec time)
 {
     /* Unsigned, since a file may claim a time that overflows. */
-    uint64_t modified = (uint64_t)status->st_mtim.tv_sec * 1000000000 + status->st_mtim.tv_nsec;
-    return (FlStamp){(uint64_t)status->st_size, (int64_t)modified};
+    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + time.tv_nsec);
+}
+
+FlStamp fl_stamp_of(const struct stat *status)
+{
+    return (FlStamp){(uint64_t)status->st_size, nanoseconds(status->st_mtim),
+                     nanoseconds(status->st_ctim), status->st_ino};
+}
+
+/* Another file of the same size and date differs in both inode and status time. Neither tells
+ * alone: network file systems may renumber their inodes, and chmod or a new link changes the
+ * status. */
+static bool is_same_file(FlStamp a, FlStamp b)
+{
+    return a.size == b.size && a.modified == b.modified &&
+           (a.inode == b.inode || a.changed == b.changed);
 }
 
 bool fl_range_is_valid(const FlRange *range)
@@ -38,8 +52,7 @@ static FlRangeResult read_stamped(int file, const FlRange *range, uint8_t *buffe
     if (count < 0 || fstat(file, &status) != 0)
         return FL_RANGE_FAILED;
     *unlinked = status.st_nlink == 0;
-    FlStamp stamp = fl_stamp_of(&status);
-    bool same = stamp.size == range->stamp.size && stamp.modified == range->stamp.modified;
+    bool same = is_same_file(fl_stamp_of(&status), range->stamp);
     return same && (uint64_t)count == reach.size ? FL_RANGE_READ : FL_RANGE_CHANGED;
 }
 

@@ -13,7 +13,8 @@
 /* What a file was like when its offsets were found. */
 typedef struct FlStamp {
     uint64_t size;
-    int64_t modified; /* in nanoseconds */
+    int64_t modified, changed; /* its content and its status, in nanoseconds */
+    uint64_t inode;
 } FlStamp;
 
 typedef struct FlExtent {

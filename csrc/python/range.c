@@ -19,23 +19,32 @@ static bool read_span(PyObject *tuple, Py_ssize_t first, FlExtent *span)
     return read_count(tuple, first, &span->offset) && read_count(tuple, first + 1, &span->size);
 }
 
+static bool read_time(PyObject *tuple, Py_ssize_t item, int64_t *time)
+{
+    *time = PyLong_AsLongLong(PyTuple_GET_ITEM(tuple, item));
+    return *time != -1 || !PyErr_Occurred();
+}
+
+static bool read_stamp(PyObject *file, FlStamp *stamp)
+{
+    return read_count(file, 1, &stamp->size) && read_time(file, 2, &stamp->modified) &&
+           read_time(file, 3, &stamp->changed) && read_count(file, 4, &stamp->inode);
+}
+
 bool fl_py_read_range(PyObject *tuple, FlRange *range)
 {
-    if (!is_tuple_of(tuple, 5) || !is_tuple_of(PyTuple_GET_ITEM(tuple, 0), 3)) {
-        PyErr_SetString(PyExc_TypeError, "a range is ((path, file size, modified), offset, size, "
-                                         "checked offset, checked size)");
+    if (!is_tuple_of(tuple, 5) || !is_tuple_of(PyTuple_GET_ITEM(tuple, 0), 5)) {
+        PyErr_SetString(PyExc_TypeError, "a range is ((path, file size, modified, changed, inode), "
+                                         "offset, size, checked offset, checked size)");
         return false;
     }
     PyObject *file = PyTuple_GET_ITEM(tuple, 0);
     char *path;
     if (PyBytes_AsStringAndSize(PyTuple_GET_ITEM(file, 0), &path, NULL) < 0 ||
-        !read_count(file, 1, &range->stamp.size) || !read_span(tuple, 1, &range->wanted) ||
+        !read_stamp(file, &range->stamp) || !read_span(tuple, 1, &range->wanted) ||
         !read_span(tuple, 3, &range->checked))
         return false;
     range->path = path;
-    range->stamp.modified = PyLong_AsLongLong(PyTuple_GET_ITEM(file, 2));
-    if (range->stamp.modified == -1 && PyErr_Occurred())
-        return false;
     if (!fl_range_is_valid(range)) {
         PyErr_SetString(PyExc_ValueError, "the range does not lie within its file");
         return false;

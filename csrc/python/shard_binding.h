@@ -11,8 +11,8 @@ int fl_py_add_range(PyObject *module);
 int fl_py_add_shard_index(PyObject *module);
 int fl_py_add_shard_window(PyObject *module);
 
-/* Reads ((path, file size, modified), offset, size, checked offset, checked size), where the path
- * is bytes. The range borrows it from the tuple. */
+/* Reads ((path, file size, modified, changed, inode), offset, size, checked offset, checked size),
+ * where the path is bytes. The range borrows it from the tuple. */
 bool fl_py_read_range(PyObject *tuple, FlRange *range);
 
 /* Names in shards are UTF-8; stray bytes are kept as surrogates. */

@@ -19,6 +19,8 @@ from ._fields import Decoder, Fields, FieldsArgument
 from ._image_dataset import ImageDataset
 
 _RECORDS_TO_EXAMINE = 16
+_RECORDS_TO_DOUBT = 4
+_FIELDS_TO_NAME = 50
 
 
 class Content(enum.Enum):
@@ -42,7 +44,10 @@ def _content_of(value: Any) -> Content:
 
 def unknown_field(kind: str, name: str, existing: Iterable[str]) -> ValueError:
     """`kind` is the format's word for a field, such as "column"."""
-    found = ", ".join(map(repr, existing)) or "none"
+    names = list(map(repr, existing))
+    found = ", ".join(names[:_FIELDS_TO_NAME]) or "none"
+    if len(names) > _FIELDS_TO_NAME:
+        found += f" and {len(names) - _FIELDS_TO_NAME} more"
     return ValueError(f"there is no {kind} {name!r}; there are: {found}")
 
 
@@ -91,7 +96,7 @@ class RecordDataset(ImageDataset, abc.ABC):
         return None
 
     def _first_keys(self) -> Iterable[Any]:
-        """A few records that show what the fields hold. They are read only until one does."""
+        """A few records that show what the fields hold. They are read only while in doubt."""
         count = len(self)  # type: ignore[arg-type]
         examined = min(count, _RECORDS_TO_EXAMINE)
         return [i * count // examined for i in range(examined)]
@@ -115,20 +120,25 @@ class RecordDataset(ImageDataset, abc.ABC):
         unknown = [i for i, own in enumerate(owns) if own or self._decoders[i] is None]
         if IMAGE not in contents:  # a format's own decoder may give an array
             unknown = list(range(len(contents)))
-        errors, has_read = [], not unknown
+        errors, read = [], 0
         for key in self._first_keys() if unknown else ():
             try:
                 columns = self._columns([key], undecoded=None)
             except Exception as error:  # which on_error may be there to pass over
                 errors.append(error)
                 continue
-            has_read = True
+            read += 1
             for i in unknown:
                 if contents[i] is Content.OTHER:
                     contents[i] = _content_of(columns[i][0])
-            if IMAGE in contents or Content.PIXELS in contents:
+            # Such a value may be a broken image, whose place a mask must not take.
+            is_in_doubt = read < _RECORDS_TO_DOUBT and any(
+                contents[i] is Content.OTHER and isinstance(columns[i][0], bytes | None)
+                for i in unknown
+            )
+            if not is_in_doubt and (IMAGE in contents or Content.PIXELS in contents):
                 break
-        if errors and not has_read and IMAGE not in contents:
+        if errors and not read and IMAGE not in contents:
             raise errors[0]
         return contents
 

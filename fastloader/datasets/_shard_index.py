@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-import stat
 import struct
-import time
 from collections.abc import Sequence
 from concurrent import futures
 from typing import Any, NamedTuple
@@ -15,6 +13,7 @@ import numpy as np
 
 from .. import _core, _store
 from .._progress import progress
+from ._file import File
 from ._shard_format import Damage, Members, ShardFormat
 
 _VERSION = 1
@@ -23,12 +22,11 @@ _HEADER = struct.Struct("<4sIII")  # magic, version, size of the description, co
 _END_SIZE = 4
 
 _THREADS = 16  # They mostly wait for storage.
-_CLOCK_TICK = 0.011  # the longest by which the kernel's time for files lags
 
 
 class ShardIndex(NamedTuple):
     path: str
-    file: tuple[bytes, int, int]  # as ranges name it
+    file: _core._File
     ends: bytes
     entries: bytes
     fields: tuple[str, ...]
@@ -63,32 +61,28 @@ def _packed(index: ShardIndex) -> bytes:
     return b"".join([header, about, index.ends, index.entries])
 
 
-def _unpacked(stored: bytes, path: str, status: os.stat_result) -> ShardIndex:
+def _unpacked(stored: bytes, file: File) -> ShardIndex:
     _, _, about_size, count = _HEADER.unpack_from(stored)
     start = _HEADER.size + about_size
     fields, damage, links = json.loads(stored[_HEADER.size : start])
     ends, entries = stored[start : start + count * _END_SIZE], stored[start + count * _END_SIZE :]
-    return _index(path, status, ends, entries, fields, damage, links)
+    return _index(file, ends, entries, fields, damage, links)
 
 
 def _index(
-    path: str,
-    status: os.stat_result,
+    file: File,
     ends: bytes,
     entries: bytes,
     fields: Sequence[str],
     damage: Sequence[Any] | None,
     links: int,
 ) -> ShardIndex:
-    file = os.fsencode(path), status.st_size, status.st_mtime_ns
     found = None if damage is None else Damage(*damage)
-    return ShardIndex(path, file, ends, entries, tuple(fields), found, links)
+    return ShardIndex(file.path, file.for_ranges, ends, entries, tuple(fields), found, links)
 
 
-def _key(format: type[ShardFormat], path: str, status: os.stat_result) -> bytes:
-    """The last time tells a file from a copy of another that was given the same size and date."""
-    times = status.st_mtime_ns, status.st_ctime_ns
-    return ascii((_VERSION, format.title, path, status.st_size, *times)).encode()
+def _key(format: type[ShardFormat], file: File) -> bytes:
+    return ascii((_VERSION, format.title, *file.version)).encode()
 
 
 class _Indexing:
@@ -99,32 +93,25 @@ class _Indexing:
 
     def index(self, path: str) -> tuple[ShardIndex, int]:
         """With how many of the shard's bytes the scanner did not have to pass."""
-        status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode):
-            raise OSError(f"{path} is not a regular file, so it cannot be read by offset")
-        if stored := self.store.get(_key(self._format, path, status)):
-            index, spared = _unpacked(stored, path, status), status.st_size
+        file = File.at(path)
+        if stored := self.store.get(_key(self._format, file)):
+            index, spared = _unpacked(stored, file), file.size
         else:
-            # A write within the same tick as the last one would leave the file's times as they are.
-            if 0 <= (age := time.time() - status.st_ctime) < _CLOCK_TICK:
-                time.sleep(_CLOCK_TICK - age)
-            index, spared = self._scan(path), 0
+            index, spared = self._scan(file), 0
         return index if self._choices is None else index.narrowed(self._choices), spared
 
-    def _scan(self, path: str) -> ShardIndex:
-        with open(path, "rb", buffering=0) as file:
-            before = os.fstat(file.fileno())
+    def _scan(self, file: File) -> ShardIndex:
+        with open(file.path, "rb", buffering=0) as opened:
             try:
-                found = self._format.scan(self.scanner, file.fileno(), before.st_size)
+                found = self._format.scan(self.scanner, opened.fileno(), file.size)
             except OSError as error:
-                error.filename = path
+                error.filename = file.path
                 raise
             finally:
-                after = os.fstat(file.fileno())
-                if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
-                    raise OSError(f"{path} changed while it was scanned; is it being written?")
-        index = _index(path, before, *found)
-        self.store.put(_key(self._format, path, before), _packed(index))
+                if not file.fits(os.fstat(opened.fileno())):
+                    raise OSError(f"{file.path} changed while it was scanned; is it being written?")
+        index = _index(file, *found)
+        self.store.put(_key(self._format, file), _packed(index))
         return index
 
 

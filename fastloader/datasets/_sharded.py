@@ -132,21 +132,6 @@ class ShardedDataset(RecordDataset):
 
         become_stream(self, locations, streaming)
 
-    @classmethod
-    def _field_names(cls, shards: Shards) -> list[str]:
-        """Those in the first shard that has any."""
-        if must_stream(locations := expand(shards, None, cls._FORMAT.is_shard)):
-            from ._streamed_shards import field_names
-
-            return field_names(locations, cls._FORMAT)
-        for it in locations:
-            (index,) = index_shards([(it.name, it.size)], cls._FORMAT, None)
-            if index.fields:
-                return list(index.fields)
-            if index.damage is not None:
-                raise OSError(f"{index.path}: {index.damage.describe(cls._FORMAT.title)}")
-        return []
-
     def __len__(self) -> int:
         return len(self._catalogue)
 

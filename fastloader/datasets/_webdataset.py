@@ -5,15 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from .. import _core
-from .._errors import reading
 from .._images import as_bytes
-from .._streaming.patterns import Shards, expand
 from ._fields import Fields
 from ._member_decoders import decode_member, decoder_of, is_compressed
 from ._records import IMAGE, FormatDecoder, _in_field, unknown_field
 from ._shard_format import Members, Parsed, ShardFormat, first_present
 from ._shard_index import ShardIndex
-from ._sharded import Catalogue, ShardedDataset
+from ._sharded import ShardedDataset
 
 _KEY, _URL = "__key__", "__url__"
 
@@ -106,6 +104,8 @@ class TarFormat(ShardFormat):
             error = unknown_field("field", values, members)
             if index.damage is not None:
                 error = ValueError(f"{error}. Later, {index.damage.describe(self.title)}")
+            elif not any(first_present(names, members) for names in self.choices):
+                error = ValueError(f'{error}. If it is a stray file, pass on_error="skip"')
             raise error
         return values
 
@@ -124,28 +124,6 @@ class TarFormat(ShardFormat):
         return consumed, parsed, damage
 
 
-class WholeSamples:
-    """The key and all the members of each sample of local shards, undecoded."""
-
-    def __init__(self, shards: Shards) -> None:
-        self._catalogue = Catalogue(expand(shards, None, TarFormat.is_shard), TarFormat, None)
-
-    def __len__(self) -> int:
-        return len(self._catalogue)
-
-    def __getitem__(self, sample: int) -> tuple[str, dict[str, bytes]]:
-        if not 0 <= sample < len(self):
-            raise IndexError(sample)
-        with reading(self._catalogue.name(sample)):
-            index, number = self._catalogue.find(sample)
-            key, members, repeated, _, _ = index.entry(number)
-            if repeated is not None:
-                raise _repeated(repeated)
-            if unread := [field for field, value in members.items() if value is None]:
-                raise _without_content(unread[0])
-            return key, {field: as_bytes(value) for field, value in members.items()}
-
-
 class WebDataset(ShardedDataset):
     """Samples from tar shards: the members `0001.jpg` and `0001.cls` are two fields of one sample.
 
@@ -160,4 +138,3 @@ class WebDataset(ShardedDataset):
 
     _FORMAT = TarFormat
     _DEFAULT_FIELDS = ("jpg", "cls")
-    _whole = WholeSamples

@@ -28,8 +28,7 @@ class Unreadable:
 
 
 def is_binary(kind: Any) -> bool:
-    types = required("pyarrow").types
-    return bool(types.is_binary(kind) or types.is_large_binary(kind))
+    return str(kind) in ("binary", "large_binary", "binary_view")
 
 
 def is_file_struct(kind: Any) -> bool:
@@ -44,7 +43,9 @@ def _is_number(kind: Any) -> bool:
 
 
 def _binary(array: Any) -> Getter:
-    """Views of the array's own memory."""
+    """Views of the array's own memory, where its values lie in one buffer."""
+    if str(array.type) == "binary_view":
+        return lambda row: array[row].as_py()
     _, offsets, data = array.buffers()
     width = "i" if required("pyarrow").types.is_binary(array.type) else "q"
     ends = np.frombuffer(offsets, width, array.offset + len(array) + 1)[array.offset :]

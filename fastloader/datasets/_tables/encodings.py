@@ -10,6 +10,10 @@ import numpy as np
 
 from ..._dtypes import Array
 
+_TRUE, _FALSE, _BYTE, _DOUBLE, _STRING, _LIST, _STRUCT = 1, 2, 3, 7, 8, 9, 12
+_INTEGERS = 4, 5, 6
+_FIXED_SIZES = {_TRUE: 1, _FALSE: 1, _BYTE: 1, _DOUBLE: 8}
+
 _SNAPPY_BLOCK = 1 << 16
 _SNAPPY_WINDOW = 1 << 17
 # Data with more tags than this is not images, and Python would be slow to walk it.
@@ -40,23 +44,31 @@ def _read_signed(file: BinaryIO) -> int:
     return (value >> 1) ^ -(value & 1)
 
 
+def _read_thrift(file: BinaryIO, kind: int) -> Any:
+    """What is no integer, struct or list is passed over."""
+    if kind in _INTEGERS:
+        return _read_signed(file)
+    if kind == _STRUCT:
+        return read_thrift_struct(file)
+    if kind == _LIST:
+        (head,) = file.read(1)
+        count = read_varint(file) if head >> 4 == 15 else head >> 4
+        return [_read_thrift(file, head & 0xF) for _ in range(count)]
+    if kind == _STRING:
+        file.seek(read_varint(file), os.SEEK_CUR)
+    elif kind not in _FIXED_SIZES or not file.read(_FIXED_SIZES[kind]):
+        raise ValueError("a field is cut off, or of a type that Parquet does not use")
+    return None
+
+
 def read_thrift_struct(file: BinaryIO) -> dict[int, Any]:
-    """In the compact protocol, by field number. Strings are passed over."""
+    """In the compact protocol, by field number."""
     fields: dict[int, Any] = {}
     number = 0
     while head := file.read(1)[0]:
         number = number + (head >> 4) if head >> 4 else _read_signed(file)
-        match head & 0xF:
-            case 1 | 2 as truth:
-                fields[number] = truth == 1
-            case 4 | 5 | 6:
-                fields[number] = _read_signed(file)
-            case 8:
-                file.seek(read_varint(file), os.SEEK_CUR)
-            case 12:
-                fields[number] = read_thrift_struct(file)
-            case _:
-                raise ValueError("no page header has a field of this type")
+        kind = head & 0xF
+        fields[number] = kind == _TRUE if kind in (_TRUE, _FALSE) else _read_thrift(file, kind)
     return fields
 
 
@@ -68,12 +80,16 @@ def unpack_runs(data: bytes, width: int, count: int) -> Array:
     while count > 0:
         head = read_varint(file)
         length = min(count, head >> 1 << 3 if head & 1 else head >> 1)
+        if not length:
+            raise ValueError("a run is empty")
         if head & 1:
             packed = np.frombuffer(file.read((head >> 1) * width), np.uint8)
             bits = np.unpackbits(packed, bitorder="little")[: length * width]
             runs.append(bits.reshape(length, width) @ (1 << np.arange(width, dtype=np.int64)))
         else:
-            runs.append(np.full(length, int.from_bytes(file.read((width + 7) // 8), "little")))
+            if len(value := file.read((width + 7) // 8)) * 8 < width:
+                raise ValueError("a run is cut off")
+            runs.append(np.full(length, int.from_bytes(value, "little")))
         count -= length
     return np.concatenate(runs)
 

@@ -9,38 +9,16 @@ import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..._streaming.patterns import plain_patterns
+from .._file import File
 from .._paths import PathLike
-
-if TYPE_CHECKING:
-    from ..._core import _Range
 
 Files = PathLike | Iterable[PathLike]
 _MAX_OPEN = 32
-
-
-class File(NamedTuple):
-    """As it was when the dataset was made."""
-
-    path: str
-    size: int
-    mtime_ns: int
-
-    @staticmethod
-    def at(path: str) -> File:
-        status = os.stat(path)
-        return File(os.path.abspath(path), status.st_size, status.st_mtime_ns)
-
-    def range(self, offset: int, size: int) -> _Range:
-        return (os.fsencode(self.path), self.size, self.mtime_ns), offset, size, 0, 0
-
-    def require_unchanged(self) -> None:
-        if File.at(self.path) != self:
-            raise OSError("the file has changed since the dataset was made; make it again")
 
 
 def _matches(pattern: str, in_folder: Callable[[str], list[str]]) -> list[str]:
@@ -97,7 +75,7 @@ class ForkSafeLock:
         os.register_at_fork(after_in_child=self._renew)
 
     def _renew(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def __enter__(self) -> None:
         self._lock.acquire()

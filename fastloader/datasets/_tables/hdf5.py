@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import atexit
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -13,19 +14,33 @@ from ..._frameworks import required
 from ..._images import is_encoded_image
 from ..._npy import packed_copy
 from .._fields import FieldsArgument
+from .._file import File
 from .._labels import plain_labels
 from .._records import unknown_field
-from .files import File, Files, Handle, files_below, find_files
+from .files import Files, ForkSafeLock, Handle, files_below, find_files
 from .table import TableDataset
 
 _IN_FOLDER = functools.partial(files_below, (".h5", ".hdf5", ".hdf", ".he5"))
 _SIGNATURE_BYTES = 64
+_in_h5py = ForkSafeLock()
+
+
+@functools.cache
+def _guard_exit() -> None:
+    """A daemon thread that the exit stops inside h5py would keep the lock which h5py needs to close
+    its files. Registered after h5py's own handlers, this runs before them."""
+    atexit.register(_in_h5py.__enter__)
 
 
 class _Opened:
     def __init__(self, file: File) -> None:
         self.root = required("h5py").File(file.path, "r")
-        self.dataset = functools.cache(self.root.__getitem__)  # each has its cache of chunks
+        _guard_exit()
+        self._dataset = functools.cache(self.root.__getitem__)  # each has its cache of chunks
+
+    def row(self, name: str, row: int, is_text: bool) -> Any:
+        dataset = self._dataset(name)
+        return (dataset.asstr("utf-8") if is_text else dataset)[row : row + 1]
 
     def names(self) -> list[str]:
         names: list[str] = []
@@ -45,8 +60,8 @@ class _Column(NamedTuple):
 
     def value(self, handle: Handle, row: int) -> Any:
         if self.offset is None:
-            dataset = handle.get().dataset(self.name)
-            rows = (dataset.asstr("utf-8") if self.is_text else dataset)[row : row + 1]
+            with _in_h5py:
+                rows = handle.get().row(self.name, row, self.is_text)
         else:
             size = math.prod(self.shape[1:]) * self.dtype.itemsize
             data = _core.read_range(handle.file.range(self.offset + row * size, size))
@@ -55,7 +70,7 @@ class _Column(NamedTuple):
         if isinstance(value, np.void) and value.dtype.names:
             return {name: value[name] for name in value.dtype.names}
         if isinstance(value, np.void | np.bytes_):
-            return value.tobytes()
+            return value.item()
         is_bytes = isinstance(value, np.ndarray) and value.dtype == np.uint8 and value.ndim == 1
         is_file = is_bytes and is_encoded_image(value[:_SIGNATURE_BYTES].tobytes())
         return value.tobytes() if is_file else value
@@ -71,6 +86,7 @@ def _column(opened: _Opened, file: File, name: str) -> _Column:
     dtype, text = dataset.dtype, h5py.check_string_dtype(dataset.dtype)
     is_plain = (
         dtype.kind in "iuf"
+        and opened.root.mode == "r"  # and not being written by this process
         and dataset.id.get_type() == h5py.h5t.py_create(dtype)
         and dataset.file == opened.root  # and not behind a link to another
         and dataset.id.get_storage_size() == dataset.nbytes > 0

@@ -14,9 +14,10 @@ from ..._dtypes import Array
 from ..._errors import reading
 from ..._frameworks import required
 from .._fields import FieldsArgument
+from .._file import File
 from .._paths import PathTable
 from .._records import unknown_field
-from .files import File, Files, Handle, find_files
+from .files import Files, Handle, find_files
 from .table import TableDataset
 
 _COUNT_KEYS = (b"num-samples", b"num_samples", b"length")
@@ -45,6 +46,8 @@ def _open(file: File) -> Any:
             raise OSError(
                 "it is open in this process; close it first" if is_busy else error
             ) from None
+    if environment.info()["map_size"] < file.size:  # It has grown since an older dataset opened it.
+        environment.set_mapsize(file.size)
     # The file is mapped, so a read past its end would kill the process.
     with environment.begin() as transaction:
         page_size = transaction.stat()["psize"]

@@ -14,10 +14,11 @@ from ..._errors import reading
 from ..._progress import progress
 from ..._store import disk_cap
 from .._fields import Fields, FieldsArgument
+from .._file import File
 from .._records import IMAGE, FormatDecoder, unknown_field
 from .arrow import is_binary, is_file_struct
-from .files import File, Files, files_below, find_files
-from .parquet_columns import InPlace, Resident, Spilled, find_places, opened
+from .files import Files, files_below, find_files
+from .parquet_columns import InPlace, Resident, Spilled, find_chunks, find_places, opened
 from .table import TableDataset
 
 # Of one column, over all files.
@@ -45,29 +46,41 @@ def _features(schema: Any) -> dict[str, dict[str, Any]]:
     return {}
 
 
+def _group_rows(metadata: Any) -> list[int]:
+    rows = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
+    if min(rows, default=0) < 0 or sum(rows) != metadata.num_rows:
+        raise ValueError(
+            f"the footer is damaged: it counts {metadata.num_rows} rows, but {sum(rows)} in groups"
+        )
+    return rows
+
+
 def _scan(names: Sequence[str], file: File) -> _Scan:
     with reading(file.path), opened(file) as parquet:
         metadata, schema = parquet.metadata, parquet.schema_arrow
         for name in names:
             if name not in schema.names:
                 raise unknown_field("column", name, schema.names)
-    groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
-    leaves = [metadata.schema.column(i).path for i in range(metadata.num_columns)]
+            if schema.names.count(name) > 1:
+                raise ValueError(f"there are several columns of the name {name!r}")
+        rows = _group_rows(metadata)
+        leaves = [metadata.schema.column(i).path for i in range(metadata.num_columns)]
+        chunks = find_chunks(file, len(rows), len(leaves))
     features = _features(schema)
     labels = (features.get(name, {}).get("names") for name in names)
-    scan = _Scan(file, [g.num_rows for g in groups], {}, {}, {}, next(filter(None, labels), None))
+    scan = _Scan(file, rows, {}, {}, {}, next(filter(None, labels), None))
     for name in dict.fromkeys(names):
         kind, rest = schema.field(name).type, name
         if is_file_struct(kind):
             scan.structs[name] = features.get(name, {}).get("_type", "Image")
         leaf = f"{name}.bytes" if name in scan.structs else name if is_binary(kind) else None
-        if (
-            leaf in leaves
-            and (places := find_places(file, metadata, leaves.index(leaf))) is not None
-        ):
-            scan.places[name], rest = places, f"{name}.path"
+        if leaves.count(leaf) == 1:
+            at = leaves.index(leaf)
+            places = find_places(file, metadata.schema.column(at), chunks[:, at], rows)
+            if places is not None:
+                scan.places[name], rest = places, f"{name}.path"
         below = [i for i, path in enumerate(leaves) if f"{path}.".startswith(f"{rest}.")]
-        scan.sizes[rest] = sum(g.column(i).total_uncompressed_size for g in groups for i in below)
+        scan.sizes[rest] = int(chunks["size"][:, below].sum())
     return scan
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ from ... import _core
 from ..._dtypes import Array
 from ..._frameworks import required
 from ..._store import Kind, cache_folder, open_store
+from .._file import File
 from .arrow import ArrowColumn, Unreadable
-from .files import File, ForkSafeLock, Memo, Spans
-from .parquet_pages import PLACE, Codec, decompress, find_values
+from .files import ForkSafeLock, Memo, Spans
+from .parquet_pages import CHUNK, PLACE, Codec, decompress, find_values, read_chunks
 
 _READ_BYTES = 1 << 20
 _PIECE_BYTES = 32 << 10
@@ -33,22 +34,38 @@ def opened(file: File) -> Iterator[Any]:
         )
 
 
-def _store_key(version: str, file: File, column: str, *more: int) -> bytes:
-    return ascii((version, *file, column, *more)).encode()
+def _store_key(version: str, file: File, *more: str | int) -> bytes:
+    return ascii((version, *file.version, *more)).encode()
 
 
-def find_places(file: File, metadata: Any, leaf: int) -> Array | None:
-    """None if the values cannot be read in place."""
+def _remembered(key: bytes, dtype: np.dtype[Any], find: Callable[[], Array]) -> Array:
     store = open_store(Kind.SHARD_OFFSETS, cache_folder())
-    key = _store_key("parquet places 1", file, metadata.schema.column(leaf).path)
-    if (stored := store.get(key)) is not None:
-        return np.frombuffer(stored, PLACE)
+    if (stored := store.get(key)) is None:
+        store.put(key, stored := find().tobytes())
+    return np.frombuffer(stored, dtype)
+
+
+def find_chunks(file: File, groups: int, leaves: int) -> Array:
+    key = _store_key("parquet chunks 1", file)
+    chunks = _remembered(key, CHUNK, lambda: read_chunks(file.path))
+    if len(chunks) != groups * leaves:
+        raise ValueError("the footer is damaged")
+    return chunks.reshape(groups, leaves)
+
+
+def find_places(file: File, leaf: Any, chunks: Array, group_rows: list[int]) -> Array | None:
+    """None if the values cannot be read in place."""
+    key, top = _store_key("parquet places 1", file, leaf.path), leaf.max_definition_level
     try:
-        places = find_values(file.path, metadata, leaf)
+        return _remembered(key, PLACE, lambda: find_values(file.path, chunks, group_rows, top))
     except Exception:  # if the file is at fault, pyarrow will say so for the rows concerned
         return None
-    store.put(key, places.tobytes())
-    return places
+
+
+def _require_rows(found: int, promised: int) -> None:
+    """pyarrow passes over a page of an unknown type, which would shift the values after it."""
+    if found != promised:
+        raise ValueError(f"its row group is damaged: it has {found} of its {promised} values")
 
 
 class InPlace:
@@ -78,10 +95,13 @@ class Resident:
         self._file, self._name, self._memo = file, name, Memo()
 
     def _chunks(self, parquet: Any, group: int) -> list[Any]:
+        rows = parquet.metadata.row_group(group).num_rows
         try:
-            return list(parquet.read_row_group(group, [self._name], False).column(0).chunks)
-        except (OSError, ValueError) as error:
-            return [Unreadable(parquet.metadata.row_group(group).num_rows, str(error))]
+            column = parquet.read_row_group(group, [self._name], False).column(0)
+            _require_rows(len(column), rows)
+        except (OSError, ValueError, NotImplementedError) as error:
+            return [Unreadable(rows, str(error))]
+        return list(column.chunks)
 
     def __getitem__(self, row: int) -> Any:
         if not self._memo:
@@ -99,15 +119,16 @@ class Spilled:
 
     def __init__(self, file: File, name: str, group_rows: list[int], size: int) -> None:
         self._file, self._name, self._groups = file, name, Spans(group_rows)
+        self._group_rows = group_rows
         rows = _PIECE_BYTES * self._groups.total // max(size, 1)
         self._piece_rows = min(max(rows, 1), _MAX_PIECE_ROWS)
 
-    def _key(self, group: int, piece: int) -> bytes:
+    def _key(self, group: int, piece: int | str) -> bytes:
         return _store_key("parquet rows 1", self._file, self._name, self._piece_rows, group, piece)
 
     def _spill(self, store: _core.Store, group: int, wanted: int) -> bytes:
         """Returns one piece itself, since the store may be too small to keep it."""
-        pa, kept = required("pyarrow"), b""
+        pa, kept, rows = required("pyarrow"), b"", 0
         with opened(self._file) as parquet:
             batches = parquet.iter_batches(self._piece_rows, [group], [self._name], False)
             for piece, batch in enumerate(batches):
@@ -116,17 +137,22 @@ class Spilled:
                     writer.write_batch(batch)
                 data = sink.getvalue().to_pybytes()
                 store.put(self._key(group, piece), data)
+                rows += len(batch)
                 if piece == wanted:
                     kept = data
-        if not kept:
-            raise ValueError(f"row group {group} has fewer rows than the file's footer says")
+        _require_rows(rows, self._group_rows[group])
+        store.put(self._key(group, "whole"), b"1")
         return kept
+
+    def _stored(self, store: _core.Store, group: int, piece: int) -> bytes | None:
+        """Pieces count only once all of their row group has proved sound."""
+        return store.get(self._key(group, "whole")) and store.get(self._key(group, piece))
 
     def __getitem__(self, row: int) -> Any:
         ((group, row),) = self._groups.locate([row])
         piece, row = divmod(row, self._piece_rows)
         store = open_store(Kind.TABLE_ROWS, cache_folder(), memory_bytes=_MEMORY_WITHOUT_A_DISK)
-        if (data := store.get(key := self._key(group, piece))) is None:
+        if (data := self._stored(store, group, piece)) is None:
             with self._one_at_a_time:
-                data = store.get(key) or self._spill(store, group, piece)
+                data = self._stored(store, group, piece) or self._spill(store, group, piece)
         return ArrowColumn(required("pyarrow").ipc.open_stream(data).read_next_batch().columns)[row]

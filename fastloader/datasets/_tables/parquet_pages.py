@@ -9,6 +9,7 @@ from __future__ import annotations
 import bisect
 import enum
 import functools
+import io
 import os
 import zlib
 from typing import Any, BinaryIO
@@ -26,14 +27,17 @@ PLACE = np.dtype(
         *(("skip", "<u4"), ("length", "<u4"), ("codec", "u1")),
     ]
 )
+# One column of one row group, as the footer describes it. The codec has Parquet's number.
+CHUNK = np.dtype([(name, "<i8") for name in ("start", "stored", "size", "values", "codec")])
 # The most that may be decompressed beside a value. Writers aim at pages of 1 MiB.
 _MAX_BLOCK = 2 << 20
+_MAX_PADDING = 8  # which fastparquet leaves after a page's values
 _DATA_PAGE, _DICTIONARY_PAGE, _DATA_PAGE_V2 = 0, 2, 3
 _PLAIN, _PLAIN_DICTIONARY, _RLE, _RLE_DICTIONARY = 0, 2, 3, 8
 
 
 class Codec(enum.IntEnum):
-    """The names are those of pyarrow's metadata. The numbers are stored."""
+    """The numbers are stored."""
 
     NULL = 0  # there is no value
     UNCOMPRESSED = 1
@@ -41,20 +45,32 @@ class Codec(enum.IntEnum):
     ZSTD = 3
     GZIP = 4
     BROTLI = 5
-    LZ4 = 6
+    LZ4_RAW = 6
+
+
+_CODEC_NAMES = {0: "UNCOMPRESSED", 1: "SNAPPY", 2: "GZIP", 4: "BROTLI", 6: "ZSTD", 7: "LZ4_RAW"}
 
 
 def decompress(codec: int, stored: bytes, size: int) -> memoryview:
     if codec == Codec.SNAPPY:
         stored = varint(size) + stored  # which makes a stream of some blocks
-    name = "lz4_raw" if codec == Codec.LZ4 else Codec(codec).name.lower()
     # A codec may keep state, so threads do not share one.
-    return memoryview(required("pyarrow").Codec(name).decompress(stored, size)).cast("B")
+    decoder = required("pyarrow").Codec(Codec(codec).name.lower())
+    return memoryview(decoder.decompress(stored, size)).cast("B")
 
 
 def _require(condition: object) -> None:
     if not condition:
         raise ValueError("the page is unusual or damaged")
+
+
+def _require_filled(codec: Codec, stored: bytes, size: int) -> None:
+    """Some codecs do not say if they made less than `size`, and leave the rest as it was found."""
+    try:
+        decompress(codec, stored, size - 1)
+    except OSError:
+        return
+    raise ValueError("the page is shorter than its header says")
 
 
 class _Page:
@@ -69,6 +85,8 @@ class _Page:
             self._stored, self._plain = snappy_blocks(file, start, end)
             _require(self._plain[-1] == size)
         _require(codec is Codec.UNCOMPRESSED or np.diff(self._plain).max() <= _MAX_BLOCK)
+        if size > 1 and codec not in (Codec.UNCOMPRESSED, Codec.SNAPPY, Codec.ZSTD):
+            _require_filled(codec, os.pread(self._descriptor, end - start, start), size)
         self._latest: tuple[int, int, memoryview] = 0, 0, memoryview(b"")
 
     def place(self, at: int, length: int) -> tuple[int, ...]:
@@ -97,6 +115,7 @@ class _Page:
         for _ in range(count):
             places.append(self.place(at + 4, length := self.length_at(at)))
             at += 4 + length
+        _require(self.size - at <= _MAX_PADDING and not any(self.read(at, self.size - at)))
         return np.array(places, PLACE)
 
 
@@ -110,22 +129,21 @@ def _check_sum(file: BinaryIO, start: int, end: int, expected: int) -> None:
 class _Chunk:
     """One column of one row group. Page headers are read by their fields' numbers."""
 
-    def __init__(self, file: BinaryIO, metadata: Any, max_level: int) -> None:
+    def __init__(self, file: BinaryIO, chunk: np.void, max_level: int) -> None:
         self._file, self._max_level = file, max_level
-        self._codec = Codec[metadata.compression]
-        self._position = min(
-            filter(None, [metadata.data_page_offset, metadata.dictionary_page_offset])
-        )
+        self._position, stored, _, _, codec = chunk.item()
+        self._end = min(self._position + stored, os.fstat(file.fileno()).st_size)
+        self._codec = Codec[_CODEC_NAMES[codec]]
         self._dictionary = np.empty(0, PLACE)
 
     def places(self, rows: int) -> list[Array]:
-        pages, file_size = [], os.fstat(self._file.fileno()).st_size
+        pages = []
         while rows > 0:
             self._file.seek(self._position)
             header = read_thrift_struct(self._file)
             kind, size, start = header[1], header[2], self._file.tell()
             self._position = end = start + header[3]
-            _require(start <= end <= file_size and size >= 0)
+            _require(start <= end <= self._end and size >= 0)
             if 4 in header:
                 _check_sum(self._file, start, end, header[4])
             if kind == _DICTIONARY_PAGE:
@@ -155,13 +173,15 @@ class _Chunk:
         levels = os.pread(self._file.fileno(), details[5], start + details[6])
         codec = self._codec if details.get(7, True) and at < end else Codec.UNCOMPRESSED
         page = _Page(self._file, at, end, size - (at - start), codec)
-        return self._rows(page, 0, details[1], details[4], levels)
+        places = self._rows(page, 0, details[1], details[4], levels)
+        _require(np.count_nonzero(places["codec"] == Codec.NULL) == details[2])
+        return places
 
     def _rows(self, page: _Page, at: int, count: int, encoding: int, levels: bytes) -> Array:
-        places, top = np.zeros(count, PLACE), self._max_level
-        present = (
-            unpack_runs(levels, top.bit_length(), count) == top if top else np.ones(count, bool)
-        )
+        top = self._max_level
+        depths = unpack_runs(levels, top.bit_length(), count) if top else np.zeros(count, int)
+        _require(depths.max(initial=0) <= top)
+        places, present = np.zeros(count, PLACE), depths == top
         found = int(present.sum())
         if encoding == _PLAIN:
             places[present] = page.plain_values(at, found)
@@ -172,12 +192,34 @@ class _Chunk:
         return places
 
 
-def find_values(path: str, metadata: Any, leaf: int) -> Array:
-    """A PLACE for each row of a leaf column that is not inside a list."""
-    pages, max_level = [np.empty(0, PLACE)], metadata.schema.column(leaf).max_definition_level
+def read_chunks(path: str) -> Array:
+    """A CHUNK for each row group and leaf column, from a footer that pyarrow has accepted.
+
+    pyarrow's own description of a chunk aborts the process if that part of the footer is damaged.
+    """
     with open(path, "rb") as file:
-        for group in map(metadata.row_group, range(metadata.num_row_groups)):
-            if group.num_rows:
-                _require(group.num_rows == group.column(leaf).num_values)
-                pages += _Chunk(file, group.column(leaf), max_level).places(group.num_rows)
+        file.seek(-8, os.SEEK_END)
+        size = int.from_bytes(file.read(4), "little")
+        file.seek(-8 - size, os.SEEK_END)
+        footer = io.BytesIO(file.read(size))
+
+    def described(chunk: dict[int, Any]) -> tuple[int, ...]:
+        start = min(filter(None, [chunk[9], chunk.get(11)]), default=0)
+        return start, chunk[7], chunk[6], chunk[5], chunk[4]
+
+    try:
+        groups = read_thrift_struct(footer)[4]
+        return np.array([[described(column[3]) for column in group[1]] for group in groups], CHUNK)
+    except (LookupError, OverflowError, RecursionError, TypeError, ValueError):
+        raise ValueError("the footer is damaged, or columns are encrypted") from None
+
+
+def find_values(path: str, chunks: Array, group_rows: list[int], max_level: int) -> Array:
+    """A PLACE for each row of a leaf column that is not inside a list."""
+    pages = [np.empty(0, PLACE)]
+    with open(path, "rb") as file:
+        for chunk, rows in zip(chunks, group_rows, strict=True):
+            if rows:
+                _require(rows == chunk["values"])
+                pages += _Chunk(file, chunk, max_level).places(rows)
     return np.concatenate(pages)

@@ -1,9 +1,12 @@
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable, Sequence
 
+from ... import _core
+from .._file import File
 from .._records import RecordDataset
-from .files import File, Spans
+from .files import Spans
 
 
 class TableDataset(RecordDataset):
@@ -11,6 +14,7 @@ class TableDataset(RecordDataset):
 
     def _hold(self, files: Sequence[File], counts: Iterable[int]) -> None:
         self._sources, self._rows = files, Spans(counts)
+        weakref.finalize(self, _core.close_idle_files).atexit = False
 
     def __len__(self) -> int:
         return self._rows.total

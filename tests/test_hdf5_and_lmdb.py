@@ -86,6 +86,44 @@ def test_hdf5_files_that_are_open_before_the_workers_start(shared_data, mode):
         assert len(HDF5(small, fields="label")) == 10
 
 
+def test_an_empty_hdf5_string(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["x"] = np.array([b"", b"ab"])
+    assert list(HDF5(tmp_path, fields="x")) == [b"", b"ab"]
+
+
+def test_hdf5_values_that_are_not_yet_flushed(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        column = file.create_dataset("x", data=[0, 0])
+        file.flush()
+        column[:] = 7
+        assert list(HDF5(file, fields="x")) == [7, 7]
+
+
+def test_exit_while_a_thread_is_inside_h5py(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", data=PIXELS, compression="gzip")
+    script = """
+        import sys, threading, time
+        import h5py
+        from fastloader import Loader, datasets, transforms
+
+        def slow_read(*given):
+            with h5py._objects.phil:
+                is_reading.set()
+                time.sleep(0.6)
+                return read(*given)
+
+        dataset = datasets.HDF5(sys.argv[1], fields="x", transform=transforms.ToImage())
+        dataset[0]
+        is_reading, read = threading.Event(), h5py.Dataset.__getitem__
+        h5py.Dataset.__getitem__ = slow_read
+        batches = iter(Loader(dataset, 12, num_workers=1))
+        print(is_reading.wait(30))
+    """
+    assert run_python(script, tmp_path, timeout=60) == "True\n"
+
+
 def test_bad_hdf5(tmp_path):
     with h5py.File(path := tmp_path / "a.h5", "w") as file:
         file["x"], file["g/y"], file["one"] = PIXELS, np.arange(11), 1
@@ -115,6 +153,19 @@ def test_lmdb_with_unpadded_keys_and_pickles(tmp_path):
     assert LMDB(path, fields="{}")[10] == entries["10"]
     fields = [("{}", lambda value, i=i: pickle.loads(value)[i]) for i in range(2)]
     assert_like_stock(LMDB(path, fields=fields, transform=SMALL), reference=reference())
+
+
+def test_an_lmdb_that_grew_while_an_older_dataset_has_it_open(tmp_path):
+    older = LMDB(path := write_lmdb(tmp_path / "db", {"0": b"a"}), fields="{}")
+    script = """
+        import sys, lmdb
+        with lmdb.open(sys.argv[1], 1 << 30, sync=False) as db, db.begin(write=True) as txn:
+            txn.put(b"1", bytes(11 << 20))
+    """
+    run_python(script, path)
+    assert list(map(len, LMDB(path, fields="{}"))) == [1, 11 << 20]
+    with pytest.raises(OSError, match="has changed"):
+        older[0]
 
 
 def test_lmdb_with_names_for_keys(tmp_path):

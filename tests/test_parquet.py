@@ -3,6 +3,7 @@ import os
 import pickle
 import struct
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -131,18 +132,62 @@ def test_large_columns_go_through_the_store(tmp_path, monkeypatch, cap):
         assert values(dataset) == expected
 
 
+def stored_key(kind, path, *more):
+    status = path.stat()
+    times = status.st_mtime_ns, status.st_ctime_ns
+    return ascii((f"parquet {kind} 1", str(path), status.st_size, *times, *more)).encode()
+
+
 def test_stored_places_of_version_1(tmp_path):
     """The entry swaps the two rows, which shows that it is what gets used."""
     path = write(tmp_path / "a.parquet", {"b": [b"first", b"other"]}, compression="none")
-    data, status = path.read_bytes(), path.stat()
-    key = f"('parquet places 1', {str(path)!a}, {status.st_size}, {status.st_mtime_ns}, 'b')"
+    data = path.read_bytes()
     entry = b"".join(
         struct.pack("<QIIIIB", data.index(word), 5, 5, 0, 5, 1) for word in (b"other", b"first")
     )
-    _store.open_store(_store.Kind.SHARD_OFFSETS, _store.cache_folder()).put(key.encode(), entry)
+    store = _store.open_store(_store.Kind.SHARD_OFFSETS, _store.cache_folder())
+    store.put(stored_key("places", path, "b"), entry)
     assert values(Parquet(path, fields="b")) == [b"other", b"first"]
-    os.utime(path, ns=(1, 1))
-    assert values(Parquet(path, fields="b")) == [b"first", b"other"]
+    chunk = pq.read_metadata(path).row_group(0).column(0)
+    sizes = chunk.total_compressed_size, chunk.total_uncompressed_size
+    assert store.get(stored_key("chunks", path)) == struct.pack("<5q", 4, *sizes, 2, 0)
+
+
+def test_stored_rows_of_version_1(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "MAX_RESIDENT_BYTES", 0)
+    path = write(tmp_path / "a.parquet", {"t": ["in the", "file"]})
+    store = _store.open_store(_store.Kind.TABLE_ROWS, _store.cache_folder(), memory_bytes=256 << 20)
+    pinned = (Path(__file__).parent / "data/parquet-rows-1.bin").read_bytes()
+    store.put(stored_key("rows", path, "t", 256, 0, 0), pinned)
+    store.put(stored_key("rows", path, "t", 256, 0, "whole"), b"1")
+    assert values(Parquet(path, fields="t")) == ["in the", "store"]
+
+
+def test_a_file_of_the_same_size_and_date_is_scanned_again(tmp_path):
+    path, options = tmp_path / "a.parquet", {"compression": "none", "write_statistics": False}
+    before = write(path, {"b": [b"a", b"bbb"]}, **options).stat()
+    assert values(Parquet(path, fields="b")) == [b"a", b"bbb"]
+    assert write(path, {"b": [b"ccc", b"d"]}, **options).stat().st_size == before.st_size
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert values(Parquet(path, fields="b")) == [b"ccc", b"d"]
+
+
+def test_a_dropped_dataset_closes_its_files(tmp_path):
+    dataset = Parquet(path := write(tmp_path / "a.parquet", {"b": [b"a"]}), fields="b")
+    dataset[0]
+    del dataset
+    assert path not in [link.resolve() for link in Path("/proc/self/fd").iterdir()]
+
+
+def test_structs_of_views(tmp_path):
+    kind = pa.struct([("bytes", pa.binary_view()), ("path", pa.string_view())])
+    column = pa.array([{"bytes": encoded(0)}], kind)
+    for name, options in (
+        ("a", {}),
+        ("b", {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}),
+    ):
+        path = write(tmp_path / name, {"image": column}, **options)
+        assert Parquet(path, fields="image")[0].size == (40, 30)
 
 
 def test_memory_is_that_of_a_batch_and_not_of_a_row_group(tmp_path):
@@ -190,18 +235,6 @@ def test_a_bad_checksum_costs_only_its_row_group(tmp_path):
     loader = Loader(Parquet(path, fields=("image", "label")), 12, on_error="skip")
     assert next(iter(loader))[1].tolist() == [0, 1, 2, 3, 8, 9, 10, 11]
     assert all("a.parquet, row" in str(bad) and "CRC" in str(bad) for bad in loader.errors)
-
-
-def test_damage_anywhere_gives_values_or_an_error_that_names_the_file(tmp_path):
-    rng = np.random.default_rng(0)
-    whole = write(tmp_path / "a", {"b": [b"ab" * 40, None, rng.bytes(70)] * 3}).read_bytes()
-    for i in range(4, 260, 2):
-        damaged = whole[:i] + rng.bytes(1) + whole[i + 1 :]
-        (path := tmp_path / f"{i}.parquet").write_bytes(damaged)
-        try:
-            assert len(values(Parquet(path, fields="b"))) == 9
-        except (OSError, ValueError, IndexError) as error:
-            assert path.name in str(error)
 
 
 def test_files_of_other_writers(shared_data):

@@ -5,8 +5,13 @@ import json
 import pickle
 import threading
 
+import h5py
+import lmdb
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+import shard_files
 import torch
 from helpers import assert_same
 from PIL import Image
@@ -15,7 +20,9 @@ from torch.utils.data import ConcatDataset, Subset
 from torchvision import transforms as T
 from torchvision.transforms import v2
 
-from fastloader import DataLoader, Loader, datasets
+from fastloader import DataLoader, Loader, _native_route, datasets, transforms
+from fastloader._rows import Rows
+from fastloader._thread_route import Threads
 from fastloader.datasets._records import RecordDataset
 
 
@@ -103,6 +110,53 @@ def test_a_second_image_reaches_target_transform_in_its_own_mode():
     dataset = Listed(("jpg", "mask"), target_transform=T.PILToTensor())
     assert dataset[0][1].shape == (1, 30, 40)
     assert "Pillow decodes" in str(assert_like_stock(dataset).explain())
+
+
+@pytest.mark.parametrize("broken", [b"", None])
+def test_a_mask_does_not_take_the_place_of_a_broken_first_image(broken):
+    dataset = Listed(("jpg", "mask"))
+    dataset.records[0]["jpg"] = broken
+    assert_same(dataset[1], Listed(("jpg", "mask"))[1])
+
+
+def test_ctrl_c_does_not_transform_a_label_twice(monkeypatch):
+    def interrupt_once(*given):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    dataset = Listed(("jpg", "label"), 3, target_transform=lambda label: label + 10)
+    batches = iter(Loader(dataset, 3, num_workers=1))
+    monkeypatch.setattr(Rows, "records", interrupt_once)
+    with pytest.raises(KeyboardInterrupt):
+        next(batches)
+    assert next(batches)[1].tolist() == [10, 11, 12]
+
+
+def test_every_format_in_spawned_workers(tmp_path):
+    images, labels = [encoded(i) for i in range(4)], list(range(4))
+    pq.write_table(pa.table({"x": images, "y": labels}), tmp_path / "a.parquet")
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["x"], file["y"] = np.array(images), labels
+    pairs = list(zip(images, labels, strict=True))
+    members = [it for x, y in pairs for it in ((f"{y}.jpg", x), (f"{y}.cls", b"%d" % y))]
+    with lmdb.open(str(tmp_path / "db"), sync=False) as database, database.begin(write=True) as txn:
+        txn.cursor().putmulti((name.encode(), data) for name, data in members)
+    records = (shard_files.record(shard_files.example(x=x, y=y)) for x, y in pairs)
+    (tmp_path / "a.tfrecord").write_bytes(b"".join(records))
+    shard_files.write_tar(tmp_path / "a.tar", members)
+    small = transforms.Compose([transforms.Resize((12, 12)), transforms.PILToTensor()])
+    kinds = datasets.Parquet, datasets.HDF5, datasets.TFRecord
+    parts = [kind(tmp_path, fields=("x", "y"), transform=small) for kind in kinds] + [
+        datasets.WebDataset(tmp_path, transform=small),
+        datasets.LMDB(tmp_path / "db", fields=("{}.jpg", ("{}.cls", int)), transform=small),
+    ]
+    for part in parts:
+        part[0]  # which opens its files
+    loader = torch.utils.data.DataLoader(
+        ConcatDataset(parts), 4, num_workers=1, multiprocessing_context="spawn"
+    )
+    decoded = torch.stack([SMALL(Image.open(io.BytesIO(image))) for image in images])
+    assert_same(list(loader), [[decoded, torch.tensor(labels)]] * len(parts))
 
 
 def test_without_an_image_the_route_is_python():
@@ -219,6 +273,27 @@ def test_replacements_are_read_on_the_threads_too(target_transform):
     assert_same(list(Loader(dataset, 4, on_error="replace", seed=0, num_workers=2)), expected)
     assert threads
     assert threading.current_thread() not in threads
+
+
+def test_closing_while_the_readers_start_ends_them(monkeypatch):
+    def close_and_start(*given):
+        for route in routes:
+            route.close()
+        return Threads(*given)
+
+    def noting(route, job):
+        routes.append(route)
+        look_up(route, job)
+
+    routes, look_up, before = [], _native_route.NativeRoute._look_up, readers()
+    monkeypatch.setattr(_native_route.NativeRoute, "_look_up", noting)
+    monkeypatch.setattr(_native_route, "Threads", close_and_start)
+    batches = iter(Loader(Listed(("jpg", "label")), 12, num_workers=2))
+    assert routes
+    for thread in set(readers()) - set(before):
+        thread.join(10)
+        assert not thread.is_alive()
+    assert not list(batches)
 
 
 def test_a_stalled_read_times_out_and_does_not_hold_up_close():

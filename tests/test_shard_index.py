@@ -14,6 +14,7 @@ from shard_files import example, in_windows, labelled, outcomes, record, write_t
 import fastloader
 from fastloader import _core, _store, transforms
 from fastloader.datasets import TFRecord, WebDataset, _shard_index
+from fastloader.datasets._file import File
 from fastloader.datasets._tfrecord import ExampleFormat
 from fastloader.datasets._webdataset import TarFormat
 
@@ -72,7 +73,7 @@ def test_version_1_is_still_read_and_written(tmp_path, name):
 
     (copy := tmp_path / "copy").write_bytes(path.read_bytes())
     store = _store.open_store(_store.Kind.SHARD_OFFSETS, _store.cache_folder())
-    store.put(_shard_index._key(format, str(copy), copy.stat()), pinned.replace(b"cls", b"id2"))
+    store.put(_shard_index._key(format, File.at(str(copy))), pinned.replace(b"cls", b"id2"))
     with pytest.warns(UserWarning, match="cut off"):
         dataset = (WebDataset if name == "tar" else TFRecord)(
             copy, fields=[("id2", int), ("txt", bytes)]
@@ -89,7 +90,7 @@ def test_malformed_index_is_refused(tmp_path):
         index._replace(fields=()).entry(0)
 
 
-@pytest.mark.parametrize("change", ["rewritten", "replaced", "cut", "removed"])
+@pytest.mark.parametrize("change", ["rewritten", "replaced", "disguised", "cut", "removed"])
 def test_changed_shard_never_gives_other_bytes(tmp_path, change):
     path = write_tar(tmp_path / "a.tar", labelled(range(4)))
     with fastloader.Loader(WebDataset(path, transform=SMALL), 2, num_workers=2) as loader:
@@ -97,15 +98,28 @@ def test_changed_shard_never_gives_other_bytes(tmp_path, change):
     dataset = WebDataset(path, transform=SMALL)
     dataset[0]  # which leaves the file open
     other = write_tar(tmp_path / "other", labelled(range(4, 8)))
+    if change == "disguised":
+        assert other.stat().st_size == path.stat().st_size
+        shutil.copystat(path, other)
     {
         "rewritten": lambda: shutil.copyfile(other, path),
         "replaced": lambda: other.replace(path),
+        "disguised": lambda: other.replace(path),
         "cut": lambda: os.truncate(path, 4096),
         "removed": path.unlink,
     }[change]()
     cause = "No such file.*a.tar" if change == "removed" else "a.tar was changed, replaced or cut"
     with pytest.raises(OSError, match=cause):
         next(iter(fastloader.Loader(dataset, 2, num_workers=2, native=True)))
+
+
+def test_a_new_status_or_inode_alone_is_no_change(tmp_path):
+    dataset = WebDataset(path := write_tar(tmp_path / "a.tar", labelled([3])))
+    renumbered = File.at(str(path))._replace(inode=0)
+    assert renumbered.fits(path.stat()) and _core.read_range(renumbered.range(0, 4)) == b"0003"
+    path.chmod(0o400)
+    os.link(path, tmp_path / "link")
+    assert dataset[0][1] == 3
 
 
 def test_shard_that_grows_during_its_scan(tmp_path, monkeypatch):

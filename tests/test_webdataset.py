@@ -274,7 +274,17 @@ def test_same_batches_as_torch_in_one_global_shuffle(tmp_path):
     assert not dataset._reading_may_block
 
 
-def test_whole_samples(tmp_path):
-    path = write_tar(tmp_path / "a.tar", [*labelled([5]), ("0005.npz", b"")])
-    assert WebDataset._field_names(path) == ["jpg", "cls", "npz"]
-    assert list(WebDataset._whole(path)) == [("0005", {"jpg": encoded(5), "cls": b"5", "npz": b""})]
+def test_a_stray_file_is_a_bad_sample_as_in_the_library(tmp_path):
+    path = write_tar(tmp_path / "a.tar", [("README.md", b"# Cats"), *labelled([5])])
+    with pytest.raises(ValueError, match="jpg"):
+        list(webdataset.WebDataset(str(path), shardshuffle=False).to_tuple("jpg", "cls"))
+    dataset = WebDataset(path, transform=TO_TENSOR)
+    with pytest.raises(ValueError, match=r"sample 'README'.*'md'.*stray file.*on_error"):
+        labels_of(dataset)
+    assert labels_of(dataset, on_error="skip")[0] == [5]
+
+
+def test_dots_in_names_do_not_make_an_endless_error(tmp_path):
+    path = write_tar(tmp_path / "a.tar", [(f"cat.{i}.jpg", b"") for i in range(500)])
+    with pytest.raises(ValueError, match=r"there are: '0.jpg', .*'49.jpg' and 450 more"):
+        WebDataset(path)[0]

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from fastloader import Loader
-from fastloader.datasets import ImageList
+from fastloader.datasets import ImageFolder, ImageList
 
 FILES = ["img/a.png", "img/café noir.png", "img/c.png"]
 A, B, C = FILES
@@ -192,3 +192,8 @@ def test_a_real_list():
 def test_columns_of_different_lengths_raise():
     with pytest.raises(ValueError, match="3 paths but 2 labels"):
         ImageList(FILES, [1, 2])
+
+
+def test_an_image_folder_points_to_image_list():
+    with pytest.raises(TypeError, match=r"use ImageList\.from_csv"):
+        ImageFolder.from_csv("labels.csv")

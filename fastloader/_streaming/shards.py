@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import functools
 import itertools
 import os
 from collections import deque
@@ -12,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from .. import _core, _store
+from .._cached import cached_property
 from .._samplers import _positive
 from ._base import Share, Streamed
 from .ahead import stop_all
@@ -54,7 +54,7 @@ class StreamedShards(Streamed):
     @abc.abstractmethod
     def _parser(self) -> Parser: ...
 
-    @functools.cached_property
+    @cached_property
     def _pool(self) -> _core.Pool:
         """Kept between epochs, which then fill their shuffle buffer without fresh pages."""
         pool = _core.Pool()

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NoReturn
+from typing import Any
 
 from ._image_list import ImageList
 from ._paths import IMAGE_EXTENSIONS, PathLike
@@ -38,6 +38,8 @@ class ImageFolder(ImageList):
     Hidden files and folders are passed over. Give another split's `class_to_idx` to keep its
     numbers where this one lacks a class. The other options are those of ImageList.
     """
+
+    _HAS_CLASS_FOLDERS = True
 
     def __init__(
         self,
@@ -88,11 +90,6 @@ class ImageFolder(ImageList):
                 f"these folders of {self.root} hold no images: {_some(empty)}. "
                 f"Images end in {', '.join(IMAGE_EXTENSIONS)}."
             )
-
-    @classmethod
-    def from_csv(cls, *args: Any, **options: Any) -> NoReturn:
-        """Raises TypeError, since an ImageFolder takes its labels from its folders."""
-        raise TypeError("an ImageFolder takes its labels from its folders; use ImageList.from_csv")
 
 
 def _some(names: list[str]) -> str:

@@ -48,6 +48,8 @@ class ImageList(ImageDataset):
     slightly.
     """
 
+    _HAS_CLASS_FOLDERS = False
+
     def __init__(
         self,
         paths: Iterable[PathLike],
@@ -92,6 +94,8 @@ class ImageList(ImageDataset):
         are names are numbered in sorted order, or by `class_to_idx`. The other options are those
         of ImageList.
         """
+        if cls._HAS_CLASS_FOLDERS:
+            raise TypeError(f"{cls.__name__} takes its labels from folders; use ImageList.from_csv")
         file, root = os.path.expanduser(file), None if root is None else os.path.expanduser(root)
         with reading(file):
             listing = read_listing(file, root, path, label, class_to_idx)

@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from PIL import Image
 
+from .._cached import cached_property
 from .._errors import naming
 from .._images import as_bytes, decode_with_pillow, is_encoded_image, load_image
 from .._npy import as_image, image_axes
@@ -108,12 +109,12 @@ class RecordDataset(ImageDataset, abc.ABC):
 
     # Which field is what.
 
-    @functools.cached_property
+    @cached_property
     def _decoders(self) -> list[FormatDecoder]:
         pairs = zip(self._fields.names, self._fields.decoders, strict=True)
         return [self._decoder(name) if own is None else own for name, own in pairs]
 
-    @functools.cached_property
+    @cached_property
     def _contents(self) -> list[Content]:
         contents = [IMAGE if decoder is IMAGE else Content.OTHER for decoder in self._decoders]
         owns = self._fields.decoders

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from .. import _core
+from .._cached import cached_property
 from .._streaming.ahead import stop_all
 from .._streaming.locations import Location
 from .._streaming.order import Part
@@ -78,7 +79,7 @@ class ShardStream(StreamedShards):
     def _parser(self) -> WindowParser:
         return WindowParser(self._format)
 
-    @functools.cached_property
+    @cached_property
     def _keyed(self) -> ShardRecords:
         return ShardRecords(self._fields, self._format, self._locations)
 

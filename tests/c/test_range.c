@@ -132,9 +132,9 @@ static void test_checksums_and_limits(void)
     CHECK_EQUAL(fl_read_reach(&range, bytes), FL_RANGE_CORRUPT);
     fl_arena_free(&arena);
 
-    CHECK(!fl_range_is_valid(&(FlRange){"", {15, 0}, {4, 8}, {2, 9}}));
-    CHECK(!fl_range_is_valid(&(FlRange){"", {14, 0}, {4, 7}, {2, 9}}));
-    CHECK(!fl_range_is_valid(&(FlRange){"", {15, 0}, {4, UINT64_MAX}, {0, 0}}));
+    CHECK(!fl_range_is_valid(&(FlRange){"", {.size = 15}, {4, 8}, {2, 9}}));
+    CHECK(!fl_range_is_valid(&(FlRange){"", {.size = 14}, {4, 7}, {2, 9}}));
+    CHECK(!fl_range_is_valid(&(FlRange){"", {.size = 15}, {4, UINT64_MAX}, {0, 0}}));
 }
 
 int main(void)

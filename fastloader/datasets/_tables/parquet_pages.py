@@ -131,9 +131,9 @@ class _Chunk:
 
     def __init__(self, file: BinaryIO, chunk: np.void, max_level: int) -> None:
         self._file, self._max_level = file, max_level
-        self._position, stored, _, _, codec = chunk.item()
-        self._end = min(self._position + stored, os.fstat(file.fileno()).st_size)
-        self._codec = Codec[_CODEC_NAMES[codec]]
+        self._position = int(chunk["start"])
+        self._end = min(self._position + int(chunk["stored"]), os.fstat(file.fileno()).st_size)
+        self._codec = Codec[_CODEC_NAMES[int(chunk["codec"])]]
         self._dictionary = np.empty(0, PLACE)
 
     def places(self, rows: int) -> list[Array]:

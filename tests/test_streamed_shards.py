@@ -6,6 +6,7 @@ import io
 import itertools
 import json
 import pickle
+import tarfile
 import zlib
 
 import numpy as np
@@ -199,6 +200,14 @@ def test_a_shard_that_waits_for_its_turn_reads_one_window(server):
     wait_until(lambda: ahead._cost)
     stop_all([ahead])
     assert [records for records, _ in ahead._ready] == [[]]
+
+
+def test_symbolic_links_are_not_passed_over_in_silence(server):
+    link = tarfile.TarInfo("link.cls")
+    link.type, link.linkname = tarfile.SYMTYPE, "elsewhere"
+    server.files["a"] = link.tobuf() + tar_of([7])
+    with pytest.warns(UserWarning, match="symbolic links"):
+        assert list(remote(server, "a", fields="cls")) == [7]
 
 
 def test_a_forked_child_leaves_its_parents_stream_alone(server):

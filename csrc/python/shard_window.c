@@ -73,6 +73,15 @@ static bool add_member(Window *window, Run *run, const FlTarMember *member, size
                                                        : Py_NewRef(Py_None));
 }
 
+/* The text is always the same, so that Python shows it once. */
+static bool warn_of_links(void)
+{
+    return PyErr_WarnEx(PyExc_UserWarning,
+                        "a streamed tar has symbolic links, which are passed over; "
+                        "tar --dereference stores the files instead",
+                        1) == 0;
+}
+
 static bool gather_runs(Window *window, Run *run)
 {
     FlTarMember member;
@@ -93,6 +102,8 @@ static bool gather_runs(Window *window, Run *run)
         }
         if (result != FL_PARSED)
             return true;
+        if (member.kind == FL_TAR_SYMBOLIC_LINK && fl_tar_split(&member.name) && !warn_of_links())
+            return false;
         if (key_size && !add_member(window, run, &member, key_size))
             return false;
     }

@@ -97,7 +97,12 @@ def collate(samples: Sequence[Any], stack: Callable[[Any], Array] | None = None)
     if isinstance(first, str | bytes):
         return samples
     if isinstance(first, int | float | np.generic):
-        return np.array(samples)
+        numbers = np.array(samples)
+        if numbers.dtype.kind in "OUS" and not isinstance(first, np.generic):
+            odd = next((s for s in samples if not isinstance(s, int | float | np.number)), None)
+            if odd is not None or None in samples:
+                raise TypeError(f"a field holds numbers such as {first!r}, but also {odd!r}")
+        return numbers
     if isinstance(first, np.ndarray | Image.Image) or is_array(first) or is_tf_tensor(first):
         stack = stack or BatchMemory(_core.Pool(), 0).stack
         return stack([np.asanyarray(as_array(sample)) for sample in samples])

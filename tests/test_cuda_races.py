@@ -211,7 +211,7 @@ def test_uploads_are_outlasted_even_if_closing_is_interrupted(double, consumer, 
         monkeypatch.setattr(Event, "wait", interrupt)
         waits = double.controls.host_waits
         with pytest.raises(KeyboardInterrupt):
-            batches.resources.end_epoch()
+            batches._resources.end_epoch()
         assert double.controls.host_waits > waits
 
 

@@ -147,3 +147,9 @@ def test_native_wraps_any_transform(size):
         ours = wrapped(image), torch.rand(1)
         seed_all(seed)
         assert torch.equal(ours[0], original(image)) and ours[1] == torch.rand(1)
+
+
+@pytest.mark.parametrize("odd", [None, "3"])
+def test_a_label_that_is_no_number_among_numbers_raises(odd):
+    with pytest.raises(TypeError, match=f"such as 1, but also {odd!r}"):
+        list(Loader([1, odd], 2))

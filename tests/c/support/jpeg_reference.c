@@ -77,6 +77,9 @@ static void write_coefficients(j_compress_ptr encoder, const JpegRecipe *recipe,
     for (int c = 0; c < recipe->components; c++)
         planes[c] = encoder->mem->request_virt_barray(
             common, JPOOL_IMAGE, TRUE, recipe->width / 8 + 2, recipe->height / 8 + 2, 2);
+#if JPEG_LIB_VERSION >= 70 /* as on Ubuntu and in conda-forge */
+    jpeg_calc_jpeg_dimensions(encoder);
+#endif
     jpeg_write_coefficients(encoder, planes);
     JBLOCKARRAY rows = encoder->mem->access_virt_barray(common, planes[0], 0, 1, TRUE);
     memcpy(rows[0][0], recipe->coefficients, sizeof(JBLOCK));

@@ -20,6 +20,7 @@ from .._order import Seeded, Tickets
 from .._plan import Plan
 from .._python_loader import PythonLoader
 from .._recognition import Unsupported
+from .._repeats import WatchedForRepeats
 from .._sharding import find_world, process_group
 from ..datasets._records import RecordDataset
 from .frameworks import only_seeds
@@ -187,4 +188,8 @@ class TorchRoutes(PythonLoader, TorchDataLoader[_Sample]):
             route = processes.start(stand_in, self._options.jpeg_index, unwrap)
         if position.seed is None and not self._is_iterable:
             position.seed = self._drawn_seed = processes.base_seed
-        return self._resumed(route, lap, tracker is not None)
+        resumed = self._resumed(route, lap, tracker is not None)
+        if self._is_iterable and self.num_workers > 1:
+            name, settled = type(self.dataset).__name__, self._running.settled_checks
+            return WatchedForRepeats(resumed, self.num_workers, name, settled)
+        return resumed

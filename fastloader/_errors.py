@@ -14,7 +14,8 @@ def naming(source: str, error: Exception) -> Exception:
     if getattr(error, "filename", None) or hasattr(error, "_names_its_file"):
         return error
     try:
-        named = type(error)(f"{source}: {error}")
+        is_bare = isinstance(error, MemoryError) and not error.args
+        named = type(error)(f"{source}: {'out of memory' if is_bare else error}")
     except Exception:
         named = RuntimeError(f"{source}: {type(error).__name__}: {error}")
     vars(named)["_names_its_file"] = True

@@ -16,7 +16,8 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from . import _core
 from ._dtypes import Array
-from ._npy import is_npy, load_npy_image
+from ._image_limits import check_scans, check_webp_size
+from ._npy import is_npy, load_npy, load_npy_image
 
 _WIDE_MODES = ("I;16", "I;16L", "I;16B", "I;16N", "I")
 _SIGNATURES = re.compile(
@@ -82,12 +83,16 @@ def decode_with_pillow(source: str | bytes, exif: bool = False) -> Image.Image:
     if isinstance(source, str) and is_npy(source):
         return load_npy_image(source)
     with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+        if file.seekable():
+            check_webp_size(file)
         try:
             image: Image.Image = Image.open(file)
         except UnidentifiedImageError:
             is_empty = file.seek(0, os.SEEK_END) == 0
             cause = "the file is empty" if is_empty else "it is in no format that Pillow knows"
             raise UnidentifiedImageError(f"cannot identify image file: {cause}") from None
+        if file.seekable():
+            check_scans(file, image)
         image.load()
         if exif:
             ImageOps.exif_transpose(image, in_place=True)
@@ -117,8 +122,8 @@ def load_image(source: str | bytes, decoding: Decoding) -> Image.Image:
 
 def load_mask(source: str | bytes, exif: bool) -> Array:
     """Class numbers, never colours: uint8 or int32, of shape (height, width, 1)."""
-    if isinstance(source, str) and source.lower().endswith(".npy"):
-        mask = pixels_of(np.load(source, allow_pickle=False))
+    if isinstance(source, str) and is_npy(source):
+        mask = pixels_of(load_npy(source))
     else:
         mask = pixels_of(decode_with_pillow(source, exif))
     if mask.ndim != 3 or mask.shape[2] != 1 or mask.dtype.kind not in "biu" or mask.size == 0:

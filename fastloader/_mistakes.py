@@ -131,7 +131,7 @@ def _shared_data(data: str, name: str, world: World) -> str | None:
     )
 
 
-def _outside_level() -> int:
+def outside_level() -> int:
     level, frame = 1, sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastloader."):
         level, frame = level + 1, frame.f_back
@@ -147,7 +147,7 @@ def _check(name: str, find: Callable[[], str | None], settled: set[str]) -> None
     if message or name == "ranks":
         settled.add(name)
     if message:
-        warnings.warn(message, stacklevel=_outside_level())
+        warnings.warn(message, stacklevel=outside_level())
 
 
 def warn_of_mistakes(loader: OrderedLoader, settled: set[str]) -> None:

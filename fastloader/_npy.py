@@ -11,6 +11,10 @@ from PIL import Image
 
 from ._dtypes import Array
 
+_LONGEST_HEADER = (
+    10_000  # NumPy's own limit, which it applies only after reading all that is claimed
+)
+
 
 class Header(NamedTuple):
     shape: tuple[int, ...]
@@ -32,6 +36,9 @@ def read_header(file: BinaryIO) -> Header:
     if np.lib.format.read_magic(file) == (1, 0):
         shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
     else:
+        if int.from_bytes(file.read(4), "little") > _LONGEST_HEADER:
+            raise ValueError(f"its header is longer than {_LONGEST_HEADER:,} bytes")
+        file.seek(np.lib.format.MAGIC_LEN)
         shape, is_fortran, dtype = np.lib.format.read_array_header_2_0(file)
     if dtype.hasobject:
         raise ValueError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import glob
 import itertools
+import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -21,9 +22,15 @@ _COLLAPSED_URL = re.compile(r"(https?|s3a?|gc?s|hf):/")
 _INNERMOST_BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
 
 
+def _check_count(pattern: str) -> None:
+    """Only the ranges are shown, since the rest may hold credentials."""
+    ranges = [found for found in _INNERMOST_BRACES.finditer(pattern) if found[3] is None]
+    if math.prod(abs(int(found[2]) - int(found[1])) + 1 for found in ranges) > _MOST_SHARDS:
+        shown = " with ".join(found[0] for found in ranges)
+        raise ValueError(f"{shown} names more than {_MOST_SHARDS:,} shards")
+
+
 def _numbers(first: str, last: str) -> Iterator[str]:
-    if abs(int(last) - int(first)) >= _MOST_SHARDS:
-        raise ValueError(f"{{{first}..{last}}} names more than {_MOST_SHARDS:,} shards")
     is_padded = any(len(end) > 1 and end[0] == "0" for end in (first, last))
     width, step = max(len(first), len(last)) * is_padded, 1 if int(first) <= int(last) else -1
     return (f"{number:0{width}}" for number in range(int(first), int(last) + step, step))
@@ -68,6 +75,7 @@ def plain_patterns(text: str) -> Iterator[str]:
     for part in _SEPARATOR.split(text):
         # As in the webdataset library, but an unset variable stays as it is written.
         part = re.sub(r"\$\{(\w+)\}", lambda found: os.environ.get(found[1], found[0]), part)
+        _check_count(part)
         yield from _without_braces(part.removeprefix("file://"))
 
 

@@ -69,14 +69,20 @@ class Window:
         self.has_ended = False
         self.error: Exception | None = None  # which ended it
 
+    def _grow(self) -> None:
+        try:
+            larger = self._pool.empty((2 * len(self._memory),), np.uint8).data
+        except MemoryError:
+            raise MemoryError(f"no memory for a sample of over {self._filled:,} bytes") from None
+        larger[: self._filled] = self._memory[: self._filled]
+        self._memory = larger
+
     def fill(self) -> memoryview:
         if self._filled >= _LARGEST_WINDOW:
             raise OSError(f"no sample ends within {_LARGEST_WINDOW >> 20} MiB, the most for one")
         # It grows with what has really come, never with what a header claims.
         if len(self._memory) < min(2 * self._filled, _LARGEST_WINDOW):
-            larger = self._pool.empty((2 * len(self._memory),), np.uint8).data
-            larger[: self._filled] = self._memory[: self._filled]
-            self._memory = larger
+            self._grow()
         try:
             while self._filled < len(self._memory) and not self.has_ended:
                 count = self._source.readinto(self._memory[self._filled :])

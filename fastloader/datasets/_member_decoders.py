@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import gzip
 import io
+import itertools
 import json
 import math
 import zipfile
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,11 @@ from .._npy import packed_copy, read_header
 from ._records import IMAGE, FormatDecoder
 
 _MOST_INFLATED = 1 << 30
+_KEPT_UNMEASURED = 64 << 20
+_PIECE = 120 << 10  # below the size at which malloc maps fresh pages
+_DEEPEST_JSON = 100
+_DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
 _IMAGES = "jpg jpeg jpe jfif png apng webp avif bmp gif tif tiff ppm pgm pbm pnm jp2 j2k tga"
 
 
@@ -29,27 +35,57 @@ def _array(data: bytes) -> Array:
     return packed_copy(values.reshape(header.shape, order="F" if header.is_fortran else "C"))
 
 
-def _inflated(file: IO[bytes] | gzip.GzipFile) -> bytes:
-    data = io.BytesIO()
-    while piece := file.read(1 << 20):
-        if data.write(piece) and data.tell() > _MOST_INFLATED:
-            raise ValueError("it inflates to more than 1 GiB")
-    return data.getvalue()
+def _check_inflated(size: int) -> None:
+    if size > _MOST_INFLATED:
+        raise ValueError("it inflates to more than 1 GiB")
+
+
+def _inflated(data: bytes) -> bytes:
+    """gzip does not state its size, so a large member is measured before any of it is kept."""
+    with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+        pieces, size = [], 0
+        while piece := file.read(_PIECE):
+            _check_inflated(size := size + len(piece))
+            if size <= _KEPT_UNMEASURED:
+                pieces.append(piece)
+        if size <= _KEPT_UNMEASURED:
+            return b"".join(pieces)
+        file.seek(0)
+        return file.read(size)
 
 
 def _arrays(data: bytes) -> dict[str, Array]:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        entries = archive.infolist()
+        _check_inflated(sum(entry.file_size for entry in entries))
+        # With the other methods zipfile inflates all that there is, whatever size is stated.
+        if any(e.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for e in entries):
+            raise ValueError("it is not compressed as numpy.savez_compressed does it")
         return {
-            name.removesuffix(".npy"): _array(_inflated(archive.open(name)))
-            for name in archive.namelist()
+            entry.filename.removesuffix(".npy"): _array(archive.open(entry).read(entry.file_size))
+            for entry in entries
         }
+
+
+def _nesting(text: str) -> int:
+    unescaped = text.encode("ascii", "ignore").replace(b"\\\\", b"").replace(b'\\"', b"")
+    outside_strings = unescaped.translate(_DEPTH_STEPS, _NOT_STRUCTURE).split(b'"')[::2]
+    return max(itertools.accumulate(memoryview(b"".join(outside_strings)).cast("b")), default=0)
+
+
+def _json(data: bytes) -> Any:
+    """The parser recurses, and so do collation and pickling, whose errors would name no sample."""
+    text = data.decode(json.detect_encoding(data), "surrogatepass")
+    if text.count("[") + text.count("{") > _DEEPEST_JSON and _nesting(text) > _DEEPEST_JSON:
+        raise ValueError(f"it is nested more than {_DEEPEST_JSON} deep")
+    return json.loads(text)
 
 
 _DECODERS: dict[str, FormatDecoder] = {
     **dict.fromkeys(_IMAGES.split(), IMAGE),
     **dict.fromkeys(["cls", "cls2", "index", "inx", "id"], int),
     **dict.fromkeys(["txt", "text", "transcript"], _text),
-    **dict.fromkeys(["json", "jsn"], json.loads),
+    **dict.fromkeys(["json", "jsn"], _json),
     "npy": _array,
     "npz": _arrays,
 }
@@ -67,6 +103,6 @@ def decoder_of(field: str) -> FormatDecoder:
 def decode_member(field: str, data: bytes) -> Any:
     """An image stays encoded."""
     if is_compressed(field):
-        data = _inflated(gzip.GzipFile(fileobj=io.BytesIO(data)))
+        data = _inflated(data)
     decoder = decoder_of(field)
     return decoder(data) if callable(decoder) else data

@@ -87,6 +87,7 @@ class BatchIterator(Iterator[Any]):
         self._persistent = persistent
         self._lock = threading.RLock()
         self._epoch: Handover
+        self._in_hand: list[Any] = []  # a batch that Ctrl-C has kept from the consumer
         # For the interpreter's exit. Weak, since the user's callbacks may lead back to the loader.
         weakref.finalize(self, _close, weakref.ref(self._resources))
 
@@ -94,7 +95,7 @@ class BatchIterator(Iterator[Any]):
         self._resources.close()
 
     def _begin(self, route: Route, epoch: Handover) -> None:
-        self._resources.route, self._epoch = route, epoch
+        self._resources.route, self._epoch, self._in_hand = route, epoch, []
 
     def __len__(self) -> int:
         return self._epoch.length()
@@ -112,28 +113,47 @@ class BatchIterator(Iterator[Any]):
             return self._meter.time(self._next_batch)
 
     def _next_batch(self) -> Any:
-        route, epoch = self._resources.route, self._epoch
-        progress = epoch.progress
+        epoch, progress = self._epoch, self._epoch.progress
+        if not self._in_hand:
+            self._in_hand.append(self._take())
+        if epoch.at_first_batch is not None and progress.position.batches == progress.skipped:
+            epoch.at_first_batch()
+        if progress.position.batches + 1 == epoch.last and self._resources.route is not None:
+            self._end()
+        try:
+            batch = epoch.finish(self._in_hand[0])
+        except Exception:
+            self._let_go()
+            raise
+        self._let_go()
+        return batch
+
+    def _let_go(self) -> None:
+        self._in_hand.clear()
+        self._epoch.progress.advance()
+
+    def _take(self) -> Any:
+        route, progress = self._resources.route, self._epoch.progress
         if route is None:
-            progress.has_ended |= progress.position.batches == epoch.last
+            progress.has_ended |= progress.position.batches == self._epoch.last
             raise StopIteration
         try:
-            batch = next(route)
+            return next(route)
         except StopIteration:
-            if route is self._resources.route:
-                progress.has_ended = progress.broken_by is None
-                self._end()
+            if route is not self._resources.route:
+                raise
+            progress.has_ended = progress.broken_by is None and not progress.was_interrupted
+            self._end()
+            if progress.was_interrupted:
+                raise RuntimeError(
+                    "Ctrl-C interrupted the sampler or the stream, so this epoch cannot go on; "
+                    "state_dict() resumes it"
+                ) from None
             raise
         except Exception as error:
             if progress.used_up_a_batch(error):
                 progress.advance()
             raise
-        progress.advance()
-        if epoch.at_first_batch is not None and progress.position.batches == progress.skipped + 1:
-            epoch.at_first_batch()
-        if progress.position.batches == epoch.last:
-            self._end()
-        return epoch.finish(batch)
 
     def _end(self) -> None:
         if self._persistent:

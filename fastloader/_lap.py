@@ -27,6 +27,9 @@ class Lap:
                 if self.keys is not None:
                     self.keys.append(batch.keys)
                 yield batch
-        except (Exception, KeyboardInterrupt) as error:
+        except KeyboardInterrupt:
+            self.progress.was_interrupted = True
+            raise
+        except Exception as error:
             self.progress.broken_by = id(error)
             raise

@@ -38,6 +38,7 @@ class Progress:
         self.is_resumed = is_resumed
         self.has_ended = False
         self.broken_by: int | None = None  # the id of what the sampler or the stream raised
+        self.was_interrupted = False  # by Ctrl-C inside either of them, which ends it too
         self.counted_to: Any = None  # the epoch to which a sampler has moved itself on
         self.setup: dict[str, Any] | None = None  # costly, and asked for at every step
         self._notes: dict[str, deque[tuple[int, Any]]] = {"sampler": deque(), "dataset": deque()}

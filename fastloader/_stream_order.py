@@ -92,8 +92,10 @@ class Records:
         self._is_closed = False
 
     def open_ahead(self) -> None:
-        self._opener = threading.Thread(target=self._open, name="fastloader-open", daemon=True)
-        self._opener.start()
+        opener = threading.Thread(target=self._open, name="fastloader-open", daemon=True)
+        with contextlib.suppress(RuntimeError):  # without a thread the epoch opens them itself
+            opener.start()
+            self._opener = opener
 
     def _open(self) -> None:
         try:

@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import queue
+import threading
 import weakref
 
 import numpy as np
@@ -16,6 +17,9 @@ from torchvision import transforms as v1
 
 from fastloader import DataLoader, Loader, _head_start
 from fastloader import transforms as T
+from fastloader._stream_order import Records
+from fastloader._streaming import Share
+from fastloader.datasets import Stream
 
 
 @pytest.fixture
@@ -184,6 +188,16 @@ def test_a_change_that_the_users_code_can_see_discards_it(taken, monkeypatch):
         change()
         assert [batch.tolist() for batch in loader] == [[count] * 12]
     assert taken == [True] + [False] * 5
+
+
+def test_a_stream_is_read_even_if_no_thread_can_open_it_ahead(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    records = Records(Stream(range(3)), Share())
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    records.open_ahead()
+    assert len(list(records)) == 3
 
 
 def test_a_subclasss_length_does_not_end_the_epoch(folder):

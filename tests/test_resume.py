@@ -294,6 +294,36 @@ def test_a_batch_that_the_order_failed_to_give_is_still_to_come(cls):
     assert [int(n) for batch in resumed for n in batch] == list(range(4, 12))
 
 
+def test_ctrl_c_in_the_batch_transform_loses_no_batch():
+    interruptions = [KeyboardInterrupt]
+
+    def transform(numbers):
+        if interruptions:
+            raise interruptions.pop()
+        return numbers
+
+    loader = Loader(Arrays(np.arange(12)), 4, batch_transform=transform)
+    batches = iter(loader)
+    with pytest.raises(KeyboardInterrupt):
+        next(batches)
+    assert saved(loader)["batches"] == 0
+    assert np.ravel(list(batches)).tolist() == list(range(12))
+
+
+def test_ctrl_c_in_the_sampler_does_not_end_the_epoch_in_silence():
+    def sampler():
+        yield from range(5)
+        raise KeyboardInterrupt
+
+    loader = Loader(Numbers(), 4, sampler=sampler())
+    batches = iter(loader)
+    with pytest.raises(KeyboardInterrupt):
+        list(batches)
+    with pytest.raises(RuntimeError, match="this epoch cannot go on"):
+        list(batches)
+    assert (saved(loader)["epoch"], saved(loader)["batches"]) == (0, 1)
+
+
 class KeptLines(Lines):
     def __init__(self, may_replay=True):
         self.done, self.may_replay = 0, may_replay

@@ -188,7 +188,7 @@ class BaseLoader(ResumableLoader):
             share = stream.share(seed, epoch, progress.skipped, schedule)
             resources.source = records = stream.records(share, resources.ahead)
             resources.ahead = None
-            return lap.watching(stream.tickets(records, progress.skipped))
+            return lap.watching(stream.tickets(records, progress.skipped, lap.errors))
 
         return stream_tickets
 

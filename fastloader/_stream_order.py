@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import Any
 
+from ._errors import BadSample, ErrorLog
 from ._iterator import Closable
 from ._options import Options
 from ._order import Tickets, epoch_key, in_batches, issue_tickets
@@ -68,10 +69,22 @@ class StreamOrder:
             opened.close()
         return Records(self._dataset, share)
 
-    def tickets(self, records: Records, skipped: int) -> Iterator[Tickets]:
+    def _batches(self, records: Records, errors: ErrorLog) -> Iterator[list[Any]]:
+        """A failed last shard must not vanish with the batch that `drop_last` leaves out."""
+        for batch in in_batches(iter(records), self._size, False):
+            if len(batch) == self._size or not self._drop_last:
+                yield batch
+            elif records.share.count is None:
+                for record in batch:
+                    if (loss := record.loss) is not None:
+                        if self._options.on_error == "raise":
+                            raise loss
+                        errors.add(BadSample(record, None, loss))
+
+    def tickets(self, records: Records, skipped: int, errors: ErrorLog) -> Iterator[Tickets]:
         share, raises = records.share, self._options.on_error == "raise"
         return issue_tickets(
-            in_batches(iter(records), self._size, self._drop_last),
+            self._batches(records, errors),
             epoch_key(share.seed, share.epoch, share.rank),
             () if raises else None,
             list,

@@ -210,6 +210,18 @@ def test_symbolic_links_are_not_passed_over_in_silence(server):
         assert list(remote(server, "a", fields="cls")) == [7]
 
 
+@pytest.mark.parametrize("workers", [0, 2])
+def test_drop_last_does_not_hide_a_failed_shard(server, workers):
+    del server.files["2.tar"]
+    dataset = remote(server, "{0..2}.tar", transform=CROP)
+    with pytest.raises(FileNotFoundError, match=r"2\.tar"):
+        labels(Loader(dataset, 5, drop_last=True, num_workers=workers))
+    for on_error in "skip", "replace":
+        loader = Loader(dataset, 5, drop_last=True, num_workers=workers, on_error=on_error)
+        assert labels(loader) == list(range(5))
+        assert len(loader.errors) == 1
+
+
 def test_a_forked_child_leaves_its_parents_stream_alone(server):
     server.files["a"] = tar_of(range(12), size=1_000_000)
     script = """

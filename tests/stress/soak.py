@@ -1,0 +1,146 @@
+"""Uses loaders in every way for a long time, and fails unless what the process holds stays flat."""
+
+import argparse
+import contextlib
+import gc
+import itertools
+import random
+import statistics
+import sys
+import time
+import warnings
+from collections import Counter
+
+from fastloader import Loader, _core
+from fastloader.datasets import ImageList
+
+from . import probe, usage
+from .epochs import digests, loader_of
+from .sources import temporary_sources, training
+
+# By how much the median of the last quarter may exceed that of the second. The first warms up.
+ALLOWED_GROWTH = {"resident kB": 8192, "C blocks": 8, "objects": 1000, "threads": 0, "files": 0}
+
+
+def whole_epochs(make, expected):
+    with make() as loader:
+        assert [digests(loader) for _ in expected] == expected
+
+
+def abandoning(make, expected):
+    assert digests(itertools.islice(make(), 2)) == expected[0][:2]
+
+
+def resuming(make, expected):
+    first, second = make(), make()
+    seen = digests(itertools.islice(first, 2))
+    second.load_state_dict(first.state_dict())
+    assert seen + digests(second) == expected[0]
+
+
+def on_slow_storage(make, expected):
+    with probe.slow_reads(500):
+        whole_epochs(make, expected)
+
+
+class Soak:
+    def __init__(self, sources):
+        self.sources, self.random, self.done = sources, random.Random(0), Counter()
+        self.expected = {}
+        for name in sources.ALL:
+            loader = loader_of(sources, name, num_workers=0)
+            self.expected[name] = [digests(loader), digests(loader)]
+        # As in a training run, some loaders live throughout.
+        self.lasting = [
+            loader_of(sources, name, persistent_workers=True, cache=cache)
+            for name, cache in [("folder", None), ("tar", "memory"), ("gzip", None), ("rows", None)]
+        ]
+        (sources.root / "broken.jpg").write_bytes(sources.paths[0].read_bytes()[:2000])
+
+    def _options(self, name):
+        pick = self.random.choice
+        workers = pick([0, 1, 2, 5, "auto"])
+        caches = [None, "memory", self.sources.root / "samples"]
+        return {
+            "num_workers": workers,
+            "persistent_workers": workers != 0 and pick([False, True]),
+            "cache": pick(caches) if name in self.sources.CACHEABLE else None,
+            "jpeg_index": pick(["auto", "memory", None]),
+            "output": pick(["numpy", "dlpack"]),
+        }
+
+    def _use(self, name):
+        use = self.random.choice([whole_epochs, abandoning, resuming, on_slow_storage])
+        options = self._options(name)
+        try:
+            use(lambda: loader_of(self.sources, name, **options), self.expected[name])
+        except Exception as error:
+            raise AssertionError(f"{use.__name__} of {name} with {options}") from error
+        self.done[use.__name__] += 1
+
+    def _meet_bad_files(self, on_error):
+        root = self.sources.root
+        paths = [*self.sources.paths, root / "broken.jpg", root / "missing.jpg"]
+        dataset, native = ImageList(paths, transform=training()), self.random.choice([True, False])
+        loader = Loader(dataset, 4, True, num_workers=2, on_error=on_error, native=native)
+        with contextlib.suppress(OSError):
+            list(loader)
+            assert len(loader.errors) == 2
+        self.done["bad files"] += 1
+
+    def round(self):
+        for name in self.sources.ALL:
+            self._use(name)
+        for on_error in "raise", "skip", "replace":
+            self._meet_bad_files(on_error)
+        for loader in self.lasting:
+            self.done["samples of lasting loaders"] += sum(len(batch[0]) for batch in loader)
+
+
+def holdings():
+    gc.collect()
+    time.sleep(0.2)  # for threads that are ending
+    _core.close_idle_files()
+    return {
+        "resident kB": usage.resident_bytes() >> 10,
+        "C blocks": probe.blocks(),
+        "objects": sys.getallocatedblocks(),
+        "threads": usage.threads(),
+        "files": usage.descriptors(),
+    }
+
+
+def judge(history):
+    """Prints each quarter's medians, and returns the names of what grew."""
+    quarter, grown = len(history) // 4, []
+    assert quarter >= 3, "too short a run to judge"
+    for name, allowed in ALLOWED_GROWTH.items():
+        values = [entry[name] for entry in history[-4 * quarter :]]
+        medians = [statistics.median_low(values[i * quarter :][:quarter]) for i in range(4)]
+        print(f"{name:12}", *(f"{median:9}" for median in medians))
+        if medians[3] - medians[1] > allowed:
+            grown.append(name)
+    return grown
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument("--cores", type=float, default=2, help="to use at most, on average")
+    arguments = parser.parse_args()
+    warnings.filterwarnings("ignore", "num_workers=")
+    with temporary_sources(24) as sources:
+        soak, history, start = Soak(sources), [], time.monotonic()
+        while (elapsed := time.monotonic() - start) < 60 * arguments.minutes:
+            time.sleep(max(time.process_time() / arguments.cores - elapsed, 0))
+            soak.round()
+            history.append(holdings())
+            if len(history) % 25 == 1:
+                print(f"{elapsed:5.0f} s", history[-1], flush=True)
+    print(f"{len(history)} rounds, {time.process_time():.0f} s of CPU:", dict(soak.done))
+    if grown := judge(history):
+        sys.exit(f"grew: {', '.join(grown)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+"""What this process holds."""
+
+import os
+import time
+
+
+def threads():
+    return len(os.listdir("/proc/self/task"))
+
+
+def descriptors():
+    return len(os.listdir("/proc/self/fd"))
+
+
+def resident_bytes():
+    with open("/proc/self/statm") as file:
+        return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def settled(measure, expected, seconds=10):
+    """The measure, once it is as expected or has had its time: ended threads take a moment to go."""
+    deadline = time.monotonic() + seconds
+    while (found := measure()) != expected and time.monotonic() < deadline:
+        time.sleep(0.001)
+    return found
+
+
+def wait_for_ending_threads():
+    """A Python thread is joined a moment before the system's thread ends and frees its memory."""
+    time.sleep(0.2)

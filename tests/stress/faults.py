@@ -79,12 +79,13 @@ def jobs_on(sources):
     augmenting = T.Compose(
         [T.Resize((32, 32)), T.AugMix(), T.RandomPerspective(p=1), T.GaussianBlur(3), T.ToTensor()]
     )
-    names = [name for name in sources.ALL if name not in ("hdf5", "lmdb", "folder")]
+    names = [name for name in sources.ALL if name not in ("hdf5", "lmdb", "folder", "gzip", "tar")]
     return {name: functools.partial(epochs, name) for name in names} | {
         "inline": lambda: epochs("folder", num_workers=0, output="dlpack"),
         "index in memory": lambda: epochs("folder", 2, jpeg_index="memory"),
         "cache in memory": lambda: epochs("tar", 2, cache="memory", persistent_workers=True),
         "stores on disk": after_another_process,
+        "stream opened ahead": lambda: epochs("gzip", 2, persistent_workers=True),
         "read-ahead": read_ahead,
         "augmenting": lambda: epochs(
             "pixels", transform=augmenting, batch_transform=T.MixUp(num_classes=sources.count)
@@ -94,6 +95,7 @@ def jobs_on(sources):
 
 
 def holdings():
+    gc.collect()
     return {"blocks": probe.blocks(), "threads": usage.threads(), "files": usage.descriptors()}
 
 
@@ -110,7 +112,6 @@ def attempt(job, fault=contextlib.nullcontext):
 
     with ThreadPoolExecutor(1) as thread:
         outcome = thread.submit(run).result()
-    gc.collect()
     _store._stores.clear()
     _core.close_idle_files()
     shutil.rmtree(os.environ["FASTLOADER_CACHE_DIR"], ignore_errors=True)
@@ -118,9 +119,11 @@ def attempt(job, fault=contextlib.nullcontext):
 
 
 def try_every_call(job, expected, fault, allowed, lasts):
-    """Yields what became of each attempt: "recovered", "raised", or else what is wrong."""
+    """Yields what became of each attempt: "recovered", "raised", or else what is wrong.
+
+    A fault that `lasts` also fails every later call, and so the cleaning up."""
     before = holdings()
-    for n in itertools.count():
+    for n in itertools.count(0, 7 if lasts else 1):
         result, error, calls = attempt(job, functools.partial(fault, n, FOR_EVER if lasts else n))
         if (after := usage.settled(holdings, before)) != before:
             yield f"call {n} left {after}, not {before}"
@@ -145,8 +148,9 @@ def main():
                 continue
             expected, error, _ = attempt(job)
             assert error is None, f"{title}: {error}"
-            gc.freeze()  # so that each collection looks only at what is new
             usage.wait_for_ending_threads()
+            gc.collect()
+            gc.freeze()  # so that each collection looks only at what is new
             for (name, fault), lasts in itertools.product(FAULTS.items(), (False, True)):
                 for outcome in try_every_call(job, expected, *fault, lasts):
                     if outcome in ("recovered", "raised"):

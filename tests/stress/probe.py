@@ -43,3 +43,7 @@ def slow_reads(microseconds):
 def blocks():
     """How many allocations and mappings the extension holds."""
     return _library().probe_blocks()
+
+
+def is_present():
+    return hasattr(_library(), "probe_blocks")

@@ -5,6 +5,7 @@ import gzip
 import os
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import shard_files
@@ -178,6 +179,8 @@ class Sources:
 @contextlib.contextmanager
 def temporary_sources(count):
     """The user's cache folder is left alone too."""
-    with tempfile.TemporaryDirectory() as root:
-        os.environ["FASTLOADER_CACHE_DIR"] = os.path.join(root, "cache")
+    with (
+        tempfile.TemporaryDirectory() as root,
+        mock.patch.dict(os.environ, FASTLOADER_CACHE_DIR=os.path.join(root, "cache")),
+    ):
         yield Sources(root, count)

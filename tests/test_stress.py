@@ -1,0 +1,48 @@
+"""Strain that takes a process of its own. The rest is in stress/."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from helpers import ROOT
+
+CASES = [
+    "forking",
+    "harmless_signals",
+    "few_descriptors",
+    "abandoned_iterators",
+    "exit_with_batches_alive",
+]
+
+
+def assert_ends_quietly(*command):
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    done = subprocess.run(
+        command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=300
+    )
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_in_a_process(case, tmp_path):
+    assert_ends_quietly(sys.executable, "-m", "stress.processes", case, tmp_path)
+
+
+def test_a_small_dev_shm():
+    """Docker's default, in a mount namespace of the test's own. A batch is larger than all of it."""
+    mount = 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"'
+    confined = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
+    if subprocess.run(["env", *confined, "true"], capture_output=True).returncode:
+        pytest.skip("this system allows no private mounts")
+    script = """
+        import shutil, torch, fastloader
+        assert shutil.disk_usage("/dev/shm").total == 64 << 20
+        class Large:
+            def __len__(self): return 12
+            def __getitem__(self, index): return torch.full((24 << 20,), index, dtype=torch.uint8)
+        loader = fastloader.DataLoader(Large(), 3, num_workers=2, prefetch_factor=1)
+        assert [int(row[-1]) for batch in loader for row in batch] == list(range(12))
+    """
+    assert_ends_quietly(*confined, sys.executable, "-c", textwrap.dedent(script))

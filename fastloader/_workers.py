@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -47,10 +48,8 @@ class Workers:
     def wait(self, batches: Sequence[_core.Batch], seconds: float) -> int | None:
         """The index of a settled batch, if there is one soon."""
         news = self.engine.wait(tuple(batches), not self._python_threads, seconds)
-        if news == _core.PARKED and self._count == 0:
+        if news == _core.PARKED and not self._start_python_threads():
             self._rescue_one()
-        elif news == _core.PARKED:
-            self._start_python_threads()
         return news if news >= 0 else None
 
     def survey(self, batches: Sequence[_core.Batch]) -> Survey:
@@ -68,14 +67,18 @@ class Workers:
         while self.engine.wait_for_parked():
             self._rescue_one()
 
-    def _start_python_threads(self) -> None:
-        """Only once a sample needs one. Pillow decodes without the GIL, so several help."""
-        for _ in range(self._count):
-            thread = threading.Thread(
-                target=self._rescue_until_stopped, name="fastloader-pillow", daemon=True
-            )
-            thread.start()
-            self._python_threads.append(thread)
+    def _start_python_threads(self) -> bool:
+        """Only once a sample needs one. Pillow decodes without the GIL, so several help.
+
+        Returns whether there are any: the system may refuse them."""
+        with contextlib.suppress(RuntimeError):
+            for _ in range(self._count):
+                thread = threading.Thread(
+                    target=self._rescue_until_stopped, name="fastloader-pillow", daemon=True
+                )
+                thread.start()
+                self._python_threads.append(thread)
+        return bool(self._python_threads)
 
     def close(self) -> None:
         deadline = time.monotonic() + STOP_SECONDS

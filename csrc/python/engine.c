@@ -10,8 +10,7 @@ typedef struct Engine {
     PyObject_HEAD
     FlEngine *engine;
     pid_t process;       /* in which the threads run */
-    PyObject *submitted; /* lists of Batch */
-    PyObject *withdrawn; /* with a worker still inside */
+    PyObject *submitted; /* a list of Batch; a withdrawn one stays while a worker is inside */
 } Engine;
 
 static int64_t to_ns(double seconds)
@@ -54,9 +53,8 @@ static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
         return NULL;
     self->process = getpid();
     self->submitted = PyList_New(0);
-    self->withdrawn = self->submitted ? PyList_New(0) : NULL;
-    self->engine = self->withdrawn ? fl_engine_new(workers, (size_t)read_ahead_bytes) : NULL;
-    if (self->withdrawn && !self->engine)
+    self->engine = self->submitted ? fl_engine_new(workers, (size_t)read_ahead_bytes) : NULL;
+    if (self->submitted && !self->engine)
         PyErr_Format(PyExc_RuntimeError, "cannot start %d worker threads: %s", workers,
                      strerror(errno));
     if (!self->engine)
@@ -71,7 +69,6 @@ static void engine_dealloc(Engine *self)
         if (self->engine)
             fl_engine_free(self->engine);
         Py_XDECREF(self->submitted);
-        Py_XDECREF(self->withdrawn);
     }
     Py_TYPE(self)->tp_free(self);
 }
@@ -121,22 +118,20 @@ static PyObject *engine_submit(Engine *self, PyObject *args)
     Py_RETURN_NONE;
 }
 
+/* Allocates nothing, since it is how a batch is given up when memory has run out. */
 static PyObject *engine_withdraw(Engine *self, PyObject *args)
 {
     FlPyBatch *batch;
     if (!PyArg_ParseTuple(args, "O!", &fl_py_batch_type, &batch))
         return NULL;
-    Py_ssize_t index = find(self->submitted, batch->batch);
-    if (index < 0 || self->process != getpid())
+    if (find(self->submitted, batch->batch) < 0 || self->process != getpid())
         Py_RETURN_NONE;
-    if (PyList_Append(self->withdrawn, (PyObject *)batch) < 0 ||
-        PySequence_DelItem(self->submitted, index) < 0)
-        return NULL;
+    fl_engine_withdraw(self->engine, batch->batch);
     /* Freeing a batch can run Python, and so change the list. */
-    for (Py_ssize_t i = PyList_GET_SIZE(self->withdrawn) - 1; i >= 0; i--)
-        if (i < PyList_GET_SIZE(self->withdrawn) &&
-            fl_engine_withdraw(self->engine, batch_at(self->withdrawn, i)) &&
-            PySequence_DelItem(self->withdrawn, i) < 0)
+    for (Py_ssize_t i = PyList_GET_SIZE(self->submitted) - 1; i >= 0; i--)
+        if (i < PyList_GET_SIZE(self->submitted) && batch_at(self->submitted, i)->is_withdrawn &&
+            fl_engine_withdraw(self->engine, batch_at(self->submitted, i)) &&
+            PySequence_DelItem(self->submitted, i) < 0)
             return NULL;
     Py_RETURN_NONE;
 }

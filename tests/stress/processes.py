@@ -1,6 +1,7 @@
 """Cases that each take a process of their own. tests/test_stress.py runs them by name."""
 
 import contextlib
+import faulthandler
 import gc
 import os
 import resource
@@ -25,7 +26,7 @@ def variants(sources):
 
 def in_a_child(function):
     if (child := os.fork()) == 0:
-        signal.alarm(60)
+        faulthandler.dump_traceback_later(25, exit=True)
         try:
             function()
         except BaseException:

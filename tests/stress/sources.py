@@ -1,6 +1,7 @@
 """One small dataset of each kind, on files that are written when first needed."""
 
 import contextlib
+import functools
 import gzip
 import os
 import tempfile
@@ -27,6 +28,7 @@ FORMATS = [
 ]
 
 
+@functools.cache
 def training():
     """Its first step is what the caches keep."""
     steps = [T.Resize(64), T.RandomResizedCrop(24), T.RandomHorizontalFlip()]

@@ -117,7 +117,9 @@ def abandoned_iterators(sources):
         return usage.threads(), usage.descriptors()
 
     names = ["pixels"] * 12 + ["mapped_rows"] * 4 + ["folder", "tar", "gzip", "stream"]
-    loaders = [loader_of(sources, it, batch_size=1, num_workers=1, prefetch_factor=1) for it in names]
+    loaders = [
+        loader_of(sources, it, batch_size=1, num_workers=1, prefetch_factor=1) for it in names
+    ]
     gc.disable()
     abandon(1000)
     usage.wait_for_ending_threads()

@@ -103,12 +103,16 @@ class Sources:
 
     def _gzip(self, transform):
         tar = self._tar_file()
-        path = self._file("shard.tar.gz", lambda to: to.write_bytes(gzip.compress(tar.read_bytes())))
+        path = self._file(
+            "shard.tar.gz", lambda to: to.write_bytes(gzip.compress(tar.read_bytes()))
+        )
         return D.WebDataset(str(path), transform=transform, length=self.count)
 
     def _tfrecord(self, transform):
         def write(path):
-            examples = (shard_files.example(image=x, label=i) for i, x in enumerate(self._encoded()))
+            examples = (
+                shard_files.example(image=x, label=i) for i, x in enumerate(self._encoded())
+            )
             path.write_bytes(b"".join(map(shard_files.record, examples)))
 
         path = self._file("shard.tfrecord", write)

@@ -80,7 +80,9 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
-@pytest.mark.parametrize("name", ["folder", "tar", "tfrecord", "mapped_rows", "npy_files", "parquet"])
+@pytest.mark.parametrize(
+    "name", ["folder", "tar", "tfrecord", "mapped_rows", "npy_files", "parquet"]
+)
 def test_files_that_change_in_mid_epoch(tmp_path, name, change):
     """Each batch is right, or is an error that names the file."""
     sources = Sources(tmp_path, 12)

@@ -9,6 +9,7 @@ MAKEFLAGS += --no-print-directory
 .DEFAULT_GOAL := build
 include tools/native.mk
 include tools/setup.mk
+include tools/stress.mk
 include tools/release.mk
 
 C_FILES = $(shell find $(wildcard csrc tests benchmarks) -name '*.[ch]')
@@ -16,9 +17,12 @@ C_FILES = $(shell find $(wildcard csrc tests benchmarks) -name '*.[ch]')
 CUDA_H = $(firstword $(wildcard $(or $(CUDA_HOME),/usr/local/cuda)/include/cuda.h \
 	$(VENV)/lib/*/site-packages/nvidia/*/include/cuda.h))
 TIDY_FILES = $(filter-out $(if $(CUDA_H),,tests/cuda/%),$(filter %.c,$(C_FILES)))
-THREADED_C_TESTS := $(filter test_engine test_store,$(C_TESTS))
+THREADED_C_TESTS := $(filter test_cache test_engine test_range test_store,$(C_TESTS))
+# ThreadSanitizer cannot see pyarrow's own synchronisation.
+THREADED_STRESS := (sharing or options or bad_files) and not parquet
 
 .PHONY: build demo test test-c test-python lint format sanitize fuzz bench clean
+.PHONY: asan-c tsan-c asan-python tsan-python
 
 build: fastloader/_core.so $(BUILD_READY)
 
@@ -50,12 +54,24 @@ format: $(LINT_READY)
 	$(VENV)/bin/ruff format .
 	@$(VENV)/bin/clang-format -i $(C_FILES)
 
-sanitize:
-	@$(MAKE) -j$(JOBS) FLAVOUR=asan test-c
-	@$(MAKE) -j$(JOBS) FLAVOUR=tsan test-c C_TESTS='$(THREADED_C_TESTS)'
+# A flavour has a make of its own. What flavours share is made first, so that no two make it at once.
+SHARED := $(SYSTEM_READY) $(BUILD_READY) build/finish_ptx.inc
+IN_PARALLEL = $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(JOBS))
 
-fuzz: $(SYSTEM_READY) $(CLANG_READY)
-	@$(MAKE) -j$(JOBS) FLAVOUR=fuzz $(addprefix run-,$(FUZZERS))
+sanitize: asan-python tsan-python
+
+asan-c: $(SHARED)
+	@$(MAKE) $(IN_PARALLEL) FLAVOUR=asan test-c build/asan/probed_core.so
+tsan-c: $(SHARED)
+	@$(MAKE) $(IN_PARALLEL) FLAVOUR=tsan test-c build/tsan/probed_core.so \
+		C_TESTS='$(THREADED_C_TESTS)'
+asan-python: asan-c $(VENV)/test.stamp
+	@$(MAKE) $(IN_PARALLEL) FLAVOUR=asan faults stress
+tsan-python: tsan-c $(VENV)/test.stamp
+	@$(MAKE) $(IN_PARALLEL) FLAVOUR=tsan stress ARGS="-k '$(THREADED_STRESS)'"
+
+fuzz: $(SHARED) $(CLANG_READY) build/release/test_jpeg_seek
+	@$(MAKE) $(IN_PARALLEL) FLAVOUR=fuzz $(addprefix run-,$(FUZZERS))
 
 bench: build $(TEST_READY) $(DALI_VENV)/bin/python
 	$(PY) -m pytest benchmarks $(ARGS)

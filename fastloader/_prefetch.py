@@ -66,7 +66,8 @@ class Prefetcher(abc.ABC, Generic[Job]):
     def _collect(self, job: Job) -> Any: ...
 
     @abc.abstractmethod
-    def _cancel(self, job: Job) -> None: ...
+    def _cancel(self, job: Job) -> None:
+        """May come twice, and leaves a job that was ready fit to be collected."""
 
     def _survey(self) -> Survey:
         """All but `started`."""
@@ -135,7 +136,14 @@ class Prefetcher(abc.ABC, Generic[Job]):
             self.fill(at_least=1)
         job = self._await_turn_measured()
         self._jobs.remove(job)
-        self.fill()
+        try:
+            self.fill()
+            return self._hand_over(job)
+        except KeyboardInterrupt:
+            self._jobs.appendleft(job)  # for a consumer who goes on
+            raise
+
+    def _hand_over(self, job: Job | Exception) -> Any:
         if isinstance(job, Exception):
             raise job
         try:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable, Sequence
 
 from . import _core
@@ -12,10 +15,13 @@ from ._machine import memory_share
 from ._meter import Survey
 
 STOP_SECONDS = 0.3
+_EXIT_SECONDS = 10
 _READ_AHEAD_BYTES = 256 << 20
 
 # Engines whose worker was stuck in a read when they were stopped, kept until it has come back.
 _lingering: list[_core.Engine] = []
+# Python threads that were still in a sample when they were stopped.
+_stragglers: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 
 Rescue = Callable[[int], None]
 
@@ -25,6 +31,24 @@ def join_by(deadline: float, threads: Sequence[threading.Thread]) -> None:
     for thread in threads:
         if thread is not threading.current_thread():
             thread.join(max(deadline - time.monotonic(), 0))
+            if thread.is_alive():
+                _stragglers.add(thread)
+
+
+def _end_stragglers() -> None:
+    """A thread that comes back from one of torch's operations while the interpreter is ending
+    aborts the process. So each is told to leave its sample, and is given time to."""
+    threads = [thread for thread in _stragglers if thread.is_alive()]
+    if "torch" not in sys.modules or not threads:
+        return
+    for thread in threads:
+        ident = ctypes.c_ulong(thread.ident or 0)
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))
+    join_by(time.monotonic() + _EXIT_SECONDS, threads)
+
+
+# At exit the newest finalizer runs first, so this one follows those that close the iterators.
+weakref.finalize(_stragglers, _end_stragglers)
 
 
 class Workers:

@@ -13,13 +13,15 @@ import threading
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, photograph, run_python
+from helpers import ROOT, assert_same, photograph, run_python
 from PIL import Image
 
 from fastloader import DataLoader, Loader, _core
 from fastloader import transforms as T
 from fastloader._dtypes import DType
+from fastloader._native_route import NativeRoute
 from fastloader._outputs import Output, Role
+from fastloader._thread_route import ThreadRoute
 from fastloader.datasets import ImageFolder, ImageList
 from fastloader.transforms._apply import make_recipe
 from fastloader.transforms._lowering import Form, Kind, lower
@@ -247,6 +249,41 @@ def test_exit_while_threads_are_in_torch():
         next(iter(fastloader.DataLoader(dataset, 256, num_workers=2, worker_mode="thread")))
     """
     run_python(script)
+
+
+def test_exit_while_an_endless_sample_is_in_torch():
+    script = """
+        import threading, torch, fastloader
+        begun = threading.Event()
+        class Endless:
+            def __len__(self): return 1
+            def __getitem__(self, index):
+                begun.set()
+                while True: torch.ones(200, 200) @ torch.ones(200, 200)
+        torch.set_num_threads(1)
+        batches = iter(fastloader.DataLoader(Endless(), num_workers=1, worker_mode="thread"))
+        begun.wait()
+    """
+    run_python(script)
+
+
+@pytest.mark.parametrize("native", [True, False])
+@pytest.mark.parametrize("step", ["_start", "_wait", "_collect", "_cancel"])
+def test_going_on_after_ctrl_c_loses_no_batch(folder, monkeypatch, native, step):
+    def loader():
+        return Loader(ImageFolder(folder, SMALL), 2, num_workers=2, native=native)
+
+    route = NativeRoute if native else ThreadRoute
+    original, batches = getattr(route, step), iter(loader())
+
+    def interrupted(*arguments):
+        original(*arguments)
+        signal.raise_signal(signal.SIGINT)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(route, step, interrupted)
+        next(batches)
+    assert_same(list(batches), list(loader()))
 
 
 def test_ctrl_c_inside_pillow_spoils_no_sample(tmp_path, monkeypatch):

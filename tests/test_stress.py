@@ -30,19 +30,21 @@ def test_in_a_process(case, tmp_path):
     assert_ends_quietly(sys.executable, "-m", "stress.processes", case, tmp_path)
 
 
-def test_a_small_dev_shm():
-    """Docker's default, in a mount namespace of the test's own. A batch is larger than all of it."""
+def test_a_small_dev_shm(folder):
+    """Docker's default, in a mount namespace of the test's own. One batch would overfill it."""
     mount = 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"'
     confined = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
     if subprocess.run(["env", *confined, "true"], capture_output=True).returncode:
         pytest.skip("this system allows no private mounts")
     script = """
-        import shutil, torch, fastloader
+        import shutil, sys, fastloader, torchvision
+        from torchvision import transforms as T
         assert shutil.disk_usage("/dev/shm").total == 64 << 20
-        class Large:
-            def __len__(self): return 12
-            def __getitem__(self, index): return torch.full((24 << 20,), index, dtype=torch.uint8)
-        loader = fastloader.DataLoader(Large(), 3, num_workers=2, prefetch_factor=1)
-        assert [int(row[-1]) for batch in loader for row in batch] == list(range(12))
+        for route, extra in ("native", []), ("mixed", [T.Lambda(lambda image: image)]):
+            transform = T.Compose([*extra, T.Resize((700, 700)), T.ToTensor()])
+            dataset = torchvision.datasets.ImageFolder(sys.argv[1], transform)
+            loader = fastloader.DataLoader(dataset, 12, num_workers=2)
+            assert loader.explain().route == route
+            assert [images.nbytes >> 20 for images, _ in loader] == [67, 67]
     """
-    assert_ends_quietly(*confined, sys.executable, "-c", textwrap.dedent(script))
+    assert_ends_quietly(*confined, sys.executable, "-c", textwrap.dedent(script), folder)

@@ -44,12 +44,6 @@ build/finish_ptx.inc: tools/gpu_ptx.py csrc/cuda/finish.cu csrc/cuda/finish_elem
 fastloader/_core.so: $(CORE_OBJECTS) $(BINDING_OBJECTS)
 	@$(CC) $(C_FLAGS) -shared $^ $(C_LIBRARIES) -o $(OUT)/_core.so && mv $(OUT)/_core.so $@
 
-# For tests only: the extension, with the calls that tests/stress/probe.c wraps going through it.
-$(OUT)/tests/stress/probe.o: EXTRA_FLAGS = $(PYTHON_INCLUDES)
-$(OUT)/probed_core.so: $(OUT)/tests/stress/probe.o $(CORE_OBJECTS) $(BINDING_OBJECTS)
-	@$(CC) $(C_FLAGS) -shared $^ $(C_LIBRARIES) -o $@ \
-		$$(nm --defined-only $< | sed -n 's/.* __wrap_/-Wl,--wrap=/p')
-
 # Sections that a program never reaches are dropped, with the references that they make.
 C_FLAGS += -ffunction-sections -fdata-sections
 LINK_PROGRAM = @$(CC) $(C_FLAGS) $(LINK_$(FLAVOUR)) -Wl,--gc-sections $^ $(C_LIBRARIES) -o $@

@@ -27,7 +27,8 @@ $(VENV)/%.stamp: tools/requirements/%.txt | $(VENV)/bin/pip
 $(TENSORFLOW_VENV)/%.stamp: tools/requirements/%.txt | $(TENSORFLOW_VENV)/bin/pip
 	$(install_requirements)
 
-# Two pips must not write to one environment at once.
+# Two pips must not write to one environment at once, nor two apts to the system.
+$(CLANG_READY): | $(SYSTEM_READY)
 $(VENV)/test.stamp: | $(BUILD_READY)
 $(LINT_READY): | $(VENV)/test.stamp
 

@@ -18,6 +18,7 @@ import numpy as np
 import fastloader
 from fastloader import _core, _store
 from fastloader import transforms as T
+from fastloader.transforms import _substitute
 
 from . import probe, usage
 from .epochs import digest, digests, loader_of
@@ -56,8 +57,8 @@ def jobs_on(sources):
     """Functions that start from nothing and give the same result every time."""
 
     def epochs(name, count=1, **options):
-        options.setdefault("jpeg_index", None)
-        loader = loader_of(sources, name, **options)
+        usual = {"jpeg_index": None, "batch_size": sources.count}
+        loader = loader_of(sources, name, **usual | options)
         return [digests(loader) for _ in range(count)]
 
     def after_another_process():
@@ -79,9 +80,9 @@ def jobs_on(sources):
     augmenting = T.Compose(
         [T.Resize((32, 32)), T.AugMix(), T.RandomPerspective(p=1), T.GaussianBlur(3), T.ToTensor()]
     )
-    names = [name for name in sources.ALL if name not in ("hdf5", "lmdb", "folder", "gzip", "tar")]
+    names = ["tfrecord", "masks", "boxes", "python", "parquet", *sources.ROWS]
     return {name: functools.partial(epochs, name) for name in names} | {
-        "inline": lambda: epochs("folder", num_workers=0, output="dlpack"),
+        "inline": lambda: epochs("folder", num_workers=0, batch_size=3, output="dlpack"),
         "index in memory": lambda: epochs("folder", 2, jpeg_index="memory"),
         "cache in memory": lambda: epochs("tar", 2, cache="memory", persistent_workers=True),
         "stores on disk": after_another_process,
@@ -95,7 +96,11 @@ def jobs_on(sources):
 
 
 def holdings():
+    """After emptying the process's own caches, so that each job starts from nothing."""
+    _store._stores.clear()
+    _substitute._prepared.clear()
     gc.collect()
+    _core.close_idle_files()
     return {"blocks": probe.blocks(), "threads": usage.threads(), "files": usage.descriptors()}
 
 
@@ -112,8 +117,6 @@ def attempt(job, fault=contextlib.nullcontext):
 
     with ThreadPoolExecutor(1) as thread:
         outcome = thread.submit(run).result()
-    _store._stores.clear()
-    _core.close_idle_files()
     shutil.rmtree(os.environ["FASTLOADER_CACHE_DIR"], ignore_errors=True)
     return outcome
 
@@ -149,7 +152,7 @@ def main():
             expected, error, _ = attempt(job)
             assert error is None, f"{title}: {error}"
             usage.wait_for_ending_threads()
-            gc.collect()
+            holdings()
             gc.freeze()  # so that each collection looks only at what is new
             for (name, fault), lasts in itertools.product(FAULTS.items(), (False, True)):
                 for outcome in try_every_call(job, expected, *fault, lasts):
@@ -157,6 +160,7 @@ def main():
                         totals[name][outcome] += 1
                     else:
                         problems.append(f"{title}, {name}{' for ever' * lasts}: {outcome}")
+            print(f"{title}: {len(problems)} problems so far", flush=True)
     for name, counts in totals.items():
         print(f"{name:14} {counts['recovered']:5} recovered {counts['raised']:5} raised")
         if not counts and not sys.argv[1:]:

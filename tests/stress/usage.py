@@ -17,7 +17,7 @@ def resident_bytes():
         return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
-def settled(measure, expected, seconds=10):
+def settled(measure, expected, seconds=3):
     """The measure, once it is as expected or has had its time: ended threads take a moment to go."""
     deadline = time.monotonic() + seconds
     while (found := measure()) != expected and time.monotonic() < deadline:

@@ -18,7 +18,7 @@ def resident_bytes():
 
 
 def settled(measure, expected, seconds=3):
-    """The measure, once it is as expected or has had its time: ended threads take a moment to go."""
+    """The measure, once it is as expected or has had its time: threads take a moment to end."""
     deadline = time.monotonic() + seconds
     while (found := measure()) != expected and time.monotonic() < deadline:
         time.sleep(0.001)

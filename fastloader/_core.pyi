@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, final
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -98,6 +98,7 @@ def dlpack_capsule(
     array: NDArray[Any], type_code: int, versioned: bool, copied: bool, /
 ) -> object: ...
 
+@final
 class ShardScanner:
     """Shared by the threads that scan one dataset. Scans release the GIL."""
 
@@ -127,6 +128,7 @@ def split_tfrecord(
 def parse_example(payload: bytes, /) -> dict[str, Any] | None: ...
 def is_tfrecord(start: bytes, /) -> bool: ...
 
+@final
 class Store:
     def __new__(
         cls, folder: str | os.PathLike[str] | None, disk_bytes: int, memory_bytes: int, /
@@ -144,17 +146,20 @@ def measure_store(folder: str, /) -> tuple[int, int]:
 def clear_store(folder: str, /) -> tuple[int, int]:
     """Returns what the store measured before."""
 
+@final
 class Cache:
     """Of samples; in memory without a folder."""
 
     def __new__(cls, folder: str | None, budget: int, /) -> Cache: ...
     def memory_used(self) -> int: ...
 
+@final
 class Pool:
     def empty(self, shape: Sequence[int], dtype: DTypeLike, /) -> NDArray[Any]: ...
     def keep(self, idle_bytes: int, /) -> None: ...
     def idle_bytes(self) -> int: ...
 
+@final
 class Recipe:
     def __new__(
         cls,
@@ -185,6 +190,7 @@ class Recipe:
         that the result depends on. To `describe` is to return instead the list of _Step, and the
         last step of each view and of the mask."""
 
+@final
 class Batch:
     def __new__(
         cls,
@@ -204,6 +210,7 @@ class Batch:
     def slower_than(self, ns: int, /) -> list[tuple[int, int]]:
         """The time and the slot of each sample that took longer."""
 
+@final
 class Engine:
     def __new__(cls, workers: int, read_ahead_bytes: int = ..., /) -> Engine: ...
     def limit(self, workers: int, /) -> None:
@@ -237,6 +244,7 @@ def cuda_dlpack_capsule(
     /,
 ) -> object: ...
 
+@final
 class CudaBlock:
     """One reference to memory that it does not own."""
 
@@ -247,6 +255,7 @@ class CudaBlock:
     def bytes(self, size: int, /) -> NDArray[np.uint8]:
         """For host memory only."""
 
+@final
 class CudaDriver:
     """Failed calls raise RuntimeError or MemoryError. Only `version` works before `start`."""
 
@@ -258,6 +267,7 @@ class CudaDriver:
     def is_in_use(self, device: int, /) -> bool: ...
     def context(self, device: int, /) -> CudaContext: ...
 
+@final
 class CudaContext:
     """Only the `wait_for` methods wait on the host."""
 

@@ -61,8 +61,12 @@ class Threads:
         self._alarms: list[queue.SimpleQueue[None]] = []
         self._limit = count
         self._is_closed = False
-        for _ in range(count):
-            self._add_thread()
+        try:
+            for _ in range(count):
+                self._add_thread()
+        except BaseException:
+            self.close()
+            raise
 
     def _add_thread(self) -> None:
         alarm: queue.SimpleQueue[None] = queue.SimpleQueue()

@@ -5,14 +5,10 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
 from fastloader import _core, _store
-from fastloader.datasets import Parquet
-from fastloader.datasets._tables import parquet
 
 ROOT = Path(__file__).resolve().parents[1]
 STORED = ROOT / "tests/stored"
@@ -43,6 +39,12 @@ FORMATS = {
         r"_VERSION = (\d+)",
         "test_shard_index.py::test_version_1_is_still_read_and_written",
     ),
+    "parquet chunks": (
+        1,
+        "fastloader/datasets/_tables/parquet_columns.py",
+        r'"parquet chunks (\d+)"',
+        "test_parquet.py::test_stored_places_of_version_1",
+    ),
     "parquet places": (
         1,
         "fastloader/datasets/_tables/parquet_columns.py",
@@ -53,7 +55,7 @@ FORMATS = {
         1,
         "fastloader/datasets/_tables/parquet_columns.py",
         r'"parquet rows (\d+)"',
-        "test_stored_formats.py::test_saved_parquet_rows_are_used",
+        "test_parquet.py::test_stored_rows_of_version_1",
     ),
     "shards": (
         1,
@@ -108,14 +110,3 @@ def test_a_saved_jpeg_index_is_used(tmp_path, cpu_level):
         pixels, decoder = _core.decode(path.read_bytes(), "RGB", False, (96, top, 64, 8), 1, store)
         assert decoder == "jpeg_indexed"
         np.testing.assert_array_equal(pixels, expected[:, top : top + 8, 96:])
-
-
-def test_saved_parquet_rows_are_used(tmp_path, monkeypatch):
-    """They differ from the file's own, which shows where the values came from."""
-    monkeypatch.setattr(parquet, "MAX_RESIDENT_BYTES", 0)
-    pq.write_table(pa.table({"text": ["in the", "file"]}), path := tmp_path / "a.parquet")
-    stamp = f"{str(path)!a}, {path.stat().st_size}, {path.stat().st_mtime_ns}"
-    store = _store.open_store(_store.Kind.TABLE_ROWS, _store.cache_folder())
-    saved = (STORED / "parquet-rows-version-1.arrow").read_bytes()
-    store.put(f"('parquet rows 1', {stamp}, 'text', 256, 0, 0)".encode(), saved)
-    assert list(Parquet(path, fields="text")) == ["saved", "rows"]

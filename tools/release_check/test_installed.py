@@ -8,6 +8,15 @@ import pytest
 from wheels import ROOT
 
 MAIN_JOB = Path(__file__).with_name("main_job.py")
+IMPORT_ALL_THAT_NEED_NO_FRAMEWORK = """
+import importlib, pkgutil, fastloader
+for module in pkgutil.walk_packages(fastloader.__path__, "fastloader.", lambda name: None):
+    try:
+        module.name.endswith("__main__") or importlib.import_module(module.name)
+    except ImportError as error:
+        if error.name not in ("torch", "tensorflow", "keras", "accelerate", "transformers"):
+            raise
+"""
 each_source = pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
 
 
@@ -28,6 +37,7 @@ def test_every_module_and_the_command_ship(install, source, version):
     package = installation.folder / f"lib/python{version}/site-packages/fastloader"
     assert python_files(package) == python_files(ROOT / "fastloader")
     installation.run("python", "-W", "error", "-m", "compileall", "-q", package)
+    installation.run("python", "-c", IMPORT_ALL_THAT_NEED_NO_FRAMEWORK)
     assert installation.run("fastloader", "--version").startswith("fastloader ")
 
 

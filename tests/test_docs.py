@@ -6,9 +6,9 @@ import re
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 from helpers import ROOT
+from shard_files import example, record
 
 import fastloader
 from fastloader import transforms
@@ -43,10 +43,34 @@ def test_every_option_is_in_the_reference():
     assert [name for name in list(ours)[len(stock) :] if f"\n| `{name}` |" not in page] == []
 
 
+def prose_of(page):
+    return re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors_of(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links_of(page):
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose_of(page))
+    return [(page.parent / file if file else page, anchor) for file, anchor in links]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    broken = [
+        (file.name, anchor)
+        for file, anchor in links_of(page)
+        if not file.exists() or (anchor and anchor not in anchors_of(file))
+    ]
+    assert broken == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme, *others = PAGES
+    assert set(others) - {file for file, _ in links_of(readme)} == set()
 
 
 def blocks_of(page, language):
@@ -64,18 +88,11 @@ def readers_folder(folder, tmp_path, monkeypatch):
     Path("train.csv").write_text("".join(f"train/{name},{name[:3]}\n" for name in names))
     Path("val.txt").write_text("".join(f"{name} {name[:3]}\n" for name in names))
     Path("attributes.csv").write_text(f"file,smiling,glasses\ntrain/{names[0]},1,0\n")
-    arrays = {"features": np.ones((4, 3)), "tokens": np.arange(9), "offsets": [0, 1, 3, 6, 9]}
-    for name, values in arrays.items():
-        np.save(name, values)
+    for shard, name in enumerate(names[:2]):
+        features = {"image/encoded": (folder / name).read_bytes(), "image/class/label": 1}
+        Path(f"train-{shard:05}-of-00002").write_bytes(record(example(**features)) * 2)
     transform = transforms.Compose([transforms.RandomResizedCrop(32), transforms.ToTensor()])
-    return {
-        "__name__": "page",
-        "dataset": fastloader.datasets.ImageFolder("train", transform),
-        "transform": transform,
-        "features": arrays["features"],
-        "images": np.zeros((4, 8, 8, 3), np.uint8),
-        "labels": np.arange(4),
-    }
+    return {"__name__": "page", "dataset": fastloader.datasets.ImageFolder("train", transform)}
 
 
 # That page's code needs the environment without torch, where its own tests run it.
@@ -84,7 +101,8 @@ WITH_CODE = [p for p in PAGES if blocks_of(p, "python") and p.name != "tensorflo
 
 @pytest.mark.filterwarnings("ignore:.*worker")
 @pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
-def test_the_code_runs(page, readers_folder):
+def test_the_code_runs(page, readers_folder, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     for number, block in enumerate(blocks_of(page, "python"), 1):
         exec(compile(block, f"{page.name}, block {number}", "exec"), readers_folder)
 

@@ -30,6 +30,32 @@ def test_in_a_process(case, tmp_path):
     assert_ends_quietly(sys.executable, "-m", "stress.processes", case, tmp_path)
 
 
+def test_a_forked_child_leaves_worker_processes_alone(folder):
+    script = """
+        import gc, os, sys, warnings, fastloader, torchvision
+        from torchvision import transforms as T
+        warnings.simplefilter("ignore", DeprecationWarning)
+        transform = T.Compose([T.Lambda(lambda image: image), T.Resize((9, 9)), T.ToTensor()])
+        dataset = torchvision.datasets.ImageFolder(sys.argv[1], transform)
+        for native in "auto", False:
+            loader = fastloader.DataLoader(dataset, 2, num_workers=2, native=native, timeout=60)
+            batches = iter(loader)
+            next(batches)
+            if os.fork() == 0:
+                try:
+                    next(batches)
+                except RuntimeError as error:
+                    assert "forked" in str(error)
+                    del batches
+                    gc.collect()
+                    os._exit(len(list(loader)))
+                os._exit(0)
+            assert os.waitstatus_to_exitcode(os.wait()[1]) == 12
+            assert len(list(batches)) == 11
+    """
+    assert_ends_quietly(sys.executable, "-c", textwrap.dedent(script), folder)
+
+
 def test_a_small_dev_shm(folder):
     """Docker's default, in a mount namespace of the test's own. One batch would overfill it."""
     mount = 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"'

@@ -84,7 +84,9 @@ def jobs_on(sources):
     return {name: functools.partial(epochs, name) for name in names} | {
         "inline": lambda: epochs("folder", num_workers=0, batch_size=3, output="dlpack"),
         "index in memory": lambda: epochs("folder", 2, jpeg_index="memory"),
-        "cache in memory": lambda: epochs("tar", 2, cache="memory", persistent_workers=True),
+        "cache in memory": lambda: epochs(
+            "tar", 2, cache="memory", cache_bytes=1 << 20, persistent_workers=True
+        ),
         "stores on disk": after_another_process,
         "stream opened ahead": lambda: epochs("gzip", 2, persistent_workers=True),
         "read-ahead": read_ahead,

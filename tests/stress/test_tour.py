@@ -1,5 +1,6 @@
 """Every source, operation and option once. Its main use is to run under the sanitizers."""
 
+import cuda_double
 import numpy as np
 import pytest
 from helpers import MEAN, STD
@@ -145,6 +146,18 @@ def test_bad_files(sources, tmp_path, slow_storage, on_error):
     loader = Loader(dataset, 4, True, num_workers=2, on_error=on_error, cache="memory")
     assert len(list(loader)) == len(loader)
     assert sorted(str(error.path) for error in loader.errors) == sorted(map(str, bad))
+
+
+@pytest.mark.parametrize("name", ["folder", "rows", "python"])
+def test_the_gpu(sources, name):
+    """The driver is a double."""
+    expected = digests(loader_of(sources, name))
+    with cuda_double.installed() as double:
+        assert digests(loader_of(sources, name, pin_memory=True)) == expected
+        with loader_of(sources, name, output="dlpack", device="cuda") as loader:
+            read = [list(map(double.read_dlpack, batch)) for batch in loader]
+            double.settle()
+            assert digests(read) == expected
 
 
 def test_single_samples(sources):

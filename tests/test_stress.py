@@ -30,30 +30,26 @@ def test_in_a_process(case, tmp_path):
     assert_ends_quietly(sys.executable, "-m", "stress.processes", case, tmp_path)
 
 
-def test_a_forked_child_leaves_worker_processes_alone(folder):
+def test_a_forked_child_leaves_worker_processes_alone():
     script = """
-        import gc, os, sys, warnings, fastloader, torchvision
-        from torchvision import transforms as T
+        import gc, os, warnings, fastloader
         warnings.simplefilter("ignore", DeprecationWarning)
-        transform = T.Compose([T.Lambda(lambda image: image), T.Resize((9, 9)), T.ToTensor()])
-        dataset = torchvision.datasets.ImageFolder(sys.argv[1], transform)
-        for native in "auto", False:
-            loader = fastloader.DataLoader(dataset, 2, num_workers=2, native=native, timeout=60)
-            batches = iter(loader)
-            next(batches)
-            if os.fork() == 0:
-                try:
-                    next(batches)
-                except RuntimeError as error:
-                    assert "forked" in str(error)
-                    del batches
-                    gc.collect()
-                    os._exit(len(list(loader)))
+        loader = fastloader.DataLoader(range(24), 2, num_workers=2, timeout=60)
+        batches = iter(loader)
+        next(batches)
+        if os.fork() == 0:
+            try:
+                next(batches)
                 os._exit(0)
-            assert os.waitstatus_to_exitcode(os.wait()[1]) == 12
-            assert len(list(batches)) == 11
+            except RuntimeError as error:
+                assert "forked" in str(error)
+            del batches
+            gc.collect()
+            os._exit(len(list(loader)))
+        assert os.waitstatus_to_exitcode(os.wait()[1]) == 12
+        assert len(list(batches)) == 11
     """
-    assert_ends_quietly(sys.executable, "-c", textwrap.dedent(script), folder)
+    assert_ends_quietly(sys.executable, "-c", textwrap.dedent(script))
 
 
 def test_a_small_dev_shm(folder):

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import itertools
+import os
 import pickle
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -24,6 +26,16 @@ from .shared_batches import forget
 from .worker import Accelerate, collate_and_pack
 
 _numbers = itertools.count()
+_iterators: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def _disown_workers() -> None:
+    """A forked child that dropped one of torch's iterators would end its parent's workers."""
+    for iterator in _iterators:
+        iterator._shutdown = True
+
+
+os.register_at_fork(after_in_child=_disown_workers)
 
 
 class _Epoch:
@@ -187,6 +199,7 @@ class Processes:
     ) -> _Epoch:
         if self._iterator is None:
             self._iterator = loader._get_iterator()
+            _iterators.add(self._iterator)
         else:
             self._iterator._reset(loader)
         return _Epoch(self._iterator, jpeg_index, unwrap, self._meter)

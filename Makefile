@@ -66,7 +66,7 @@ tsan-c: $(SHARED)
 	@$(MAKE) $(IN_PARALLEL) FLAVOUR=tsan test-c build/tsan/probed_core.so \
 		C_TESTS='$(THREADED_C_TESTS)'
 asan-python: asan-c $(VENV)/test.stamp
-	@$(MAKE) $(IN_PARALLEL) FLAVOUR=asan faults stress
+	@$(MAKE) $(IN_PARALLEL) FLAVOUR=asan faults stress FAULT_JOBS='boxes inline tfrecord'
 tsan-python: tsan-c $(VENV)/test.stamp
 	@$(MAKE) $(IN_PARALLEL) FLAVOUR=tsan stress ARGS="-k '$(THREADED_STRESS)'"
 

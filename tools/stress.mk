@@ -25,7 +25,7 @@ stress: $(PROBED_CORE) $(VENV)/test.stamp
 	$(PROBED_PYTHON) -m pytest -q --capture=sys --confcutdir=tests/stress tests/stress $(ARGS)
 
 faults: $(PROBED_CORE) $(VENV)/test.stamp
-	$(PROBED_PYTHON) -m stress.faults $(ARGS)
+	$(PROBED_PYTHON) -m stress.faults $(FAULT_JOBS)
 
 soak: $(PROBED_CORE) $(VENV)/test.stamp
 	$(PROBED_PYTHON) -m stress.soak --minutes $(SOAK_MINUTES) $(ARGS)

@@ -1,6 +1,7 @@
 """Uses loaders in every way for a long time, and fails unless what the process holds stays flat."""
 
 import argparse
+import array
 import contextlib
 import gc
 import itertools
@@ -112,10 +113,10 @@ def holdings():
 
 def judge(history):
     """Prints each quarter's medians, and returns the names of what grew."""
-    quarter, grown = len(history) // 4, []
+    quarter, grown = len(history["threads"]) // 4, []
     assert quarter >= 3, "too short a run to judge"
     for name, allowed in ALLOWED_GROWTH.items():
-        values = [entry[name] for entry in history[-4 * quarter :]]
+        values = history[name][-4 * quarter :]
         medians = [statistics.median_low(values[i * quarter :][:quarter]) for i in range(4)]
         print(f"{name:12}", *(f"{median:9}" for median in medians))
         if medians[3] - medians[1] > allowed:
@@ -130,14 +131,18 @@ def main():
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "num_workers=")
     with temporary_sources(24) as sources:
-        soak, history, start = Soak(sources), [], time.monotonic()
+        # Arrays, so that the record itself adds no objects.
+        history = {name: array.array("q") for name in ALLOWED_GROWTH}
+        soak, rounds, start = Soak(sources), 0, time.monotonic()
         while (elapsed := time.monotonic() - start) < 60 * arguments.minutes:
             time.sleep(max(time.process_time() / arguments.cores - elapsed, 0))
             soak.round()
-            history.append(holdings())
-            if len(history) % 25 == 1:
-                print(f"{elapsed:5.0f} s", history[-1], flush=True)
-    print(f"{len(history)} rounds, {time.process_time():.0f} s of CPU:", dict(soak.done))
+            for name, value in (held := holdings()).items():
+                history[name].append(value)
+            if rounds % 25 == 0:
+                print(f"{elapsed:5.0f} s", held, flush=True)
+            rounds += 1
+    print(f"{rounds} rounds, {time.process_time():.0f} s of CPU:", dict(soak.done))
     if grown := judge(history):
         sys.exit(f"grew: {', '.join(grown)}")
 

@@ -3,10 +3,10 @@
 import typing as _typing
 
 from . import collate, datasets, samplers, transforms
+from ._decoding.lazy_images import open_image
 from ._features import features
 from ._install import install
-from ._lazy_images import open_image
-from ._loader import Loader
+from ._loading.loader import Loader
 
 if _typing.TYPE_CHECKING:
     from ._torch.loader import DataLoader

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass, fields
 from typing import Any, Literal
 
-from ._machine import usable_cpus
+from ._common.machine import usable_cpus
 
 OutputKind = Literal["torch", "numpy", "tensorflow", "jax", "dlpack"]
 Layout = Literal["NCHW", "NHWC", "channels_last"]

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from cuda_double import DEVICE, PINNED
 
-from fastloader._frameworks import from_tensor
+from fastloader._common.frameworks import from_tensor
 from fastloader._torch import cuda as under_test
 
 

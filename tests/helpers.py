@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from fastloader._collation import as_array
-from fastloader._dtypes import widen
+from fastloader._batches.collation import as_array
+from fastloader._common.dtypes import widen
 from fastloader.transforms import _annotated
 from fastloader.transforms._apply import Compiled, read_input
 from fastloader.transforms._lowering import lower

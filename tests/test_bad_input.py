@@ -9,8 +9,9 @@ import torchvision
 from helpers import photograph
 from PIL import Image, ImageFile, UnidentifiedImageError
 
-from fastloader import DataLoader, Loader, _images
+from fastloader import DataLoader, Loader
 from fastloader import transforms as T
+from fastloader._decoding import images as _images
 from fastloader.datasets import ImageFolder, ImageList
 
 SMALL = T.Compose([T.Resize((8, 8)), T.ToTensor()])

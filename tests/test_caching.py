@@ -21,8 +21,10 @@ from PIL import Image, ImageFile
 from torchvision.transforms import v2
 
 import fastloader
-from fastloader import Loader, _caching, _core, _machine
+from fastloader import Loader, _core
 from fastloader import transforms as T
+from fastloader._common import machine
+from fastloader._planning import caching
 from fastloader.datasets import Arrays, ImageFolder, ImageList
 
 FILES = 24  # in the `folder` fixture
@@ -306,8 +308,8 @@ def test_a_full_folder_gives_up_only_what_an_earlier_run_left_idle(folder, tmp_p
 
 
 def test_the_default_budget_is_shared_among_ranks_and_loaders(folder, monkeypatch):
-    monkeypatch.setattr(_caching, "_loaders_caches", type(_caching._loaders_caches)())
-    monkeypatch.setattr(_machine, "memory_limit", lambda: 1_600_000)
+    monkeypatch.setattr(caching, "_loaders_caches", type(caching._loaders_caches)())
+    monkeypatch.setattr(machine, "memory_limit", lambda: 1_600_000)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
     loaders = [Loader(ImageFolder(folder, TRAIN), cache="memory")]
     list(loaders[0])

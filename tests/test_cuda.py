@@ -19,11 +19,12 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import fastloader
-from fastloader import DataLoader, Loader, _core, _plan
+from fastloader import DataLoader, Loader, _core
 from fastloader import transforms as T
-from fastloader._collation import map_leaves
+from fastloader._batches.collation import map_leaves
 from fastloader._cuda import driver
 from fastloader._cuda.array import CudaArray
+from fastloader._planning import plan
 from fastloader.datasets import Arrays, ImageFolder, ImageList
 
 needs_kernel = pytest.mark.skipif(not _core.FINISH_PTX, reason="built without the CUDA Toolkit")
@@ -111,7 +112,7 @@ def test_some_pipelines_finish_on_the_cpu(double, folder, dtype, after, options,
 def test_images_that_turn_out_not_to_pack_finish_on_the_cpu(
     double, folder, monkeypatch, dtype, layout
 ):
-    monkeypatch.setattr(_plan, "_ops_in_order", lambda node: [])  # so that erasing is a surprise
+    monkeypatch.setattr(plan, "_ops_in_order", lambda node: [])  # so that erasing is a surprise
     never, sometimes = (photographs(folder, dtype, [v2.RandomErasing(p)]) for p in (0, 0.5))
     assert arrives_unchanged(double, never, 12, layout=layout, native=True)
     assert double.controls.kernels == 2

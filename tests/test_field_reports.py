@@ -26,8 +26,9 @@ from PIL import Image, ImageOps
 from shard_files import encoded, write_tar
 from torchvision.transforms import v2
 
-from fastloader import DataLoader, Loader, _images
+from fastloader import DataLoader, Loader
 from fastloader import transforms as T
+from fastloader._decoding import images as _images
 from fastloader.datasets import (
     HDF5,
     LMDB,

@@ -15,9 +15,10 @@ from torch.utils import data
 from torchvision import datasets
 from torchvision import transforms as v1
 
-from fastloader import DataLoader, Loader, _head_start
+from fastloader import DataLoader, Loader
 from fastloader import transforms as T
-from fastloader._stream_order import Records
+from fastloader._loading import head_start
+from fastloader._ordering.stream_order import Records
 from fastloader._streaming import Share
 from fastloader.datasets import Stream
 
@@ -25,20 +26,20 @@ from fastloader.datasets import Stream
 @pytest.fixture
 def taken(monkeypatch):
     """For each head start that an iter() found, whether it was used."""
-    verdicts, check = [], _head_start._still_holds
+    verdicts, check = [], head_start._still_holds
 
     def still_holds(*arguments):
         verdicts.append(check(*arguments))
         return verdicts[-1]
 
-    monkeypatch.setattr(_head_start, "_still_holds", still_holds)
+    monkeypatch.setattr(head_start, "_still_holds", still_holds)
     return verdicts
 
 
 def run(make, between, monkeypatch=None):
     torch.manual_seed(0)
     if monkeypatch:
-        monkeypatch.setattr(_head_start, "_is_foreseeable", lambda *_: False)
+        monkeypatch.setattr(head_start, "_is_foreseeable", lambda *_: False)
     loader, batches = make(), []
     for epoch in range(3):
         batches += loader

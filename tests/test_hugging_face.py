@@ -10,7 +10,7 @@ from PIL import Image
 from table_helpers import SMALL, assert_like_stock, encoded
 
 from fastloader import DataLoader, transforms
-from fastloader._lazy_images import encoded_of
+from fastloader._decoding.lazy_images import encoded_of
 from fastloader.datasets import HuggingFace, Parquet
 
 FEATURES = datasets.Features(

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from fastloader import _machine
+from fastloader._common import machine as _machine
 
 GIB = 1 << 30
 V1 = "4:memory:/pod/box\n3:cpuset:/pod/box\n2:cpu,cpuacct:/pod/box\n1:name=systemd:/\n"

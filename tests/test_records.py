@@ -20,9 +20,10 @@ from torch.utils.data import ConcatDataset, Subset
 from torchvision import transforms as T
 from torchvision.transforms import v2
 
-from fastloader import DataLoader, Loader, _native_route, datasets, transforms
-from fastloader._rows import Rows
-from fastloader._thread_route import Threads
+from fastloader import DataLoader, Loader, datasets, transforms
+from fastloader._planning.rows import Rows
+from fastloader._routes import native_route
+from fastloader._routes.thread_route import Threads
 from fastloader.datasets._records import RecordDataset
 
 
@@ -285,9 +286,9 @@ def test_closing_while_the_readers_start_ends_them(monkeypatch):
         routes.append(route)
         look_up(route, job)
 
-    routes, look_up, before = [], _native_route.NativeRoute._look_up, readers()
-    monkeypatch.setattr(_native_route.NativeRoute, "_look_up", noting)
-    monkeypatch.setattr(_native_route, "Threads", close_and_start)
+    routes, look_up, before = [], native_route.NativeRoute._look_up, readers()
+    monkeypatch.setattr(native_route.NativeRoute, "_look_up", noting)
+    monkeypatch.setattr(native_route, "Threads", close_and_start)
     batches = iter(Loader(Listed(("jpg", "label")), 12, num_workers=2))
     assert routes
     for thread in set(readers()) - set(before):

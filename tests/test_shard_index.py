@@ -12,7 +12,8 @@ from helpers import run_python
 from shard_files import example, in_windows, labelled, outcomes, record, write_tar
 
 import fastloader
-from fastloader import _core, _store, transforms
+from fastloader import _core, transforms
+from fastloader._common import store as _store
 from fastloader.datasets import TFRecord, WebDataset, _shard_index
 from fastloader.datasets._file import File
 from fastloader.datasets._tfrecord import ExampleFormat

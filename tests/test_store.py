@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fastloader import Loader, _core, _store, datasets, transforms
+from fastloader import Loader, _core, datasets, transforms
+from fastloader._common import store
 
 COUNT = 48
 
@@ -134,7 +135,7 @@ def test_the_cap_holds(photos, cache, monkeypatch):
 )
 def test_sizes(monkeypatch, text, size):
     monkeypatch.setenv("FASTLOADER_CACHE_BYTES", text)
-    assert _store.disk_cap() == size
+    assert store.disk_cap() == size
 
 
 @pytest.mark.parametrize("text", ["lots", "-1", "G", "20X"])
@@ -148,6 +149,6 @@ def test_the_default_folder(monkeypatch):
     monkeypatch.delenv("FASTLOADER_CACHE_DIR")
     monkeypatch.setenv("HOME", "/home/ada")
     monkeypatch.setenv("XDG_CACHE_HOME", "/scratch")
-    assert _store.cache_folder() == "/scratch/fastloader"
+    assert store.cache_folder() == "/scratch/fastloader"
     monkeypatch.setenv("XDG_CACHE_HOME", "relative")
-    assert _store.cache_folder() == "/home/ada/.cache/fastloader"
+    assert store.cache_folder() == "/home/ada/.cache/fastloader"

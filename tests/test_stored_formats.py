@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fastloader import _core, _store
+from fastloader import _core
+from fastloader._common import store as _store
 
 ROOT = Path(__file__).resolve().parents[1]
 STORED = ROOT / "tests/stored"
@@ -65,13 +66,13 @@ FORMATS = {
     ),
     "state": (
         1,
-        "fastloader/_position.py",
+        "fastloader/_resuming/position.py",
         r"STATE_VERSION = (\d+)",
         "test_resume.py::test_a_state_of_version_1_still_resumes",
     ),
     "manifest": (
         1,
-        "fastloader/_fingerprint.py",
+        "fastloader/_describing/fingerprint.py",
         r"MANIFEST_VERSION = (\d+)",
         "test_fingerprint.py::test_a_manifest_of_version_1_is_still_made",
     ),

@@ -16,7 +16,8 @@ import pytest
 from helpers import run_python
 from shard_server import Handler, Server, noise, serving, tar_of
 
-from fastloader import _core, _store
+from fastloader import _core
+from fastloader._common import store as _store
 from fastloader._streaming import connection, download, stores
 from fastloader._streaming.decompression import Decompressed, is_compressed
 from fastloader._streaming.patterns import expand
@@ -267,7 +268,7 @@ def test_the_cache_after_a_kill(server, tmp_path):
     script = """if True:
         import sys
         from fastloader._streaming import download, patterns
-        from fastloader import _store
+        from fastloader._common import store as _store
         store = _store.open_store(_store.Kind.SHARDS, sys.argv[2])
         source = download.CachedDownload(*patterns.expand(sys.argv[1]), store)
         while source.readinto(memoryview(bytearray(1 << 20))):

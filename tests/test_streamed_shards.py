@@ -15,7 +15,8 @@ import torch
 from helpers import photograph, run_python
 from shard_server import Server, noise, serving, stream_threads, tar_of, wait_until
 
-from fastloader import DataLoader, Loader, _store, transforms
+from fastloader import DataLoader, Loader, transforms
+from fastloader._common import store
 from fastloader._streaming import Share, download, reading
 from fastloader._streaming.ahead import stop_all
 from fastloader._streaming.order import Part
@@ -262,7 +263,7 @@ def test_options_are_checked(server, tmp_path):
 def test_the_shard_cache(server, tmp_path):
     dataset = remote(server, fields="cls", shard_cache=tmp_path)
     assert list(dataset) == list(range(TOTAL))
-    _store.flush_stores()
+    store.flush_stores()
     server.requests.clear()
     for name in server.files:
         server.faults[name] += [("drop", 0)]

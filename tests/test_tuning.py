@@ -9,10 +9,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from fastloader import Loader, _setting
+from fastloader import Loader
+from fastloader._measuring import setting as _setting
+from fastloader._measuring.setting import Setting
+from fastloader._measuring.tuning import Tuner
 from fastloader._options import Auto
-from fastloader._setting import Setting
-from fastloader._tuning import Tuner
 from fastloader.datasets import ImageFolder, ImageList
 from fastloader.transforms import RandomResizedCrop
 

@@ -7,10 +7,10 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from .. import _core, _store
-from .._progress import progress
-from .._store import Kind
-from .._text import format_size
+from .. import _core
+from .._common.progress import progress
+from .._common.store import Kind, cache_folder, disk_cap
+from .._common.text import format_size
 from ..datasets._image_folder import _is_hidden
 from ..datasets._paths import IMAGE_EXTENSIONS
 from .output import FAILED, MISUSED, CommandError, complain, say
@@ -78,7 +78,7 @@ def chosen_cache(arguments: argparse.Namespace) -> str:
         raise CommandError("--json applies only to 'cache list'", MISUSED)
     cache: str | None = arguments.dir
     if cache is None:
-        cache = _store.cache_folder()
+        cache = cache_folder()
         if cache is None:
             raise CommandError("this user has no home folder: set FASTLOADER_CACHE_DIR", MISUSED)
     else:
@@ -89,15 +89,15 @@ def chosen_cache(arguments: argparse.Namespace) -> str:
     return cache
 
 
-def disk_cap() -> int:
+def checked_disk_cap() -> int:
     try:
-        return _store.disk_cap()
+        return disk_cap()
     except ValueError as error:
         raise CommandError(str(error), MISUSED) from None
 
 
 def list_cache(arguments: argparse.Namespace) -> int:
-    cache, default_cap = chosen_cache(arguments), disk_cap()
+    cache, default_cap = chosen_cache(arguments), checked_disk_cap()
     listing = {}
     for kind in Kind:
         folder, cap = kind.folder(cache), None if kind in OWN_CAPS else default_cap
@@ -183,7 +183,7 @@ def index_images(paths: list[str], store: _core.Store) -> Iterator[str | OSError
 def build_cache(arguments: argparse.Namespace) -> int:
     for root in arguments.folders:
         require_folder(root)
-    folder, cap = Kind.JPEG_INDEX.folder(chosen_cache(arguments)), disk_cap()
+    folder, cap = Kind.JPEG_INDEX.folder(chosen_cache(arguments)), checked_disk_cap()
     errors: list[OSError] = []
     paths = list(find_images(arguments.folders, errors.append))
     if not paths and not errors:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from .._machine import usable_cpus
+from .._common.machine import usable_cpus
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -2,7 +2,7 @@
 
 import argparse
 
-from .._loader import Loader
+from .._loading.loader import Loader
 from .._preview import find_scenes
 from .._preview.drawing import draw_grid
 from .annotations import annotated

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from .. import _core
-from .._collation import is_array
-from .._dlpack import CPU_DEVICE, DLPackArray, type_code
+from .._batches.collation import is_array
+from .._batches.dlpack import CPU_DEVICE, DLPackArray, type_code
 from .blueprint import Blueprint
 from .gpu import Event, Gpu
 from .pool import address_of

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._dtypes import Array, Bfloat16Bits
+from .._common.dtypes import Array, Bfloat16Bits
 
 
 class Blueprint(NamedTuple):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import _core
-from .._dtypes import Array, DType
-from .._outputs import Output, Role, Shape
+from .._common.dtypes import Array, DType
+from .._planning.outputs import Output, Role, Shape
 from .blueprint import Blueprint, inverse
 
 if TYPE_CHECKING:

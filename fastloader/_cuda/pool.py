@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import _core
-from .._dtypes import Array
+from .._common.dtypes import Array
 
 _SMALLEST = 4096
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .._collation import as_array, map_leaves
-from .._dtypes import Array
-from .._iterator import Route
+from .._batches.collation import as_array, map_leaves
+from .._common.dtypes import Array
+from .._routes.iterator import Route
 from .blueprint import Blueprint, blueprint_of
 from .gpu import Event, Gpu
 from .packed import PackedImages

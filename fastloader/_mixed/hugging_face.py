@@ -11,9 +11,9 @@ from typing import Any
 from PIL import ExifTags
 
 from .. import _core
-from .._frameworks import loaded
-from .._images import jpeg_segments
-from .._lazy_images import LazyJpegFile, check_jpeg, jpeg_header, make_lazy
+from .._common.frameworks import loaded
+from .._decoding.images import jpeg_segments
+from .._decoding.lazy_images import LazyJpegFile, check_jpeg, jpeg_header, make_lazy
 from ..datasets._tables.hugging_face import is_image_feature
 
 _EXIF_OR_XMP = 0xE1

@@ -15,14 +15,14 @@ import numpy as np
 from PIL import Image
 
 from .. import _core
-from .._collation import as_array, map_leaves
-from .._dtypes import DType, widen
-from .._frameworks import loaded
-from .._images import Decoding
-from .._lazy_images import defer, open_with
-from .._plan import Explanation
-from .._recognition import Unsupported, qualified_name
-from .._verification import Verification
+from .._batches.collation import as_array, map_leaves
+from .._common.dtypes import DType, widen
+from .._common.frameworks import loaded
+from .._common.recognition import Unsupported, qualified_name
+from .._decoding.images import Decoding
+from .._decoding.lazy_images import defer, open_with
+from .._planning.plan import Explanation
+from .._planning.verification import Verification
 from ..datasets._image_dataset import ImageDataset
 from ..datasets._tables.hugging_face import is_hugging_face
 from ..transforms._lowering import Form, Kind, lower

@@ -10,7 +10,7 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._recognition import Unsupported, known_class, qualified_name
+from .._common.recognition import Unsupported, known_class, qualified_name
 from ..transforms._lowering import registered_classes
 from ..transforms._substitute import NativeTransform
 

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from .._dtypes import Array
-from .._text import printable
+from .._common.dtypes import Array
+from .._common.text import printable
 from .scenes import Box, Scene
 
 SIDE = 224  # of a sample's largest view

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._collation import collate as collate_arrays
-from .._frameworks import loaded
+from .._batches.collation import collate as collate_arrays
+from .._common.frameworks import loaded
 from .._streaming import Share, Streamed
 from ..datasets import Stream
 from .pixels import to_numpy
@@ -89,7 +89,7 @@ def fetch_samples(loader: Any, count: int, seed: int) -> list[Any]:
 
 def fetch_batched(loader: Any, samples: list[Any]) -> list[Any]:
     """The samples after collate_fn and batch_transform, which get the arrays that they expect."""
-    from .._loader import Loader
+    from .._loading.loader import Loader
 
     options, collate = loader._options, loader.collate_fn
     if collate is not None and collate is type(loader)._stock_collate:

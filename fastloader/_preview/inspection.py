@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._collation import as_array
-from .._dtypes import Array
+from .._batches.collation import as_array
+from .._common.dtypes import Array
 
 _MOST_OBJECTS = 10_000
 _MOST_ITEMS = 100  # of one container, which may list a million samples

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .._collation import as_array
+from .._batches.collation import as_array
+from .._batches.dlpack import DLPackArray
+from .._common.dtypes import Array, Bfloat16Bits, widen
 from .._cuda.array import CudaArray
-from .._dlpack import DLPackArray
-from .._dtypes import Array, Bfloat16Bits, widen
 from .inspection import Normalization
 
 CHANNEL_COUNTS = (1, 3, 4)

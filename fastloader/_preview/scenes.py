@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from .._dtypes import Array
+from .._common.dtypes import Array
 from .inspection import Normalization
 from .pixels import CHANNEL_COUNTS, interleaved, to_numpy, to_picture
 

@@ -4,6 +4,6 @@ To a loader a stream is an order whose keys are undecoded records, and a map fro
 sample. So routes, bad samples, resuming and worker counts need nothing of their own.
 """
 
-from ._base import Share, Streamed
+from .base import Share, Streamed
 
 __all__ = ["Share", "Streamed"]

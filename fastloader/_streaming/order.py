@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from .. import _core
-from ._base import Share
+from .base import Share
 
 T = TypeVar("T")
 Records = Generator[Any, None, None]

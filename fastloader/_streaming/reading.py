@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from .. import _core
-from .._errors import naming
+from .._common.errors import naming
 from .ahead import Ahead
 from .decompression import Decompressed, Readable
 from .download import CachedDownload, Download

@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from .. import _core, _store
-from .._cached import cached_property
-from .._samplers import _positive
-from ._base import Share, Streamed
+from .. import _core
+from .._common.cached import cached_property
+from .._common.store import Kind, cache_folder, open_store
+from .._ordering.public_samplers import _positive
 from .ahead import stop_all
+from .base import Share, Streamed
 from .locations import Location
 from .order import DEFAULT_BUFFER, Records, draws, fitted, in_turns, parts_of, shuffled
 from .reading import Parser, Record, ShardReader
@@ -91,7 +92,7 @@ class StreamedShards(Streamed):
         if shuffles:
             order = _core.permutation(_core.key(_SHARD_ORDER, share.seed, share.epoch), count)
         if self._cache_folder is not None:
-            cache = _store.open_store(_store.Kind.SHARDS, self._cache_folder, self._cache_bytes)
+            cache = open_store(Kind.SHARDS, self._cache_folder, self._cache_bytes)
 
         def records_of(reader: ShardReader) -> Iterator[Record]:
             for piece in reader.ahead.items(share.timeout):
@@ -115,7 +116,7 @@ class StreamedShards(Streamed):
 def _cache_folder(choice: bool | str | os.PathLike[str] | None) -> str | None:
     if choice is None or choice is False:
         return None
-    folder = _store.cache_folder() if choice is True else choice
+    folder = cache_folder() if choice is True else choice
     if folder is None:
         raise ValueError("shard_cache=True needs a home folder or FASTLOADER_CACHE_DIR")
     return os.path.abspath(os.path.expanduser(folder))

@@ -19,8 +19,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from .._frameworks import loaded
-from ._base import Share, Streamed
+from .._common.frameworks import loaded
+from .base import Share, Streamed
 from .order import draws, in_turns, shuffled
 
 _SHUFFLE, _INTERLEAVE = range(34, 36)  # apart from the other uses of a seed

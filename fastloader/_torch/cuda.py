@@ -7,14 +7,14 @@ from typing import Any
 
 import torch
 
-from .._collation import as_array, is_array, map_leaves
+from .._batches.collation import as_array, is_array, map_leaves
+from .._common.frameworks import from_tensor, loaded
 from .._cuda.blueprint import Blueprint, blueprint_of
 from .._cuda.driver import NoGpu, cuda
 from .._cuda.gpu import Event
 from .._cuda.upload import Room
-from .._frameworks import from_tensor, loaded
-from .._native_batch import Memory
-from .._outputs import Output, Role
+from .._planning.outputs import Output, Role
+from .._routes.native_batch import Memory
 
 _COPIED_TYPES = {
     *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),

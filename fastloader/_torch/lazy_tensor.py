@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map
 
-from .._lazy_images import Encoded
+from .._decoding.lazy_images import Encoded
 
 _METADATA = {
     *(getattr(torch.Tensor, name).__get__ for name in ("shape", "dtype", "ndim", "device")),

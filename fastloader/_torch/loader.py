@@ -14,6 +14,7 @@ import torch
 from torch.utils.data import DistributedSampler, IterableDataset
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
+from .._loading.ordered_loader import check_order, fixed_seed
 from .._options import (
     Cache,
     Count,
@@ -27,9 +28,8 @@ from .._options import (
     check_choice,
     counts_to_start_with,
 )
-from .._order import InOrder, Shuffled
-from .._ordered_loader import check_order, fixed_seed
-from .._sharding import Sharded, find_world, nested_samplers
+from .._ordering.sharding import Sharded, find_world, nested_samplers
+from .._ordering.tickets import InOrder, Shuffled
 from .._streaming import Streamed
 from .frameworks import follow_lightnings_epoch, warning_of_accelerate
 from .routes import TorchRoutes

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from .._meter import Meter, Survey
+from .._measuring.meter import Meter, Survey
 
 
 def _survey(iterator: Any) -> Survey:

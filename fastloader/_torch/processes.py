@@ -13,14 +13,14 @@ from typing import Any
 from torch.utils.data import _DatasetKind, get_worker_info
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
-from .._dataset_state import Tracker
-from .._epoch_order import unchanged
-from .._errors import BadSample, ErrorLog
-from .._fetching import fetch_batch, fetch_each
-from .._lazy_images import using_index
-from .._meter import Meter
+from .._common.errors import BadSample, ErrorLog
+from .._decoding.lazy_images import using_index
+from .._measuring.meter import Meter
 from .._options import JpegIndex, OnError
-from .._order import Tickets
+from .._ordering.epoch_order import unchanged
+from .._ordering.tickets import Tickets
+from .._resuming.dataset_state import Tracker
+from .._routes.fetching import fetch_batch, fetch_each
 from .measuring import measured_next
 from .shared_batches import forget
 from .worker import Accelerate, collate_and_pack

@@ -12,16 +12,16 @@ from torch.utils.data import default_collate
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
 from .. import _core
-from .._dataset_state import Tracker
-from .._epoch_order import keys_for, unchanged
-from .._iterator import Resources, Route
-from .._lap import Lap
-from .._order import Seeded, Tickets
-from .._plan import Plan
-from .._python_loader import PythonLoader
-from .._recognition import Unsupported
-from .._repeats import WatchedForRepeats
-from .._sharding import find_world, process_group
+from .._common.recognition import Unsupported
+from .._loading.lap import Lap
+from .._loading.python_loader import PythonLoader
+from .._loading.repeats import WatchedForRepeats
+from .._ordering.epoch_order import keys_for, unchanged
+from .._ordering.sharding import find_world, process_group
+from .._ordering.tickets import Seeded, Tickets
+from .._planning.plan import Plan
+from .._resuming.dataset_state import Tracker
+from .._routes.iterator import Resources, Route
 from ..datasets._records import RecordDataset
 from .frameworks import only_seeds
 from .processes import Processes, track

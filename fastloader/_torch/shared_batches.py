@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._dtypes import Array
+from .._common.dtypes import Array
 
 SMALL_BYTES = 128 << 10  # below this the queue's pipe is quicker
 _HEADER_BYTES = 256

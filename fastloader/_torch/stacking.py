@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch.utils.data._utils import collate as torch_collate
 
-from .._collation import BatchMemory
-from .._frameworks import from_tensor, to_tensor
+from .._batches.collation import BatchMemory
+from .._common.frameworks import from_tensor, to_tensor
 
 
 def collate_into(memory: BatchMemory) -> Callable[[Any], Any]:

@@ -16,14 +16,14 @@ from torch.utils.data import get_worker_info
 from torch.utils.data._utils import collate as torch_collate
 
 from .. import _core
-from .._dtypes import DType, native_dtype
-from .._frameworks import from_tensor, loaded
-from .._images import Decoding
-from .._lazy_images import JPEG_START, LazyJpegFile, check_jpeg, context, make_lazy
+from .._common.dtypes import DType, native_dtype
+from .._common.frameworks import from_tensor, loaded
+from .._common.store import jpeg_index_store
+from .._decoding.images import Decoding
+from .._decoding.lazy_images import JPEG_START, LazyJpegFile, check_jpeg, context, make_lazy
 from .._mixed.hugging_face import patch_image_feature
 from .._mixed.plan import deferring
 from .._options import JpegIndex
-from .._store import jpeg_index_store
 from ..datasets._image_dataset import ImageDataset
 from ..transforms._lowering import Family, registered_classes
 from ..transforms._mixing import MixKind

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._npy import as_image
+from .._decoding.npy import as_image
 from ._columns import Column, Ragged, RaggedRow
 
 

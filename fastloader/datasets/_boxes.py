@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._collation import as_array
-from .._dtypes import Array
+from .._batches.collation import as_array
+from .._common.dtypes import Array
 
 
 class BoxTable:

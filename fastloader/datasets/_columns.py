@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _core
-from .._dtypes import Array, Bfloat16Bits
-from .._errors import naming, reading
-from .._frameworks import from_tensor, is_tensor, to_tensor
-from .._npy import load_npy, packed_copy, read_header
+from .._common.dtypes import Array, Bfloat16Bits
+from .._common.errors import naming, reading
+from .._common.frameworks import from_tensor, is_tensor, to_tensor
+from .._decoding.npy import load_npy, packed_copy, read_header
 
 if TYPE_CHECKING:
     from .._core import _Rows

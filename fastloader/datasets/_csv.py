@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .._dtypes import Array
+from .._common.dtypes import Array
 from ._csv_labels import Cells, is_number, read_labels
 from ._csv_rows import Row, Survey, find_file, looks_like_path, read_text, survey
 from ._paths import PathTable

@@ -5,7 +5,7 @@ from typing import Any
 
 from PIL import Image
 
-from .._images import Decoding
+from .._decoding.images import Decoding
 
 
 class ImageDataset:

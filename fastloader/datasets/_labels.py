@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._dtypes import Array
+from .._common.dtypes import Array
 
 _PLAIN_TYPES = (np.dtype(np.int64), np.dtype(np.float64), np.dtype(np.bool_))
 

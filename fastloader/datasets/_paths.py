@@ -7,7 +7,7 @@ from typing import overload
 
 import numpy as np
 
-from .._dtypes import Array
+from .._common.dtypes import Array
 
 PathLike = str | os.PathLike[str]
 IMAGE_EXTENSIONS = (

@@ -12,10 +12,10 @@ from typing import Any, Literal
 import numpy as np
 from PIL import Image
 
-from .._cached import cached_property
-from .._errors import naming
-from .._images import as_bytes, decode_with_pillow, is_encoded_image, load_image
-from .._npy import as_image, image_axes
+from .._common.cached import cached_property
+from .._common.errors import naming
+from .._decoding.images import as_bytes, decode_with_pillow, is_encoded_image, load_image
+from .._decoding.npy import as_image, image_axes
 from ._fields import Decoder, Fields, FieldsArgument
 from ._image_dataset import ImageDataset
 

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _core, _store
-from .._progress import progress
+from .. import _core
+from .._common.progress import progress
+from .._common.store import Kind, cache_folder, open_store
 from ._file import File
 from ._shard_format import Damage, Members, ShardFormat
 
@@ -89,7 +90,7 @@ class _Indexing:
     def __init__(self, format: type[ShardFormat], choices: Sequence[Sequence[str]] | None) -> None:
         self._format, self._choices = format, choices
         self.scanner = _core.ShardScanner()
-        self.store = _store.open_store(_store.Kind.SHARD_OFFSETS, _store.cache_folder())
+        self.store = open_store(Kind.SHARD_OFFSETS, cache_folder())
 
     def index(self, path: str) -> tuple[ShardIndex, int]:
         """With how many of the shard's bytes the scanner did not have to pass."""

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._samplers import _positive
+from .._ordering.public_samplers import _positive
 from .._streaming import Share, Streamed, steps
 from .._streaming.ahead import Ahead, stop_all
 from .._streaming.order import DEFAULT_BUFFER, Records, fitted

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from .. import _core
-from .._cached import cached_property
+from .._common.cached import cached_property
 from .._streaming.ahead import stop_all
 from .._streaming.locations import Location
 from .._streaming.order import Part

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .. import _core
-from .._images import as_bytes
+from .._decoding.images import as_bytes
 from ._fields import Fields
 from ._member_decoders import decode_member, decoder_of, is_compressed
 from ._records import IMAGE, FormatDecoder, _in_field, unknown_field

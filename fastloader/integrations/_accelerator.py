@@ -13,8 +13,8 @@ import accelerate
 from accelerate.data_loader import DataLoaderDispatcher, DataLoaderShard
 from torch.utils.data import BatchSampler
 
-from .._ordered_loader import fixed_seed
-from .._sharding import World, find_world
+from .._loading.ordered_loader import fixed_seed
+from .._ordering.sharding import World, find_world
 from .._streaming import Streamed
 from .._torch.loader import DataLoader
 from ._prepared import Dispatcher, Prepared, Shard

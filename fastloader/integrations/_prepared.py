@@ -13,7 +13,7 @@ from typing import Any
 
 from accelerate.data_loader import DataLoaderDispatcher, DataLoaderShard
 
-from .._sharding import find_world
+from .._ordering.sharding import find_world
 from .._torch.loader import DataLoader
 
 State = dict[str, Any]

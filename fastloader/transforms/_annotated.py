@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .._annotations import detection_target
-from .._dtypes import Array
-from .._frameworks import loaded, to_tensor
-from .._recognition import Unsupported
+from .._batches.annotations import detection_target
+from .._common.dtypes import Array
+from .._common.frameworks import loaded, to_tensor
+from .._common.recognition import Unsupported
 from ._apply import Compiled, read_input, wrap_views
 from ._lowering import lower
 from ._replay import has_torchvision

@@ -11,12 +11,12 @@ import numpy as np
 from PIL import Image
 
 from .. import _core
-from .._dtypes import Array, Bfloat16Bits, DType, native_dtype, widen
-from .._frameworks import from_tensor, is_tensor, loaded, to_tensor
-from .._images import Decoding, load_image, pixel_limit, pixels_of
-from .._lazy_images import Encoded, encoded_of
-from .._outputs import Output
-from .._recognition import Unsupported
+from .._common.dtypes import Array, Bfloat16Bits, DType, native_dtype, widen
+from .._common.frameworks import from_tensor, is_tensor, loaded, to_tensor
+from .._common.recognition import Unsupported
+from .._decoding.images import Decoding, load_image, pixel_limit, pixels_of
+from .._decoding.lazy_images import Encoded, encoded_of
+from .._planning.outputs import Output
 from ._generators import randomness
 from ._lowering import Form, Kind, Program
 

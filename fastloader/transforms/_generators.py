@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._frameworks import loaded
+from .._common.frameworks import loaded
 
 _WORDS = 624
 States = NDArray[np.uint32]  # for each generator its words, then its position

@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from .._dtypes import DType
-from .._outputs import Output, Role
-from .._recognition import Unsupported, known_class, qualified_name
+from .._common.dtypes import DType
+from .._common.recognition import Unsupported, known_class, qualified_name
+from .._planning.outputs import Output, Role
 from ._generators import Generator
 
 MAX_SIDE = 1 << 24

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _core
-from .._collation import as_array
-from .._delivery import channel_axis, in_kind_of
-from .._dtypes import Array, Bfloat16Bits, DType, native_dtype
-from .._frameworks import is_tensor, loaded
-from .._recognition import Unsupported, known_class, qualified_name
+from .._batches.collation import as_array
+from .._batches.delivery import channel_axis, in_kind_of
+from .._common.dtypes import Array, Bfloat16Bits, DType, native_dtype
+from .._common.frameworks import is_tensor, loaded
+from .._common.recognition import Unsupported, known_class, qualified_name
 from ._arguments import side
 from ._base import Transform
 from ._containers import RandomChoice

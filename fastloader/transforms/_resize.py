@@ -7,9 +7,9 @@ import numpy as np
 import PIL
 
 from .. import _core
-from .._dtypes import DType
-from .._frameworks import is_tensor, to_tensor
-from .._recognition import Unsupported
+from .._common.dtypes import DType
+from .._common.frameworks import is_tensor, to_tensor
+from .._common.recognition import Unsupported
 from ._arguments import height_and_width, interval, side
 from ._base import Transform
 from ._generators import Generator

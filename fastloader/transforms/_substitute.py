@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .._frameworks import is_tensor
-from .._recognition import Unsupported, known_class
+from .._common.frameworks import is_tensor
+from .._common.recognition import Unsupported, known_class
 from ._apply import Compiled, Input, read_input
 from ._lowering import Builder, Form, Node, Program, lower_all, lowers, registered_classes
 

@@ -11,7 +11,7 @@ import pytest
 
 import fastloader
 from fastloader import Loader
-from fastloader._collation import map_leaves
+from fastloader._batches.collation import map_leaves
 from fastloader._cuda.driver import cuda
 
 if find_spec("torch"):  # without it, each test is still to be listed as skipped

@@ -16,8 +16,9 @@ from unittest import mock
 import numpy as np
 
 import fastloader
-from fastloader import _core, _store
+from fastloader import _core
 from fastloader import transforms as T
+from fastloader._common import store
 from fastloader.transforms import _substitute
 
 from . import probe, usage
@@ -63,7 +64,7 @@ def jobs_on(sources):
 
     def after_another_process():
         epochs("folder", cache=os.environ["FASTLOADER_CACHE_DIR"], jpeg_index="auto")
-        _store._stores.clear()
+        store._stores.clear()
         return epochs("folder", cache=os.environ["FASTLOADER_CACHE_DIR"], jpeg_index="auto")
 
     def read_ahead():
@@ -99,7 +100,7 @@ def jobs_on(sources):
 
 def holdings():
     """After emptying the process's own caches, so that each job starts from nothing."""
-    _store._stores.clear()
+    store._stores.clear()
     _substitute._prepared.clear()
     gc.collect()
     _core.close_idle_files()

@@ -70,7 +70,7 @@ def test_on_a_gpu_the_stream_that_jax_names_waits_for_the_upload(monkeypatch):
         def import_and_drop(array):
             return double.read_imported(Imported(array.__dlpack__(stream=stream)), stream)
 
-        monkeypatch.setattr("fastloader._jax.check_cuda", lambda: None)
+        monkeypatch.setattr("fastloader._batches.jax_arrays.check_cuda", lambda: None)
         monkeypatch.setattr(jax.dlpack, "from_dlpack", import_and_drop)
         for native in True, False:
             loader = loader_of(output="jax", device="cuda", native=native)

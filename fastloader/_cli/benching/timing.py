@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from time import perf_counter
 from typing import Any
 
-from ..._loader import Loader
+from ..._loading.loader import Loader
 from ..._streaming import Streamed
 from ..output import CommandError, complain, counted
 from ..pipelines import make_transform

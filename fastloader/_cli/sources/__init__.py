@@ -8,7 +8,7 @@ import re
 import warnings
 from collections.abc import Sequence
 
-from ..._npy import image_axes, is_npy
+from ..._decoding.npy import image_axes, is_npy
 from ..._streaming.credentials import scrub
 from ..._streaming.locations import is_url
 from ..._streaming.patterns import expand

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._dtypes import Array
-from ..._images import is_encoded_image
-from ..._npy import image_axes
+from ..._common.dtypes import Array
+from ..._decoding.images import is_encoded_image
+from ..._decoding.npy import image_axes
 from ...datasets._fields import _LABEL_NAME
 from ..output import MISUSED, CommandError, complain
 from .base import NO_LABEL

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._dtypes import Array
-from ..._errors import reading
-from ..._npy import image_axes, is_npy, load_npy, read_header
+from ..._common.dtypes import Array
+from ..._common.errors import reading
+from ..._decoding.npy import image_axes, is_npy, load_npy, read_header
 from ..._preview.inspection import class_names
 from ...datasets import Arrays, ImageList
 from ...datasets._csv import _Layout, _samples

@@ -12,8 +12,8 @@ from collections.abc import Generator
 from typing import Any, ClassVar
 
 from ... import _core
-from ..._dtypes import Array
-from ..._images import as_bytes
+from ..._common.dtypes import Array
+from ..._decoding.images import as_bytes
 from ..._streaming import Share
 from ..._streaming.patterns import expand, must_stream
 from ...datasets import TFRecord, WebDataset

@@ -6,8 +6,8 @@ import os
 from typing import Any
 
 from ... import datasets
-from ..._dtypes import Array
-from ..._images import as_bytes
+from ..._common.dtypes import Array
+from ..._decoding.images import as_bytes
 from ..._preview.inspection import class_names
 from ...datasets._records import IMAGE
 from ..output import complain

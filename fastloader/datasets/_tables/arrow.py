@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._frameworks import required
+from ..._common.frameworks import required
 
 Getter = Callable[[int], Any]
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import _core
-from ..._errors import reading
-from ..._frameworks import required
-from ..._images import is_encoded_image
-from ..._npy import packed_copy
+from ..._common.errors import reading
+from ..._common.frameworks import required
+from ..._decoding.images import is_encoded_image
+from ..._decoding.npy import packed_copy
 from .._fields import FieldsArgument
 from .._file import File
 from .._labels import plain_labels

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._frameworks import loaded
+from ..._common.frameworks import loaded
 from .._fields import FieldsArgument
 from .._records import IMAGE, FormatDecoder, RecordDataset, unknown_field
 from .arrow import ArrowColumn

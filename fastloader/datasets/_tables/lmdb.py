@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._dtypes import Array
-from ..._errors import reading
-from ..._frameworks import required
+from ..._common.dtypes import Array
+from ..._common.errors import reading
+from ..._common.frameworks import required
 from .._fields import FieldsArgument
 from .._file import File
 from .._paths import PathTable

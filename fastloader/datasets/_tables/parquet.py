@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from ..._dtypes import Array
-from ..._errors import reading
-from ..._progress import progress
-from ..._store import disk_cap
+from ..._common.dtypes import Array
+from ..._common.errors import reading
+from ..._common.progress import progress
+from ..._common.store import disk_cap
 from .._fields import Fields, FieldsArgument
 from .._file import File
 from .._records import IMAGE, FormatDecoder, unknown_field

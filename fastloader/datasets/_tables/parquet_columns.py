@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ... import _core
-from ..._dtypes import Array
-from ..._frameworks import required
-from ..._store import Kind, cache_folder, open_store
+from ..._common.dtypes import Array
+from ..._common.frameworks import required
+from ..._common.store import Kind, cache_folder, open_store
 from .._file import File
 from .arrow import ArrowColumn, Unreadable
 from .files import ForkSafeLock, Memo, Spans

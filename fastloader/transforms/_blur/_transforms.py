@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageFilter
 
-from ..._dtypes import DType
-from ..._recognition import Unsupported
+from ..._common.dtypes import DType
+from ..._common.recognition import Unsupported
 from .._arguments import height_and_width, interval
 from .._base import Transform
 from .._generators import Generator, python_random

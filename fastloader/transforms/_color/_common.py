@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from ..._dtypes import DType
+from ..._common.dtypes import DType
 from .._generators import Generator
 from .._lowering import Builder
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from ..._dtypes import DType
-from ..._recognition import Unsupported
+from ..._common.dtypes import DType
+from ..._common.recognition import Unsupported
 from .._arguments import whole_number
 from .._base import Transform
 from .._fill import Fill, checked_fill

@@ -4,7 +4,7 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
-from ..._dtypes import DType
+from ..._common.dtypes import DType
 from .._arguments import interval, probability
 from .._base import Transform
 from .._fill import Fill, checked_fill, fill_args, image_fill

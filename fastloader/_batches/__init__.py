@@ -1,0 +1,1 @@
+"""What becomes of a batch's arrays: stacking, padding, layout, library and device."""

@@ -1,0 +1,77 @@
+"""Where an epoch's batches are put: in plain memory, in pinned memory or on a GPU."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._cuda.array import DLPackDestination
+from .._cuda.blueprint import blueprint_of
+from .._cuda.driver import NoGpu, cuda
+from .._cuda.pool import PinnedPool
+from .._cuda.upload import Destination
+from .._options import Options, OutputKind
+from .._routes.native_batch import Allocate
+from .._routes.native_route import pooled_memory
+from . import jax_arrays
+from .collation import as_array, is_array, map_leaves
+
+
+@dataclass(frozen=True)
+class Placement:
+    allocate: Allocate | None = None  # what workers write into, if not plain memory
+    pin: Callable[[Any], Any] | None = None  # copies the rest of a batch into pinned memory
+    destination: Destination | None = None
+    uses_driver: bool = False  # whose pools then have spare memory to free
+
+    @property
+    def can_finish(self) -> bool:
+        """Whether images may be packed."""
+        return self.destination is not None and self.destination.gpu.kernel is not None
+
+
+def _pin(pool: PinnedPool, batch: Any) -> Any:
+    def pinned(leaf: Any) -> Any:
+        if not is_array(leaf):
+            return leaf
+        array = as_array(leaf)
+        if pool.holds(array):
+            return array
+        blueprint = blueprint_of(array)
+        copy = blueprint.over(pool.array((blueprint.nbytes,), np.uint8))
+        copy[...] = array
+        return copy
+
+    pool.reclaim()
+    return map_leaves(pinned, batch)
+
+
+def in_pinned_memory(output: OutputKind) -> Placement:
+    """Raises NoGpu."""
+    if output == "torch":
+        from .._torch.cuda import check_pinning, pin, pinned_memory
+
+        check_pinning()
+        return Placement(pinned_memory, pin)
+    pool = cuda().pinned()
+    return Placement(pooled_memory(pool), functools.partial(_pin, pool), uses_driver=True)
+
+
+def on_gpu(options: Options) -> Placement:
+    destination: Destination
+    try:
+        if options.output == "torch":
+            from .._torch.cuda import TorchDestination
+
+            destination = TorchDestination(options.gpu_index)
+        else:
+            if options.output == "jax":
+                jax_arrays.check_cuda()
+            destination = DLPackDestination(cuda().gpu(options.gpu_index))
+    except NoGpu as reason:
+        raise RuntimeError(f'device="{options.device}", but {reason}') from None
+    return Placement(pooled_memory(destination.gpu.staging), None, destination, uses_driver=True)

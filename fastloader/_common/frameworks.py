@@ -1,0 +1,72 @@
+"""Frameworks' objects, recognised without importing a framework."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from typing import Any
+
+import numpy as np
+
+from .dtypes import Array, Bfloat16Bits
+
+
+def loaded(module: str) -> Any:
+    """The module if the program has imported it, else None."""
+    return sys.modules.get(module)
+
+
+def required(package: str) -> Any:
+    try:
+        return importlib.import_module(package)
+    except ModuleNotFoundError as error:
+        if error.name != package:
+            raise
+        raise ImportError(f"this needs {package}: pip install {package}", name=package) from None
+
+
+def is_tensor(value: object) -> bool:
+    torch = loaded("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def is_tf_tensor(value: object) -> bool:
+    return isinstance(value, getattr(loaded("tensorflow"), "Tensor", ()))
+
+
+def is_jax_array(value: object) -> bool:
+    return isinstance(value, getattr(loaded("jax"), "Array", ()))
+
+
+def is_bfloat16(array: Array) -> bool:
+    """Of ml_dtypes, in which TensorFlow and JAX hand such values to NumPy."""
+    return array.dtype.type.__name__ == "bfloat16"
+
+
+def to_numpy(array: Array) -> Array:
+    if not isinstance(array, Bfloat16Bits):
+        return array
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise TypeError(
+            'NumPy has no bfloat16: install ml_dtypes, or choose output="torch" or "dlpack"'
+        ) from None
+    return np.asarray(array).view(np.dtype(ml_dtypes.bfloat16))
+
+
+def to_tensor(array: Array) -> Any:
+    import torch
+
+    if isinstance(array, Bfloat16Bits):
+        return torch.from_numpy(np.asarray(array).view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def from_tensor(tensor: Any) -> Array:
+    torch = loaded("torch")
+    if tensor.requires_grad or not tensor.is_cpu:
+        tensor = tensor.detach().cpu()
+    if tensor.dtype is torch.bfloat16:
+        return np.asarray(tensor.view(torch.int16).numpy()).view(np.uint16).view(Bfloat16Bits)
+    return np.asarray(tensor.numpy())

@@ -1,0 +1,81 @@
+"""The stores: a folder for each kind of value, under a cache folder."""
+
+from __future__ import annotations
+
+import atexit
+import enum
+import os
+import re
+
+from .. import _core
+
+_DISK_BYTES = 16 << 30
+_MEMORY_BYTES = 1 << 30
+_stores: dict[tuple[str | None, int, int], _core.Store] = {}
+
+
+class Kind(enum.Enum):
+    """The values are the folders' names."""
+
+    JPEG_INDEX = "jpeg-index"
+    SAMPLES = "samples"
+    SHARD_OFFSETS = "shard-offsets"
+    SHARDS = "shards"
+    TABLE_ROWS = "table-rows"
+
+    def folder(self, cache: str | os.PathLike[str]) -> str:
+        return os.path.abspath(os.path.join(os.path.expanduser(cache), self.value))
+
+
+def cache_folder() -> str | None:
+    """None for a user who has no home folder, as in some containers."""
+    if chosen := os.environ.get("FASTLOADER_CACHE_DIR"):
+        return chosen
+    for caches in (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache")):
+        if os.path.isabs(caches):
+            return os.path.join(caches, "fastloader")
+    return None
+
+
+def disk_cap() -> int:
+    text = os.environ.get("FASTLOADER_CACHE_BYTES", "").strip()
+    if not text:
+        return _DISK_BYTES
+    match = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?(?:([KMGT])I?)?B?", text.upper())
+    if not match:
+        raise ValueError(
+            f"FASTLOADER_CACHE_BYTES must be a size such as 500M or 20G, but is {text!r}"
+        )
+    unit = 1 << 10 * " KMGT".index(match[2] or " ")
+    return min(int(float(match[1]) * unit), 1 << 62)
+
+
+def open_store(
+    kind: Kind,
+    cache: str | os.PathLike[str] | None,
+    disk_bytes: int | None = None,
+    memory_bytes: int = 0,
+) -> _core.Store:
+    """The process's store of that kind under `cache`. What cannot go to disk, or all without a
+    folder, stays in memory up to `memory_bytes`."""
+    folder = None if cache is None else kind.folder(cache)
+    if disk_bytes is None:
+        disk_bytes = disk_cap() if folder else 0
+    settings = folder, disk_bytes, memory_bytes
+    if settings not in _stores:
+        _stores.setdefault(settings, _core.Store(*settings))
+    return _stores[settings]
+
+
+def jpeg_index_store(choice: str | os.PathLike[str] | None) -> _core.Store | None:
+    """The process's store for a `jpeg_index` option."""
+    if choice is None:
+        return None
+    cache = None if choice == "memory" else cache_folder() if choice == "auto" else choice
+    return open_store(Kind.JPEG_INDEX, cache, memory_bytes=_MEMORY_BYTES)
+
+
+@atexit.register
+def flush_stores() -> None:
+    for store in list(_stores.values()):
+        store.flush()

@@ -1,0 +1,1 @@
+"""A loader's data and settings as values that can be compared."""

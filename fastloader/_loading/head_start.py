@@ -1,0 +1,177 @@
+"""The next epoch, begun as the last batch of this one is handed over.
+
+It is used only if all that it was made from is still the same at iter().
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from .._common.errors import ErrorLog
+from .._common.recognition import qualified_name
+from .._describing.listing import Listing, leaves_of, length_of
+from .._describing.snapshot import Snapshot
+from .._ordering.epoch_order import is_fixed
+from .._ordering.index_order import is_torchs, only_batches
+from .._ordering.sharding import find_world
+from .._ordering.tickets import Seeded
+from .._planning.plan import NativePlan, Plan
+from .._resuming.generator_states import Draws
+from .._resuming.own_state import keeps_state
+from .._resuming.position import Position, Progress
+from .._routes.iterator import Resources, Route
+from .._routes.prefetch import Prefetcher
+from ..datasets._records import RecordDataset
+from .lap import Lap
+
+if TYPE_CHECKING:
+    from .base_loader import BaseLoader
+
+_DISTRIBUTED_SAMPLER = "torch.utils.data.distributed.DistributedSampler"
+
+
+@dataclass
+class _HeadStart:
+    lap: Lap
+    route: Route
+    basis: Any
+    keys: list[Any]  # of the samples that were begun
+    entries: list[Any]  # a label or a row can change without its dataset's attributes doing so
+    draws: Draws
+
+    def close(self) -> None:
+        self.route.close()
+
+
+def _basis(loader: BaseLoader, plan: Plan | str, lap: Lap) -> Any:
+    position, schedule = lap.progress.position, loader._schedule()
+    pipelines = plan.pipelines if isinstance(plan, NativePlan) else ()
+    return (
+        (position.epoch, position.sampler_epoch, position.batches, position.first),
+        (schedule.workers, schedule.prefetch_factor, schedule.timeout, schedule.in_order),
+        (find_world(lap.options), length_of(loader.dataset), loader.pin_memory),
+        [(pipeline.program, pipeline.decoding) for pipeline in pipelines],
+        Snapshot(
+            *vars(lap.options).values(), loader.dataset, loader.collate_fn, loader._key_sampler
+        ),
+    )
+
+
+def _is_foreseeable(loader: BaseLoader, plan: Plan | str) -> bool:
+    source = loader._order_source
+    if loader._is_iterable or not (
+        loader.batch_sampler is None or only_batches(loader.batch_sampler)
+    ):
+        return False
+    if isinstance(plan, str):
+        # The user's code may depend on anything, so under torch's rules it never runs early.
+        datasets = loader.dataset, *leaves_of(loader.dataset)
+        follows_epochs = any(hasattr(d, "set_epoch") or keeps_state(d) for d in datasets)
+        return loader._seed is not None and is_fixed(source) and not follows_epochs
+    # Rows in memory are ready sooner than they could be checked for changes.
+    if not isinstance(plan, NativePlan) or any(p.source.size for p in plan.pipelines):
+        return False
+    is_torchs_own = is_torchs(source, "RandomSampler")
+    return is_fixed(source) or is_torchs_own or qualified_name(type(source)) == _DISTRIBUTED_SAMPLER
+
+
+def look_ahead_of(
+    loader: BaseLoader, plan: Plan | str, lap: Lap
+) -> tuple[Callable[[Resources], None] | None, int | None]:
+    """What begins the epoch after this one, and after which batch."""
+    if not loader.persistent_workers:
+        return None, None
+    reference = weakref.ref(loader)
+    if loader._stream is not None:
+        is_ours = isinstance(loader._keyed_dataset, RecordDataset)
+        last = length_of(loader._stream) if loader._options.on_error == "raise" else None
+        return (functools.partial(_open_stream, reference, lap), last) if is_ours else (None, None)
+    if not _is_foreseeable(loader, plan):
+        return None, None
+    last = None if lap.progress.position.first else length_of(loader._key_sampler)
+    return functools.partial(_begin, reference, lap), last
+
+
+def _open_stream(reference: weakref.ref[BaseLoader], now: Lap, resources: Resources) -> None:
+    loader, position = reference(), now.progress.position
+    if loader is not None and loader._stream is not None and position.seed is not None:
+        share = loader._stream.share(position.seed, position.epoch + 1, 0, loader._schedule())
+        resources.ahead = records = loader._stream.records(share)
+        records.open_ahead()
+
+
+@contextlib.contextmanager
+def _at_epoch(sampler: Any, epoch: int) -> Iterator[None]:
+    if not hasattr(sampler, "epoch"):
+        yield
+        return
+    before, sampler.epoch = sampler.epoch, epoch
+    try:
+        yield
+    finally:
+        sampler.epoch = before
+
+
+def _next_lap(loader: BaseLoader, now: Lap) -> Lap:
+    latest, sampler = now.progress.position, loader._epoch_sampler
+    position = Position(latest.epoch + 1, seed=loader._seed, world_size=latest.world_size)
+    if sampler is not None and not isinstance(sampler, Seeded):
+        position.sampler_epoch = position.epoch
+    errors = ErrorLog(now.options.max_errors, loader._running.counts)
+    return Lap(now.options, Progress(position, is_resumed=False), errors, keys=[])
+
+
+def _begin(reference: weakref.ref[BaseLoader], now: Lap, resources: Resources) -> None:
+    if (loader := reference()) is None:
+        return
+    lap = _next_lap(loader, now)
+    # Whatever is wrong will be raised when the epoch really begins.
+    with (
+        contextlib.suppress(Exception),
+        _at_epoch(loader._epoch_sampler, lap.progress.position.epoch),
+    ):
+        if not _is_foreseeable(loader, plan := loader._plan()):
+            return
+        basis = _basis(loader, plan, lap)
+        draws, is_drawn = Draws({}, {}), is_torchs(loader._order_source, "RandomSampler")
+        with loader._order_generators().undoing(draws) if is_drawn else contextlib.nullcontext():
+            resources.ahead = route = loader._start_route(resources, plan, lap)
+        # Worker processes have their own copy of the dataset, which no change reaches.
+        begun = (lap.keys or [])[: len(route._jobs) if isinstance(route, Prefetcher) else 0]
+        keys, lap.keys = [key for batch in begun for key in batch], None
+        resources.ahead = _HeadStart(lap, route, basis, keys, _entries(loader, keys), draws)
+
+
+def _entries(loader: BaseLoader, keys: list[Any]) -> list[Any]:
+    return list(map(Listing(loader.dataset).__getitem__, keys))
+
+
+def take_head_start(
+    loader: BaseLoader, resources: Resources, plan: Plan | str, lap: Lap
+) -> Route | None:
+    """The route that was begun ahead, if it is still right; `lap` then takes over its parts."""
+    if loader._stream is not None or (ahead := resources.ahead) is None:
+        return None
+    resources.ahead = None
+    if not (isinstance(ahead, _HeadStart) and _still_holds(ahead, loader, plan, lap)):
+        ahead.close()
+        return None
+    loader._order_generators().restore(ahead.draws.after)
+    lap.progress, lap.errors = ahead.lap.progress, ahead.lap.errors
+    return ahead.route
+
+
+def _still_holds(ahead: _HeadStart, loader: BaseLoader, plan: Plan | str, lap: Lap) -> bool:
+    with contextlib.suppress(Exception):
+        return (
+            not lap.progress.is_resumed
+            and _basis(loader, plan, lap) == ahead.basis
+            and ahead.draws.before.items() <= loader._order_generators().states().items()
+            and _entries(loader, ahead.keys) == ahead.entries
+        )
+    return False

@@ -1,0 +1,35 @@
+"""The parts of one epoch, on their way from the loader to a route."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from .._common.errors import ErrorLog
+from .._options import Options
+from .._ordering.epoch_order import EpochOrder
+from .._ordering.tickets import Tickets
+from .._resuming.position import Progress
+
+
+@dataclass
+class Lap:
+    options: Options
+    progress: Progress
+    errors: ErrorLog
+    order: EpochOrder | None = None
+    keys: list[Any] | None = None  # collects those of each batch, during a head start
+
+    def watching(self, tickets: Iterator[Tickets]) -> Iterator[Tickets]:
+        try:
+            for batch in tickets:
+                if self.keys is not None:
+                    self.keys.append(batch.keys)
+                yield batch
+        except KeyboardInterrupt:
+            self.progress.was_interrupted = True
+            raise
+        except Exception as error:
+            self.progress.broken_by = id(error)
+            raise

@@ -1,0 +1,92 @@
+"""What both loaders do with a dataset that is not native."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from .._batches.collation import BatchMemory
+from .._common.store import jpeg_index_store
+from .._decoding.lazy_images import using_index
+from .._mixed.plan import MixedPlan
+from .._ordering.tickets import Tickets
+from .._planning.plan import Explanation
+from .._planning.verification import Verification
+from .._resuming.dataset_state import ReplayedRoute, TrackedRoute, Tracker
+from .._resuming.own_state import keeps_state
+from .._routes.iterator import Resources, Route
+from .._routes.thread_route import Job, ThreadRoute, Threads, from_iterable, from_map
+from .base_loader import BaseLoader
+from .lap import Lap
+
+
+class PythonLoader(BaseLoader):
+    worker_init_fn: Callable[[int], None] | None
+
+    def _mixed_plan(self) -> MixedPlan:
+        allowed = self._options.native is not False
+        return MixedPlan(self._keyed_dataset, self.num_workers, self._uses_processes, allowed)
+
+    def _explain_python(self, reason: str) -> Explanation:
+        return self._mixed_plan().explain(reason)
+
+    def _verify_python(self, samples: int) -> Verification:
+        return self._mixed_plan().verify(samples, jpeg_index_store(self._options.jpeg_index))
+
+    def _dataset_in_this_process(self) -> Any:
+        return self._mixed_plan().dataset_for_threads(jpeg_index_store(self._options.jpeg_index))
+
+    def _initialise_threads(self, resources: Resources) -> None:
+        """For the native route. Threads share the dataset, so any of them may run the function."""
+        if self.worker_init_fn is not None and resources.is_fresh and not self._uses_processes:
+            for number in range(self.num_workers):
+                self.worker_init_fn(number)
+
+    def _thread_route(
+        self,
+        resources: Resources,
+        lap: Lap,
+        tickets: Iterator[Tickets],
+        combine: Callable[[Any], Any],
+    ) -> Route:
+        schedule, options = self._schedule(), self._options
+        dataset, is_batched = self._dataset_in_this_process(), self.batch_sampler is not None
+        tracker = self._tracker(dataset, combine, lap)
+        if tracker is not None:
+            dataset, combine = tracker, tracker.collate
+        if self._is_iterable:
+            schedule = replace(schedule, workers=min(schedule.workers, 1), in_order=True)
+            make = from_iterable(dataset, self.drop_last, is_batched, combine)
+        else:
+            make = from_map(dataset, options.on_error, is_batched, combine)
+
+        def make_with_index(job: Job) -> Any:
+            with using_index(options.jpeg_index):
+                return make(job)
+
+        threads = resources.workers(Threads, lambda: Threads(schedule.workers, self.worker_init_fn))
+        route = ThreadRoute(tickets, schedule, threads, make_with_index, lap.errors)
+        route.fill()
+        return self._resumed(route, lap, tracker is not None)
+
+    def _tracker(self, dataset: Any, collate: Callable[[Any], Any], lap: Lap) -> Tracker | None:
+        """For a dataset whose state must be taken batch by batch, as it runs ahead of the loop."""
+        if not keeps_state(dataset) or self._stream is not None:
+            return None
+        tracker = Tracker(dataset, collate, lap.progress.position.dataset)
+        if self._is_iterable or self._dataset_copies:
+            return tracker
+        tracker.load()
+        return None
+
+    def _resumed(self, route: Route, lap: Lap, is_tracked: bool) -> Route:
+        progress = lap.progress
+        replayed = progress.skipped if self._is_iterable and not progress.position.dataset else 0
+        if is_tracked:
+            copies, done = max(self._dataset_copies, 1), progress.skipped - replayed
+            route = TrackedRoute(route, progress, done, copies, self._is_iterable)
+        return ReplayedRoute(route, replayed) if replayed else route
+
+    def _batch_memory(self) -> BatchMemory:
+        return BatchMemory(self._running.pool, self._schedule().lookahead + 2)

@@ -1,0 +1,1 @@
+"""Times a loader as it runs, for stats() and for "auto"."""

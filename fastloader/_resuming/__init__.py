@@ -1,0 +1,1 @@
+"""Where a loader stands, and the state of whatever else decides its next batch."""

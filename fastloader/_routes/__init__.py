@@ -1,0 +1,1 @@
+"""The ways in which an epoch's batches are made, ahead of the consumer."""

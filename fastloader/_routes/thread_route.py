@@ -1,0 +1,240 @@
+"""The Python route on threads."""
+
+from __future__ import annotations
+
+import concurrent.futures as futures
+import contextlib
+import queue
+import reprlib
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._common.errors import BadSample, ErrorLog
+from .._measuring.meter import Survey
+from .._options import OnError
+from .._ordering.tickets import Tickets
+from ..transforms._generators import keyed
+from .fetching import fetch_batch, fetch_each
+from .prefetch import Prefetcher, Schedule
+from .workers import STOP_SECONDS, join_by
+
+
+class _Abandoned(BaseException):
+    """Ends the making of a batch that nobody wants; no `on_error` policy catches it."""
+
+
+@dataclass(eq=False)
+class Job:
+    tickets: Tickets
+    result: futures.Future[Any] = field(default_factory=futures.Future)
+    bad: list[BadSample] = field(default_factory=list)
+    abandoned: bool = False
+    room: Any = None  # what the consumer's thread has set aside for the batch
+    ns: int = 0  # that its making took
+    sample_ns: list[tuple[int, int]] = field(default_factory=list)  # with the slots
+
+
+Make = Callable[[Job], Any]
+
+
+def _run(make: Make, job: Job, caught: type[BaseException]) -> None:
+    start = time.perf_counter_ns()
+    try:
+        batch = make(job)
+        job.ns = time.perf_counter_ns() - start
+        job.result.set_result(batch)
+    except caught as error:
+        job.result.set_exception(error)
+
+
+class Threads:
+    """Daemons, since an executor's threads would hold up the interpreter's exit."""
+
+    def __init__(self, count: int, initialise: Callable[[int], None] | None) -> None:
+        self._queue: queue.SimpleQueue[tuple[Make, Job] | None] = queue.SimpleQueue()
+        self._initialise = initialise
+        self._threads: list[threading.Thread] = []
+        # Queues, because unlike locks they are safe for the garbage collector to use.
+        self._alarms: list[queue.SimpleQueue[None]] = []
+        self._limit = count
+        self._is_closed = False
+        try:
+            for _ in range(count):
+                self._add_thread()
+        except BaseException:
+            self.close()
+            raise
+
+    def _add_thread(self) -> None:
+        alarm: queue.SimpleQueue[None] = queue.SimpleQueue()
+        thread = threading.Thread(
+            target=self._work,
+            args=(len(self._threads), alarm),
+            name="fastloader-python",
+            daemon=True,
+        )
+        thread.start()
+        self._alarms.append(alarm)
+        self._threads.append(thread)
+
+    def limit(self, count: int) -> None:
+        """Adds threads, as far as the system allows, or lets those beyond `count` sleep."""
+        self._limit = count
+        with contextlib.suppress(RuntimeError):
+            while len(self._threads) < count and not self._is_closed:
+                self._add_thread()
+        for alarm in self._alarms[:count]:
+            alarm.put(None)
+        if self._is_closed:  # perhaps just now, on another thread
+            self._dismiss()
+
+    def tasks(self) -> list[int]:
+        return [thread.native_id for thread in self._threads if thread.native_id]
+
+    def _next_task(self, number: int, alarm: queue.SimpleQueue[None]) -> tuple[Make, Job] | None:
+        while number >= self._limit and not self._is_closed:
+            alarm.get()
+        return self._queue.get()
+
+    def _work(self, number: int, alarm: queue.SimpleQueue[None]) -> None:
+        failure: BaseException | None = None
+        try:
+            if self._initialise is not None:
+                self._initialise(number)
+        except BaseException as error:
+            failure = error
+        while task := self._next_task(number, alarm):
+            if failure is None:
+                _run(*task, BaseException)
+            else:
+                task[1].result.set_exception(failure)
+            del task
+
+    def submit(self, make: Make, job: Job) -> None:
+        if self._threads:
+            self._queue.put((make, job))
+        else:
+            _run(make, job, Exception)
+
+    def _dismiss(self) -> None:
+        for alarm in self._alarms:
+            self._queue.put(None)
+            alarm.put(None)
+
+    def close(self) -> None:
+        deadline = time.monotonic() + STOP_SECONDS
+        self._is_closed = True
+        self._dismiss()
+        join_by(deadline, self._threads)
+
+
+def _fetches_whole_batches(dataset: Any) -> bool:
+    """torch's Subset only passes the keys on. Its samples come singly, so that a batch can end."""
+    fetch = getattr(dataset, "__getitems__", None)
+    if getattr(fetch, "__qualname__", "") == "Subset.__getitems__" and hasattr(dataset, "dataset"):
+        return _fetches_whole_batches(dataset.dataset)
+    return bool(fetch)
+
+
+def from_map(
+    dataset: Any, on_error: OnError, is_batched: bool, collate: Callable[[Any], Any]
+) -> Make:
+    def make(job: Job) -> Any:
+        if job.abandoned:
+            raise _Abandoned
+        tickets = job.tickets
+
+        def fetch_one(slot: int, key: Any) -> Any:
+            if job.abandoned:
+                raise _Abandoned
+            start = time.perf_counter_ns()
+            with keyed(tickets.random_key(slot, key)):
+                sample = fetch_batch(dataset, [key])[0] if is_batched else dataset[key]
+            job.sample_ns.append((time.perf_counter_ns() - start, slot))
+            return sample
+
+        if is_batched and on_error == "raise" and _fetches_whole_batches(dataset):
+            with keyed(tickets.random_key(0, None)):
+                return collate(fetch_batch(dataset, tickets.keys))
+        samples = fetch_each(fetch_one, tickets, on_error, job.bad)
+        return collate(samples if is_batched else samples[0])
+
+    return make
+
+
+def from_iterable(
+    dataset: Any, drop_last: bool, is_batched: bool, collate: Callable[[Any], Any]
+) -> Make:
+    """For one thread, so that the dataset is read once and in its order."""
+    items: Iterator[Any] | None = None
+
+    def make(job: Job) -> Any:
+        nonlocal items
+        items = iter(dataset) if items is None else items
+        samples = []
+        for slot in range(len(job.tickets.keys)):
+            if job.abandoned:
+                raise _Abandoned
+            try:
+                with keyed(job.tickets.random_key(slot, None)):
+                    samples.append(next(items))
+            except StopIteration:
+                items = iter(())
+                if drop_last or not samples:
+                    raise
+                break
+        return collate(samples if is_batched else samples[0])
+
+    return make
+
+
+class ThreadRoute(Prefetcher[Job]):
+    def __init__(
+        self,
+        tickets: Iterator[Tickets],
+        schedule: Schedule,
+        threads: Threads,
+        make: Make,
+        errors: ErrorLog,
+    ) -> None:
+        super().__init__(tickets, schedule)
+        self._threads = threads
+        self._make = make
+        self._errors = errors
+
+    def _room_for(self, tickets: Tickets) -> Any:
+        return None
+
+    def _start(self, tickets: Tickets) -> Job:
+        job = Job(tickets, room=self._room_for(tickets))
+        self._threads.submit(self._make, job)
+        return job
+
+    def _wait(self, jobs: Sequence[Job], seconds: float) -> Job | None:
+        futures.wait([job.result for job in jobs], seconds, futures.FIRST_COMPLETED)
+        return next((job for job in jobs if job.result.done()), None)
+
+    def _survey(self) -> Survey:
+        ready = sum(isinstance(job, Job) and job.result.done() for job in list(self._jobs))
+        return Survey(ready, tasks=self._threads.tasks())
+
+    def _limit_workers(self, count: int) -> None:
+        self._threads.limit(count)
+
+    def _collect(self, job: Job) -> Any:
+        meter, keys = self._schedule.meter, job.tickets.keys
+        meter.counts["ns/busy"] += job.ns
+        if job.sample_ns and max(job.sample_ns)[0] > meter.slowest.threshold_ns:
+            meter.slowest.offer(job.sample_ns, lambda slot: f"sample {reprlib.repr(keys[slot])}")
+        for sample in job.bad:
+            self._errors.add(sample)
+        try:
+            return job.result.result()
+        except _Abandoned:
+            raise StopIteration from None
+
+    def _cancel(self, job: Job) -> None:
+        job.abandoned = True

@@ -1,0 +1,1 @@
+"""A loader for tf.data and Keras. Only `passes` imports no TensorFlow."""

@@ -23,7 +23,7 @@ from torchvision.transforms import v2
 from fastloader import DataLoader, Loader, datasets, transforms
 from fastloader._planning.rows import Rows
 from fastloader._routes import native_route
-from fastloader._routes.thread_route import Threads
+from fastloader._routes.python_threads import Threads
 from fastloader.datasets._records import RecordDataset
 
 

@@ -1,18 +1,15 @@
-"""What Loader and DataLoader share: planning an epoch, and the methods that they add to torch's."""
+"""What Loader and DataLoader share: planning an epoch, starting it, and ending its workers."""
 
 from __future__ import annotations
 
 import abc
 import contextlib
 import functools
-import itertools
 import os
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
-
-from PIL import Image
 
 from .. import _core
 from .._batches.annotations import collate_annotated
@@ -22,26 +19,14 @@ from .._common.errors import BadSample, ErrorLog
 from .._common.recognition import Unsupported
 from .._common.store import flush_stores
 from .._cuda.driver import NoGpu, cuda
-from .._describing.description import describe
-from .._describing.fingerprint import Fingerprint, fingerprint
 from .._measuring.meter import Meter
 from .._measuring.setting import setting_of
-from .._measuring.stats import Stats, summarise
 from .._options import Options
 from .._ordering.epoch_order import Keys
-from .._ordering.stream_order import Records
 from .._ordering.tickets import Tickets
 from .._planning.caching import SampleCache
 from .._planning.feeds import is_annotated
-from .._planning.plan import (
-    Explanation,
-    Plan,
-    RowPlan,
-    finishing_obstacle,
-    native_reasons,
-    plan_native,
-)
-from .._planning.verification import Verification, verify, verify_rows
+from .._planning.plan import Plan, RowPlan, finishing_obstacle, plan_native
 from .._resuming.timeline import Timeline
 from .._routes.gathering import Gatherer, allocated_arrays, pooled_arrays
 from .._routes.iterator import BatchIterator, Handover, Resources, Route
@@ -50,7 +35,6 @@ from .._routes.native_route import NativeRoute, pooled_memory
 from .._routes.prefetch import Schedule
 from .._routes.row_route import RowMaker, start_rows
 from .._routes.workers import Workers
-from .._streaming import Share
 from ..collate import _padding_of
 from .head_start import look_ahead_of, take_head_start
 from .lap import Lap
@@ -109,12 +93,6 @@ class BaseLoader(ResumableLoader):
 
     @abc.abstractmethod
     def _python_route(self, resources: Resources, lap: Lap) -> Route: ...
-
-    @abc.abstractmethod
-    def _explain_python(self, reason: str) -> Explanation: ...
-
-    @abc.abstractmethod
-    def _verify_python(self, samples: int) -> Verification: ...
 
     def _pins_in_torch(self, is_native: bool) -> bool:
         """Whether `pin_memory` is left to torch's own iterator."""
@@ -306,64 +284,11 @@ class BaseLoader(ResumableLoader):
         """After install(), a subclass that was written for torch may have its own."""
         vars(self)["errors"] = value
 
-    def explain(self) -> Explanation:
-        """Which route the next epoch takes (`route`), and why (`reasons`)."""
-        plan = self._plan()
-        if isinstance(plan, Plan):
-            reasons = native_reasons(plan, self._options.on_gpu)
-            return Explanation("native", reasons + self._running.cache.reasons)
-        return self._explain_python(plan)
-
-    def verify(self, samples: int = 16) -> Verification:
-        """Compares samples from all over the dataset with torchvision's, or else Pillow's, result
-        for the same random parameters. Leaves the loader's order and randomness as they are."""
-        if samples < 1:
-            raise ValueError(f"samples must be positive, not {samples}")
-        plan = self._plan()
-        if isinstance(plan, str):
-            return self._verify_python(samples)
-        seed = self._options.seed or 0
-        keys = [(key, _core.key(seed, i)) for i, key in enumerate(self._some_keys(samples))]
-        passes_over_bad = self._options.on_error != "raise"
-        if isinstance(plan, RowPlan):
-            return verify_rows(plan.table, self.dataset, [i for i, _ in keys], passes_over_bad)
-        return verify(plan.feed, keys, passes_over_bad)
-
-    def _some_keys(self, count: int) -> list[Any]:
-        if self._stream is None:
-            size = len(self.dataset)
-            return [i * size // count for i in range(count if size else 0)]
-        with contextlib.closing(Records(self.dataset, Share())) as records:
-            return list(itertools.islice(records, count))
-
-    def preview(
-        self, file: str | os.PathLike[str] | None = None, *, samples: int = 16, seed: int = 0
-    ) -> Image.Image:
-        """A grid of augmented samples with their labels, masks and boxes, also saved if `file` is
-        given. Leaves the loader's order and randomness as they are."""
-        from .._preview import preview
-
-        return preview(self, file, samples, seed)
-
-    def fingerprint(self, contents: bool = False) -> Fingerprint:
-        """A hash of the data's names, sizes and labels, the transforms and the sampling, with a
-        manifest that reads well in a diff. With `contents` it reads every file too."""
-        setup = self._describe_setup(in_full=True)
-        if self._options.on_error != "raise":
-            setup["on_error"] = self._options.on_error
-        if self.collate_fn is not type(self)._stock_collate:
-            setup["collate_fn"] = describe(self.collate_fn, in_full=True)
-        return fingerprint(self.dataset, setup, self._is_indexed, contents)
-
     def to_tf_dataset(self) -> Any:
         """A `tf.data.Dataset` of the batches. Each pass over it is the next epoch."""
         from .._tf_data.dataset import dataset_of
 
         return dataset_of(self)
-
-    def stats(self) -> Stats:
-        """Counts and times since the loader was made."""
-        return summarise(self._running.meter)
 
     def close(self) -> None:
         """Ends the workers and frees spare memory. Batches stay valid, and the loader usable."""

@@ -18,8 +18,8 @@ from .._describing.listing import Listing, leaves_of, length_of
 from .._describing.snapshot import Snapshot
 from .._ordering.epoch_order import is_fixed
 from .._ordering.index_order import is_torchs, only_batches
+from .._ordering.own_samplers import Seeded
 from .._ordering.sharding import find_world
-from .._ordering.tickets import Seeded
 from .._planning.plan import NativePlan, Plan
 from .._resuming.generator_states import Draws
 from .._resuming.own_state import keeps_state

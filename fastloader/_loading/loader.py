@@ -24,14 +24,14 @@ from .._options import (
     counts_to_start_with,
 )
 from .._ordering.epoch_order import keys_for
+from .._ordering.own_samplers import Batched, InOrder, Shuffled
 from .._ordering.sharding import Sharded
-from .._ordering.tickets import Batched, InOrder, Shuffled
 from .._planning.plan import Plan
 from .._routes.iterator import Resources, Route
 from .._streaming import Streamed
+from .inspectable_loader import InspectableLoader
 from .lap import Lap
 from .ordered_loader import check_order, fixed_seed
-from .python_loader import PythonLoader
 
 _FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers")
 
@@ -48,7 +48,7 @@ def _check(condition: object, otherwise: str) -> None:
         raise ValueError(otherwise)
 
 
-class Loader(PythonLoader):
+class Loader(InspectableLoader):
     """Batches of NumPy arrays from any dataset, with the arguments of torch's DataLoader.
 
     Known datasets and transforms run on C threads, and any others on Python threads.

@@ -11,12 +11,11 @@ from .._common.store import jpeg_index_store
 from .._decoding.lazy_images import using_index
 from .._mixed.plan import MixedPlan
 from .._ordering.tickets import Tickets
-from .._planning.plan import Explanation
-from .._planning.verification import Verification
 from .._resuming.dataset_state import ReplayedRoute, TrackedRoute, Tracker
 from .._resuming.own_state import keeps_state
 from .._routes.iterator import Resources, Route
-from .._routes.thread_route import Job, ThreadRoute, Threads, from_iterable, from_map
+from .._routes.python_threads import Job, Threads
+from .._routes.thread_route import ThreadRoute, from_iterable, from_map
 from .base_loader import BaseLoader
 from .lap import Lap
 
@@ -27,12 +26,6 @@ class PythonLoader(BaseLoader):
     def _mixed_plan(self) -> MixedPlan:
         allowed = self._options.native is not False
         return MixedPlan(self._keyed_dataset, self.num_workers, self._uses_processes, allowed)
-
-    def _explain_python(self, reason: str) -> Explanation:
-        return self._mixed_plan().explain(reason)
-
-    def _verify_python(self, samples: int) -> Verification:
-        return self._mixed_plan().verify(samples, jpeg_index_store(self._options.jpeg_index))
 
     def _dataset_in_this_process(self) -> Any:
         return self._mixed_plan().dataset_for_threads(jpeg_index_store(self._options.jpeg_index))

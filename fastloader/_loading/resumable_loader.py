@@ -12,8 +12,8 @@ from typing import Any
 from .._describing.description import describe, describe_dataset, first_difference, samples_digest
 from .._describing.listing import length_of
 from .._ordering.epoch_order import is_fixed
+from .._ordering.own_samplers import Seeded, Shuffled
 from .._ordering.sharding import Sharded, find_world
-from .._ordering.tickets import Seeded, Shuffled
 from .._resuming.own_state import keeps_state, state_of
 from .._resuming.position import Position, load, save
 from .._streaming import Streamed

@@ -21,7 +21,7 @@ from .._common.frameworks import loaded
 from .._common.recognition import Unsupported, qualified_name
 from .._decoding.images import Decoding
 from .._decoding.lazy_images import defer, open_with
-from .._planning.plan import Explanation
+from .._planning.explanation import Explanation
 from .._planning.verification import Verification
 from ..datasets._image_dataset import ImageDataset
 from ..datasets._tables.hugging_face import is_hugging_face

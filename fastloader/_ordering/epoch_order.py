@@ -15,17 +15,9 @@ from .._resuming.generator_states import Generators
 from .._resuming.own_state import Pass, keeps_state, state_if_any
 from .._resuming.position import Progress
 from .index_order import cut, index_batches, is_torchs, only_batches
+from .own_samplers import InOrder, Shuffled, in_batches
 from .sharding import Sharded, pick
-from .tickets import (
-    RESERVE_SIZE,
-    InOrder,
-    Shuffled,
-    Tickets,
-    each,
-    epoch_key,
-    in_batches,
-    issue_tickets,
-)
+from .tickets import RESERVE_SIZE, Tickets, each, epoch_key, issue_tickets
 
 # How a route takes a batch's keys: as the sampler gave them, as a list, or best as an array.
 Keys = Literal["given", "list", "array"]

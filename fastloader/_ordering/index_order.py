@@ -9,7 +9,7 @@ import numpy as np
 
 from .._common.dtypes import Array
 from .._common.frameworks import from_tensor, loaded
-from .tickets import Batched, InOrder, Shuffled
+from .own_samplers import Batched, InOrder, Shuffled
 
 _PIECE = 1 << 16
 _TORCH = "torch.utils.data.sampler"

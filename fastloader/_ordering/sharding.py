@@ -13,7 +13,7 @@ from .. import _core
 from .._common.dtypes import Array
 from .._common.frameworks import loaded
 from .._options import Options
-from .tickets import InOrder, Seeded, Shuffled, in_pieces
+from .own_samplers import InOrder, Seeded, Shuffled, in_pieces
 
 _LAUNCHERS = (
     ("RANK", "WORLD_SIZE"),

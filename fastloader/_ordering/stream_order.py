@@ -14,8 +14,9 @@ from .._options import Options
 from .._routes.iterator import Closable
 from .._routes.prefetch import Schedule
 from .._streaming import Share, Streamed
+from .own_samplers import in_batches
 from .sharding import find_world
-from .tickets import Tickets, epoch_key, in_batches, issue_tickets
+from .tickets import Tickets, epoch_key, issue_tickets
 
 
 class StreamOrder:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any
 
 from .. import _core
 from .._batches.padding import Padding
@@ -18,26 +18,7 @@ from .feeds import DIFFERENT_KINDS, FeedBuilder
 from .rows import Arrangement, Feed, Pipeline
 from .table import NOTHING_TO_PAD, Table, find_table
 
-Route = Literal["native", "mixed", "python"]
 _ON_THE_CONSUMER = "batch_transform runs on the thread that iterates"
-
-
-@dataclass(frozen=True)
-class Explanation:
-    """How a loader makes its batches, and why."""
-
-    route: Route
-    reasons: list[str] = field(default_factory=list)
-
-    def __str__(self) -> str:
-        summary = {
-            "native": "C reads, decodes and transforms every sample",
-            "mixed": "your code runs, and what is known inside it runs in C",
-            "python": "every sample is made in Python, no faster than without fastloader",
-        }[self.route]
-        return "\n".join([f"{self.route} route: {summary}", *(f"  - {r}" for r in self.reasons)])
-
-    __repr__ = __str__
 
 
 @dataclass(frozen=True)
@@ -122,12 +103,6 @@ def plan_native(
     return NativePlan(feed, builder.pipelines, result, has_targets, mixer, note, table)
 
 
-def _op_names(node: Node) -> list[str]:
-    if node.op != "compose":
-        return [node.op]
-    return [name for child in node.children for name in _op_names(child)]
-
-
 def finishing_obstacle(plan: NativePlan) -> str | None:
     """Why images cannot travel as uint8 and be finished on the GPU. This only saves trying: the
     engine finishes any image itself that turns out to hold more than 256 values a channel."""
@@ -147,22 +122,3 @@ def finishing_obstacle(plan: NativePlan) -> str | None:
 
 def _ops_in_order(node: Node) -> list[str]:
     return [node.op, *(op for child in node.children for op in _ops_in_order(child))]
-
-
-def native_reasons(plan: Plan, on_gpu: bool) -> list[str]:
-    gathering = [] if plan.table is None else plan.table.reasons()
-    if isinstance(plan, RowPlan):
-        return list(filter(None, [*gathering, plan.batch_transform_note]))
-    reasons = []
-    for pipeline in plan.pipelines:
-        decode = "decode (draft)" if pipeline.decoding.draft else "decode"
-        steps = ["gather" if pipeline.source.size else decode]
-        reasons.append(f"in C: {', '.join(steps + _op_names(pipeline.program.root))}")
-        reasons += pipeline.notes
-    if on_gpu and (obstacle := finishing_obstacle(plan)):
-        reasons.append(f"uploaded as finished on the CPU: {obstacle}")
-    elif on_gpu:
-        reasons.append("uploaded as uint8 where the last steps only convert and normalise")
-    if plan.transforms_targets:
-        reasons.append("target_transform runs in Python, on the thread that iterates")
-    return list(filter(None, dict.fromkeys([*reasons, *gathering, plan.batch_transform_note])))

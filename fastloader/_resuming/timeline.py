@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from .._ordering.tickets import EpochCounter, Seeded
+from .._ordering.own_samplers import Seeded
+from .epoch_counter import EpochCounter
 from .position import Position, Progress
 
 

@@ -25,7 +25,7 @@ from .._planning.rows import Arrangement
 from .._planning.table import as_indices
 from .native_batch import Allocate, Epoch, Memory, NativeBatch
 from .prefetch import Prefetcher, Schedule
-from .thread_route import Job, Threads
+from .python_threads import Job, Threads
 
 MIN_POOL_BYTES = 16 << 20
 # The longest wait for the engine while a look-up, which cannot interrupt that, is under way.

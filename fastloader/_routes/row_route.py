@@ -21,7 +21,8 @@ from .iterator import Resources, Route
 from .native_batch import Allocate
 from .native_route import MIN_POOL_BYTES
 from .prefetch import Schedule
-from .thread_route import Job, ThreadRoute, Threads, from_map
+from .python_threads import Job, Threads
+from .thread_route import ThreadRoute, from_map
 
 # A smaller batch is gathered sooner than another thread could hand it over.
 _MIN_THREADED_BYTES = 1 << 20

@@ -3,52 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
-import sys
 import threading
 import time
-import weakref
 from collections.abc import Callable, Sequence
 
 from .. import _core
 from .._common.machine import memory_share
+from .._common.threads import STOP_SECONDS, join_by
 from .._measuring.meter import Survey
 
-STOP_SECONDS = 0.3
-_EXIT_SECONDS = 10
 _READ_AHEAD_BYTES = 256 << 20
 
 # Engines whose worker was stuck in a read when they were stopped, kept until it has come back.
 _lingering: list[_core.Engine] = []
-# Python threads that were still in a sample when they were stopped.
-_stragglers: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 
 Rescue = Callable[[int], None]
-
-
-def join_by(deadline: float, threads: Sequence[threading.Thread]) -> None:
-    """The garbage collector may close a loader on one of its own threads."""
-    for thread in threads:
-        if thread is not threading.current_thread():
-            thread.join(max(deadline - time.monotonic(), 0))
-            if thread.is_alive():
-                _stragglers.add(thread)
-
-
-def _end_stragglers() -> None:
-    """A thread that comes back from one of torch's operations while the interpreter is ending
-    aborts the process. So each is told to leave its sample, and is given time to."""
-    threads = [thread for thread in _stragglers if thread.is_alive()]
-    if "torch" not in sys.modules or not threads:
-        return
-    for thread in threads:
-        ident = ctypes.c_ulong(thread.ident or 0)
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))
-    join_by(time.monotonic() + _EXIT_SECONDS, threads)
-
-
-# At exit the newest finalizer runs first, so this one follows those that close the iterators.
-weakref.finalize(_stragglers, _end_stragglers)
 
 
 class Workers:

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
-from .._routes.workers import STOP_SECONDS, join_by
+from .._common.threads import STOP_SECONDS, join_by
 
 T = TypeVar("T")
 

@@ -28,8 +28,8 @@ from .._options import (
     check_choice,
     counts_to_start_with,
 )
+from .._ordering.own_samplers import InOrder, Shuffled
 from .._ordering.sharding import Sharded, find_world, nested_samplers
-from .._ordering.tickets import InOrder, Shuffled
 from .._streaming import Streamed
 from .frameworks import follow_lightnings_epoch, warning_of_accelerate
 from .routes import TorchRoutes

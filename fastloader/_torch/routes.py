@@ -13,12 +13,13 @@ from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
 from .. import _core
 from .._common.recognition import Unsupported
+from .._loading.inspectable_loader import InspectableLoader
 from .._loading.lap import Lap
-from .._loading.python_loader import PythonLoader
 from .._loading.repeats import WatchedForRepeats
 from .._ordering.epoch_order import keys_for, unchanged
+from .._ordering.own_samplers import Seeded
 from .._ordering.sharding import find_world, process_group
-from .._ordering.tickets import Seeded, Tickets
+from .._ordering.tickets import Tickets
 from .._planning.plan import Plan
 from .._resuming.dataset_state import Tracker
 from .._routes.iterator import Resources, Route
@@ -40,7 +41,7 @@ def _own_randomness(key: int) -> Iterator[None]:
         torch.default_generator.set_state(state)
 
 
-class TorchRoutes(PythonLoader, TorchDataLoader[_Sample]):
+class TorchRoutes(InspectableLoader, TorchDataLoader[_Sample]):
     _home_output = "torch"
     _stock_collate = staticmethod(default_collate)
     _worker_mode: str

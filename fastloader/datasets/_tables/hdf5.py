@@ -17,7 +17,8 @@ from .._fields import FieldsArgument
 from .._file import File
 from .._labels import plain_labels
 from .._records import unknown_field
-from .files import Files, ForkSafeLock, Handle, files_below, find_files
+from .files import Files, files_below, find_files
+from .handles import ForkSafeLock, Handle
 from .table import TableDataset
 
 _IN_FOLDER = functools.partial(files_below, (".h5", ".hdf5", ".hdf", ".he5"))

@@ -8,7 +8,7 @@ from ..._common.frameworks import loaded
 from .._fields import FieldsArgument
 from .._records import IMAGE, FormatDecoder, RecordDataset, unknown_field
 from .arrow import ArrowColumn
-from .files import Memo
+from .handles import Memo
 
 
 def is_hugging_face(dataset: Any) -> bool:

@@ -17,7 +17,8 @@ from .._fields import FieldsArgument
 from .._file import File
 from .._paths import PathTable
 from .._records import unknown_field
-from .files import Files, Handle, find_files
+from .files import Files, find_files
+from .handles import Handle
 from .table import TableDataset
 
 _COUNT_KEYS = (b"num-samples", b"num_samples", b"length")

@@ -15,7 +15,8 @@ from ..._common.frameworks import required
 from ..._common.store import Kind, cache_folder, open_store
 from .._file import File
 from .arrow import ArrowColumn, Unreadable
-from .files import ForkSafeLock, Memo, Spans
+from .files import Spans
+from .handles import ForkSafeLock, Memo
 from .parquet_pages import CHUNK, PLACE, Codec, decompress, find_values, read_chunks
 
 _READ_BYTES = 1 << 20

@@ -1,0 +1,77 @@
+"""The methods of both loaders that look at their setup and their work, and change neither."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+from typing import Any
+
+from PIL import Image
+
+from .. import _core
+from .._common.store import jpeg_index_store
+from .._describing.description import describe
+from .._describing.fingerprint import Fingerprint, fingerprint
+from .._measuring.stats import Stats, summarise
+from .._ordering.stream_order import Records
+from .._planning.explanation import Explanation, native_reasons
+from .._planning.plan import Plan, RowPlan
+from .._planning.verification import Verification, verify, verify_rows
+from .._streaming import Share
+from .python_loader import PythonLoader
+
+
+class InspectableLoader(PythonLoader):
+    def explain(self) -> Explanation:
+        """Which route the next epoch takes (`route`), and why (`reasons`)."""
+        plan = self._plan()
+        if isinstance(plan, Plan):
+            reasons = native_reasons(plan, self._options.on_gpu)
+            return Explanation("native", reasons + self._running.cache.reasons)
+        return self._mixed_plan().explain(plan)
+
+    def verify(self, samples: int = 16) -> Verification:
+        """Compares samples from all over the dataset with torchvision's, or else Pillow's, result
+        for the same random parameters. Leaves the loader's order and randomness as they are."""
+        if samples < 1:
+            raise ValueError(f"samples must be positive, not {samples}")
+        plan = self._plan()
+        if isinstance(plan, str):
+            return self._mixed_plan().verify(samples, jpeg_index_store(self._options.jpeg_index))
+        seed = self._options.seed or 0
+        keys = [(key, _core.key(seed, i)) for i, key in enumerate(self._some_keys(samples))]
+        passes_over_bad = self._options.on_error != "raise"
+        if isinstance(plan, RowPlan):
+            return verify_rows(plan.table, self.dataset, [i for i, _ in keys], passes_over_bad)
+        return verify(plan.feed, keys, passes_over_bad)
+
+    def _some_keys(self, count: int) -> list[Any]:
+        if self._stream is None:
+            size = len(self.dataset)
+            return [i * size // count for i in range(count if size else 0)]
+        with contextlib.closing(Records(self.dataset, Share())) as records:
+            return list(itertools.islice(records, count))
+
+    def preview(
+        self, file: str | os.PathLike[str] | None = None, *, samples: int = 16, seed: int = 0
+    ) -> Image.Image:
+        """A grid of augmented samples with their labels, masks and boxes, also saved if `file` is
+        given. Leaves the loader's order and randomness as they are."""
+        from .._preview import preview
+
+        return preview(self, file, samples, seed)
+
+    def fingerprint(self, contents: bool = False) -> Fingerprint:
+        """A hash of the data's names, sizes and labels, the transforms and the sampling, with a
+        manifest that reads well in a diff. With `contents` it reads every file too."""
+        setup = self._describe_setup(in_full=True)
+        if self._options.on_error != "raise":
+            setup["on_error"] = self._options.on_error
+        if self.collate_fn is not type(self)._stock_collate:
+            setup["collate_fn"] = describe(self.collate_fn, in_full=True)
+        return fingerprint(self.dataset, setup, self._is_indexed, contents)
+
+    def stats(self) -> Stats:
+        """Counts and times since the loader was made."""
+        return summarise(self._running.meter)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass, fields
 from typing import Any, Literal
 
+from ._common.arguments import check_choice, check_integer
 from ._common.machine import usable_cpus
 
 OutputKind = Literal["torch", "numpy", "tensorflow", "jax", "dlpack"]
@@ -33,16 +34,6 @@ def counts_to_start_with(workers: Count, prefetch_factor: Count | None) -> tuple
         Auto(usable_cpus()) if workers == "auto" else workers,
         Auto(2) if prefetch_factor == "auto" else prefetch_factor,
     )
-
-
-def check_choice(name: str, value: object, *choices: object) -> None:
-    if not any(type(value) is type(choice) and value == choice for choice in choices):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-
-
-def _check_integer(name: str, value: Any) -> None:
-    if value is not None and (isinstance(value, bool) or not hasattr(value, "__index__")):
-        raise TypeError(f"{name} must be an integer or None, not {value!r}")
 
 
 def _device_name(device: object) -> str:
@@ -114,9 +105,9 @@ class Options:
         check_choice("layout", self.layout, None, "NCHW", "NHWC", "channels_last")
         check_choice("native", self.native, "auto", True, False)
         check_choice("on_error", self.on_error, "raise", "skip", "replace")
-        _check_integer("seed", self.seed)
+        check_integer("seed", self.seed)
         for name in "max_errors", "cache_bytes", "rank", "world_size":
-            _check_integer(name, value := getattr(self, name))
+            check_integer(name, value := getattr(self, name))
             if value is not None and operator.index(value) < 0:
                 raise ValueError(f"{name} must not be negative, but is {value}")
         if self.batch_transform is not None and not callable(self.batch_transform):

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..datasets import ImageList
 from .output import MISUSED, CommandError, complain, counted
-from .sources import files_below
 from .sources.files import FileSource
+from .walking import files_below
 
 Value = TypeVar("Value")
 _MASK_EXTENSIONS = (".png", ".npy", ".tif", ".tiff", ".gif", ".bmp", ".pgm")

@@ -1,19 +1,19 @@
 """`fastloader cache`: lists and clears the stores, and pre-builds the JPEG seek indexes."""
 
 import argparse
-import json
 import os
-from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Callable
 
 from .. import _core
 from .._common.progress import progress
 from .._common.store import Kind, cache_folder, disk_cap
 from .._common.text import format_size
-from ..datasets._image_folder import _is_hidden
-from ..datasets._paths import IMAGE_EXTENSIONS
-from .output import FAILED, MISUSED, CommandError, complain, say
+from ..datasets._paths import has_image_name
+from .options import AddParser
+from .output import FAILED, MISUSED, CommandError, complain, say, say_json
+from .parallel import mapped
+from .walking import files_below
 
 BUILT = "built"
 PRESENT = "already there"
@@ -21,7 +21,6 @@ NOT_INDEXABLE = "not indexable"
 UNREADABLE = "unreadable"
 
 JPEG_START = b"\xff\xd8"
-FILES_PER_TASK = 16
 
 TITLES = {
     Kind.JPEG_INDEX: "JPEG indexes",
@@ -34,7 +33,7 @@ TITLES = {
 OWN_CAPS = (Kind.SAMPLES, Kind.SHARDS)
 
 
-def add_parser(add: Callable[..., argparse.ArgumentParser]) -> None:
+def add_parser(add: AddParser) -> None:
     summary = "list or clear what is kept on disk, or pre-build JPEG indexes"
     parser = add("cache", help=summary, description=f"The cache: {summary}.")
     parser.set_defaults(run=list_cache, dir=None, json=False, kind=None)
@@ -110,7 +109,7 @@ def list_cache(arguments: argparse.Namespace) -> int:
             say(f"  entries  {entries:,}")
             say(f"  size     {format_size(size)}{limit}")
     if arguments.json:
-        print(json.dumps(listing, indent=2))
+        say_json(listing)
     return 0
 
 
@@ -123,29 +122,6 @@ def clear_cache(arguments: argparse.Namespace) -> int:
         if size or kind is kinds[0]:
             say(f"Cleared {folder}: {entries:,} deleted, {format_size(size)} freed")
     return 0
-
-
-def find_images(roots: list[str], on_error: Callable[[OSError], None]) -> Iterator[str]:
-    """Follows links, as datasets do, but enters no folder twice."""
-    waiting = [os.path.realpath(root) for root in reversed(roots)]
-    seen = set()
-    while waiting:
-        folder = waiting.pop()
-        if folder in seen:
-            continue
-        seen.add(folder)
-        try:
-            with os.scandir(folder) as listing:
-                entries = [entry for entry in listing if not _is_hidden(entry.name)]
-        except OSError as error:
-            on_error(error)
-            continue
-        for entry in entries:
-            is_link = entry.is_symlink()
-            if os.path.isdir(entry.path) if is_link else entry.is_dir():
-                waiting.append(os.path.realpath(entry.path) if is_link else entry.path)
-            elif entry.name.lower().endswith(IMAGE_EXTENSIONS):
-                yield entry.path
 
 
 def index_image(path: str, store: _core.Store) -> str | OSError:
@@ -163,29 +139,12 @@ def index_image(path: str, store: _core.Store) -> str | OSError:
     return outcomes.get(decoded[1], NOT_INDEXABLE) if decoded else NOT_INDEXABLE
 
 
-def index_images(paths: list[str], store: _core.Store) -> Iterator[str | OSError]:
-    """Few tasks wait at a time, so that an interruption ends the work promptly."""
-
-    def index_some(start: int) -> list[str | OSError]:
-        return [index_image(path, store) for path in paths[start : start + FILES_PER_TASK]]
-
-    threads = 2 * len(os.sched_getaffinity(0))  # Half of them may be waiting for the disk.
-    tasks: deque[Future[list[str | OSError]]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(paths), FILES_PER_TASK):
-            tasks.append(pool.submit(index_some, start))
-            if len(tasks) > 2 * threads:
-                yield from tasks.popleft().result()
-        for task in tasks:
-            yield from task.result()
-
-
 def build_cache(arguments: argparse.Namespace) -> int:
     for root in arguments.folders:
         require_folder(root)
     folder, cap = Kind.JPEG_INDEX.folder(chosen_cache(arguments)), checked_disk_cap()
     errors: list[OSError] = []
-    paths = list(find_images(arguments.folders, errors.append))
+    paths = list(filter(has_image_name, files_below(*arguments.folders, on_error=errors.append)))
     if not paths and not errors:
         raise CommandError(f"no images under {', '.join(arguments.folders)}", MISUSED)
     os.makedirs(folder, exist_ok=True)
@@ -194,8 +153,11 @@ def build_cache(arguments: argparse.Namespace) -> int:
 
     store = _core.Store(folder, cap, 0)
     counts: Counter[str] = Counter()
-    with progress("Indexing", len(paths)) as show:
-        for done, outcome in enumerate(index_images(paths, store), 1):
+    with (
+        progress("Indexing", len(paths)) as show,
+        mapped(lambda path: index_image(path, store), paths, None) as indexed,
+    ):
+        for done, outcome in enumerate(indexed, 1):
             if isinstance(outcome, OSError):
                 errors.append(outcome)
             else:

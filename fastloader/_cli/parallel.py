@@ -3,12 +3,12 @@
 import contextlib
 import itertools
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from .._common.machine import usable_cpus
+from .._common.threads import results_in_order
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,19 +27,11 @@ def mapped(
     def work(some: list[Item]) -> list[Result]:
         return list(map(function, some))
 
-    def results() -> Iterator[Result]:
-        tasks: deque[Future[list[Result]]] = deque()
-        remaining = iter(items)
-        while some := list(itertools.islice(remaining, _ITEMS_PER_TASK)):
-            tasks.append(pool.submit(work, some))
-            if len(tasks) > 2 * threads:
-                yield from tasks.popleft().result()
-        while tasks:
-            yield from tasks.popleft().result()
-
+    remaining = iter(items)
+    groups = iter(lambda: list(itertools.islice(remaining, _ITEMS_PER_TASK)), [])
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")  # which name no file
         try:
-            yield results()
+            yield itertools.chain.from_iterable(results_in_order(pool, work, groups, 2 * threads))
         finally:
             pool.shutdown(cancel_futures=True)

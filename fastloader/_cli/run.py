@@ -7,13 +7,13 @@ import os
 import runpy
 import sys
 import types
-from collections.abc import Callable
 
 from .._install import install_on_import
+from .options import AddParser
 from .output import MISUSED, CommandError
 
 
-def add_parser(add: Callable[..., argparse.ArgumentParser]) -> None:
+def add_parser(add: AddParser) -> None:
     summary = "run a training script with fastloader's DataLoader in place of torch's"
     parser = add("run", help=summary, description=summary)
     parser.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT names a module")

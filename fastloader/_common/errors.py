@@ -1,25 +1,41 @@
-"""Bad samples: naming them, and counting those that are passed over."""
+"""Errors that name their sample, the log of those that are passed over, and warnings."""
 
 from __future__ import annotations
 
 import contextlib
+import sys
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+_NAMED = "_names_its_file"
+
 
 def naming(source: str, error: Exception) -> Exception:
     """An error of the same type whose message names the file."""
-    if getattr(error, "filename", None) or hasattr(error, "_names_its_file"):
+    if getattr(error, "filename", None) or hasattr(error, _NAMED):
         return error
     try:
         is_bare = isinstance(error, MemoryError) and not error.args
         named = type(error)(f"{source}: {'out of memory' if is_bare else error}")
     except Exception:
         named = RuntimeError(f"{source}: {type(error).__name__}: {error}")
-    vars(named)["_names_its_file"] = True
-    return named.with_traceback(error.__traceback__)
+    return already_named(named).with_traceback(error.__traceback__)
+
+
+def already_named(error: Exception) -> Exception:
+    """Marks an error whose message has its file, so that `naming` leaves it alone."""
+    vars(error)[_NAMED] = True
+    return error
+
+
+def in_field(name: str, error: Exception) -> Exception:
+    """An error that names its field, and has its file still to come."""
+    named = naming(f"field {name!r}", error)
+    vars(named).pop(_NAMED, None)
+    return named
 
 
 @contextlib.contextmanager
@@ -67,3 +83,11 @@ class ErrorLog:
                 f"more than max_errors={self._limit} bad samples in this epoch, which "
                 f"loader.errors lists. The last is {sample}"
             ) from sample.error
+
+
+def warn_user(message: str) -> None:
+    """From the line of the user's code that called into the package."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastloader."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, stacklevel=level)

@@ -15,6 +15,11 @@ def qualified_name(cls: type) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"
 
 
+def derives_from(value: object, name: str) -> bool:
+    """isinstance() by a qualified name, which needs no import."""
+    return name in map(qualified_name, type(value).__mro__)
+
+
 def _library(module: str) -> str:
     return module.partition(".")[0]
 

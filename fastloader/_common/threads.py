@@ -7,12 +7,31 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 STOP_SECONDS = 0.3
 _EXIT_SECONDS = 10
 # Python threads that were still in a sample when they were stopped.
 _stragglers: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
+
+
+def results_in_order(
+    pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Iterator[Result]:
+    """Unlike an executor's map(), it takes only so many items ahead of the consumer."""
+    tasks: deque[Future[Result]] = deque()
+    for item in items:
+        tasks.append(pool.submit(function, item))
+        if len(tasks) > ahead:
+            yield tasks.popleft().result()
+    while tasks:
+        yield tasks.popleft().result()
 
 
 def join_by(deadline: float, threads: Sequence[threading.Thread]) -> None:

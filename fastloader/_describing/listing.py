@@ -5,7 +5,6 @@ from __future__ import annotations
 import bisect
 import hashlib
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,8 +12,8 @@ import numpy as np
 
 from .._batches.collation import as_array
 from .._common.frameworks import is_tensor
-from .._common.recognition import qualified_name
-from .._streaming.credentials import split_user_info, unsigned
+from .._common.recognition import derives_from
+from .._streaming.credentials import without_credentials
 from ..datasets import Arrays, ImageList
 
 # Under which torchvision's datasets, and most hand-written ones, keep a value for each sample.
@@ -23,18 +22,10 @@ _USUAL_COLUMNS = (
     *("targets", "labels"),
 )
 _LONGEST_SPELLED_OUT = 32
-_URL = re.compile(r"[\w+.:-]+://")
 
 
 def digest(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
-
-
-def _without_credentials(text: str) -> str:
-    if "://" not in text or not _URL.match(text):
-        return text
-    address, _, query = split_user_info(text)[0].partition("?")
-    return f"{address}?{unsigned(query)}".removesuffix("?")
 
 
 def plain(value: Any) -> Any:
@@ -48,7 +39,7 @@ def plain(value: Any) -> Any:
             return plain(value.tolist())
         return f"{value.dtype}{list(value.shape)} {digest(value.tobytes())}"
     if isinstance(value, str | os.PathLike):
-        return _without_credentials(str(os.fsdecode(value)))
+        return without_credentials(str(os.fsdecode(value)))
     if isinstance(value, bytes):
         return f"{len(value)} bytes {digest(value)}"
     if isinstance(value, float):
@@ -65,7 +56,7 @@ def plain(value: Any) -> Any:
 
 
 def _is_torchs(dataset: Any, name: str) -> bool:
-    return f"torch.utils.data.dataset.{name}" in map(qualified_name, type(dataset).__mro__)
+    return derives_from(dataset, f"torch.utils.data.dataset.{name}")
 
 
 def parts_of(dataset: Any) -> Sequence[Any]:

@@ -6,7 +6,6 @@ import abc
 import contextlib
 import functools
 import os
-import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
@@ -15,7 +14,7 @@ from .. import _core
 from .._batches.annotations import collate_annotated
 from .._batches.finishing import Finisher
 from .._batches.placement import Placement, in_pinned_memory, on_gpu
-from .._common.errors import BadSample, ErrorLog
+from .._common.errors import BadSample, ErrorLog, warn_user
 from .._common.recognition import Unsupported
 from .._common.store import flush_stores
 from .._cuda.driver import NoGpu, cuda
@@ -139,7 +138,7 @@ class BaseLoader(ResumableLoader):
                 return in_pinned_memory(options.output)
             except NoGpu as reason:
                 running.cannot_pin = True
-                warnings.warn(f"pin_memory=True has no effect, since {reason}", stacklevel=4)
+                warn_user(f"pin_memory=True has no effect, since {reason}")
         return Placement()
 
     def _schedule(self) -> Schedule:

@@ -19,7 +19,7 @@ from .._describing.snapshot import Snapshot
 from .._ordering.epoch_order import is_fixed
 from .._ordering.index_order import is_torchs, only_batches
 from .._ordering.own_samplers import Seeded
-from .._ordering.sharding import find_world
+from .._ordering.sharding import DISTRIBUTED_SAMPLER, find_world
 from .._planning.plan import NativePlan, Plan
 from .._resuming.generator_states import Draws
 from .._resuming.own_state import keeps_state
@@ -31,8 +31,6 @@ from .lap import Lap
 
 if TYPE_CHECKING:
     from .base_loader import BaseLoader
-
-_DISTRIBUTED_SAMPLER = "torch.utils.data.distributed.DistributedSampler"
 
 
 @dataclass
@@ -77,7 +75,7 @@ def _is_foreseeable(loader: BaseLoader, plan: Plan | str) -> bool:
     if not isinstance(plan, NativePlan) or any(p.source.size for p in plan.pipelines):
         return False
     is_torchs_own = is_torchs(source, "RandomSampler")
-    return is_fixed(source) or is_torchs_own or qualified_name(type(source)) == _DISTRIBUTED_SAMPLER
+    return is_fixed(source) or is_torchs_own or qualified_name(type(source)) == DISTRIBUTED_SAMPLER
 
 
 def look_ahead_of(

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._batches.collation import as_array, collate, map_leaves
-from .._common.recognition import qualified_name
+from .._common.recognition import derives_from
 from .._options import (
     Cache,
     Count,
@@ -37,10 +37,8 @@ _FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "per
 
 
 def _is_iterable_style(dataset: Any) -> bool:
-    lineage = map(qualified_name, type(dataset).__mro__)
-    return (
-        not hasattr(dataset, "__getitem__") or "torch.utils.data.dataset.IterableDataset" in lineage
-    )
+    is_torchs = derives_from(dataset, "torch.utils.data.dataset.IterableDataset")
+    return is_torchs or not hasattr(dataset, "__getitem__")
 
 
 def _check(condition: object, otherwise: str) -> None:

@@ -5,25 +5,22 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
-import sys
-import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from .._common.errors import warn_user
 from .._common.frameworks import loaded
 from .._common.recognition import Unsupported, known_class
 from .._describing.description import describe_dataset, files_of, samples_digest
 from .._describing.listing import Listing, digest, leaves_of, plain
 from .._ordering.epoch_order import is_fixed
 from .._ordering.index_order import is_torchs
-from .._ordering.sharding import World, process_group
+from .._ordering.sharding import DISTRIBUTED_SAMPLER, World, process_group
 from ..datasets._image_dataset import ImageDataset
 from ..transforms._lowering import registered_classes
 
 if TYPE_CHECKING:
     from .ordered_loader import OrderedLoader
-
-_DISTRIBUTED_SAMPLER = ("torch.utils.data.distributed.DistributedSampler",)
 
 
 def _known_name(value: Any, names: Any) -> str:
@@ -91,7 +88,7 @@ def _wrong_normalize(dataset: Any) -> str | None:
 
 def _stuck_sampler(loader: OrderedLoader) -> str | None:
     sampler, latest = loader._order_source, loader._timeline.latest
-    if not _known_name(sampler, _DISTRIBUTED_SAMPLER) or not sampler.shuffle or latest is None:
+    if not _known_name(sampler, [DISTRIBUTED_SAMPLER]) or not sampler.shuffle or latest is None:
         return None
     # An epoch that was left early may have been only a look at the data.
     is_over = latest.position.batches == len(loader._key_sampler)
@@ -131,13 +128,6 @@ def _shared_data(data: str, name: str, world: World) -> str | None:
     )
 
 
-def outside_level() -> int:
-    level, frame = 1, sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastloader."):
-        level, frame = level + 1, frame.f_back
-    return level
-
-
 def _check(name: str, find: Callable[[], str | None], settled: set[str]) -> None:
     """`settled` holds the checks that need not be made again."""
     message = None
@@ -147,7 +137,7 @@ def _check(name: str, find: Callable[[], str | None], settled: set[str]) -> None
     if message or name == "ranks":
         settled.add(name)
     if message:
-        warnings.warn(message, stacklevel=outside_level())
+        warn_user(message)
 
 
 def warn_of_mistakes(loader: OrderedLoader, settled: set[str]) -> None:

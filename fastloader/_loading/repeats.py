@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 import zlib
 from collections.abc import Mapping
 from typing import Any
@@ -10,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from .._batches.collation import as_array
+from .._common.errors import warn_user
 from .._common.frameworks import is_tensor
 from .._routes.iterator import Route
-from .mistakes import outside_level
 
 
 def _content(value: Any) -> Any:
@@ -56,11 +55,10 @@ class WatchedForRepeats:
             self._settled.add("repeats")
         elif len(self._seen) == 2 * self._workers:
             self._settled.add("repeats")
-            warnings.warn(
+            warn_user(
                 f"all {self._workers} workers give the same batches of {self._name}, so each "
                 f"sample comes {self._workers} times. Split it by get_worker_info(), or wrap it in "
-                "fastloader.datasets.Stream",
-                stacklevel=outside_level(),
+                "fastloader.datasets.Stream"
             )
         return batch
 

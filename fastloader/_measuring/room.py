@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections import Counter
 
+from .._common.errors import warn_user
 from .._common.text import format_size
 from .load import runnable_workers
 from .setting import Setting
@@ -52,4 +52,4 @@ def warn_if_crowded(
     for kind, complaint in complaints.items():
         if complaint and kind not in warned:
             warned.add(kind)
-            warnings.warn(complaint, stacklevel=5)  # past the meter and the iterator
+            warn_user(complaint)

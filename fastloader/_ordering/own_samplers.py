@@ -8,6 +8,7 @@ from typing import Any
 
 from .. import _core
 from .._common.dtypes import Array
+from .._common.seeds import Use
 
 
 def in_pieces(order: Array) -> Iterator[int]:
@@ -42,7 +43,7 @@ class Shuffled(Seeded):
         return len(self.data_source)
 
     def _order(self) -> Array:
-        return _core.permutation(_core.key(_SHUFFLE, self.seed, self.epoch), len(self))
+        return _core.permutation(_core.key(Use.SHUFFLE, self.seed, self.epoch), len(self))
 
     def __iter__(self) -> Iterator[int]:
         return in_pieces(self._order())

@@ -11,19 +11,14 @@ import numpy as np
 
 from .. import _core
 from .._batches.collation import as_array
+from .._common.arguments import positive
 from .._common.dtypes import Array
+from .._common.seeds import Use
 
 # Lengths within about 9% of each other share a bucket, so that batches differ from epoch to epoch
 # even where no two lengths are equal.
 _BUCKETS_PER_DOUBLING = 8
 _PIECE = 4096
-_DRAWS, _SAMPLE_ORDER, _BATCH_ORDER = range(16, 19)  # apart from the uses in _order.py
-
-
-def _positive(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value < 1:
-        raise ValueError(f"{name} must be a positive integer, not {value!r}")
-    return operator.index(value)
 
 
 def _one_a_sample(name: str, values: Any) -> Array:
@@ -62,14 +57,14 @@ class Weighted(CountsItself):
             raise ValueError("every weight is 0")
         totals = np.cumsum(values / values.max())
         self._shares = totals / totals[-1]
-        self._count = len(values) if num_samples is None else _positive("num_samples", num_samples)
+        self._count = len(values) if num_samples is None else positive("num_samples", num_samples)
 
     def __len__(self) -> int:
         return self._count
 
     def __iter__(self) -> Iterator[int]:
         # Unlike a Generator's methods, the raw stream is the same in every release of NumPy.
-        stream = np.random.PCG64(_core.key(_DRAWS, self._begin()))
+        stream = np.random.PCG64(_core.key(Use.WEIGHTED_DRAWS, self._begin()))
         for start in range(0, self._count, _PIECE):
             fractions = (stream.random_raw(min(_PIECE, self._count - start)) >> 11) * 2.0**-53
             yield from np.searchsorted(self._shares, fractions, "right").tolist()
@@ -111,16 +106,16 @@ class LengthBuckets(CountsItself):
             raise ValueError("LengthBuckets needs a batch_size or max_tokens")
         if drop_last and max_tokens is not None:
             raise ValueError("drop_last cannot go with max_tokens, under which no batch is short")
-        multiple = _positive("multiple", multiple)
+        multiple = positive("multiple", multiple)
         widths = np.maximum(-(-lengths.astype(np.int64) // multiple) * multiple, 1)
-        most = len(widths) if batch_size is None else _positive("batch_size", batch_size)
+        most = len(widths) if batch_size is None else positive("batch_size", batch_size)
         self._shuffle = shuffle
         self._widths = _bucket_ceilings(widths) if shuffle else widths
         if max_tokens is None:
             end = len(widths) // most * most if drop_last else len(widths)
             self._bounds = [*range(0, end, most), end]
             return
-        if widths.max() > _positive("max_tokens", max_tokens):
+        if widths.max() > positive("max_tokens", max_tokens):
             i = widths.argmax()
             raise ValueError(f"sequence {i} takes {widths[i]} tokens, but max_tokens={max_tokens}")
         longest_first = np.sort(self._widths)[::-1]
@@ -136,8 +131,10 @@ class LengthBuckets(CountsItself):
         key, count, spans = self._begin(), len(self._widths), list(itertools.pairwise(self._bounds))
         order = np.arange(count)
         if self._shuffle:
-            order = _core.permutation(_core.key(_SAMPLE_ORDER, key), count)
-            spans = [spans[i] for i in _core.permutation(_core.key(_BATCH_ORDER, key), len(spans))]
+            order = _core.permutation(_core.key(Use.BUCKET_SAMPLES, key), count)
+            spans = [
+                spans[i] for i in _core.permutation(_core.key(Use.BUCKET_BATCHES, key), len(spans))
+            ]
         # What drop_last leaves out goes before the sorting, lest it always be the shortest.
         order = order[: self._bounds[-1]]
         order = order[np.argsort(-self._widths[order], kind="stable")]

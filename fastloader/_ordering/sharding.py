@@ -15,6 +15,7 @@ from .._common.frameworks import loaded
 from .._options import Options
 from .own_samplers import InOrder, Seeded, Shuffled, in_pieces
 
+DISTRIBUTED_SAMPLER = "torch.utils.data.distributed.DistributedSampler"
 _LAUNCHERS = (
     ("RANK", "WORLD_SIZE"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),

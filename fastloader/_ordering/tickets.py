@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _core
+from .._common.seeds import Use
 
-# Keeps the hashes of different uses of one seed apart.
-_SHUFFLE, _SAMPLES, _REPLACEMENT, _BATCH = range(4)
 RESERVE_SIZE = 256
 _MAX_REPLACEMENT_TRIES = 1000
 
@@ -34,11 +33,11 @@ class Tickets(NamedTuple):
         return _core.key(self.epoch_key, self.position + slot * self.stride, index)
 
     def batch_key(self) -> int:
-        return _core.key(_BATCH, self.epoch_key, self.position)
+        return _core.key(Use.BATCH, self.epoch_key, self.position)
 
     def replacements(self, slot: int) -> Iterator[Any]:
         """Keys to try, in turn, in place of a bad sample."""
-        start = _core.key(_REPLACEMENT, self.epoch_key, self.position + slot * self.stride)
+        start = _core.key(Use.REPLACEMENT, self.epoch_key, self.position + slot * self.stride)
         count = len(self.spares)
         tries = min(count, _MAX_REPLACEMENT_TRIES)
         for attempt in range(tries):
@@ -47,7 +46,7 @@ class Tickets(NamedTuple):
 
 
 def epoch_key(seed: int, epoch: int, rank: int) -> int:
-    return _core.key(_SAMPLES, seed, epoch, rank)
+    return _core.key(Use.SAMPLES, seed, epoch, rank)
 
 
 def each(items: Iterator[Any]) -> Iterator[Any]:

@@ -9,12 +9,11 @@ import numpy as np
 from PIL import Image
 
 from .._batches.collation import as_array
-from .._batches.dlpack import DLPackArray
+from .._batches.delivery import CHANNEL_COUNTS
 from .._common.dtypes import Array, Bfloat16Bits, widen
 from .._cuda.array import CudaArray
 from .inspection import Normalization
 
-CHANNEL_COUNTS = (1, 3, 4)
 _UNCHANGED = Normalization(np.zeros(1, "f4"), np.ones(1, "f4"))
 # For code that normalises without an object that tells of it.
 _CUSTOMARY = [
@@ -27,8 +26,6 @@ _VALUES_TO_TRY = 4096
 def to_numpy(value: Any) -> Array:
     if isinstance(value, CudaArray):
         value = value._downloaded()
-    if isinstance(value, DLPackArray):
-        value = value._array.view(Bfloat16Bits) if value.dtype == "bfloat16" else value._array
     value = as_array(value)
     if isinstance(value, Bfloat16Bits):
         return widen(value)

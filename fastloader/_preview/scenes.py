@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from .._batches.delivery import CHANNEL_COUNTS
 from .._common.dtypes import Array
 from .inspection import Normalization
-from .pixels import CHANNEL_COUNTS, interleaved, to_numpy, to_picture
+from .pixels import interleaved, to_numpy, to_picture
 
 _BOX_NAMES = ("boxes", "bboxes", "bbox")
 _BOX_LABEL_NAMES = ("labels", "label", "category", "class_labels", "classes")

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 _USER_INFO = re.compile(
     r"(?<=://)([^/?]*|[^/:?\[\s]*:(?!\d+(?:[/?]|$))\S*?|(?:(?<=s3://)|(?<=s3a://))[^/:]*:\S*?)@"
 )
+_URL = re.compile(r"[\w+.:-]+://")
 _URL_QUERY = re.compile(r"(\w://[^\s?]*)\?[^\s'\"]*")
 _PLAIN_OPTIONS = re.compile("endpoint|region|host|profile|project")
 _SHORTEST_SECRET = 4
@@ -57,3 +58,10 @@ def scrub(text: str, secrets: Iterable[str]) -> str:
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "***")
     return text
+
+
+def without_credentials(text: str) -> str:
+    if "://" not in text or not _URL.match(text):
+        return text
+    address, _, query = split_user_info(text)[0].partition("?")
+    return f"{address}?{unsigned(query)}".removesuffix("?")

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
+from .._common.errors import already_named
 from .connection import Busy, Refusal
 from .credentials import scrub, split_user_info, texts_in
 
@@ -73,9 +74,7 @@ class Location:
             text = f"{type(error).__name__}: {text}".removesuffix(": ")
         elif kind is FileNotFoundError and self.name.endswith(text):
             text = "no such object"
-        safe = kind(f"{self.name}: {text}")
-        vars(safe)["_names_its_file"] = True
-        return safe
+        return already_named(kind(f"{self.name}: {text}"))
 
     def safely(self, action: Callable[[], T]) -> T:
         try:

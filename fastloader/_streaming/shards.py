@@ -11,18 +11,18 @@ from dataclasses import replace
 from typing import Any
 
 from .. import _core
+from .._common.arguments import positive
 from .._common.cached import cached_property
+from .._common.seeds import Use
 from .._common.store import Kind, cache_folder, open_store
-from .._ordering.public_samplers import _positive
 from .ahead import stop_all
 from .base import Share, Streamed
 from .locations import Location
 from .order import DEFAULT_BUFFER, Records, draws, fitted, in_turns, parts_of, shuffled
 from .reading import Parser, Record, ShardReader
 
-# These two decide the order of a shuffled epoch, and so what a saved state means.
+# It decides the order of a shuffled epoch, and so what a saved state means.
 _INTERLEAVED = 4
-_SHARD_ORDER, _BUFFER = range(32, 34)  # apart from the other uses of a seed
 
 _OPENED_AHEAD = 8
 _READ_AHEAD_BYTES = 64 << 20  # over the shards whose turn it is; a large batch or two
@@ -40,7 +40,7 @@ class StreamedShards(Streamed):
         shard_cache_bytes: int | None = None,
     ) -> None:
         def checked(name: str, value: int | None) -> int | None:
-            return None if value is None else _positive(name, value)
+            return None if value is None else positive(name, value)
 
         self._locations = locations
         self.length = checked("length", length)
@@ -62,6 +62,9 @@ class StreamedShards(Streamed):
         pool.keep(_IDLE_BYTES)
         return pool
 
+    def _files(self) -> list[tuple[str, int | None]]:
+        return [(location.name, location.size) for location in self._locations]
+
     def _records(self, share: Share) -> Records:
         return fitted(share, self._one_pass)
 
@@ -76,7 +79,7 @@ class StreamedShards(Streamed):
             records = (record for record in records if isinstance(record.members, dict))
         records = itertools.islice(records, share.count)
         if shuffles:
-            draw = draws(_BUFFER, share.seed, share.epoch, share.rank, lap)
+            draw = draws(Use.SHARD_BUFFER, share.seed, share.epoch, share.rank, lap)
             records = shuffled(records, size, draw)
         try:
             yield from records
@@ -90,7 +93,7 @@ class StreamedShards(Streamed):
         count, cache = len(self._locations), None
         order: Any = range(count)
         if shuffles:
-            order = _core.permutation(_core.key(_SHARD_ORDER, share.seed, share.epoch), count)
+            order = _core.permutation(_core.key(Use.SHARD_ORDER, share.seed, share.epoch), count)
         if self._cache_folder is not None:
             cache = open_store(Kind.SHARDS, self._cache_folder, self._cache_bytes)
 

@@ -10,20 +10,20 @@ from __future__ import annotations
 import abc
 import bisect
 import contextlib
+import functools
 import importlib
 import itertools
 import re
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from .._common.frameworks import loaded
+from .._common.seeds import Use
+from .._common.threads import results_in_order
 from .base import Share, Streamed
 from .order import draws, in_turns, shuffled
-
-_SHUFFLE, _INTERLEAVE = range(34, 36)  # apart from the other uses of a seed
 
 Function = Callable[[Any], Any]
 
@@ -267,14 +267,10 @@ class MapBatches(Step):
                     yield from self._mapped(batch, run.functions)
                 return
             threads = ThreadPoolExecutor(workers, "fastloader-map")
-            running: deque[Future[list[Item]]] = deque()
+            mapped = functools.partial(self._mapped, functions=run.functions)
             try:
-                for batch in batches:
-                    running.append(threads.submit(self._mapped, batch, run.functions))
-                    if len(running) > workers:
-                        yield from running.popleft().result()
-                while running:
-                    yield from running.popleft().result()
+                for batch in results_in_order(threads, mapped, batches, workers):
+                    yield from batch
             finally:
                 threads.shutdown(wait=False, cancel_futures=True)
 
@@ -289,7 +285,7 @@ class Shuffle(Step):
     def _items(self, run: Run) -> Items:
         share, depth = run.share, sum(1 for _ in self.walk())
         seed = share.seed if self._seed is None else self._seed
-        draw = draws(_SHUFFLE, seed, share.epoch, share.rank, depth)
+        draw = draws(Use.STREAM_SHUFFLE, seed, share.epoch, share.rank, depth)
         run = run._replace(share=replace(share, held=share.held + self._size))
         with contextlib.closing(self.inputs[0].items(run)) as items:
             yield from shuffled(items, self._size, draw)
@@ -323,7 +319,9 @@ class Interleave(Step):
                 yield from in_turns(sources, len(sources))
                 return
             share, weights = run.share, list(self._weights)
-            draw = draws(_INTERLEAVE, share.seed, share.epoch, share.rank, len(list(self.walk())))
+            draw = draws(
+                Use.STREAM_INTERLEAVE, share.seed, share.epoch, share.rank, len(list(self.walk()))
+            )
             while sources:
                 ends = list(itertools.accumulate(weights))
                 while item := next(sources[chosen := _choose(ends, draw())], None):

@@ -14,6 +14,7 @@ import torch
 from torch.utils.data import DistributedSampler, IterableDataset
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
+from .._common.arguments import check_choice
 from .._loading.ordered_loader import check_order, fixed_seed
 from .._options import (
     Cache,
@@ -25,7 +26,6 @@ from .._options import (
     OnError,
     Options,
     OutputKind,
-    check_choice,
     counts_to_start_with,
 )
 from .._ordering.own_samplers import InOrder, Shuffled

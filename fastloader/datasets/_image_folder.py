@@ -5,11 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ._image_list import ImageList
-from ._paths import IMAGE_EXTENSIONS, PathLike
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+from ._paths import IMAGE_EXTENSIONS, PathLike, has_image_name, is_hidden
 
 
 def _folders(folder: str, ancestors: frozenset[str]) -> Iterator[tuple[str, list[str]]]:
@@ -18,9 +14,9 @@ def _folders(folder: str, ancestors: frozenset[str]) -> Iterator[tuple[str, list
     if real in ancestors:
         return
     with os.scandir(folder) as listing:
-        entries = [entry for entry in listing if not _is_hidden(entry.name)]
+        entries = [entry for entry in listing if not is_hidden(entry.name)]
     files = (entry.name for entry in entries if not entry.is_dir())
-    yield folder, sorted(name for name in files if name.lower().endswith(IMAGE_EXTENSIONS))
+    yield folder, sorted(filter(has_image_name, files))
     for entry in entries:
         if entry.is_dir():
             yield from _folders(entry.path, ancestors | {real})
@@ -54,7 +50,7 @@ class ImageFolder(ImageList):
     ) -> None:
         self.root = os.path.expanduser(root)
         with os.scandir(self.root) as listing:
-            names = sorted(e.name for e in listing if e.is_dir() and not _is_hidden(e.name))
+            names = sorted(e.name for e in listing if e.is_dir() and not is_hidden(e.name))
         if not names:
             raise FileNotFoundError(
                 f"{self.root} has no folder for a class. Give images without classes to ImageList."
@@ -62,7 +58,7 @@ class ImageFolder(ImageList):
         numbers = {name: i for i, name in enumerate(names)}
         self._name_classes(numbers if class_to_idx is None else class_to_idx)
         if unknown := [name for name in names if name not in self.class_to_idx]:
-            raise ValueError(f"class_to_idx lacks these folders of {self.root}: {_some(unknown)}")
+            raise ValueError(f"class_to_idx lacks these folders of {self.root}: {some_of(unknown)}")
 
         counts: dict[str, int] = {}
 
@@ -87,11 +83,11 @@ class ImageFolder(ImageList):
         # With given numbers, an empty folder cannot shift any label.
         if empty and (class_to_idx is None or len(self) == 0):
             raise FileNotFoundError(
-                f"these folders of {self.root} hold no images: {_some(empty)}. "
+                f"these folders of {self.root} hold no images: {some_of(empty)}. "
                 f"Images end in {', '.join(IMAGE_EXTENSIONS)}."
             )
 
 
-def _some(names: list[str]) -> str:
+def some_of(names: list[str]) -> str:
     more = f" and {len(names) - 10} more" if len(names) > 10 else ""
     return ", ".join(map(repr, names[:10])) + more

@@ -57,3 +57,11 @@ class PathTable(Sequence[str]):
     def __iter__(self) -> Iterator[str]:
         for start in range(0, len(self), 4096):
             yield from self[start : start + 4096]
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def has_image_name(path: str) -> bool:
+    return path.lower().endswith(IMAGE_EXTENSIONS)

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from .._common.cached import cached_property
-from .._common.errors import naming
+from .._common.errors import in_field, naming
 from .._decoding.images import as_bytes, decode_with_pillow, is_encoded_image, load_image
 from .._decoding.npy import as_image, image_axes
 from ._fields import Decoder, Fields, FieldsArgument
@@ -181,7 +181,7 @@ class RecordDataset(ImageDataset, abc.ABC):
         try:
             return list(map(decoder, values))
         except Exception as error:
-            raise _in_field(self._fields.names[field], error) from None
+            raise in_field(self._fields.names[field], error) from None
 
     def _columns(self, keys: Sequence[Any], undecoded: int | None) -> list[Sequence[Any]]:
         """Every field through its decoder; but the bytes of `undecoded` stay where they lie."""
@@ -255,12 +255,6 @@ class RecordDataset(ImageDataset, abc.ABC):
     def __repr__(self) -> str:
         count = f"{self.__len__()} samples, " if hasattr(self, "__len__") else ""
         return f"{type(self).__name__}({count}fields={self._fields}, transform={self.transform!r})"
-
-
-def _in_field(name: str, error: Exception) -> Exception:
-    named = naming(f"field {name!r}", error)
-    vars(named).pop("_names_its_file", None)  # which is yet to come
-    return named
 
 
 def _encoded(value: Any) -> str | bytes:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._ordering.public_samplers import _positive
+from .._common.arguments import positive
 from .._streaming import Share, Streamed, steps
 from .._streaming.ahead import Ahead, stop_all
 from .._streaming.order import DEFAULT_BUFFER, Records, fitted
@@ -48,7 +48,7 @@ class Stream(Streamed):
                 f"not {type(iterable).__name__}"
             )
         if length is not None:
-            length = _positive("length", length)
+            length = positive("length", length)
         elif isinstance(iterable, Sequence):
             length = len(iterable)
         self._step: steps.Step
@@ -65,7 +65,7 @@ class Stream(Streamed):
 
     def shuffle(self, buffer_size: int, seed: int | None = None) -> Stream:
         """Draws from a buffer, in a new order each epoch. Without a seed it is the loader's."""
-        size = _positive("buffer_size", buffer_size)
+        size = positive("buffer_size", buffer_size)
         seed = None if seed is None else operator.index(seed)
         return self._then(steps.Shuffle(self._step, size, seed))
 
@@ -76,7 +76,7 @@ class Stream(Streamed):
             raise TypeError(f"map takes a function, not {type(function).__name__}")
         if batch_size is None:
             return self._then(steps.Map(self._step, function))
-        size = _positive("batch_size", batch_size)
+        size = positive("batch_size", batch_size)
         return self._then(steps.MapBatches(self._step, function, size))
 
     def interleave(self, *others: Iterable[Any], weights: Sequence[float] | None = None) -> Stream:

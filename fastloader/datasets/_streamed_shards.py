@@ -88,9 +88,6 @@ class ShardStream(StreamedShards):
         vars(self._keyed).update({name: getattr(self, name) for name in _IMAGE_OPTIONS})
         return self._keyed
 
-    def _files(self) -> list[tuple[str, int | None]]:
-        return self._keyed._files()
-
     def __getitem__(self, key: object) -> NoReturn:
         raise TypeError(
             f"{self._locations[0].name} is remote or compressed, so its samples can only be "

@@ -32,6 +32,14 @@ def _not_an_example() -> ValueError:
     return ValueError("the record is not a tf.train.Example")
 
 
+def read_example(index: ShardIndex, offset: int, size: int) -> Members:
+    """All the features of the record there, whose checksum is verified."""
+    features = _core.parse_example(_core.read_range((index.file, offset, size, offset, size)))
+    if features is None:
+        raise _not_an_example()
+    return features
+
+
 class ExampleFormat(ShardFormat):
     title = "TFRecord"
 
@@ -68,10 +76,7 @@ class ExampleFormat(ShardFormat):
         kinds = set(map(type, values))
         if tuple in kinds and NoneType not in kinds:
             return self.row(index.path, None, members) if self._lists else values
-        found = _core.parse_example(_core.read_range((index.file, offset, size, offset, size)))
-        if found is None:
-            raise _not_an_example()
-        return self.row(index.path, None, found)
+        return self.row(index.path, None, read_example(index, offset, size))
 
     @staticmethod
     def place(index: ShardIndex, number: int) -> str:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from .. import _core
+from .._common.errors import in_field
 from .._decoding.images import as_bytes
 from ._fields import Fields
 from ._member_decoders import decode_member, decoder_of, is_compressed
-from ._records import IMAGE, FormatDecoder, _in_field, unknown_field
+from ._records import IMAGE, FormatDecoder, unknown_field
 from ._shard_format import Members, Parsed, ShardFormat, first_present
 from ._shard_index import ShardIndex
 from ._sharded import ShardedDataset
@@ -78,7 +79,7 @@ class TarFormat(ShardFormat):
                 try:
                     value = decode_member(found, as_bytes(value))
                 except Exception as error:
-                    raise _in_field(found, error) from None
+                    raise in_field(found, error) from None
             values.append(value)
         return values
 

@@ -13,9 +13,10 @@ from ..._streaming.credentials import scrub
 from ..._streaming.locations import is_url
 from ..._streaming.patterns import expand
 from ...datasets import ImageFolder, ImageList
-from ...datasets._image_folder import _is_hidden, _some
-from ...datasets._paths import IMAGE_EXTENSIONS
+from ...datasets._image_folder import some_of
+from ...datasets._paths import has_image_name, is_hidden
 from ..output import MISUSED, CommandError, complain, counted, describe, ending_with
+from ..walking import files_below, has_images
 from .base import NO_LABEL, Choices, Source
 from .files import FileSource, ListSource, NpySource, npy_shape
 from .formats import format_by_content, format_by_name, is_lmdb_folder, remote_format
@@ -24,7 +25,7 @@ from .tables import TableSource
 
 _SPLIT = re.compile(r"(train(ing)?|val(id|idation)?|test(ing)?|dev|eval)(?![a-z])", re.IGNORECASE)
 
-__all__ = ["Choices", "Source", "files_below", "open_source"]
+__all__ = ["Choices", "Source", "open_source"]
 
 
 def open_source(names: Sequence[str], choices: Choices) -> Source:
@@ -65,10 +66,6 @@ def _expanded(name: str) -> list[str]:
     return [restore(location.name) for location in expand(name)]
 
 
-def _is_image(path: str) -> bool:
-    return path.lower().endswith(IMAGE_EXTENSIONS)
-
-
 def _open_files(
     title: str, paths: list[str], choices: Choices, folder: str | None = None
 ) -> Source:
@@ -77,7 +74,7 @@ def _open_files(
         shape, dtype = npy_shape(first)
         if not image_axes(shape, dtype) or (len(shape) == 3 and shape[2] > 3 < shape[0]):
             return NpySource(first, choices)
-    if all(map(_is_image, paths)) or all(map(is_npy, paths)):
+    if all(map(has_image_name, paths)) or all(map(is_npy, paths)):
         choices.refuse("image", "label", "root", source="image files")
         return FileSource(title, ImageList(paths), folder)
     for path in paths:
@@ -88,50 +85,26 @@ def _open_files(
     if kind is not None:
         return _open_records(title, paths, kind, choices)
     if len(paths) > 1:
-        odd = next(path for path in paths if not _is_image(path))
+        odd = next(path for path in paths if not has_image_name(path))
         raise CommandError(f"{odd} is neither an image nor a shard; a list comes alone", MISUSED)
     return ListSource(first, choices)
-
-
-def files_below(folder: str) -> list[str]:
-    found, seen = [], set()
-    for parent, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not _is_hidden(name))
-        found += [os.path.join(parent, name) for name in sorted(files) if not _is_hidden(name)]
-    return found
-
-
-def _raise(error: OSError) -> None:
-    raise error
-
-
-def _has_images(folder: str) -> bool:
-    for _, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not _is_hidden(name)]
-        if any(_is_image(name) and not _is_hidden(name) for name in files):
-            return True
-    return False
 
 
 def _open_folder(folder: str, choices: Choices) -> Source:
     if is_lmdb_folder(folder):
         return _open_records(folder, [folder], "LMDB", choices)
     with os.scandir(folder) as listing:
-        entries = sorted((e for e in listing if not _is_hidden(e.name)), key=lambda e: e.name)
+        entries = sorted((e for e in listing if not is_hidden(e.name)), key=lambda e: e.name)
     files = [entry.path for entry in entries if not entry.is_dir()]
     if shards := [path for path in files if format_by_name(path)]:
         return _open_shard_folder(folder, shards, choices)
-    classes = [entry.name for entry in entries if entry.is_dir() and _has_images(entry.path)]
+    classes = [entry.name for entry in entries if entry.is_dir() and has_images(entry.path)]
     if classes and choices.label != NO_LABEL:
-        return _open_classes(folder, classes, sum(map(_is_image, files)), choices)
+        return _open_classes(folder, classes, sum(map(has_image_name, files)), choices)
     files = files_below(folder)
     if shards := [path for path in files if format_by_name(path) and not classes]:
         return _open_shard_folder(folder, shards, choices)
-    if images := list(filter(_is_image, files)) or list(filter(is_npy, files)):
+    if images := list(filter(has_image_name, files)) or list(filter(is_npy, files)):
         return _open_files(folder, images, choices, folder)
     raise CommandError(f"{folder} holds no images and no shards", MISUSED)
 
@@ -140,7 +113,7 @@ def _open_classes(folder: str, classes: list[str], loose: int, choices: Choices)
     choices.refuse("image", "label", "root", source="a folder of images")
     if all(map(_SPLIT.fullmatch, classes)):
         raise CommandError(
-            f"{folder} holds the splits {_some(classes)}, not classes; give one, such as "
+            f"{folder} holds the splits {some_of(classes)}, not classes; give one, such as "
             f"{os.path.join(folder, classes[0])}, or read them all with --label {NO_LABEL}",
             MISUSED,
         )

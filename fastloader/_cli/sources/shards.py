@@ -11,7 +11,6 @@ from collections import defaultdict
 from collections.abc import Generator
 from typing import Any, ClassVar
 
-from ... import _core
 from ..._common.dtypes import Array
 from ..._decoding.images import as_bytes
 from ..._streaming import Share
@@ -22,7 +21,7 @@ from ...datasets._records import IMAGE, unknown_field
 from ...datasets._shard_format import Members, first_present
 from ...datasets._shard_index import ShardIndex
 from ...datasets._sharded import Catalogue, ShardedDataset
-from ...datasets._tfrecord import _not_an_example
+from ...datasets._tfrecord import read_example
 from ...datasets._webdataset import _repeated, _without_content
 from ..manifest import Manifest, load_manifest, shard_name
 from ..output import MISUSED, CommandError
@@ -141,10 +140,7 @@ class TFRecordSource(ShardSource):
 
     def _indexed(self, index: ShardIndex, number: int) -> Members:
         *_, offset, size = index.entry(number)
-        features = _core.parse_example(_core.read_range((index.file, offset, size, offset, size)))
-        if features is None:
-            raise _not_an_example()
-        return features
+        return read_example(index, offset, size)
 
     def read(self, key: Any) -> tuple[bytes | Array, Any]:
         features = self.record(key)

@@ -18,8 +18,5 @@ class WholeRecords(StreamedShards):
     def _parser(self) -> WindowParser:
         return WindowParser(self._format)
 
-    def _files(self) -> list[tuple[str, int | None]]:
-        return [(location.name, location.size) for location in self._locations]
-
     def _by_record(self) -> Any:
         raise TypeError("these records are for the command, not for a loader")

@@ -1,3 +1,5 @@
+"""What this build can do."""
+
 from __future__ import annotations
 
 from typing import Any

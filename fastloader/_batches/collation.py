@@ -15,7 +15,7 @@ from .._common.frameworks import from_tensor, is_bfloat16, is_jax_array, is_tens
 from .dlpack import DLPackArray
 
 
-def _like(nest: Any, items: Any) -> Any:
+def nest_like(nest: Any, items: Any) -> Any:
     """A container of the same type around other items."""
     if isinstance(nest, MutableMapping):
         clone = copy.copy(nest)
@@ -32,9 +32,11 @@ def map_leaves(
     if is_leaf is not None and is_leaf(nest):
         return function(nest)
     if isinstance(nest, Mapping):
-        return _like(nest, {k: map_leaves(function, value, is_leaf) for k, value in nest.items()})
+        return nest_like(
+            nest, {k: map_leaves(function, value, is_leaf) for k, value in nest.items()}
+        )
     if isinstance(nest, list | tuple):
-        return _like(nest, [map_leaves(function, item, is_leaf) for item in nest])
+        return nest_like(nest, [map_leaves(function, item, is_leaf) for item in nest])
     return function(nest)
 
 
@@ -107,14 +109,14 @@ def collate(samples: Sequence[Any], stack: Callable[[Any], Array] | None = None)
         stack = stack or BatchMemory(_core.Pool(), 0).stack
         return stack([np.asanyarray(as_array(sample)) for sample in samples])
     if isinstance(first, Mapping):
-        return _like(
+        return nest_like(
             first, {key: collate([sample[key] for sample in samples], stack) for key in first}
         )
     if isinstance(first, Sequence):
         if any(len(sample) != len(first) for sample in samples):
             raise RuntimeError("each element in list of batch should be of equal size")
         columns = [collate(column, stack) for column in zip(*samples, strict=True)]
-        return _like(first, columns) if hasattr(first, "_fields") else columns
+        return nest_like(first, columns) if hasattr(first, "_fields") else columns
     raise TypeError(
         "a batch is made of arrays, images, numbers, strings, dicts and lists, "
         f"not {type(first).__name__}; pass a collate_fn"

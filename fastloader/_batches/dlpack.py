@@ -1,3 +1,5 @@
+"""Arrays in host memory that other libraries can share."""
+
 from __future__ import annotations
 
 from typing import Any

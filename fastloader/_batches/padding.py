@@ -13,7 +13,7 @@ from .. import _core
 from .._common.dtypes import Array, Bfloat16Bits
 from .._common.frameworks import is_tensor, loaded, to_tensor
 from ..datasets._columns import Column, RaggedRow, join_rows
-from .collation import _like, collate, map_leaves
+from .collation import collate, map_leaves, nest_like
 
 
 class Padded(NamedTuple):
@@ -149,8 +149,10 @@ def _pad_samples(samples: Sequence[Any], padding: Padding) -> Any:
             return collate(column)
         parts = {key: combine(key, inner) for key, inner in _fields(column)}
         if isinstance(first, Mapping):
-            return _like(first, parts)
-        return _like(first, parts.values()) if hasattr(first, "_fields") else list(parts.values())
+            return nest_like(first, parts)
+        return (
+            nest_like(first, parts.values()) if hasattr(first, "_fields") else list(parts.values())
+        )
 
     batch = combine(None, samples)
     if padding.names_fields and (missing := [key for key in padding.value if key not in padded]):

@@ -37,7 +37,7 @@ class DType(enum.IntEnum):
 
 
 def dtype_name(dtype: object) -> str:
-    """ "float32" for that string, and for torch's, NumPy's, TensorFlow's or JAX's float32."""
+    """Such as "float32": for that string, and for torch's, NumPy's, TensorFlow's or JAX's type."""
     for attribute in ("name", "__name__"):
         name = getattr(dtype, attribute, None)
         if isinstance(name, str):

@@ -11,9 +11,8 @@ from PIL import Image
 
 from .._common.dtypes import Array
 
-_LONGEST_HEADER = (
-    10_000  # NumPy's own limit, which it applies only after reading all that is claimed
-)
+# NumPy's own limit, which it applies only after reading all that is claimed.
+_LONGEST_HEADER = 10_000
 
 
 class Header(NamedTuple):

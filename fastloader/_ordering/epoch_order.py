@@ -12,7 +12,7 @@ import numpy as np
 
 from .._planning.plan import Plan, RowPlan
 from .._resuming.generator_states import Generators
-from .._resuming.own_state import Pass, keeps_state, state_if_any
+from .._resuming.own_state import StatefulPass, keeps_state, state_if_any
 from .._resuming.position import Progress
 from .index_order import cut, index_batches, is_torchs, only_batches
 from .own_samplers import InOrder, Shuffled, in_batches
@@ -118,7 +118,9 @@ class EpochOrder:
         if keeps_state(self._source):
             # torch's BatchSampler calls iter() only at the first next().
             is_lazy = self._cuts or self._sampler_state is not None
-            return self._with_states(None if is_lazy else Pass(self._source), position, count)
+            return self._with_states(
+                None if is_lazy else StatefulPass(self._source), position, count
+            )
         if self._cuts and type(self._source) is Shuffled:
             return self._grouped(iter(self._source))  # now, since the next iter() changes its epoch
         if self._is_batched:
@@ -131,11 +133,11 @@ class EpochOrder:
             return items
         return in_batches(items, self._size, self._drop_last)
 
-    def _with_states(self, items: Pass | None, position: int, count: int) -> Iterator[Any]:
+    def _with_states(self, items: StatefulPass | None, position: int, count: int) -> Iterator[Any]:
         """The sampler is ahead of the consumer, so its state is noted after each batch."""
         if items is None:
             with self._repeatable("iter"):
-                items = Pass(self._source, self._sampler_state)
+                items = StatefulPass(self._source, self._sampler_state)
         for keys in self._grouped(items):
             count, position = count + 1, position + operator.length_hint(keys)
             self._progress.note("sampler", count, items.state(position=position))

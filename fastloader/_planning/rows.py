@@ -27,7 +27,7 @@ class Arrangement(NamedTuple):
 
     nest: Nest
     image: int  # its place among the fields
-    field_count: int
+    field_count: int  # which tells (image, label) from longer tuples
 
 
 @dataclass(frozen=True)

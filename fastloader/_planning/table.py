@@ -76,7 +76,7 @@ class Part(NamedTuple):
     is_bare: bool = False  # a sample is the row of the only column, and no tuple
 
 
-class Share(NamedTuple):
+class Portion(NamedTuple):
     """The rows that one part gives to a batch."""
 
     columns: Sequence[Any]  # each of the kind that the first part has there
@@ -84,7 +84,7 @@ class Share(NamedTuple):
     slots: Array | None  # in the batch; None for all, in order
 
 
-Locate = Callable[[Array], list[Share]]
+Locate = Callable[[Array], list[Portion]]
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ class _Finder:
     def add(self, part: Part) -> Locate:
         self.parts.append(part)
         columns = part.columns
-        return lambda indices: [Share(columns, indices, None)]
+        return lambda indices: [Portion(columns, indices, None)]
 
 
 def _arrays(finder: _Finder, dataset: Arrays) -> Locate:
@@ -218,7 +218,7 @@ def _concatenation(finder: _Finder, dataset: Any) -> Locate:
     locators = [finder.locate(part) for part in dataset.datasets]
     starts = np.array([0, *dataset.cumulative_sizes], np.int64)
 
-    def locate(indices: Array) -> list[Share]:
+    def locate(indices: Array) -> list[Portion]:
         indices = np.where(indices < 0, indices + starts[-1], indices)
         owners = np.searchsorted(starts, indices, "right") - 1
         if owners.min() < 0 or owners.max() >= len(locators):
@@ -227,7 +227,7 @@ def _concatenation(finder: _Finder, dataset: Any) -> Locate:
         for owner in np.flatnonzero(np.bincount(owners)).tolist():
             slots = np.flatnonzero(owners == owner)
             for columns, rows, inner in locators[owner](indices[slots] - starts[owner]):
-                shares.append(Share(columns, rows, slots if inner is None else slots[inner]))
+                shares.append(Portion(columns, rows, slots if inner is None else slots[inner]))
         return shares
 
     return locate

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._routes.iterator import Route
-from .own_state import Pass, state_if_any
+from .own_state import StatefulPass, state_if_any
 from .position import Progress
 
 
@@ -28,7 +28,7 @@ class Tracker:
         self.worker = 0
         self._collate = collate
         self._saved: dict[str, Any] = dict(saved["workers"]) if saved else {}
-        self._pass: Pass | None = None
+        self._pass: StatefulPass | None = None
 
     def load(self) -> None:
         """For an indexed dataset; an iterable one is loaded as it is iterated."""
@@ -36,7 +36,7 @@ class Tracker:
             self.dataset.load_state_dict(saved["own"])
 
     def __iter__(self) -> Iterator[Any]:
-        self._pass = Pass(self.dataset, self._saved.pop(str(self.worker), None))
+        self._pass = StatefulPass(self.dataset, self._saved.pop(str(self.worker), None))
         return self._pass
 
     def collate(self, samples: Any) -> tuple[Any, _Note]:

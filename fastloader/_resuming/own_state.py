@@ -40,7 +40,7 @@ def state_if_any(source: Any, iterator: Any = None, **more: Any) -> dict[str, An
         return None
 
 
-class Pass(Iterator[Any]):
+class StatefulPass(Iterator[Any]):
     """One iteration, from the start or from a saved state."""
 
     def __init__(self, source: Any, saved: dict[str, Any] | None = None) -> None:

@@ -14,7 +14,7 @@ from .._batches.padding import Padded
 from .._common.dtypes import Array, Bfloat16Bits
 from .._common.frameworks import is_tensor, to_tensor
 from .._planning.outputs import Output, Role
-from .._planning.table import Share, Table
+from .._planning.table import Portion, Table
 from ..datasets import Ragged
 
 if TYPE_CHECKING:
@@ -80,13 +80,13 @@ class Gatherer:
         shares, count = self._table.locate(indices), len(indices)
         return [step(self, number, like, shares, count) for step, number, like in self._steps]
 
-    def _dense(self, number: int, like: Any, shares: list[Share], count: int) -> Any:
+    def _dense(self, number: int, like: Any, shares: list[Portion], count: int) -> Any:
         array, owner = self._empty((count, *like.shape), like.dtype, like.is_bfloat16)
         for columns, indices, slots in shares:
             columns[number].gather(indices, slots, array)
         return owner
 
-    def _padded(self, number: int, like: Any, shares: list[Share], count: int) -> Padded:
+    def _padded(self, number: int, like: Any, shares: list[Portion], count: int) -> Padded:
         padding = self._table.padding
         assert padding is not None
         spans = [columns[number]._spans(indices) for columns, indices, _ in shares]
@@ -99,7 +99,7 @@ class Gatherer:
             _core.gather_padded(source, starts, lengths, slots, array, mask, fill)
         return Padded(owner, mask_owner)
 
-    def _objects(self, number: int, _: Any, shares: list[Share], count: int) -> Any:
+    def _objects(self, number: int, _: Any, shares: list[Portion], count: int) -> Any:
         values = [None] * count
         for columns, indices, slots in shares:
             rows = columns[number].objects(indices)

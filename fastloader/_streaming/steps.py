@@ -108,7 +108,7 @@ def _share_of(count: int, share: Share) -> int:
     return len(range(share.rank, count, share.world_size))
 
 
-def _is_hugging_face(source: object) -> bool:
+def _is_hugging_face_stream(source: object) -> bool:
     return isinstance(source, getattr(loaded("datasets"), "IterableDataset", ()))
 
 
@@ -136,7 +136,7 @@ class Source(Step):
 
     @property
     def parts_ranks(self) -> bool:
-        return _is_hugging_face(self._source)  # by files where it can, which saves downloads
+        return _is_hugging_face_stream(self._source)  # by files where it can, which saves downloads
 
     @property
     def is_one_shot(self) -> bool:

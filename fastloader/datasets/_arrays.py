@@ -1,3 +1,5 @@
+"""Columns in memory or in .npy files as a dataset."""
+
 from __future__ import annotations
 
 import operator

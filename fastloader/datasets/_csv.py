@@ -20,7 +20,7 @@ _BOOKKEEPING_NAMES = frozenset(["unnamed: 0", "index", "id", "#", "split", "fold
 _MISSING_TO_SHOW = 20
 
 
-class Listing(NamedTuple):
+class ListedFiles(NamedTuple):
     paths: PathTable
     labels: Array | None
     class_to_idx: dict[str, int] | None
@@ -36,7 +36,7 @@ def _counts_columns(row: Row) -> bool:
     return filled == [str(i) for i in range(len(filled))]
 
 
-class _Layout:
+class Layout:
     """Where the samples start, and what their columns are called."""
 
     def __init__(self, seen: Survey, path: ColumnKey | None, labels: Sequence[ColumnKey]) -> None:
@@ -153,7 +153,7 @@ class _Layout:
         ]
 
 
-def _samples(text: str, seen: Survey, layout: _Layout) -> Iterator[Row]:
+def sample_rows(text: str, seen: Survey, layout: Layout) -> Iterator[Row]:
     """The rows from the first sample on, checked for cells that have slipped out of line."""
     header = layout.header and layout.header.cells
     widest = shortest = None
@@ -191,7 +191,7 @@ def read_listing(
     path: ColumnKey | None,
     label: ColumnKey | Sequence[ColumnKey] | None,
     class_to_idx: Mapping[str, int] | None,
-) -> Listing:
+) -> ListedFiles:
     text, is_guess = read_text(file)
     roots = [os.path.dirname(file), os.curdir] if root is None else [root]
     seen = survey(text, list(dict.fromkeys(map(os.path.abspath, roots))))
@@ -206,7 +206,7 @@ def read_listing(
     keys: list[Any] = (
         [] if label is None else list(label) if isinstance(label, list | tuple | range) else [label]
     )
-    layout = _Layout(seen, path, keys)
+    layout = Layout(seen, path, keys)
     chosen = [layout.column(key) for key in keys]
     if layout.path_column in chosen:
         raise ValueError(f"label= chooses the column of the paths, {layout.path_column}")
@@ -215,7 +215,7 @@ def read_listing(
     missing: list[tuple[int, str]] = []
 
     def paths() -> Iterator[str]:
-        for row in _samples(text, seen, layout):
+        for row in sample_rows(text, seen, layout):
             cell = row.cell(layout.path_column)
             if found := find_file(root, cell):
                 for i, column in cells.items():
@@ -234,6 +234,6 @@ def read_listing(
     if class_to_idx is not None and len(chosen) != 1:
         raise ValueError(f"class_to_idx needs one column of labels, not {len(chosen)}")
     if not chosen:
-        return Listing(table, None, None)
+        return ListedFiles(table, None, None)
     labels, classes = read_labels([cells[i] for i in chosen], seen.dialect.delimiter, class_to_idx)
-    return Listing(table, labels, classes)
+    return ListedFiles(table, labels, classes)

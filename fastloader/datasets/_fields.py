@@ -11,7 +11,7 @@ Decoder = Callable[[Any], Any]
 Field = str | tuple[str, Decoder]
 FieldsArgument = str | Sequence[Field] | Mapping[Any, Field]
 
-_LABEL_NAME = re.compile(r"(^|[^a-z])(labels?|targets?|cls|class)$", re.IGNORECASE)
+LABEL_NAME = re.compile(r"(^|[^a-z])(labels?|targets?|cls|class)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Fields:
         others = [i for i in range(len(self)) if i != transformed]
         for names in self.nest.keys or self.names, self.names:
             for i in others:
-                if _LABEL_NAME.search(str(names[i])):
+                if LABEL_NAME.search(str(names[i])):
                     return i
         return others[0] if others else None
 

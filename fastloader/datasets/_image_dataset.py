@@ -1,3 +1,5 @@
+"""The base of the datasets that decode images."""
+
 from __future__ import annotations
 
 from collections.abc import Callable

@@ -1,3 +1,5 @@
+"""A folder of class folders as a dataset."""
+
 from __future__ import annotations
 
 import os

@@ -1,3 +1,5 @@
+"""A list of image files as a dataset."""
+
 from __future__ import annotations
 
 import operator

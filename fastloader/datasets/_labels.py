@@ -1,3 +1,5 @@
+"""Labels from arrays."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence

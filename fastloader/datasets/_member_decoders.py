@@ -22,7 +22,7 @@ _PIECE = 120 << 10  # below the size at which malloc maps fresh pages
 _DEEPEST_JSON = 100
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
-_IMAGES = "jpg jpeg jpe jfif png apng webp avif bmp gif tif tiff ppm pgm pbm pnm jp2 j2k tga"
+IMAGE_SUFFIXES = "jpg jpeg jpe jfif png apng webp avif bmp gif tif tiff ppm pgm pbm pnm jp2 j2k tga"
 
 
 def _text(data: bytes) -> str:
@@ -82,7 +82,7 @@ def _json(data: bytes) -> Any:
 
 
 _DECODERS: dict[str, FormatDecoder] = {
-    **dict.fromkeys(_IMAGES.split(), IMAGE),
+    **dict.fromkeys(IMAGE_SUFFIXES.split(), IMAGE),
     **dict.fromkeys(["cls", "cls2", "index", "inx", "id"], int),
     **dict.fromkeys(["txt", "text", "transcript"], _text),
     **dict.fromkeys(["json", "jsn"], _json),
@@ -91,7 +91,7 @@ _DECODERS: dict[str, FormatDecoder] = {
 }
 
 
-def is_compressed(field: str) -> bool:
+def is_gzipped(field: str) -> bool:
     return field.endswith(".gz")
 
 
@@ -102,7 +102,7 @@ def decoder_of(field: str) -> FormatDecoder:
 
 def decode_member(field: str, data: bytes) -> Any:
     """An image stays encoded."""
-    if is_compressed(field):
+    if is_gzipped(field):
         data = _inflated(data)
     decoder = decoder_of(field)
     return decoder(data) if callable(decoder) else data

@@ -1,3 +1,5 @@
+"""The paths of image files: which names count, and a table for millions of them."""
+
 from __future__ import annotations
 
 import array

@@ -8,7 +8,7 @@ from .. import _core
 from .._common.errors import in_field
 from .._decoding.images import as_bytes
 from ._fields import Fields
-from ._member_decoders import decode_member, decoder_of, is_compressed
+from ._member_decoders import decode_member, decoder_of, is_gzipped
 from ._records import IMAGE, FormatDecoder, unknown_field
 from ._shard_format import Members, Parsed, ShardFormat, first_present
 from ._shard_index import ShardIndex
@@ -24,16 +24,14 @@ def _alternatives(name: str) -> tuple[str, ...]:
 
 
 def _has_one_decoder(alternatives: tuple[str, ...]) -> bool:
-    return len(set(map(decoder_of, alternatives))) == 1 and not any(
-        map(is_compressed, alternatives)
-    )
+    return len(set(map(decoder_of, alternatives))) == 1 and not any(map(is_gzipped, alternatives))
 
 
-def _repeated(field: str) -> ValueError:
+def repeated_field(field: str) -> ValueError:
     return ValueError(f"the sample has two members for the field {field!r}")
 
 
-def _without_content(field: str) -> ValueError:
+def without_content(field: str) -> ValueError:
     return ValueError(
         f"the member for the field {field!r} is a hard link or a sparse file that cannot be read "
         "here; make the tar with --hard-dereference and without --sparse"
@@ -74,7 +72,7 @@ class TarFormat(ShardFormat):
                     return name
                 value = key if name == _KEY else shard
             elif (value := members[found]) is None:
-                raise _without_content(found)
+                raise without_content(found)
             elif decodes_now:
                 try:
                     value = decode_member(found, as_bytes(value))
@@ -99,7 +97,7 @@ class TarFormat(ShardFormat):
     def indexed_row(self, index: ShardIndex, number: int) -> list[Any]:
         key, members, repeated, _, _ = index.entry(number)
         if repeated is not None:
-            raise _repeated(repeated)
+            raise repeated_field(repeated)
         values = self._values(index.path, key, members)
         if isinstance(values, str):
             error = unknown_field("field", values, members)
@@ -119,7 +117,7 @@ class TarFormat(ShardFormat):
     def split(window: memoryview, final: bool, start: int) -> tuple[int, Parsed, Any]:
         consumed, samples, damage = _core.split_tar(window, final)
         parsed: Parsed = [
-            (key, members if repeated is None else _repeated(repeated))
+            (key, members if repeated is None else repeated_field(repeated))
             for key, members, repeated in samples
         ]
         return consumed, parsed, damage

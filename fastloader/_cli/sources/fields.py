@@ -11,7 +11,7 @@ import numpy as np
 from ..._common.dtypes import Array
 from ..._decoding.images import is_encoded_image
 from ..._decoding.npy import image_axes
-from ...datasets._fields import _LABEL_NAME
+from ...datasets._fields import LABEL_NAME
 from ..output import MISUSED, CommandError, complain
 from .base import NO_LABEL
 
@@ -83,7 +83,7 @@ def choose_label(chosen: str | None, title: str, examples: Examples) -> str | No
     if chosen is not None:
         return None if chosen == NO_LABEL else _require("label", chosen, title, examples)
     plain = [name for name, values in examples.items() if not any(map(is_image, values))]
-    named = [n for n in plain if _LABEL_NAME.search(_PLACEHOLDER.sub("", n)) or n.lower() == "y"]
+    named = [n for n in plain if LABEL_NAME.search(_PLACEHOLDER.sub("", n)) or n.lower() == "y"]
     if len(named) > 1:
         raise CommandError(
             f"{title} has labels in {_listed(named)}; choose with --label, or say --label none",

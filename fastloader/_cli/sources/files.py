@@ -15,7 +15,7 @@ from ..._common.errors import reading
 from ..._decoding.npy import image_axes, is_npy, load_npy, read_header
 from ..._preview.inspection import class_names
 from ...datasets import Arrays, ImageList
-from ...datasets._csv import _Layout, _samples
+from ...datasets._csv import Layout, sample_rows
 from ...datasets._csv_labels import Cells
 from ...datasets._csv_rows import read_text, survey
 from ...datasets._paths import PathTable
@@ -98,9 +98,9 @@ class ListSource(FileSource):
         roots = [self._root] if self._root else [os.path.dirname(self._file), os.curdir]
         seen = survey(text, list(map(os.path.abspath, roots)))
         chosen = [] if self._label in (None, NO_LABEL) else [self._label]
-        layout = _Layout(seen, self._path, chosen)
+        layout = Layout(seen, self._path, chosen)
         cells = {i: Cells() for i in range(layout.width) if i != layout.path_column}
-        for row in _samples(text, seen, layout):
+        for row in sample_rows(text, seen, layout):
             for i, column in cells.items():
                 column.add(row.cell(i), row.number)
         labels = layout.label_columns(cells) if self._label is None else map(layout.column, chosen)

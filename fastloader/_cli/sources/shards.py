@@ -16,13 +16,13 @@ from ..._decoding.images import as_bytes
 from ..._streaming import Share
 from ..._streaming.patterns import expand, must_stream
 from ...datasets import TFRecord, WebDataset
-from ...datasets._member_decoders import _IMAGES, decode_member, decoder_of
+from ...datasets._member_decoders import IMAGE_SUFFIXES, decode_member, decoder_of
 from ...datasets._records import IMAGE, unknown_field
 from ...datasets._shard_format import Members, first_present
 from ...datasets._shard_index import ShardIndex
 from ...datasets._sharded import Catalogue, ShardedDataset
 from ...datasets._tfrecord import read_example
-from ...datasets._webdataset import _repeated, _without_content
+from ...datasets._webdataset import repeated_field, without_content
 from ..manifest import Manifest, load_manifest, shard_name
 from ..output import MISUSED, CommandError
 from .base import Choices, Source
@@ -208,7 +208,7 @@ class TarSource(ShardSource):
         if image is None and len(found) == 1 and decoder_of(self._image) is IMAGE:
             # Later samples may be in formats that the first are not.
             stem, dot, _ = self._image.partition(";")[0].rpartition(".")
-            names = [*self._image.split(";"), *(stem + dot + end for end in _IMAGES.split())]
+            names = [*self._image.split(";"), *(stem + dot + end for end in IMAGE_SUFFIXES.split())]
             self._image = ";".join(dict.fromkeys(names))
         others = {name: examples[name] for name in examples if name not in self._image.split(";")}
         self._label = choose_label(label, self.title, others)
@@ -216,13 +216,13 @@ class TarSource(ShardSource):
     def _indexed(self, index: ShardIndex, number: int) -> Members:
         _, members, repeated, _, _ = index.entry(number)
         if repeated is not None:
-            raise _repeated(repeated)
+            raise repeated_field(repeated)
         return members
 
     def record(self, key: Any) -> Members:
         members = super().record(key)
         if unread := [name for name, value in members.items() if value is None]:
-            raise _without_content(unread[0])
+            raise without_content(unread[0])
         return members
 
     def parts(self, members: Members) -> tuple[bytes | Array, Any]:

@@ -1,3 +1,5 @@
+"""Streamed shards as the command reads them."""
+
 from __future__ import annotations
 
 from typing import Any

@@ -1,3 +1,5 @@
+"""HDF5 files, through h5py."""
+
 from __future__ import annotations
 
 import atexit

@@ -1,3 +1,5 @@
+"""The Arrow tables of the `datasets` library."""
+
 from __future__ import annotations
 
 import os

@@ -1,3 +1,5 @@
+"""LMDB databases, whose keys follow patterns."""
+
 from __future__ import annotations
 
 import itertools

@@ -1,3 +1,5 @@
+"""Parquet files: scans them, and chooses how each column is read."""
+
 from __future__ import annotations
 
 import contextlib

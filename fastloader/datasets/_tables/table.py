@@ -1,3 +1,5 @@
+"""The base of the datasets whose rows lie in several files."""
+
 from __future__ import annotations
 
 import weakref

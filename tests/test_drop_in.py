@@ -270,6 +270,27 @@ def test_subclasses_that_only_configure_stay_native(folder):
     assert len(list(fastloader.DataLoader(Cats(folder, Preset()), native=True))) == 8
 
 
+@pytest.mark.parametrize("native", ["auto", False])
+def test_a_subclass_may_use_the_usual_private_names(folder, native):
+    names = [
+        *("_seed", "_stream", "_options", "_running", "_plan", "_schedule", "_tracker", "_skip"),
+        *("_iterate", "_is_iterable", "_default_collate", "_next_epoch", "_epoch", "_epoch_seed"),
+        *("_shuffle", "_resumed", "_state", "_rank", "_device", "_cache", "_queue", "_thread"),
+    ]
+
+    class Busy(fastloader.DataLoader):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            for name in names:
+                setattr(self, name, name)
+
+    options = {"shuffle": True, "seed": 1, "native": native}
+    loader = Busy(numbered(folder), 4, **options)
+    assert_same(list(loader), list(fastloader.DataLoader(numbered(folder), 4, **options)))
+    loader.load_state_dict(loader.state_dict())
+    assert [getattr(loader, name) for name in names] == names
+
+
 def test_imagenet_batches_equal_torchs(shared_data):
     transform = v1.Compose(
         [v1.Resize(256), v1.CenterCrop(224), v1.ToTensor(), v1.Normalize(MEAN, STD)]

@@ -239,7 +239,7 @@ def test_a_head_start_does_not_keep_the_loader_alive(folder):
     try:
         loader = Loader(augmented(folder), 8, num_workers=2, persistent_workers=True)
         list(loader)
-        resources, reference = loader._running.persistent._resources, weakref.ref(loader)
+        resources, reference = loader._running_parts.persistent._resources, weakref.ref(loader)
         assert resources.ahead is not None
         del loader
         assert reference() is None and resources.ahead is None

@@ -60,9 +60,9 @@ def test_memory_is_reused_and_given_back(folder):
     loader = Loader(ImageFolder(folder, T.Resize((200, 200))), 4, num_workers=2)
     addresses = {images.ctypes.data for _ in range(10) for images, _ in loader}
     assert len(addresses) <= 6
-    assert loader._running.pool.idle_bytes() > 0
+    assert loader._running_parts.pool.idle_bytes() > 0
     loader.close()
-    assert loader._running.pool.idle_bytes() == 0
+    assert loader._running_parts.pool.idle_bytes() == 0
 
 
 @pytest.mark.parametrize("native", [True, False])

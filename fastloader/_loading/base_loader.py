@@ -71,19 +71,21 @@ class BaseLoader(ResumableLoader):
     _home_output: str  # the type of array that the class's Python route makes
     _stock_collate: Any  # collate_fn when none was given
 
-    def _set_up(self, options: Options, arguments: Mapping[str, Any], owns_sampler: bool) -> None:
+    def _adopt_options(
+        self, options: Options, arguments: Mapping[str, Any], owns_sampler: bool
+    ) -> None:
         # Lightning rebuilds a loader from these. A subclass written for torch may use the names.
         for name in (*vars(options), "worker_mode"):
             if name in arguments and not hasattr(type(self), name):
                 vars(self).setdefault(name, arguments[name])
-        self._options = options
+        self._added_options = options
         self._owns_sampler = owns_sampler
-        self._timeline = Timeline()
-        self._running = RunningState()
-        if self._stream is not None:
-            self._stream.check()
+        self._epoch_timeline = Timeline()
+        self._running_parts = RunningState()
+        if self._stream_order is not None:
+            self._stream_order.check()
         if options.native is True or options.cache is not None:
-            self._plan()
+            self._plan_route()
 
     # What the two classes do in their own ways.
 
@@ -106,31 +108,31 @@ class BaseLoader(ResumableLoader):
         if self.collate_fn is not type(self)._stock_collate and not _padding_of(self.collate_fn):
             raise Unsupported("a collate_fn needs its samples one by one; try batch_transform")
 
-    def _plan(self) -> Plan | str:
+    def _plan_route(self) -> Plan | str:
         """A plan for the native route, or the reason why there is none."""
         plan = self._plan_without_cache()
-        self._running.cache.attach(plan, self._options)
+        self._running_parts.cache.attach(plan, self._added_options)
         return plan
 
     def _plan_without_cache(self) -> Plan | str:
-        if self._options.native is False:
+        if self._added_options.native is False:
             return "native=False"
         try:
             plan = plan_native(
                 self._keyed_dataset,
-                self._options,
+                self._added_options,
                 self._home_output == "torch",
                 _padding_of(self.collate_fn),
             )
             self._check_native()
         except Unsupported as reason:
-            if self._options.native is True:
+            if self._added_options.native is True:
                 raise ValueError(f"native=True, but {reason}") from None
             return str(reason)
         return plan
 
-    def _placement(self, options: Options, is_native: bool) -> Placement:
-        running = self._running
+    def _epoch_placement(self, options: Options, is_native: bool) -> Placement:
+        running = self._running_parts
         if options.on_gpu:
             return on_gpu(options)
         if self.pin_memory and not (running.cannot_pin or self._pins_in_torch(is_native)):
@@ -141,16 +143,16 @@ class BaseLoader(ResumableLoader):
                 warn_user(f"pin_memory=True has no effect, since {reason}")
         return Placement()
 
-    def _schedule(self) -> Schedule:
+    def _route_schedule(self) -> Schedule:
         workers, prefetch_factor = self.num_workers, self.prefetch_factor or 0
         if workers == 0 and self.timeout:
             raise AssertionError("timeout needs num_workers > 0")
         if workers > 0 and prefetch_factor <= 0:
             raise AssertionError("prefetch_factor must be greater than 0")
         in_order = getattr(self, "in_order", True)
-        return Schedule(workers, prefetch_factor, self.timeout, in_order, self._running.meter)
+        return Schedule(workers, prefetch_factor, self.timeout, in_order, self._running_parts.meter)
 
-    def _default_collate(self, collate: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def _collate_for_dataset(self, collate: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return (
             functools.partial(collate_annotated, collate) if is_annotated(self.dataset) else collate
         )
@@ -161,12 +163,12 @@ class BaseLoader(ResumableLoader):
         self, resources: Resources, lap: Lap, keys: Keys
     ) -> Callable[[int], Iterator[Tickets]]:
         """Calls iter() on the sampler. The result makes the tickets, given the seed."""
-        stream, progress = self._stream, lap.progress
+        stream, progress = self._stream_order, lap.progress
         if stream is None:
-            lap.order = lap.order or self._epoch_order(progress)
+            lap.order = lap.order or self._make_epoch_order(progress)
             tickets = lap.order.begin(keys)
             return lambda seed: lap.watching(tickets(seed))
-        schedule, epoch = self._schedule(), progress.position.epoch
+        schedule, epoch = self._route_schedule(), progress.position.epoch
 
         def stream_tickets(seed: int) -> Iterator[Tickets]:
             share = stream.share(seed, epoch, progress.skipped, schedule)
@@ -185,7 +187,7 @@ class BaseLoader(ResumableLoader):
         collate: Callable[[Any], Any],
         own_randomness: Callable[[int], Any] = contextlib.nullcontext,
     ) -> Route:
-        running, layout, schedule = self._running, lap.options.layout, self._schedule()
+        running, layout, schedule = self._running_parts, lap.options.layout, self._route_schedule()
         allocate = running.placement.allocate
         if isinstance(plan, RowPlan):
             maker = RowMaker(self.dataset, plan.table, lap.options, collate, running.pool, allocate)
@@ -202,7 +204,7 @@ class BaseLoader(ResumableLoader):
             pool=running.pool,
             allocate=allocate or pooled_memory(running.pool),
             packs=running.placement.can_finish and finishing_obstacle(plan) is None,
-            on_error=self._options.on_error,
+            on_error=self._added_options.on_error,
             errors=lap.errors,
             other_columns=Gatherer(plan.table, empty, collate, 1) if plan.table else None,
             own_randomness=own_randomness,
@@ -217,7 +219,7 @@ class BaseLoader(ResumableLoader):
         return self._native_route(resources, plan, lap)
 
     def _iterator_to_use(self) -> BatchIterator:
-        running = self._running
+        running = self._running_parts
         iterator = running.persistent
         if iterator is None or iterator._resources.process != os.getpid():
             iterator = BatchIterator(running.meter, self.persistent_workers)
@@ -226,37 +228,39 @@ class BaseLoader(ResumableLoader):
         iterator._resources.end_epoch()
         return iterator
 
-    def _iterate(self, options: Options) -> BatchIterator:
+    def _iterate_with(self, options: Options) -> BatchIterator:
         """Of the options, only the output and the layout may differ from the loader's."""
-        running, plan = self._running, self._plan()
+        running, plan = self._running_parts, self._plan_route()
         native = None if isinstance(plan, str) else plan
-        running.placement = self._placement(options, native is not None)
+        running.placement = self._epoch_placement(options, native is not None)
         warn_of_mistakes(self, running.settled_checks)
         compare = comparing_with_other_ranks(self, running.settled_checks)
         iterator = self._iterator_to_use()
         running.meter.begin_epoch(setting_of(self, native is not None, isinstance(plan, RowPlan)))
-        lap = Lap(options, self._begin_epoch(), ErrorLog(options.max_errors, running.counts))
+        lap = Lap(options, self._begin_progress(), ErrorLog(options.max_errors, running.counts))
         route = take_head_start(self, iterator._resources, plan, lap)
         route = route or self._start_route(iterator._resources, plan, lap)
-        running.errors, self._timeline.latest = lap.errors, lap.progress
+        running.errors, self._epoch_timeline.latest = lap.errors, lap.progress
         is_stacked, makes_tensors = self.batch_sampler is not None, self._home_output == "torch"
         finish = Finisher(
             options, native, running.placement, running.pool, is_stacked, makes_tensors
         )
-        length = functools.partial(len, self._key_sampler if self._stream is None else self._stream)
+        length = functools.partial(
+            len, self._key_sampler if self._stream_order is None else self._stream_order
+        )
         iterator._begin(
-            finish.uploading(route, self._schedule(), running.counts),
+            finish.uploading(route, self._route_schedule(), running.counts),
             Handover(finish, length, lap.progress, compare, *look_ahead_of(self, plan, lap)),
         )
         return iterator
 
     def __iter__(self) -> Any:
-        return self._iterate(self._options)
+        return self._iterate_with(self._added_options)
 
     def _bookmark(self) -> Callable[[], None]:
         """What takes back the next iter(), unless the loader has been used further by then."""
         self._follow_stream()
-        running, go_back = self._running, self._timeline.bookmark(self._epoch_sampler)
+        running, go_back = self._running_parts, self._epoch_timeline.bookmark(self._epoch_sampler)
 
         def take_back() -> None:
             if go_back() and running.persistent is not None:
@@ -265,7 +269,7 @@ class BaseLoader(ResumableLoader):
         return take_back
 
     def _stop_persistent_workers(self) -> None:
-        iterator, self._running.persistent = self._running.persistent, None
+        iterator, self._running_parts.persistent = self._running_parts.persistent, None
         if iterator is not None:
             iterator._resources.close()
 
@@ -276,7 +280,7 @@ class BaseLoader(ResumableLoader):
         """The samples that `on_error` passed over in the latest epoch: `index`, `path`, `error`."""
         if "errors" in vars(self):
             return cast(list[BadSample], vars(self)["errors"])
-        return list(self._running.errors.entries)
+        return list(self._running_parts.errors.entries)
 
     @errors.setter
     def errors(self, value: Any) -> None:
@@ -291,7 +295,7 @@ class BaseLoader(ResumableLoader):
 
     def close(self) -> None:
         """Ends the workers and frees spare memory. Batches stay valid, and the loader usable."""
-        running = self._running
+        running = self._running_parts
         for iterator in list(running.iterators):
             iterator._resources.close()
         running.persistent = None

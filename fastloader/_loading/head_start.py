@@ -47,7 +47,7 @@ class _HeadStart:
 
 
 def _basis(loader: BaseLoader, plan: Plan | str, lap: Lap) -> Any:
-    position, schedule = lap.progress.position, loader._schedule()
+    position, schedule = lap.progress.position, loader._route_schedule()
     pipelines = plan.pipelines if isinstance(plan, NativePlan) else ()
     return (
         (position.epoch, position.sampler_epoch, position.batches, position.first),
@@ -62,7 +62,7 @@ def _basis(loader: BaseLoader, plan: Plan | str, lap: Lap) -> Any:
 
 def _is_foreseeable(loader: BaseLoader, plan: Plan | str) -> bool:
     source = loader._order_source
-    if loader._is_iterable or not (
+    if loader._is_plain_iterable or not (
         loader.batch_sampler is None or only_batches(loader.batch_sampler)
     ):
         return False
@@ -70,7 +70,7 @@ def _is_foreseeable(loader: BaseLoader, plan: Plan | str) -> bool:
         # The user's code may depend on anything, so under torch's rules it never runs early.
         datasets = loader.dataset, *leaves_of(loader.dataset)
         follows_epochs = any(hasattr(d, "set_epoch") or keeps_state(d) for d in datasets)
-        return loader._seed is not None and is_fixed(source) and not follows_epochs
+        return loader._order_seed is not None and is_fixed(source) and not follows_epochs
     # Rows in memory are ready sooner than they could be checked for changes.
     if not isinstance(plan, NativePlan) or any(p.source.size for p in plan.pipelines):
         return False
@@ -85,9 +85,11 @@ def look_ahead_of(
     if not loader.persistent_workers:
         return None, None
     reference = weakref.ref(loader)
-    if loader._stream is not None:
+    if loader._stream_order is not None:
         is_ours = isinstance(loader._keyed_dataset, RecordDataset)
-        last = length_of(loader._stream) if loader._options.on_error == "raise" else None
+        last = (
+            length_of(loader._stream_order) if loader._added_options.on_error == "raise" else None
+        )
         return (functools.partial(_open_stream, reference, lap), last) if is_ours else (None, None)
     if not _is_foreseeable(loader, plan):
         return None, None
@@ -97,9 +99,11 @@ def look_ahead_of(
 
 def _open_stream(reference: weakref.ref[BaseLoader], now: Lap, resources: Resources) -> None:
     loader, position = reference(), now.progress.position
-    if loader is not None and loader._stream is not None and position.seed is not None:
-        share = loader._stream.share(position.seed, position.epoch + 1, 0, loader._schedule())
-        resources.ahead = records = loader._stream.records(share)
+    if loader is not None and loader._stream_order is not None and position.seed is not None:
+        share = loader._stream_order.share(
+            position.seed, position.epoch + 1, 0, loader._route_schedule()
+        )
+        resources.ahead = records = loader._stream_order.records(share)
         records.open_ahead()
 
 
@@ -117,10 +121,10 @@ def _at_epoch(sampler: Any, epoch: int) -> Iterator[None]:
 
 def _next_lap(loader: BaseLoader, now: Lap) -> Lap:
     latest, sampler = now.progress.position, loader._epoch_sampler
-    position = Position(latest.epoch + 1, seed=loader._seed, world_size=latest.world_size)
+    position = Position(latest.epoch + 1, seed=loader._order_seed, world_size=latest.world_size)
     if sampler is not None and not isinstance(sampler, Seeded):
         position.sampler_epoch = position.epoch
-    errors = ErrorLog(now.options.max_errors, loader._running.counts)
+    errors = ErrorLog(now.options.max_errors, loader._running_parts.counts)
     return Lap(now.options, Progress(position, is_resumed=False), errors, keys=[])
 
 
@@ -133,7 +137,7 @@ def _begin(reference: weakref.ref[BaseLoader], now: Lap, resources: Resources) -
         contextlib.suppress(Exception),
         _at_epoch(loader._epoch_sampler, lap.progress.position.epoch),
     ):
-        if not _is_foreseeable(loader, plan := loader._plan()):
+        if not _is_foreseeable(loader, plan := loader._plan_route()):
             return
         basis = _basis(loader, plan, lap)
         draws, is_drawn = Draws({}, {}), is_torchs(loader._order_source, "RandomSampler")
@@ -153,7 +157,7 @@ def take_head_start(
     loader: BaseLoader, resources: Resources, plan: Plan | str, lap: Lap
 ) -> Route | None:
     """The route that was begun ahead, if it is still right; `lap` then takes over its parts."""
-    if loader._stream is not None or (ahead := resources.ahead) is None:
+    if loader._stream_order is not None or (ahead := resources.ahead) is None:
         return None
     resources.ahead = None
     if not (isinstance(ahead, _HeadStart) and _still_holds(ahead, loader, plan, lap)):

@@ -25,10 +25,10 @@ from .python_loader import PythonLoader
 class InspectableLoader(PythonLoader):
     def explain(self) -> Explanation:
         """Which route the next epoch takes (`route`), and why (`reasons`)."""
-        plan = self._plan()
+        plan = self._plan_route()
         if isinstance(plan, Plan):
-            reasons = native_reasons(plan, self._options.on_gpu)
-            return Explanation("native", reasons + self._running.cache.reasons)
+            reasons = native_reasons(plan, self._added_options.on_gpu)
+            return Explanation("native", reasons + self._running_parts.cache.reasons)
         return self._mixed_plan().explain(plan)
 
     def verify(self, samples: int = 16) -> Verification:
@@ -36,18 +36,20 @@ class InspectableLoader(PythonLoader):
         for the same random parameters. Leaves the loader's order and randomness as they are."""
         if samples < 1:
             raise ValueError(f"samples must be positive, not {samples}")
-        plan = self._plan()
+        plan = self._plan_route()
         if isinstance(plan, str):
-            return self._mixed_plan().verify(samples, jpeg_index_store(self._options.jpeg_index))
-        seed = self._options.seed or 0
+            return self._mixed_plan().verify(
+                samples, jpeg_index_store(self._added_options.jpeg_index)
+            )
+        seed = self._added_options.seed or 0
         keys = [(key, _core.key(seed, i)) for i, key in enumerate(self._some_keys(samples))]
-        passes_over_bad = self._options.on_error != "raise"
+        passes_over_bad = self._added_options.on_error != "raise"
         if isinstance(plan, RowPlan):
             return verify_rows(plan.table, self.dataset, [i for i, _ in keys], passes_over_bad)
         return verify(plan.feed, keys, passes_over_bad)
 
     def _some_keys(self, count: int) -> list[Any]:
-        if self._stream is None:
+        if self._stream_order is None:
             size = len(self.dataset)
             return [i * size // count for i in range(count if size else 0)]
         with contextlib.closing(Records(self.dataset, Share())) as records:
@@ -66,12 +68,12 @@ class InspectableLoader(PythonLoader):
         """A hash of the data's names, sizes and labels, the transforms and the sampling, with a
         manifest that reads well in a diff. With `contents` it reads every file too."""
         setup = self._describe_setup(in_full=True)
-        if self._options.on_error != "raise":
-            setup["on_error"] = self._options.on_error
+        if self._added_options.on_error != "raise":
+            setup["on_error"] = self._added_options.on_error
         if self.collate_fn is not type(self)._stock_collate:
             setup["collate_fn"] = describe(self.collate_fn, in_full=True)
         return fingerprint(self.dataset, setup, self._is_indexed, contents)
 
     def stats(self) -> Stats:
         """Counts and times since the loader was made."""
-        return summarise(self._running.meter)
+        return summarise(self._running_parts.meter)

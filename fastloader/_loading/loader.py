@@ -102,22 +102,24 @@ class Loader(InspectableLoader):
             or (batch_size == 1 and sampler is None and not (shuffle or drop_last)),
             "batch_sampler is mutually exclusive with batch_size, shuffle, sampler, and drop_last",
         )
-        self._seed = fixed_seed(options)
-        if self._seed is None:
-            self._seed = int.from_bytes(os.urandom(8), "little") >> 11  # exact in any JSON reader
+        self._order_seed = fixed_seed(options)
+        if self._order_seed is None:
+            self._order_seed = (
+                int.from_bytes(os.urandom(8), "little") >> 11
+            )  # exact in any JSON reader
         is_stream, owns_sampler = isinstance(dataset, Streamed), sampler is batch_sampler is None
-        self._is_iterable = not is_stream and _is_iterable_style(dataset)
-        self._shuffles = bool(shuffle)
-        check_order(dataset, options, self._is_iterable, owns_sampler, drop_last)
-        if self._is_iterable:
+        self._is_plain_iterable = not is_stream and _is_iterable_style(dataset)
+        self._was_told_to_shuffle = bool(shuffle)
+        check_order(dataset, options, self._is_plain_iterable, owns_sampler, drop_last)
+        if self._is_plain_iterable:
             if not isinstance(dataset, Iterable):
                 raise TypeError(f"a {type(dataset).__name__} can be neither indexed nor iterated")
             _check(owns_sampler and not shuffle, "an iterable dataset takes no shuffle or sampler")
-        if self._is_iterable or is_stream:
+        if self._is_plain_iterable or is_stream:
             sampler = itertools.repeat(None)
         else:
             if sampler is None:
-                sampler = Shuffled(dataset, self._seed) if shuffle else InOrder(dataset)
+                sampler = Shuffled(dataset, self._order_seed) if shuffle else InOrder(dataset)
             if options.distributed and batch_sampler is None:
                 sampler = Sharded(sampler, options)
             elif options.distributed:
@@ -140,28 +142,32 @@ class Loader(InspectableLoader):
         self.prefetch_factor = 2 if num_workers and prefetch_factor is None else prefetch_factor
         self.persistent_workers = persistent_workers
         self.in_order = in_order
-        self._set_up(options, arguments, owns_sampler)
+        self._adopt_options(options, arguments, owns_sampler)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        _check(name not in _FIXED or "_options" not in vars(self), f"{name} cannot be changed")
+        _check(
+            name not in _FIXED or "_added_options" not in vars(self), f"{name} cannot be changed"
+        )
         super().__setattr__(name, value)
 
     def __len__(self) -> int:
-        if self._stream is not None:
-            return len(self._stream)
-        if not self._is_iterable:
+        if self._stream_order is not None:
+            return len(self._stream_order)
+        if not self._is_plain_iterable:
             return len(self._key_sampler)
         batches = len(self.dataset) / (self.batch_size or 1)
         return math.floor(batches) if self.drop_last else math.ceil(batches)
 
     def _native_route(self, resources: Resources, plan: Plan, lap: Lap) -> Route:
         self._initialise_threads(resources)
-        tickets = self._begin_order(resources, lap, keys_for(plan))(self._seed or 0)
+        tickets = self._begin_order(resources, lap, keys_for(plan))(self._order_seed or 0)
         return self._start_native(resources, plan, lap, tickets, collate)
 
     def _python_route(self, resources: Resources, lap: Lap) -> Route:
-        stock = self._default_collate(functools.partial(collate, stack=self._batch_memory().stack))
+        stock = self._collate_for_dataset(
+            functools.partial(collate, stack=self._batch_memory().stack)
+        )
         if self.batch_sampler is None:
             stock = functools.partial(map_leaves, as_array)
-        tickets = self._begin_order(resources, lap, "list")(self._seed or 0)
+        tickets = self._begin_order(resources, lap, "list")(self._order_seed or 0)
         return self._thread_route(resources, lap, tickets, self.collate_fn or stock)

@@ -87,7 +87,7 @@ def _wrong_normalize(dataset: Any) -> str | None:
 
 
 def _stuck_sampler(loader: OrderedLoader) -> str | None:
-    sampler, latest = loader._order_source, loader._timeline.latest
+    sampler, latest = loader._order_source, loader._epoch_timeline.latest
     if not _known_name(sampler, [DISTRIBUTED_SAMPLER]) or not sampler.shuffle or latest is None:
         return None
     # An epoch that was left early may have been only a look at the data.
@@ -103,8 +103,12 @@ def _stuck_sampler(loader: OrderedLoader) -> str | None:
 
 def _unsharded_data(loader: OrderedLoader) -> str | None:
     """A digest of the data, if this rank is to read all of it. Each may hold only its own part."""
-    dataset, source, is_stream = loader.dataset, loader._order_source, loader._stream is not None
-    if loader._options.distributed or loader._is_iterable:
+    dataset, source, is_stream = (
+        loader.dataset,
+        loader._order_source,
+        loader._stream_order is not None,
+    )
+    if loader._added_options.distributed or loader._is_plain_iterable:
         return None
     is_shuffle = is_torchs(source, "RandomSampler") and not source.replacement
     if not (is_stream or ((is_fixed(source) or is_shuffle) and len(source) >= len(dataset))):

@@ -41,6 +41,9 @@ def check_order(
 
 
 class OrderedLoader:
+    """After install() these classes are the bases of loaders that were written for torch. So
+    their private names avoid the short ones, such as `_seed`, which those are likely to use."""
+
     dataset: Any
     sampler: Any
     batch_sampler: Any
@@ -49,13 +52,13 @@ class OrderedLoader:
     num_workers: int
     persistent_workers: bool
 
-    _options: Options
-    _timeline: Timeline
-    _seed: int | None  # None where each epoch draws one from torch
+    _added_options: Options
+    _epoch_timeline: Timeline
+    _order_seed: int | None  # None where each epoch draws one from torch
     _drawn_seed: int | None = None
     _owns_sampler: bool
-    _is_iterable: bool  # a stream is not, since its records serve as keys
-    _shuffles: bool
+    _is_plain_iterable: bool  # a stream is not, since its records serve as keys
+    _was_told_to_shuffle: bool
 
     @property
     def _uses_processes(self) -> bool:
@@ -72,15 +75,15 @@ class OrderedLoader:
         return self.dataset._by_record() if isinstance(self.dataset, Streamed) else self.dataset
 
     @property
-    def _stream(self) -> StreamOrder | None:
+    def _stream_order(self) -> StreamOrder | None:
         if not isinstance(self.dataset, Streamed):
             return None
         batches = self.batch_size, self.drop_last
-        return StreamOrder(self.dataset, self._shuffles, *batches, self._options)
+        return StreamOrder(self.dataset, self._was_told_to_shuffle, *batches, self._added_options)
 
     @property
     def _is_indexed(self) -> bool:
-        return not (self._is_iterable or isinstance(self.dataset, Streamed))
+        return not (self._is_plain_iterable or isinstance(self.dataset, Streamed))
 
     @property
     def _order_source(self) -> Any:
@@ -105,10 +108,10 @@ class OrderedLoader:
     def _order_generators(self) -> Generators:
         return Generators([*nested_samplers(self._order_source), self])
 
-    def _begin_epoch(self) -> Progress:
+    def _begin_progress(self) -> Progress:
         self._follow_stream()
         carried_over = self._workers_states()
-        progress = self._timeline.begin(self._epoch_sampler)
+        progress = self._epoch_timeline.begin(self._epoch_sampler)
         position = progress.position
         if not progress.is_resumed:
             position.dataset = carried_over
@@ -116,22 +119,22 @@ class OrderedLoader:
             self._order_generators().load_own(saved)
         position.world_size = self._take_over(position, progress.is_resumed)
         progress.skipped = position.batches
-        if self._seed is not None:
-            position.seed = self._seed
+        if self._order_seed is not None:
+            position.seed = self._order_seed
         return progress
 
     def _workers_states(self) -> dict[str, Any] | None:
         """With which persistent workers' copies of the dataset go into the next epoch."""
-        latest = self._timeline.latest
+        latest = self._epoch_timeline.latest
         if not (self.persistent_workers and self._dataset_copies and latest):
             return None
         return latest.position.dataset and between_epochs(latest.position.dataset)
 
     def _take_over(self, position: Position, is_resumed: bool) -> int:
         """The count of ranks. If that has changed, they share what the former ones had left."""
-        ranks = find_world(self._options).size
+        ranks = find_world(self._added_options).size
         if is_resumed and position.batches and position.world_size != ranks:
-            if self._stream is not None:
+            if self._stream_order is not None:
                 raise ValueError(
                     f"the state is from the middle of a stream's epoch on {position.world_size} "
                     f"ranks, but there are now {ranks}. set_epoch() starts another epoch instead"
@@ -148,11 +151,11 @@ class OrderedLoader:
         """Of a sharded order, by all ranks together."""
         return position.first + position.batches * self._items_a_batch * position.world_size
 
-    def _epoch_order(self, progress: Progress) -> EpochOrder:
+    def _make_epoch_order(self, progress: Progress) -> EpochOrder:
         spares: Any = ()
-        if self._options.on_error != "raise":
+        if self._added_options.on_error != "raise":
             spares = range(len(self.dataset)) if self._owns_sampler else None
-        is_replayed = self._is_iterable and progress.position.dataset is None
+        is_replayed = self._is_plain_iterable and progress.position.dataset is None
         return EpochOrder(
             self.sampler,
             self.batch_sampler,
@@ -165,21 +168,21 @@ class OrderedLoader:
 
     def _follow_stream(self) -> None:
         if isinstance(self.dataset, Streamed):
-            self._timeline.follow_stream(*self.dataset._epoch_told)
+            self._epoch_timeline.follow_stream(*self.dataset._epoch_told)
 
     # For the integrations.
 
-    def _skip(self, batches: int) -> None:
+    def _skip_into_epoch(self, batches: int) -> None:
         """The next iter() begins so many batches into its epoch."""
-        self._timeline.batches_to_skip = batches
+        self._epoch_timeline.batches_to_skip = batches
 
-    def _next_epoch(self) -> int:
+    def _peek_epoch(self) -> int:
         self._follow_stream()
-        return self._timeline.next_epoch(self._epoch_sampler)
+        return self._epoch_timeline.next_epoch(self._epoch_sampler)
 
     # The public methods.
 
     def set_epoch(self, epoch: int) -> None:
         """Sets the number of the next epoch, here and on the sampler."""
         self._follow_stream()
-        self._timeline.set_epoch(operator.index(epoch), self._epoch_sampler)
+        self._epoch_timeline.set_epoch(operator.index(epoch), self._epoch_sampler)

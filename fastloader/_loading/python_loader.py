@@ -24,11 +24,13 @@ class PythonLoader(BaseLoader):
     worker_init_fn: Callable[[int], None] | None
 
     def _mixed_plan(self) -> MixedPlan:
-        allowed = self._options.native is not False
+        allowed = self._added_options.native is not False
         return MixedPlan(self._keyed_dataset, self.num_workers, self._uses_processes, allowed)
 
     def _dataset_in_this_process(self) -> Any:
-        return self._mixed_plan().dataset_for_threads(jpeg_index_store(self._options.jpeg_index))
+        return self._mixed_plan().dataset_for_threads(
+            jpeg_index_store(self._added_options.jpeg_index)
+        )
 
     def _initialise_threads(self, resources: Resources) -> None:
         """For the native route. Threads share the dataset, so any of them may run the function."""
@@ -43,12 +45,12 @@ class PythonLoader(BaseLoader):
         tickets: Iterator[Tickets],
         combine: Callable[[Any], Any],
     ) -> Route:
-        schedule, options = self._schedule(), self._options
+        schedule, options = self._route_schedule(), self._added_options
         dataset, is_batched = self._dataset_in_this_process(), self.batch_sampler is not None
-        tracker = self._tracker(dataset, combine, lap)
+        tracker = self._dataset_tracker(dataset, combine, lap)
         if tracker is not None:
             dataset, combine = tracker, tracker.collate
-        if self._is_iterable:
+        if self._is_plain_iterable:
             schedule = replace(schedule, workers=min(schedule.workers, 1), in_order=True)
             make = from_iterable(dataset, self.drop_last, is_batched, combine)
         else:
@@ -61,25 +63,29 @@ class PythonLoader(BaseLoader):
         threads = resources.workers(Threads, lambda: Threads(schedule.workers, self.worker_init_fn))
         route = ThreadRoute(tickets, schedule, threads, make_with_index, lap.errors)
         route.fill()
-        return self._resumed(route, lap, tracker is not None)
+        return self._resuming_route(route, lap, tracker is not None)
 
-    def _tracker(self, dataset: Any, collate: Callable[[Any], Any], lap: Lap) -> Tracker | None:
+    def _dataset_tracker(
+        self, dataset: Any, collate: Callable[[Any], Any], lap: Lap
+    ) -> Tracker | None:
         """For a dataset whose state must be taken batch by batch, as it runs ahead of the loop."""
-        if not keeps_state(dataset) or self._stream is not None:
+        if not keeps_state(dataset) or self._stream_order is not None:
             return None
         tracker = Tracker(dataset, collate, lap.progress.position.dataset)
-        if self._is_iterable or self._dataset_copies:
+        if self._is_plain_iterable or self._dataset_copies:
             return tracker
         tracker.load()
         return None
 
-    def _resumed(self, route: Route, lap: Lap, is_tracked: bool) -> Route:
+    def _resuming_route(self, route: Route, lap: Lap, is_tracked: bool) -> Route:
         progress = lap.progress
-        replayed = progress.skipped if self._is_iterable and not progress.position.dataset else 0
+        replayed = (
+            progress.skipped if self._is_plain_iterable and not progress.position.dataset else 0
+        )
         if is_tracked:
             copies, done = max(self._dataset_copies, 1), progress.skipped - replayed
-            route = TrackedRoute(route, progress, done, copies, self._is_iterable)
+            route = TrackedRoute(route, progress, done, copies, self._is_plain_iterable)
         return ReplayedRoute(route, replayed) if replayed else route
 
     def _batch_memory(self) -> BatchMemory:
-        return BatchMemory(self._running.pool, self._schedule().lookahead + 2)
+        return BatchMemory(self._running_parts.pool, self._route_schedule().lookahead + 2)

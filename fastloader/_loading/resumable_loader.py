@@ -27,16 +27,16 @@ class ResumableLoader(OrderedLoader, abc.ABC):
     def _describe_setup(self, in_full: bool) -> dict[str, Any]:
         source = self._order_source
         whole = source._whole if isinstance(source, Sharded) else source
-        order = "shuffled" if self._shuffles or type(whole) is Shuffled else "in order"
+        order = "shuffled" if self._was_told_to_shuffle or type(whole) is Shuffled else "in order"
         if not (self._owns_sampler or is_fixed(whole)):
             order = describe(whole, in_full)
         settings = {
             "order": order,
             "batch_size": getattr(self.batch_sampler, "batch_size", None),
             "drop_last": getattr(self.batch_sampler, "drop_last", None),
-            "seed": self._options.seed,
-            "distributed": self._options.distributed,
-            "batch_transform": self._options.batch_transform,
+            "seed": self._added_options.seed,
+            "distributed": self._added_options.distributed,
+            "batch_transform": self._added_options.batch_transform,
         }
         described = {name: describe(value, in_full) for name, value in settings.items()}
         return {"dataset": describe_dataset(self.dataset, in_full), **described}
@@ -49,8 +49,8 @@ class ResumableLoader(OrderedLoader, abc.ABC):
             setup["samples"] = samples_digest(self.dataset, self._is_indexed)
         return setup
 
-    def _current_position(self) -> Position:
-        timeline, sampler = self._timeline, self._epoch_sampler
+    def _position_to_save(self) -> Position:
+        timeline, sampler = self._epoch_timeline, self._epoch_sampler
         running = timeline.running(sampler)
         position = replace(running.position) if running else timeline.next_start(sampler)
         if running is None and timeline.loaded is not None:
@@ -60,7 +60,7 @@ class ResumableLoader(OrderedLoader, abc.ABC):
             if keeps_state(self._order_source) and running is None:
                 position.sampler = state_of(self._order_source)
             is_here = self._dataset_copies == 0 and not isinstance(self.dataset, Streamed)
-            if keeps_state(self.dataset) and is_here and not (running and self._is_iterable):
+            if keeps_state(self.dataset) and is_here and not (running and self._is_plain_iterable):
                 position.dataset = {
                     "count": 1,
                     "last": -1,
@@ -68,12 +68,12 @@ class ResumableLoader(OrderedLoader, abc.ABC):
                 }
         if running is None:
             kept = self._drawn_seed if self.persistent_workers else None
-            position.seed = kept if self._seed is None else self._seed
-            position.world_size = find_world(self._options).size
+            position.seed = kept if self._order_seed is None else self._order_seed
+            position.world_size = find_world(self._added_options).size
             position.dataset = position.dataset or self._workers_states()
         return position
 
-    def _check_state(self, position: Position, setup: dict[str, Any]) -> None:
+    def _check_loaded_state(self, position: Position, setup: dict[str, Any]) -> None:
         now = self._state_setup()
         difference = first_difference(setup, {k: v for k, v in now.items() if k != "samples"})
         if difference is None and setup.get("samples") != now["samples"]:
@@ -84,7 +84,7 @@ class ResumableLoader(OrderedLoader, abc.ABC):
                 f"each of {position.dataset['count']} workers had its own copy of the dataset, "
                 f"and now {copies} have"
             )
-        if difference is None and self._is_iterable and position.batches:
+        if difference is None and self._is_plain_iterable and position.batches:
             difference = first_difference(setup.get("copies"), copies, "the count of workers")
         if difference is not None:
             raise ValueError(f"the state is from another loader: {difference}")
@@ -92,7 +92,10 @@ class ResumableLoader(OrderedLoader, abc.ABC):
     def state_dict(self) -> dict[str, Any]:
         """Where the loader stands, counting only the batches that it has handed over."""
         self._follow_stream()
-        position, running = self._current_position(), self._timeline.running(self._epoch_sampler)
+        position, running = (
+            self._position_to_save(),
+            self._epoch_timeline.running(self._epoch_sampler),
+        )
         if position.batches and self.num_workers and not getattr(self, "in_order", True):
             warnings.warn(
                 "with in_order=False, resuming in mid-epoch may repeat or miss some batches",
@@ -101,7 +104,7 @@ class ResumableLoader(OrderedLoader, abc.ABC):
         setup = (running and running.setup) or self._state_setup()
         if running:
             running.setup = setup
-        if self._is_iterable:
+        if self._is_plain_iterable:
             setup = setup | {"copies": max(self._dataset_copies, 1)}
         return save(position, setup)
 
@@ -110,18 +113,18 @@ class ResumableLoader(OrderedLoader, abc.ABC):
         if isinstance(state, Mapping) and not state:
             return
         position, setup = load(state)
-        self._check_state(position, setup)
+        self._check_loaded_state(position, setup)
         self._stop_persistent_workers()
         self._follow_stream()
-        if self._seed is not None and position.seed is not None:
-            self._seed = position.seed
+        if self._order_seed is not None and position.seed is not None:
+            self._order_seed = position.seed
             if self._owns_sampler and isinstance(self._order_source, Seeded):
                 self._order_source.seed = position.seed
-        self._timeline.load(position, self._epoch_sampler)
+        self._epoch_timeline.load(position, self._epoch_sampler)
 
     def _has_received_all(self) -> bool:
         """Of the epoch that a loaded state is in."""
-        loaded = self._timeline.loaded
+        loaded = self._epoch_timeline.loaded
         if loaded is None or not loaded.batches:
             return False
         if isinstance(self._order_source, Sharded):

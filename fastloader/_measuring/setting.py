@@ -44,7 +44,7 @@ def setting_of(loader: Any, is_native: bool, is_rows: bool) -> Setting:
     maker: Maker = "processes" if loader._uses_processes else "threads"
     if is_native:
         maker = "rows" if is_rows else "engine"
-    is_streamed = loader._stream is not None
+    is_streamed = loader._stream_order is not None
     batch_size = epoch_size = None
     if loader.batch_sampler is None:
         batch_size = 1
@@ -60,9 +60,9 @@ def setting_of(loader: Any, is_native: bool, is_rows: bool) -> Setting:
         memory=memory_share(),
         persistent=loader.persistent_workers,
         is_torch=loader._home_output == "torch",
-        is_iterable=loader._is_iterable and not is_streamed,
+        is_iterable=loader._is_plain_iterable and not is_streamed,
         is_streamed=is_streamed,
-        has_cache=loader._options.cache is not None,
+        has_cache=loader._added_options.cache is not None,
         has_own_order=loader._owns_sampler,
         batch_size=batch_size if isinstance(batch_size, int) else None,
         epoch_size=epoch_size,

@@ -17,7 +17,7 @@ from .scenes import Scene, read_scene
 def find_scenes(
     loader: Any, samples: int, seed: int, names: Mapping[int, str] | None = None
 ) -> list[Scene]:
-    options = loader._options
+    options = loader._added_options
     objects = list(reachable(loader.dataset, loader.collate_fn, options.batch_transform))
     candidates = normalizations(objects)
     names = names or class_names(loader.dataset)

@@ -65,14 +65,14 @@ def _keys(loader: Any, count: int, seed: int) -> Generator[Any, None, None]:
 
 def fetch_samples(loader: Any, count: int, seed: int) -> list[Any]:
     dataset = loader.dataset
-    is_one_shot = isinstance(dataset, Iterator) and loader._is_iterable
+    is_one_shot = isinstance(dataset, Iterator) and loader._is_plain_iterable
     if isinstance(dataset, Stream):
         is_one_shot = any(getattr(step, "is_one_shot", False) for step in dataset._step.walk())
     if is_one_shot:
         raise TypeError("preview() would use up samples of a dataset that is read only once")
     if isinstance(dataset, Streamed):
         dataset = dataset._by_record()
-    elif loader._is_iterable:
+    elif loader._is_plain_iterable:
         return list(itertools.islice(dataset, count))
     samples = []
     with contextlib.closing(_keys(loader, count + _SPARE_KEYS, seed)) as keys:
@@ -80,7 +80,7 @@ def fetch_samples(loader: Any, count: int, seed: int) -> list[Any]:
             try:
                 samples.append(dataset[key])
             except Exception:
-                if loader._options.on_error == "raise":
+                if loader._added_options.on_error == "raise":
                     raise
             if len(samples) == count:
                 break
@@ -91,11 +91,11 @@ def fetch_batched(loader: Any, samples: list[Any]) -> list[Any]:
     """The samples after collate_fn and batch_transform, which get the arrays that they expect."""
     from .._loading.loader import Loader
 
-    options, collate = loader._options, loader.collate_fn
+    options, collate = loader._added_options, loader.collate_fn
     if collate is not None and collate is type(loader)._stock_collate:
-        collate = loader._default_collate(collate)
+        collate = loader._collate_for_dataset(collate)
     elif collate is None:
-        collate = loader._default_collate(collate_arrays)
+        collate = loader._collate_for_dataset(collate_arrays)
     with Loader(
         samples,
         len(samples),

@@ -135,12 +135,17 @@ def _worker_count() -> int:
 
 
 def _dataset_options(loader: BaseLoader) -> Any:
-    ours, options = loader._options, tf.data.Options()
+    ours, options = loader._added_options, tf.data.Options()
     policies = tf.data.experimental.AutoShardPolicy
     options.experimental_distribute.auto_shard_policy = (
         policies.OFF if ours.distributed else policies.DATA
     )
-    if loader._shuffles and ours.seed is None and not ours.distributed and _worker_count() > 1:
+    if (
+        loader._was_told_to_shuffle
+        and ours.seed is None
+        and not ours.distributed
+        and _worker_count() > 1
+    ):
         warnings.warn(
             "tf.distribute gives each worker a part of every batch, so all must shuffle alike, "
             "or samples are repeated and lost. Give the loader a seed, or distributed=True",

@@ -57,7 +57,7 @@ def _as_tensor(leaf: Any) -> Any:
 def to_element(loader: BaseLoader, batch: Any) -> Any:
     if _is_collated_by_us(loader) and is_annotated(loader.dataset):
         batch = list(map(_joined, batch))
-    tensors = convert(with_tuples(batch), "tensorflow", loader._running.pool)
+    tensors = convert(with_tuples(batch), "tensorflow", loader._running_parts.pool)
     return map_leaves(_as_tensor, tensors)
 
 
@@ -65,13 +65,17 @@ def _is_collated_by_us(loader: BaseLoader) -> bool:
     return (
         loader.batch_sampler is not None
         and loader.collate_fn is type(loader)._stock_collate
-        and loader._options.batch_transform is None
+        and loader._added_options.batch_transform is None
     )
 
 
 def element_spec(loader: BaseLoader, first: Any) -> Any:
     """Sizes are None wherever another batch might differ from the first."""
-    options, plan, is_stacked = loader._options, loader._plan(), loader.batch_sampler is not None
+    options, plan, is_stacked = (
+        loader._added_options,
+        loader._plan_route(),
+        loader.batch_sampler is not None,
+    )
     images_vary = False
     if isinstance(plan, RowPlan):
         runs_users_code = options.batch_transform is not None
@@ -81,7 +85,7 @@ def element_spec(loader: BaseLoader, first: Any) -> Any:
     else:
         runs_users_code = not _is_collated_by_us(loader)
     # Under shuffling any two samples may meet in a batch, where they must be of one shape.
-    must_agree = loader._shuffles and (loader.batch_size or 1) > 1
+    must_agree = loader._was_told_to_shuffle and (loader.batch_size or 1) > 1
     are_known = isinstance(plan, RowPlan) or (
         isinstance(plan, NativePlan) and not plan.transforms_targets
     )

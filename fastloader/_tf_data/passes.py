@@ -36,7 +36,7 @@ _histories: weakref.WeakKeyDictionary[BaseLoader, _History] = weakref.WeakKeyDic
 
 
 def check_options(loader: BaseLoader, user: str) -> None:
-    options = loader._options
+    options = loader._added_options
     if options.on_gpu:
         raise ValueError(
             f'{user} cannot go with device="{options.device}": it takes batches on the CPU and '
@@ -49,7 +49,7 @@ def check_options(loader: BaseLoader, user: str) -> None:
 def _can_be_read_only_once(loader: BaseLoader) -> bool:
     if isinstance(loader.dataset, Stream):
         return any(getattr(step, "is_one_shot", False) for step in loader.dataset._step.walk())
-    if loader._is_iterable or loader._stream is not None:
+    if loader._is_plain_iterable or loader._stream_order is not None:
         return isinstance(loader.dataset, Iterator)
     return isinstance(loader.sampler, Iterator) or isinstance(loader.batch_sampler, Iterator)
 
@@ -76,15 +76,15 @@ class Pass(Iterator[Any]):
         self._loader, self._only_looks = loader, only_looks
         self._length, self._count = length_of(loader), 0
         self._seen: list[Any] | None = [] if _can_be_read_only_once(loader) else None
-        options = loader._options
+        options = loader._added_options
         # A batch_transform gets the arrays that it was written for.
         output = "numpy" if options.batch_transform is None else options.output
         self._history = history = _histories.setdefault(loader, _History())
         with history.lock:
             self._rewind = loader._bookmark()
             batches, history.put_back = history.put_back, None
-            if batches is None or loader._timeline.loaded is not None:
-                batches = loader._iterate(replace(options, output=output, prefers_nhwc=True))
+            if batches is None or loader._epoch_timeline.loaded is not None:
+                batches = loader._iterate_with(replace(options, output=output, prefers_nhwc=True))
             self._batches = batches
             history.started += 1
             self._number, self._is_over = history.started, False

@@ -45,12 +45,12 @@ def follow_lightnings_epoch(loader: Any) -> None:
     an epoch it resumes without loading our state, so that run would repeat epoch 0."""
     if (loop := _lightning_fit_loop()) is None:
         return
-    epoch, loaded = loop.epoch_progress.current.processed, loader._timeline.loaded
+    epoch, loaded = loop.epoch_progress.current.processed, loader._epoch_timeline.loaded
     if loaded is not None:
         # limit_train_batches ends an epoch before the loader does.
         is_cut_short = bool(loaded.batches and loop.epoch_loop.batch_progress.is_last_batch)
         epoch = loaded.epoch + is_cut_short
-    if epoch != loader._next_epoch():
+    if epoch != loader._peek_epoch():
         loader.set_epoch(epoch)
 
 
@@ -67,7 +67,7 @@ def _loses_nothing(loader: Any, rebuilder: FrameType) -> bool:
     rebuilt_as = rebuilder.f_globals["DataLoader"]
     if rebuilt_as is TorchDataLoader or rebuilder.f_locals.get("use_stateful_dataloader"):
         return False
-    return bool(vars(loader).get("_options") in (None, rebuilt_as(())._options))
+    return bool(vars(loader).get("_added_options") in (None, rebuilt_as(())._added_options))
 
 
 def _warn_if_discarded(loader: Any, reader: FrameType) -> None:

@@ -125,16 +125,16 @@ class DataLoader(TorchRoutes[_Sample], metaclass=_StandsForTorch):
             raise ValueError('multiprocessing_context does not apply to worker_mode="thread"')
         if worker_mode == "process" and num_workers == 0:
             raise ValueError('worker_mode="process" needs num_workers > 0')
-        self._seed, self._shuffles = fixed_seed(options), bool(shuffle)
+        self._order_seed, self._was_told_to_shuffle = fixed_seed(options), bool(shuffle)
         is_stream, owns_sampler = isinstance(dataset, Streamed), sampler is batch_sampler is None
         is_iterable = isinstance(dataset, IterableDataset) and not is_stream
         check_order(dataset, options, is_iterable, owns_sampler, drop_last)
-        if self._seed is not None and generator is not None:
+        if self._order_seed is not None and generator is not None:
             raise ValueError("generator is mutually exclusive with seed and with distributed")
         if is_stream:
             shuffle = None
-        elif self._seed is not None and shuffle and owns_sampler and not is_iterable:
-            sampler, shuffle = Shuffled(dataset, self._seed), None
+        elif self._order_seed is not None and shuffle and owns_sampler and not is_iterable:
+            sampler, shuffle = Shuffled(dataset, self._order_seed), None
         if options.distributed and batch_sampler is not None:
             batch_sampler = _sharded(batch_sampler, options)
         elif options.distributed and not is_stream:
@@ -160,12 +160,12 @@ class DataLoader(TorchRoutes[_Sample], metaclass=_StandsForTorch):
             pin_memory_device=pin_memory_device,
             **newer,
         )
-        self._worker_mode = worker_mode
-        self._is_iterable = is_iterable
-        self._set_up(options, arguments, owns_sampler)
+        self._chosen_worker_mode = worker_mode
+        self._is_plain_iterable = is_iterable
+        self._adopt_options(options, arguments, owns_sampler)
 
     def __len__(self) -> int:
-        stream = self._stream if "_options" in vars(self) else None
+        stream = self._stream_order if "_added_options" in vars(self) else None
         return TorchDataLoader.__len__(self) if stream is None else len(stream)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -180,14 +180,14 @@ class DataLoader(TorchRoutes[_Sample], metaclass=_StandsForTorch):
         except ValueError as error:
             warnings.warn(f"the loader starts afresh, since {error}", stacklevel=2)
         # Lightning never asks past an epoch's last batch, and goes on with the next epoch.
-        if (loaded := self._timeline.loaded) is not None and self._has_received_all():
-            if self.generator is not None and not self._is_iterable:
+        if (loaded := self._epoch_timeline.loaded) is not None and self._has_received_all():
+            if self.generator is not None and not self._is_plain_iterable:
                 deque(self, maxlen=0)  # moves the generator on, and makes no batch
             self.set_epoch(loaded.epoch + 1)
 
     def __iter__(self) -> Any:
         # Some libraries' subclasses set torch's attributes themselves and skip __init__.
-        if "_options" not in vars(self):
+        if "_added_options" not in vars(self):
             return TorchDataLoader.__iter__(self)
         follow_lightnings_epoch(self)
         return super().__iter__()

@@ -44,14 +44,14 @@ def _own_randomness(key: int) -> Iterator[None]:
 class TorchRoutes(InspectableLoader, TorchDataLoader[_Sample]):
     _home_output = "torch"
     _stock_collate = staticmethod(default_collate)
-    _worker_mode: str
+    _chosen_worker_mode: str
 
     @property
     def _uses_processes(self) -> bool:
         """A Stream's samples are made already, so processes would only copy them."""
-        if self._worker_mode == "auto" and self._stream is not None:
+        if self._chosen_worker_mode == "auto" and self._stream_order is not None:
             return isinstance(self._keyed_dataset, RecordDataset)
-        return self._worker_mode != "thread"
+        return self._chosen_worker_mode != "thread"
 
     @property
     def _makes_own_iterators(self) -> bool:
@@ -71,18 +71,18 @@ class TorchRoutes(InspectableLoader, TorchDataLoader[_Sample]):
     def _sharding_rank(self) -> int:
         if isinstance(rank := getattr(self.batch_sampler, "process_index", None), int):
             return rank  # Accelerate's, which tensor-parallel ranks share
-        if self._options.distributed:
-            return find_world(self._options).rank
+        if self._added_options.distributed:
+            return find_world(self._added_options).rank
         if not self._owns_sampler and (world := process_group()):
             return super()._sharding_rank() or world.rank
         return super()._sharding_rank()
 
     def _pins_in_torch(self, is_native: bool) -> bool:
-        options = self._options
+        options = self._added_options
         is_torchs_batch = self._uses_processes and not is_native and options.layout is None
         return is_torchs_batch and options.output == "torch" and not options.on_gpu
 
-    def _epoch_seed(self, resources: Resources, lap: Lap) -> int:
+    def _settle_epoch_seed(self, resources: Resources, lap: Lap) -> int:
         """Draws one when torch would, unless there is one already."""
         position = lap.progress.position
         if position.seed is None and (resources.is_fresh or self._drawn_seed is None):
@@ -98,9 +98,9 @@ class TorchRoutes(InspectableLoader, TorchDataLoader[_Sample]):
     ) -> Iterator[Tickets]:
         """Uses the sampler and the generator exactly as torch's iterators do, so that the order of
         this epoch and of all later ones is torch's."""
-        self._schedule()
+        self._route_schedule()
         tickets = self._begin_order(resources, lap, keys_for(plan))
-        seed = self._epoch_seed(resources, lap)
+        seed = self._settle_epoch_seed(resources, lap)
         if (
             self.num_workers > 0
             and resources.is_fresh
@@ -125,24 +125,28 @@ class TorchRoutes(InspectableLoader, TorchDataLoader[_Sample]):
             return self._torch_route(resources, lap)
         combine = self.collate_fn
         if combine is default_collate:
-            combine = self._default_collate(collate_into(self._batch_memory()))
+            combine = self._collate_for_dataset(collate_into(self._batch_memory()))
         return self._thread_route(resources, lap, self._tickets_like_torch(resources, lap), combine)
 
-    def _tracker(self, dataset: Any, collate: Callable[[Any], Any], lap: Lap) -> Tracker | None:
+    def _dataset_tracker(
+        self, dataset: Any, collate: Callable[[Any], Any], lap: Lap
+    ) -> Tracker | None:
         """A subclass's iterator would see the notes on the batches."""
-        return None if self._makes_own_iterators else super()._tracker(dataset, collate, lap)
+        return (
+            None if self._makes_own_iterators else super()._dataset_tracker(dataset, collate, lap)
+        )
 
     def _stand_in(self, lap: Lap) -> TorchDataLoader[Any]:
         """A shallow copy takes the changes, so that the user's loader keeps its own attributes."""
         stand_in, progress = copy.copy(self), lap.progress
         if (seed := progress.position.seed) is not None:
             # An iterable is read again from its start, so its workers need the seeds that they had.
-            skipped = [progress.skipped] if progress.skipped and not self._is_iterable else []
+            skipped = [progress.skipped] if progress.skipped and not self._is_plain_iterable else []
             key = _core.key(seed, progress.position.epoch, self._sharding_rank(), *skipped)
             stand_in.generator = torch.Generator().manual_seed(key)
         stand_in.pin_memory = self.pin_memory and self._pins_in_torch(is_native=False)
         if self.collate_fn is default_collate:
-            stand_in.collate_fn = self._default_collate(default_collate)
+            stand_in.collate_fn = self._collate_for_dataset(default_collate)
         dataset = self._keyed_dataset if self.num_workers else self._dataset_in_this_process()
         vars(stand_in)["dataset"] = dataset
         return stand_in
@@ -156,16 +160,16 @@ class TorchRoutes(InspectableLoader, TorchDataLoader[_Sample]):
         seed: int,
     ) -> Callable[[Any], Any]:
         """Has torch's iterator follow our order. Returns what takes a batch out of its result."""
-        if self._options.on_error != "raise":
+        if self._added_options.on_error != "raise":
             tickets = self._begin_order(resources, lap, "list")(seed)
-            return processes.guard(stand_in, tickets, self._options.on_error, lap.errors)
-        if self._stream is not None:
+            return processes.guard(stand_in, tickets, self._added_options.on_error, lap.errors)
+        if self._stream_order is not None:
             tickets = self._begin_order(resources, lap, "list")(seed)
-            processes.follow(stand_in, lambda: tickets, self._stream)
+            processes.follow(stand_in, lambda: tickets, self._stream_order)
         elif self._is_indexed and (
             lap.progress.skipped or processes.follows or not self._makes_own_iterators
         ):
-            order = self._epoch_order(lap.progress)
+            order = self._make_epoch_order(lap.progress)
             processes.follow(
                 stand_in, lambda: lap.watching(order.begin("given")(seed)), self._key_sampler
             )
@@ -173,24 +177,28 @@ class TorchRoutes(InspectableLoader, TorchDataLoader[_Sample]):
 
     def _torch_route(self, resources: Resources, lap: Lap) -> Route:
         stand_in, position = self._stand_in(lap), lap.progress.position
-        seed = self._epoch_seed(resources, lap) if self._stream is not None else self._seed or 0
-        processes = resources.workers(Processes, lambda: Processes(self._running.meter))
+        seed = (
+            self._settle_epoch_seed(resources, lap)
+            if self._stream_order is not None
+            else self._order_seed or 0
+        )
+        processes = resources.workers(Processes, lambda: Processes(self._running_parts.meter))
         if self.num_workers > 0 and self._mixed_plan().is_mixed:
-            processes.accelerate(stand_in, self._options.jpeg_index)
-        tracker = self._tracker(stand_in.dataset, stand_in.collate_fn, lap)
+            processes.accelerate(stand_in, self._added_options.jpeg_index)
+        tracker = self._dataset_tracker(stand_in.dataset, stand_in.collate_fn, lap)
         if tracker is not None:
-            track(stand_in, tracker, self._is_iterable)
+            track(stand_in, tracker, self._is_plain_iterable)
         unwrap = self._give_order(processes, stand_in, resources, lap, seed)
         with contextlib.ExitStack() as seeding:
-            if self._is_iterable and self._seed is None:
+            if self._is_plain_iterable and self._order_seed is None:
                 seeding.enter_context(
                     self._order_generators().repeatable(position.generators, "iter")
                 )
-            route = processes.start(stand_in, self._options.jpeg_index, unwrap)
-        if position.seed is None and not self._is_iterable:
+            route = processes.start(stand_in, self._added_options.jpeg_index, unwrap)
+        if position.seed is None and not self._is_plain_iterable:
             position.seed = self._drawn_seed = processes.base_seed
-        resumed = self._resumed(route, lap, tracker is not None)
-        if self._is_iterable and self.num_workers > 1:
-            name, settled = type(self.dataset).__name__, self._running.settled_checks
+        resumed = self._resuming_route(route, lap, tracker is not None)
+        if self._is_plain_iterable and self.num_workers > 1:
+            name, settled = type(self.dataset).__name__, self._running_parts.settled_checks
             return WatchedForRepeats(resumed, self.num_workers, name, settled)
         return resumed

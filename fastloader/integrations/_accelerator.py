@@ -37,14 +37,16 @@ def _twin(loader: DataLoader[Any], order: Order, **options: Any) -> DataLoader[A
     """A copy with changes. A subclass's constructor may take any arguments, so it is not called."""
     twin = copy.copy(loader)
     vars(twin).update(order, **options)
-    twin._set_up(replace(loader._options, **options), {}, loader._owns_sampler and not order)
-    twin._seed = fixed_seed(twin._options)
+    twin._adopt_options(
+        replace(loader._added_options, **options), {}, loader._owns_sampler and not order
+    )
+    twin._order_seed = fixed_seed(twin._added_options)
     return twin
 
 
 def _is_ours(loader: object) -> bool:
     """After install() isinstance also counts torch's loaders, and subclasses that skip __init__."""
-    return DataLoader in type(loader).__mro__ and "_options" in vars(loader)
+    return DataLoader in type(loader).__mro__ and "_added_options" in vars(loader)
 
 
 class Accelerator(accelerate.Accelerator):  # type: ignore[misc]
@@ -72,7 +74,7 @@ class Accelerator(accelerate.Accelerator):  # type: ignore[misc]
         """Accelerate's wrapper for this process, and the loader to put inside it."""
         is_stream = isinstance(loader.dataset, Streamed)
         dispatch = self.dispatch_batches if self.num_processes > 1 else False
-        if loader._options.distributed or (
+        if loader._added_options.distributed or (
             is_stream and self.num_processes > 1 and dispatch is False
         ):
             return self._leave_sharding_to(loader, wrap)
@@ -94,14 +96,16 @@ class Accelerator(accelerate.Accelerator):  # type: ignore[misc]
         # Processes that share a model's tensors count as one.
         share = stock.batch_sampler
         rank, size = getattr(share, "process_index", 0), getattr(share, "num_processes", 1)
-        if loader._options.rank is not None or find_world(loader._options) == World(rank, size):
+        if loader._added_options.rank is not None or find_world(loader._added_options) == World(
+            rank, size
+        ):
             return stock, loader
         if not isinstance(loader.dataset, Streamed):
             raise ValueError(
                 "the loader's ranks are not Accelerate's; leave distributed= out, or give the "
                 f"loader rank={rank} and world_size={size} in this process"
             )
-        distributed = loader._options.distributed or True
+        distributed = loader._added_options.distributed or True
         return stock, _twin(loader, {}, distributed=distributed, rank=rank, world_size=size)
 
     def _stock_wrapper(

@@ -60,7 +60,7 @@ class _Adapter(_adapters.data_adapter.DataAdapter):  # type: ignore[misc, name-d
         if (
             getattr(distribution, "num_processes", 1) > 1
             and distribution.auto_shard_dataset
-            and not self._loader._options.distributed
+            and not self._loader._added_options.distributed
         ):
             raise ValueError(
                 "Keras cannot share this loader out among its processes. Give it distributed=True, "

@@ -44,7 +44,7 @@ class Prepared:
 
     @property
     def iteration(self) -> int:
-        return self.base_dataloader._next_epoch()
+        return self.base_dataloader._peek_epoch()
 
     @iteration.setter
     def iteration(self, epoch: int) -> None:
@@ -78,11 +78,11 @@ class Shard(Prepared, DataLoaderShard):  # type: ignore[misc]
     @property
     def total_batch_size(self) -> int:
         size: int = super().total_batch_size
-        return size * find_world(self.base_dataloader._options).size
+        return size * find_world(self.base_dataloader._added_options).size
 
     def __iter__(self) -> Iterator[Any]:
         if self._skipped:
-            self.base_dataloader._skip(self._skipped)
+            self.base_dataloader._skip_into_epoch(self._skipped)
         yield from super().__iter__()
 
     def _update_state_dict(self) -> None:
@@ -101,7 +101,7 @@ class Dispatcher(Prepared, DataLoaderDispatcher):  # type: ignore[misc]
         identity = loader.state_dict()
         if start:
             is_shared = self.split_batches or self.submesh_tp
-            loader._skip(start * (1 if is_shared else self.state.num_processes))
+            loader._skip_into_epoch(start * (1 if is_shared else self.state.num_processes))
         for received, batch in enumerate(super().__iter__(), start + 1):
             position = [epoch + 1, 0] if self.end_of_dataloader else [epoch, received]
             self._progress.state = {**identity, "dispatched": position}

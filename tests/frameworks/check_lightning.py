@@ -107,8 +107,8 @@ def test_a_rebuilt_loader_keeps_every_option(images, tmp_path, in_hook):
     assert sorted(index for share in predicted for index in share) == list(range(24))
     for loader in used, trainer.predict_dataloaders:
         assert_ran_natively(loader)
-        assert dataclasses.asdict(loader._options) == dataclasses.asdict(given._options)
-        assert loader._worker_mode == "process"
+        assert dataclasses.asdict(loader._added_options) == dataclasses.asdict(given._added_options)
+        assert loader._chosen_worker_mode == "process"
 
 
 @pytest.mark.parametrize("kind", ["indexed", "distributed", "streamed", "cut short"])

@@ -61,7 +61,7 @@ def test_a_batch_is_the_memory_that_the_engine_wrote(monkeypatch, dtype):
 
 def test_kept_batches_outlive_later_epochs_and_the_loader_and_may_go_on_any_thread():
     loader = loader_of(output=FRAMEWORK)
-    kept, pool = list(loader), loader._running.pool
+    kept, pool = list(loader), loader._running_parts.pool
     for _ in loader:
         pass
     loader.close()

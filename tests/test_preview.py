@@ -198,3 +198,12 @@ def test_the_command_takes_a_transform_from_a_file(photo, tmp_path, monkeypatch)
     )
     run("preview", photo, "--transform", f"{code}:invert", "--save", tmp_path / "a.png")
     assert np.array_equal(first_tile(Image.open(tmp_path / "a.png")), 255 - np.asarray(PHOTO))
+
+
+def test_an_iterator_inside_nested_streams_is_not_used_up():
+    images = iter(np.zeros((3, 8, 8, 3), np.uint8))
+    stream = Stream(Stream(images), length=3)
+    loader = Loader(stream)
+    with pytest.raises(TypeError, match="read only once"):
+        loader.preview()
+    assert len(list(loader)) == 3

@@ -67,7 +67,7 @@ def fetch_samples(loader: Any, count: int, seed: int) -> list[Any]:
     dataset = loader.dataset
     is_one_shot = isinstance(dataset, Iterator) and loader._is_plain_iterable
     if isinstance(dataset, Stream):
-        is_one_shot = any(getattr(step, "is_one_shot", False) for step in dataset._step.walk())
+        is_one_shot = dataset._is_one_shot
     if is_one_shot:
         raise TypeError("preview() would use up samples of a dataset that is read only once")
     if isinstance(dataset, Streamed):

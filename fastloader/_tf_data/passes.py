@@ -48,7 +48,7 @@ def check_options(loader: BaseLoader, user: str) -> None:
 
 def _can_be_read_only_once(loader: BaseLoader) -> bool:
     if isinstance(loader.dataset, Stream):
-        return any(getattr(step, "is_one_shot", False) for step in loader.dataset._step.walk())
+        return loader.dataset._is_one_shot
     if loader._is_plain_iterable or loader._stream_order is not None:
         return isinstance(loader.dataset, Iterator)
     return isinstance(loader.sampler, Iterator) or isinstance(loader.batch_sampler, Iterator)

@@ -52,7 +52,8 @@ def to_numpy(array: Array) -> Array:
         raise TypeError(
             'NumPy has no bfloat16: install ml_dtypes, or choose output="torch" or "dlpack"'
         ) from None
-    return np.asarray(array).view(np.dtype(ml_dtypes.bfloat16))
+    bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return np.asarray(array).view(bfloat16)
 
 
 def to_tensor(array: Array) -> Any:

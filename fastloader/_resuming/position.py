@@ -15,8 +15,8 @@ _NOT_THE_BATCHS_FAULT = ("DataLoader timed out", "DataLoader worker (pid")
 
 @dataclass
 class Position:
-    """Holds nothing of the rank, since frameworks give one rank's state to all. docs/resuming.md
-    describes the fields."""
+    """Holds nothing of the rank, since frameworks give one rank's state to all.
+    docs/stored-formats.md describes the fields."""
 
     epoch: int
     batches: int = 0

@@ -17,7 +17,7 @@ typedef struct FlArena {
     size_t used;          /* counts spills too, so it may exceed the capacity */
     size_t peak;          /* of `used`, since the arena last considered shrinking */
     unsigned resets;      /* since then */
-    FlArenaSpill *spills; /* what did not fit; freed at the next reset */
+    FlArenaSpill *spills; /* what did not fit; freed by rewinding past it */
 } FlArena;
 
 /* Uninitialised memory that lives until the next reset, or NULL. */

@@ -23,6 +23,11 @@ typedef enum FlCpuLevel {
 #define FL_X86 0
 #endif
 
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+               "hashes and stored formats copy their integers as they lie in memory");
+
+enum { FL_CACHE_LINE = 64, FL_HUGE_PAGE = 2 << 20 };
+
 #define FL_ALWAYS_INLINE inline __attribute__((always_inline))
 
 /* The best level that this processor runs. */

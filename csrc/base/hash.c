@@ -11,8 +11,6 @@
 #include "base/hash_kernels.h"
 #include "base/numeric.h"
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "words are read as little-endian");
-
 enum { BLOCK_STRIPES = 64, BLOCK_BYTES = BLOCK_STRIPES * FL_HASH_STRIPE };
 
 static _Alignas(64) uint32_t block_key[(BLOCK_STRIPES + FL_HASH_PASSES - 1) * FL_HASH_STRIPE_WORDS];
@@ -33,7 +31,7 @@ static void hash_stripes_c(uint64_t sums[FL_HASH_PASSES], const uint8_t *data, s
     }
 }
 
-FlHashKernel *fl_hash_kernel(FlCpuLevel level)
+static FlHashKernel *kernel_for(FlCpuLevel level)
 {
     static FlHashKernel *const kernels[FL_CPU_LEVELS] = {
         hash_stripes_c,
@@ -77,7 +75,7 @@ static void make_block_key(void)
 FlHash fl_hash(const void *data, size_t size, uint64_t seed)
 {
     pthread_once(&block_key_made, make_block_key);
-    FlHashKernel *hash_stripes = fl_hash_kernel(fl_cpu_level());
+    FlHashKernel *hash_stripes = kernel_for(fl_cpu_level());
     /* The constants are the first bits of the fractions of pi and e. */
     uint64_t state[4] = {seed, 0x243f6a8885a308d3, size, 0xb7e151628aed2a6a};
     permute(state);

@@ -3,12 +3,18 @@
 #ifndef FL_BASE_HASH_H
 #define FL_BASE_HASH_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 typedef struct FlHash {
     uint64_t low, high;
 } FlHash;
+
+static inline bool fl_hash_equals(FlHash a, FlHash b)
+{
+    return a.low == b.low && a.high == b.high;
+}
 
 /* Reads exactly `size` bytes. */
 FlHash fl_hash(const void *data, size_t size, uint64_t seed);

@@ -16,8 +16,6 @@
 typedef void FlHashKernel(uint64_t sums[FL_HASH_PASSES], const uint8_t *data, size_t stripes,
                           const uint32_t *key);
 
-FlHashKernel *fl_hash_kernel(FlCpuLevel level);
-
 #if FL_X86
 FlHashKernel fl_hash_stripes_avx2, fl_hash_stripes_avx512;
 #endif

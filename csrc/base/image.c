@@ -32,6 +32,13 @@ FlImage fl_image_view(const FlImage *image, FlRect rect)
     return view;
 }
 
+void fl_image_turn_over(FlImage *image)
+{
+    for (int c = 0; c < image->channels; c++)
+        image->plane[c] = fl_image_row(image, c, image->height - 1);
+    image->stride = -image->stride;
+}
+
 FlRect fl_rect_intersect(FlRect a, FlRect b)
 {
     int left = fl_max(a.x, b.x), top = fl_max(a.y, b.y);

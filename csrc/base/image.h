@@ -38,6 +38,16 @@ static inline uint8_t *fl_image_row(const FlImage *image, int channel, int y)
     return image->plane[channel] + y * image->stride;
 }
 
+/* Turns the view upside down. No pixel moves. */
+void fl_image_turn_over(FlImage *image);
+
+/* Whether one plane stands for all three channels. */
+static inline bool fl_image_repeats_plane(const FlImage *image)
+{
+    uint8_t *const *plane = image->plane;
+    return image->channels == 3 && plane[0] && plane[0] == plane[1] && plane[0] == plane[2];
+}
+
 static inline bool fl_rect_is_empty(FlRect rect)
 {
     return rect.width <= 0 || rect.height <= 0;

@@ -88,9 +88,8 @@ static bool is_admissible(const FlHeader *header, const FlDecodeOptions *options
 }
 
 FlStatus fl_decoder_probe(FlDecoder *decoder, const uint8_t *data, size_t size,
-                          const FlDecodeOptions *options, FlArena *arena, FlImageInfo *info)
+                          const FlDecodeOptions *options, FlImageInfo *info)
 {
-    (void)arena;
     decoder->file = (FlBytes){data, size};
     decoder->options = options;
     FlHeader header;
@@ -130,8 +129,8 @@ FlStatus fl_decoder_read(FlDecoder *decoder, FlRect region, int shrink, FlArena 
         .file = decoder->file,
         .options = decoder->options,
         .region =
-            fl_stored_region(decoder->orientation, region, (decoder->width + shrink - 1) / shrink,
-                             (decoder->height + shrink - 1) / shrink),
+            fl_stored_region(decoder->orientation, region, fl_divide_up(decoder->width, shrink),
+                             fl_divide_up(decoder->height, shrink)),
         .shrink = shrink,
     };
     size_t format = decoder->format;

@@ -41,14 +41,15 @@ typedef enum FlDecodePath {
 /* One thread's codec state, reused from image to image. */
 typedef struct FlDecoder FlDecoder;
 
+/* NULL when out of memory; freeing NULL does nothing. */
 FlDecoder *fl_decoder_new(void);
 void fl_decoder_free(FlDecoder *decoder);
 
 /* Recognises the format by content and reads the header. `data` has FL_SLACK readable bytes on
- * each side. It, `options` and the arena's contents stay as they are until the read is over.
+ * each side. It and `options` are borrowed, and stay as they are until the read is over.
  * An image may be probed and never read. */
 FlStatus fl_decoder_probe(FlDecoder *decoder, const uint8_t *data, size_t size,
-                          const FlDecodeOptions *options, FlArena *arena, FlImageInfo *info);
+                          const FlDecodeOptions *options, FlImageInfo *info);
 
 /* Decodes a non-empty region of the image just probed, at most once. Damage that makes Pillow
  * fail is declined wherever in the file it lies. `shrink` is 1, or with can_shrink 2, 4 or 8:

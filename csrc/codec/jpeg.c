@@ -57,8 +57,7 @@ static FlStatus read_jpeg(void *state, const FlReadRequest *request, FlArena *ar
 static void release_jpeg(void *state)
 {
     Jpeg *jpeg = state;
-    if (jpeg->seeker)
-        fl_jpeg_seeker_free(jpeg->seeker);
+    fl_jpeg_seeker_free(jpeg->seeker);
     fl_libjpeg_free(jpeg->library);
 }
 

@@ -1,26 +1,7 @@
 #include "codec/jpeg_markers.h"
 
 #include "codec/exif.h"
-
-enum {
-    SOF_BASELINE = 0xC0,
-    SOF_EXTENDED = 0xC1,
-    SOF_PROGRESSIVE = 0xC2,
-    DHT = 0xC4,
-    RST0 = 0xD0,
-    RST7 = 0xD7,
-    EOI = 0xD9,
-    SOS = 0xDA,
-    DQT = 0xDB,
-    DRI = 0xDD,
-    APP0 = 0xE0,
-    APP1 = 0xE1,
-    APP2 = 0xE2,
-    APP13 = 0xED,
-    APP14 = 0xEE,
-    APP15 = 0xEF,
-    COM = 0xFE,
-};
+#include "codec/jpeg/marker_codes.h"
 
 #define XMP_PREFIX "http://ns.adobe.com/xap/1.0/\0"
 #define PHOTOSHOP_PREFIX "Photoshop 3.0\0"
@@ -116,7 +97,7 @@ bool fl_jpeg_read_markers(FlBytes file, FlHeader *header)
         if (marker == SOS)
             return walk.has_frame && (walk.has_resolution || fl_exif_is_readable(header->exif));
         bool known = marker == DHT || marker == DQT || marker == DRI || marker == COM;
-        if (marker == SOF_BASELINE || marker == SOF_EXTENDED || marker == SOF_PROGRESSIVE)
+        if (marker == SOF0 || marker == SOF1 || marker == SOF2)
             known = read_frame(&walk, body);
         else if (marker >= APP0 && marker <= APP15)
             known = read_application(&walk, marker, body);

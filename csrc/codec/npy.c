@@ -14,7 +14,7 @@ static bool skip(FlBytes *text, const char *expected)
     size_t size = strlen(expected);
     if (text->size < size || memcmp(text->data, expected, size) != 0)
         return false;
-    *text = (FlBytes){text->data + size, text->size - size};
+    *text = fl_bytes_after(*text, size);
     return true;
 }
 
@@ -37,7 +37,7 @@ static bool probe(void *state, FlBytes file, const FlDecodeOptions *options, FlH
     enum { PREFIX = sizeof MAGIC + 2 };
     if (file.size < PREFIX || memcmp(file.data, MAGIC, sizeof MAGIC) != 0)
         return false;
-    FlBytes text = {file.data + PREFIX, file.data[PREFIX - 2] | (size_t)file.data[PREFIX - 1] << 8};
+    FlBytes text = {file.data + PREFIX, fl_little_endian(file.data + sizeof MAGIC, 2)};
     if (text.size > file.size - PREFIX)
         return false;
     Layout *layout = state;

@@ -25,13 +25,6 @@ FlRect fl_stored_region(FlOrientation orientation, FlRect upright, int width, in
     return stored;
 }
 
-static void view_upside_down(FlImage *image)
-{
-    for (int c = 0; c < image->channels; c++)
-        image->plane[c] = fl_image_row(image, c, image->height - 1);
-    image->stride = -image->stride;
-}
-
 static void reverse(uint8_t *row, int width)
 {
     uint8_t *left = row, *right = row + width;
@@ -93,12 +86,12 @@ static bool transpose(FlImage *image, FlArena *arena)
 bool fl_turn_upright(FlOrientation orientation, FlImage *image, FlArena *arena)
 {
     if (orientation.flip_y)
-        view_upside_down(image);
+        fl_image_turn_over(image);
     if (orientation.transposed) {
         if (!transpose(image, arena))
             return false;
         if (orientation.flip_x)
-            view_upside_down(image);
+            fl_image_turn_over(image);
     } else if (orientation.flip_x) {
         for (int c = 0; c < image->channels; c++)
             for (int y = 0; y < image->height; y++)

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/numeric.h"
+
 const char *fl_cu_load(FlCuDriver *driver, const char *library)
 {
     static const struct {
@@ -17,7 +19,7 @@ const char *fl_cu_load(FlCuDriver *driver, const char *library)
     void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
     if (!handle)
         return dlerror();
-    for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
+    for (size_t i = 0; i < FL_COUNT(functions); i++) {
         void *function = dlsym(handle, functions[i].symbol);
         if (!function && functions[i].offset < offsetof(FlCuDriver, cuCtxRecordEvent))
             return dlerror();

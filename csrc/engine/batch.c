@@ -81,7 +81,7 @@ size_t fl_output_item_size(const FlOutput *output)
     return output->role == FL_ROLE_BOXES ? sizeof(float) : sizeof(int64_t);
 }
 
-size_t fl_output_size(const FlOutput *output, FlShape shape)
+static size_t result_size(const FlOutput *output, FlShape shape)
 {
     return fl_output_item_size(output) * shape.channels * shape.height * shape.width;
 }
@@ -99,7 +99,7 @@ void *fl_batch_place(FlBatch *batch, int slot, int output, FlShape shape)
 {
     const FlOutput *target = &batch->outputs[output];
     FlResult *result = &batch->samples[slot].results[output];
-    size_t size = fl_output_size(target, shape);
+    size_t size = result_size(target, shape);
     if (begin_result(result, target, shape) && !target->packed_size)
         return target->dense + slot * size;
     result->block = fl_pool_take(batch->pool, size);
@@ -118,8 +118,7 @@ bool fl_batch_pack(FlBatch *batch, int slot, int output, FlShape shape, const Fl
 static bool close_gaps(const FlBatch *batch, int k)
 {
     const FlOutput *output = &batch->outputs[k];
-    size_t size =
-        output->packed_size ? output->packed_size : fl_output_size(output, output->expected);
+    size_t size = output->packed_size ? output->packed_size : result_size(output, output->expected);
     size_t kept = 0;
     bool is_dense = output->dense != NULL;
     for (size_t slot = 0; output->dense && slot < (size_t)batch->sample_count; slot++) {

@@ -104,7 +104,6 @@ bool fl_batch_is_complete(const FlBatch *batch);
 bool fl_batch_is_settled(const FlBatch *batch);
 
 size_t fl_output_item_size(const FlOutput *output);
-size_t fl_output_size(const FlOutput *output, FlShape shape);
 
 /* Where a sample's result of this shape is to be written, or NULL when out of memory. */
 void *fl_batch_place(FlBatch *batch, int slot, int output, FlShape shape);

@@ -35,9 +35,5 @@ void fl_crew_join(FlCrew *crew)
 
 void fl_name_this_thread(const char *name)
 {
-#ifdef __linux__
     pthread_setname_np(pthread_self(), name);
-#else
-    (void)name;
-#endif
 }

@@ -5,24 +5,20 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/cpu.h"
+#include "io/file.h"
+
 /* Shuffled rows miss every cache, so those soon to come are fetched while one is copied. Within a
  * long row the processor does that by itself. */
-enum { ROWS_AHEAD = 8, BYTES_AHEAD = 512, CACHE_LINE = 64 };
+enum { ROWS_AHEAD = 8, BYTES_AHEAD = 512 };
 
-static bool read_at(int file, uint8_t *to, size_t size, int64_t offset)
+/* Leaves errno at 0 if the file ends too soon. */
+static bool read_all(int file, uint8_t *to, size_t size, int64_t offset)
 {
-    while (size > 0) {
+    ssize_t count = fl_read_at(file, to, size, offset);
+    if (count >= 0)
         errno = 0;
-        ssize_t count = pread(file, to, size, offset);
-        if (count < 0 && errno == EINTR)
-            continue;
-        if (count <= 0)
-            return false;
-        to += count;
-        offset += count;
-        size -= (size_t)count;
-    }
-    return true;
+    return count == (ssize_t)size;
 }
 
 /* With a constant size the compiler makes a single move of it. */
@@ -82,7 +78,7 @@ static inline bool copy_rows(const FlRows *rows, int64_t first, int64_t count, u
     if (size == 0)
         return true;
     if (!rows->data) {
-        if (!read_at(rows->file, to, size, rows->file_offset + first * rows->stride))
+        if (!read_all(rows->file, to, size, rows->file_offset + first * rows->stride))
             return false;
     } else if (rows->axis_count > 0) {
         for (int64_t i = 0; i < count; i++)
@@ -102,7 +98,7 @@ static inline void prefetch(const FlRows *rows, int64_t index, size_t size)
 {
     if (!rows->data || index < 0 || index >= rows->count)
         return;
-    for (size_t at = 0; at < size && at < BYTES_AHEAD; at += CACHE_LINE)
+    for (size_t at = 0; at < size && at < BYTES_AHEAD; at += FL_CACHE_LINE)
         __builtin_prefetch(rows->data + index * rows->stride + at);
 }
 
@@ -165,8 +161,8 @@ bool fl_read_after_header(const char *path, const uint8_t *header, size_t header
     int file = header_size <= sizeof found ? open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY) : -1;
     if (file < 0)
         return false;
-    bool ok = read_at(file, found, header_size, 0) && memcmp(found, header, header_size) == 0 &&
-              read_at(file, to, size, (int64_t)header_size);
+    bool ok = read_all(file, found, header_size, 0) && memcmp(found, header, header_size) == 0 &&
+              read_all(file, to, size, (int64_t)header_size);
     close(file);
     return ok;
 }

@@ -6,10 +6,11 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "base/cpu.h"
 #include "base/numeric.h"
 
 /* From here on blocks are mapped, so that freeing one gives its pages back to the system. */
-enum { MAPPED_SIZE = 128 << 10, HUGE_PAGE = 2 << 20 };
+enum { MAPPED_SIZE = 128 << 10 };
 
 struct FlBlock {
     void *data;
@@ -59,10 +60,8 @@ static void *allocate(size_t capacity)
     void *data = mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (data == MAP_FAILED)
         return NULL;
-#ifdef MADV_HUGEPAGE
-    if (capacity >= HUGE_PAGE)
+    if (capacity >= FL_HUGE_PAGE)
         madvise(data, capacity, MADV_HUGEPAGE);
-#endif
     return data;
 }
 

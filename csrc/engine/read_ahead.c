@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "base/numeric.h"
+#include "io/file.h"
 
 enum {
     SLOW_READ_NS = 50000, /* a quicker one is not worth handing to another thread */
@@ -29,20 +30,11 @@ static void start_or_average_in(double *mean, double value)
     average_in(mean, value);
 }
 
-/* Each reader holds a file open, and most descriptors must be left to the program. */
-static int readers_that_descriptors_allow(void)
-{
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) != 0)
-        return 0;
-    return (int)fl_min_u64(files.rlim_cur / 4, FL_MAX_READERS);
-}
-
 FlReadAhead fl_read_ahead_new(int workers, size_t budget)
 {
-    return (FlReadAhead){.workers = workers,
-                         .most_readers = workers > 0 ? readers_that_descriptors_allow() : 0,
-                         .budget = budget};
+    /* Each reader holds a file open. */
+    int most_readers = workers > 0 ? fl_descriptor_share(4, FL_MAX_READERS) : 0;
+    return (FlReadAhead){.workers = workers, .most_readers = most_readers, .budget = budget};
 }
 
 static void discard(FlReadAhead *ahead, FlReadBuffer *buffer)

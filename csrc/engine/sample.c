@@ -14,11 +14,10 @@ static FlStatus invalid(FlTrace *trace, const char *message)
     return FL_INVALID;
 }
 
-static FlStatus open_mask(FlSource *mask, const FlSource *image, FlArena *arena, FlStopwatch *watch,
-                          FlTrace *trace)
+static FlStatus open_mask(FlSource *mask, const FlSource *image, FlStopwatch *watch, FlTrace *trace)
 {
     mask->options.mode = FL_MODE_LABELS;
-    FlStatus status = fl_source_open(mask, arena, watch);
+    FlStatus status = fl_source_open(mask, watch);
     FlCanvas a = mask->canvas, b = image->canvas;
     if (status != FL_OK || (a.width == b.width && a.height == b.height && a.channels == 1))
         return status;
@@ -62,9 +61,9 @@ static FlStatus compute_from_fields(const FlRecord *record, const FlFetched *fet
         .field = &record->image, recipe->decode, scratch->image_decoder, fetched->image};
     FlSource mask = {.field = &record->mask, recipe->decode, scratch->mask_decoder, fetched->mask};
     bool has_mask = record->mask.kind != FL_FIELD_ABSENT;
-    FlStatus status = fl_source_open(&image, arena, watch);
+    FlStatus status = fl_source_open(&image, watch);
     if (status == FL_OK && has_mask)
-        status = open_mask(&mask, &image, arena, watch, trace);
+        status = open_mask(&mask, &image, watch, trace);
     if (status == FL_OK)
         status = draw(record, image.canvas, arena, trace);
     if (status != FL_OK)

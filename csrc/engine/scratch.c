@@ -9,10 +9,8 @@ static bool has_key;
 static void free_scratch(void *pointer)
 {
     FlScratch *scratch = pointer;
-    if (scratch->image_decoder)
-        fl_decoder_free(scratch->image_decoder);
-    if (scratch->mask_decoder)
-        fl_decoder_free(scratch->mask_decoder);
+    fl_decoder_free(scratch->image_decoder);
+    fl_decoder_free(scratch->mask_decoder);
     fl_arena_free(&scratch->arena);
     free(scratch);
 }

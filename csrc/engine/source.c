@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/cpu.h"
 #include "base/planar.h"
 #include "io/file.h"
 
@@ -36,7 +37,7 @@ FlStatus fl_field_load(const FlField *field, FlArena *arena, FlStopwatch *watch,
 
 void fl_field_prefetch(const FlField *field)
 {
-    enum { MAX_BYTES = 8192, CACHE_LINE = 64 };
+    enum { MAX_BYTES = 8192 };
     if (field->kind != FL_FIELD_PIXELS)
         return;
     const FlPixels *pixels = &field->pixels;
@@ -44,11 +45,11 @@ void fl_field_prefetch(const FlField *field)
                      (pixels->width - 1) * pixels->pixel_stride +
                      (pixels->channels - 1) * pixels->channel_stride;
     if (last < MAX_BYTES)
-        for (ptrdiff_t at = 0; at <= last; at += CACHE_LINE)
+        for (ptrdiff_t at = 0; at <= last; at += FL_CACHE_LINE)
             __builtin_prefetch(pixels->data + at, 0, 2);
 }
 
-FlStatus fl_source_open(FlSource *source, FlArena *arena, FlStopwatch *watch)
+FlStatus fl_source_open(FlSource *source, FlStopwatch *watch)
 {
     if (source->field->kind == FL_FIELD_PIXELS) {
         const FlPixels *pixels = &source->field->pixels;
@@ -58,7 +59,7 @@ FlStatus fl_source_open(FlSource *source, FlArena *arena, FlStopwatch *watch)
     }
     FlImageInfo info = {0};
     FlStatus status = fl_decoder_probe(source->decoder, source->file.data, source->file.size,
-                                       &source->options, arena, &info);
+                                       &source->options, &info);
     fl_stopwatch_lap(watch, FL_STAGE_DECODE);
     source->canvas =
         (FlCanvas){info.width, info.height, source->options.mode == FL_MODE_RGB ? 3 : 1, FL_UINT8};

@@ -24,7 +24,7 @@ FlStatus fl_field_load(const FlField *field, FlArena *arena, FlStopwatch *watch,
 /* False when out of memory. */
 bool fl_pixels_copy(const FlPixels *pixels, FlRect region, FlArena *arena, FlImage *image);
 
-FlStatus fl_source_open(FlSource *source, FlArena *arena, FlStopwatch *watch);
+FlStatus fl_source_open(FlSource *source, FlStopwatch *watch);
 FlStatus fl_source_read(const FlSource *source, FlRect region, int shrink, FlArena *arena,
                         FlStopwatch *watch, FlImage *image);
 

@@ -4,11 +4,10 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/hash.h"
-#include "base/numeric.h"
+#include "io/file.h"
 
 /* Few enough to search one by one. A miss costs only what every file of a folder costs. */
 enum { MAX_SLOTS = 256, SHARE_OF_LIMIT = 8 };
@@ -48,22 +47,13 @@ __attribute__((constructor)) static void guard_forks(void)
     pthread_atfork(lock_slots, unlock_slots, unlock_slots_in_child);
 }
 
-static int capacity(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
-        return 0;
-    return (int)fl_min_u64(limit.rlim_cur / SHARE_OF_LIMIT, MAX_SLOTS);
-}
-
 static bool lease_pooled(FlHash path, FlLease *lease)
 {
     *lease = (FlLease){.slot = -1};
     lock_slots();
     for (int i = 0; i < MAX_SLOTS && lease->slot < 0; i++) {
         Slot *slot = &slots[i];
-        if (slot->path.low == path.low && slot->path.high == path.high && slot->is_open &&
-            !slot->is_retired) {
+        if (fl_hash_equals(slot->path, path) && slot->is_open && !slot->is_retired) {
             slot->users++;
             *lease = (FlLease){.file = slot->file, .slot = i};
         }
@@ -75,7 +65,7 @@ static bool lease_pooled(FlHash path, FlLease *lease)
 /* Slots take turns: under a global shuffle no file is likelier to be read next than another. */
 static int add_to_pool(FlHash path, int file)
 {
-    int count = capacity(), chosen = -1;
+    int count = fl_descriptor_share(SHARE_OF_LIMIT, MAX_SLOTS), chosen = -1;
     Slot evicted = {0};
     lock_slots();
     for (int tries = 0; tries < count && chosen < 0; tries++) {
@@ -150,20 +140,4 @@ void fl_close_idle_descriptors(void)
     unlock_slots();
     while (count)
         close(idle[--count]);
-}
-
-ssize_t fl_read_at(int file, void *buffer, size_t size, uint64_t offset)
-{
-    size_t filled = 0;
-    while (filled < size) {
-        ssize_t count =
-            pread(file, (char *)buffer + filled, size - filled, (off_t)(offset + filled));
-        if (count == 0)
-            break;
-        if (count > 0)
-            filled += (size_t)count;
-        else if (errno != EINTR)
-            return -1;
-    }
-    return (ssize_t)filled;
 }

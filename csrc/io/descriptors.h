@@ -4,8 +4,6 @@
 #define FL_IO_DESCRIPTORS_H
 
 #include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
 
 typedef struct FlLease {
     int file;      /* shared with other threads, so only for pread and fstat */
@@ -21,8 +19,5 @@ void fl_return_descriptor(const FlLease *lease, bool keep);
 
 /* Closes those that are not in use, so that a deleted file's space comes free. */
 void fl_close_idle_descriptors(void);
-
-/* Reads `size` bytes, or fewer at the end of the file. Returns -1 and sets errno on failure. */
-ssize_t fl_read_at(int file, void *buffer, size_t size, uint64_t offset);
 
 #endif

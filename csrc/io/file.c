@@ -4,8 +4,11 @@
 #include <fcntl.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/numeric.h"
 
 /* Never maps the file: a mapped file that shrinks kills the process. */
 static FlStatus read_to_end(int file, size_t limit, FlArena *arena, const uint8_t **data,
@@ -49,4 +52,28 @@ FlStatus fl_read_file(const char *path, size_t limit, FlArena *arena, const uint
     FlStatus status = read_to_end(file, limit, arena, data, size);
     close(file);
     return status;
+}
+
+ssize_t fl_read_at(int file, void *buffer, size_t size, uint64_t offset)
+{
+    size_t filled = 0;
+    while (filled < size) {
+        ssize_t count =
+            pread(file, (char *)buffer + filled, size - filled, (off_t)(offset + filled));
+        if (count == 0)
+            break;
+        if (count > 0)
+            filled += (size_t)count;
+        else if (errno != EINTR)
+            return -1;
+    }
+    return (ssize_t)filled;
+}
+
+int fl_descriptor_share(int divisor, int most)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return 0;
+    return (int)fl_min_u64(limit.rlim_cur / divisor, most);
 }

@@ -1,7 +1,9 @@
+/* Plain reads of local files. */
 #ifndef FL_IO_FILE_H
 #define FL_IO_FILE_H
 
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "base/arena.h"
 #include "base/status.h"
@@ -10,5 +12,12 @@
  * Python then opens it, and raises what the user would have seen. */
 FlStatus fl_read_file(const char *path, size_t limit, FlArena *arena, const uint8_t **data,
                       size_t *size);
+
+/* Reads `size` bytes, or fewer at the end of the file. Returns -1 and sets errno on failure. */
+ssize_t fl_read_at(int file, void *buffer, size_t size, uint64_t offset);
+
+/* The process's limit on open files over `divisor`, up to `most`. Whatever holds many files open
+ * keeps to such a share, since the rest are the program's. */
+int fl_descriptor_share(int divisor, int most);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "io/crc32c.h"
 #include "io/descriptors.h"
+#include "io/file.h"
 
 static int64_t nanoseconds(struct timespec time)
 {

@@ -25,7 +25,7 @@ typedef struct FlStoreOptions {
 /* NULL only when out of memory: a folder that cannot be written falls back to memory. */
 FlStore *fl_store_open(const FlStoreOptions *options);
 FlStore *fl_store_retain(FlStore *store);
-/* The last release flushes. */
+/* The last release flushes. NULL is ignored. */
 void fl_store_release(FlStore *store);
 
 /* A verified copy of the value in the arena, or NULL. */

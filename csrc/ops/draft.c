@@ -105,8 +105,8 @@ int fl_trace_draft(FlTrace *trace)
         return 1;
 
     FlCanvas full = source->out;
-    source->out.width = (full.width + shrink - 1) / shrink;
-    source->out.height = (full.height + shrink - 1) / shrink;
+    source->out.width = fl_divide_up(full.width, shrink);
+    source->out.height = fl_divide_up(full.height, shrink);
     for (FlStep *step = source->next; step; step = step->next)
         if (step->input == source)
             shrink_lead(lead, lead_to_resize(trace, step, lead), full, shrink);

@@ -1,6 +1,7 @@
 /* The native codecs on one image, outside any batch. */
 #include "python/binding.h"
 
+#include "base/numeric.h"
 #include "engine/scratch.h"
 #include "engine/source.h"
 #include "ops/kernels/emit.h"
@@ -40,11 +41,11 @@ static FlStatus decode_region(FlSource *source, FlRect region, int shrink, FlSto
     source->decoder = scratch->image_decoder;
     FlStatus status = fl_field_load(source->field, &scratch->arena, watch, &source->file);
     if (status == FL_OK)
-        status = fl_source_open(source, &scratch->arena, watch);
+        status = fl_source_open(source, watch);
     if (status != FL_OK)
         return status;
-    int width = (source->canvas.width + shrink - 1) / shrink;
-    int height = (source->canvas.height + shrink - 1) / shrink;
+    int width = fl_divide_up(source->canvas.width, shrink);
+    int height = fl_divide_up(source->canvas.height, shrink);
     if (fl_rect_is_empty(region))
         region = (FlRect){0, 0, width, height};
     if ((shrink > 1 && !source->can_shrink) || region.x < 0 || region.y < 0 ||
@@ -80,7 +81,7 @@ static PyObject *check(PyObject *Py_UNUSED(module), PyObject *args)
     Py_END_ALLOW_THREADS
     if (status != FL_OK)
         Py_RETURN_NONE;
-    bool is_grey = pixel.plane[0] == pixel.plane[1];
+    bool is_grey = fl_image_repeats_plane(&pixel);
     return Py_BuildValue("iiNs", source.canvas.width, source.canvas.height,
                          PyBool_FromLong(is_grey), path_name(&watch));
 }

@@ -102,8 +102,7 @@ static PyObject *recipe_new(PyTypeObject *type, PyObject *args, PyObject *keywor
 static void recipe_dealloc(Recipe *self)
 {
     fl_node_clear(&self->recipe.program);
-    if (self->recipe.decode.jpeg_index)
-        fl_store_release(self->recipe.decode.jpeg_index);
+    fl_store_release(self->recipe.decode.jpeg_index);
     Py_XDECREF(self->cache);
     Py_TYPE(self)->tp_free(self);
 }

@@ -30,8 +30,7 @@ static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
 
 static void store_dealloc(Store *self)
 {
-    if (self->store)
-        fl_store_release(self->store);
+    fl_store_release(self->store);
     Py_TYPE(self)->tp_free(self);
 }
 

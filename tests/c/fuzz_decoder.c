@@ -57,7 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         make_file(data[0] % INPUT_KINDS, data[0] / INPUT_KINDS, (FlBytes){data + 2, size - 2});
     FlDecodeOptions options = {.mode = data[1] % 3, .exif = data[1] & 4, .max_pixels = 1 << 16};
     FlImageInfo info;
-    if (fl_decoder_probe(decoder, file.data, file.size, &options, &arena, &info) != FL_OK)
+    if (fl_decoder_probe(decoder, file.data, file.size, &options, &info) != FL_OK)
         return 0;
 
     int shrink = info.can_shrink ? 1 << (data[1] >> 6) : 1;

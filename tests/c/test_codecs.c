@@ -13,8 +13,7 @@ static Random chance = {1};
 
 static FlStatus probe(FlBytes file, const FlDecodeOptions *options, FlImageInfo *info)
 {
-    return fl_decoder_probe(decoder, copy_with_slack(file, &arena), file.size, options, &arena,
-                            info);
+    return fl_decoder_probe(decoder, copy_with_slack(file, &arena), file.size, options, info);
 }
 
 static FlStatus decode(FlBytes file, FlRect region, int shrink, FlImage *image, FlDecodePath *path)

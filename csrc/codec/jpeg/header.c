@@ -1,20 +1,8 @@
 #include "codec/jpeg/header.h"
 
+#include "base/numeric.h"
 #include "codec/bytes.h"
-
-enum {
-    SOF0 = 0xc0,
-    SOF1 = 0xc1,
-    DHT = 0xc4,
-    SOI = 0xd8,
-    SOS = 0xda,
-    DQT = 0xdb,
-    DRI = 0xdd,
-    APP0 = 0xe0,
-    APP14 = 0xee,
-    APP15 = 0xef,
-    COM = 0xfe,
-};
+#include "codec/jpeg/marker_codes.h"
 
 enum {
     MAX_SIDE = 65500,                      /* libjpeg's limit */
@@ -148,8 +136,8 @@ static bool set_geometry(FlJpegHeader *header, const Definitions *defined)
     header->luma_columns = columns;
     header->luma_rows = rows;
     header->mcu_blocks = columns * rows + header->components - 1;
-    header->mcu_columns = (header->width + 8 * columns - 1) / (8 * columns);
-    header->mcu_rows = (header->height + 8 * rows - 1) / (8 * rows);
+    header->mcu_columns = fl_divide_up(header->width, 8 * columns);
+    header->mcu_rows = fl_divide_up(header->height, 8 * rows);
     header->restart_interval =
         defined->restart_interval ? defined->restart_interval : fl_jpeg_mcus(header);
     return true;

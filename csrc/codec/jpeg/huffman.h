@@ -60,10 +60,7 @@ static FL_ALWAYS_INLINE uint64_t fl_jpeg_window(const uint8_t *bytes, size_t pos
 {
     uint64_t word;
     memcpy(&word, bytes + position / 8, sizeof word);
-#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
-    word = __builtin_bswap64(word);
-#endif
-    return word << position % 8;
+    return __builtin_bswap64(word) << position % 8;
 }
 
 static FL_ALWAYS_INLINE unsigned fl_jpeg_symbol_length(FlJpegSymbol symbol)

@@ -1,5 +1,7 @@
 #include "codec/jpeg/index.h"
 
+#include "base/numeric.h"
+
 /* Raise the version with any change to the format, to the spacing of checkpoints or to what is
  * declined. It seeds the key, so values of other versions are never seen. */
 enum { FORMAT_VERSION = 1 };
@@ -19,8 +21,8 @@ FlJpegIndex fl_jpeg_index_shape(const FlJpegHeader *header)
     int budget = (int)((int64_t)(header->end - header->scan) * BUDGET_PER_MILLE / 1000);
     int most =
         budget < RECORD_OVERHEAD ? 1 : 1 + (budget - RECORD_OVERHEAD) / FL_JPEG_CHECKPOINT_SIZE;
-    int mcus = fl_jpeg_mcus(header), interval = (mcus + most - 1) / most;
-    int count = (mcus + interval - 1) / interval;
+    int mcus = fl_jpeg_mcus(header), interval = fl_divide_up(mcus, most);
+    int count = fl_divide_up(mcus, interval);
     return (FlJpegIndex){interval, count, 1 + (size_t)(count - 1) * FL_JPEG_CHECKPOINT_SIZE, NULL};
 }
 
@@ -29,7 +31,5 @@ void fl_jpeg_index_set(uint8_t *value, int number, FlJpegCheckpoint checkpoint)
     uint64_t word = checkpoint.position;
     for (int c = 0; c < 3; c++)
         word |= (uint64_t)(checkpoint.dc[c] - FL_JPEG_MIN_DC) << (31 + 11 * c);
-    uint8_t *bytes = value + 1 + (size_t)(number - 1) * FL_JPEG_CHECKPOINT_SIZE;
-    for (int i = 0; i < FL_JPEG_CHECKPOINT_SIZE; i++)
-        bytes[i] = (uint8_t)(word >> 8 * i);
+    memcpy(value + 1 + (size_t)(number - 1) * FL_JPEG_CHECKPOINT_SIZE, &word, sizeof word);
 }

@@ -2,6 +2,8 @@
 #ifndef FL_CODEC_JPEG_INDEX_H
 #define FL_CODEC_JPEG_INDEX_H
 
+#include <string.h>
+
 #include "base/hash.h"
 #include "codec/jpeg/header.h"
 
@@ -42,10 +44,8 @@ static inline FlJpegCheckpoint fl_jpeg_index_get(const FlJpegIndex *index, int n
     if (number == 0)
         return checkpoint;
     const uint8_t *bytes = index->value + 1 + (size_t)(number - 1) * FL_JPEG_CHECKPOINT_SIZE;
-    uint64_t word = 0;
-#pragma GCC unroll 8
-    for (int i = 0; i < FL_JPEG_CHECKPOINT_SIZE; i++)
-        word |= (uint64_t)bytes[i] << 8 * i;
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
     checkpoint.position = word & 0x7fffffff;
     for (int c = 0; c < 3; c++)
         checkpoint.dc[c] = (int16_t)((int)(word >> (31 + 11 * c) & 0x7ff) + FL_JPEG_MIN_DC);

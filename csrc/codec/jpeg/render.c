@@ -5,13 +5,7 @@
 #include "base/numeric.h"
 #include "codec/jpeg/block.h"
 
-static int divide_up(int dividend, int divisor)
-{
-    return (dividend + divisor - 1) / divisor;
-}
-
-/* These are libjpeg's choices. When it shrinks 4:2:0, it shrinks chroma less and does not upsample.
- */
+/* As in libjpeg, which shrinks the chroma of 4:2:0 less, and then need not upsample it. */
 static void choose_sampling(FlJpegRenderer *renderer, int shrink)
 {
     const FlJpegHeader *header = renderer->header;
@@ -23,8 +17,8 @@ static void choose_sampling(FlJpegRenderer *renderer, int shrink)
     renderer->mcu_height = header->luma_rows * luma_side;
     renderer->halved_x = renderer->mcu_width > chroma_side;
     renderer->halved_y = renderer->mcu_height > chroma_side;
-    renderer->chroma_width = divide_up(header->width * chroma_side, 8 * header->luma_columns);
-    renderer->chroma_height = divide_up(header->height * chroma_side, 8 * header->luma_rows);
+    renderer->chroma_width = fl_divide_up(header->width * chroma_side, 8 * header->luma_columns);
+    renderer->chroma_height = fl_divide_up(header->height * chroma_side, 8 * header->luma_rows);
     renderer->smooth = renderer->halved_x && luma_side > 1 && renderer->chroma_width > 2;
 }
 
@@ -35,8 +29,8 @@ static FlRect needed_mcus(const FlJpegRenderer *renderer)
     int reach_x = renderer->smooth, reach_y = renderer->smooth && renderer->halved_y;
     int left = fl_max(region.x - reach_x, 0) / renderer->mcu_width;
     int top = fl_max(region.y - reach_y, 0) / renderer->mcu_height;
-    int right = divide_up(region.x + region.width + reach_x, renderer->mcu_width);
-    int bottom = divide_up(region.y + region.height + reach_y, renderer->mcu_height);
+    int right = fl_divide_up(region.x + region.width + reach_x, renderer->mcu_width);
+    int bottom = fl_divide_up(region.y + region.height + reach_y, renderer->mcu_height);
     return (FlRect){left, top, fl_min(right, renderer->header->mcu_columns) - left,
                     fl_min(bottom, renderer->header->mcu_rows) - top};
 }
@@ -87,7 +81,7 @@ static void transform_blocks(const FlJpegRenderer *renderer, const FlJpegPlane *
     FlJpegBlockRow row = {.blocks = blocks,
                           .second = columns == 2 ? 64 : mcu,
                           .next_pair = columns == 2 ? mcu : 2 * mcu,
-                          .pairs = divide_up(renderer->mcus.width * columns, 2),
+                          .pairs = fl_divide_up(renderer->mcus.width * columns, 2),
                           .quantiser = plane->quantiser,
                           .samples = sample_row(plane, y),
                           .stride = plane->stride};
@@ -133,7 +127,7 @@ static const uint8_t *chroma_row(const FlJpegRenderer *renderer, const FlJpegPla
     const uint8_t *near = sample_row(plane, y >> renderer->halved_y) + (x >> renderer->halved_x);
     if (!renderer->halved_x)
         return near;
-    int count = divide_up(renderer->region.width + x % 2, 2);
+    int count = fl_divide_up(renderer->region.width + x % 2, 2);
     if (!renderer->smooth) {
         for (int i = 0; i < count; i++)
             plane->upsampled[2 * i] = plane->upsampled[2 * i + 1] = near[i];

@@ -3,12 +3,9 @@
 #include <string.h>
 
 #include "codec/jpeg/kernels.h"
+#include "codec/jpeg/marker_codes.h"
 
-enum {
-    RST0 = 0xd0,
-    EOI = 0xd9,
-    MIN_CHUNK = 1024,
-};
+enum { MIN_CHUNK = 1024 };
 
 FlStatus fl_jpeg_stream_init(FlJpegStream *stream, const FlJpegHeader *header, uint32_t bits,
                              FlArena *arena)

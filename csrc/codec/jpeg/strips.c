@@ -25,7 +25,7 @@ FlStatus fl_jpeg_strips_init(FlJpegStrips *strips, const FlJpegHeader *header, F
     int row_mcus = mcus.width + fl_min(index->interval, header->restart_interval) - 1;
     int row_pieces = mcus.width / index->interval + mcus.width / header->restart_interval + 3;
     int tallest = fl_max(STRIP_BLOCKS / (row_mcus * header->mcu_blocks), 1);
-    int count = (mcus.height + tallest - 1) / tallest, height = (mcus.height + count - 1) / count;
+    int count = fl_divide_up(mcus.height, tallest), height = fl_divide_up(mcus.height, count);
     size_t blocks = 1 + ((size_t)height * row_mcus + 1) * header->mcu_blocks;
     int16_t *memory = fl_arena_alloc(arena, blocks * 64 * sizeof *memory);
     FlJpegPiece *pieces = fl_arena_alloc(arena, (size_t)height * row_pieces * sizeof *pieces);

@@ -6,12 +6,10 @@
 #include <sys/mman.h>
 
 #include "base/arena.h"
+#include "base/cpu.h"
 #include "base/numeric.h"
 
-enum {
-    BYTES_PER_BUCKET = 16 << 10, /* a few of the smallest images that are worth keeping */
-    HUGE_PAGE = 2 << 20,
-};
+enum { BYTES_PER_BUCKET = 16 << 10 }; /* a few of the smallest images that are worth keeping */
 
 /* Its value follows it. */
 typedef struct Entry {
@@ -46,7 +44,7 @@ FlHeap *fl_heap_new(size_t budget)
     }
     /* Huge pages spare faults while it fills, and page tables at a fork. They would make a small
      * dataset pay for the whole table, which is touched here and there. */
-    size_t entries = fl_round_up(table_size, HUGE_PAGE);
+    size_t entries = fl_round_up(table_size, FL_HUGE_PAGE);
     if (entries < heap->capacity)
         madvise(heap->base + entries, heap->capacity - entries, MADV_HUGEPAGE);
     return heap;
@@ -104,7 +102,7 @@ void fl_heap_publish(FlHeap *heap, FlHash key, uint8_t *value)
 const uint8_t *fl_heap_find(const FlHeap *heap, FlHash key, size_t *size)
 {
     for (const Entry *entry = atomic_load(bucket_of(heap, key)); entry; entry = entry->next) {
-        if (entry->key.low == key.low && entry->key.high == key.high) {
+        if (fl_hash_equals(entry->key, key)) {
             *size = entry->size;
             return (const uint8_t *)(entry + 1);
         }

@@ -1,5 +1,6 @@
 #include "engine/cache/splice.h"
 
+#include "base/cpu.h"
 #include "ops/head.h"
 
 static bool covers(const FlImage *image, FlCanvas canvas)
@@ -12,14 +13,14 @@ static bool covers(const FlImage *image, FlCanvas canvas)
  * loads, since a burst of prefetch hints gains far less. */
 static void bring_near(const FlImage *image)
 {
-    enum { CACHE_LINE = 64, MAX_BYTES = 2 << 20 };
+    enum { MAX_BYTES = 2 << 20 };
     int row_size = image->width * image->depth;
     if ((int64_t)row_size * image->height * image->channels > MAX_BYTES)
         return;
     for (int c = 0; c < image->channels; c++) {
         for (int y = 0; y < image->height; y++) {
             const volatile uint8_t *row = fl_image_row(image, c, y);
-            for (int at = 0; at < row_size + CACHE_LINE - 1; at += CACHE_LINE)
+            for (int at = 0; at < row_size + FL_CACHE_LINE - 1; at += FL_CACHE_LINE)
                 (void)row[at];
         }
     }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/numeric.h"
+
 enum { ALIGNMENT = 64 };
 
 typedef struct Shape {
@@ -25,16 +27,13 @@ _Static_assert(sizeof(Header) >= FL_SLACK, "the header is the slack before the f
 
 static Layout layout_of(const FlImage *image)
 {
-    uint8_t *const *plane = image->plane;
-    bool is_grey = image->channels == 3 && plane[0] && plane[0] == plane[1] && plane[0] == plane[2];
     Shape shape = {image->width, image->height, image->channels, image->depth};
-    return (Layout){shape, is_grey ? 1 : shape.channels};
+    return (Layout){shape, fl_image_repeats_plane(image) ? 1 : shape.channels};
 }
 
 static uint64_t plane_size(Shape shape)
 {
-    uint64_t size = (uint64_t)shape.width * shape.height * shape.depth;
-    return (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    return fl_round_up((uint64_t)shape.width * shape.height * shape.depth, ALIGNMENT);
 }
 
 static uint64_t size_of(Layout layout)

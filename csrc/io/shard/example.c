@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/numeric.h"
-#include "io/shard/varint.h"
+#include "io/varint.h"
 
 /* How protocol buffers encode a field. */
 typedef enum Wire { VARINT = 0, FIXED64 = 1, DELIMITED = 2, FIXED32 = 5 } Wire;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/shard/varint.h"
+#include "io/varint.h"
 
 enum { KIND_BITS = 3 };
 

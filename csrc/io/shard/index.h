@@ -3,8 +3,8 @@
 #ifndef FL_IO_SHARD_INDEX_H
 #define FL_IO_SHARD_INDEX_H
 
+#include "io/buffer.h"
 #include "io/range.h"
-#include "io/shard/buffer.h"
 
 /* Values up to this size, such as class labels, are kept in the index itself. */
 #define FL_INDEX_MAX_KEPT 24

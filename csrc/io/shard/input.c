@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/numeric.h"
-#include "io/descriptors.h"
+#include "io/file.h"
 
 enum { LEAST_READ = 4 << 10, MOST_READ = 128 << 10 };
 

@@ -2,7 +2,7 @@
 #ifndef FL_IO_SHARD_NAMES_H
 #define FL_IO_SHARD_NAMES_H
 
-#include "io/shard/buffer.h"
+#include "io/buffer.h"
 
 #define FL_NO_NAME UINT32_MAX
 

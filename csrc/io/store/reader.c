@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/numeric.h"
+#include "io/file.h"
 #include "io/store/record.h"
 
 struct FlKnownSegment {
@@ -210,11 +210,10 @@ static void subtract_known(FlStoreReader *reader, FlSegmentList *list)
 
 void fl_store_reader_refresh(FlStoreReader *reader, FlSegmentList *list)
 {
-    struct rlimit descriptors = {0};
-    getrlimit(RLIMIT_NOFILE, &descriptors);
+    unsigned max_open_files = fl_descriptor_share(8, MAX_OPEN_FILES);
 
     pthread_mutex_lock(&reader->lock);
-    reader->max_open_files = (unsigned)fl_min_u64(descriptors.rlim_cur / 8, MAX_OPEN_FILES);
+    reader->max_open_files = max_open_files;
     subtract_known(reader, list);
     uint64_t unread = 0;
     for (size_t i = 0; i < list->count; i++) {

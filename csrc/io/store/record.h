@@ -37,8 +37,7 @@ static inline bool fl_record_verify(const FlRecordHeader *record, size_t availab
     if (available < sizeof *record || record->size > available - sizeof *record)
         return false;
     FlRecordHeader expected = fl_record_header(key, record + 1, record->size);
-    return record->checksum.low == expected.checksum.low &&
-           record->checksum.high == expected.checksum.high;
+    return fl_hash_equals(record->checksum, expected.checksum);
 }
 
 #endif

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "io/buffer.h"
 #include "io/store/record.h"
 
 enum { ID_DIGITS = 16 };
@@ -113,27 +114,22 @@ bool fl_segment_list(const char *folder, FlSegmentList *list)
     if (!directory)
         return errno == ENOENT;
     int descriptor = dirfd(directory);
-    size_t capacity = 0;
+    FlBuffer files = {0};
+    uint64_t bytes = 0;
     for (const struct dirent *item; (item = readdir(directory));) {
         FlSegmentInfo file;
-        if (descriptor < 0 || !describe_file(descriptor, item->d_name, &file))
-            continue;
-        if (list->count == capacity) {
-            capacity = 2 * capacity + 64;
-            FlSegmentInfo *grown = realloc(list->segments, capacity * sizeof *grown);
-            if (!grown) {
-                closedir(directory);
-                free(list->segments);
-                *list = (FlSegmentList){0};
-                errno = ENOMEM;
-                return false;
-            }
-            list->segments = grown;
+        if (descriptor >= 0 && describe_file(descriptor, item->d_name, &file)) {
+            fl_buffer_add(&files, &file, sizeof file);
+            bytes += file.bytes;
         }
-        list->segments[list->count++] = file;
-        list->bytes += file.bytes;
     }
     closedir(directory);
+    if (files.failed) {
+        free(files.data);
+        errno = ENOMEM;
+        return false;
+    }
+    *list = (FlSegmentList){(FlSegmentInfo *)files.data, files.size / sizeof(FlSegmentInfo), bytes};
     if (list->count)
         pair_files(list);
     return true;

@@ -141,8 +141,7 @@ FlStatus fl_resize(const FlResize *resize, const FlImage *source, FlRect window,
     if (!fl_image_alloc(result, arena, window.width, window.height, source->channels,
                         source->depth))
         return FL_NO_MEMORY;
-    bool grey = distinct.channels == 3 && distinct.plane[1] == distinct.plane[0] &&
-                distinct.plane[2] == distinct.plane[0];
+    bool grey = fl_image_repeats_plane(&distinct);
     if (grey)
         distinct.channels = 1;
 

@@ -46,11 +46,8 @@ static FlRect vertical_source(const FlStep *step, FlRect wanted)
 
 static FlStatus flip_vertically(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)
 {
-    (void)step, (void)arena;
-    FlImage *image = &tile->image;
-    for (int c = 0; c < image->channels; c++)
-        image->plane[c] = fl_image_row(image, c, wanted.height - 1);
-    image->stride = -image->stride;
+    (void)step, (void)wanted, (void)arena;
+    fl_image_turn_over(&tile->image);
     return FL_OK;
 }
 

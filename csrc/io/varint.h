@@ -1,6 +1,6 @@
 /* Integers of seven bits a byte, lowest first, as in protocol buffers. */
-#ifndef FL_IO_SHARD_VARINT_H
-#define FL_IO_SHARD_VARINT_H
+#ifndef FL_IO_VARINT_H
+#define FL_IO_VARINT_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,6 +1,6 @@
 /* Memory that grows at its end. All zeros is an empty buffer; its owner frees `data`. */
-#ifndef FL_IO_SHARD_BUFFER_H
-#define FL_IO_SHARD_BUFFER_H
+#ifndef FL_IO_BUFFER_H
+#define FL_IO_BUFFER_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,10 +1,10 @@
-#include "io/shard/buffer.h"
+#include "io/buffer.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/numeric.h"
-#include "io/shard/varint.h"
+#include "io/varint.h"
 
 static bool make_room(FlBuffer *buffer, size_t size)
 {

@@ -9,6 +9,9 @@
 /* The order is shared with fastloader/_common/dtypes.py. */
 typedef enum FlDType { FL_UINT8, FL_FLOAT32, FL_FLOAT16, FL_BFLOAT16, FL_DTYPES } FlDType;
 
+/* What torchvision multiplies by to turn 0 .. 1 into levels. */
+static const float FL_UNIT_TO_LEVEL = (float)(256 - 1e-3);
+
 static inline size_t fl_dtype_size(FlDType dtype)
 {
     return dtype == FL_UINT8 ? 1 : dtype == FL_FLOAT32 ? 4 : 2;

@@ -6,7 +6,7 @@
 #include "engine/cache/key.h"
 #include "engine/cache/splice.h"
 #include "engine/scratch.h"
-#include "ops/geometry.h"
+#include "ops/draft.h"
 
 static FlStatus invalid(FlTrace *trace, const char *message)
 {

@@ -172,8 +172,8 @@ bool fl_store_put(FlStore *store, FlHash key, const void *value, size_t size)
         store->unsaved++;
         return false;
     }
-    FlRecordHeader header = fl_record_header(key, value, size);
-    uint32_t tag = fl_record_tag(key);
+    FlStoreRecord header = fl_store_record_header(key, value, size);
+    uint32_t tag = fl_store_record_tag(key);
     bool written = false;
     if (store->folder) {
         pthread_mutex_lock(&store->folder_lock);
@@ -192,7 +192,7 @@ bool fl_store_has_room(FlStore *store, uint64_t size)
     if (!store->folder || size > FL_MAX_VALUE_BYTES)
         return false;
     pthread_mutex_lock(&store->folder_lock);
-    bool has_room = fl_store_writer_make_room(&store->writer, sizeof(FlRecordHeader) + size);
+    bool has_room = fl_store_writer_make_room(&store->writer, sizeof(FlStoreRecord) + size);
     pthread_mutex_unlock(&store->folder_lock);
     return has_room;
 }

@@ -16,9 +16,7 @@ static FlStatus gather(const FlStep *step, FlRect wanted, FlArena *arena, FlTile
             return FL_NO_MEMORY;
         images[i + 1] = other.image;
     }
-    bool fits =
-        fl_image_alloc(&tile->image, arena, wanted.width, wanted.height, images[0].channels, 1);
-    return fits ? FL_OK : FL_NO_MEMORY;
+    return fl_tile_renew(tile, images[0].channels, 1, arena) ? FL_OK : FL_NO_MEMORY;
 }
 
 static FlStatus weighted_sum(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)

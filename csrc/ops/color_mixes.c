@@ -3,18 +3,11 @@
 
 enum { AMOUNT };
 
-/* Points the tile at fresh pixels. */
-static bool renew(FlTile *tile, int channels, FlArena *arena)
-{
-    FlImage old = tile->image;
-    return fl_image_alloc(&tile->image, arena, old.width, old.height, channels, old.depth);
-}
-
 static FlStatus saturation(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)
 {
     (void)wanted;
     FlImage source = tile->image;
-    if (!renew(tile, 3, arena))
+    if (!fl_tile_renew(tile, 3, source.depth, arena))
         return FL_NO_MEMORY;
     fl_saturate(&source, fl_blend_by(fl_color_math(step->reference), step->arg[AMOUNT]),
                 &tile->image);
@@ -33,7 +26,7 @@ static FlStatus hue(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *t
 {
     (void)wanted;
     FlImage source = tile->image;
-    if (!renew(tile, 3, arena))
+    if (!fl_tile_renew(tile, 3, source.depth, arena))
         return FL_NO_MEMORY;
     fl_shift_hue(&source, fl_hue_shift_by(fl_color_math(step->reference), step->arg[AMOUNT]),
                  &tile->image);
@@ -50,24 +43,20 @@ void fl_draw_hue(FlDraw *draw, double shift)
 
 static FlRect with_neighbours(const FlStep *step, FlRect wanted)
 {
-    FlRect grown = {wanted.x - 1, wanted.y - 1, wanted.width + 2, wanted.height + 2};
-    return fl_rect_intersect(grown, fl_whole(step->in));
+    return fl_with_margins(step, wanted, 1, 1);
 }
 
 /* The tile's outermost pixels are treated as the image's; those that are not are cut off. */
 static FlStatus sharpness(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)
 {
     FlImage source = tile->image;
-    if (!renew(tile, source.channels, arena))
+    if (!fl_tile_renew(tile, source.channels, source.depth, arena))
         return FL_NO_MEMORY;
     FlColorMath math = fl_color_math(step->reference);
     if (math == FL_MATH_TENSOR_V2)
         math = FL_MATH_SHARPNESS_V2;
     fl_sharpen(&source, fl_blend_by(math, step->arg[AMOUNT]), &tile->image);
-    FlRect done = with_neighbours(step, wanted);
-    wanted.x -= done.x;
-    wanted.y -= done.y;
-    *tile = fl_tile_view(tile, wanted);
+    *tile = fl_tile_part(tile, with_neighbours(step, wanted), wanted);
     return FL_OK;
 }
 
@@ -98,7 +87,7 @@ static FlStatus grayscale(const FlStep *step, FlRect wanted, FlArena *arena, FlT
     (void)wanted;
     FlImage source = tile->image, *result = &tile->image;
     if (source.channels == 3) {
-        if (!renew(tile, 1, arena))
+        if (!fl_tile_renew(tile, 1, source.depth, arena))
             return FL_NO_MEMORY;
         fl_grey(&source, fl_color_math(step->reference), result);
     }

@@ -11,8 +11,8 @@ typedef struct Curve {
     const FlStep *step;
     FlColorMath math;
     double amount;
-    float pivot;          /* that brightness and contrast scale around */
-    const FlRange *range; /* of each channel; without it, all channels share one curve */
+    float pivot;             /* that brightness and contrast scale around */
+    const FlExtremes *range; /* of each channel; without it, all channels share one curve */
 } Curve;
 
 typedef void LevelCurve(const Curve *curve, int channel, uint8_t levels[256]);
@@ -85,7 +85,7 @@ void fl_draw_contrast(FlDraw *draw, double factor)
         .name = "contrast",
         .params = "factor",
         .defers = FL_PENDING_MIRROR,
-        .source = fl_source_whole,
+        .source = fl_whole_input,
         .run = contrast,
     };
     FL_DRAW_STEP(draw, &primitive, factor);
@@ -185,9 +185,9 @@ static void stretch_levels(const Curve *curve, int channel, uint8_t levels[256])
 
 static void stretch_values(const void *context, int channel, float *values, int count)
 {
-    FlRange range = ((const Curve *)context)->range[channel];
+    FlExtremes range = ((const Curve *)context)->range[channel];
     if (range.least == range.most)
-        range = (FlRange){0, 1};
+        range = (FlExtremes){0, 1};
     for (int i = 0; i < count; i++)
         values[i] = fl_clamp_unit((values[i] - range.least) / (range.most - range.least));
 }
@@ -195,7 +195,7 @@ static void stretch_values(const void *context, int channel, float *values, int 
 static FlStatus autocontrast(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)
 {
     Curve curve = curve_of(step);
-    FlRange range[FL_MAX_CHANNELS] = {0};
+    FlExtremes range[FL_MAX_CHANNELS] = {0};
     for (int c = 0; c < tile->image.channels; c++)
         range[c] = fl_channel_range(&tile->image, c);
     curve.range = range;
@@ -209,7 +209,7 @@ void fl_draw_autocontrast(FlDraw *draw)
         .name = "autocontrast",
         .params = "",
         .defers = FL_PENDING_MIRROR,
-        .source = fl_source_whole,
+        .source = fl_whole_input,
         .run = autocontrast,
     };
     FL_DRAW_STEP(draw, &primitive, 0);
@@ -254,7 +254,7 @@ void fl_draw_equalize(FlDraw *draw)
         .name = "equalize",
         .params = "",
         .defers = FL_PENDING_MIRROR | FL_PENDING_LEVELS,
-        .source = fl_source_whole,
+        .source = fl_whole_input,
         .run = equalize,
     };
     if (draw->canvas.dtype != FL_UINT8)

@@ -1,4 +1,5 @@
-/* Rewrites a trace for an image that its decoder shrinks in the DCT domain. */
+#include "ops/draft.h"
+
 #include <math.h>
 
 #include "base/numeric.h"

@@ -1,4 +1,4 @@
-/* Fills and boxes, as every geometric step treats them. */
+/* The fills, boxes and crops that several geometric steps share. */
 #include "ops/geometry.h"
 
 #include <math.h>
@@ -17,7 +17,7 @@ FlStatus fl_widen_mask_for(double fill, FlTile *tile, FlArena *arena)
     FlImage narrow = tile->image;
     if (narrow.depth != 1 || (fill >= 0 && fill <= 255))
         return FL_OK;
-    if (!fl_image_alloc(&tile->image, arena, narrow.width, narrow.height, 1, sizeof(int32_t)))
+    if (!fl_tile_renew(tile, 1, sizeof(int32_t), arena))
         return FL_NO_MEMORY;
     for (int y = 0; y < narrow.height; y++) {
         const uint8_t *from = fl_image_row(&narrow, 0, y);
@@ -26,6 +26,16 @@ FlStatus fl_widen_mask_for(double fill, FlTile *tile, FlArena *arena)
             to[x] = from[x];
     }
     return FL_OK;
+}
+
+FlRect fl_central_crop(FlCanvas canvas, const double ratio[2])
+{
+    int width = canvas.width, height = canvas.height;
+    if ((double)width / height < ratio[0])
+        height = (int)rint(width / ratio[0]);
+    else if ((double)width / height > ratio[1])
+        width = (int)rint(height * ratio[1]);
+    return (FlRect){(canvas.width - width) / 2, (canvas.height - height) / 2, width, height};
 }
 
 void fl_boxes_shift(FlBoxes *boxes, float dx, float dy)

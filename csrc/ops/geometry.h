@@ -31,16 +31,15 @@ typedef struct FlMargins {
 void fl_draw_pad(FlDraw *draw, FlMargins margins, const double *style);
 void fl_draw_resize(FlDraw *draw, int width, int height, const double *style);
 
-/* Lets a decoder shrink the image where the trace then resizes it by twice as much or more.
- * Rewrites the trace for the shrunk image and returns the factor: 1, 2, 4 or 8. */
-int fl_trace_draft(FlTrace *trace);
-
 /* The bytes of one pixel's fill in a tile of this step, from arguments laid out as
  * FL_FILL_PARAMS. A uint8 fill is the low byte. */
 uint32_t fl_fill_bits(const FlStep *step, const double *fill, int channel);
 
 /* Makes room for a fill that the mask's bytes cannot hold, such as -1. */
 FlStatus fl_widen_mask_for(double fill, FlTile *tile, FlArena *arena);
+
+/* The largest crop in the middle whose width over height is from ratio[0] to ratio[1]. */
+FlRect fl_central_crop(FlCanvas canvas, const double ratio[2]);
 
 void fl_boxes_shift(FlBoxes *boxes, float dx, float dy);
 void fl_boxes_clamp(FlBoxes *boxes, FlCanvas canvas);

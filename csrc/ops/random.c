@@ -32,20 +32,8 @@ void fl_keyed_permutation(uint64_t key, int64_t *items, int64_t count)
 
 static uint32_t next_from_twister(FlTwister *twister)
 {
-    enum { N = FL_TWISTER_WORDS, SHIFT = 397 };
-    uint32_t *word = twister->word;
-    if (twister->next >= N) {
-        for (int i = 0; i < N; i++) {
-            uint32_t joined = (word[i] & 0x80000000) | (word[(i + 1) % N] & 0x7fffffff);
-            word[i] = word[(i + SHIFT) % N] ^ joined >> 1 ^ (joined & 1 ? 0x9908b0df : 0);
-        }
-        twister->next = 0;
-    }
-    uint32_t y = word[twister->next++];
-    y ^= y >> 11;
-    y ^= y << 7 & 0x9d2c5680;
-    y ^= y << 15 & 0xefc60000;
-    return y ^ y >> 18;
+    fl_twister_refill(twister);
+    return fl_twister_temper(twister->word[twister->next++]);
 }
 
 uint32_t fl_random_word(FlRandom *random, FlGenerator generator)

@@ -9,6 +9,8 @@
 
 #include <stdint.h>
 
+#include "ops/twister.h"
+
 /* The order is shared with fastloader/transforms/_generators.py. */
 typedef enum FlGenerator {
     FL_GENERATOR_TORCH,
@@ -16,14 +18,6 @@ typedef enum FlGenerator {
     FL_GENERATOR_NUMPY,
     FL_GENERATORS,
 } FlGenerator;
-
-enum { FL_TWISTER_WORDS = 624 };
-
-/* MT19937, which all three libraries use. */
-typedef struct FlTwister {
-    uint32_t word[FL_TWISTER_WORDS];
-    uint32_t next;
-} FlTwister;
 
 typedef struct FlRandom {
     uint64_t key;

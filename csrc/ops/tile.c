@@ -11,11 +11,24 @@ FlTile fl_tile_view(const FlTile *tile, FlRect rect)
     return view;
 }
 
-/* Points the tile at fresh pixels, and hands back those that it had. */
+FlTile fl_tile_part(const FlTile *tile, FlRect held, FlRect rect)
+{
+    rect.x -= held.x;
+    rect.y -= held.y;
+    return fl_tile_view(tile, rect);
+}
+
+bool fl_tile_renew(FlTile *tile, int channels, int depth, FlArena *arena)
+{
+    return fl_image_alloc(&tile->image, arena, tile->image.width, tile->image.height, channels,
+                          depth);
+}
+
+/* Keeps the channels, and hands back the pixels that it had. */
 static bool renew(FlTile *tile, int depth, FlArena *arena, FlImage *old)
 {
     *old = tile->image;
-    return fl_image_alloc(&tile->image, arena, old->width, old->height, old->channels, depth);
+    return fl_tile_renew(tile, old->channels, depth, arena);
 }
 
 FlStatus fl_tile_settle(FlTile *tile, unsigned deferred, FlArena *arena)

@@ -26,6 +26,12 @@ typedef struct FlTile {
 
 /* `rect` counts from the tile's corner, as the tile looks once mirrored. */
 FlTile fl_tile_view(const FlTile *tile, FlRect rect);
+/* The same for a `rect` on the canvas, of which the tile has the `held` part. */
+FlTile fl_tile_part(const FlTile *tile, FlRect held, FlRect rect);
+
+/* Points the tile at fresh pixels of the same size, for a step to write its result to. The old
+ * ones stay as they are. False when out of memory. */
+bool fl_tile_renew(FlTile *tile, int channels, int depth, FlArena *arena);
 
 /* Does all pending work but `deferred`, a set of FlPending. */
 FlStatus fl_tile_settle(FlTile *tile, unsigned deferred, FlArena *arena);

@@ -1,9 +1,15 @@
 #include "ops/trace.h"
 
-FlRect fl_source_whole(const FlStep *step, FlRect wanted)
+FlRect fl_whole_input(const FlStep *step, FlRect wanted)
 {
     (void)wanted;
     return fl_whole(step->in);
+}
+
+FlRect fl_with_margins(const FlStep *step, FlRect rect, int x, int y)
+{
+    FlRect grown = {rect.x - x, rect.y - y, rect.width + 2 * x, rect.height + 2 * y};
+    return fl_rect_intersect(grown, fl_whole(step->in));
 }
 
 FlStatus fl_run_nothing(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)
@@ -14,9 +20,7 @@ FlStatus fl_run_nothing(const FlStep *step, FlRect wanted, FlArena *arena, FlTil
 
 FlTile fl_step_result(const FlStep *step, FlRect rect)
 {
-    rect.x -= step->needed.x;
-    rect.y -= step->needed.y;
-    return fl_tile_view(&step->tile, rect);
+    return fl_tile_part(&step->tile, step->needed, rect);
 }
 
 static FlRect source_of(const FlStep *step)

@@ -88,8 +88,10 @@ static inline int fl_canvas_depth(FlCanvas canvas)
 }
 
 /* A `source` for primitives that look at the whole input. */
-FlRect fl_source_whole(const FlStep *step, FlRect wanted);
+FlRect fl_whole_input(const FlStep *step, FlRect wanted);
 
+/* For the `source` of one that looks `x` and `y` pixels around, as far as the input goes. */
+FlRect fl_with_margins(const FlStep *step, FlRect rect, int x, int y);
 /* A `run` for primitives whose result is their source rectangle. */
 FlStatus fl_run_nothing(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile);
 

@@ -7,7 +7,7 @@
 #include "ops/warp_maps.h"
 
 /* Every step's arguments start with the style. */
-enum { FILTER, HAS_FILL, FILL, OWN = FILL + FL_MASK_FILL + 1 };
+enum { OWN = FL_WARP_STYLE_ARGS };
 enum { HAS_CENTER = OWN, CENTER_X, CENTER_Y, ANGLE, EXPAND };
 enum { TRANSLATE_X = ANGLE + 1, TRANSLATE_Y, SCALE, SHEAR_X, SHEAR_Y };
 #define CENTER_PARAMS FL_WARP_STYLE_PARAMS " has_center center_x center_y"
@@ -31,14 +31,14 @@ static void set_fill(FlWarp *warp, const FlStep *step)
     bool on_tensor = warp->dialect != FL_WARP_PILLOW;
     double fill[FL_MASK_FILL + 1];
     for (int c = 0; c <= FL_MASK_FILL; c++) {
-        fill[c] = step->arg[FILL + c];
+        fill[c] = step->arg[FL_WARP_FILL + c];
         /* Pillow cuts a fraction off, and torchvision rounds it. */
         if (on_tensor && (c == FL_MASK_FILL || step->in.dtype == FL_UINT8))
             fill[c] = rint(fill[c]);
     }
-    warp->blends_fill = step->arg[HAS_FILL] != 0;
+    warp->blends_fill = step->arg[FL_WARP_HAS_FILL] != 0;
     for (int c = 0; c < FL_MAX_CHANNELS; c++) {
-        warp->fill[c] = (float)step->arg[FILL + c];
+        warp->fill[c] = (float)step->arg[FL_WARP_FILL + c];
         warp->fill_bits[c] = fl_fill_bits(step, fill, c);
     }
 }
@@ -47,7 +47,7 @@ static FlWarp warp_of(const FlStep *step)
 {
     FlReference reference = step->on_mask ? (FlReference){2, true} : step->reference;
     FlWarp warp = {
-        .filter = step->on_mask ? FL_FILTER_NEAREST : (FlFilter)step->arg[FILTER],
+        .filter = step->on_mask ? FL_FILTER_NEAREST : (FlFilter)step->arg[FL_WARP_FILTER],
         .projective = step->primitive == &perspective_step,
         .in_width = step->in.width,
         .in_height = step->in.height,
@@ -82,7 +82,8 @@ static FlRect warp_source(const FlStep *step, FlRect wanted)
 
 static FlStatus run_warp(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)
 {
-    if (step->on_mask && fl_widen_mask_for(step->arg[FILL + FL_MASK_FILL], tile, arena) != FL_OK)
+    if (step->on_mask &&
+        fl_widen_mask_for(step->arg[FL_WARP_FILL + FL_MASK_FILL], tile, arena) != FL_OK)
         return FL_NO_MEMORY;
     FlWarp warp = warp_of(step);
     FlImage source = tile->image;
@@ -139,7 +140,7 @@ static void add_step(FlDraw *draw, const FlPrimitive *primitive, FlWarpStyle sty
                      const double *own, size_t own_size)
 {
     double args[FL_STEP_ARGS] = {style.filter, style.has_fill};
-    memcpy(&args[FILL], style.fill, (OWN - FILL) * sizeof *args);
+    memcpy(&args[FL_WARP_FILL], style.fill, (OWN - FL_WARP_FILL) * sizeof *args);
     memcpy(&args[OWN], own, own_size);
     fl_draw_step(draw, primitive, args);
 }

@@ -64,7 +64,7 @@ static void any_size_comes_back(void)
 static void keys_may_share_a_tag(void)
 {
     FlHash key = {1, 2}, twin = {2, 2 - UINT64_C(0x9e3779b97f4a7c15)};
-    CHECK_EQUAL(fl_record_tag(key), fl_record_tag(twin));
+    CHECK_EQUAL(fl_store_record_tag(key), fl_store_record_tag(twin));
     for (int on_disk = 0; on_disk < 2; on_disk++) {
         FlStore *store = on_disk ? open_store(PLENTY, 0) : open_store(0, PLENTY);
         FlArena arena = {0};
@@ -86,12 +86,13 @@ static void table_forgets_only_what_it_is_told(void)
     static FlTable table;
     static bool gone[FL_TABLE_SEGMENTS] = {[2] = true, [3] = true, [7] = true};
     for (uint32_t i = 1; i <= PLACES; i++)
-        fl_table_insert(&table, fl_record_tag(fl_hash(&i, 4, 0)), (FlPlace){i % SEGMENTS, i, i});
+        fl_table_insert(&table, fl_store_record_tag(fl_hash(&i, 4, 0)),
+                        (FlPlace){i % SEGMENTS, i, i});
     fl_table_forget(&table, gone);
     for (uint32_t i = 1; i <= PLACES; i++) {
         FlPlace places[FL_TABLE_MATCHES];
         int found = 0;
-        for (int n = fl_table_find(&table, fl_record_tag(fl_hash(&i, 4, 0)), places); n--;)
+        for (int n = fl_table_find(&table, fl_store_record_tag(fl_hash(&i, 4, 0)), places); n--;)
             found += places[n].offset == i && places[n].size - i <= i / 1000;
         CHECK_EQUAL(found, !gone[i % SEGMENTS]);
     }

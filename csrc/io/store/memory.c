@@ -11,13 +11,13 @@ const void *fl_memory_store_get(FlMemoryStore *memory, FlHash key, FlArena *aren
 {
     FlPlace places[FL_TABLE_MATCHES];
     pthread_mutex_lock(&memory->lock);
-    int count = fl_table_find(&memory->table, fl_record_tag(key), places);
+    int count = fl_table_find(&memory->table, fl_store_record_tag(key), places);
     pthread_mutex_unlock(&memory->lock);
 
     while (count--) {
         FlPlace place = places[count];
-        const FlRecordHeader *record = (void *)(memory->blocks[place.segment] + place.offset);
-        if (fl_record_verify(record, place.size, key)) {
+        const FlStoreRecord *record = (void *)(memory->blocks[place.segment] + place.offset);
+        if (fl_store_record_verify(record, place.size, key)) {
             void *copy = fl_arena_alloc(arena, record->size);
             *size = record->size;
             return copy ? memcpy(copy, record + 1, record->size) : NULL;
@@ -43,7 +43,7 @@ static bool add_block(FlMemoryStore *memory, uint32_t needed)
     return true;
 }
 
-void fl_memory_store_put(FlMemoryStore *memory, uint32_t tag, const FlRecordHeader *header,
+void fl_memory_store_put(FlMemoryStore *memory, uint32_t tag, const FlStoreRecord *header,
                          const void *value)
 {
     uint32_t size = sizeof *header + header->size;

@@ -28,7 +28,7 @@ enum {
 };
 
 /* A verified record in the arena, or NULL. */
-static const FlRecordHeader *read_record(int values, FlPlace place, FlHash key, FlArena *arena)
+static const FlStoreRecord *read_record(int values, FlPlace place, FlHash key, FlArena *arena)
 {
     size_t size = place.size;
     if (size > TRUSTED_SIZE) {
@@ -41,9 +41,9 @@ static const FlRecordHeader *read_record(int values, FlPlace place, FlHash key, 
     uint8_t *memory = fl_arena_alloc(arena, FL_SLACK + size);
     if (!memory)
         return NULL;
-    FlRecordHeader *record = (FlRecordHeader *)(memory + FL_SLACK) - 1; /* aligns the value */
+    FlStoreRecord *record = (FlStoreRecord *)(memory + FL_SLACK) - 1; /* aligns the value */
     ssize_t got = pread(values, record, size, place.offset);
-    if (got > 0 && fl_record_verify(record, (size_t)got, key))
+    if (got > 0 && fl_store_record_verify(record, (size_t)got, key))
         return record;
     fl_arena_rewind(arena, mark);
     return NULL;
@@ -60,8 +60,8 @@ static void close_if_unwanted(FlStoreReader *reader, FlKnownSegment *segment)
 
 /* Called with the lock held, which it drops while it reads. Segments that find no room among
  * the open files are opened for each read: under random access no other choice does better. */
-static const FlRecordHeader *read_place(FlStoreReader *reader, FlPlace place, FlHash key,
-                                        FlArena *arena)
+static const FlStoreRecord *read_place(FlStoreReader *reader, FlPlace place, FlHash key,
+                                       FlArena *arena)
 {
     reader->segments[place.segment].users++;
     FlKnownSegment before = reader->segments[place.segment];
@@ -70,7 +70,7 @@ static const FlRecordHeader *read_place(FlStoreReader *reader, FlPlace place, Fl
     int values = before.values;
     if (values < 0)
         values = fl_segment_open(reader->folder, before.id, FL_SEGMENT_VALUES, O_RDONLY);
-    const FlRecordHeader *record = values < 0 ? NULL : read_record(values, place, key, arena);
+    const FlStoreRecord *record = values < 0 ? NULL : read_record(values, place, key, arena);
     int64_t now = fl_now_ns();
     bool touch = record && now >= before.next_touch;
     if (touch)
@@ -98,9 +98,9 @@ static const FlRecordHeader *read_place(FlStoreReader *reader, FlPlace place, Fl
 const void *fl_store_reader_get(FlStoreReader *reader, FlHash key, FlArena *arena, size_t *size)
 {
     FlPlace places[FL_TABLE_MATCHES];
-    const FlRecordHeader *record = NULL;
+    const FlStoreRecord *record = NULL;
     pthread_mutex_lock(&reader->lock);
-    int count = fl_table_find(&reader->table, fl_record_tag(key), places);
+    int count = fl_table_find(&reader->table, fl_store_record_tag(key), places);
     while (count && !record)
         record = read_place(reader, places[--count], key, arena);
     pthread_mutex_unlock(&reader->lock);
@@ -219,7 +219,7 @@ void fl_store_reader_refresh(FlStoreReader *reader, FlSegmentList *list)
     for (size_t i = 0; i < list->count; i++) {
         /* Damage may stretch a keys file, but each true entry has a record. */
         const FlSegmentInfo *info = &list->segments[i];
-        if (info->entries * (sizeof(FlSegmentEntry) + sizeof(FlRecordHeader)) <= info->bytes)
+        if (info->entries * (sizeof(FlSegmentEntry) + sizeof(FlStoreRecord)) <= info->bytes)
             unread += info->entries;
     }
     fl_table_reserve(&reader->table, unread);

@@ -12,31 +12,31 @@
 #define FL_MAX_VALUE_BYTES (UINT32_C(1) << 30)
 
 /* Little-endian, like all of the format. */
-typedef struct __attribute__((packed)) FlRecordHeader {
+typedef struct __attribute__((packed)) FlStoreRecord {
     FlHash checksum;
     uint32_t size;
-} FlRecordHeader;
+} FlStoreRecord;
 
 /* The 32 bits of a key by which its record is looked up. Never zero. */
-static inline uint32_t fl_record_tag(FlHash key)
+static inline uint32_t fl_store_record_tag(FlHash key)
 {
     const uint64_t golden = 0x9e3779b97f4a7c15; /* spreads keys that are not hashes */
     uint32_t tag = (uint32_t)((key.low * golden + key.high) * golden >> 32);
     return tag ? tag : 1;
 }
 
-static inline FlRecordHeader fl_record_header(FlHash key, const void *value, size_t size)
+static inline FlStoreRecord fl_store_record_header(FlHash key, const void *value, size_t size)
 {
     FlHash hash = fl_hash(value, size, key.low);
-    return (FlRecordHeader){{hash.low, hash.high ^ key.high}, (uint32_t)size};
+    return (FlStoreRecord){{hash.low, hash.high ^ key.high}, (uint32_t)size};
 }
 
 /* Whether `available` bytes start with an intact record of this key. */
-static inline bool fl_record_verify(const FlRecordHeader *record, size_t available, FlHash key)
+static inline bool fl_store_record_verify(const FlStoreRecord *record, size_t available, FlHash key)
 {
     if (available < sizeof *record || record->size > available - sizeof *record)
         return false;
-    FlRecordHeader expected = fl_record_header(key, record + 1, record->size);
+    FlStoreRecord expected = fl_store_record_header(key, record + 1, record->size);
     return fl_hash_equals(record->checksum, expected.checksum);
 }
 

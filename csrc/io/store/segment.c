@@ -54,8 +54,8 @@ size_t fl_segment_read_entries(int keys, uint64_t *next, FlSegmentEntry *entries
     size_t count = got < 0 ? 0 : (size_t)got / sizeof *entries, kept = 0;
     for (size_t i = 0; i < count; i++) {
         FlSegmentEntry entry = entries[i];
-        if (entry.tag && entry.size >= sizeof(FlRecordHeader) &&
-            entry.size <= sizeof(FlRecordHeader) + FL_MAX_VALUE_BYTES)
+        if (entry.tag && entry.size >= sizeof(FlStoreRecord) &&
+            entry.size <= sizeof(FlStoreRecord) + FL_MAX_VALUE_BYTES)
             entries[kept++] = entry;
     }
     *next += count;

@@ -98,7 +98,7 @@ static bool fits(const FlStoreWriter *writer, uint64_t size)
            (!writer->entries || writer->values_size < segment_size(writer));
 }
 
-static bool append(FlStoreWriter *writer, uint32_t tag, const FlRecordHeader *header,
+static bool append(FlStoreWriter *writer, uint32_t tag, const FlStoreRecord *header,
                    const void *value)
 {
     FlSegmentEntry entry = {tag, (uint32_t)writer->values_size, sizeof *header + header->size};
@@ -119,7 +119,7 @@ static void copy_records(FlStoreWriter *writer, int keys, const uint8_t *values,
         for (const FlSegmentEntry *entry = entries; entry < entries + count; entry++) {
             if ((uint64_t)entry->offset + entry->size > size)
                 continue;
-            const FlRecordHeader *record = (const void *)(values + entry->offset);
+            const FlStoreRecord *record = (const void *)(values + entry->offset);
             if (record->size != entry->size - sizeof *record)
                 continue;
             if (!fits(writer, entry->size) || !append(writer, entry->tag, record, record + 1))
@@ -213,7 +213,7 @@ bool fl_store_writer_make_room(FlStoreWriter *writer, uint64_t size)
     return !writer->refused;
 }
 
-bool fl_store_writer_put(FlStoreWriter *writer, uint32_t tag, const FlRecordHeader *header,
+bool fl_store_writer_put(FlStoreWriter *writer, uint32_t tag, const FlStoreRecord *header,
                          const void *value)
 {
     uint64_t size = sizeof *header + header->size;

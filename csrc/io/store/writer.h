@@ -27,7 +27,7 @@ typedef struct FlStoreWriter {
 /* For a record of `size` bytes, with its header. False if there is none to be had. */
 bool fl_store_writer_make_room(FlStoreWriter *writer, uint64_t size);
 /* False if the record cannot go to disk. */
-bool fl_store_writer_put(FlStoreWriter *writer, uint32_t tag, const FlRecordHeader *header,
+bool fl_store_writer_put(FlStoreWriter *writer, uint32_t tag, const FlStoreRecord *header,
                          const void *value);
 void fl_store_writer_flush(FlStoreWriter *writer);
 /* Leaves the segment for good. A later put starts another. */

@@ -184,13 +184,13 @@ double fl_grey_sum(const FlImage *image, FlColorMath math)
     return total;
 }
 
-FlRange fl_channel_range(const FlImage *image, int channel)
+FlExtremes fl_channel_range(const FlImage *image, int channel)
 {
     if (image->depth == 1)
         return fl_color_kernels()->range(image, channel);
     /* A range for each column of a span, since compilers vectorise no running minimum of floats. */
     enum { SPAN = 256 };
-    FlRange range = {INFINITY, -INFINITY};
+    FlExtremes range = {INFINITY, -INFINITY};
     for (int start = 0; start < image->width; start += SPAN) {
         int count = fl_min(SPAN, image->width - start);
         float least[SPAN], most[SPAN];
@@ -206,7 +206,7 @@ FlRange fl_channel_range(const FlImage *image, int channel)
             }
         }
         for (int x = 0; x < count; x++)
-            range = (FlRange){fminf(range.least, least[x]), fmaxf(range.most, most[x])};
+            range = (FlExtremes){fminf(range.least, least[x]), fmaxf(range.most, most[x])};
     }
     return range;
 }

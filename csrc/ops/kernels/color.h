@@ -31,9 +31,9 @@ typedef struct FlHueShift {
     int steps;   /* in Pillow: 0 to 255 */
 } FlHueShift;
 
-typedef struct FlRange {
+typedef struct FlExtremes {
     float least, most;
-} FlRange;
+} FlExtremes;
 
 static inline FlBlend fl_blend_by(FlColorMath math, double factor)
 {
@@ -94,7 +94,7 @@ void fl_sharpen(const FlImage *source, FlBlend blend, const FlImage *result);
 /* Of the one channel, or of the grey of three. Exact for uint8. */
 double fl_grey_sum(const FlImage *image, FlColorMath math);
 
-FlRange fl_channel_range(const FlImage *image, int channel);
+FlExtremes fl_channel_range(const FlImage *image, int channel);
 
 /* Of uint8. */
 void fl_histogram(const FlImage *image, int channel, uint64_t counts[256]);

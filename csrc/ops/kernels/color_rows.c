@@ -164,7 +164,7 @@ static uint32_t sum(const uint8_t *in, int count)
     return total;
 }
 
-static FlRange range(const FlImage *image, int channel)
+static FlExtremes range(const FlImage *image, int channel)
 {
     uint8_t least = 255, most = 0;
     for (int y = 0; y < image->height; y++) {
@@ -174,7 +174,7 @@ static FlRange range(const FlImage *image, int channel)
             most = row[x] > most ? row[x] : most;
         }
     }
-    return (FlRange){least, most};
+    return (FlExtremes){least, most};
 }
 
 const FlColorKernels *fl_color_kernels(void)

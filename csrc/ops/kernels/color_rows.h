@@ -3,6 +3,7 @@
 #define FL_OPS_KERNELS_COLOR_ROWS_H
 
 #include "base/cpu.h"
+#include "base/dtype.h"
 #include "ops/kernels/color.h"
 
 /* A kernel may read FL_SLACK bytes before and after its input, and write up to a multiple of
@@ -20,15 +21,12 @@ typedef struct FlColorKernels {
                      uint8_t *const out[3]);
     uint32_t (*sum)(const uint8_t *in, int count);
     /* Of a whole plane, since rows are too short to be worth reducing one by one. */
-    FlRange (*range)(const FlImage *image, int channel);
+    FlExtremes (*range)(const FlImage *image, int channel);
 } FlColorKernels;
 
 /* ITU-R 601 luma: in Pillow's 16-bit fixed point, and as torchvision rounds it. */
 enum { FL_GREY_RED = 19595, FL_GREY_GREEN = 38470, FL_GREY_BLUE = 7471 };
 static const float FL_GREY_WEIGHTS[3] = {0.2989f, 0.587f, 0.114f};
-
-/* What torchvision multiplies by to turn 0 .. 1 into levels. */
-static const float FL_UNIT_TO_LEVEL = (float)(256 - 1e-3);
 
 const FlColorKernels *fl_color_kernels(void);
 

@@ -24,7 +24,8 @@ typedef struct FlImageStack {
 
 void fl_mix(const FlMix *mix, FlImageStack images);
 
-/* The float16 blend, which compilers do not vectorise. `before` gets the old `values`. */
+/* The float16 blend, which compilers do not vectorise, of a multiple of 8 values. `before` gets the
+ * old `values`. */
 void fl_blend_float16_avx2(uint16_t *values, uint16_t *before, size_t count, float own,
                            float other);
 

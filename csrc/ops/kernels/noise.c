@@ -1,15 +1,6 @@
 #include "ops/kernels/noise_body.h"
 #include "ops/variates.h"
 
-void fl_seed_twister(FlTwister *twister, uint32_t seed)
-{
-    for (uint32_t i = 0; i < FL_TWISTER_WORDS; i++) {
-        twister->word[i] = seed;
-        seed = 1812433253 * (seed ^ seed >> 30) + i + 1;
-    }
-    twister->next = FL_TWISTER_WORDS;
-}
-
 static void noise_blocks_c(FlTwister *twister, float *values, size_t count)
 {
     noise_blocks(twister, values, count);

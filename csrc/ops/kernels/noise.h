@@ -6,9 +6,6 @@
 
 #include "ops/random.h"
 
-/* The state after torch.manual_seed(seed). */
-void fl_seed_twister(FlTwister *twister, uint32_t seed);
-
 /* The values of torch.randn(count) from this state, but for the last bits. */
 void fl_normal_noise(FlTwister twister, float *values, size_t count);
 

@@ -16,41 +16,14 @@ enum { FL_NOISE_BLOCK = 16, FL_NOISE_PAIRS = FL_NOISE_BLOCK / 2 };
 void fl_noise_blocks_avx2(FlTwister *twister, float *values, size_t count);
 void fl_noise_blocks_avx512(FlTwister *twister, float *values, size_t count);
 
-static FL_ALWAYS_INLINE uint32_t twisted(uint32_t word, uint32_t next, uint32_t far)
-{
-    return far ^ ((word & 0x80000000) | (next & 0x7fffffff)) >> 1 ^ (-(next & 1) & 0x9908b0df);
-}
-
-/* The loop is cut where an index wraps around, which leaves runs that vectorise. */
-static FL_ALWAYS_INLINE void renew_words(uint32_t *word)
-{
-    enum { N = FL_TWISTER_WORDS, SHIFT = 397 };
-    for (int i = 0; i < N - SHIFT; i++)
-        word[i] = twisted(word[i], word[i + 1], word[i + SHIFT]);
-    for (int i = N - SHIFT; i < N - 1; i++)
-        word[i] = twisted(word[i], word[i + 1], word[i + SHIFT - N]);
-    word[N - 1] = twisted(word[N - 1], word[0], word[SHIFT - 1]);
-}
-
-static FL_ALWAYS_INLINE uint32_t tempered(uint32_t word)
-{
-    word ^= word >> 11;
-    word ^= word << 7 & 0x9d2c5680;
-    word ^= word << 15 & 0xefc60000;
-    return word ^ word >> 18;
-}
-
 static FL_ALWAYS_INLINE void fill_uniform(FlTwister *twister, float *values, size_t count)
 {
     while (count > 0) {
-        if (twister->next >= FL_TWISTER_WORDS) {
-            renew_words(twister->word);
-            twister->next = 0;
-        }
+        fl_twister_refill(twister);
         const uint32_t *word = twister->word + twister->next;
         size_t run = fl_min_u64(count, FL_TWISTER_WORDS - twister->next);
         for (size_t i = 0; i < run; i++)
-            values[i] = (float)(int32_t)(tempered(word[i]) & 0xffffff) * 0x1p-24f;
+            values[i] = (float)(int32_t)(fl_twister_temper(word[i]) & 0xffffff) * 0x1p-24f;
         twister->next += run;
         values += run;
         count -= run;

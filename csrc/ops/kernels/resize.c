@@ -40,8 +40,7 @@ static bool goes_down_first(const FlResize *resize)
 
 static const FlResizePasses *passes_for(const FlImage *source)
 {
-    /* Vector passes pad weights and bands, which for an absurdly long strip would take gigabytes.
-     */
+    /* Vector passes pad weights and bands, which would take gigabytes for a very long strip. */
     enum { LONGEST_FOR_VECTORS = 1 << 17 };
     static const FlResizePasses passes[FL_CPU_LEVELS] = {
         {fl_resize_across_c, fl_resize_down_c, fl_resize_across_real_c, fl_resize_down_real_c},

@@ -7,15 +7,7 @@
 
 #include "base/cpu.h"
 #include "base/numeric.h"
-
-typedef enum Curve {
-    TRIANGLE,
-    CUBIC,       /* a = -0.5 */
-    CUBIC_SHARP, /* a = -0.75, for torch without antialiasing */
-    LANCZOS,
-    BOX,
-    HAMMING,
-} Curve;
+#include "ops/kernels/resize_curves.h"
 
 /* A filter laid over an axis. */
 typedef struct Sampling {
@@ -57,10 +49,10 @@ static Sampling sampling_of(const FlResize *resize, const FlResizeAxis *axis)
     Sampling sampling = {.dialect = resize->dialect,
                          .curve = curve_of(resize),
                          .in_size = axis->in_size,
-                         .origin = (float)axis->start, /* Pillow's box is float32 */
+                         .origin = fl_axis_origin(axis),
+                         .scale = fl_axis_scale(axis),
                          .single = !fl_resize_is_fixed_point(resize),
                          .repeats_edge = is_torch(resize) && !resize->antialias};
-    sampling.scale = (double)((float)axis->end - (float)axis->start) / axis->out_size;
     if (sampling.single)
         sampling.scale = (float)sampling.scale;
     bool antialias = resize->dialect == FL_RESIZE_PILLOW || (is_torch(resize) && resize->antialias);
@@ -69,98 +61,6 @@ static Sampling sampling_of(const FlResize *resize, const FlResizeAxis *axis)
     sampling.squeeze = 1 / stretch;
     return sampling;
 }
-
-/* ---- Nearest neighbours ---- */
-
-static int nearest_on_tensors(const FlResize *resize, const FlResizeAxis *axis, int i)
-{
-    /* Up to this sum of output sides torch takes another kernel, which rounds differently. */
-    enum { TORCH_SMALL_OUTPUT = 128 };
-    float scale = (float)axis->in_size / (float)axis->out_size, position;
-    bool exact = resize->filter == FL_FILTER_NEAREST_EXACT;
-    bool small = resize->x.out_size + resize->y.out_size <= TORCH_SMALL_OUTPUT;
-    if (resize->dialect == FL_RESIZE_TENSORFLOW || (exact && small))
-        position = ((float)i + 0.5f) * scale;
-    else if (exact)
-        position = fmaf(scale, (float)i + 0.5f, -0.5f) + 0.5f;
-    else
-        position = (float)i * scale;
-    return fl_min((int)position, axis->in_size - 1);
-}
-
-/* Returns the source span, and fills `picks` unless it is NULL. */
-static FlSpan pick_nearest(const FlResize *resize, const FlResizeAxis *axis, FlSpan outputs,
-                           int *picks)
-{
-    if (resize->dialect != FL_RESIZE_PILLOW) {
-        int start = nearest_on_tensors(resize, axis, outputs.start);
-        for (int i = outputs.start; picks && i < outputs.end; i++)
-            picks[i - outputs.start] = nearest_on_tensors(resize, axis, i) - start;
-        return (FlSpan){start, nearest_on_tensors(resize, axis, outputs.end - 1) + 1};
-    }
-    /* Pillow adds up the steps, so a position holds the rounding errors of all before it. */
-    Sampling sampling = sampling_of(resize, axis);
-    double position = sampling.origin + sampling.scale * 0.5;
-    for (int i = 0; i < outputs.start; i++)
-        position += sampling.scale;
-    int start = fl_min((int)position, axis->in_size - 1), pick = start;
-    for (int i = outputs.start; i < outputs.end; i++) {
-        pick = fl_min((int)position, axis->in_size - 1);
-        position += sampling.scale;
-        if (picks)
-            picks[i - outputs.start] = pick - start;
-    }
-    return (FlSpan){start, pick + 1};
-}
-
-/* ---- Curves ---- */
-
-/* Compilers vectorise this where they would not a branch around floating-point arithmetic. */
-static FL_ALWAYS_INLINE double choose(bool condition, double yes, double no)
-{
-    uint64_t mask = -(uint64_t)condition, yes_bits, no_bits;
-    memcpy(&yes_bits, &yes, sizeof yes);
-    memcpy(&no_bits, &no, sizeof no);
-    yes_bits = (yes_bits & mask) | (no_bits & ~mask);
-    memcpy(&yes, &yes_bits, sizeof yes);
-    return yes;
-}
-
-static double sinc(double x)
-{
-    return x == 0 ? 1 : sin(x * M_PI) / (x * M_PI);
-}
-
-/* Torch's builds for AVX2 fuse these multiplications and additions. */
-static FL_ALWAYS_INLINE double sharp_cubic(double x)
-{
-    const double a = -0.75;
-    double inner = fma(fma(a + 2, x, -(a + 3)) * x, x, 1);
-    double outer = fma(fma(fma(a, x, -5 * a), x, 8 * a), x, -4 * a);
-    return choose(x < 1, inner, choose(x < 2, outer, 0));
-}
-
-static FL_ALWAYS_INLINE double curve_at(Curve curve, double offset)
-{
-    double x = fabs(offset);
-    switch (curve) {
-    case TRIANGLE:
-        return choose(x < 1, 1 - x, 0);
-    case CUBIC:
-        return choose(x < 1, (1.5 * x - 2.5) * x * x + 1,
-                      choose(x < 2, (((x - 5) * x + 8) * x - 4) * -0.5, 0));
-    case CUBIC_SHARP:
-        return sharp_cubic(x);
-    case LANCZOS:
-        return offset >= -3 && offset < 3 ? sinc(x) * sinc(x / 3) : 0;
-    case BOX:
-        return offset > -0.5 && offset <= 0.5;
-    default:
-        return x == 0 ? 1 : x < 1 ? sinc(x) * (0.54f + 0.46f * cos(x * M_PI)) : 0;
-    }
-}
-
-/* ---- Weights ---- */
 
 static FL_ALWAYS_INLINE double centre_of(const Sampling *sampling, int i)
 {
@@ -374,7 +274,7 @@ FlSpan fl_taps_source(const FlResize *resize, const FlResizeAxis *axis, FlSpan o
     if (fl_axis_is_unchanged(axis))
         return outputs;
     if (fl_resize_is_nearest(resize))
-        return pick_nearest(resize, axis, outputs, NULL);
+        return fl_pick_nearest(resize, axis, outputs, NULL);
     Sampling sampling = sampling_of(resize, axis);
     return source_of(&sampling, outputs);
 }
@@ -397,7 +297,7 @@ static bool pick(const FlResize *resize, const FlResizeAxis *axis, FlSpan output
             taps->real[i] = 1;
     }
     if (!fl_axis_is_unchanged(axis))
-        pick_nearest(resize, axis, outputs, taps->first);
+        fl_pick_nearest(resize, axis, outputs, taps->first);
     return true;
 }
 

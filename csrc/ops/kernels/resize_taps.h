@@ -39,6 +39,22 @@ static inline bool fl_axis_is_unchanged(const FlResizeAxis *axis)
     return axis->in_size == axis->out_size && axis->start == 0 && axis->end == axis->in_size;
 }
 
+/* Output `i` is centred on origin + (i + 0.5) * scale. Pillow's box is float32. */
+static inline double fl_axis_origin(const FlResizeAxis *axis)
+{
+    return (float)axis->start;
+}
+
+static inline double fl_axis_scale(const FlResizeAxis *axis)
+{
+    return (double)((float)axis->end - (float)axis->start) / axis->out_size;
+}
+
+/* For the nearest filters: returns the inputs that `outputs` read, and unless `picks` is NULL
+ * gives each output's input, counted from the first of those. */
+FlSpan fl_pick_nearest(const FlResize *resize, const FlResizeAxis *axis, FlSpan outputs,
+                       int *picks);
+
 /* The inputs that `outputs` read. `axis` is one of those of `resize`. */
 FlSpan fl_taps_source(const FlResize *resize, const FlResizeAxis *axis, FlSpan outputs);
 

@@ -5,21 +5,13 @@
 
 #include "ops/program.h"
 
-static FlRect with_margins(const FlStep *step, FlRect rect, int x, int y)
-{
-    FlRect grown = {rect.x - x, rect.y - y, rect.width + 2 * x, rect.height + 2 * y};
-    return fl_rect_intersect(grown, fl_whole(step->in));
-}
-
 /* The tile is blurred as if it were the whole image, which spoils only its margins. */
 static FlStatus blur_tile(const FlBlur *blur, const FlStep *step, FlRect wanted, FlArena *arena,
                           FlTile *tile)
 {
     FlRect source = step->primitive->source(step, wanted);
     FlStatus status = fl_blur(blur, &tile->image, arena, &tile->image);
-    wanted.x -= source.x;
-    wanted.y -= source.y;
-    *tile = fl_tile_view(tile, wanted);
+    *tile = fl_tile_part(tile, source, wanted);
     return status;
 }
 
@@ -41,7 +33,7 @@ static int reach_of(const FlStep *step, int axis)
 
 static FlRect gaussian_source(const FlStep *step, FlRect wanted)
 {
-    return with_margins(step, wanted, reach_of(step, 0), reach_of(step, 1));
+    return fl_with_margins(step, wanted, reach_of(step, 0), reach_of(step, 1));
 }
 
 static const float *gaussian_weights(int reach, double sigma, FlArena *arena)
@@ -94,7 +86,7 @@ enum { RADIUS };
 static FlRect pillow_source(const FlStep *step, FlRect wanted)
 {
     int reach = FL_BOX_PASSES * fl_pillow_blur((float)step->arg[RADIUS]).reach[0];
-    return with_margins(step, wanted, reach, reach);
+    return fl_with_margins(step, wanted, reach, reach);
 }
 
 static FlStatus pillow_blur(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)

@@ -22,21 +22,13 @@ static FlStatus make_writable(FlTile *tile, FlArena *arena)
     if (tile->levels || tile->values)
         return fl_tile_settle(tile, FL_PENDING_MIRROR, arena);
     FlImage old = tile->image;
-    if (!fl_image_alloc(&tile->image, arena, old.width, old.height, old.channels, old.depth))
+    if (!fl_tile_renew(tile, old.channels, old.depth, arena))
         return FL_NO_MEMORY;
     for (int c = 0; c < old.channels; c++)
         for (int y = 0; y < old.height; y++)
             memcpy(fl_image_row(&tile->image, c, y), fl_image_row(&old, c, y),
                    (size_t)old.width * old.depth);
     return FL_OK;
-}
-
-/* `rect` is on the canvas, of which the tile holds the `wanted` part. */
-static FlImage part_of(const FlTile *tile, FlRect wanted, FlRect rect)
-{
-    rect.x -= wanted.x;
-    rect.y -= wanted.y;
-    return fl_tile_view(tile, rect).image;
 }
 
 static void paint_row(void *row, int width, FlDType dtype, float value)
@@ -57,7 +49,7 @@ static FlStatus erase(const FlStep *step, FlRect wanted, FlArena *arena, FlTile 
         return FL_OK;
     if (make_writable(tile, arena) != FL_OK)
         return FL_NO_MEMORY;
-    FlImage hole = part_of(tile, wanted, seen);
+    FlImage hole = fl_tile_part(tile, wanted, seen).image;
     for (int c = 0; c < hole.channels; c++)
         for (int y = 0; y < hole.height; y++)
             paint_row(fl_image_row(&hole, c, y), hole.width, step->in.dtype,
@@ -106,7 +98,7 @@ static FlStatus erase_with_noise(const FlStep *step, FlRect wanted, FlArena *are
     memcpy(&twister, &step->arg[TWISTER], sizeof(FlTwister *));
     fl_normal_noise(*twister, noise, count);
 
-    FlImage hole = part_of(tile, wanted, seen);
+    FlImage hole = fl_tile_part(tile, wanted, seen).image;
     for (int c = 0; c < hole.channels; c++) {
         for (int y = 0; y < hole.height; y++) {
             size_t row = (size_t)c * patch.height + (seen.y - patch.y) + y;
@@ -138,7 +130,7 @@ static void reserve_noise(FlDraw *draw, FlRect patch, double *args)
             fl_random_word(&draw->random, FL_GENERATOR_TORCH);
     } else {
         args[SEED] = fl_random_word(&draw->random, FL_GENERATOR_TORCH);
-        fl_seed_twister(twister, (uint32_t)args[SEED]);
+        fl_twister_seed(twister, (uint32_t)args[SEED]);
     }
 }
 

@@ -31,7 +31,7 @@ typedef enum Operation {
 enum { OPERATION, SHARE, MAGNITUDES };
 
 #define SPACE_PARAMS "choices bins " FL_WARP_STYLE_PARAMS
-enum { CHOICES, BINS, FILTER, HAS_FILL, FILL, OWN_ARGS = FILL + FL_MASK_FILL + 1 };
+enum { CHOICES, BINS, STYLE, OWN_ARGS = STYLE + FL_WARP_STYLE_ARGS };
 
 static const double *row_of(const FlNode *node, int choice)
 {
@@ -61,7 +61,7 @@ static double magnitude_of(const FlNode *node, const double *row, int bin, FlCan
 static void warp(const FlNode *node, FlDraw *draw, Operation operation, double magnitude)
 {
     static const double corner[] = {0, 0};
-    FlWarpStyle style = {(FlFilter)node->arg[FILTER], &node->arg[FILL], node->arg[HAS_FILL] != 0};
+    FlWarpStyle style = fl_warp_style(&node->arg[STYLE]);
     FlAffine affine = {.scale = 1};
     if (operation == SHEAR_X || operation == SHEAR_Y) {
         *(operation == SHEAR_X ? &affine.shear_x : &affine.shear_y) =

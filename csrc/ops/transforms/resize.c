@@ -152,12 +152,7 @@ static FlRect choose_crop(const FlNode *node, FlCanvas canvas, FlRandom *random)
             return (FlRect){fl_torch_randint(random, canvas.width - width + 1), top, width, height};
         }
     }
-    int width = canvas.width, height = canvas.height;
-    if ((double)width / height < ratio[0])
-        height = (int)rint(width / ratio[0]);
-    else if ((double)width / height > ratio[1])
-        width = (int)rint(height * ratio[1]);
-    return (FlRect){(canvas.width - width) / 2, (canvas.height - height) / 2, width, height};
+    return fl_central_crop(canvas, ratio);
 }
 
 static void draw_random_resized_crop(const FlNode *node, FlDraw *draw)

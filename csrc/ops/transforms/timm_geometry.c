@@ -46,12 +46,7 @@ static FlRect choose_crop(const FlNode *node, FlCanvas canvas, FlRandom *random)
             return crop;
         }
     }
-    double shape = (double)canvas.width / canvas.height;
-    crop.width = shape > ratio[1] ? (int)rint(canvas.height * ratio[1]) : canvas.width;
-    crop.height = shape < ratio[0] ? (int)rint(canvas.width / ratio[0]) : canvas.height;
-    crop.x = (canvas.width - crop.width) / 2;
-    crop.y = (canvas.height - crop.height) / 2;
-    return crop;
+    return fl_central_crop(canvas, ratio);
 }
 
 static void draw_resized_crop(const FlNode *node, FlDraw *draw)

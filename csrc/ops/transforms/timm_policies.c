@@ -56,12 +56,12 @@ typedef enum Function {
     "function p magnitude deviation max_magnitude "                                                \
     "base reach is_whole is_signed least most " FL_WARP_STYLE_PARAMS
 enum { FUNCTION, PROBABILITY, MAGNITUDE, DEVIATION, MAX_MAGNITUDE };
-enum { BASE = MAX_MAGNITUDE + 1, REACH, IS_WHOLE, IS_SIGNED, LEAST, MOST, FILTER, HAS_FILL, FILL };
+enum { BASE = MAX_MAGNITUDE + 1, REACH, IS_WHOLE, IS_SIGNED, LEAST, MOST, STYLE };
 
 /* If the node's list holds filters, one of them is used. */
 static void warp(const FlNode *node, FlDraw *draw, Function function, double value)
 {
-    FlWarpStyle style = {(FlFilter)node->arg[FILTER], &node->arg[FILL], node->arg[HAS_FILL] != 0};
+    FlWarpStyle style = fl_warp_style(&node->arg[STYLE]);
     if (node->list_length > 0)
         style.filter = (FlFilter)node->list[fl_python_randrange(&draw->random, node->list_length)];
     if (function == ROTATE) {

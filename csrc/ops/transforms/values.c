@@ -63,10 +63,11 @@ static FlCanvas to_uint8_canvas(const FlStep *step)
 
 static FlStatus to_uint8(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)
 {
+    (void)wanted;
     FlImage floats = tile->image;
-    if (!fl_image_alloc(&tile->image, arena, wanted.width, wanted.height, floats.channels, 1))
+    if (!fl_tile_renew(tile, floats.channels, 1, arena))
         return FL_NO_MEMORY;
-    float scale = step->arg[SCALED] != 0 ? (float)(256 - 1e-3) : 1;
+    float scale = step->arg[SCALED] != 0 ? FL_UNIT_TO_LEVEL : 1;
     for (int c = 0; c < floats.channels; c++) {
         for (int y = 0; y < floats.height; y++) {
             const float *from = (const float *)fl_image_row(&floats, c, y);

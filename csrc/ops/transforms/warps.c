@@ -3,14 +3,9 @@
 
 #include "ops/warp.h"
 
-enum { FILTER, HAS_FILL, FILL, OWN = FILL + FL_MASK_FILL + 1 };
+enum { OWN = FL_WARP_STYLE_ARGS };
 enum { HAS_CENTER = OWN, CENTER, DEGREES = CENTER + 2, EXPAND = DEGREES + 2 };
 #define TURN_PARAMS FL_WARP_STYLE_PARAMS " has_center center_x center_y min_angle max_angle"
-
-static FlWarpStyle style_of(const FlNode *node)
-{
-    return (FlWarpStyle){(FlFilter)node->arg[FILTER], &node->arg[FILL], node->arg[HAS_FILL] != 0};
-}
 
 static const double *center_of(const FlNode *node)
 {
@@ -25,7 +20,7 @@ static double draw_between(FlDraw *draw, const double *bounds)
 static void draw_random_rotation(const FlNode *node, FlDraw *draw)
 {
     double angle = draw_between(draw, &node->arg[DEGREES]);
-    fl_draw_rotate(draw, angle, node->arg[EXPAND] != 0, center_of(node), style_of(node));
+    fl_draw_rotate(draw, angle, node->arg[EXPAND] != 0, center_of(node), fl_warp_style(node->arg));
 }
 
 FL_OP(random_rotation, .params = TURN_PARAMS " expand", .is_random = true,
@@ -56,7 +51,7 @@ static void draw_random_affine(const FlNode *node, FlDraw *draw)
     affine.scale = draw_if_asked(draw, &arg[SCALES], 1);
     affine.shear_x = draw_if_asked(draw, &arg[SHEARS_X], 0);
     affine.shear_y = draw_if_asked(draw, &arg[SHEARS_Y], 0);
-    fl_draw_affine(draw, affine, style_of(node));
+    fl_draw_affine(draw, affine, fl_warp_style(node->arg));
 }
 
 FL_OP(random_affine,
@@ -80,7 +75,7 @@ static void draw_random_perspective(const FlNode *node, FlDraw *draw)
             corners[corner][axis] = first + fl_torch_randint(&draw->random, choices);
         }
     }
-    fl_draw_perspective(draw, (const double (*)[2])corners, style_of(node));
+    fl_draw_perspective(draw, (const double (*)[2])corners, fl_warp_style(node->arg));
 }
 
 FL_OP(random_perspective, .params = FL_WARP_STYLE_PARAMS " p distortion_scale", .is_random = true,

@@ -118,7 +118,7 @@ KERNEL_CHECK(color_hue_of_every_colour, 256)
 KERNEL_CHECK(color_range, 300)
 {
     FlImage image = any_image(trial, 1, 1);
-    FlRange range = fl_channel_range(&image, 0);
+    FlExtremes range = fl_channel_range(&image, 0);
     uint64_t counts[256], inside = 0;
     fl_histogram(&image, 0, counts);
     for (int i = (int)range.least; i <= (int)range.most; i++)

@@ -8,7 +8,7 @@ KERNEL_CHECK(normal_noise, 200)
     size_t count = 15 + random_size(&trial->random, 3000);
     trial_describe(trial, "%zu values", count);
     FlTwister twister;
-    fl_seed_twister(&twister, trial->round);
+    fl_twister_seed(&twister, trial->round);
     FlRandom random = {.twisters = &twister};
     for (int skipped = random_size(&trial->random, 700); skipped > 0; skipped--)
         fl_torch_rand(&random);
@@ -33,7 +33,7 @@ KERNEL_TIMING(normal_noise)
 {
     enum { COUNT = 3 * 92 * 92 };
     FlTwister twister;
-    fl_seed_twister(&twister, 0);
+    fl_twister_seed(&twister, 0);
     float *values = trial_buffer(trial, COUNT * sizeof *values, FL_SLACK);
     TIME(trial, "3x92x92") {
         fl_normal_noise(twister, values, COUNT);

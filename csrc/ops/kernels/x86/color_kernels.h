@@ -162,7 +162,7 @@ TARGET static uint32_t sum(const uint8_t *in, int count)
     return total;
 }
 
-TARGET static FlRange range(const FlImage *image, int channel)
+TARGET static FlExtremes range(const FlImage *image, int channel)
 {
     int last = (image->width - 1) / BYTES * BYTES;
     Vector least = EACH_BYTE(255), most = {0}, inside = first_bytes(image->width - last);
@@ -182,7 +182,7 @@ TARGET static FlRange range(const FlImage *image, int channel)
         low = lows[i] < low ? lows[i] : low;
         high = highs[i] > high ? highs[i] : high;
     }
-    return (FlRange){low, high};
+    return (FlExtremes){low, high};
 }
 
 const FlColorKernels AT_LEVEL(fl_color_kernels) = {

@@ -14,7 +14,6 @@ FL_TARGET_AVX2 static inline __m256 scaled(__m128i halves, float factor)
     return _mm256_cvtph_ps(narrow(_mm256_mul_ps(_mm256_cvtph_ps(halves), _mm256_set1_ps(factor))));
 }
 
-/* `count` is a multiple of 8. */
 FL_TARGET_AVX2 void fl_blend_float16_avx2(uint16_t *values, uint16_t *before, size_t count,
                                           float own, float other)
 {

@@ -85,8 +85,9 @@ typedef struct FlBatch {
     struct FlBatch *next;
 } FlBatch;
 
-/* The caller fills in the outputs and the records. */
+/* Borrows the pool. The caller fills in the outputs and the records. NULL when out of memory. */
 FlBatch *fl_batch_new(FlPool *pool, int sample_count, int output_count);
+/* Releases the results' blocks; the dense outputs remain the submitter's. */
 void fl_batch_free(FlBatch *batch);
 
 void fl_batch_set_state(FlBatch *batch, int slot, FlSampleState state);

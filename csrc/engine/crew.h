@@ -12,8 +12,8 @@ typedef struct FlCrew {
     int count;
 } FlCrew;
 
-/* Returns 0 or an error number. The thread blocks every signal, so that Ctrl-C reaches one that
- * runs Python. */
+/* Returns 0 or an error number. The thread blocks all signals but faults, so that Ctrl-C reaches
+ * one that runs Python. */
 int fl_crew_add(FlCrew *crew);
 
 void fl_crew_join(FlCrew *crew);

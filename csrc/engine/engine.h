@@ -1,4 +1,4 @@
-/* Worker threads that take samples one at a time, oldest batch first. They never call Python.
+/* Worker threads that share out single samples, oldest batch first. They never call Python.
  * Where storage is slow, further threads read ahead of them (read_ahead.h).
  *
  * The submitter owns each batch and all that its records borrow, and keeps both until
@@ -14,7 +14,7 @@ typedef struct FlEngine FlEngine;
 /* With no workers, fl_engine_wait does the work. On failure returns NULL and sets errno. */
 FlEngine *fl_engine_new(int workers, size_t read_ahead_bytes);
 
-/* Lets no more workers compute at once, except while a thread is in fl_engine_wait. */
+/* At most this many workers compute at once, except while a thread is in fl_engine_wait. */
 void fl_engine_limit(FlEngine *engine, int workers);
 
 typedef struct FlReading {
@@ -28,7 +28,8 @@ FlReading fl_engine_reading(FlEngine *engine);
  * they have all ended within `patience_ns`: one that is stuck in a read must not hang Ctrl-C. */
 bool fl_engine_stop(FlEngine *engine, int64_t patience_ns);
 
-/* Only after fl_engine_stop returned true, and before freeing a batch that was not withdrawn. */
+/* Joins the threads, so it follows an fl_engine_stop that returned true. A batch that was not
+ * withdrawn must still exist. */
 void fl_engine_free(FlEngine *engine);
 
 void fl_engine_submit(FlEngine *engine, FlBatch *batch);

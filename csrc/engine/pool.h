@@ -13,6 +13,7 @@
 typedef struct FlPool FlPool;
 typedef struct FlBlock FlBlock;
 
+/* The caller owns it until fl_pool_close. NULL when out of memory. */
 FlPool *fl_pool_new(void);
 
 /* Caps the bytes kept for reuse; at first none are. */

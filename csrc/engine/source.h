@@ -21,10 +21,12 @@ void fl_field_prefetch(const FlField *field);
 /* Brings an encoded field's bytes into the arena. Does nothing for any other field. */
 FlStatus fl_field_load(const FlField *field, FlArena *arena, FlStopwatch *watch, FlBytes *file);
 
-/* False when out of memory. */
+/* Makes a planar copy in the arena. False when out of memory. */
 bool fl_pixels_copy(const FlPixels *pixels, FlRect region, FlArena *arena, FlImage *image);
 
+/* Finds the canvas, from the header if the field is encoded. */
 FlStatus fl_source_open(FlSource *source, FlStopwatch *watch);
+/* Decodes or copies a region into the arena. `shrink` is as for fl_decoder_read. */
 FlStatus fl_source_read(const FlSource *source, FlRect region, int shrink, FlArena *arena,
                         FlStopwatch *watch, FlImage *image);
 

@@ -124,10 +124,8 @@ static PyObject *batch_failures(FlPyBatch *self, PyObject *Py_UNUSED(args))
     for (int slot = 0; failures && slot < batch->sample_count; slot++) {
         if (batch->samples[slot].state != FL_SAMPLE_FAILED)
             continue;
-        PyObject *failure = Py_BuildValue("iN", slot, error_of(&batch->samples[slot]));
-        if (!failure || PyList_Append(failures, failure) < 0)
+        if (!fl_py_append(failures, Py_BuildValue("iN", slot, error_of(&batch->samples[slot]))))
             Py_CLEAR(failures);
-        Py_XDECREF(failure);
     }
     return failures;
 }
@@ -161,10 +159,8 @@ static PyObject *batch_ragged(FlPyBatch *self, PyObject *args)
         if (sample->results[k].block) {
             PyObject *key = PyLong_FromLong(row);
             PyObject *array = key ? array_of(&batch->outputs[k], &sample->results[k]) : NULL;
-            if (!array || PyDict_SetItem(arrays, key, array) < 0)
+            if (!fl_py_set_item(arrays, key, array))
                 Py_CLEAR(arrays);
-            Py_XDECREF(key);
-            Py_XDECREF(array);
         }
         row++;
     }
@@ -208,12 +204,9 @@ static PyObject *batch_slower_than(FlPyBatch *self, PyObject *args)
         return NULL;
     PyObject *slow = PyList_New(0);
     for (int slot = 0; slow && slot < batch->sample_count; slot++) {
-        if (batch->samples[slot].ns <= ns)
-            continue;
-        PyObject *entry = Py_BuildValue("Li", (long long)batch->samples[slot].ns, slot);
-        if (!entry || PyList_Append(slow, entry) < 0)
+        long long spent = batch->samples[slot].ns;
+        if (spent > ns && !fl_py_append(slow, Py_BuildValue("Li", spent, slot)))
             Py_CLEAR(slow);
-        Py_XDECREF(entry);
     }
     return slow;
 }
@@ -228,8 +221,10 @@ static PyMethodDef batch_methods[] = {
 };
 
 PyTypeObject fl_py_batch_type = {
-    FL_TYPE_HEAD,        .tp_name = "fastloader._core.Batch",     .tp_basicsize = sizeof(FlPyBatch),
-    .tp_new = batch_new, .tp_dealloc = (destructor)batch_dealloc, .tp_methods = batch_methods,
+    FL_TYPE("Batch", FlPyBatch),
+    .tp_new = batch_new,
+    .tp_dealloc = (destructor)batch_dealloc,
+    .tp_methods = batch_methods,
 };
 
 int fl_py_add_batch(PyObject *module)

@@ -15,7 +15,9 @@
 #include "engine/batch.h"
 
 #define FL_METHOD(function) ((PyCFunction)(void (*)(void))(function))
-#define FL_TYPE_HEAD .ob_base = {PyObject_HEAD_INIT(NULL) 0}
+#define FL_TYPE(name, Struct)                                                                      \
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0}, .tp_name = "fastloader._core." name,                  \
+    .tp_basicsize = sizeof(Struct)
 
 /* Each file's part of the module. */
 int fl_py_add_store(PyObject *module);
@@ -30,8 +32,10 @@ int fl_py_add_mix(PyObject *module);
 int fl_py_add_batch(PyObject *module);
 int fl_py_add_engine(PyObject *module);
 int fl_py_add_gather(PyObject *module);
-int fl_py_add_cuda(PyObject *module);
+int fl_py_add_cuda_driver(PyObject *module);
 int fl_py_add_cuda_block(PyObject *module);
+int fl_py_add_cuda_context(PyObject *module);
+int fl_py_add_cuda_finish(PyObject *module);
 
 /* "O&" converters. What they give is borrowed from the object. */
 int fl_py_to_store(PyObject *object, void *store); /* None gives NULL */
@@ -47,7 +51,7 @@ PyObject *fl_py_array_over(FlBlock *block, int type, int ndim, const npy_intp *s
 /* The block at whose start the array lies, or NULL. */
 FlBlock *fl_py_block_of(PyArrayObject *array);
 
-/* Reads float32 boxes of shape (n, 4), or None. */
+/* Borrows float32 boxes of shape (n, 4). For None it sets nothing. */
 bool fl_py_read_boxes(PyObject *object, const float **boxes, int *count);
 
 /* Reads a mix for images of this shape and type. */
@@ -69,6 +73,14 @@ extern PyTypeObject fl_py_batch_type;
 
 /* Reads a record's tuple, which the batch then keeps alive. */
 bool fl_py_read_record(FlPyBatch *batch, PyObject *tuple, FlRecord *record);
+
+/* These take over the references to what they add, where NULL stands for an error. False with an
+ * exception. */
+bool fl_py_append(PyObject *list, PyObject *item);
+bool fl_py_set_item(PyObject *dict, PyObject *key, PyObject *value);
+
+/* Raises TypeError unless the object is of just this type. */
+bool fl_py_expect(PyObject *object, PyTypeObject *type);
 
 /* Splits off the first of some names separated by spaces, or returns NULL with an exception. */
 PyObject *fl_py_next_name(const char **names);

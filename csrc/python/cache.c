@@ -44,16 +44,16 @@ static PyMethodDef cache_methods[] = {
 };
 
 static PyTypeObject cache_type = {
-    FL_TYPE_HEAD,        .tp_name = "fastloader._core.Cache",     .tp_basicsize = sizeof(Cache),
-    .tp_new = cache_new, .tp_dealloc = (destructor)cache_dealloc, .tp_methods = cache_methods,
+    FL_TYPE("Cache", Cache),
+    .tp_new = cache_new,
+    .tp_dealloc = (destructor)cache_dealloc,
+    .tp_methods = cache_methods,
 };
 
 int fl_py_to_cache(PyObject *object, void *cache)
 {
-    if (!Py_IS_TYPE(object, &cache_type)) {
-        PyErr_SetString(PyExc_TypeError, "expected a Cache");
+    if (!fl_py_expect(object, &cache_type))
         return 0;
-    }
     *(FlCache **)cache = ((Cache *)object)->cache;
     return 1;
 }

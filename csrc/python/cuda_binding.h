@@ -18,7 +18,6 @@ bool fl_py_cuda_is_usable(const FlPyDriver *driver);
 
 /* Takes over a retained context, which is never released: the last release would reset it. */
 PyObject *fl_py_cuda_context(FlPyDriver *driver, FlCuContext context);
-int fl_py_add_cuda_context(PyObject *module);
 
 /* An "O&" converter of ((channels, height, width), dtype, interleaved), to an FlFinish. */
 int fl_py_to_finish(PyObject *tuple, void *job);

@@ -65,16 +65,16 @@ static PyMethodDef methods[] = {
 };
 
 static PyTypeObject block_type = {
-    FL_TYPE_HEAD,        .tp_name = "fastloader._core.CudaBlock", .tp_basicsize = sizeof(Block),
-    .tp_new = block_new, .tp_dealloc = (destructor)block_dealloc, .tp_methods = methods,
+    FL_TYPE("CudaBlock", Block),
+    .tp_new = block_new,
+    .tp_dealloc = (destructor)block_dealloc,
+    .tp_methods = methods,
 };
 
 int fl_py_to_cuda_block(PyObject *object, void *block)
 {
-    if (!Py_IS_TYPE(object, &block_type)) {
-        PyErr_SetString(PyExc_TypeError, "expected a CudaBlock");
+    if (!fl_py_expect(object, &block_type))
         return 0;
-    }
     *(FlBlock **)block = ((Block *)object)->block;
     return 1;
 }

@@ -284,9 +284,7 @@ static void context_dealloc(Context *self)
 }
 
 static PyTypeObject context_type = {
-    FL_TYPE_HEAD,
-    .tp_name = "fastloader._core.CudaContext",
-    .tp_basicsize = sizeof(Context),
+    FL_TYPE("CudaContext", Context),
     .tp_dealloc = (destructor)context_dealloc,
     .tp_methods = methods,
 };

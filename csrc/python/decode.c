@@ -129,12 +129,9 @@ static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *formats(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
     PyObject *list = PyList_New(0);
-    for (const char *const *name = fl_decoder_formats(); list && *name; name++) {
-        PyObject *text = PyUnicode_FromString(*name);
-        if (!text || PyList_Append(list, text) < 0)
+    for (const char *const *name = fl_decoder_formats(); list && *name; name++)
+        if (!fl_py_append(list, PyUnicode_FromString(*name)))
             Py_CLEAR(list);
-        Py_XDECREF(text);
-    }
     return list;
 }
 

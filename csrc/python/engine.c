@@ -1,7 +1,6 @@
 /* The engine. It keeps each submitted batch alive until no worker can touch it. */
 #include "python/binding.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "engine/engine.h"
@@ -234,38 +233,16 @@ static PyMethodDef engine_methods[] = {
 };
 
 static PyTypeObject engine_type = {
-    FL_TYPE_HEAD,         .tp_name = "fastloader._core.Engine",     .tp_basicsize = sizeof(Engine),
-    .tp_new = engine_new, .tp_dealloc = (destructor)engine_dealloc, .tp_methods = engine_methods,
+    FL_TYPE("Engine", Engine),
+    .tp_new = engine_new,
+    .tp_dealloc = (destructor)engine_dealloc,
+    .tp_methods = engine_methods,
 };
-
-/* Holds the GIL: winning it back from busy threads would take far longer than the read. */
-static PyObject *task_times(PyObject *Py_UNUSED(module), PyObject *args)
-{
-    int task;
-    if (!PyArg_ParseTuple(args, "i", &task))
-        return NULL;
-    char path[64], text[96] = {0};
-    snprintf(path, sizeof path, "/proc/%d/schedstat", task);
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        Py_RETURN_NONE;
-    ssize_t length = read(file, text, sizeof text - 1);
-    close(file);
-    char *rest;
-    long long ran = strtoll(text, &rest, 10), queued = strtoll(rest, &rest, 10);
-    /* A kernel that keeps no such figures shows zeros, even for the count of time slices. */
-    if (length <= 0 || strtoll(rest, NULL, 10) == 0)
-        Py_RETURN_NONE;
-    return Py_BuildValue("LL", ran, queued);
-}
-
-static PyMethodDef functions[] = {{"task_times", task_times, METH_VARARGS, NULL}, {0}};
 
 int fl_py_add_engine(PyObject *module)
 {
     if (PyModule_AddIntConstant(module, "TIMED_OUT", FL_WAIT_TIMED_OUT) < 0 ||
-        PyModule_AddIntConstant(module, "PARKED", FL_WAIT_PARKED) < 0 ||
-        PyModule_AddFunctions(module, functions) < 0)
+        PyModule_AddIntConstant(module, "PARKED", FL_WAIT_PARKED) < 0)
         return -1;
     return PyModule_AddType(module, &engine_type);
 }

@@ -1,3 +1,4 @@
+/* Puts the module together, and holds the settings of the whole process. */
 #define FL_IMPORTS_NUMPY
 #include "python/binding.h"
 
@@ -54,10 +55,11 @@ static int execute(PyObject *module)
     if (!cap_by_name(cap && *cap ? cap : fl_cpu_name(FL_CPU_LEVELS - 1)))
         return -1;
     int (*const parts[])(PyObject *) = {
-        fl_py_add_store,      fl_py_add_pool,   fl_py_add_dlpack,      fl_py_add_decode,
-        fl_py_add_random,     fl_py_add_recipe, fl_py_add_batch,       fl_py_add_engine,
-        fl_py_add_mix,        fl_py_add_bulk,   fl_py_add_gather,      fl_py_add_cuda,
-        fl_py_add_cuda_block, fl_py_add_range,  fl_py_add_shard_index, fl_py_add_shard_window,
+        fl_py_add_store,       fl_py_add_cache,       fl_py_add_pool,         fl_py_add_dlpack,
+        fl_py_add_decode,      fl_py_add_random,      fl_py_add_recipe,       fl_py_add_batch,
+        fl_py_add_engine,      fl_py_add_mix,         fl_py_add_bulk,         fl_py_add_gather,
+        fl_py_add_cuda_driver, fl_py_add_cuda_block,  fl_py_add_cuda_context, fl_py_add_cuda_finish,
+        fl_py_add_range,       fl_py_add_shard_index, fl_py_add_shard_window,
     };
     for (size_t i = 0; i < FL_COUNT(parts); i++)
         if (parts[i](module) < 0)

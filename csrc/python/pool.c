@@ -116,16 +116,16 @@ static PyMethodDef pool_methods[] = {
 };
 
 static PyTypeObject pool_type = {
-    FL_TYPE_HEAD,       .tp_name = "fastloader._core.Pool",     .tp_basicsize = sizeof(Pool),
-    .tp_new = pool_new, .tp_dealloc = (destructor)pool_dealloc, .tp_methods = pool_methods,
+    FL_TYPE("Pool", Pool),
+    .tp_new = pool_new,
+    .tp_dealloc = (destructor)pool_dealloc,
+    .tp_methods = pool_methods,
 };
 
 int fl_py_to_pool(PyObject *object, void *pool)
 {
-    if (!Py_IS_TYPE(object, &pool_type)) {
-        PyErr_SetString(PyExc_TypeError, "expected a Pool");
+    if (!fl_py_expect(object, &pool_type))
         return 0;
-    }
     *(FlPool **)pool = ((Pool *)object)->pool;
     return 1;
 }

@@ -9,17 +9,9 @@ enum { MAX_NESTING = 64 };
 
 typedef struct Recipe {
     PyObject_HEAD
-    FlRecipe recipe;
-    PyObject *cache; /* the owner of the recipe's */
+    FlRecipe recipe; /* owns its program, and a reference to its store */
+    PyObject *cache; /* keeps `recipe.cache` alive */
 } Recipe;
-
-PyObject *fl_py_next_name(const char **names)
-{
-    size_t length = strcspn(*names, " ");
-    PyObject *name = PyUnicode_FromStringAndSize(*names, (Py_ssize_t)length);
-    *names += length + ((*names)[length] == ' ');
-    return name;
-}
 
 static bool read_args(FlNode *node, PyObject *args)
 {
@@ -107,23 +99,6 @@ static void recipe_dealloc(Recipe *self)
     Py_TYPE(self)->tp_free(self);
 }
 
-bool fl_py_read_boxes(PyObject *object, const float **boxes, int *count)
-{
-    PyArrayObject *array = (PyArrayObject *)object;
-    if (object == Py_None)
-        return true;
-    if (!PyArray_Check(object) || PyArray_TYPE(array) != NPY_FLOAT32 ||
-        !PyArray_ISCARRAY_RO(array) || PyArray_NDIM(array) != 2 || PyArray_DIM(array, 1) != 4 ||
-        PyArray_DIM(array, 0) > 1 << 24) {
-        PyErr_SetString(PyExc_TypeError,
-                        "boxes must be a contiguous float32 array of shape (n, 4)");
-        return false;
-    }
-    *boxes = PyArray_DATA(array);
-    *count = (int)PyArray_DIM(array, 0);
-    return true;
-}
-
 static PyObject *needed_region(FlTrace *trace)
 {
     fl_trace_map_regions(trace);
@@ -206,21 +181,21 @@ static PyMethodDef recipe_methods[] = {
 };
 
 static PyTypeObject recipe_type = {
-    FL_TYPE_HEAD,         .tp_name = "fastloader._core.Recipe",     .tp_basicsize = sizeof(Recipe),
-    .tp_new = recipe_new, .tp_dealloc = (destructor)recipe_dealloc, .tp_methods = recipe_methods,
+    FL_TYPE("Recipe", Recipe),
+    .tp_new = recipe_new,
+    .tp_dealloc = (destructor)recipe_dealloc,
+    .tp_methods = recipe_methods,
 };
 
 int fl_py_to_recipe(PyObject *object, void *recipe)
 {
-    if (!Py_IS_TYPE(object, &recipe_type)) {
-        PyErr_SetString(PyExc_TypeError, "expected a Recipe");
+    if (!fl_py_expect(object, &recipe_type))
         return 0;
-    }
     *(const FlRecipe **)recipe = &((Recipe *)object)->recipe;
     return 1;
 }
 
 int fl_py_add_recipe(PyObject *module)
 {
-    return fl_py_add_cache(module) < 0 ? -1 : PyModule_AddType(module, &recipe_type);
+    return PyModule_AddType(module, &recipe_type);
 }

@@ -85,6 +85,23 @@ static bool read_field(FlPyBatch *batch, PyObject *object, int wide_type, FlFiel
     return true;
 }
 
+bool fl_py_read_boxes(PyObject *object, const float **boxes, int *count)
+{
+    PyArrayObject *array = (PyArrayObject *)object;
+    if (object == Py_None)
+        return true;
+    if (!PyArray_Check(object) || PyArray_TYPE(array) != NPY_FLOAT32 ||
+        !PyArray_ISCARRAY_RO(array) || PyArray_NDIM(array) != 2 || PyArray_DIM(array, 1) != 4 ||
+        PyArray_DIM(array, 0) > 1 << 24) {
+        PyErr_SetString(PyExc_TypeError,
+                        "boxes must be a contiguous float32 array of shape (n, 4)");
+        return false;
+    }
+    *boxes = PyArray_DATA(array);
+    *count = (int)PyArray_DIM(array, 0);
+    return true;
+}
+
 bool fl_py_read_record(FlPyBatch *batch, PyObject *tuple, FlRecord *record)
 {
     enum { RECIPE, RANDOM, IMAGE, MASK, BOXES, ITEMS };

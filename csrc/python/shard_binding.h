@@ -21,9 +21,6 @@ static inline PyObject *fl_py_shard_text(const void *text, size_t size)
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)size, "surrogateescape");
 }
 
-/* Sets an item, and gives up the references to both, either of which may be NULL for an error. */
-bool fl_py_set_field(PyObject *fields, PyObject *name, PyObject *value);
-
 /* (problem, offset, member), or None. */
 PyObject *fl_py_damage(const FlDamage *damage);
 

@@ -86,9 +86,7 @@ static PyMethodDef scanner_methods[] = {
 };
 
 static PyTypeObject scanner_type = {
-    FL_TYPE_HEAD,
-    .tp_name = "fastloader._core.ShardScanner",
-    .tp_basicsize = sizeof(Scanner),
+    FL_TYPE("ShardScanner", Scanner),
     .tp_new = PyType_GenericNew,
     .tp_methods = scanner_methods,
 };
@@ -174,7 +172,7 @@ static PyObject *look_up_sample(PyObject *Py_UNUSED(module), PyObject *args)
         PyObject *name = PyTuple_GET_ITEM(names, item.name);
         if (item.kind == FL_ITEM_REPEATED)
             repeated = name;
-        else if (!fl_py_set_field(fields, Py_NewRef(name), value_of(&item, &entry, file)))
+        else if (!fl_py_set_item(fields, Py_NewRef(name), value_of(&item, &entry, file)))
             Py_CLEAR(fields);
     }
     if (!fields)

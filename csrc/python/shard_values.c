@@ -1,14 +1,6 @@
 /* What is found in shards, as Python objects. */
 #include "python/shard_binding.h"
 
-bool fl_py_set_field(PyObject *fields, PyObject *name, PyObject *value)
-{
-    bool done = name && value && PyDict_SetItem(fields, name, value) == 0;
-    Py_XDECREF(name);
-    Py_XDECREF(value);
-    return done;
-}
-
 PyObject *fl_py_damage(const FlDamage *damage)
 {
     if (!damage->problem)
@@ -101,7 +93,7 @@ PyObject *fl_py_example(PyObject *view, FlInput *input, FlExtent payload)
             return value;
         }
         PyObject *name = fl_py_shard_text(input->data + feature.name.offset, feature.name.size);
-        if (!fl_py_set_field(features, name, value))
+        if (!fl_py_set_item(features, name, value))
             Py_CLEAR(features);
     }
     if (!features || result == FL_PARSE_END)

@@ -35,13 +35,6 @@ static bool open_view(PyObject *object, PyObject **view, FlInput *input)
     return true;
 }
 
-static bool add_sample(Window *window, PyObject *sample)
-{
-    bool done = sample && PyList_Append(window->samples, sample) == 0;
-    Py_XDECREF(sample);
-    return done;
-}
-
 static bool end_run(Window *window, Run *run)
 {
     if (!run->fields)
@@ -50,7 +43,7 @@ static bool end_run(Window *window, Run *run)
                                      run->fields, run->repeated ? run->repeated : Py_None);
     Py_CLEAR(run->fields);
     Py_CLEAR(run->repeated);
-    return add_sample(window, sample);
+    return fl_py_append(window->samples, sample);
 }
 
 static bool add_member(Window *window, Run *run, const FlTarMember *member, size_t key_size)
@@ -68,9 +61,9 @@ static bool add_member(Window *window, Run *run, const FlTarMember *member, size
         return false;
     if (!run->repeated && PyDict_GetItemWithError(run->fields, field))
         run->repeated = Py_NewRef(field);
-    return fl_py_set_field(run->fields, field,
-                           member->kind == FL_TAR_FILE ? fl_py_bytes_in(window->view, member->data)
-                                                       : Py_NewRef(Py_None));
+    return fl_py_set_item(run->fields, field,
+                          member->kind == FL_TAR_FILE ? fl_py_bytes_in(window->view, member->data)
+                                                      : Py_NewRef(Py_None));
 }
 
 /* The text is always the same, so that Python shows it once. */
@@ -127,8 +120,9 @@ static bool split_records(Window *window)
         bool is_sound = fl_checksum_follows(input->data + payload.offset, payload.size);
         PyObject *features =
             is_sound ? fl_py_example(window->view, input, payload) : Py_NewRef(Py_None);
-        if (!add_sample(window, Py_BuildValue("KNO", (unsigned long long)window->consumed, features,
-                                              is_sound ? Py_True : Py_False)))
+        if (!fl_py_append(window->samples,
+                          Py_BuildValue("KNO", (unsigned long long)window->consumed, features,
+                                        is_sound ? Py_True : Py_False)))
             return false;
         window->consumed = fl_tfrecord_end(payload);
     }

@@ -1,3 +1,4 @@
+/* Stores, with keys of any bytes. A recipe holds a reference of its own to the one it uses. */
 #include "python/binding.h"
 
 typedef struct Store {
@@ -90,16 +91,16 @@ static PyMethodDef store_methods[] = {
 };
 
 static PyTypeObject store_type = {
-    FL_TYPE_HEAD,        .tp_name = "fastloader._core.Store",     .tp_basicsize = sizeof(Store),
-    .tp_new = store_new, .tp_dealloc = (destructor)store_dealloc, .tp_methods = store_methods,
+    FL_TYPE("Store", Store),
+    .tp_new = store_new,
+    .tp_dealloc = (destructor)store_dealloc,
+    .tp_methods = store_methods,
 };
 
 int fl_py_to_store(PyObject *object, void *store)
 {
-    if (object != Py_None && !Py_IS_TYPE(object, &store_type)) {
-        PyErr_SetString(PyExc_TypeError, "expected a Store or None");
+    if (object != Py_None && !fl_py_expect(object, &store_type))
         return 0;
-    }
     *(FlStore **)store = object == Py_None ? NULL : ((Store *)object)->store;
     return 1;
 }

@@ -12,9 +12,8 @@ static long index_of(const FlTrace *trace, const FlStep *wanted)
 /* Takes over `item`, which may be NULL, and clears the list on failure. */
 static void append(PyObject **list, PyObject *item)
 {
-    if (!item || PyList_Append(*list, item) < 0)
+    if (!fl_py_append(*list, item))
         Py_CLEAR(*list);
-    Py_XDECREF(item);
 }
 
 static PyObject *describe_args(const FlStep *step)
@@ -22,11 +21,9 @@ static PyObject *describe_args(const FlStep *step)
     PyObject *args = PyDict_New();
     const char *names = step->primitive ? step->primitive->params : "";
     for (int i = 0; args && *names && i < FL_STEP_ARGS; i++) {
-        PyObject *name = fl_py_next_name(&names), *value = PyFloat_FromDouble(step->arg[i]);
-        if (!name || !value || PyDict_SetItem(args, name, value) < 0)
+        PyObject *name = fl_py_next_name(&names);
+        if (!fl_py_set_item(args, name, name ? PyFloat_FromDouble(step->arg[i]) : NULL))
             Py_CLEAR(args);
-        Py_XDECREF(name);
-        Py_XDECREF(value);
     }
     return args;
 }

@@ -14,7 +14,6 @@ typedef enum FlFilter {
     FL_FILTER_LANCZOS,
     FL_FILTER_BOX,     /* Pillow only */
     FL_FILTER_HAMMING, /* Pillow only */
-    FL_FILTERS,
 } FlFilter;
 
 typedef enum FlResizeDialect {

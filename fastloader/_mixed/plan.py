@@ -2,32 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
-import copy
 import functools
-import os
-import random
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
 from .. import _core
-from .._batches.collation import as_array, map_leaves
-from .._common.dtypes import DType, widen
-from .._common.frameworks import loaded
+from .._common.dtypes import DType
 from .._common.recognition import Unsupported, qualified_name
-from .._decoding.images import Decoding
-from .._decoding.lazy_images import defer, open_with
 from .._planning.explanation import Explanation
 from .._planning.verification import Verification
-from ..datasets._image_dataset import ImageDataset
-from ..datasets._tables.hugging_face import is_hugging_face
 from ..transforms._lowering import Form, Kind, lower
 from ..transforms._substitute import steps_of
-from .hugging_face import read_images_lazily
+from .comparison import compare
+from .lazy_reading import can_read_lazily, read_lazily
 from .search import HUGGING_FACE, Search
 
 _INPUTS = (
@@ -97,32 +84,6 @@ def _takes_targets(transform: Any) -> bool:
     )
 
 
-def _load_rgb(store: _core.Store | None, path: Any) -> Image.Image:
-    return open_with(store, os.fsdecode(path)).convert("RGB")
-
-
-def deferring(dataset: ImageDataset, store: _core.Store | None) -> Decoding:
-    decoding = Decoding(dataset.mode, dataset.exif, dataset.draft)
-    return replace(decoding, defer=functools.partial(defer, store))
-
-
-def _can_read_lazily(dataset: Any) -> bool:
-    folder = loaded("torchvision.datasets.folder")
-    loaders = (folder.default_loader, folder.pil_loader) if folder else ()
-    if isinstance(dataset, ImageDataset) or is_hugging_face(dataset):
-        return True
-    return vars(dataset).get("loader") in loaders
-
-
-def _read_lazily(store: _core.Store | None, dataset: Any) -> None:
-    if isinstance(dataset, ImageDataset):
-        vars(dataset)["_decoding"] = functools.partial(deferring, copy.copy(dataset), store)
-    elif is_hugging_face(dataset):
-        read_images_lazily(store, dataset)
-    elif _can_read_lazily(dataset):
-        dataset.loader = functools.partial(_load_rgb, store)
-
-
 class MixedPlan:
     """In worker processes the libraries' classes are patched. Elsewhere the dataset is copied."""
 
@@ -151,7 +112,7 @@ class MixedPlan:
             self._reasons.append(_NOT_COPIED if workers else _NEVER_ALTERED)
         if self.is_mixed and any(map(_takes_targets, usable)):
             self._reasons.append(_ONE_INPUT)
-        if self.is_mixed and not is_patched and not any(map(_can_read_lazily, copied)):
+        if self.is_mixed and not is_patched and not any(map(can_read_lazily, copied)):
             self._reasons.append(_FULL_DECODE)
 
     def _substituted(self, adapt: Callable[[Any], None]) -> tuple[Any, list[Any]]:
@@ -165,10 +126,9 @@ class MixedPlan:
     def dataset_for_threads(self, store: _core.Store | None) -> Any:
         if not self.is_mixed:
             return self._dataset
-        return self._substituted(functools.partial(_read_lazily, store))[0]
+        return self._substituted(functools.partial(read_lazily, store))[0]
 
     def verify(self, samples: int, store: _core.Store | None) -> Verification:
-        """Compares the dataset with its native copy, from the same seeds."""
         ours = self.dataset_for_threads(store)
         if (
             ours is self._dataset
@@ -176,36 +136,4 @@ class MixedPlan:
             or not hasattr(ours, "__getitem__")
         ):
             return Verification(0, 0.0, None)
-        indices = [i * len(ours) // samples for i in range(samples if len(ours) else 0)]
-        largest, worst = 0.0, None
-        for seed, index in enumerate(indices):
-            for a, b in zip(
-                _arrays(ours, index, seed), _arrays(self._dataset, index, seed), strict=True
-            ):
-                difference = np.abs(a - b).max(initial=0) if a.shape == b.shape else np.inf
-                if difference > largest:
-                    largest, worst = float(difference), f"sample {index}"
-        return Verification(len(indices), largest, worst)
-
-
-@contextlib.contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    torch = loaded("torch")
-    with contextlib.ExitStack() as restore:
-        restore.callback(random.setstate, random.getstate())
-        restore.callback(np.random.set_state, np.random.get_state())
-        random.seed(seed)
-        np.random.seed(seed)
-        if torch is not None:
-            restore.callback(torch.set_rng_state, torch.get_rng_state())
-            torch.default_generator.manual_seed(seed)
-        yield
-
-
-def _arrays(dataset: Any, index: int, seed: int) -> list[Any]:
-    leaves: list[Any] = []
-    with _seeded(seed):
-        map_leaves(lambda leaf: leaves.append(as_array(leaf)), dataset[index])
-    return [
-        widen(leaf) for leaf in leaves if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf"
-    ]
+        return compare(ours, self._dataset, samples)

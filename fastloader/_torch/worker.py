@@ -22,7 +22,7 @@ from .._common.store import jpeg_index_store
 from .._decoding.images import Decoding
 from .._decoding.lazy_images import JPEG_START, LazyJpegFile, check_jpeg, context, make_lazy
 from .._mixed.hugging_face import patch_image_feature
-from .._mixed.plan import deferring
+from .._mixed.lazy_reading import deferring
 from .._options import JpegIndex
 from ..datasets._image_dataset import ImageDataset
 from ..transforms._lowering import Family, registered_classes

@@ -68,8 +68,12 @@ class Input(NamedTuple):
 _form = functools.cache(Form)
 
 
+def dtype_of(pixels: Array) -> DType | None:
+    return DType.BFLOAT16 if isinstance(pixels, Bfloat16Bits) else native_dtype(pixels.dtype)
+
+
 def _pixel_input(kind: Kind, pixels: Array) -> Input:
-    dtype = DType.BFLOAT16 if isinstance(pixels, Bfloat16Bits) else native_dtype(pixels.dtype)
+    dtype = dtype_of(pixels)
     height, width, channels = pixels.shape
     if dtype is None or channels not in (1, 3) or pixels.size == 0:
         raise Unsupported(f"a {pixels.dtype} image with {channels} channels is not native")

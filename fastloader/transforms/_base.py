@@ -1,3 +1,5 @@
+"""What all of our transform classes share."""
+
 from __future__ import annotations
 
 import importlib
@@ -10,7 +12,7 @@ from .._common.recognition import Unsupported
 from ._apply import Compiled, read_input
 from ._interpolation import InterpolationMode
 from ._lowering import lower
-from ._replay import has_torchvision
+from ._replay import has_torchvision, torchvision_mode
 
 
 class Transform:
@@ -61,7 +63,7 @@ class Transform:
 
 def _for_torchvision(name: str, value: Any) -> Any:
     if isinstance(value, InterpolationMode):
-        return importlib.import_module("torchvision.transforms").InterpolationMode(value.value)
+        return torchvision_mode(value)
     if name == "dtype" and not isinstance(value, dict):
         return getattr(importlib.import_module("torch"), dtype_name(value))
     return value

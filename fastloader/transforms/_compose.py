@@ -1,3 +1,5 @@
+"""Compose, which runs as many of its steps in C as it can."""
+
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence

@@ -106,16 +106,12 @@ def _lower_sequential(builder: Builder, modules: Any) -> None:
         builder.lower(module)
 
 
-def add_random_apply(builder: Builder, p: float, transforms: Sequence[Any]) -> None:
-    child, form = builder.branch(transforms)
-    builder.draws_from(Generator.TORCH)
-    builder.add("random_apply", p=float(p), children=[child])
-    builder.merge([form, builder.form])
-
-
 @lowers(RandomApply, v1="transforms.RandomApply", v2="_container.RandomApply")
 def _lower_random_apply(builder: Builder, apply: Any) -> None:
-    add_random_apply(builder, apply.p, list(apply.transforms))
+    child, form = builder.branch(list(apply.transforms))
+    builder.draws_from(Generator.TORCH)
+    builder.add("random_apply", p=float(apply.p), children=[child])
+    builder.merge([form, builder.form])
 
 
 @lowers(RandomChoice, v1="transforms.RandomChoice", v2="_container.RandomChoice")

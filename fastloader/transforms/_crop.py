@@ -1,3 +1,5 @@
+"""CenterCrop and RandomCrop."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence

@@ -11,7 +11,7 @@ from ._fill import Fill, checked_fill, fill_args
 from ._generators import Generator
 from ._interpolation import InterpolationMode
 from ._lowering import Builder, Family, lowers
-from ._replay import BoxSet, Step, replays, replays_on_boxes
+from ._replay import BoxSet, Step, always_replays, replays_on_boxes
 from ._resize import Resizing, resize_style
 
 
@@ -203,12 +203,10 @@ def _lower_clamp(builder: Builder, clamp: Any) -> None:
         builder.add("clamp_boxes")
 
 
+@always_replays("zero_boxes_outside")
+@always_replays("sanitize_boxes")
 def _unchanged(image: Any, _: Step) -> Any:
     return image
-
-
-replays("zero_boxes_outside", without_torchvision=_unchanged)(_unchanged)
-replays("sanitize_boxes", without_torchvision=_unchanged)(_unchanged)
 
 
 @replays_on_boxes("zero_boxes_outside")

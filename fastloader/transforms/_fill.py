@@ -57,6 +57,5 @@ def replayed_fill(image: Any, step: Step) -> Any:
     """A step's fill, as torchvision's functions take it."""
     if step.on_mask:
         return int(step["mask_fill"])
-    channels = image.shape[-3] if step.on_tensor else len(image.getbands())
-    values = [step[f"fill{c}"] for c in range(channels)]
+    values = [step[f"fill{c}"] for c in range(step.channels(image))]
     return values[0] if len(set(values)) == 1 else values

@@ -1,3 +1,5 @@
+"""RandomHorizontalFlip and RandomVerticalFlip."""
+
 from __future__ import annotations
 
 from typing import Any

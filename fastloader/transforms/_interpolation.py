@@ -1,3 +1,5 @@
+"""The filters of resizes and warps, under the names of each library."""
+
 from __future__ import annotations
 
 import enum

@@ -14,9 +14,10 @@ import numpy as np
 from .. import _core
 from .._batches.collation import as_array
 from .._batches.delivery import channel_axis, in_kind_of
-from .._common.dtypes import Array, Bfloat16Bits, DType, native_dtype
+from .._common.dtypes import Array, DType
 from .._common.frameworks import is_tensor, loaded
 from .._common.recognition import Unsupported, known_class, qualified_name
+from ._apply import dtype_of
 from ._arguments import side
 from ._base import Transform
 from ._containers import RandomChoice
@@ -92,7 +93,7 @@ class _BatchMix(Transform):
         if is_tensor(images) and (not images.is_cpu or images.requires_grad):
             return self._call_in_python(inputs, Unsupported("the images are not on the CPU"))
         pixels = as_array(images)
-        dtype = DType.BFLOAT16 if isinstance(pixels, Bfloat16Bits) else native_dtype(pixels.dtype)
+        dtype = dtype_of(pixels)
         if dtype is None or pixels.ndim != 4 or len(pixels) != len(labels):
             return self._call_in_python(inputs, Unsupported("it takes a batch of images"))
         interleaved = channel_axis(pixels.shape) == -1

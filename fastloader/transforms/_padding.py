@@ -1,3 +1,5 @@
+"""Pad, and the arguments that crops with padding share with it."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -31,19 +33,24 @@ def checked_mode(padding_mode: str) -> str:
     return padding_mode
 
 
-def pad_args(builder: Builder, padding: Any, transform: Any) -> dict[str, float]:
-    """The margins, then FL_PAD_STYLE_PARAMS."""
-    edges = margins(padding)
-    builder.require(min(edges.values()) >= 0, "negative padding is not native; crop instead")
-    mode = _MODES.index(checked_mode(transform.padding_mode))
+def pad_style(builder: Builder, padding_mode: Any, fill: Any) -> dict[str, float]:
+    """As FL_PAD_STYLE_PARAMS."""
+    mode = _MODES.index(checked_mode(padding_mode))
     builder.require(mode == 0 or not builder.form.has_boxes, "boxes need padding_mode='constant'")
-    colour = image_fill(builder, transform.fill)
+    colour = image_fill(builder, fill)
     if builder.form.on_tensor and isinstance(colour, Sequence):
         builder.require(
             builder.version == 2 and (mode == 0 or len(colour) == 1),
             "torchvision refuses such a fill on tensors",
         )
-    return {**edges, "mode": mode, **fill_args(builder, transform.fill if mode == 0 else 0)}
+    return {"mode": mode, **fill_args(builder, fill if mode == 0 else 0)}
+
+
+def pad_args(builder: Builder, padding: Any, transform: Any) -> dict[str, float]:
+    """The margins, then the transform's style."""
+    edges = margins(padding)
+    builder.require(min(edges.values()) >= 0, "negative padding is not native; crop instead")
+    return {**edges, **pad_style(builder, transform.padding_mode, transform.fill)}
 
 
 class Pad(Transform):

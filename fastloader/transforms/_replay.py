@@ -30,6 +30,9 @@ class Step:
     def __getitem__(self, name: str) -> float:
         return self.args[name]
 
+    def channels(self, image: Any) -> int:
+        return int(image.shape[-3]) if self.on_tensor else len(image.getbands())
+
     def ints(self, names: str) -> list[int]:
         return [int(self.args[name]) for name in names.split()]
 
@@ -64,6 +67,11 @@ def replays(
         return replay
 
     return register
+
+
+def always_replays(primitive: str) -> Callable[[Replay], Replay]:
+    """For a reference that is the same with and without torchvision."""
+    return lambda replay: replays(primitive, without_torchvision=replay)(replay)
 
 
 class BoxSet(NamedTuple):

@@ -1,3 +1,5 @@
+"""Resize and RandomResizedCrop, and the style that all resizes share."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence

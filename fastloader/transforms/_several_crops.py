@@ -1,3 +1,5 @@
+"""FiveCrop and TenCrop."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence

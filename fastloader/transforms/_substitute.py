@@ -15,7 +15,7 @@ from .._common.recognition import Unsupported, known_class
 from ._apply import Compiled, Input, read_input
 from ._lowering import Builder, Form, Node, Program, lower_all, lowers, registered_classes
 
-COMPOSES = (
+_COMPOSES = (
     "fastloader.transforms._compose.Compose",
     "torchvision.transforms.transforms.Compose",
     "torchvision.transforms.v2._container.Compose",
@@ -33,7 +33,7 @@ def steps_of(transform: Any) -> list[Any]:
     if isinstance(transform, NativeTransform):
         return steps_of(transform.transform)
     try:
-        is_compose = known_class(transform, COMPOSES)
+        is_compose = known_class(transform, _COMPOSES)
     except Unsupported:
         is_compose = ""
     if not is_compose or not isinstance(transform.transforms, Sequence):

@@ -82,7 +82,7 @@ def _numbers(values: Any) -> list[float]:
     return [float(value) for value in values] if isinstance(values, Sequence) else [float(values)]
 
 
-def add_conversion(builder: Builder, dtype: Any, scaling: _Scaling) -> None:
+def _add_conversion(builder: Builder, dtype: Any, scaling: _Scaling) -> None:
     old, new = builder.form.dtype, native_dtype(dtype)
     if new is None:
         raise Unsupported(f"{dtype_name(dtype)} is not one of {', '.join(t.label for t in DType)}")
@@ -94,7 +94,7 @@ def add_conversion(builder: Builder, dtype: Any, scaling: _Scaling) -> None:
 
 
 def add_scaled_conversion(builder: Builder, dtype: Any) -> None:
-    add_conversion(
+    _add_conversion(
         builder, dtype, _Scaling.DIVIDED if builder.version == 1 else _Scaling.MULTIPLIED
     )
 
@@ -102,7 +102,7 @@ def add_scaled_conversion(builder: Builder, dtype: Any) -> None:
 def add_to_tensor(builder: Builder) -> None:
     torch = loaded("torch")
     builder.update(kind=Kind.TENSOR)
-    add_conversion(builder, torch.get_default_dtype() if torch else "float32", _Scaling.DIVIDED)
+    _add_conversion(builder, torch.get_default_dtype() if torch else "float32", _Scaling.DIVIDED)
 
 
 @lowers(ToTensor, v1="transforms.ToTensor", v2="_deprecated.ToTensor")
@@ -158,7 +158,7 @@ def _lower_to_dtype(builder: Builder, convert: Any) -> None:
     if isinstance(dtype, Mapping):
         dtype = _dtype_for_image(builder, dtype)
     if dtype is not None:
-        add_conversion(builder, dtype, _Scaling.MULTIPLIED if convert.scale else _Scaling.UNSCALED)
+        _add_conversion(builder, dtype, _Scaling.MULTIPLIED if convert.scale else _Scaling.UNSCALED)
 
 
 @lowers(ConvertImageDtype, v1="transforms.ConvertImageDtype", v2="_misc.ConvertImageDtype")

@@ -1,4 +1,6 @@
-from . import _references  # noqa: F401
+"""Transforms that change colours."""
+
+from . import _replays  # noqa: F401
 from ._channels import RGB, Grayscale, RandomChannelPermutation, RandomGrayscale
 from ._jitter import ColorJitter, RandomPhotometricDistort
 from ._tones import (

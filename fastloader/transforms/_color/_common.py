@@ -1,3 +1,5 @@
+"""What the lowerings of the colour transforms share."""
+
 from __future__ import annotations
 
 from ..._common.dtypes import DType

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import importlib
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any
 
 from ..._common.dtypes import DType
@@ -17,7 +16,7 @@ from .._generators import Generator
 from .._interpolation import InterpolationMode
 from .._lowering import Builder, Family, Kind, lowers
 from .._replay import has_torchvision
-from .._warps._transforms import _checked_interpolation, _style_args
+from .._warps._style import checked_interpolation, warp_style
 from . import _spaces
 from ._chains import MAX_SUMMANDS
 from ._learned import AutoAugmentPolicy, learned_pairs
@@ -44,7 +43,7 @@ def _bin(index: Any, bins: int) -> int:
 
 class _Policy(Transform):
     def _set_warping(self, interpolation: _Interpolation, fill: Fill) -> None:
-        self.interpolation = _checked_interpolation(interpolation)
+        self.interpolation = checked_interpolation(interpolation)
         self.fill = checked_fill(fill)
 
 
@@ -128,10 +127,6 @@ class AugMix(_Policy):
 def chain_length(depth: Any) -> int:
     """One that is not positive stands for a random one."""
     return whole_number(depth, "chain_depth", -MAX_REPEATS, MAX_REPEATS)
-
-
-def warp_style(builder: Builder, interpolation: Any, fill: Any) -> dict[str, float]:
-    return _style_args(builder, SimpleNamespace(interpolation=interpolation, fill=fill))
 
 
 def _space(builder: Builder, policy: Any, design: Design, bins: int) -> list[Choice]:

@@ -117,10 +117,6 @@ def _lower_timm_erasing(builder: Builder, erasing: Any) -> None:
     )
 
 
-def _channels(image: Any, step: Step) -> int:
-    return len(image) if step.on_tensor else len(image.getbands())
-
-
 def _erase_array(image: Any, step: Step) -> Any:
     top, left, height, width = step.ints("top left height width")
     erased = image.copy()
@@ -132,7 +128,7 @@ def _erase_array(image: Any, step: Step) -> Any:
 @replays("erase", without_torchvision=through_numpy(_erase_array))
 def _replay_erase(image: Any, step: Step) -> Any:
     torch = importlib.import_module("torch")
-    color = torch.tensor([[[step[f"value{c}"]]] for c in range(_channels(image, step))])
+    color = torch.tensor([[[step[f"value{c}"]]] for c in range(step.channels(image))])
     return step.functional.erase(image, *step.ints("top left height width"), color)
 
 
@@ -140,6 +136,6 @@ def _replay_erase(image: Any, step: Step) -> Any:
 def _replay_erase_with_noise(image: Any, step: Step) -> Any:
     torch = importlib.import_module("torch")
     top, left, height, width, seed = step.ints("top left height width seed")
-    noise = torch.empty(_channels(image, step), height, width, dtype=torch.float32)
+    noise = torch.empty(step.channels(image), height, width, dtype=torch.float32)
     noise.normal_(generator=torch.Generator().manual_seed(seed))
     return step.functional.erase(image, top, left, height, width, noise)

@@ -15,8 +15,7 @@ def _add_resize(builder: Builder, preset: Any) -> None:
     add_resize(builder, preset.resize_size, style)
 
 
-@lowers(v1="_presets.ObjectDetection")
-def _lower_detection(builder: Builder, _: Any) -> None:
+def _add_float_tensor(builder: Builder) -> None:
     builder.require_image()
     builder.require_single_image()
     builder.update(kind=Kind.TENSOR)
@@ -24,8 +23,13 @@ def _lower_detection(builder: Builder, _: Any) -> None:
 
 
 def _add_normalized_tensor(builder: Builder, preset: Any) -> None:
-    _lower_detection(builder, preset)
+    _add_float_tensor(builder)
     add_normalize(builder, preset.mean, preset.std)
+
+
+@lowers(v1="_presets.ObjectDetection")
+def _lower_detection(builder: Builder, _: Any) -> None:
+    _add_float_tensor(builder)
 
 
 @lowers(v1="_presets.ImageClassification")

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 from .._arguments import height_and_width, interval, side
 from .._generators import Generator
 from .._lowering import Builder, Kind, Lowering, lowers
-from .._padding import margins, pad_args
+from .._padding import pad_style
 from .._resize import resize_style
 from .._values import ToDtype, add_to_tensor
 
@@ -85,31 +84,32 @@ def _lower_resize_keep_ratio(builder: Builder, resize: Any) -> None:
     builder.update(size=None)
 
 
-def _add_fitting(builder: Builder, op: str, size: Any, padding: Any) -> tuple[int, int]:
+def _add_fitting(
+    builder: Builder, op: str, size: Any, padding_mode: Any, fill: Any
+) -> tuple[int, int]:
     builder.require_image()
     height, width = height_and_width(size)
-    edges = margins(0)
-    style = {name: v for name, v in pad_args(builder, 0, padding).items() if name not in edges}
-    builder.add(op, height=height, width=width, **style)
+    builder.add(op, height=height, width=width, **pad_style(builder, padding_mode, fill))
     return height, width
 
 
 @_lowers("CenterCropOrPad")
 def _lower_center_crop_or_pad(builder: Builder, crop: Any) -> None:
-    builder.update(size=_add_fitting(builder, "timm_center_crop_or_pad", crop.size, crop))
+    size = _add_fitting(builder, "timm_center_crop_or_pad", crop.size, crop.padding_mode, crop.fill)
+    builder.update(size=size)
 
 
 @_lowers("RandomCropOrPad")
 def _lower_random_crop_or_pad(builder: Builder, crop: Any) -> None:
     builder.draws_from(Generator.PYTHON)
-    builder.update(size=_add_fitting(builder, "timm_random_crop_or_pad", crop.size, crop))
+    size = _add_fitting(builder, "timm_random_crop_or_pad", crop.size, crop.padding_mode, crop.fill)
+    builder.update(size=size)
 
 
 @_lowers("RandomPad")
 def _lower_random_pad(builder: Builder, pad: Any) -> None:
     builder.draws_from(Generator.PYTHON)
-    padding = SimpleNamespace(fill=pad.fill, padding_mode="constant")
-    height, width = _add_fitting(builder, "timm_random_pad", pad.input_size, padding)
+    height, width = _add_fitting(builder, "timm_random_pad", pad.input_size, "constant", pad.fill)
     if size := builder.form.size:
         builder.update(size=(max(size[0], height), max(size[1], width)))
 

@@ -14,8 +14,9 @@ from .._arguments import whole_number
 from .._blur import PILGaussianBlur
 from .._generators import Generator
 from .._lowering import Builder, Kind, Node, lowers
-from .._replay import Step, replays
-from ._augments import MAX_REPEATS, chain_length, concentration, warp_style
+from .._replay import Step, always_replays
+from .._warps._style import warp_style
+from ._augments import MAX_REPEATS, chain_length, concentration
 from ._chains import MAX_SUMMANDS
 
 _MODULE = "timm.data.auto_augment"
@@ -191,9 +192,7 @@ def _lower_aug_mix(builder: Builder, mix: Any) -> None:
     )
 
 
+@always_replays("solarize_add")
 def _solarize_add(image: Image.Image, step: Step) -> Image.Image:
     amount = int(step["amount"])
     return image.point(lambda level: min(level + amount, 255) if level < 128 else level)
-
-
-replays("solarize_add", without_torchvision=_solarize_add)(_solarize_add)

@@ -8,7 +8,7 @@ from PIL import Image
 
 from .._fill import replayed_fill
 from .._interpolation import FILTERS, InterpolationMode, pillow_code
-from .._replay import Step, replays, through_pillow, torchvision_mode
+from .._replay import Step, always_replays, replays, through_pillow, torchvision_mode
 
 
 def _numbers(step: Step, names: str) -> list[float]:
@@ -59,13 +59,11 @@ def _replay_affine(image: Any, step: Step) -> Any:
     )
 
 
+@always_replays("pillow_affine")
 def _transform_in_pillow(image: Image.Image, step: Step) -> Image.Image:
     matrix = [step[name] for name in "abcdefgh" if name in step.args]
     method = Image.Transform.AFFINE if len(matrix) == 6 else Image.Transform.PERSPECTIVE
     return image.transform(image.size, method, matrix, **_pillow_style(image, step))
-
-
-replays("pillow_affine", without_torchvision=_transform_in_pillow)(_transform_in_pillow)
 
 
 @replays("perspective", without_torchvision=through_pillow(_transform_in_pillow))

@@ -1,26 +1,18 @@
+"""RandomRotation, RandomAffine and RandomPerspective."""
+
 from __future__ import annotations
 
 import numbers
 from collections.abc import Sequence
 from typing import Any
 
-from ..._common.dtypes import DType
 from .._arguments import interval, probability
 from .._base import Transform
-from .._fill import Fill, checked_fill, fill_args, image_fill
+from .._fill import Fill, checked_fill
 from .._generators import Generator
-from .._interpolation import FILTERS, InterpolationMode, interpolation_mode
+from .._interpolation import InterpolationMode
 from .._lowering import MAX_SIDE, Builder, lowers
-
-_ON_TENSORS = (InterpolationMode.NEAREST, InterpolationMode.BILINEAR)
-_ON_PIL = (*_ON_TENSORS, InterpolationMode.NEAREST_EXACT, InterpolationMode.BICUBIC)
-
-
-def _checked_interpolation(interpolation: Any) -> InterpolationMode:
-    mode = interpolation_mode(interpolation)
-    if mode not in _ON_PIL:
-        raise ValueError(f"interpolation must be nearest, bilinear or bicubic, not {mode.value}")
-    return mode
+from ._style import checked_interpolation, warp_style
 
 
 def _angles(value: Any, name: str, lengths: tuple[int, ...] = (2,)) -> list[float]:
@@ -70,25 +62,11 @@ def _shear_args(shear: Any) -> dict[str, float]:
     return args
 
 
-def _style_args(builder: Builder, transform: Any) -> dict[str, float]:
-    """As FL_WARP_STYLE_PARAMS."""
-    builder.require_image(DType.UINT8, DType.FLOAT32)
-    mode = _checked_interpolation(transform.interpolation)
-    builder.require(
-        mode in _ON_TENSORS or not builder.form.on_tensor,
-        f"torchvision has no {mode.value} interpolation for it on tensors",
-    )
-    return {
-        "filter": FILTERS.index(mode),
-        "has_fill": image_fill(builder, transform.fill) is not None,
-        **fill_args(builder, transform.fill),
-    }
-
-
 def _turn_args(builder: Builder, transform: Any) -> dict[str, float]:
     low, high = _angles(transform.degrees, "degrees")
     center = _center_args(transform.center)
-    return {**_style_args(builder, transform), **center, "min_angle": low, "max_angle": high}
+    style = warp_style(builder, transform.interpolation, transform.fill)
+    return {**style, **center, "min_angle": low, "max_angle": high}
 
 
 class RandomRotation(Transform):
@@ -104,7 +82,7 @@ class RandomRotation(Transform):
     ) -> None:
         _center_args(center)
         self.degrees = _angles(degrees, "degrees")
-        self.interpolation = _checked_interpolation(interpolation)
+        self.interpolation = checked_interpolation(interpolation)
         self.expand = expand
         self.center = center
         self.fill = checked_fill(fill)
@@ -147,7 +125,7 @@ class RandomAffine(Transform):
         self.translate = translate
         self.scale = scale
         self.shear = None if shear is None else _angles(shear, "shear", (2, 4))
-        self.interpolation = _checked_interpolation(interpolation)
+        self.interpolation = checked_interpolation(interpolation)
         self.fill = checked_fill(fill)
         self.center = center
 
@@ -176,7 +154,7 @@ class RandomPerspective(Transform):
     ) -> None:
         self.distortion_scale = probability(distortion_scale, "distortion_scale")
         self.p = probability(p)
-        self.interpolation = _checked_interpolation(interpolation)
+        self.interpolation = checked_interpolation(interpolation)
         self.fill = checked_fill(fill)
 
 
@@ -187,5 +165,5 @@ def _lower_perspective(builder: Builder, perspective: Any) -> None:
         "random_perspective",
         p=probability(perspective.p),
         distortion_scale=probability(perspective.distortion_scale, "distortion_scale"),
-        **_style_args(builder, perspective),
+        **warp_style(builder, perspective.interpolation, perspective.fill),
     )

@@ -1,3 +1,5 @@
+"""Gaussian blurs: torchvision's and Pillow's."""
+
 from __future__ import annotations
 
 import numbers
@@ -7,13 +9,13 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageFilter
 
-from ..._common.dtypes import DType
-from ..._common.recognition import Unsupported
-from .._arguments import height_and_width, interval
-from .._base import Transform
-from .._generators import Generator, python_random
-from .._lowering import Builder, lowers
-from .._replay import Step, replays, through_numpy
+from .._common.dtypes import DType
+from .._common.recognition import Unsupported
+from ._arguments import height_and_width, interval
+from ._base import Transform
+from ._generators import Generator, python_random
+from ._lowering import Builder, lowers
+from ._replay import Step, always_replays, replays, through_numpy
 
 # Time grows with the radius here, and not in Pillow.
 _MAX_NATIVE_RADIUS = 20
@@ -107,8 +109,6 @@ def _lower_pillow_blur(builder: Builder, blur: Any) -> None:
     builder.add("pillow_blur", min_radius=low, max_radius=high)
 
 
+@always_replays("pillow_blur")
 def _replay_pillow_blur(image: Image.Image, step: Step) -> Image.Image:
     return image.filter(ImageFilter.GaussianBlur(step["radius"]))
-
-
-replays("pillow_blur", without_torchvision=_replay_pillow_blur)(_replay_pillow_blur)

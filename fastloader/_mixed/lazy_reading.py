@@ -1,0 +1,45 @@
+"""Makes a dataset give images that are decoded only once a transform says which part it needs."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import os
+from dataclasses import replace
+from typing import Any
+
+from PIL import Image
+
+from .. import _core
+from .._common.frameworks import loaded
+from .._decoding.images import Decoding
+from .._decoding.lazy_images import defer, open_with
+from ..datasets._image_dataset import ImageDataset
+from ..datasets._tables.hugging_face import is_hugging_face
+from .hugging_face import read_images_lazily
+
+
+def _load_rgb(store: _core.Store | None, path: Any) -> Image.Image:
+    return open_with(store, os.fsdecode(path)).convert("RGB")
+
+
+def deferring(dataset: ImageDataset, store: _core.Store | None) -> Decoding:
+    decoding = Decoding(dataset.mode, dataset.exif, dataset.draft)
+    return replace(decoding, defer=functools.partial(defer, store))
+
+
+def can_read_lazily(dataset: Any) -> bool:
+    folder = loaded("torchvision.datasets.folder")
+    loaders = (folder.default_loader, folder.pil_loader) if folder else ()
+    if isinstance(dataset, ImageDataset) or is_hugging_face(dataset):
+        return True
+    return vars(dataset).get("loader") in loaders
+
+
+def read_lazily(store: _core.Store | None, dataset: Any) -> None:
+    if isinstance(dataset, ImageDataset):
+        vars(dataset)["_decoding"] = functools.partial(deferring, copy.copy(dataset), store)
+    elif is_hugging_face(dataset):
+        read_images_lazily(store, dataset)
+    elif can_read_lazily(dataset):
+        dataset.loader = functools.partial(_load_rgb, store)

@@ -1,5 +1,0 @@
-"""Gaussian blurs."""
-
-from ._transforms import GaussianBlur, PILGaussianBlur
-
-__all__ = ["GaussianBlur", "PILGaussianBlur"]

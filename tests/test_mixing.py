@@ -1,4 +1,5 @@
 import random
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -81,6 +82,12 @@ def test_mixing_needs_no_framework_and_leaves_its_input_alone():
     mixed, labels = ours.MixUp()(images, np.eye(2))
     assert np.allclose(mixed[:, 0, 0, 0], labels[:, 1])
     assert images[:, 0, 0, 0].tolist() == [0, 1]
+
+
+def test_a_named_tuple_is_mixed_into_another():
+    Batch = namedtuple("Batch", "images labels")
+    mixed = ours.CutMix(num_classes=3)(Batch(torch.zeros(2, 3, 8, 8), torch.tensor([0, 2])))
+    assert (mixed.images.shape, mixed.labels.shape) == ((2, 3, 8, 8), (2, 3))
 
 
 @pytest.mark.parametrize(

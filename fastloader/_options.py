@@ -65,9 +65,7 @@ class Options:
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Options:
         """Picks the options out of a loader's arguments."""
-        chosen: dict[str, Any] = {
-            field.name: arguments[field.name] for field in fields(cls) if field.default is MISSING
-        }
+        chosen = {name: arguments[name] for name in OPTION_NAMES}
         chosen["device"] = _device_name(chosen["device"])
         return cls(**chosen)
 
@@ -132,3 +130,6 @@ class Options:
             raise ValueError("rank and world_size go together; give both or neither")
         if self.rank >= self.world_size:
             raise ValueError(f"rank={self.rank} must be less than world_size={self.world_size}")
+
+
+OPTION_NAMES = tuple(field.name for field in fields(Options) if field.default is MISSING)

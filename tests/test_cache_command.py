@@ -55,6 +55,15 @@ def listed(run, *options):
     return json.loads(run("cache", "list", "--json", *options)[1])["jpeg_index"]
 
 
+def test_building_and_clearing_report_as_json(run, photos, cache):
+    counts = {"already_there": 0, "not_indexable": 0, "unreadable": 0, "not_saved": 0}
+    built = json.loads(run("cache", "build", photos, "--json")[1])
+    assert built == {"folder": str(cache), "built": 40, **counts}
+    size = listed(run)["bytes"]
+    cleared = json.loads(run("cache", "--json", "clear")[1])["jpeg_index"]
+    assert cleared == {"folder": str(cache), "entries": 40, "bytes": size}
+
+
 def test_help_and_version():
     def output(*arguments):
         return subprocess.check_output([*COMMAND, *arguments], cwd=ROOT, text=True)
@@ -151,7 +160,6 @@ def test_build_says_what_did_not_fit(run, photos, monkeypatch):
         ([], 2, "COMMAND"),
         (["cash"], 2, "invalid choice"),
         (["cache", "--jason"], 2, "--jason"),
-        (["cache", "--json", "clear"], 2, "--json applies only"),
         (["cache", "build"], 2, "FOLDER"),
         (["cache", "build", "missing"], 2, "missing: no such folder"),
         (["cache", "build", "file"], 2, "file: not a folder"),

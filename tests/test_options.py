@@ -24,6 +24,31 @@ def contents(loader, epochs=1):
     ]
 
 
+def test_assigning_to_an_option_is_not_ignored_in_silence():
+    with pytest.raises(ValueError, match="seed cannot be changed"):
+        Loader([0], seed=1).seed = 2
+    loader = DataLoader([0])
+    with pytest.warns(UserWarning, match="assigning to device") as caught:
+        loader.device = "mine"
+    assert loader.device == "mine" and [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_subclass_may_use_an_options_name():
+    class Own(DataLoader):
+        def __init__(self, dataset):
+            super().__init__(dataset)
+            self.device = "mine"
+
+    assert Own([0]).device == "mine"
+
+
+def test_explain_names_the_users_classes(folder):
+    nested = T.Compose([T.RandomApply([T.ColorJitter(0.2)]), TRAIN])
+    steps = "decode, RandomApply, RandomResizedCrop, RandomHorizontalFlip, ToTensor, Normalize"
+    assert Loader(ImageFolder(folder, nested)).explain().reasons == [f"in C: {steps}"]
+
+
 def test_a_seed_fixes_every_byte(folder, cpu_level):
     dataset = ImageFolder(folder, TRAIN)
     state = torch.get_rng_state()

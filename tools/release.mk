@@ -1,4 +1,4 @@
-# Wheels, the release check and aarch64: docs/installing.md. None of this runs in .ci/run.
+# Wheels, the release check and aarch64: docs/releasing.md. None of this runs in .ci/run.
 RELEASE_VENV := .venv-release
 RELEASE_READY := $(RELEASE_VENV)/release.stamp
 RELEASE_PYTHON := PATH="$(abspath $(RELEASE_VENV))/bin:$$PATH" python
@@ -38,7 +38,7 @@ release-check: wheels $(TEST_READY)
 	$(RELEASE_PYTHON) -m pytest tools/release_check -o pythonpath=tools -v \
 		--pythons '$(PYTHON_VERSIONS)' $(ARGS)
 
-# A folder to carry to an offline machine with a GPU; see docs/gpu.md.
+# A folder to carry to an offline machine with a GPU; see docs/gpu-testing.md.
 GPU_PYTHON_VERSION ?= 3.12
 gpu-bundle: wheel-inputs build/toolchain/ready $(RELEASE_READY)
 	$(RELEASE_PYTHON) tools/gpu_bundle.py build/gpu-bundle $(GPU_PYTHON_VERSION) $(IMAGES)

@@ -60,9 +60,8 @@ def add_parser(add: AddParser) -> None:
             default=argparse.SUPPRESS,
             help="a folder given as cache=, jpeg_index= or shard_cache=, instead of the default",
         )
-    for each in (parser, listing):
         each.add_argument(
-            "--json", action="store_true", default=argparse.SUPPRESS, help="print the list as JSON"
+            "--json", action="store_true", default=argparse.SUPPRESS, help="print the result as JSON"
         )
 
 
@@ -73,8 +72,6 @@ def require_folder(path: str) -> None:
 
 
 def chosen_cache(arguments: argparse.Namespace) -> str:
-    if arguments.json and arguments.run is not list_cache:
-        raise CommandError("--json applies only to 'cache list'", MISUSED)
     cache: str | None = arguments.dir
     if cache is None:
         cache = cache_folder()
@@ -116,11 +113,15 @@ def list_cache(arguments: argparse.Namespace) -> int:
 def clear_cache(arguments: argparse.Namespace) -> int:
     cache = chosen_cache(arguments)
     kinds = [Kind(arguments.kind)] if arguments.kind else list(Kind)
+    cleared = {}
     for kind in kinds:
         folder = kind.folder(cache)
         entries, size = _core.clear_store(folder)
-        if size or kind is kinds[0]:
+        cleared[kind.name.lower()] = {"folder": folder, "entries": entries, "bytes": size}
+        if not arguments.json and (size or kind is kinds[0]):
             say(f"Cleared {folder}: {entries:,} deleted, {format_size(size)} freed")
+    if arguments.json:
+        say_json(cleared)
     return 0
 
 
@@ -171,7 +172,11 @@ def build_cache(arguments: argparse.Namespace) -> int:
     for error in errors:
         complain(f"{error.filename}: {error.strerror}")
     outcomes = (BUILT, PRESENT, NOT_INDEXABLE, UNREADABLE)
-    say(", ".join(f"{counts[outcome]:,} {outcome}" for outcome in outcomes))
+    if arguments.json:
+        counted = {outcome.replace(" ", "_"): counts[outcome] for outcome in outcomes}
+        say_json({"folder": folder, **counted, "not_saved": unsaved})
+    else:
+        say(", ".join(f"{counts[outcome]:,} {outcome}" for outcome in outcomes))
     if unsaved:
         complain(
             f"{unsaved:,} not saved: {folder} is at its cap of {format_size(cap)} "

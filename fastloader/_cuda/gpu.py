@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import warnings
 
 from .. import _core
+from .._common.cached import cached_property
 from .pool import Fence, PinnedPool, Pool
 
 # Buffers whose copies could not be seen to end.
@@ -88,7 +88,7 @@ class Gpu:
             return
         _stranded[:] = [other for other in _stranded if other is not buffers]
 
-    @functools.cached_property
+    @cached_property
     def kernel(self) -> int | None:
         """The one that finishes packed images, if this build has it and this GPU can run it."""
         try:

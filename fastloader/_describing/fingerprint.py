@@ -145,7 +145,7 @@ def fingerprint(
             f"contents=True needs the files or rows of the {type(dataset).__name__}, which keeps "
             'none under a usual name, such as "samples" or "paths"'
         )
-    head = {"format": "fastloader manifest", "version": MANIFEST_VERSION, **setup}
+    head = {"format": "fastloader-manifest", "version": MANIFEST_VERSION, **setup}
     parts = [f"{_one_line(key)}: {_laid_out(value, ' ')}" for key, value in head.items()]
     if files:
         parts.append('"files": ' + _block("[]", _lines(dataset, files, len(files), contents), " "))

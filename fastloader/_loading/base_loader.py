@@ -20,7 +20,7 @@ from .._common.store import flush_stores
 from .._cuda.driver import NoGpu, cuda
 from .._measuring.meter import Meter
 from .._measuring.setting import setting_of
-from .._options import Options
+from .._options import OPTION_NAMES, Options
 from .._ordering.epoch_order import Keys
 from .._ordering.tickets import Tickets
 from .._planning.caching import SampleCache
@@ -75,7 +75,7 @@ class BaseLoader(ResumableLoader):
         self, options: Options, arguments: Mapping[str, Any], owns_sampler: bool
     ) -> None:
         # Lightning rebuilds a loader from these. A subclass written for torch may use the names.
-        for name in (*vars(options), "worker_mode"):
+        for name in (*OPTION_NAMES, "worker_mode"):
             if name in arguments and not hasattr(type(self), name):
                 vars(self).setdefault(name, arguments[name])
         self._added_options = options

@@ -12,6 +12,7 @@ from typing import Any
 from .._batches.collation import as_array, collate, map_leaves
 from .._common.recognition import derives_from
 from .._options import (
+    OPTION_NAMES,
     Cache,
     Count,
     Distributed,
@@ -104,9 +105,7 @@ class Loader(InspectableLoader):
         )
         self._order_seed = fixed_seed(options)
         if self._order_seed is None:
-            self._order_seed = (
-                int.from_bytes(os.urandom(8), "little") >> 11
-            )  # exact in any JSON reader
+            self._order_seed = int.from_bytes(os.urandom(8), "little") >> 11  # exact in JSON
         is_stream, owns_sampler = isinstance(dataset, Streamed), sampler is batch_sampler is None
         self._is_plain_iterable = not is_stream and _is_iterable_style(dataset)
         self._was_told_to_shuffle = bool(shuffle)
@@ -145,9 +144,8 @@ class Loader(InspectableLoader):
         self._adopt_options(options, arguments, owns_sampler)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        _check(
-            name not in _FIXED or "_added_options" not in vars(self), f"{name} cannot be changed"
-        )
+        if name in _FIXED or name in OPTION_NAMES:
+            _check("_added_options" not in vars(self), f"{name} cannot be changed")
         super().__setattr__(name, value)
 
     def __len__(self) -> int:

@@ -38,8 +38,9 @@ def _settings(pipeline: Pipeline) -> bytes:
 
 def _head(pipeline: Pipeline) -> list[str]:
     """The names of the steps whose result is kept."""
-    nodes = pipeline.program.root.children[: pipeline.recipe.head_length()]
-    return ([] if pipeline.source.size else ["decode"]) + [node.op for node in nodes]
+    length = pipeline.recipe.head_length()
+    titles = [title for place, title in pipeline.program.titles if place < length]
+    return titles if pipeline.source.size else ["decode", *titles]
 
 
 def _cacheable(plan: Plan | str) -> NativePlan:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..transforms._lowering import Node
 from .plan import Plan, RowPlan, finishing_obstacle
 
 RouteName = Literal["native", "mixed", "python"]
@@ -29,12 +28,6 @@ class Explanation:
     __repr__ = __str__
 
 
-def _op_names(node: Node) -> list[str]:
-    if node.op != "compose":
-        return [node.op]
-    return [name for child in node.children for name in _op_names(child)]
-
-
 def native_reasons(plan: Plan, on_gpu: bool) -> list[str]:
     gathering = [] if plan.table is None else plan.table.reasons()
     if isinstance(plan, RowPlan):
@@ -43,7 +36,8 @@ def native_reasons(plan: Plan, on_gpu: bool) -> list[str]:
     for pipeline in plan.pipelines:
         decode = "decode (draft)" if pipeline.decoding.draft else "decode"
         steps = ["gather" if pipeline.source.size else decode]
-        reasons.append(f"in C: {', '.join(steps + _op_names(pipeline.program.root))}")
+        steps += [title for _, title in pipeline.program.titles]
+        reasons.append(f"in C: {', '.join(steps)}")
         reasons += pipeline.notes
     if on_gpu and (obstacle := finishing_obstacle(plan)):
         reasons.append(f"uploaded as finished on the CPU: {obstacle}")

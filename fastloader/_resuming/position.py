@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 STATE_VERSION = 1
-_FORMAT = "fastloader state"
+_FORMAT = "fastloader-state"
 _NOT_THE_BATCHS_FAULT = ("DataLoader timed out", "DataLoader worker (pid")
 
 

@@ -15,8 +15,10 @@ from torch.utils.data import DistributedSampler, IterableDataset
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
 from .._common.arguments import check_choice
+from .._common.errors import warn_user
 from .._loading.ordered_loader import check_order, fixed_seed
 from .._options import (
+    OPTION_NAMES,
     Cache,
     Count,
     Distributed,
@@ -163,6 +165,15 @@ class DataLoader(TorchRoutes[_Sample], metaclass=_StandsForTorch):
         self._chosen_worker_mode = worker_mode
         self._is_plain_iterable = is_iterable
         self._adopt_options(options, arguments, owns_sampler)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Code that was written for torch may keep values of its own under these names. A subclass,
+        # or a script that never named our class, surely does.
+        if name in (*OPTION_NAMES, "worker_mode") and name in vars(self):
+            is_installed = vars(torch.utils.data)["DataLoader"] is DataLoader
+            if type(self) is DataLoader and not is_installed:
+                warn_user(f"assigning to {name} does not change the loader; pass it as an argument")
+        super().__setattr__(name, value)
 
     def __len__(self) -> int:
         stream = self._stream_order if "_added_options" in vars(self) else None

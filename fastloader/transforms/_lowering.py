@@ -98,6 +98,8 @@ class Program:
     generators: frozenset[Generator]  # from which the original transforms draw
     draws_exactly: bool  # whether, given those generators, it draws what the originals would
     is_ours: bool  # no other library's transform draws in it
+    # For explain(): each outermost transform, after the count of the root's children before it.
+    titles: tuple[tuple[int, str], ...]
 
 
 Lowering = Callable[["Builder", Any], None]
@@ -142,6 +144,7 @@ class Builder:
         self.draws_exactly = True
         self.is_ours = True
         self.generators: set[Generator] = set()
+        self.titles: list[tuple[int, str]] = []
         self._nodes: list[Node] = []
         self._nesting = 0
 
@@ -200,7 +203,7 @@ class Builder:
         title = getattr(transform, "__name__", type(transform).__name__)
         if not name:
             raise _Refusal(f"{title} is not a transform that fastloader knows")
-        outer = self.family
+        outer, listed, place = self.family, len(self.titles), len(self._nodes)
         self.family, lowering = _lowerings[name]
         self._nesting += 1
         try:
@@ -214,6 +217,8 @@ class Builder:
             ):
                 self.update(kind=Kind.TENSOR)
             lowering(self, transform)
+            if title not in ("Compose", "Sequential"):
+                self.titles[listed:] = [(place, title)]
         except _Refusal:
             raise
         except Unsupported as reason:
@@ -269,6 +274,6 @@ def lower_all(transforms: Sequence[Any], form: Form) -> Program:
         # The engine takes all floats as float32; this tells the steps how to round.
         narrowing = Node("to_float", {"dtype": form.dtype, "scaling": 0})
         root = root._replace(children=(narrowing, *root.children))
-    return Program(
-        root, result, frozenset(builder.generators), builder.draws_exactly, builder.is_ours
-    )
+        builder.titles = [(place + 1, title) for place, title in builder.titles]
+    generators, titles = frozenset(builder.generators), tuple(builder.titles)
+    return Program(root, result, generators, builder.draws_exactly, builder.is_ours, titles)

@@ -160,6 +160,14 @@ def test_an_iterable_dataset_is_shared_out(dispatch):
     assert_shared_out(epoch_of(loader))
 
 
+def test_a_dispatched_state_of_version_1_still_resumes():
+    """The key is as users have saved it, beside those that tests/stored pins."""
+    unbroken = epoch_of(make_accelerator().prepare(DataLoader(Counting(), 4)))
+    loader = make_accelerator().prepare(DataLoader(Counting(), 4))
+    loader.load_state_dict({**loader.state_dict(), "dispatched": [0, 2]})
+    assert epoch_of(loader) == unbroken[2:]
+
+
 def test_sharding_twice_is_refused(images):
     with pytest.raises(ValueError, match="split_batches"):
         make_accelerator(split_batches=True).prepare(DataLoader(numbered(images), distributed=True))

@@ -1,4 +1,4 @@
-"""What docs/pytorch.md says that each node reads and caches. A node here is one process."""
+"""What docs/distributed.md says that each node reads and caches. A node here is one process."""
 
 import os
 

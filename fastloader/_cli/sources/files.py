@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import re
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._common.cached import cached_property
 from ..._common.dtypes import Array
 from ..._common.errors import reading
 from ..._decoding.npy import image_axes, is_npy, load_npy, read_header
@@ -49,7 +49,7 @@ class FileSource(Source):
         self.classes = class_names(images)
         self._folder = folder
 
-    @functools.cached_property
+    @cached_property
     def _start(self) -> str:
         folders = (os.path.dirname(path) for path in self.images.paths)
         return self._folder or os.path.commonpath(list(map(os.path.abspath, set(folders))))

@@ -61,7 +61,10 @@ def add_parser(add: AddParser) -> None:
             help="a folder given as cache=, jpeg_index= or shard_cache=, instead of the default",
         )
         each.add_argument(
-            "--json", action="store_true", default=argparse.SUPPRESS, help="print the result as JSON"
+            "--json",
+            action="store_true",
+            default=argparse.SUPPRESS,
+            help="print the result as JSON",
         )
 
 

@@ -63,7 +63,7 @@ static FlSampleState run_one(Run *run, FlRecord record, void *result, FlStopwatc
 
 static FlRecord record_of(const FlRecipe *recipe, FlBytes file, uint64_t key)
 {
-    FlField image = {.kind = FL_FIELD_BYTES, .bytes = {file.data, file.size}};
+    FlField image = {.kind = FL_FIELD_BYTES, .bytes = {.data = file.data, .size = file.size}};
     return (FlRecord){.recipe = recipe, .random.key = key, .image = image};
 }
 

@@ -68,7 +68,8 @@ static FlRecord record_of(Kind kind, int slot)
     int count;
     FlBytes jpeg = sample_files(&count)[0].bytes;
     size_t skipped = kind == UNKNOWN_FORMAT ? 2 : 0;
-    FlField field = {.kind = FL_FIELD_BYTES, .bytes = {jpeg.data + skipped, jpeg.size - skipped}};
+    FlField field = {.kind = FL_FIELD_BYTES,
+                     .bytes = {.data = jpeg.data + skipped, .size = jpeg.size - skipped}};
     return (FlRecord){.recipe = &recipe, .image = field};
 }
 

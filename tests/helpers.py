@@ -1,5 +1,6 @@
 """What several test files need."""
 
+import contextlib
 import random
 import subprocess
 import sys
@@ -84,6 +85,14 @@ def difference_from_original(transform, image, seed=0, original=None):
     reference, draws = result_and_next_draws(lambda: (original or transform)(image))
     assert our_draws == draws
     return largest_difference(ours, reference)
+
+
+def rounding_as(library):
+    """Our classes warp as torchvision does where its BLAS does not fuse, whatever this one does."""
+    from fastloader import transforms
+    from fastloader.transforms._warps._grid import unfused
+
+    return unfused() if library is transforms else contextlib.nullcontext()
 
 
 def run_python(code, *args, python=sys.executable, timeout=120):

@@ -241,7 +241,12 @@ def test_torchs_pinning_thread_runs_only_where_it_is_of_use(
     fake_torch, monkeypatch, options, wanted
 ):
     asked = []
-    monkeypatch.setattr(DataLoader, "_get_iterator", lambda self: asked.append(self.pin_memory))
+
+    def get_iterator(loader):
+        asked.append(loader.pin_memory)
+        return (batch for batch in ())
+
+    monkeypatch.setattr(DataLoader, "_get_iterator", get_iterator)
     iter(DataLoader(Nested(), num_workers=1, pin_memory=True, **options))
     assert asked == [wanted]
 
@@ -439,7 +444,7 @@ def test_the_device_option_is_checked():
     for device in "gpu", "cuda:x", "cuda:-1", 0, torch.device("meta"):
         with pytest.raises(ValueError, match="device must be"):
             Loader(range(4), output="dlpack", device=device)
-    with pytest.raises(ValueError, match='choose output="torch" or "dlpack"'):
+    with pytest.raises(ValueError, match='choose output="torch", "jax" or "dlpack"'):
         Loader(range(4), device="cuda")
     assert same(list(Loader(range(2), 2, device="cpu")), [np.arange(2)])
 

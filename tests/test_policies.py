@@ -11,6 +11,7 @@ from helpers import (
     STD,
     difference_from_original,
     photograph,
+    rounding_as,
     run_natively,
     run_python,
     seed_all,
@@ -69,7 +70,9 @@ def difference(library, name, seed, on_tensor):
         return module.Compose(steps)
 
     compare = difference_when_just_seeded if name == "AugMix" else difference_from_original
-    return compare(pipeline(library), image, seed, pipeline(v2 if library is ours else library))
+    original = pipeline(v2 if library is ours else library)
+    with rounding_as(library):
+        return compare(pipeline(library), image, seed, original)
 
 
 @kinds

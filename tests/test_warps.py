@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 import torch
 from distributions import drawn_steps, same_distribution, same_frequencies, values_of
-from helpers import difference_from_original, photograph, run_natively, target_differences
+from helpers import (
+    difference_from_original,
+    photograph,
+    rounding_as,
+    run_natively,
+    target_differences,
+)
 from PIL import Image
 from torchvision import transforms as v1
 from torchvision import tv_tensors
@@ -15,26 +21,6 @@ from fastloader._common.recognition import Unsupported
 NEAREST, BILINEAR, BICUBIC = Image.NEAREST, Image.BILINEAR, Image.BICUBIC
 NAMES = ["RandomRotation", "RandomAffine", "RandomPerspective"]
 LIBRARIES = {"v1": (v1, v1), "v2": (v2, v2), "ours": (ours, v2)}
-
-
-def torch_rounds_each_product():
-    """Some BLAS libraries fuse the sums behind torchvision's grid, and so move rare ties."""
-    rng = np.random.default_rng(0)
-    points, matrix = rng.random((4096, 3), np.float32), rng.random((3, 2), np.float32)
-    plain = sum(points[:, k, None] * matrix[k] for k in range(3))
-    return np.array_equal(torch.tensor(points)[None].bmm(torch.tensor(matrix)[None])[0], plain)
-
-
-@pytest.fixture
-def _plain_grid(monkeypatch):
-    """Makes torchvision's grids the same on every machine."""
-    if not torch_rounds_each_product():
-        monkeypatch.setattr(
-            torch.Tensor, "bmm", lambda a, b: sum(a[..., k, None] * b[:, None, k] for k in range(3))
-        )
-
-
-pytestmark = pytest.mark.usefixtures("_plain_grid")
 
 
 def pick(rng, *choices):
@@ -91,7 +77,8 @@ def test_warps_give_the_originals_pixels(name, family, kind, cpu_level):
             image = v2.functional.pil_to_tensor(image)
             image = image / 255 if kind == "float32" else image
         tested, original = (pipeline(lib, name, arguments, seed, size) for lib in LIBRARIES[family])
-        difference = difference_from_original(tested, image, seed, original)
+        with rounding_as(LIBRARIES[family][0]):
+            difference = difference_from_original(tested, image, seed, original)
         # Builds of torch differ in which products grid_sample fuses.
         blends = kind != "PIL" and arguments["interpolation"] == BILINEAR
         assert difference <= blends * (1 if kind == "uint8" else 1e-4), (seed, arguments)
@@ -123,9 +110,27 @@ def test_masks_and_boxes_follow_v2(name, library, cpu_level):
         if arguments.get("expand"):
             image, boxes, arguments["interpolation"] = v2.functional.to_image(image), None, NEAREST
         tested, original = (pipeline(lib, name, arguments, seed, size) for lib in (library, v2))
-        differences = target_differences(tested, image, mask, boxes, None, seed, original)
+        with rounding_as(library):
+            differences = target_differences(tested, image, mask, boxes, None, seed, original)
         assert differences.pop("boxes", 0) < 1e-3, (seed, arguments)
         assert set(differences.values()) == {0}, (seed, arguments)
+
+
+@pytest.mark.parametrize("name", NAMES[:2])
+@pytest.mark.parametrize("library", [v1, v2, ours])
+def test_ties_between_pixels_break_as_in_torch(name, library, cpu_level):
+    """Each image is large enough to have ties that depend on the BLAS."""
+    image = torch.randint(256, (1, 600, 700), dtype=torch.uint8)
+    tested, original = (getattr(lib, name)(40) for lib in (library, v1 if library is v1 else v2))
+    with rounding_as(library):
+        assert [difference_from_original(tested, image, s, original) for s in range(3)] == [0] * 3
+
+
+@pytest.mark.parametrize("pixels", [66, 67])
+def test_torch_leaves_small_grids_unfused(pixels):
+    image = torch.rand(1, 1, pixels) * 1e6
+    warp = v2.RandomAffine(2, (0.1, 0.1), (3, 4), interpolation=BILINEAR, fill=None)
+    assert max(difference_from_original(warp, image, seed) for seed in range(20)) < 0.2
 
 
 def test_a_line_of_pixels_has_no_perspective():

@@ -10,6 +10,7 @@
 enum { OWN = FL_WARP_STYLE_ARGS };
 enum { HAS_CENTER = OWN, CENTER_X, CENTER_Y, ANGLE, EXPAND };
 enum { TRANSLATE_X = ANGLE + 1, TRANSLATE_Y, SCALE, SHEAR_X, SHEAR_Y };
+_Static_assert((int)SHEAR_Y < (int)FL_STEP_ARGS, "a step must hold an affine map's arguments");
 #define CENTER_PARAMS FL_WARP_STYLE_PARAMS " has_center center_x center_y"
 
 static const FlPrimitive rotate_step, affine_step, perspective_step;
@@ -49,6 +50,7 @@ static FlWarp warp_of(const FlStep *step)
     FlWarp warp = {
         .filter = step->on_mask ? FL_FILTER_NEAREST : (FlFilter)step->arg[FL_WARP_FILTER],
         .projective = step->primitive == &perspective_step,
+        .fuses = step->arg[FL_WARP_FUSES] != 0,
         .in_width = step->in.width,
         .in_height = step->in.height,
         .out_width = step->in.width,
@@ -139,7 +141,7 @@ static const FlPrimitive perspective_step = {
 static void add_step(FlDraw *draw, const FlPrimitive *primitive, FlWarpStyle style,
                      const double *own, size_t own_size)
 {
-    double args[FL_STEP_ARGS] = {style.filter, style.has_fill};
+    double args[FL_STEP_ARGS] = {style.filter, style.has_fill, style.fuses};
     memcpy(&args[FL_WARP_FILL], style.fill, (OWN - FL_WARP_FILL) * sizeof *args);
     memcpy(&args[OWN], own, own_size);
     fl_draw_step(draw, primitive, args);

@@ -4,21 +4,22 @@
 
 #include "ops/geometry.h"
 
-#define FL_WARP_STYLE_PARAMS "filter has_fill " FL_FILL_PARAMS
-enum { FL_WARP_FILTER, FL_WARP_HAS_FILL, FL_WARP_FILL };
+#define FL_WARP_STYLE_PARAMS "filter has_fill fuses " FL_FILL_PARAMS
+enum { FL_WARP_FILTER, FL_WARP_HAS_FILL, FL_WARP_FUSES, FL_WARP_FILL };
 enum { FL_WARP_STYLE_ARGS = FL_WARP_FILL + FL_MASK_FILL + 1 };
 
 typedef struct FlWarpStyle {
     FlFilter filter;    /* nearest, bilinear, or on PIL images bicubic */
     const double *fill; /* laid out as FL_FILL_PARAMS */
     bool has_fill;      /* on tensors, a fill of None blends edges otherwise than one of zero */
+    bool fuses;         /* as in FlWarp */
 } FlWarpStyle;
 
 /* Borrows from arguments that are laid out as FL_WARP_STYLE_PARAMS. */
 static inline FlWarpStyle fl_warp_style(const double *args)
 {
     return (FlWarpStyle){(FlFilter)args[FL_WARP_FILTER], &args[FL_WARP_FILL],
-                         args[FL_WARP_HAS_FILL] != 0};
+                         args[FL_WARP_HAS_FILL] != 0, args[FL_WARP_FUSES] != 0};
 }
 
 /* The arguments of torchvision's affine(); angles in degrees. */

@@ -160,6 +160,7 @@ def test_an_iterable_dataset_is_shared_out(dispatch):
     assert_shared_out(epoch_of(loader))
 
 
+@pytest.mark.skipif(WORLD_SIZE == 1, reason="one process does not dispatch")
 def test_a_dispatched_state_of_version_1_still_resumes():
     """The key is as users have saved it, beside those that tests/stored pins."""
     unbroken = epoch_of(make_accelerator().prepare(DataLoader(Counting(), 4)))

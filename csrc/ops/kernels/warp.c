@@ -105,6 +105,8 @@ static bool suits_fixed_point(const FlWarp *warp)
     return exact || m[1] != 0 || m[3] != 0;
 }
 
+enum { MIN_BLAS_PIXELS = 67 }; /* torch makes the grid of a smaller image in a loop of its own */
+
 static void choose_method(FlWarpJob *job)
 {
     const FlWarp *warp = job->warp;
@@ -115,6 +117,7 @@ static void choose_method(FlWarpJob *job)
     job->filter = blends ? warp->filter : FL_FILTER_NEAREST;
     if (warp->dialect != FL_WARP_PILLOW) {
         job->method = FL_WARP_GRID;
+        job->fuses = warp->fuses && (int64_t)warp->out_width * warp->out_height >= MIN_BLAS_PIXELS;
         for (int i = 0; i < 8; i++)
             job->grid[i] = (float)m[i];
         for (int i = 0; i < 6; i++)

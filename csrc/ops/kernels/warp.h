@@ -18,6 +18,7 @@ typedef struct FlWarp {
      * from the image's corner, but from its middle in torch's affine maps. */
     double matrix[8];
     bool projective;
+    bool fuses; /* torch's BLAS adds the second product of a position without rounding it */
     int in_width, in_height, out_width, out_height;
     uint32_t fill_bits[FL_MAX_CHANNELS]; /* a pixel that shows nothing of the input */
     bool blends_fill;                    /* torch's bilinear edges fade to `fill`, not to zero */

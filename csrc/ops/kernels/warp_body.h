@@ -108,11 +108,16 @@ INLINE void map_direct(const FlWarpJob *job, int left, int top, Doubles *restric
     }
 }
 
-/* Gives pixel indices: 0 is the middle of the first. */
-INLINE void map_grid(const FlWarpJob *job, int left, int top, Floats *restrict at)
+INLINE float grid_sum(const float row[3], float x, float y, bool fuses)
+{
+    return (fuses ? fmaf(row[1], y, row[0] * x) : row[0] * x + row[1] * y) + row[2];
+}
+
+/* From -1 to 1 across the source. */
+INLINE void make_grid(const FlWarpJob *job, int left, int top, bool fuses, Floats *restrict at)
 {
     const FlWarp *warp = job->warp;
-    const float *m = job->grid;
+    const float *m = job->grid, depth_row[3] = {m[6], m[7], 1};
     float first_x = warp->projective ? 0.5f : (float)(1 - warp->out_width) / 2;
     float first_y = warp->projective ? 0.5f : (float)(1 - warp->out_height) / 2;
     for (int row = 0; row < FL_PATCH_HEIGHT; row++) {
@@ -120,17 +125,27 @@ INLINE void map_grid(const FlWarpJob *job, int left, int top, Floats *restrict a
         float *us = &at->x[row * FL_PATCH_WIDTH], *vs = &at->y[row * FL_PATCH_WIDTH];
         for (int i = 0; i < FL_PATCH_WIDTH; i++) {
             float x = first_x + (float)(left + i);
-            us[i] = m[0] * x + m[1] * y + m[2];
-            vs[i] = m[3] * x + m[4] * y + m[5];
+            us[i] = grid_sum(&m[0], x, y, fuses);
+            vs[i] = grid_sum(&m[3], x, y, fuses);
         }
         if (!warp->projective)
             continue;
         for (int i = 0; i < FL_PATCH_WIDTH; i++) {
-            float depth = m[6] * (first_x + (float)(left + i)) + m[7] * y + 1;
+            float depth = grid_sum(depth_row, first_x + (float)(left + i), y, fuses);
             us[i] = us[i] / depth - 1;
             vs[i] = vs[i] / depth - 1;
         }
     }
+}
+
+/* Gives pixel indices: 0 is the middle of the first. */
+INLINE void map_grid(const FlWarpJob *job, int left, int top, Floats *restrict at)
+{
+    const FlWarp *warp = job->warp;
+    if (job->fuses)
+        make_grid(job, left, top, true, at);
+    else
+        make_grid(job, left, top, false, at);
     float half_width = (float)warp->in_width / 2, half_height = (float)warp->in_height / 2;
     for (int i = 0; i < FL_PATCH; i++) {
         at->x[i] = fmaf(at->x[i] + 1, half_width, -0.5f);

@@ -24,6 +24,7 @@ typedef struct FlWarpJob {
     FlFilter filter;   /* nearest wherever that gives the same */
     uint32_t fixed[6]; /* the matrix, for FL_WARP_FIXED */
     float grid[8];     /* for FL_WARP_GRID */
+    bool fuses;        /* as in FlWarp */
     /* Whether positions may fall between columns, and between rows. A shear spares one. */
     bool blends_columns, blends_rows;
     /* The part of the input that `source` holds. What lies outside it counts as outside the image,

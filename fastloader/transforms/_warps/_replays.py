@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Callable
 from typing import Any
 
 from PIL import Image
@@ -9,6 +11,7 @@ from PIL import Image
 from .._fill import replayed_fill
 from .._interpolation import FILTERS, InterpolationMode, pillow_code
 from .._replay import Step, always_replays, replays, through_pillow, torchvision_mode
+from ._grid import unfused
 
 
 def _numbers(step: Step, names: str) -> list[float]:
@@ -28,6 +31,11 @@ def _torchvision_style(image: Any, step: Step) -> dict[str, Any]:
     return {"interpolation": torchvision_mode(_mode(step)), "fill": fill}
 
 
+def _call(step: Step, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    with contextlib.nullcontext() if step["fuses"] else unfused():
+        return function(*args, **kwargs)
+
+
 def _pillow_style(image: Image.Image, step: Step) -> dict[str, Any]:
     fill = step.ints("fill0 fill1 fill2")[: len(image.getbands())]
     return {"resample": pillow_code(_mode(step)), "fillcolor": tuple(fill)}
@@ -41,14 +49,15 @@ def _rotate_in_pillow(image: Image.Image, step: Step) -> Image.Image:
 @replays("rotate", without_torchvision=through_pillow(_rotate_in_pillow))
 def _replay_rotate(image: Any, step: Step) -> Any:
     style = _torchvision_style(image, step)
-    return step.functional.rotate(
-        image, step["angle"], expand=bool(step["expand"]), center=_center(step), **style
-    )
+    style.update(expand=bool(step["expand"]), center=_center(step))
+    return _call(step, step.functional.rotate, image, step["angle"], **style)
 
 
 @replays("affine")
 def _replay_affine(image: Any, step: Step) -> Any:
-    return step.functional.affine(
+    return _call(
+        step,
+        step.functional.affine,
         image,
         step["angle"],
         _numbers(step, "translate_x translate_y"),
@@ -73,6 +82,8 @@ def _replay_perspective(image: Any, step: Step) -> Any:
         return _transform_in_pillow(image, step)
     style = _torchvision_style(image, step)
     if step.version == 2:
-        return step.functional.perspective(image, None, None, coefficients=coefficients, **style)
+        style["coefficients"] = coefficients
+        return _call(step, step.functional.perspective, image, None, None, **style)
     # v1's public function takes only corners.
-    return step.functional.F_t.perspective(image, coefficients, _mode(step).value, style["fill"])
+    arguments = image, coefficients, _mode(step).value, style["fill"]
+    return _call(step, step.functional.F_t.perspective, *arguments)

@@ -7,7 +7,8 @@ from typing import Any
 from ..._common.dtypes import DType
 from .._fill import fill_args, image_fill
 from .._interpolation import FILTERS, InterpolationMode, interpolation_mode
-from .._lowering import Builder
+from .._lowering import Builder, Family
+from ._grid import torch_fuses
 
 _ON_TENSORS = (InterpolationMode.NEAREST, InterpolationMode.BILINEAR)
 _ON_PIL = (*_ON_TENSORS, InterpolationMode.NEAREST_EXACT, InterpolationMode.BICUBIC)
@@ -31,5 +32,6 @@ def warp_style(builder: Builder, interpolation: Any, fill: Any) -> dict[str, flo
     return {
         "filter": FILTERS.index(mode),
         "has_fill": image_fill(builder, fill) is not None,
+        "fuses": builder.family in (Family.V1, Family.V2) and torch_fuses(),
         **fill_args(builder, fill),
     }

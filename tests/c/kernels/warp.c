@@ -41,6 +41,7 @@ static void check_window(Trial *trial, FlWarpDialect dialect, FlFilter filter, i
     int width = random_size(random, 120), height = random_size(random, 60);
     FlImage image = trial_image(trial, width, height, random_one_in(random, 3) ? 1 : 3, depth);
     FlWarp warp = {.dialect = dialect, .filter = filter, .blends_fill = random_one_in(random, 2)};
+    warp.fuses = random_one_in(random, 2);
     warp.in_width = warp.out_width = width;
     warp.in_height = warp.out_height = height;
     for (int c = 0; c < FL_MAX_CHANNELS; c++) {

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -126,11 +128,13 @@ def test_ties_between_pixels_break_as_in_torch(name, library, cpu_level):
         assert [difference_from_original(tested, image, s, original) for s in range(3)] == [0] * 3
 
 
-@pytest.mark.parametrize("pixels", [66, 67])
-def test_torch_leaves_small_grids_unfused(pixels):
-    image = torch.rand(1, 1, pixels) * 1e6
-    warp = v2.RandomAffine(2, (0.1, 0.1), (3, 4), interpolation=BILINEAR, fill=None)
-    assert max(difference_from_original(warp, image, seed) for seed in range(20)) < 0.2
+@pytest.mark.parametrize("size", [(6, 11), (4, 17)])
+def test_torch_leaves_small_grids_unfused(size):
+    """Round angles and scales put many positions on a tie."""
+    image = torch.arange(size[0] * size[1], dtype=torch.uint8).reshape(1, *size)
+    for angle, scale in itertools.product(range(15, 360, 15), [1, 2, 2**0.5, 0.5**0.5]):
+        warp = v2.RandomAffine((angle, angle), scale=(scale, scale))
+        assert difference_from_original(warp, image) == 0
 
 
 def test_a_line_of_pixels_has_no_perspective():

@@ -97,7 +97,7 @@ FlStatus fl_jpeg_scan(const FlJpegHeader *header, const FlJpegTables *tables,
 #if FL_X86
     if (fl_cpu_level() >= FL_CPU_AVX2) {
         if (survey_pays(header, stream) &&
-            !fl_jpeg_survey_avx2(&scan.survey, header, tables, stream, arena))
+            !fl_jpeg_survey(&scan.survey, header, tables, stream, arena))
             return FL_NO_MEMORY;
         return fl_jpeg_run_scan_avx2(&scan) ? FL_OK : FL_DECLINED;
     }

@@ -27,9 +27,9 @@ typedef struct FlJpegSurvey {
 } FlJpegSurvey;
 
 #if FL_X86
-/* Leaves `survey` alone if the tables do not suit it. False when out of memory. */
-bool fl_jpeg_survey_avx2(FlJpegSurvey *survey, const FlJpegHeader *header,
-                         const FlJpegTables *tables, const FlJpegStream *stream, FlArena *arena);
+/* Needs AVX2. Leaves `survey` alone if the tables do not suit it. False when out of memory. */
+bool fl_jpeg_survey(FlJpegSurvey *survey, const FlJpegHeader *header, const FlJpegTables *tables,
+                    const FlJpegStream *stream, FlArena *arena);
 #endif
 
 #endif

@@ -1,18 +1,12 @@
-/* The survey in vectors of 8 lanes. A lane that ends a block waits for the next round, so a step
- * never changes component, and only the first of a round can meet a DC symbol. */
+/* The survey in vectors of 8 lanes. */
 #include "base/cpu.h"
 
 #if FL_X86
 #include "base/numeric.h"
-#include "codec/jpeg/survey.h"
+#include "codec/jpeg/x86/survey_lanes.h"
 #include "codec/jpeg/x86/symbols_avx2.h"
 
-enum {
-    VECTORS = FL_JPEG_SURVEY_LANES / 8,
-    OVERLAP_MCUS = 4,   /* a lane goes on for about as long as the next needs to get into step */
-    MIN_BUSY_LANES = 3, /* the scan is faster than fewer */
-    ROUNDING_MARGIN = 8,
-};
+enum { VECTORS = FL_JPEG_SURVEY_LANES / 8 };
 
 /* The largest quantiser of each four zigzag positions, and at least 1. */
 typedef struct Ceilings {
@@ -23,8 +17,8 @@ typedef struct Ceilings {
 typedef struct Lanes {
     Windows windows;
     __m256i position, end;
-    Vector note;       /* the one being made */
-    __m256i last_note; /* which only takes the stores of a lane that is full */
+    Vector note;
+    __m256i last_note;
     __m256i busy;
     __m256i selector, picker;
     __m256i k; /* the next zigzag position; 64 or more while waiting */
@@ -156,43 +150,30 @@ KERNEL void run_rounds(Lanes *lanes, const Tables *tables, const Ceilings *ceili
     }
 }
 
-FL_TARGET_AVX2 bool fl_jpeg_survey_avx2(FlJpegSurvey *survey, const FlJpegHeader *header,
-                                        const FlJpegTables *source, const FlJpegStream *stream,
-                                        FlArena *arena)
+KERNEL __m256i load_vector(const uint32_t *by_lane, int vector)
+{
+    return _mm256_loadu_si256((const __m256i *)by_lane + vector);
+}
+
+FL_TARGET_AVX2 bool fl_jpeg_survey_lanes_avx2(FlJpegSurveyWork *work)
 {
     Tables tables;
     Ceilings ceilings;
-    if (!find_ceilings(&ceilings, header) || !build_tables(&tables, header, source))
-        return true;
-    /* A lane with over twice its share of the blocks leaves the rest to the scan. */
-    int mcus = fl_jpeg_mcus(header);
-    int capacity = 2 * (mcus / FL_JPEG_SURVEY_LANES + OVERLAP_MCUS) * header->mcu_blocks + 1;
-    FlJpegBlockNote *notes =
-        fl_arena_alloc(arena, (size_t)capacity * FL_JPEG_SURVEY_LANES * sizeof *notes);
-    if (!notes)
+    if (!find_ceilings(&ceilings, work->header) ||
+        !build_tables(&tables, work->header, work->tables))
         return false;
-    int share = (int)(stream->bits / FL_JPEG_SURVEY_LANES);
-    int overlap = (int)((uint64_t)stream->bits * fl_min(OVERLAP_MCUS, mcus) / mcus);
-
     Lanes lanes[VECTORS] = {0};
     for (int v = 0; v < VECTORS; v++) {
-        __m256i lane = _mm256_add_epi32(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), splat(8 * v));
-        lanes[v].position = _mm256_mullo_epi32(lane, splat(share));
-        lanes[v].end = _mm256_min_epu32(
-            _mm256_add_epi32(_mm256_add_epi32(lanes[v].position, splat(share)), splat(overlap)),
-            splat((int)stream->bits));
-        lanes[v].note.all = _mm256_mullo_epi32(lane, splat(capacity));
-        lanes[v].last_note = _mm256_add_epi32(lanes[v].note.all, splat(capacity - 1));
+        lanes[v].position = load_vector(work->start, v);
+        lanes[v].end = load_vector(work->end, v);
+        lanes[v].note.all = load_vector(work->note, v);
+        lanes[v].last_note = load_vector(work->last_note, v);
         lanes[v].busy = splat(-1);
         lanes[v].selector = splat((int)tables.first_selector);
     }
-    run_rounds(lanes, &tables, &ceilings, stream, notes);
-
-    survey->lanes = FL_JPEG_SURVEY_LANES;
-    for (int i = 0; i < FL_JPEG_SURVEY_LANES; i++) {
-        survey->notes[i] = notes + (size_t)i * capacity;
-        survey->count[i] = lanes[i / 8].note.lane[i % 8] - i * capacity;
-    }
+    run_rounds(lanes, &tables, &ceilings, work->stream, work->notes);
+    for (int v = 0; v < VECTORS; v++)
+        _mm256_storeu_si256((__m256i *)work->note + v, lanes[v].note.all);
     return true;
 }
 #endif

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import operator
 import os
 import statistics
 import time
@@ -108,7 +109,7 @@ def speeds_by_setting(job, settings, step, rounds, warm_up, seconds):
     for _, batches in running:
         images_a_second(batches, warm_up, step)
     speeds = [[] for _ in settings]
-    for number in range(2 * rounds):
+    for number in range(8 * rounds):
         for place in sorted(range(len(running)), reverse=number % 2):
             loader, batches = running[place]
             for _ in range(loader.stats().prefetched_batches):
@@ -133,13 +134,16 @@ def test_auto(case, corpus, effort, report, slow_reads):
         seconds=effort.seconds,
     )
     names = [f"num_workers={workers}, prefetch_factor={factor}" for workers, factor in settings]
-    *fixed, auto = medians = list(map(statistics.median, turns))
+    medians = list(map(statistics.median, turns))
     rows = [
         (name, f"{median:,.0f}", f"{min(speeds):,.0f}–{max(speeds):,.0f}")
         for name, median, speeds in zip(names, medians, turns, strict=True)
     ]
     report.add_table(case, ["images/s", "range"], rows, dict(zip(names, turns, strict=True)))
-    report.add_target(f"{case}: auto / best fixed", auto / max(fixed), at_least=0.95, unit="×")
+    # Turns of one round share the machine's speed of the moment.
+    *fixed, auto = turns
+    ratio = min(statistics.median(map(operator.truediv, auto, rival)) for rival in fixed)
+    report.add_target(f"{case}: auto / best fixed", ratio, at_least=0.95, unit="×")
 
 
 @contextlib.contextmanager

@@ -143,6 +143,28 @@ static void test_irregular_files(void)
     CHECK(!accepts(splice(file, frame, 0, BYTES("junk"))));
 }
 
+/* Empty blocks, from tables whose codes all mean zero. One DC code is the last, fifteen ones and a
+ * zero. With a one instead it is no code, but a look-up that wraps around finds nothing amiss. */
+static void test_sixteen_ones(void)
+{
+#define TABLE "\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"
+    static const uint8_t stream[83] = {[40] = 0xff, [42] = 0xfe};
+    JpegRecipe recipe = {.width = 320 * 8,
+                         .height = 8,
+                         .components = 1,
+                         .luma_columns = 1,
+                         .luma_rows = 1,
+                         .quality = 90};
+    FlBytes file = make(recipe);
+    size_t tables = find(file, 0xc4);
+    file = splice(file, tables, find(file, 0xda) - tables,
+                  BYTES("\xff\xc4\0\x44\x00" TABLE "\x10" TABLE));
+    size_t start = find(file, 0xda) + 10;
+    file = splice(file, start, file.size - 2 - start, (FlBytes){stream, sizeof stream});
+    CHECK(accepts(file));
+    CHECK(!accepts(splice(file, start + 42, 1, BYTES("\xff\0"))));
+}
+
 /* Near the limits on values, whatever is accepted must still equal libjpeg-turbo. */
 static void test_value_ranges(void)
 {
@@ -272,6 +294,7 @@ int main(int argc, char **argv)
     test_harmless_additions();
     test_other_kinds_of_file();
     test_irregular_files();
+    test_sixteen_ones();
     test_value_ranges();
     test_mutated_files();
     test_stored_values();

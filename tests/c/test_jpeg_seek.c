@@ -143,26 +143,28 @@ static void test_irregular_files(void)
     CHECK(!accepts(splice(file, frame, 0, BYTES("junk"))));
 }
 
-/* Empty blocks, from tables whose codes all mean zero. One DC code is the last, fifteen ones and a
- * zero. With a one instead it is no code, but a look-up that wraps around finds nothing amiss. */
+/* Empty blocks, of which the last starts with the longest DC code: fifteen ones and a zero. Sixteen
+ * ones are no code, but a look-up that wraps around would find nothing amiss in them. */
 static void test_sixteen_ones(void)
 {
-#define TABLE "\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"
-    static const uint8_t stream[83] = {[40] = 0xff, [42] = 0xfe};
-    JpegRecipe recipe = {.width = 320 * 8,
+#define ONE_CODE_A_LENGTH "\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1"
+#define ZEROS "\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"
+    FlBytes tables =
+        BYTES("\xff\xc4\0\x44\0" ONE_CODE_A_LENGTH "\0" ZEROS "\x10" ONE_CODE_A_LENGTH "\1" ZEROS);
+    JpegRecipe recipe = {.width = 8 * (27 * 8 + 1),
                          .height = 8,
                          .components = 1,
                          .luma_columns = 1,
                          .luma_rows = 1,
                          .quality = 90};
     FlBytes file = make(recipe);
-    size_t tables = find(file, 0xc4);
-    file = splice(file, tables, find(file, 0xda) - tables,
-                  BYTES("\xff\xc4\0\x44\x00" TABLE "\x10" TABLE));
+    file = splice(file, find(file, 0xc4), find(file, 0xda) - find(file, 0xc4), tables);
     size_t start = find(file, 0xda) + 10;
-    file = splice(file, start, file.size - 2 - start, (FlBytes){stream, sizeof stream});
-    CHECK(accepts(file));
-    CHECK(!accepts(splice(file, start + 42, 1, BYTES("\xff\0"))));
+    file = splice(file, start, file.size - 2 - start, BYTES(""));
+    for (int i = 0; i < 27; i++)
+        file = splice(file, start, 0, BYTES("\x49\x24\x92")); /* eight blocks of the bits 010 */
+    CHECK(accepts(splice(file, file.size - 2, 0, BYTES("\xff\0\xfe\xbf"))));
+    CHECK(!accepts(splice(file, file.size - 2, 0, BYTES("\xff\0\xff\0\x7f"))));
 }
 
 /* Near the limits on values, whatever is accepted must still equal libjpeg-turbo. */

@@ -110,7 +110,7 @@ OURS = {
     "fastloader, Parquet": (partial(ours, "Parquet", "none.parquet"), DATASETS, 5),
     "fastloader, Parquet, Snappy": (partial(ours, "Parquet", "snappy.parquet"), DATASETS, 5),
     "fastloader, HuggingFace": (partial(ours, "HuggingFace", "arrow"), DATASETS, 5),
-    "fastloader, with_transform": (with_transform, DATASETS, None),
+    "fastloader, with_transform": (with_transform, DATASETS, 5),
     "fastloader, HDF5": (partial(ours, "HDF5", "images.h5"), H5PY, None),
     "fastloader, LMDB": (partial(ours, "LMDB", "lmdb", fields=KEYS), LMDB, None),
 }
@@ -131,7 +131,7 @@ def images_a_second(contender, folder, warm_index, warm_up, seconds):
     options = {"shuffle": True, "num_workers": WORKERS, "persistent_workers": True}
     loader, batches = turn.start(partial(make, BATCH_SIZE, **options))
     assert next(batches)["image"].shape == (BATCH_SIZE, 3, recipes.SIZE, recipes.SIZE)
-    turn.consume(batches, warm_up, None, turn.WARM_UP_IMAGES)
+    turn.consume(batches, warm_up, None, IMAGES)  # so that every worker has touched its memory
     images, elapsed = turn.consume(batches, seconds, None)
     assert contender in STOCK or loader.verify(4).max_difference < 1e-5
     return images / elapsed

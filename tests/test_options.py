@@ -44,7 +44,10 @@ def test_a_subclass_may_use_an_options_name():
 
 
 def test_explain_names_the_users_classes(folder):
-    nested = T.Compose([T.RandomApply([T.ColorJitter(0.2)]), TRAIN])
+    class Steps(T.Compose):
+        pass
+
+    nested = Steps([T.RandomApply([T.ColorJitter(0.2)]), TRAIN])
     steps = "decode, RandomApply, RandomResizedCrop, RandomHorizontalFlip, ToTensor, Normalize"
     assert Loader(ImageFolder(folder, nested)).explain().reasons == [f"in C: {steps}"]
 

@@ -208,7 +208,7 @@ class Builder:
         self._nesting += 1
         try:
             self.require(self._nesting <= _MAX_NESTING, "it is nested too deeply")
-            if self.form.views and title != "Compose":
+            if self.form.views and not name.endswith(".Compose"):
                 self._require_like_views()
             if (
                 self.family is not Family.OURS
@@ -217,7 +217,7 @@ class Builder:
             ):
                 self.update(kind=Kind.TENSOR)
             lowering(self, transform)
-            if title not in ("Compose", "Sequential"):
+            if not name.endswith((".Compose", ".Sequential")):
                 self.titles[listed:] = [(place, title)]
         except _Refusal:
             raise

@@ -72,6 +72,13 @@ def test_idle_workers_deepen_the_queue_within_the_memory_limit():
     assert simulation.tuner.prefetch_factor == 2
 
 
+def test_the_queue_stays_short_while_other_threads_fill_the_cores(monkeypatch):
+    simulation = Simulation("engine")
+    monkeypatch.setattr(time, "process_time_ns", lambda: 16 * simulation.counts["watched/ns"])
+    simulation.run(step_ms=1, cpu_ms=10, sleep_ms=1000)
+    assert simulation.tuner.prefetch_factor == 2
+
+
 def test_the_queue_shrinks_again_when_storage_becomes_quick():
     simulation = Simulation("engine")
     simulation.run(step_ms=1, cpu_ms=10, sleep_ms=1000)

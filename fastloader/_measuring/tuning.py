@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections import Counter, deque
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ _MEMORY_SHARE = 1 / 8  # for batches in the making
 
 _MIN_WINDOW_NS = 90_000_000
 _STARVED = 0.02  # of the time
-_FULLY_BUSY = 0.95  # of the workers' time
+_FULLY_BUSY = 0.95  # of the workers' time, or of the cores'
 _HEADROOM = 1.5  # workers for each busy one, when the loop is the slower side
 _MOST_PATIENCE = 256  # windows
 
@@ -29,6 +30,7 @@ class _Window(NamedTuple):
     starved: float  # the share of the time that the loop waited for the workers
     busy: float  # workers, on average
     cores: float  # that Python threads used
+    has_room: bool  # whether workers idled while a core did
 
 
 class _Move(NamedTuple):
@@ -58,7 +60,7 @@ class Tuner:
         self._ceiling = max(_MOST_BATCHES, setting.workers * setting.prefetch_factor)
         self.most_batches = self._ceiling  # within the memory limit, once a batch's size is known
 
-        self._window_start = Counter(counts)
+        self._window_start, self._process_ns = Counter(counts), time.process_time_ns()
         self._is_settling = False  # batches that were begun before a change are still arriving
         self._calm, self._calm_needed, self._has_relaxed = 0, 3, False  # in windows
         self._way_back: _Move | None = None  # from a move on trial; its worth is the rate to beat
@@ -103,14 +105,19 @@ class Tuner:
         if counts["batches"] < batches or elapsed < _MIN_WINDOW_NS:
             return None
         self._window_start = Counter(self._counts)
+        before, self._process_ns = self._process_ns, time.process_time_ns()
         if self._is_settling:
             self._is_settling = False
             return None
+        busy = (computing_ns(counts) if is_engine else counts["ns/busy"]) / elapsed
+        # With readers too, since workers that make way for those are not short of work.
+        all_cores = (self._process_ns - before) / elapsed
         return _Window(
             rate=counts["batches"] / elapsed,
             starved=ratio(counts["ns/starved_midway"], elapsed - counts["ns/first"]),
-            busy=(computing_ns(counts) if is_engine else counts["ns/busy"]) / elapsed,
+            busy=busy,
             cores=cores_used(counts),
+            has_room=max(busy / self.workers, all_cores / self._setting.cpus) <= _FULLY_BUSY,
         )
 
     def _catch_up(self, window: _Window) -> None:
@@ -165,13 +172,13 @@ class Tuner:
 
     def _deeper(self, window: _Window) -> _Move | None:
         """Workers that idle while the loop waits have run out of batches to make."""
-        if not self.tunes_prefetch or window.busy > _FULLY_BUSY * self.workers:
+        if not self.tunes_prefetch or not window.has_room:
             return None
         return _Move(self.workers, min(2 * self.prefetch_factor, self.most_batches), 1.05)
 
     def _shallower(self, window: _Window) -> _Move | None:
         """Without this, every deepening that luck had favoured would hold its memory for ever."""
-        if not self.tunes_prefetch or window.busy <= _FULLY_BUSY * self.workers:
+        if not self.tunes_prefetch or window.has_room:
             return None
         factor = max(self.prefetch_factor // 2, int(self._setting.prefetch_factor))
         return _Move(self.workers, factor, 0.98)

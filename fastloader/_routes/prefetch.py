@@ -102,6 +102,8 @@ class Prefetcher(abc.ABC, Generic[Job]):
             except Exception as error:
                 self._jobs.append(error)
             self._unstarted.popleft()
+            if not self._has_delivered:  # The first batch's size may have changed it.
+                depth = min(depth, self._depth())
 
     def _await_turn(self) -> Job | Exception:
         timeout = self._schedule.timeout

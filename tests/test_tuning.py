@@ -73,6 +73,7 @@ def test_idle_workers_deepen_the_queue_within_the_memory_limit():
 
 
 def test_the_queue_stays_short_while_other_threads_fill_the_cores(monkeypatch):
+    monkeypatch.setattr(time, "process_time_ns", lambda: 0)
     simulation = Simulation("engine")
     monkeypatch.setattr(time, "process_time_ns", lambda: 16 * simulation.counts["watched/ns"])
     simulation.run(step_ms=1, cpu_ms=10, sleep_ms=1000)

@@ -128,11 +128,13 @@ def test_ties_between_pixels_break_as_in_torch(name, library, cpu_level):
         assert [difference_from_original(tested, image, s, original) for s in range(3)] == [0] * 3
 
 
-@pytest.mark.parametrize("size", [(6, 11), (4, 17)])
-def test_torch_leaves_small_grids_unfused(size):
-    """Round angles and scales put many positions on a tie."""
+@pytest.mark.parametrize(
+    ("size", "telling"), [((6, 11), 5.601685523986816), ((4, 17), 9.21898365020752)]
+)
+def test_torch_leaves_small_grids_unfused(size, telling):
+    """At the telling angle, fusing takes one of this size's pixels from a neighbour."""
     image = torch.arange(size[0] * size[1], dtype=torch.uint8).reshape(1, *size)
-    for angle, scale in itertools.product(range(15, 360, 15), [1, 2, 2**0.5, 0.5**0.5]):
+    for angle, scale in itertools.product([telling, *range(15, 360, 15)], [1, 2, 2**0.5, 0.5**0.5]):
         warp = v2.RandomAffine((angle, angle), scale=(scale, scale))
         assert difference_from_original(warp, image) == 0
 

@@ -1,7 +1,7 @@
 """How torchvision rounds the positions from which it samples a tensor.
 
 They come from a matrix product. Some BLAS kernels fuse a multiplication with an addition in it,
-which takes about one pixel in a hundred thousand from a neighbour.
+which takes a rare pixel from a neighbour.
 """
 
 from __future__ import annotations

@@ -8,16 +8,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from .launchers import local_ranks
+
 _MEMBERSHIPS = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
-
-# torchrun's comes first, since it may itself be the one task that SLURM or MPI started.
-_LOCAL_RANKS = (
-    "LOCAL_WORLD_SIZE",
-    "OMPI_COMM_WORLD_LOCAL_SIZE",
-    "MPI_LOCALNRANKS",
-    "MV2_COMM_WORLD_LOCAL_SIZE",
-)
 
 
 def _read(file: Path) -> str:
@@ -58,26 +52,6 @@ def _container_cpus() -> int:
         if spans := re.findall(r"([0-9]+)(?:-([0-9]+))?", text):
             return sum(int(last or first) - int(first) + 1 for first, last in spans)
     return os.cpu_count() or 1
-
-
-def _slurm_tasks() -> int:
-    """From a list like "4(x2),3", which srun sets and a plain batch script lacks."""
-    node = os.environ.get("SLURM_NODEID", "")
-    remaining = int(node) if node.isdecimal() else 0
-    listed = os.environ.get("SLURM_STEP_TASKS_PER_NODE", "")
-    for tasks, nodes in re.findall(r"([0-9]+)(?:\(x([0-9]+)\))?", listed):
-        remaining -= int(nodes or 1)
-        if remaining < 0:
-            return int(tasks)
-    return 1
-
-
-def local_ranks() -> int:
-    """How many ranks of this job run on this machine."""
-    for name in _LOCAL_RANKS:
-        if (value := os.environ.get(name, "")).isdecimal():
-            return max(int(value), 1)
-    return max(_slurm_tasks(), 1)
 
 
 def usable_cpus() -> int:

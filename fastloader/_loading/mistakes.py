@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from .._common.errors import warn_user
-from .._common.frameworks import loaded
+from .._common.launchers import World, default_store, process_group
 from .._common.recognition import Unsupported, known_class
 from .._describing.description import describe_dataset, files_of, samples_digest
 from .._describing.listing import Listing, digest, leaves_of, plain
 from .._ordering.epoch_order import is_fixed
 from .._ordering.index_order import is_torchs
-from .._ordering.sharding import DISTRIBUTED_SAMPLER, World, process_group
+from .._ordering.sharding import DISTRIBUTED_SAMPLER
 from ..datasets._image_dataset import ImageDataset
 from ..transforms._lowering import registered_classes
 
@@ -121,7 +121,7 @@ def _unsharded_data(loader: OrderedLoader) -> str | None:
 
 def _shared_data(data: str, name: str, world: World) -> str | None:
     """The ranks compare through their store, so that none waits for another."""
-    store = loaded("torch.distributed").distributed_c10d._get_default_store()
+    store = default_store()
     key = f"fastloader/unsharded/{data}"
     if store.add(f"{key}/{world.rank}", 1) != 1 or store.add(key, 1) != 2:
         return None

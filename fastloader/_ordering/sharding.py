@@ -3,51 +3,21 @@
 from __future__ import annotations
 
 import copy
-import os
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .. import _core
 from .._common.dtypes import Array
 from .._common.frameworks import loaded
+from .._common.launchers import World as World
+from .._common.launchers import launched_world, process_group
 from .._options import Options
 from .own_samplers import InOrder, Seeded, Shuffled, in_pieces
 
 DISTRIBUTED_SAMPLER = "torch.utils.data.distributed.DistributedSampler"
-_LAUNCHERS = (
-    ("RANK", "WORLD_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("SLURM_PROCID", "SLURM_NTASKS"),
-)
 _SHARD_COUNTS = ("num_replicas", "num_processes", "world_size", "num_shards")
-
-
-class World(NamedTuple):
-    rank: int = 0
-    size: int = 1
-
-
-def process_group() -> World | None:
-    group = loaded("torch.distributed")
-    if group is not None and group.is_available() and group.is_initialized():
-        return World(group.get_rank(), group.get_world_size())
-    return None
-
-
-def _launched_world() -> World | None:
-    environment = os.environ
-    # A SLURM job's script has the count of tasks too, but without srun it is the only process.
-    is_job_script = "SLURM_JOB_ID" in environment and "SLURM_STEP_ID" not in environment
-    for rank_name, size_name in _LAUNCHERS:
-        rank, size = environment.get(rank_name), environment.get(size_name)
-        if rank and size and not (rank_name == "SLURM_PROCID" and rank == "0" and is_job_script):
-            if not (rank.isdecimal() and size.isdecimal() and int(rank) < int(size)):
-                raise ValueError(f"{rank_name}={rank} is not a rank among {size_name}={size}")
-            return World(int(rank), int(size))
-    return None
 
 
 def find_world(options: Options) -> World:
@@ -59,7 +29,7 @@ def find_world(options: Options) -> World:
     jax = loaded("jax")
     if jax is not None and jax.distributed.is_initialized():
         return World(jax.process_index(), jax.process_count())
-    return process_group() or _launched_world() or World()
+    return process_group() or launched_world() or World()
 
 
 def nested_samplers(sampler: Any) -> Iterator[Any]:

@@ -44,6 +44,14 @@ def _device_name(device: object) -> str:
     return name
 
 
+def check_unchanged(name: str, old: object, new: object) -> None:
+    """Raises for an assignment to a loader's option, unless it changes nothing."""
+    if name == "device":
+        old, new = str(old or "cpu"), str(new or "cpu")
+    if old is not new and not (getattr(new, "ndim", 0) == 0 and old == new):
+        raise ValueError(f"{name} cannot be changed; make a new loader with {name}= instead")
+
+
 @dataclass(frozen=True)
 class Options:
     output: OutputKind

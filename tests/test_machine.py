@@ -1,21 +1,32 @@
 """A rank's share of the machine, from made-up cgroup trees and launchers' variables."""
 
 import os
+import re
+import subprocess
+import sys
 
+import numpy as np
 import pytest
+import torch
+from helpers import ROOT
+from orders import augmented
 
+from fastloader import DataLoader
 from fastloader._common import machine as _machine
+from fastloader.datasets import Arrays
 
 GIB = 1 << 30
 V1 = "4:memory:/pod/box\n3:cpuset:/pod/box\n2:cpu,cpuacct:/pod/box\n1:name=systemd:/\n"
 V2 = "0::/pod/box\n"
+LIGHTNING = {"WORLD_SIZE": 8, "LOCAL_RANK": 0, "NODE_RANK": 0, "MASTER_ADDR": "127.0.0.1"}
 
 
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
     """Sets up one with 64 cores."""
-    for name in (*_machine._LOCAL_RANKS, "SLURM_STEP_TASKS_PER_NODE", "SLURM_NODEID"):
-        monkeypatch.delenv(name, raising=False)
+    for name in list(os.environ):
+        if re.match("SLURM|OMPI|MPI|MV2|PMI|PALS|LOCAL_|WORLD_SIZE|MASTER_", name):
+            monkeypatch.delenv(name)
     monkeypatch.setattr(_machine, "_CGROUPS", tmp_path)
     monkeypatch.setattr(_machine, "_MEMBERSHIPS", tmp_path / "memberships")
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
@@ -55,6 +66,10 @@ def test_the_tightest_quota_counts(machine, memberships, files, cpus):
         ({"affinity": 6}, 6),
         ({"LOCAL_WORLD_SIZE": 8}, 8),
         ({"LOCAL_WORLD_SIZE": "many"}, 64),
+        (LIGHTNING, 8),
+        (LIGHTNING | {"SLURM_STEP_TASKS_PER_NODE": 1}, 8),
+        ({"WORLD_SIZE": 8, "RANK": 3, "MASTER_ADDR": "node0"}, 64),  # one rank in each container
+        ({"SLURM_STEP_TASKS_PER_NODE": 4, "SLURM_PROCID": 0, "SLURM_PTY_PORT": 1}, 64),
         ({"LOCAL_WORLD_SIZE": 4, "SLURM_STEP_TASKS_PER_NODE": "1(x2)"}, 16),
         ({"OMPI_COMM_WORLD_LOCAL_SIZE": 8, "affinity": 8}, 8),  # bound to its share
         ({"MPI_LOCALNRANKS": 8, "affinity": 32}, 8),  # bound to a socket
@@ -87,3 +102,45 @@ def test_ranks_share_the_cores(machine, setup, cpus):
 def test_ranks_share_the_memory_limit(machine, memberships, files):
     machine(memberships, files, LOCAL_WORLD_SIZE=4)
     assert (_machine.memory_limit(), _machine.memory_share()) == (GIB, GIB // 4)
+
+
+def test_lightning_on_several_machines_has_a_rank_for_each_gpu(machine, monkeypatch):
+    machine(**LIGHTNING | {"MASTER_ADDR": "node0"})
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    assert _machine.usable_cpus() == 16
+
+
+def test_a_loader_made_before_the_ranks_takes_only_its_share(machine, folder):
+    machine(V2, {"memory.max": GIB}, affinity=8)
+    rows = DataLoader(Arrays(np.arange(4)), num_workers="auto")
+    cached = DataLoader(augmented(folder), cache="memory")
+    before = str(cached.explain())
+    machine(V2, {"cpu.max": "800000 100000"}, **LIGHTNING)
+    iter(rows), iter(cached)
+    assert rows.num_workers == 1
+    late = DataLoader(augmented(folder), cache="memory")
+    assert before != str(cached.explain()) == str(late.explain())
+
+
+SPAWNING = """
+import os, sys, torch.distributed, torch.multiprocessing, fastloader
+
+def work(rank, meeting):
+    os.sched_getaffinity, os.cpu_count = lambda _: set(range(64)), lambda: 64
+    fastloader._common.machine._CGROUPS /= "none"
+    torch.distributed.init_process_group("gloo", meeting, world_size=2, rank=rank)
+    print(fastloader.Loader([0], num_workers="auto").num_workers, flush=True)
+    torch.distributed.barrier()
+    torch.distributed.destroy_process_group()
+
+if __name__ == "__main__":
+    torch.multiprocessing.spawn(work, (sys.argv[1],), nprocs=2)
+"""
+
+
+def test_spawned_ranks_share_the_cores(machine, tmp_path):
+    (tmp_path / "train.py").write_text(SPAWNING)
+    command = [sys.executable, tmp_path / "train.py", (tmp_path / "group").as_uri()]
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": "lo"}
+    printed = subprocess.check_output(command, env=environment, text=True, timeout=300)
+    assert re.findall(r"^(?:32)+$", printed, re.MULTILINE) in (["32", "32"], ["3232"]), printed

@@ -24,13 +24,23 @@ def contents(loader, epochs=1):
     ]
 
 
-def test_assigning_to_an_option_is_not_ignored_in_silence():
-    with pytest.raises(ValueError, match="seed cannot be changed"):
-        Loader([0], seed=1).seed = 2
-    loader = DataLoader([0])
-    with pytest.warns(UserWarning, match="assigning to device") as caught:
-        loader.device = "mine"
-    assert loader.device == "mine" and [warning.filename for warning in caught] == [__file__]
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("cls", [Loader, DataLoader])
+@pytest.mark.parametrize(
+    ("name", "same", "other"),
+    [
+        ("seed", np.int64(1), 2),
+        ("distributed", False, True),
+        ("batch_transform", None, print),
+        ("device", torch.device("cpu"), "cuda"),
+    ],
+)
+def test_assigning_another_value_to_an_option_raises(cls, name, same, other):
+    loader = cls([0], seed=1)
+    setattr(loader, name, same)
+    with pytest.raises(ValueError, match=f"{name} cannot be changed"):
+        setattr(loader, name, other)
+    assert getattr(loader, name) == same
 
 
 @pytest.mark.filterwarnings("error")

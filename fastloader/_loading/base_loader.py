@@ -15,17 +15,20 @@ from .._batches.annotations import collate_annotated
 from .._batches.finishing import Finisher
 from .._batches.placement import Placement, in_pinned_memory, on_gpu
 from .._common.errors import BadSample, ErrorLog, warn_user
+from .._common.launchers import local_ranks
+from .._common.machine import usable_cpus
 from .._common.recognition import Unsupported
 from .._common.store import flush_stores
 from .._cuda.driver import NoGpu, cuda
 from .._measuring.meter import Meter
 from .._measuring.setting import setting_of
-from .._options import OPTION_NAMES, Options
+from .._options import OPTION_NAMES, Auto, Options
 from .._ordering.epoch_order import Keys
 from .._ordering.tickets import Tickets
 from .._planning.caching import SampleCache
 from .._planning.feeds import is_annotated
 from .._planning.plan import Plan, RowPlan, finishing_obstacle, plan_native
+from .._resuming.augmentation_seed import AugmentationSeed
 from .._resuming.timeline import Timeline
 from .._routes.gathering import Gatherer, allocated_arrays, pooled_arrays
 from .._routes.iterator import BatchIterator, Handover, Resources, Route
@@ -56,6 +59,7 @@ class RunningState:
         self.persistent: BatchIterator | None = None
         self.placement = Placement()  # of the latest epoch
         self.cannot_pin = False
+        self.local_ranks = 0  # as counted when the cores and the memory were last shared out
         self.settled_checks: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -81,6 +85,9 @@ class BaseLoader(ResumableLoader):
         self._added_options = options
         self._owns_sampler = owns_sampler
         self._epoch_timeline = Timeline()
+        self._augmentation_seed = AugmentationSeed(
+            follows_torch=bool(options.distributed) and options.seed is None
+        )
         self._running_parts = RunningState()
         if self._stream_order is not None:
             self._stream_order.check()
@@ -228,8 +235,20 @@ class BaseLoader(ResumableLoader):
         iterator._resources.end_epoch()
         return iterator
 
+    def _follow_local_ranks(self) -> None:
+        """Lightning has the loader made before it starts the ranks that share the machine."""
+        running, count = self._running_parts, local_ranks()
+        if count == running.local_ranks or running.persistent is not None:
+            return
+        if isinstance(self.num_workers, Auto):
+            self.num_workers = Auto(usable_cpus())
+        if count > 1:
+            running.cache.release()  # It opens again with this rank's budget.
+        running.local_ranks = count
+
     def _iterate_with(self, options: Options) -> BatchIterator:
         """Of the options, only the output and the layout may differ from the loader's."""
+        self._follow_local_ranks()
         running, plan = self._running_parts, self._plan_route()
         native = None if isinstance(plan, str) else plan
         running.placement = self._epoch_placement(options, native is not None)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +51,7 @@ def _basis(loader: BaseLoader, plan: Plan | str, lap: Lap) -> Any:
     pipelines = plan.pipelines if isinstance(plan, NativePlan) else ()
     return (
         (position.epoch, position.sampler_epoch, position.batches, position.first),
+        position.augmentation_seed,
         (schedule.workers, schedule.prefetch_factor, schedule.timeout, schedule.in_order),
         (find_world(lap.options), length_of(loader.dataset), loader.pin_memory),
         [(pipeline.program, pipeline.decoding) for pipeline in pipelines],
@@ -107,21 +108,10 @@ def _open_stream(reference: weakref.ref[BaseLoader], now: Lap, resources: Resour
         records.open_ahead()
 
 
-@contextlib.contextmanager
-def _at_epoch(sampler: Any, epoch: int) -> Iterator[None]:
-    if not hasattr(sampler, "epoch"):
-        yield
-        return
-    before, sampler.epoch = sampler.epoch, epoch
-    try:
-        yield
-    finally:
-        sampler.epoch = before
-
-
 def _next_lap(loader: BaseLoader, now: Lap) -> Lap:
     latest, sampler = now.progress.position, loader._epoch_sampler
     position = Position(latest.epoch + 1, seed=loader._order_seed, world_size=latest.world_size)
+    position.augmentation_seed = latest.augmentation_seed
     if sampler is not None and not isinstance(sampler, Seeded):
         position.sampler_epoch = position.epoch
     errors = ErrorLog(now.options.max_errors, loader._running_parts.counts)
@@ -131,12 +121,25 @@ def _next_lap(loader: BaseLoader, now: Lap) -> Lap:
 def _begin(reference: weakref.ref[BaseLoader], now: Lap, resources: Resources) -> None:
     if (loader := reference()) is None:
         return
-    lap = _next_lap(loader, now)
+    lap, sampler = _next_lap(loader, now), loader._epoch_sampler
+    if not hasattr(sampler, "epoch"):
+        _start_early(loader, lap, resources)
+        return
+    before = sampler.epoch
+    # Ctrl-C could skip a `finally`, and a sampler left at the next epoch would end this one.
+    try:
+        with contextlib.suppress(Exception):
+            sampler.epoch = lap.progress.position.epoch
+            _start_early(loader, lap, resources)
+            sampler.epoch = before
+    except BaseException:
+        sampler.epoch = before
+        raise
+
+
+def _start_early(loader: BaseLoader, lap: Lap, resources: Resources) -> None:
     # Whatever is wrong will be raised when the epoch really begins.
-    with (
-        contextlib.suppress(Exception),
-        _at_epoch(loader._epoch_sampler, lap.progress.position.epoch),
-    ):
+    with contextlib.suppress(Exception):
         if not _is_foreseeable(loader, plan := loader._plan_route()):
             return
         basis = _basis(loader, plan, lap)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from .. import _core
 from .._common.errors import ErrorLog
 from .._options import Options
 from .._ordering.epoch_order import EpochOrder
@@ -23,7 +24,10 @@ class Lap:
 
     def watching(self, tickets: Iterator[Tickets]) -> Iterator[Tickets]:
         try:
+            seed = self.progress.position.augmentation_seed
             for batch in tickets:
+                if seed is not None:
+                    batch = batch._replace(epoch_key=_core.key(batch.epoch_key, seed))
                 if self.keys is not None:
                     self.keys.append(batch.keys)
                 yield batch

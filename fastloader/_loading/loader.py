@@ -22,6 +22,7 @@ from .._options import (
     OnError,
     Options,
     OutputKind,
+    check_unchanged,
     counts_to_start_with,
 )
 from .._ordering.epoch_order import keys_for
@@ -144,7 +145,9 @@ class Loader(InspectableLoader):
         self._adopt_options(options, arguments, owns_sampler)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _FIXED or name in OPTION_NAMES:
+        if name in OPTION_NAMES and "_added_options" in vars(self):
+            check_unchanged(name, getattr(self._added_options, name), value)
+        elif name in _FIXED:
             _check("_added_options" not in vars(self), f"{name} cannot be changed")
         super().__setattr__(name, value)
 

@@ -5,11 +5,14 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from .._common.launchers import process_world
 from .._options import Options
 from .._ordering.epoch_order import EpochOrder, source_of_order
 from .._ordering.index_order import only_batches
+from .._ordering.own_samplers import Seeded
 from .._ordering.sharding import find_world, nested_samplers
 from .._ordering.stream_order import StreamOrder
+from .._resuming.augmentation_seed import AugmentationSeed
 from .._resuming.dataset_state import between_epochs
 from .._resuming.generator_states import Generators
 from .._resuming.position import Position, Progress
@@ -55,6 +58,7 @@ class OrderedLoader:
     _added_options: Options
     _epoch_timeline: Timeline
     _order_seed: int | None  # None where each epoch draws one from torch
+    _augmentation_seed: AugmentationSeed
     _drawn_seed: int | None = None
     _owns_sampler: bool
     _is_plain_iterable: bool  # a stream is not, since its records serve as keys
@@ -105,6 +109,34 @@ class OrderedLoader:
         rank = getattr(self._epoch_sampler, "rank", 0)
         return rank if isinstance(rank, int) else 0
 
+    def _own_rank(self) -> int:
+        """Tells whose place a state holds, also where the dataset or the sampler shards."""
+        options = self._added_options
+        return (find_world(options) if options.distributed else process_world()).rank
+
+    def _agree_on_order(self) -> None:
+        """Makes an unseeded order the same in every process, as `distributed` does."""
+        if self._added_options.distributed:
+            return
+        samplers = nested_samplers(self._order_source)
+        is_drawn = self._order_seed is None and self._stream_order is not None
+        if (is_drawn and self._was_told_to_shuffle) or any(
+            getattr(sampler, "generator", False) is None for sampler in samplers
+        ):
+            raise ValueError(
+                "tf.distribute's workers must all shuffle alike, but this order comes from torch's "
+                "global generator. Give the loader a seed, or its sampler a seeded generator"
+            )
+        is_unseeded = self._added_options.seed is None and self._epoch_timeline.loaded is None
+        if is_unseeded and self._order_seed:
+            self._augmentation_seed.keep(self._order_seed)
+            self._set_order_seed(0)
+
+    def _set_order_seed(self, seed: int) -> None:
+        self._order_seed = seed
+        if self._owns_sampler and isinstance(self._order_source, Seeded):
+            self._order_source.seed = seed
+
     def _order_generators(self) -> Generators:
         return Generators([*nested_samplers(self._order_source), self])
 
@@ -121,6 +153,8 @@ class OrderedLoader:
         progress.skipped = position.batches
         if self._order_seed is not None:
             position.seed = self._order_seed
+        if not (progress.is_resumed and position.batches):
+            position.augmentation_seed = self._augmentation_seed.current()
         return progress
 
     def _workers_states(self) -> dict[str, Any] | None:

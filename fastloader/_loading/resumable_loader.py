@@ -12,10 +12,11 @@ from typing import Any
 from .._describing.description import describe, describe_dataset, first_difference, samples_digest
 from .._describing.listing import length_of
 from .._ordering.epoch_order import is_fixed
-from .._ordering.own_samplers import Seeded, Shuffled
+from .._ordering.own_samplers import Shuffled
 from .._ordering.sharding import Sharded, find_world
 from .._resuming.own_state import keeps_state, state_of
 from .._resuming.position import Position, load, save
+from .._resuming.rank_states import state_for_rank
 from .._streaming import Streamed
 from .ordered_loader import OrderedLoader
 
@@ -23,6 +24,9 @@ from .ordered_loader import OrderedLoader
 class ResumableLoader(OrderedLoader, abc.ABC):
     @abc.abstractmethod
     def _stop_persistent_workers(self) -> None: ...
+
+    @abc.abstractmethod
+    def _follow_local_ranks(self) -> None: ...
 
     def _describe_setup(self, in_full: bool) -> dict[str, Any]:
         source = self._order_source
@@ -49,10 +53,14 @@ class ResumableLoader(OrderedLoader, abc.ABC):
             setup["samples"] = samples_digest(self.dataset, self._is_indexed)
         return setup
 
-    def _position_to_save(self) -> Position:
+    def _position_to_save(self, without_latest_batch: bool) -> Position:
         timeline, sampler = self._epoch_timeline, self._epoch_sampler
         running = timeline.running(sampler)
         position = replace(running.position) if running else timeline.next_start(sampler)
+        if running is None and not position.batches:
+            position.augmentation_seed = self._augmentation_seed.current()
+        if running is not None and without_latest_batch:
+            position.batches, position.sampler, position.dataset = running.before_latest
         if running is None and timeline.loaded is not None:
             return position
         position.generators = position.generators | {"saved": self._order_generators().save_own()}
@@ -91,15 +99,18 @@ class ResumableLoader(OrderedLoader, abc.ABC):
 
     def state_dict(self) -> dict[str, Any]:
         """Where the loader stands, counting only the batches that it has handed over."""
+        return self._state_to_save(without_latest_batch=False)
+
+    def _state_to_save(self, without_latest_batch: bool) -> dict[str, Any]:
         self._follow_stream()
-        position, running = (
-            self._position_to_save(),
-            self._epoch_timeline.running(self._epoch_sampler),
-        )
+        position = self._position_to_save(without_latest_batch)
+        running = self._epoch_timeline.running(self._epoch_sampler)
+        is_ranks_own = position.sampler or position.dataset or position.augmentation_seed
+        position.rank = self._own_rank() if is_ranks_own else None
         if position.batches and self.num_workers and not getattr(self, "in_order", True):
             warnings.warn(
                 "with in_order=False, resuming in mid-epoch may repeat or miss some batches",
-                stacklevel=2,
+                stacklevel=3,
             )
         setup = (running and running.setup) or self._state_setup()
         if running:
@@ -112,15 +123,29 @@ class ResumableLoader(OrderedLoader, abc.ABC):
         """The next iter() goes on from the state. An empty one restores nothing."""
         if isinstance(state, Mapping) and not state:
             return
-        position, setup = load(state)
+        self._follow_local_ranks()
+        rank = self._own_rank()
+        position, setup = load(state_for_rank(state, rank))
         self._check_loaded_state(position, setup)
+        if position.rank not in (None, rank):
+            self._drop_other_ranks_place(position)
+        self._augmentation_seed.keep(position.augmentation_seed)
         self._stop_persistent_workers()
         self._follow_stream()
         if self._order_seed is not None and position.seed is not None:
-            self._order_seed = position.seed
-            if self._owns_sampler and isinstance(self._order_source, Seeded):
-                self._order_source.seed = position.seed
+            self._set_order_seed(position.seed)
         self._epoch_timeline.load(position, self._epoch_sampler)
+
+    def _drop_other_ranks_place(self, position: Position) -> None:
+        """Leaves the count of batches, which this rank then passes over in its own samples."""
+        if position.augmentation_seed is not None:
+            position.augmentation_seed = self._augmentation_seed.current()
+        if self._is_plain_iterable:
+            position.dataset = None
+        # A sampler without set_epoch learns of a later epoch only through its state.
+        if position.sampler and (position.epoch == 0 or self._epoch_sampler is not None):
+            position.sampler = None
+            position.generators = {}
 
     def _has_received_all(self) -> bool:
         """Of the epoch that a loaded state is in."""
@@ -139,4 +164,4 @@ def _unless_it_fails() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        warnings.warn(f"the dataset's or sampler's state_dict() failed: {error!r}", stacklevel=5)
+        warnings.warn(f"the dataset's or sampler's state_dict() failed: {error!r}", stacklevel=6)

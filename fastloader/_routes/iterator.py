@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 import weakref
@@ -87,7 +88,9 @@ class BatchIterator(Iterator[Any]):
         self._persistent = persistent
         self._lock = threading.RLock()
         self._epoch: Handover
-        self._in_hand: list[Any] = []  # a batch that Ctrl-C has kept from the consumer
+        # The batch on its way to the consumer, as the route gave it and then as it was finished.
+        self._in_hand: list[Any] = []
+        self._is_taking = False  # It stays set if Ctrl-C comes inside the route.
         # For the interpreter's exit. Weak, since the user's callbacks may lead back to the loader.
         weakref.finalize(self, _close, weakref.ref(self._resources))
 
@@ -96,6 +99,7 @@ class BatchIterator(Iterator[Any]):
 
     def _begin(self, route: Route, epoch: Handover) -> None:
         self._resources.route, self._epoch, self._in_hand = route, epoch, []
+        self._is_taking = False
 
     def __len__(self) -> int:
         return self._epoch.length()
@@ -109,51 +113,71 @@ class BatchIterator(Iterator[Any]):
                 "this iterator's workers stayed behind when the process forked; "
                 "call iter() on the loader again"
             )
-        with self._lock:
-            return self._meter.time(self._next_batch)
+        mark = None
+        # The batch is counted last, and Ctrl-C from then until the return takes that back.
+        try:
+            with self._lock:
+                batch, progress = self._meter.time(self._next_batch), self._epoch.progress
+                in_hand, mark = self._in_hand, progress.mark()
+                self._in_hand = []
+                progress.advance(mark)
+                return batch
+        except BaseException:
+            if mark is not None:
+                self._in_hand = in_hand
+                progress.go_back(mark)
+            raise
 
     def _next_batch(self) -> Any:
-        epoch, progress = self._epoch, self._epoch.progress
-        if not self._in_hand:
-            self._in_hand.append(self._take())
+        epoch, progress, in_hand = self._epoch, self._epoch.progress, self._in_hand
+        if not in_hand:
+            self._take()
         if epoch.at_first_batch is not None and progress.position.batches == progress.skipped:
             epoch.at_first_batch()
         if progress.position.batches + 1 == epoch.last and self._resources.route is not None:
             self._end()
-        try:
-            batch = epoch.finish(self._in_hand[0])
-        except Exception:
-            self._let_go()
-            raise
-        self._let_go()
-        return batch
+        if len(in_hand) == 1:
+            try:
+                in_hand.append(epoch.finish(in_hand[0]))
+            except Exception:
+                in_hand.clear()
+                progress.advance()
+                raise
+        return in_hand[1]
 
-    def _let_go(self) -> None:
-        self._in_hand.clear()
-        self._epoch.progress.advance()
-
-    def _take(self) -> Any:
+    def _take(self) -> None:
         route, progress = self._resources.route, self._epoch.progress
         if route is None:
             progress.has_ended |= progress.position.batches == self._epoch.last
             raise StopIteration
+        follows_interrupt, self._is_taking = self._is_taking, True
         try:
-            return next(route)
-        except StopIteration:
-            if route is not self._resources.route:
-                raise
+            # This runs in C, so Ctrl-C cannot come between the route's return and the list.
+            self._in_hand.extend(map(next, (route,)))
+        except Exception as error:
+            self._is_taking = False
+            if progress.used_up_a_batch(error):
+                progress.advance()
+            raise
+        self._is_taking = False
+        if self._in_hand:
+            return
+        if route is self._resources.route:
+            # A generator that was interrupted looks like one that has ended.
+            progress.was_interrupted |= follows_interrupt and not self._has_given_all()
             progress.has_ended = progress.broken_by is None and not progress.was_interrupted
             self._end()
             if progress.was_interrupted:
                 raise RuntimeError(
                     "Ctrl-C interrupted the sampler or the stream, so this epoch cannot go on; "
                     "state_dict() resumes it"
-                ) from None
-            raise
-        except Exception as error:
-            if progress.used_up_a_batch(error):
-                progress.advance()
-            raise
+                )
+        raise StopIteration
+
+    def _has_given_all(self) -> bool:
+        with contextlib.suppress(TypeError):
+            return self._epoch.progress.position.batches == len(self)
+        return False
 
     def _end(self) -> None:
         if self._persistent:

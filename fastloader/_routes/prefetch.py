@@ -94,16 +94,21 @@ class Prefetcher(abc.ABC, Generic[Job]):
         except Exception as error:
             self._unstarted.append(error)
         while self._unstarted and len(self._jobs) < max(depth, at_least):
-            tickets = self._unstarted[0]
+            tickets, waiting, started = self._unstarted[0], len(self._unstarted), len(self._jobs)
             try:
-                self._jobs.append(
-                    tickets if isinstance(tickets, Exception) else self._start(tickets)
-                )
-            except Exception as error:
-                self._jobs.append(error)
-            self._unstarted.popleft()
+                self._jobs.append(self._job_for(self._unstarted.popleft()))
+            except KeyboardInterrupt:
+                if len(self._unstarted) < waiting and len(self._jobs) == started:
+                    self._unstarted.appendleft(tickets)
+                raise
             if not self._has_delivered:  # The first batch's size may have changed it.
                 depth = min(depth, self._depth())
+
+    def _job_for(self, tickets: Tickets | Exception) -> Job | Exception:
+        try:
+            return tickets if isinstance(tickets, Exception) else self._start(tickets)
+        except Exception as error:
+            return error
 
     def _await_turn(self) -> Job | Exception:
         timeout = self._schedule.timeout
@@ -137,12 +142,13 @@ class Prefetcher(abc.ABC, Generic[Job]):
         if not self._closed:
             self.fill(at_least=1)
         job = self._await_turn_measured()
-        self._jobs.remove(job)
         try:
+            self._jobs.remove(job)
             self.fill()
             return self._hand_over(job)
         except KeyboardInterrupt:
-            self._jobs.appendleft(job)  # for a consumer who goes on
+            if job not in self._jobs:
+                self._jobs.appendleft(job)  # for a consumer who goes on
             raise
 
     def _hand_over(self, job: Job | Exception) -> Any:

@@ -8,7 +8,6 @@ import json
 import os
 import threading
 import time
-import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -26,6 +25,7 @@ tf = required("tensorflow")
 # For a prefetching thread to hand over its batch, ask for the next and learn of the end.
 _LAST_CALL_SECONDS = 0.2
 _EXIT_SECONDS = 2
+_TRAINING_JOBS = ("chief", "worker")
 
 
 class _Outlet(Iterator[int]):
@@ -127,9 +127,13 @@ def _with_cardinality(dataset: Any, length: int) -> Any:
 
 def _worker_count() -> int:
     """Of the tf.distribute cluster that this process is in."""
+    # A strategy leaves its cluster here, whichever resolver found it.
+    server = required("tensorflow.python.eager.context").context()._collective_ops_server_def
+    if server is not None:
+        return sum(len(job.tasks) for job in server.cluster.job if job.name in _TRAINING_JOBS)
     try:
         cluster = json.loads(os.environ["TF_CONFIG"])["cluster"]
-        return sum(len(cluster.get(job, ())) for job in ("chief", "worker"))
+        return sum(len(cluster.get(job, ())) for job in _TRAINING_JOBS)
     except (KeyError, TypeError, ValueError):
         return 1
 
@@ -140,17 +144,6 @@ def _dataset_options(loader: BaseLoader) -> Any:
     options.experimental_distribute.auto_shard_policy = (
         policies.OFF if ours.distributed else policies.DATA
     )
-    if (
-        loader._was_told_to_shuffle
-        and ours.seed is None
-        and not ours.distributed
-        and _worker_count() > 1
-    ):
-        warnings.warn(
-            "tf.distribute gives each worker a part of every batch, so all must shuffle alike, "
-            "or samples are repeated and lost. Give the loader a seed, or distributed=True",
-            stacklevel=4,
-        )
     # The loader works ahead already. A second queue would hold more batches in memory, and have
     # state_dict() count them as received.
     options.experimental_optimization.inject_prefetch = False
@@ -159,6 +152,9 @@ def _dataset_options(loader: BaseLoader) -> Any:
 
 def dataset_of(loader: BaseLoader) -> Any:
     check_options(loader, "to_tf_dataset()")
+    if _worker_count() > 1:
+        # tf.distribute gives each worker a part of every batch, so all must shuffle alike.
+        loader._agree_on_order()
     look = Pass(loader, only_looks=True)
     try:
         with tf.init_scope():

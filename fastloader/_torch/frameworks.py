@@ -6,7 +6,7 @@ import functools
 import sys
 import warnings
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
@@ -17,6 +17,7 @@ _SEEDERS = {
 }
 _REBUILDERS = ("prepare_data_loader", "skip_first_batches")
 _EPOCH_STARTERS = {("fit_loop", "setup_data"), ("training_epoch_loop", "on_run_start")}
+_SAVERS = {("fit_loop", "on_save_checkpoint")}
 _LIGHTNING_LOOPS = ("lightning.pytorch.loops", "pytorch_lightning.loops")
 _has_warned = False
 
@@ -28,14 +29,14 @@ def only_seeds(worker_init_fn: Any) -> bool:
     return (getattr(function, "__module__", ""), getattr(function, "__name__", "")) in _SEEDERS
 
 
-def _lightning_fit_loop() -> Any:
-    """The one that is calling iter() to start a training epoch, if any."""
+def _lightning_fit_loop(callers: set[tuple[str, str]]) -> Any:
+    """Returns the loop if one of these, each a module and a function, is calling the loader."""
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         package, _, module = str(frame.f_globals.get("__name__")).rpartition(".")
         if package in _LIGHTNING_LOOPS and module != "fetchers":
-            starts_epoch = (module, frame.f_code.co_name) in _EPOCH_STARTERS
-            return frame.f_locals["self"].trainer.fit_loop if starts_epoch else None
+            is_caller = (module, frame.f_code.co_name) in callers
+            return frame.f_locals["self"].trainer.fit_loop if is_caller else None
         frame = frame.f_back
     return None
 
@@ -43,7 +44,7 @@ def _lightning_fit_loop() -> Any:
 def follow_lightnings_epoch(loader: Any) -> None:
     """Lightning tells the epoch only to a sampler, and at first only after iter(). From the end of
     an epoch it resumes without loading our state, so that run would repeat epoch 0."""
-    if (loop := _lightning_fit_loop()) is None:
+    if (loop := _lightning_fit_loop(_EPOCH_STARTERS)) is None:
         return
     epoch, loaded = loop.epoch_progress.current.processed, loader._epoch_timeline.loaded
     if loaded is not None:
@@ -52,6 +53,21 @@ def follow_lightnings_epoch(loader: Any) -> None:
         epoch = loaded.epoch + is_cut_short
     if epoch != loader._peek_epoch():
         loader.set_epoch(epoch)
+
+
+class LightningCheckpoint(NamedTuple):
+    name: str  # It is the same on every rank, and differs between a trainer's loaders.
+    holds_a_batch: bool  # Lightning reads one batch ahead of a loader that has no length.
+
+
+def lightning_checkpoint(loader: Any) -> LightningCheckpoint | None:
+    """Returns the checkpoint for which Lightning is asking for the loader's state, if any."""
+    if (loop := _lightning_fit_loop(_SAVERS)) is None:
+        return None
+    loaders = enumerate(loop._combined_loader.flattened)
+    number = next((number for number, other in loaders if other is loader), None)
+    holds_a_batch = bool(getattr(loop._data_fetcher, "batches", None))
+    return LightningCheckpoint(f"{loop.trainer.global_step}/{number}", holds_a_batch)
 
 
 def _rebuilder(frame: FrameType | None) -> FrameType | None:

@@ -15,7 +15,6 @@ from torch.utils.data import DistributedSampler, IterableDataset
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
 from .._common.arguments import check_choice
-from .._common.errors import warn_user
 from .._loading.ordered_loader import check_order, fixed_seed
 from .._options import (
     OPTION_NAMES,
@@ -28,12 +27,14 @@ from .._options import (
     OnError,
     Options,
     OutputKind,
+    check_unchanged,
     counts_to_start_with,
 )
 from .._ordering.own_samplers import InOrder, Shuffled
 from .._ordering.sharding import Sharded, find_world, nested_samplers
+from .._resuming.rank_states import with_other_ranks
 from .._streaming import Streamed
-from .frameworks import follow_lightnings_epoch, warning_of_accelerate
+from .frameworks import follow_lightnings_epoch, lightning_checkpoint, warning_of_accelerate
 from .routes import TorchRoutes
 
 _Sample = TypeVar("_Sample", covariant=True)
@@ -172,12 +173,18 @@ class DataLoader(TorchRoutes[_Sample], metaclass=_StandsForTorch):
         if name in (*OPTION_NAMES, "worker_mode") and name in vars(self):
             is_installed = vars(torch.utils.data)["DataLoader"] is DataLoader
             if type(self) is DataLoader and not is_installed:
-                warn_user(f"assigning to {name} does not change the loader; pass it as an argument")
+                check_unchanged(name, vars(self)[name], value)
         super().__setattr__(name, value)
 
     def __len__(self) -> int:
         stream = self._stream_order if "_added_options" in vars(self) else None
         return TorchDataLoader.__len__(self) if stream is None else len(stream)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the loader stands, counting only the batches that it has handed over."""
+        if (checkpoint := lightning_checkpoint(self)) is None:
+            return super().state_dict()
+        return with_other_ranks(self._state_to_save(checkpoint.holds_a_batch), checkpoint.name)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next iter() goes on from the state. An empty one restores nothing."""
@@ -187,7 +194,8 @@ class DataLoader(TorchRoutes[_Sample], metaclass=_StandsForTorch):
             return
         # Lightning does this unasked, and a script that ran with torch's loader must go on running.
         try:
-            super().load_state_dict(state)
+            # Lightning saves the first rank's state, whether or not the state says so.
+            super().load_state_dict({"rank": 0, **state} if state else state)
         except ValueError as error:
             warnings.warn(f"the loader starts afresh, since {error}", stacklevel=2)
         # Lightning never asks past an epoch's last batch, and goes on with the next epoch.

@@ -12,13 +12,14 @@ from torch.utils.data import default_collate
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
 from .. import _core
+from .._common.launchers import process_group
 from .._common.recognition import Unsupported
 from .._loading.inspectable_loader import InspectableLoader
 from .._loading.lap import Lap
 from .._loading.repeats import WatchedForRepeats
 from .._ordering.epoch_order import keys_for, unchanged
 from .._ordering.own_samplers import Seeded
-from .._ordering.sharding import find_world, process_group
+from .._ordering.sharding import find_world
 from .._ordering.tickets import Tickets
 from .._planning.plan import Plan
 from .._resuming.dataset_state import Tracker
@@ -143,6 +144,8 @@ class TorchRoutes(InspectableLoader, TorchDataLoader[_Sample]):
             # An iterable is read again from its start, so its workers need the seeds that they had.
             skipped = [progress.skipped] if progress.skipped and not self._is_plain_iterable else []
             key = _core.key(seed, progress.position.epoch, self._sharding_rank(), *skipped)
+            if progress.position.augmentation_seed is not None:
+                key = _core.key(key, progress.position.augmentation_seed)
             stand_in.generator = torch.Generator().manual_seed(key)
         stand_in.pin_memory = self.pin_memory and self._pins_in_torch(is_native=False)
         if self.collate_fn is default_collate:

@@ -1,5 +1,6 @@
 import dataclasses
 import os
+from datetime import timedelta
 from unittest import mock
 
 import lightning
@@ -11,6 +12,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from fastloader import DataLoader
 
 from .common import (
+    RANK,
     WORLD_SIZE,
     assert_ran_natively,
     assert_shared_out,
@@ -132,3 +134,81 @@ def test_resuming_gives_the_bytes_of_an_unbroken_run(images, streamed_shards, sh
     for step in steps, steps + 1:
         assert fit(0, shared_path / f"step={step}.ckpt") == unbroken[step:], step
     assert fit(1, shared_path / "epochs/epoch=0.ckpt") == unbroken[steps:]
+
+
+class Cursor:
+    """Goes on through this rank's samples from epoch to epoch. Its state is the next of them."""
+
+    def __init__(self):
+        self.next = RANK
+
+    def samples(self, count):
+        while True:
+            sample, self.next = self.next, self.next + WORLD_SIZE
+            yield sample
+            if sample // WORLD_SIZE % count == count - 1:
+                return
+
+    def state_dict(self):
+        return {"next": self.next}
+
+    def load_state_dict(self, state):
+        self.next = state["next"]
+
+
+class CursorDataset(Cursor, torch.utils.data.IterableDataset):
+    def __iter__(self):
+        return ((torch.zeros(1), sample) for sample in self.samples(8))
+
+
+class CursorSampler(Cursor):
+    def __len__(self):
+        return 8
+
+    def __iter__(self):
+        return self.samples(8)
+
+
+ROWS = torch.utils.data.TensorDataset(torch.zeros(64, 1), torch.arange(64))
+PER_RANK_LOADERS = {
+    "dataset": lambda _: DataLoader(CursorDataset(), 2),
+    "workers": lambda _: DataLoader(CursorDataset(), 2, num_workers=1, persistent_workers=True),
+    "sampler": lambda _: DataLoader(ROWS, 2, sampler=CursorSampler()),
+    "torch's seed": lambda images: DataLoader(
+        numbered(images, 8 * WORLD_SIZE), 2, True, distributed=True
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", PER_RANK_LOADERS)
+def test_each_rank_resumes_from_its_own_place(images, shared_path, kind):
+    def fit(seed, checkpoint=None, savers=()):
+        torch.manual_seed(seed + RANK)
+        model = Recorder()
+        trainer = make_trainer(savers, max_epochs=3, use_distributed_sampler=False)
+        trainer.fit(model, PER_RANK_LOADERS[kind](images), ckpt_path=checkpoint)
+        return model.batches
+
+    each_step = ModelCheckpoint(shared_path, "{step}", save_top_k=-1, every_n_train_steps=1)
+    unbroken = fit(0, savers=[each_step])
+    assert len(unbroken) == 12
+    for step in 1, 4, 6:
+        assert fit(10, shared_path / f"step={step}.ckpt") == unbroken[step:], step
+
+
+def test_a_checkpoint_that_one_rank_takes_alone_resumes_all(shared_path, monkeypatch):
+    class SavesAlone(lightning.Callback):
+        def on_train_batch_end(self, trainer, *_):
+            if RANK == 0 and trainer.global_step == 2:
+                checkpoint = trainer._checkpoint_connector.dump_checkpoint()
+                torch.save(checkpoint, shared_path / "alone.ckpt")
+
+    def fit(checkpoint=None):
+        model, trainer = Recorder(), make_trainer(max_epochs=1)
+        trainer.callbacks += [] if checkpoint else [SavesAlone()]
+        trainer.fit(model, DataLoader(CursorDataset(), 2), ckpt_path=checkpoint)
+        return model.batches
+
+    monkeypatch.setattr("fastloader._resuming.rank_states._PATIENCE", timedelta(seconds=0.1))
+    unbroken = fit()
+    assert fit(shared_path / "alone.ckpt") == unbroken[2:]

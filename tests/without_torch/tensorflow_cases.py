@@ -268,9 +268,12 @@ def test_replicas_split_each_batch_and_keras_probing_shifts_no_epoch():
     assert_equal([x.values for x, _ in steps], [np.split(x, 2) for x, _ in wanted[2]])
 
 
-def test_workers_that_would_shuffle_differently_are_warned(monkeypatch, recwarn):
+def test_workers_without_a_seed_shuffle_alike(monkeypatch):
+    def two_epochs():
+        dataset = Loader(Arrays(np.arange(64)), 64, shuffle=True).to_tf_dataset()
+        return [batch.numpy().tolist() for _ in range(2) for (batch,) in dataset]
+
+    assert two_epochs() != two_epochs()
     monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": {"chief": ["a"], "worker": ["b"]}}))
-    loader_of().to_tf_dataset()
-    assert not [warning for warning in recwarn if "shuffle alike" in str(warning.message)]
-    with pytest.warns(UserWarning, match="shuffle alike"):
-        loader_of(seed=None).to_tf_dataset()
+    first, second = two_epochs()
+    assert [first, second] == two_epochs() and first != second

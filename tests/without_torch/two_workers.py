@@ -25,9 +25,10 @@ def work(rank):
     import tensorflow as tf
 
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
+    del os.environ["TF_CONFIG"]  # Other cluster resolvers do without it.
 
     def dataset(**options):
-        loader = Loader(Arrays(np.arange(64)), 4, True, seed=0, native=True, **options)
+        loader = Loader(Arrays(np.arange(64)), 4, True, native=True, **options)
         return loader.to_tf_dataset()
 
     shard = {"distributed": True, "rank": rank, "world_size": 2}

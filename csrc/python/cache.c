@@ -18,9 +18,7 @@ static PyObject *cache_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
         self->cache = fl_cache_open(encoded ? PyBytes_AS_STRING(encoded) : NULL, budget);
         if (!self->cache) {
             Py_CLEAR(self);
-            PyErr_Format(PyExc_MemoryError,
-                         "cannot reserve %llu bytes for the cache; set a smaller cache_bytes",
-                         budget);
+            PyErr_NoMemory();
         }
     }
     Py_XDECREF(encoded);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/numeric.h"
+#include "engine/cache/heap.h"
 #include "engine/cache/key.h"
 #include "engine/sample.h"
 #include "io/file.h"
@@ -140,9 +141,53 @@ static void test_what_this_run_used_is_not_evicted(const char *folder)
     CHECK(fl_store_find_space(folder, CAP, USED_AT + 1, &list, 1) > 0);
 }
 
+enum { HEAP_VALUES = 120 };
+
+typedef struct Filling {
+    FlHeap *heap;
+    _Atomic int next;
+} Filling;
+
+/* Every tenth value is larger than the smallest chunk. */
+static size_t heap_value_size(int number)
+{
+    return number % 10 ? 1 + 3001 * (size_t)number : 3 << 20;
+}
+
+static void *fill_heap(void *argument)
+{
+    Filling *filling = argument;
+    for (int number; (number = filling->next++) < HEAP_VALUES;) {
+        uint8_t *value = fl_heap_take(filling->heap, heap_value_size(number));
+        CHECK(value && (uintptr_t)value % FL_SLACK == 0);
+        memset(value, number, heap_value_size(number) + FL_SLACK);
+        fl_heap_publish(filling->heap, (FlHash){number, 1}, value);
+    }
+    return NULL;
+}
+
+static void test_threads_grow_the_heap_at_once(void)
+{
+    Filling filling = {.heap = fl_heap_new(1 << 30)};
+    CHECK(filling.heap);
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        CHECK(pthread_create(&threads[i], NULL, fill_heap, &filling) == 0);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    for (int number = 0; number < HEAP_VALUES; number++) {
+        size_t size;
+        const uint8_t *value = fl_heap_find(filling.heap, (FlHash){number, 1}, &size);
+        CHECK(value && size == heap_value_size(number));
+        CHECK(value[0] == number && memcmp(value, value + 1, size - 1) == 0);
+    }
+    fl_heap_free(filling.heap);
+}
+
 int main(void)
 {
     test_pinned_value();
+    test_threads_grow_the_heap_at_once();
 
     FlArena arena = {0};
     Run run = {.pool = fl_pool_new()};

@@ -11,7 +11,8 @@
 
 typedef struct FlHeap FlHeap;
 
-/* Reserves addresses only; pages are taken as values arrive. NULL if even that fails. */
+/* Allocates only a small table, and returns NULL if that fails. Memory for values is mapped as they
+ * arrive. Once the process has none to spare, the heap counts as full. */
 FlHeap *fl_heap_new(size_t budget);
 void fl_heap_free(FlHeap *heap);
 

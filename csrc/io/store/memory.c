@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory_limits.h"
 #include "base/numeric.h"
 
 enum { SMALLEST_BLOCK = 256 << 10 };
@@ -31,7 +32,8 @@ static bool add_block(FlMemoryStore *memory, uint32_t needed)
 {
     uint64_t size = fl_min_u64(memory->allocated / 4, FL_MAX_VALUE_BYTES) + SMALLEST_BLOCK;
     size = fl_min_u64(size < needed ? needed : size, memory->cap - memory->allocated);
-    if (size < needed || memory->block_count == FL_MEMORY_BLOCKS)
+    if (size < needed || memory->block_count == FL_MEMORY_BLOCKS ||
+        !fl_memory_can_spare(memory->allocated, size))
         return false;
     uint8_t *block = malloc(size);
     if (!block)

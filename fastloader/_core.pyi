@@ -131,7 +131,12 @@ def is_tfrecord(start: bytes, /) -> bool: ...
 @final
 class Store:
     def __new__(
-        cls, folder: str | os.PathLike[str] | None, disk_bytes: int, memory_bytes: int, /
+        cls,
+        folder: str | os.PathLike[str] | None,
+        disk_bytes: int,
+        memory_bytes: int,
+        is_private: bool = False,
+        /,
     ) -> Store: ...
     def get(self, key: bytes, /) -> bytes | None: ...
     def put(self, key: bytes, value: bytes | bytearray | memoryview, /) -> bool:
@@ -139,6 +144,9 @@ class Store:
     def flush(self) -> None: ...
     def unsaved(self) -> int:
         """How many values could not be written to disk."""
+
+def make_store_folder(folder: str, is_private: bool, /) -> None:
+    """Unless it is private, it gets the permissions of the folder above. The path is absolute."""
 
 def measure_store(folder: str, /) -> tuple[int, int]:
     """The count of values, and their bytes on disk."""

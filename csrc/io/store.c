@@ -98,6 +98,7 @@ FlStore *fl_store_open(const FlStoreOptions *options)
     store->reader.folder = store->writer.folder = folder;
     store->writer.cap = options->disk_bytes;
     store->writer.keeps_since = options->keeps_used ? time(NULL) - 1 : 0; /* file times lag */
+    store->writer.is_private = options->is_private;
     store->writer.reader = &store->reader;
     store->memory.cap = options->memory_bytes;
     pthread_mutex_init(&store->folder_lock, NULL);

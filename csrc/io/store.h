@@ -20,6 +20,8 @@ typedef struct FlStoreOptions {
     uint64_t memory_bytes; /* the cap on values that cannot go to disk */
     /* Evicts nothing that any process has used since the store was opened, however long ago. */
     bool keeps_used;
+    /* What is created is the owner's alone, and does not follow the folder's permissions. */
+    bool is_private;
 } FlStoreOptions;
 
 /* NULL only when out of memory: a folder that cannot be written falls back to memory. */

@@ -1,4 +1,5 @@
 /* Stores, with keys of any bytes. A recipe holds a reference of its own to the one it uses. */
+#include "io/store/permissions.h"
 #include "python/binding.h"
 
 typedef struct Store {
@@ -10,11 +11,14 @@ static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
 {
     PyObject *folder, *encoded = NULL;
     unsigned long long disk_bytes, memory_bytes;
-    if (!PyArg_ParseTuple(args, "OKK", &folder, &disk_bytes, &memory_bytes) ||
+    int is_private = false;
+    if (!PyArg_ParseTuple(args, "OKK|p", &folder, &disk_bytes, &memory_bytes, &is_private) ||
         (folder != Py_None && !PyUnicode_FSConverter(folder, &encoded)))
         return NULL;
-    FlStoreOptions options = {
-        .folder = encoded ? PyBytes_AS_STRING(encoded) : NULL, disk_bytes, memory_bytes};
+    FlStoreOptions options = {.folder = encoded ? PyBytes_AS_STRING(encoded) : NULL,
+                              disk_bytes,
+                              memory_bytes,
+                              .is_private = is_private};
     Store *self = (Store *)type->tp_alloc(type, 0);
     if (self) {
         Py_BEGIN_ALLOW_THREADS
@@ -133,7 +137,26 @@ static PyObject *clear_store(PyObject *Py_UNUSED(module), PyObject *folder)
     return inspect_folder(folder, true);
 }
 
+static PyObject *make_store_folder(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *encoded;
+    int is_private;
+    if (!PyArg_ParseTuple(args, "O&p", PyUnicode_FSConverter, &encoded, &is_private))
+        return NULL;
+    const char *path = PyBytes_AS_STRING(encoded);
+    char failed[PATH_MAX];
+    bool made;
+    Py_BEGIN_ALLOW_THREADS
+    made = fl_store_make_folder(path, is_private, failed);
+    Py_END_ALLOW_THREADS
+    PyObject *result =
+        made ? Py_NewRef(Py_None) : PyErr_SetFromErrnoWithFilename(PyExc_OSError, failed);
+    Py_DECREF(encoded);
+    return result;
+}
+
 static PyMethodDef functions[] = {
+    {"make_store_folder", make_store_folder, METH_VARARGS, NULL},
     {"measure_store", measure_store, METH_O, NULL},
     {"clear_store", clear_store, METH_O, NULL},
     {0},

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from .. import _core
 from .._common.progress import progress
-from .._common.store import Kind, cache_folder, disk_cap
+from .._common.store import Kind, cache_folder, disk_cap, secure_if_default
 from .._common.text import format_size
 from ..datasets._paths import has_image_name
 from .options import AddParser
@@ -146,16 +146,18 @@ def index_image(path: str, store: _core.Store) -> str | OSError:
 def build_cache(arguments: argparse.Namespace) -> int:
     for root in arguments.folders:
         require_folder(root)
-    folder, cap = Kind.JPEG_INDEX.folder(chosen_cache(arguments)), checked_disk_cap()
+    cache = chosen_cache(arguments)
+    folder, cap = Kind.JPEG_INDEX.folder(cache), checked_disk_cap()
     errors: list[OSError] = []
     paths = list(filter(has_image_name, files_below(*arguments.folders, on_error=errors.append)))
     if not paths and not errors:
         raise CommandError(f"no images under {', '.join(arguments.folders)}", MISUSED)
-    os.makedirs(folder, exist_ok=True)
+    is_private = secure_if_default(cache)
+    _core.make_store_folder(folder, is_private)
     if not os.access(folder, os.W_OK | os.X_OK):
         raise CommandError(f"{folder}: cannot be written")
 
-    store = _core.Store(folder, cap, 0)
+    store = _core.Store(folder, cap, 0, is_private)
     counts: Counter[str] = Counter()
     with (
         progress("Indexing", len(paths)) as show,

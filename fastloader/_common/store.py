@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import enum
 import os
 import re
+import stat
+from pathlib import Path
 
 from .. import _core
 
@@ -37,6 +40,34 @@ def cache_folder() -> str | None:
     return None
 
 
+def _is_default(cache: str | os.PathLike[str]) -> bool:
+    default = None if os.environ.get("FASTLOADER_CACHE_DIR") else cache_folder()
+    return default is not None and Path(os.path.expanduser(cache)) == Path(default)
+
+
+def _keep_others_out(path: Path) -> bool:
+    """Returns whether the permissions changed. They cannot if the path is somebody else's."""
+    with contextlib.suppress(OSError):
+        if (mode := path.stat().st_mode) & (stat.S_IRWXG | stat.S_IRWXO):
+            path.chmod(mode & stat.S_IRWXU)
+            return True
+    return False
+
+
+def secure_if_default(cache: str | os.PathLike[str] | None) -> bool:
+    """Returns whether this is the default cache folder, which is then the owner's alone. A folder
+    that the user has named keeps its permissions, so that a team can share it."""
+    if cache is None or not _is_default(cache):
+        return False
+    _keep_others_out(Path(os.path.expanduser(cache)))
+    for folder in (Path(kind.folder(cache)) for kind in Kind):
+        if _keep_others_out(folder):
+            for file in folder.glob("*.fastloader-v*"):
+                if not file.is_symlink():
+                    _keep_others_out(file)
+    return True
+
+
 def disk_cap() -> int:
     text = os.environ.get("FASTLOADER_CACHE_BYTES", "").strip()
     if not text:
@@ -63,7 +94,7 @@ def open_store(
         disk_bytes = disk_cap() if folder else 0
     settings = folder, disk_bytes, memory_bytes
     if settings not in _stores:
-        _stores.setdefault(settings, _core.Store(*settings))
+        _stores.setdefault(settings, _core.Store(*settings, secure_if_default(cache)))
     return _stores[settings]
 
 

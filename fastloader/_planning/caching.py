@@ -12,7 +12,7 @@ from PIL import ImageFile
 
 from .. import _core
 from .._common.machine import memory_limit, memory_share
-from .._common.store import Kind, disk_cap
+from .._common.store import Kind, disk_cap, secure_if_default
 from .._common.text import format_size
 from .._options import Options
 from .plan import NativePlan, Plan
@@ -66,7 +66,7 @@ def _usable_folder(cache: str | os.PathLike[str]) -> str:
         raise ValueError('cache must be "memory" or a folder of this machine, not a URL')
     folder = Kind.SAMPLES.folder(cache)
     try:
-        os.makedirs(folder, exist_ok=True)
+        _core.make_store_folder(folder, secure_if_default(cache))
         if not os.access(folder, os.W_OK | os.X_OK) and not _core.measure_store(folder)[0]:
             raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     except OSError as error:

@@ -32,7 +32,7 @@ int fl_segment_open(const char *folder, uint64_t id, FlSegmentFile file, int fla
     char path[PATH_MAX];
     if (!make_path(path, folder, id, file))
         return -1;
-    return open(path, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0666);
+    return open(path, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, S_IRUSR | S_IWUSR);
 }
 
 bool fl_segment_unlink(const char *folder, uint64_t id, FlSegmentFile file)

@@ -40,7 +40,7 @@ typedef struct FlSegmentList {
 bool fl_segment_list(const char *folder, FlSegmentList *list);
 FlSegmentInfo *fl_segment_find(const FlSegmentList *list, uint64_t id);
 
-/* As open(2), with `flags`. */
+/* Works like open(2) with `flags`. A file that it creates is the owner's alone. */
 int fl_segment_open(const char *folder, uint64_t id, FlSegmentFile file, int flags);
 /* Of several processes that delete a file at once, one succeeds. Sets errno on failure. */
 bool fl_segment_unlink(const char *folder, uint64_t id, FlSegmentFile file);

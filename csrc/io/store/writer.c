@@ -2,17 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/numeric.h"
+#include "io/store/permissions.h"
 #include "io/store/space.h"
 
 /* A segment is what eviction frees at once: about this part of the cap. */
@@ -24,17 +21,6 @@ enum { CROWDED = 64, ABSORB_SEGMENTS = 8, ABSORB_BYTES = 32 << 20, ABANDONED_SEC
 static uint64_t segment_size(const FlStoreWriter *writer)
 {
     return fl_min_u64(writer->cap / SEGMENTS_IN_CAP, LARGEST_SEGMENT);
-}
-
-static void make_folders(const char *folder)
-{
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/", folder);
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(path, 0777);
-        *slash = '/';
-    }
 }
 
 /* Ids rise with time, so that readers meet later values later. */
@@ -49,10 +35,10 @@ static bool start_segment(FlStoreWriter *writer)
     const int flags = O_WRONLY | O_CREAT | O_EXCL;
     uint64_t id = new_id(writer);
     int values = fl_segment_open(writer->folder, id, FL_SEGMENT_VALUES, flags);
-    if (values < 0 && errno == ENOENT) {
-        make_folders(writer->folder);
+    char failed[PATH_MAX];
+    if (values < 0 && errno == ENOENT &&
+        fl_store_make_folder(writer->folder, writer->is_private, failed))
         values = fl_segment_open(writer->folder, id, FL_SEGMENT_VALUES, flags);
-    }
     if (values < 0)
         return false;
     int keys = fl_segment_open(writer->folder, id, FL_SEGMENT_KEYS, flags);
@@ -61,6 +47,8 @@ static bool start_segment(FlStoreWriter *writer)
         fl_segment_unlink(writer->folder, id, FL_SEGMENT_VALUES);
         return false;
     }
+    fl_store_set_permissions(values, writer->folder, writer->is_private);
+    fl_store_set_permissions(keys, writer->folder, writer->is_private);
     writer->has_segment = true;
     writer->id = id;
     writer->files[FL_SEGMENT_VALUES] = values;

@@ -6,10 +6,11 @@
 #include "io/store/reader.h"
 #include "io/store/record.h"
 
-/* Starts as zeros, but for the first four fields. The owner makes one call at a time. */
+/* Starts as zeros, but for the first five fields. The owner makes one call at a time. */
 typedef struct FlStoreWriter {
     const char *folder;
     uint64_t cap;
+    bool is_private;
     time_t keeps_since;    /* as fl_store_find_space takes it */
     FlStoreReader *reader; /* is told of each record */
 

@@ -19,6 +19,7 @@ from .._routes.native_batch import Allocate
 from .._routes.native_route import pooled_memory
 from . import jax_arrays
 from .collation import as_array, is_array, map_leaves
+from .jax_device import jax_gpu_index
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,11 @@ def on_gpu(options: Options) -> Placement:
 
             destination = TorchDestination(options.gpu_index)
         else:
+            index = options.gpu_index
             if options.output == "jax":
                 jax_arrays.check_cuda()
-            destination = DLPackDestination(cuda().gpu(options.gpu_index))
+                index = jax_gpu_index(index)
+            destination = DLPackDestination(cuda().gpu(index))
     except NoGpu as reason:
         raise RuntimeError(f'device="{options.device}", but {reason}') from None
     return Placement(pooled_memory(destination.gpu.staging), None, destination, uses_driver=True)

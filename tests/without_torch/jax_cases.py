@@ -60,6 +60,43 @@ def test_integers_never_wrap_around():
     assert_equal(batch, [numbers, numbers / 3])
 
 
+class CudaDevice:
+    def __init__(self, number, local_hardware_id):
+        self.id, self.local_hardware_id = number, local_hardware_id
+
+
+def pretend_gpus(monkeypatch, *ordinals):
+    """Gives JAX these GPUs of the driver's, in a later process of a distributed run."""
+    gpus = [CudaDevice(8 + place, ordinal) for place, ordinal in enumerate(ordinals)]
+    real = jax.local_devices
+    monkeypatch.setattr(
+        jax,
+        "local_devices",
+        lambda backend=None: gpus if backend == "cuda" else real(backend=backend),
+    )
+    return gpus
+
+
+def test_batches_go_to_the_gpu_that_jax_computes_on(monkeypatch):
+    def gpu_of(device):
+        with Loader(range(4), 4, output="jax", device=device) as loader:
+            return next(iter(loader))
+
+    monkeypatch.setattr(jax.dlpack, "from_dlpack", lambda array: array.__dlpack_device__()[1])
+    with installed() as double:
+        gpus = pretend_gpus(monkeypatch, 0, 1)
+        with double.on(1):  # JAX may leave any of its GPUs current.
+            assert (gpu_of("cuda"), gpu_of("cuda:1")) == (0, 1)
+        with double.on(0), jax.default_device(gpus[1]):
+            assert (gpu_of("cuda"), gpu_of("cuda:0")) == (1, 0)
+        pretend_gpus(monkeypatch, 1)  # as after jax.distributed.initialize(local_device_ids=1)
+        assert gpu_of("cuda") == 1
+        with jax.default_device(jax.local_devices("cpu")[0]):
+            assert gpu_of("cuda") == 1
+        with pytest.raises(RuntimeError, match="JAX has only cuda:1"):
+            gpu_of("cuda:0")
+
+
 def test_on_a_gpu_the_stream_that_jax_names_waits_for_the_upload(monkeypatch):
     """This JAX has no CUDA, so the double plays its importer."""
     with installed() as double:
@@ -70,7 +107,7 @@ def test_on_a_gpu_the_stream_that_jax_names_waits_for_the_upload(monkeypatch):
         def import_and_drop(array):
             return double.read_imported(Imported(array.__dlpack__(stream=stream)), stream)
 
-        monkeypatch.setattr("fastloader._batches.jax_arrays.check_cuda", lambda: None)
+        pretend_gpus(monkeypatch, 0)
         monkeypatch.setattr(jax.dlpack, "from_dlpack", import_and_drop)
         for native in True, False:
             loader = loader_of(output="jax", device="cuda", native=native)

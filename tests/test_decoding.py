@@ -237,9 +237,14 @@ def test_indexes_beyond_the_palette():
 
 def test_orientation_behind_a_broken_chunk_is_not_used():
     *chunks, end = png_chunks(encode("PNG"))
-    data = png_of([*chunks, (b"b@d!", b""), (b"eXIf", camera_exif(3)[6:]), end])
-    actual = native(data, exif=True)
-    assert actual is None or np.array_equal(actual, pillow(data, exif=True))
+    sound, broken = (
+        png_of([*chunks, (name, b""), (b"eXIf", camera_exif(3)[6:]), end])
+        for name in (b"goOd", b"b@d!")
+    )
+    # Pillow stops at the broken chunk, so it turns only the sound file.
+    assert not np.array_equal(pillow(sound, exif=True), pillow(broken, exif=True))
+    assert_native(sound, exif=True)
+    assert native(broken, exif=True) is None
 
 
 def must_be_native(path):

@@ -122,7 +122,7 @@ def test_options_that_change_no_byte(sources, name, slow_storage, tmp_path):
         with loader_of(sources, name, **options) as loader:
             assert [digests(loader) for _ in range(2)] == expected, options
             assert loader.stats().samples == 2 * sources.count
-            assert len(str(loader.fingerprint())) > 0 or name == "stream"
+            assert loader.fingerprint().manifest == plain.fingerprint().manifest, options
     unordered = loader_of(sources, name, in_order=False)
     assert sorted(digests(unordered)) == sorted(expected[0])
 

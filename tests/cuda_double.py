@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import enum
 import functools
 import os
 import shutil
@@ -17,12 +18,21 @@ import numpy as np
 import pytest
 from helpers import ROOT
 
+from fastloader import _core
 from fastloader._cuda import driver
 
 DEVICE, PINNED = 0, 1
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 _FIRST_HANDLE = 100
 _BUILT = tempfile.TemporaryDirectory()
+
+
+class KernelFault(enum.IntEnum):
+    WRITES_NOTHING = 1
+    FLIPS_LAST_BIT = 2
+    RUNS_ONE_BLOCK = 3
+    IGNORES_LAYOUT = 4
+    SWAPS_HALVES_BYTES = 5
 
 
 def _include_folder():
@@ -51,7 +61,8 @@ def built(*flags):
 class _Controls(ctypes.Structure):
     _fields_ = (
         *((name, c_int64) for name in ("devices", "calls", "failing_call", "skipped_waits_of")),
-        ("refuses_ptx", c_int64),
+        *((name, c_int64) for name in ("refuses_ptx", "refuses_launch")),
+        *((name, c_int64) for name in ("kernel_fault", "faulty_device")),
         *((name, c_int64 * 2) for name in ("bytes", "most_bytes", "allocations")),
         *((name, c_int64) for name in ("uploaded_bytes", "kernels", "host_functions")),
         *((name, c_int64) for name in ("host_waits", "is_initialised")),
@@ -193,6 +204,13 @@ class Double:
         self._copy("cuMemcpyHtoDAsync_v2", address, array.ctypes.data, array.nbytes, stream, device)
         strides = [stride // array.itemsize for stride in array.strides]
         return self.read(address, array.shape, strides, array.dtype, stream, device)
+
+    def pass_kernel_check(self):
+        """Lets GPU 0 check its kernel now, so that the counts show only the batches' work."""
+        assert driver.cuda().gpu(0).kernel is not None or not _core.FINISH_PTX
+        self.controls.kernels = self.controls.uploaded_bytes = self.controls.host_waits = 0
+        for kind in DEVICE, PINNED:
+            self.controls.allocations[kind] = self.controls.most_bytes[kind] = 0
 
     def is_pinned(self, address, size):
         return self._cu.double_is_pinned(c_void_p(address), c_size_t(size))

@@ -11,7 +11,16 @@ import numpy as np
 import pytest
 import torch
 from cuda_cases import Nested, leaves, on_host, photographs, rows, same
-from cuda_double import DEVICE, PER_THREAD_STREAM, PINNED, Imported, built, installed, our_stream
+from cuda_double import (
+    DEVICE,
+    PER_THREAD_STREAM,
+    PINNED,
+    Imported,
+    KernelFault,
+    built,
+    installed,
+    our_stream,
+)
 from cuda_torch_double import TorchDouble
 from helpers import ROOT, photograph
 from torch.nn.utils.rnn import PackedSequence, pack_sequence
@@ -34,6 +43,11 @@ needs_kernel = pytest.mark.skipif(not _core.FINISH_PTX, reason="built without th
 def double():
     with installed() as double:
         yield double
+
+
+@pytest.fixture
+def checked_kernel(double):
+    double.pass_kernel_check()
 
 
 @pytest.fixture
@@ -69,7 +83,7 @@ def one_array(array=None):
 @pytest.mark.parametrize("layout", [None, "NCHW", "NHWC", "channels_last"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("mode", ["RGB", "L"])
-def test_the_kernel_gives_the_cpus_bits(double, folder, mode, dtype, layout):
+def test_the_kernel_gives_the_cpus_bits(double, checked_kernel, folder, mode, dtype, layout):
     assert arrives_unchanged(double, photographs(folder, dtype, mode=mode), layout=layout)
     assert double.controls.kernels == 5
 
@@ -80,7 +94,7 @@ def test_packing_gives_the_same_bits_at_every_instruction_level(double, folder, 
 
 
 @needs_kernel
-def test_a_quarter_of_the_bytes_travel(double, folder):
+def test_a_quarter_of_the_bytes_travel(double, checked_kernel, folder):
     loader = Loader(photographs(folder, size=224), 8, output="dlpack", device="cuda")
     assert len(list(loader)) == 3
     assert 0.25 < double.controls.uploaded_bytes / (24 * 3 * 224 * 224 * 4) < 0.26
@@ -98,19 +112,23 @@ def test_a_quarter_of_the_bytes_travel(double, folder):
         (torch.float32, [], {"batch_transform": T.MixUp(num_classes=3)}, "mixed"),
     ],
 )
-def test_some_pipelines_finish_on_the_cpu(double, folder, dtype, after, options, reason):
+def test_some_pipelines_finish_on_the_cpu(
+    double, checked_kernel, folder, dtype, after, options, reason
+):
     dataset = photographs(folder, dtype, after)
     assert arrives_unchanged(double, dataset, num_workers=2, **options)
     assert double.controls.kernels == 0
     explanation = Loader(dataset, output="dlpack", device="cuda", **options).explain()
-    assert reason in str(explanation) or not _core.FINISH_PTX
+    [upload] = [line for line in explanation.reasons if line.startswith("uploaded")]
+    assert upload.startswith("uploaded as finished on the CPU")
+    assert (reason if _core.FINISH_PTX else "without the CUDA Toolkit") in upload
 
 
 @needs_kernel
 @pytest.mark.parametrize("layout", [None, "channels_last"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_images_that_turn_out_not_to_pack_finish_on_the_cpu(
-    double, folder, monkeypatch, dtype, layout
+    double, checked_kernel, folder, monkeypatch, dtype, layout
 ):
     monkeypatch.setattr(plan, "_ops_in_order", lambda node: [])  # so that erasing is a surprise
     never, sometimes = (photographs(folder, dtype, [v2.RandomErasing(p)]) for p in (0, 0.5))
@@ -128,10 +146,46 @@ def test_without_the_kernel_batches_still_arrive(double, folder, monkeypatch):
 
 
 @needs_kernel
-def test_a_driver_that_refuses_the_kernel_is_warned_of(double, folder):
-    double.controls.refuses_ptx = True
-    with pytest.warns(UserWarning, match="finished on the CPU"):
-        assert arrives_unchanged(double, photographs(folder))
+@pytest.mark.parametrize(
+    ("control", "value", "reason"),
+    [
+        ("refuses_ptx", True, "cannot run: loading the kernel"),
+        ("refuses_launch", True, "cannot run: cuLaunchKernel"),
+        *(("kernel_fault", fault, "differs from the CPU's") for fault in KernelFault),
+    ],
+)
+def test_a_kernel_that_fails_its_check_is_not_used(double, folder, control, value, reason):
+    setattr(double.controls, control, value)
+    dataset = photographs(folder, torch.float16)
+    loader = Loader(dataset, 5, output="dlpack", device="cuda")
+    with pytest.warns(UserWarning, match=f"cuda:0 will be finished on the CPU.*{reason}") as caught:
+        list(loader)
+    assert [warning.filename for warning in caught] == [__file__]
+    [upload] = [line for line in loader.explain().reasons if line.startswith("uploaded")]
+    assert upload.startswith("uploaded to cuda:0 as finished on the CPU")
+    assert reason in upload
+
+    launches = double.controls.kernels
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert arrives_unchanged(double, dataset, layout="channels_last", num_workers=2)
+    assert double.controls.kernels == launches
+
+
+@needs_kernel
+def test_each_gpu_checks_its_kernel_once(double, fake_torch, folder):
+    def launches_on(device):
+        before = double.controls.kernels
+        got = Loader(photographs(folder), 12, output="torch", device=device, seed=0)
+        wanted = Loader(photographs(folder), 12, output="torch", seed=0)
+        assert same(read_back(double, got, fake_torch.read), list(wanted))
+        return double.controls.kernels - before
+
+    double.controls.kernel_fault, double.controls.faulty_device = KernelFault.FLIPS_LAST_BIT, 1
+    assert launches_on("cuda:0") > 2
+    with pytest.warns(UserWarning, match="cuda:1 will be finished on the CPU"):
+        launches_on("cuda:1")
+    assert (launches_on("cuda:0"), launches_on("cuda:1")) == (2, 0)
 
 
 @needs_kernel
@@ -199,7 +253,7 @@ def test_rows_of_arrays_move(double, workers, layout):
 
 
 @needs_kernel
-def test_images_in_arrays_finish_on_the_gpu(double, folder):
+def test_images_in_arrays_finish_on_the_gpu(double, checked_kernel, folder):
     pixels = np.random.default_rng(0).integers(0, 256, (11, 32, 32, 3), np.uint8)
     dataset = Arrays(pixels, np.arange(11.0), transform=photographs(folder).transform)
     assert arrives_unchanged(double, dataset, num_workers=2, native=True)

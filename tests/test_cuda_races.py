@@ -28,6 +28,7 @@ with_and_without_the_wait = pytest.mark.parametrize("waits", [True, False])
 @pytest.fixture
 def double():
     with installed() as double:
+        double.pass_kernel_check()
         yield double
 
 
@@ -88,6 +89,7 @@ def test_uploads_wait_for_a_late_consumer(double, consumer, folder, output, wait
 @pytest.mark.parametrize("flags", [(), ("-DOLD_DRIVER",)])
 def test_uploads_wait_for_a_stream_that_dlpack_never_named(folder, flags):
     with installed(*flags) as double:
+        double.pass_kernel_check()
         batches, compute, got = start(photographs(folder), "dlpack"), double.new_stream(), []
         with double.stalled(compute):
             for _ in range(6):

@@ -74,8 +74,11 @@ class Cuda:
             self._pinned = self._pinned or PinnedPool(context, self._fence_every_gpu)
             return self._pinned
 
+    def started_gpus(self) -> list[Gpu]:
+        return list(self._gpus.values())
+
     def trim(self) -> None:
-        for gpu in list(self._gpus.values()):
+        for gpu in self.started_gpus():
             gpu.staging.trim()
             gpu.memory.trim()
         if self._pinned is not None:
@@ -85,6 +88,13 @@ class Cuda:
 @functools.cache
 def cuda() -> Cuda:
     return Cuda(LIBRARY)
+
+
+def kernel_failures() -> dict[int, str | None]:
+    """For each GPU that a loader has used, why it cannot finish images, or None. This does not
+    start CUDA."""
+    gpus = cuda().started_gpus() if cuda.cache_info().currsize else []
+    return {gpu.index: gpu.kernel_failure for gpu in gpus}
 
 
 def describe_cuda() -> dict[str, Any]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
-
 from .. import _core
 from .._common.cached import cached_property
+from .._common.errors import warn_user
+from .kernel_check import kernel_agrees_with_cpu
 from .pool import Fence, PinnedPool, Pool
 
 # Buffers whose copies could not be seen to end.
@@ -58,6 +58,7 @@ class Gpu:
         self.staging = PinnedPool(context, lambda: _passed)
         # To be written on our stream only.
         self.memory = Pool(context.allocate, self._free, self._fence_our_stream)
+        self.kernel_failure: str | None = None  # why `kernel` turned out to be unusable
 
     def event(self, timed: bool = False) -> Event:
         return Event(self.context, self._spare_events[timed], timed)
@@ -90,9 +91,21 @@ class Gpu:
 
     @cached_property
     def kernel(self) -> int | None:
-        """The one that finishes packed images, if this build has it and this GPU can run it."""
-        try:
-            return self.context.load_finish() if _core.FINISH_PTX else None
-        except RuntimeError as error:
-            warnings.warn(f"batches will be finished on the CPU: {error}", stacklevel=2)
+        """The kernel that finishes packed images, if this build has it and this GPU gives the
+        CPU's result with it."""
+        if not _core.FINISH_PTX:
             return None
+        try:
+            kernel = self.context.load_finish()
+            agrees = kernel_agrees_with_cpu(self, kernel)
+            self.staging.trim()
+            self.memory.trim()
+            if agrees:
+                return kernel
+            self.kernel_failure = "the kernel's result for a test batch differs from the CPU's"
+        except RuntimeError as error:
+            self.kernel_failure = f"the kernel cannot run: {error}"
+        warn_user(
+            f"batches for cuda:{self.index} will be finished on the CPU: {self.kernel_failure}"
+        )
+        return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from .._cuda.driver import kernel_failures
 from .plan import Plan, RowPlan, finishing_obstacle
 
 RouteName = Literal["native", "mixed", "python"]
@@ -28,6 +29,18 @@ class Explanation:
     __repr__ = __str__
 
 
+def _finishing_reasons() -> list[str]:
+    failures = kernel_failures()
+    reasons = [
+        f"uploaded to cuda:{index} as finished on the CPU: {failure}"
+        for index, failure in failures.items()
+        if failure
+    ]
+    if not failures or None in failures.values():
+        reasons.append("uploaded as uint8 where the last steps only convert and normalise")
+    return reasons
+
+
 def native_reasons(plan: Plan, on_gpu: bool) -> list[str]:
     gathering = [] if plan.table is None else plan.table.reasons()
     if isinstance(plan, RowPlan):
@@ -42,7 +55,7 @@ def native_reasons(plan: Plan, on_gpu: bool) -> list[str]:
     if on_gpu and (obstacle := finishing_obstacle(plan)):
         reasons.append(f"uploaded as finished on the CPU: {obstacle}")
     elif on_gpu:
-        reasons.append("uploaded as uint8 where the last steps only convert and normalise")
+        reasons += _finishing_reasons()
     if plan.transforms_targets:
         reasons.append("target_transform runs in Python, on the thread that iterates")
     return list(filter(None, dict.fromkeys([*reasons, *gathering, plan.batch_transform_note])))

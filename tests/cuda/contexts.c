@@ -83,6 +83,11 @@ CUcontext current_context(void)
     return nesting ? stack[nesting - 1] : NULL;
 }
 
+int current_device(void)
+{
+    return (int)(current_context() - contexts);
+}
+
 CUresult cuInit(unsigned flags)
 {
     ENTER(NO_INIT);
@@ -164,7 +169,7 @@ CUresult cuCtxGetCurrent(CUcontext *context)
 CUresult cuCtxGetDevice(CUdevice *device)
 {
     ENTER(CONTEXT);
-    *device = FIRST_HANDLE + (int)(current_context() - contexts);
+    *device = FIRST_HANDLE + current_device();
     return leave(CUDA_SUCCESS);
 }
 

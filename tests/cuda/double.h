@@ -20,6 +20,16 @@ typedef struct Mark {
 
 typedef enum Kind { DEVICE, PINNED } Kind;
 
+/* The ways in which the kernel can compute wrongly. The order is shared with cuda_double.py. */
+typedef enum KernelFault {
+    NO_FAULT,
+    WRITES_NOTHING,
+    FLIPS_LAST_BIT,
+    RUNS_ONE_BLOCK,
+    IGNORES_LAYOUT,
+    SWAPS_HALVES_BYTES,
+} KernelFault;
+
 typedef struct Operation {
     enum { WAIT, COPY, HOST_FUNCTION, KERNEL, NOTHING } type;
     Mark mark;
@@ -29,7 +39,8 @@ typedef struct Operation {
     size_t size;
     CUhostFn function;
     FlFinish job;
-    unsigned samples, threads;
+    unsigned samples, threads, block_threads;
+    KernelFault fault;
     struct Operation *next;
 } Operation;
 
@@ -52,12 +63,13 @@ struct CUevent_st {
     Mark mark;
 };
 
-/* What tests read and set, through ctypes. The order is shared with driver_double.py. */
+/* What tests read and set, through ctypes. The order is shared with cuda_double.py. */
 typedef struct Controls {
     int64_t devices;
     int64_t calls, failing_call; /* it fails when the count of calls gets there */
     int64_t skipped_waits_of;    /* a stream whose cuStreamWaitEvent does nothing */
-    int64_t refuses_ptx;
+    int64_t refuses_ptx, refuses_launch;
+    int64_t kernel_fault, faulty_device; /* a KernelFault, and the one device that has it */
     int64_t bytes[2], most_bytes[2], allocations[2]; /* by Kind */
     int64_t uploaded_bytes, kernels, host_functions;
     int64_t host_waits; /* for work that had not yet run */
@@ -85,6 +97,7 @@ void lock(void);
 void await_change(void);
 void announce_change(void);
 CUcontext current_context(void);
+int current_device(void);
 CUstream new_stream(CUcontext context);
 CUresult queue(CUstream stream, Operation operation); /* and leaves */
 Mark mark_of_context(CUcontext context);

@@ -189,9 +189,32 @@ CUresult cuLaunchKernel(CUfunction kernel, unsigned grid_x, unsigned grid_y, uns
     if (grid_x - 1 >= INT32_MAX || grid_y - 1 >= 65535 || block_x - 1 >= 1024 ||
         grid_z * block_y * block_z != 1 || shared_bytes || extra)
         return violate(CUDA_ERROR_INVALID_VALUE, "not a launch that finish.cu can serve");
+    if (controls.refuses_launch)
+        return leave(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
     controls.kernels++;
-    return queue_checked(
-        stream, (Operation){KERNEL, .job = *(FlFinish *)arguments[0], grid_x, grid_y * block_x});
+    KernelFault fault = current_device() == controls.faulty_device ? controls.kernel_fault : 0;
+    return queue_checked(stream, (Operation){KERNEL, .job = *(FlFinish *)arguments[0], grid_x,
+                                             grid_y * block_x, block_x, fault});
+}
+
+static void run_kernel(const Operation *launch)
+{
+    FlFinish job = launch->job;
+    KernelFault fault = launch->fault;
+    if (fault == WRITES_NOTHING)
+        return;
+    if (fault == IGNORES_LAYOUT)
+        job.interleaved = false;
+    unsigned running = fault == RUNS_ONE_BLOCK ? launch->block_threads : launch->threads;
+    for (unsigned sample = 0; sample < launch->samples; sample++)
+        for (unsigned thread = 0; thread < running; thread++)
+            fl_finish_share(job, sample, thread, launch->threads);
+    size_t values = (size_t)launch->samples * job.channels * job.pixels;
+    if (fault == FLIPS_LAST_BIT)
+        job.finished[(values - 1) * job.item_size] ^= 1;
+    if (fault == SWAPS_HALVES_BYTES && job.item_size == 2)
+        for (uint16_t *half = (uint16_t *)job.finished; values--; half++)
+            *half = __builtin_bswap16(*half);
 }
 
 void run(const Operation *operation, CUcontext context)
@@ -204,9 +227,7 @@ void run(const Operation *operation, CUcontext context)
     else if (operation->type == HOST_FUNCTION)
         operation->function(operation->to);
     else if (operation->type == KERNEL)
-        for (unsigned sample = 0; sample < operation->samples; sample++)
-            for (unsigned thread = 0; thread < operation->threads; thread++)
-                fl_finish_share(operation->job, sample, thread, operation->threads);
+        run_kernel(operation);
 }
 
 bool double_is_pinned(const void *data, size_t size)

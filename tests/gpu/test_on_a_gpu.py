@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 import fastloader
-from fastloader import Loader
+from fastloader import Loader, _core
 from fastloader._batches.collation import map_leaves
 from fastloader._cuda.driver import cuda
+from fastloader._cuda.gpu import Gpu
 
 if find_spec("torch"):  # without it, each test is still to be listed as skipped
     import torch
@@ -50,11 +51,34 @@ def our_stream():
     return torch.cuda.ExternalStream(cuda().gpu(torch.cuda.current_device()).stream)
 
 
-def test_the_kernel_loads():
+needs_kernel = pytest.mark.skipif(not _core.FINISH_PTX, reason="built without the CUDA Toolkit")
+
+
+@needs_kernel
+def test_the_kernel_passes_its_check_on_every_gpu(folder):
     assert fastloader.features()["cuda"]["driver"]
-    if not fastloader.features()["cuda"]["kernel"]:
-        pytest.skip("built without the CUDA Toolkit")
-    assert cuda().gpu(0).kernel is not None
+    for index in range(torch.cuda.device_count()):
+        loader = Loader(photographs(folder), 12, output="torch", device=f"cuda:{index}")
+        assert len(list(loader)) == 2
+        assert cuda().gpu(index).kernel is not None, cuda().gpu(index).kernel_failure
+        assert "finished on the CPU" not in str(loader.explain())
+
+
+@needs_kernel
+def test_a_kernel_that_disagrees_with_the_cpu_is_not_used(folder, monkeypatch):
+    finish_on_host = _core.finish_on_host
+
+    def finish_otherwise(finish, packed, finished):
+        finish_on_host(finish, packed, finished)
+        finished[-1] ^= 1
+
+    monkeypatch.setattr(_core, "finish_on_host", finish_otherwise)
+    monkeypatch.setitem(cuda()._gpus, 0, Gpu(0, cuda().gpu(0).context))  # not yet checked
+    loader = Loader(photographs(folder), 2, output="torch", device="cuda:0", seed=0)
+    with pytest.warns(UserWarning, match="finished on the CPU.*differs"):
+        got = [x for x, _ in loader]
+    assert "differs from the CPU's" in str(loader.explain())
+    assert same(on_host(got), first_images(photographs(folder), 12))
 
 
 @each_output
@@ -192,6 +216,17 @@ def test_cupy(folder, late):
             got = [cupy.from_dlpack(x).copy() for x, _ in loader]
             got = [x.get() for x in got]
             assert same(got, first_images(photographs(folder), 12))
+
+
+def test_jax_gets_batches_on_its_default_device(folder):
+    jax = pytest.importorskip("jax")
+    if jax.default_backend() != "gpu":
+        pytest.skip("this JAX has no CUDA")
+    loader = Loader(photographs(folder), 24, output="jax", device="cuda")
+    for device in jax.local_devices():
+        with jax.default_device(device):
+            assert next(iter(loader))[0].devices() == {device}
+    assert next(iter(loader))[0].devices() == {jax.local_devices()[0]}
 
 
 def test_jax(folder):

@@ -200,7 +200,7 @@ static void use_without_rights(FlStore *store, int count)
 
 static void folder_is_read_only(void)
 {
-    umask(022);
+    CHECK(mkdir("cache", 0755) == 0 && chmod("cache", 0755) == 0);
     FlStore *store = open_store(PLENTY, 0);
     put_values(store, 0, 100);
     CHECK(chmod(".", 0755) == 0 && chmod(FOLDER, 0555) == 0);

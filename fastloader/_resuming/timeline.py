@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._ordering.own_samplers import Seeded
+from .dataset_state import between_epochs
 from .epoch_counter import EpochCounter
 from .position import Position, Progress
 
@@ -30,6 +31,15 @@ class Timeline:
         if self.latest is not None:
             self.latest.has_ended = True
         self._epochs.set(epoch, sampler)
+
+    def carry_over(self, ended: Position, with_dataset: bool) -> None:
+        """Starts the loaded epoch with the sampler and the dataset as an earlier one left them."""
+        if self.loaded is None:
+            return
+        if ended.sampler:
+            self.loaded.sampler = {"own": ended.sampler["own"], "is_running": False}
+        if ended.dataset and with_dataset:
+            self.loaded.dataset = between_epochs(ended.dataset)
 
     def follow_stream(self, times_told: int, epoch: int) -> None:
         """A script may call set_epoch on a stream, as it does under torch."""

@@ -41,13 +41,32 @@ def _lightning_fit_loop(callers: set[tuple[str, str]]) -> Any:
     return None
 
 
+def _unloaded_state(loop: Any, loader: Any, epoch: int) -> Any:
+    """Returns the loader's state in a checkpoint from the end of an epoch, which Lightning does
+    not load, if the state holds a rank's own place."""
+    states = getattr(loop, "_combined_loader_states_to_load", None)
+    if (
+        not states
+        or loader._epoch_timeline.latest
+        or loop.trainer.reload_dataloaders_every_n_epochs
+    ):
+        return None
+    stateful = (other for other in loop._combined_loader.flattened if hasattr(other, "state_dict"))
+    for other, state in zip(stateful, states, strict=False):
+        if other is loader and "rank" in state and state.get("epoch") in (epoch - 1, epoch):
+            return state
+    return None
+
+
 def follow_lightnings_epoch(loader: Any) -> None:
     """Lightning tells the epoch only to a sampler, and at first only after iter(). From the end of
     an epoch it resumes without loading our state, so that run would repeat epoch 0."""
     if (loop := _lightning_fit_loop(_EPOCH_STARTERS)) is None:
         return
     epoch, loaded = loop.epoch_progress.current.processed, loader._epoch_timeline.loaded
-    if loaded is not None:
+    if (state := _unloaded_state(loop, loader, epoch)) is not None:
+        loader._load_for_lightning(state)
+    elif loaded is not None:
         # limit_train_batches ends an epoch before the loader does.
         is_cut_short = bool(loaded.batches and loop.epoch_loop.batch_progress.is_last_batch)
         epoch = loaded.epoch + is_cut_short

@@ -189,20 +189,25 @@ class DataLoader(TorchRoutes[_Sample], metaclass=_StandsForTorch):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next iter() goes on from the state. An empty one restores nothing."""
         caller = sys._getframe(1).f_globals.get("__name__", "")
-        if not caller.startswith(("lightning.", "pytorch_lightning.")):
+        if caller.startswith(("lightning.", "pytorch_lightning.")):
+            self._load_for_lightning(state)
+        else:
             super().load_state_dict(state)
-            return
+
+    def _load_for_lightning(self, state: Mapping[str, Any]) -> None:
         # Lightning does this unasked, and a script that ran with torch's loader must go on running.
         try:
             # Lightning saves the first rank's state, whether or not the state says so.
             super().load_state_dict({"rank": 0, **state} if state else state)
         except ValueError as error:
-            warnings.warn(f"the loader starts afresh, since {error}", stacklevel=2)
+            warnings.warn(f"the loader starts afresh, since {error}", stacklevel=3)
         # Lightning never asks past an epoch's last batch, and goes on with the next epoch.
         if (loaded := self._epoch_timeline.loaded) is not None and self._has_received_all():
             if self.generator is not None and not self._is_plain_iterable:
                 deque(self, maxlen=0)  # moves the generator on, and makes no batch
             self.set_epoch(loaded.epoch + 1)
+            keeps_dataset = self.persistent_workers or not self._dataset_copies
+            self._epoch_timeline.carry_over(loaded, keeps_dataset)
 
     def __iter__(self) -> Any:
         # Some libraries' subclasses set torch's attributes themselves and skip __init__.

@@ -161,6 +161,11 @@ class CursorDataset(Cursor, torch.utils.data.IterableDataset):
         return ((torch.zeros(1), sample) for sample in self.samples(8))
 
 
+class SizedCursorDataset(CursorDataset):
+    def __len__(self):
+        return 8
+
+
 class CursorSampler(Cursor):
     def __len__(self):
         return 8
@@ -172,6 +177,7 @@ class CursorSampler(Cursor):
 ROWS = torch.utils.data.TensorDataset(torch.zeros(64, 1), torch.arange(64))
 PER_RANK_LOADERS = {
     "dataset": lambda _: DataLoader(CursorDataset(), 2),
+    "sized": lambda _: DataLoader(SizedCursorDataset(), 2),
     "workers": lambda _: DataLoader(CursorDataset(), 2, num_workers=1, persistent_workers=True),
     "sampler": lambda _: DataLoader(ROWS, 2, sampler=CursorSampler()),
     "torch's seed": lambda images: DataLoader(
@@ -190,10 +196,12 @@ def test_each_rank_resumes_from_its_own_place(images, shared_path, kind):
         return model.batches
 
     each_step = ModelCheckpoint(shared_path, "{step}", save_top_k=-1, every_n_train_steps=1)
-    unbroken = fit(0, savers=[each_step])
+    each_epoch = ModelCheckpoint(shared_path / "epochs", "{epoch}", save_top_k=-1)
+    unbroken = fit(0, savers=[each_step, each_epoch])
     assert len(unbroken) == 12
     for step in 1, 4, 6:
         assert fit(10, shared_path / f"step={step}.ckpt") == unbroken[step:], step
+    assert fit(10, shared_path / "epochs/epoch=0.ckpt") == unbroken[4:]
 
 
 def test_a_checkpoint_that_one_rank_takes_alone_resumes_all(shared_path, monkeypatch):

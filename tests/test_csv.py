@@ -1,9 +1,12 @@
 """ImageList.from_csv on lists as people save them."""
 
+import json
 import operator
+import os
 import pickle
 import re
 import unicodedata
+import warnings
 from pathlib import Path
 
 import pytest
@@ -75,11 +78,148 @@ def test_untidy_lists(read, text):
     assert (files_of(dataset), dataset.targets.tolist()) == (FILES, [3, 0, 12])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", "cp1252"])
 def test_encodings(read, encoding):
     dataset = read(labelled("thé", "b", "thé"), encoding)
     assert (files_of(dataset), dataset.classes) == (FILES, ["b", "thé"])
     assert read(HEADED, encoding, path="path").targets.tolist() == [3, 0, 12]
+
+
+def with_names(tmp_path, names, saved_as, **arguments):
+    text = "".join(f"img/a.png,{name}\n" for name in names)
+    (tmp_path / "names.csv").write_bytes(text.encode(saved_as, "surrogateescape"))
+    dataset = ImageList.from_csv(tmp_path / "names.csv", **arguments)
+    return [dataset.classes[label] for label in dataset.targets]
+
+
+@pytest.mark.parametrize(
+    "names", ["été hiver", "Größe Äpfel Öl", "maçã ação", "é è ß", "niño m² 5€x", "þýðing SÃO Åsa"]
+)
+def test_short_western_lists_are_read_and_the_guess_is_stated(read, tmp_path, names):
+    names = names.split()
+    with pytest.warns(UserWarning, match=r"names\.csv: .*Windows-1252.*encoding="):
+        assert with_names(tmp_path, names, "cp1252") == names
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert with_names(tmp_path, names, "cp1252", encoding="cp1252") == names
+        numbers = {name: i for i, name in enumerate(names)}
+        assert with_names(tmp_path, names, "cp1252", class_to_idx=numbers) == names
+        assert files_of(read(PLAIN, "cp1252")) == FILES
+
+
+@pytest.mark.parametrize(
+    ("names", "encoding"),
+    [
+        ("кошка собака", "cp1251"),
+        ("γάτα σκύλος", "cp1253"),
+        ("żółw koń", "cp1250"),
+        ("猫 犬 うさぎ", "shift_jis"),
+        ("猫 狗", "gbk"),
+        ("고양이 개", "euc_kr"),
+        ("cat dog", "utf-16-le"),
+    ],
+)
+def test_other_encodings_must_be_named(read, tmp_path, names, encoding):
+    names = names.split()
+    with pytest.raises(ValueError, match=r"names\.csv: .*encoding="):
+        with_names(tmp_path, names, encoding)
+    assert with_names(tmp_path, names, encoding, encoding=encoding) == names
+    assert with_names(tmp_path, names, "utf-8") == names
+
+
+def test_utf_8_is_never_taken_for_another_encoding(read, tmp_path):
+    names = ["é猫Ωж€☃", "coding=cp1251", "±§¶ÿÿÿ"]
+    assert with_names(tmp_path, names, "utf-8") == names
+
+
+def test_lists_joined_from_two_encodings_do_not_split_a_class(read, tmp_path):
+    with pytest.raises(ValueError, match="misread"):
+        with_names(tmp_path, ["thé", "th\udce9"], "utf-8")
+
+
+def test_a_named_encoding(read, tmp_path):
+    file = tmp_path / "list.csv"
+    file.write_bytes(f'"{B}",1'.encode("utf-8-sig"))
+    assert files_of(ImageList.from_csv(file, encoding="utf-8")) == [B]
+    file.write_bytes(PLAIN.encode("cp850"))
+    assert files_of(ImageList.from_csv(file, encoding="cp850")) == FILES
+    with pytest.raises(FileNotFoundError, match=r"(?s)row 2.*encoding="):
+        ImageList.from_csv(file)
+    with pytest.raises(ValueError, match=r"list\.csv: it is not utf-8 text"):
+        ImageList.from_csv(file, encoding="utf-8")
+
+
+@pytest.fixture
+def read_ids(read, tmp_path):
+    for name in "0.jpg", "1.jpg", "2.JPG", "007.jpg", "7.png", "1.2.3.jpg", "ab.jpg", "ab.txt":
+        (tmp_path / name).touch()
+
+    def read_ids(text, **arguments):
+        dataset = read(text, **arguments)
+        labels = None if dataset.targets is None else dataset.targets.tolist()
+        return [Path(path).name for path in dataset.paths], labels
+
+    return read_ids
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments"),
+    [
+        ("id,label\n007,1\n7,0\n2,1", {}),
+        ("label;photo\n1;007\n0;7\n1;2", {}),
+        ("image_id,has_cactus\n007,1\n7,0\n2,1", {}),
+        ("photo,kind\n007,1\n7,0\n2,1", {"label": "kind"}),
+        (",id,label\n0,007,1\n1,7,0\n2,2,1", {}),
+        ("007 1\n7 0\n2 1", {"path": 0}),
+        ("id,url,label\n007,a/a.jpg,1\n7,a/b.jpg,0\n2,a/c.jpg,1", {"path": "id"}),
+        ("file,label\n007.jpg,1\n7.png,0\n2.JPG,1", {}),
+    ],
+)
+def test_ids_without_extensions(read_ids, text, arguments):
+    assert read_ids(text, **arguments) == (["007.jpg", "7.png", "2.JPG"], [1, 0, 1])
+
+
+def test_ids_with_dots_and_folders(read_ids):
+    assert read_ids("1.2.3\nab\nimg\\café noir") == (["1.2.3.jpg", "ab.jpg", "café noir.png"], None)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,label\n7,0\n8,1", "row 3: 8"),
+        ("id,label\ngone,ant\n7,bee\nab,bee", "row 2: gone"),
+        ("008\n007\n7", "row 1: 008"),
+        ("7,0\n007,1", "choose one with path="),
+        ("id,label\nx,0\ny,1", "no column names files"),
+        ("x,0\ny,1\nz,1", "repeats values"),
+        ("id,label\n7,0\ntwin,1", r"row 3 .*twin\.jpg and .*twin\.png"),
+    ],
+)
+def test_ids_that_are_missing_or_ambiguous(read_ids, tmp_path, text, message):
+    for name in "twin.jpg", "twin.png":
+        (tmp_path / name).touch()
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        read_ids(text)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r"])
+def test_the_longest_line(read, newline):
+    def with_a_line_of(size):
+        line = f"{C},12" + ("," + "x" * 9999) * 105
+        return newline.join(["path,label" + ",note" * 105, f"{A},3", line[:size], f"{A},3"])
+
+    assert read(with_a_line_of(1 << 20)).targets.tolist() == [3, 12, 3]
+    with pytest.raises(ValueError, match=r"list\.csv: row 3 is longer than 1,048,576 bytes"):
+        read(with_a_line_of((1 << 20) + 1))
+
+
+def test_a_long_line_within_the_limit_costs_few_look_ups(read, monkeypatch):
+    looked_up, is_file = [], os.path.isfile
+    monkeypatch.setattr(os.path, "isfile", lambda path: looked_up.append(path) or is_file(path))
+    with pytest.raises(ValueError, match=r"list\.csv"):
+        read(json.dumps([{"id": i, "file_name": f"{i}.jpg"} for i in range(20_000)]))
+    assert 0 < len(looked_up) < 20_000
 
 
 def test_paths_alone(read):
@@ -147,6 +287,9 @@ def test_a_missing_first_file_is_not_taken_for_a_header(read):
     [
         ("", {}, "it is empty"),
         ("id,label\n17,1", {}, "no column names files in .*'id,label'"),
+        ("path,label\n", {}, "the header 'path,label', but no rows"),
+        ("Photos of 2024\nid;breed\r\n\r\n", {"path": "id"}, "but no rows"),
+        ("photo\tbreed", {}, "but no rows"),
         ("PK\3\4", {}, "spreadsheet"),
         (f"image,mask\n{A},{C}", {}, "'image', 'mask' all name files; choose one with path="),
         (labelled("a,b", "c,d", "e,f"), {}, "any of the columns 1, 2 may hold the labels"),

@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import operator
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._common.dtypes import Array
 from ._csv_labels import Cells, is_number, read_labels
-from ._csv_rows import Row, Survey, find_file, looks_like_path, read_text, survey
+from ._csv_rows import ImagesById, Row, Survey, looks_like_path, survey
+from ._csv_text import GUESS_NOTE, ListText, check_guessed_names, read_text
 from ._paths import PathTable
 
 ColumnKey = str | int
 
 _LABEL_NAMES = frozenset(["label", "labels", "class", "target"])
 _PATH_NAMES = frozenset(["path", "file", "filename", "filepath", "file_name", "image", "name"])
+_ID_NAMES = _PATH_NAMES | {"id", "image_id", "imageid", "image_name", "img"}
+_KNOWN_NAMES = _LABEL_NAMES | _ID_NAMES
 _BOOKKEEPING_NAMES = frozenset(["unnamed: 0", "index", "id", "#", "split", "fold"])
 _MISSING_TO_SHOW = 20
+_LONGEST_HEADING = 10_000  # characters of the titles and the header of a list without rows
 
 
 class ListedFiles(NamedTuple):
@@ -54,18 +59,17 @@ class Layout:
             if len(self.names) == widest - 1 > 0 and _folded(self.names[0]) not in _PATH_NAMES:
                 self.names.insert(0, "")
         self.width = max(len(self.names), len(self._samples[0].cells))
-        self.path_column = self._only_path_column() if path is None else self.column(path)
+        self.path_column = self._only_path_column(labels) if path is None else self.column(path)
 
     def _is_sample(self, row: Row) -> bool:
-        root = self._seen.dialect.root
         return not self.is_comment(row) and any(
-            cell and (looks_like_path(cell) or find_file(root, cell))
+            cell and (looks_like_path(cell) or self._seen.dialect.files(cell))
             for cell in map(row.cell, self._seen.found or self._seen.plausible)
         )
 
     def is_comment(self, row: Row) -> bool:
         first = row.cells[0]
-        if not first.startswith("#") or find_file(self._seen.dialect.root, first):
+        if not first.startswith("#") or self._seen.dialect.files(first):
             return False
         return first[1:2] in ("", " ") or not any(map(looks_like_path, row.cells))
 
@@ -83,9 +87,34 @@ class Layout:
             return best
         return best if best.width == width - 1 > 1 and not self.is_comment(best) else None
 
-    def _only_path_column(self) -> int:
+    def _name(self, column: int) -> str | None:
+        return _folded(self.names[column]) if column < len(self.names) else None
+
+    def _id_columns(self, columns: list[int], labels: Sequence[ColumnKey]) -> list[int]:
+        """Where images are numbered, labels and row numbers name files too, by chance."""
+        chosen = set(map(self.column, labels))
+        columns = [i for i in columns if i not in chosen and self._name(i) not in _LABEL_NAMES]
+        if not columns:
+            raise _no_files(self._seen, "Only the labels are names of images there")
+        if len(columns) > 1 and columns[0] == 0 and self._name(0) in ("", "unnamed: 0"):
+            del columns[0]  # It is the index that pandas writes.
+        rows = self._samples
+        distinct = [i for i in columns if len({row.cell(i) for row in rows}) == len(rows)]
+        if len(distinct) == 1 and self._name(distinct[0]) in _ID_NAMES:
+            return distinct
+        if len(columns) == 1 and not distinct and self._name(columns[0]) not in _ID_NAMES:
+            raise ValueError(
+                f"only column {self.titles(columns)} names images in {self._seen.dialect.root} "
+                "(root= sets that folder), but it repeats values, as labels do; "
+                "if it holds the ids, choose it with path="
+            )
+        return columns
+
+    def _only_path_column(self, labels: Sequence[ColumnKey]) -> int:
         counts = self._seen.found or self._seen.plausible
         columns = sorted(i for i, count in counts.items() if 2 * count >= max(counts.values()))
+        if self._seen.dialect.ids is not None:
+            columns = self._id_columns(columns, labels)
         if len(columns) > 1:
             raise ValueError(
                 f"the columns {self.titles(columns)} all name files; choose one with path="
@@ -143,14 +172,27 @@ class Layout:
         def is_label(cell: str, column: Cells) -> bool:
             return bool(cell) and (is_number(cell) if column.is_numeric else cell in column.texts)
 
+        def has_labels(row: Row) -> bool:
+            return bool(cells) and all(is_label(row.cell(i), column) for i, column in cells.items())
+
         return [
             row
             for row in self._above
-            if cells
-            and not self.is_comment(row)
+            if not self.is_comment(row)
             and not _counts_columns(row)
-            and all(is_label(row.cell(i), column) for i, column in cells.items())
+            and (has_labels(row) or self._has_id(row))
         ]
+
+    def _has_id(self, row: Row) -> bool:
+        """No extension marks an id whose file is missing, so its row and its digits must."""
+        if self._seen.dialect.ids is None or row.width != self._samples[0].width:
+            return False
+        if _KNOWN_NAMES.intersection(map(_folded, row.cells)):
+            return False
+        column = self.path_column
+        headers = [above for above in self._above if _folded(above.cell(column)) in _ID_NAMES]
+        is_below_header = bool(headers) and row.number > headers[0].number
+        return is_below_header or re.fullmatch(r"[^ \d]*\d\S*", row.cell(column)) is not None
 
 
 def sample_rows(text: str, seen: Survey, layout: Layout) -> Iterator[Row]:
@@ -181,8 +223,43 @@ def _missing_files(missing: list[tuple[int, str]], root: str, is_guess: bool) ->
         more = f" and {len(later) - len(shown)} more" if later != shown else ""
         lines.append(f"  and those of rows {', '.join(shown)}{more}")
     if is_guess:
-        lines.append("The list is not UTF-8, so it was read as Windows-1252; save it as UTF-8.")
+        lines.append(GUESS_NOTE)
     return FileNotFoundError("\n".join(lines))
+
+
+def _no_files(seen: Survey, start: str) -> ValueError:
+    return ValueError(
+        f"no column names files in {seen.dialect.root} (root= sets that folder). {start}"
+    )
+
+
+def _why_no_samples(listing: ListText, seen: Survey) -> ValueError:
+    lines = listing.text.strip()[:_LONGEST_HEADING].splitlines()
+    if not lines:
+        return ValueError("it is empty")
+    words = set(re.findall(r"\w+", lines[-1].casefold()))
+    is_lone_row = len(lines) == 1 and re.fullmatch(r'[\w "]*([,;|\t][\w "]*)+', lines[0])
+    is_header = (is_lone_row or words & _KNOWN_NAMES) and not any(w[0].isdigit() for w in words)
+    if is_header and len(listing.text) <= _LONGEST_HEADING:
+        return ValueError(f"it has the header {lines[-1][:80]!r}, but no rows")
+    first = "; ".join(repr(line[:80]) for line in lines[:2])
+    return _no_files(seen, f"It starts: {first}" + f". {GUESS_NOTE}" * listing.is_guess)
+
+
+def find_layout(
+    listing: ListText, roots: list[str], path: ColumnKey | None, labels: Sequence[ColumnKey]
+) -> tuple[Survey, Layout]:
+    """Takes cells as ids without extensions only if they name no files as they are written."""
+    roots = list(dict.fromkeys(map(os.path.abspath, roots)))
+    seen = survey(listing.text, roots)
+    layout = Layout(seen, path, labels) if seen.found or seen.plausible else None
+    if layout is None or not (seen.found[layout.path_column] or seen.plausible[layout.path_column]):
+        by_id = survey(listing.text, roots, ImagesById())
+        if by_id.found:
+            return by_id, Layout(by_id, path, labels)
+    if layout is None:
+        raise _why_no_samples(listing, seen)
+    return seen, layout
 
 
 def read_listing(
@@ -191,22 +268,14 @@ def read_listing(
     path: ColumnKey | None,
     label: ColumnKey | Sequence[ColumnKey] | None,
     class_to_idx: Mapping[str, int] | None,
+    encoding: str | None,
 ) -> ListedFiles:
-    text, is_guess = read_text(file)
-    roots = [os.path.dirname(file), os.curdir] if root is None else [root]
-    seen = survey(text, list(dict.fromkeys(map(os.path.abspath, roots))))
-    root = seen.dialect.root
-    if not seen.found and not seen.plausible:
-        first = "; ".join(repr(line[:80]) for line in text.strip()[:400].splitlines()[:2])
-        raise ValueError(
-            f"no column names files in {root} (root= sets that folder). It starts: {first}"
-            if first
-            else "it is empty"
-        )
+    text, is_guess = listing = read_text(file, encoding)
     keys: list[Any] = (
         [] if label is None else list(label) if isinstance(label, list | tuple | range) else [label]
     )
-    layout = Layout(seen, path, keys)
+    roots = [os.path.dirname(file), os.curdir] if root is None else [root]
+    seen, layout = find_layout(listing, roots, path, keys)
     chosen = [layout.column(key) for key in keys]
     if layout.path_column in chosen:
         raise ValueError(f"label= chooses the column of the paths, {layout.path_column}")
@@ -217,10 +286,15 @@ def read_listing(
     def paths() -> Iterator[str]:
         for row in sample_rows(text, seen, layout):
             cell = row.cell(layout.path_column)
-            if found := find_file(root, cell):
+            if found := seen.dialect.files(cell):
+                if len(found) > 1:
+                    raise ValueError(
+                        f"row {row.number} has the id {cell!r}, which fits both {found[0]} and "
+                        f"{found[1]}; write the extensions in the list"
+                    )
                 for i, column in cells.items():
                     column.add(row.cell(i), row.number)
-                yield found
+                yield found[0]
             else:
                 missing.append((row.number, cell))
 
@@ -230,10 +304,12 @@ def read_listing(
         lost = layout.lost_samples({i: cells[i] for i in chosen})
         missing = [(row.number, row.cell(layout.path_column)) for row in lost]
     if missing:
-        raise _missing_files(missing, root, is_guess)
+        raise _missing_files(missing, seen.dialect.root, is_guess)
     if class_to_idx is not None and len(chosen) != 1:
         raise ValueError(f"class_to_idx needs one column of labels, not {len(chosen)}")
     if not chosen:
         return ListedFiles(table, None, None)
     labels, classes = read_labels([cells[i] for i in chosen], seen.dialect.delimiter, class_to_idx)
+    if is_guess and classes is not None and class_to_idx is None:
+        check_guessed_names(file, classes)
     return ListedFiles(table, labels, classes)

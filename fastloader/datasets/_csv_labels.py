@@ -12,7 +12,7 @@ import numpy as np
 from .._common.dtypes import Array
 
 _INTEGER = re.compile(r"[-+]?\d+")
-_DECIMAL = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_DECIMAL = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 # With a currency, a percent sign, grouped digits or a spreadsheet's quoting; or several numbers.
 _FORMATTED = re.compile(r"[-+($€£¥='\"\s]*\d[\d.,;'\u2019\s]*[-%)$€£¥\"\s]*")

@@ -6,12 +6,12 @@ are those with which the most cells name a file.
 
 from __future__ import annotations
 
-import codecs
 import csv
 import functools
 import itertools
 import os
 import re
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
@@ -22,10 +22,11 @@ from ._paths import IMAGE_EXTENSIONS
 
 _EXTENSIONS = (*IMAGE_EXTENSIONS, ".npy")
 _ANY_EXTENSION = "|".join(map(re.escape, _EXTENSIONS))
-_ROW_INSIDE_CELL = re.compile(rf"[\r\n].*({_ANY_EXTENSION})\b", re.IGNORECASE)
+_ROW_INSIDE_CELL = re.compile(rf"[\r\n][^\r\n]*({_ANY_EXTENSION})\b", re.IGNORECASE)
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _BLANKS = " \t\r\n\xa0\u200b\ufeff"
 _ROWS_TO_TRY = 64
+_CELLS_TO_TRY = 128  # in each row, since each costs several look-ups on disk
 # Where several fit equally, as in a list of one column, the first is taken.
 _SPACE, _SPACE_AFTER_PATH, _WHOLE_LINE = " ", "space after the path", "\x1f"
 _DELIMITERS = ("\t", ";", ",", "|", _SPACE, _SPACE_AFTER_PATH, _WHOLE_LINE)
@@ -51,44 +52,59 @@ def looks_like_path(cell: str) -> bool:
     return cell.lower().endswith(_EXTENSIONS)
 
 
-def read_text(file: str) -> tuple[str, bool]:
-    """The text, and whether its encoding is a guess."""
-    with open(file, "rb") as stream:
-        data = stream.read()
-    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-        raise ValueError("it is a spreadsheet or an archive; save the list as CSV")
-    is_guess = False
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-32" if data.startswith(codecs.BOM_UTF32_LE) else "utf-16")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text, is_guess = data.decode("cp1252", "surrogateescape"), True
-    if "\0" in text:
-        raise ValueError("it is not text, or is UTF-16 without a BOM; save the list as UTF-8")
-    return text.rstrip("\x1a"), is_guess
-
-
 def find_file(root: str, cell: str) -> str | None:
     """The path that a cell stands for, if there is such a file."""
     if os.path.isfile(path := os.path.join(root, cell)):
         return path
+    return next(filter(os.path.isfile, _spellings(root, cell)), None)
+
+
+def _spellings(root: str, cell: str) -> Iterator[str]:
     # Windows has its own separator, macOS stores accents apart from their letters, and some
     # lists start each path below their root with a slash.
     slashed = os.path.expanduser(cell.replace("\\", "/"))
     for spelling in slashed, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD")):
         name = os.fsdecode(spelling.encode("utf-8", "surrogateescape"))  # whatever the locale
-        for path in os.path.join(root, name), os.path.join(root, name.lstrip("/")):
-            if os.path.isfile(path):
-                return path
-    return None
+        yield os.path.join(root, name)
+        yield os.path.join(root, name.lstrip("/"))
+
+
+class ImagesById:
+    """Finds images by their names without an extension. Each folder is listed once."""
+
+    def __init__(self) -> None:
+        self._folders: dict[str, dict[str, tuple[str, ...]]] = {}
+
+    def _extensions(self, folder: str) -> dict[str, tuple[str, ...]]:
+        if folder not in self._folders:
+            found = self._folders[folder] = {}
+            if os.path.isdir(folder):
+                with os.scandir(folder) as entries:
+                    for entry in entries:
+                        stem, extension = os.path.splitext(entry.name)
+                        if looks_like_path(extension) and entry.is_file():
+                            found[stem] = (*found.get(stem, ()), sys.intern(extension))
+        return self._folders[folder]
+
+    def matches(self, root: str, cell: str) -> list[str]:
+        for path in _spellings(root, cell) if cell else ():
+            folder, stem = os.path.split(path)
+            if extensions := self._extensions(folder).get(stem):
+                return [path + extension for extension in sorted(extensions)]
+        return [path] if (path := find_file(root, cell) or "") else []
 
 
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
     root: str
+    ids: ImagesById | None = None  # if the list leaves out the extensions
+
+    def files(self, cell: str) -> list[str]:
+        """The files that a cell may stand for. Only an id can stand for several."""
+        if self.ids is not None:
+            return self.ids.matches(self.root, cell)
+        return [path] if (path := find_file(self.root, cell)) else []
 
     @property
     def is_spaced(self) -> bool:
@@ -113,7 +129,8 @@ class Dialect:
                     yield Row(number, cells)
                 number = reader.line_num + 1
         except csv.Error as error:
-            raise ValueError(f"row {number} may lack a closing quote: {error}") from None
+            cause = "may lack a closing quote" if reader.line_num > number else "cannot be split"
+            raise ValueError(f"row {number} {cause}: {error}") from None
 
 
 class Survey(NamedTuple):
@@ -129,18 +146,25 @@ class Survey(NamedTuple):
         return max(self.found.values(), default=0), max(self.plausible.values(), default=0)
 
 
-def survey(text: str, roots: list[str]) -> Survey:
-    find, surveys = functools.cache(find_file), []
+def _worth_trying(cells: list[str]) -> list[int]:
+    """Chooses the columns to look up: first those that end as images do, then from the left."""
+    filled = (i for i, cell in enumerate(cells) if cell)
+    return sorted(filled, key=lambda i: not looks_like_path(cells[i]))[:_CELLS_TO_TRY]
+
+
+def survey(text: str, roots: list[str], ids: ImagesById | None = None) -> Survey:
+    find, surveys = functools.cache(find_file if ids is None else ids.matches), []
     failure: ValueError | None = None
     for root, delimiter in itertools.product(roots, _DELIMITERS):
-        result = Survey(Dialect(delimiter, root), [], Counter(), Counter())
+        result = Survey(Dialect(delimiter, root, ids), [], Counter(), Counter())
         try:
             result.rows.extend(itertools.islice(result.dialect.rows(text), _ROWS_TO_TRY))
         except ValueError as error:
             failure = failure or error
         for row in result.rows:
-            result.found.update(i for i, cell in enumerate(row.cells) if cell and find(root, cell))
-            result.plausible.update(i for i, cell in enumerate(row.cells) if looks_like_path(cell))
+            columns = _worth_trying(row.cells)
+            result.found.update(i for i in columns if find(root, row.cells[i]))
+            result.plausible.update(i for i in columns if looks_like_path(row.cells[i]))
         surveys.append(result)
     best = max(surveys, key=lambda result: result.score)
     if failure is not None and not best.found:

@@ -87,20 +87,22 @@ class ImageList(ImageDataset):
         path: ColumnKey | None = None,
         label: ColumnKey | Sequence[ColumnKey] | None = None,
         class_to_idx: Mapping[str, int] | None = None,
+        encoding: str | None = None,
         **options: Any,
     ) -> ImageList:
         """Reads a file of paths and labels, whatever its delimiter, with or without a header.
 
         Paths start from `root`: by default the file's folder, or else the current one. `path` and
         `label` choose columns by name or by number, from 0; `label` may be a list. Labels that
-        are names are numbered in sorted order, or by `class_to_idx`. The other options are those
-        of ImageList.
+        are names are numbered in sorted order, or by `class_to_idx`. Paths may lack their
+        extensions. `encoding` is needed for a list that is neither Unicode nor Windows-1252. The
+        other options are those of ImageList.
         """
         if cls._HAS_CLASS_FOLDERS:
             raise TypeError(f"{cls.__name__} takes its labels from folders; use ImageList.from_csv")
         file, root = os.path.expanduser(file), None if root is None else os.path.expanduser(root)
         with reading(file):
-            listing = read_listing(file, root, path, label, class_to_idx)
+            listing = read_listing(file, root, path, label, class_to_idx, encoding)
         dataset = cls(listing.paths, listing.labels, **options)
         if listing.class_to_idx is not None:
             dataset._name_classes(listing.class_to_idx)

@@ -15,9 +15,9 @@ from ..._common.errors import reading
 from ..._decoding.npy import image_axes, is_npy, load_npy, read_header
 from ..._preview.inspection import class_names
 from ...datasets import Arrays, ImageList
-from ...datasets._csv import Layout, sample_rows
+from ...datasets._csv import find_layout, sample_rows
 from ...datasets._csv_labels import Cells
-from ...datasets._csv_rows import read_text, survey
+from ...datasets._csv_text import read_text
 from ...datasets._paths import PathTable
 from ..output import MISUSED, CommandError, describe
 from .base import NO_LABEL, Choices, Source, with_transform
@@ -28,6 +28,7 @@ _AS_OPTIONS = {
     r"\bpath=": "--image",
     r"\blabel=": "--label",
     r"\broot=": "--root",
+    r'name its encoding, as in encoding="\w+", or ': "",
     r", a number from 0, or a list of them": " or a number from 0",
     r"\. If these are the names of classes, pass class_to_idx|, or pass class_to_idx": "",
 }
@@ -94,13 +95,12 @@ class ListSource(FileSource):
 
     def open_others(self) -> None:
         """The list is read again, since a dataset keeps only the labels."""
-        text, _ = read_text(self._file)
+        listing = read_text(self._file)
         roots = [self._root] if self._root else [os.path.dirname(self._file), os.curdir]
-        seen = survey(text, list(map(os.path.abspath, roots)))
         chosen = [] if self._label in (None, NO_LABEL) else [self._label]
-        layout = Layout(seen, self._path, chosen)
+        seen, layout = find_layout(listing, roots, self._path, chosen)
         cells = {i: Cells() for i in range(layout.width) if i != layout.path_column}
-        for row in sample_rows(text, seen, layout):
+        for row in sample_rows(listing.text, seen, layout):
             for i, column in cells.items():
                 column.add(row.cell(i), row.number)
         labels = layout.label_columns(cells) if self._label is None else map(layout.column, chosen)

@@ -21,6 +21,7 @@ from .._paths import PathTable
 from .._records import unknown_field
 from .files import Files, find_files
 from .handles import Handle
+from .lmdb_pages import lacks_only_free_pages
 from .table import TableDataset
 
 _COUNT_KEYS = (b"num-samples", b"num_samples", b"length")
@@ -44,6 +45,8 @@ def _open(file: File) -> Any:
             environment = _environments[identity] = lmdb.open(
                 file.path, subdir=False, readonly=True, lock=False, readahead=False
             )
+        except (lmdb.PageNotFoundError, lmdb.CorruptedError) as error:
+            raise OSError(f"the file has been cut short, or is damaged: {error}") from None
         except lmdb.Error as error:
             is_busy = "already open" in str(error)
             raise OSError(
@@ -54,7 +57,8 @@ def _open(file: File) -> Any:
     # The file is mapped, so a read past its end would kill the process.
     with environment.begin() as transaction:
         page_size = transaction.stat()["psize"]
-    if (size := (environment.info()["last_pgno"] + 1) * page_size) > file.size:
+    size = (environment.info()["last_pgno"] + 1) * page_size
+    if size > file.size and not lacks_only_free_pages(file.path, page_size):
         raise OSError(f"the file has been cut short: it holds {file.size} of its {size} bytes")
     return environment
 

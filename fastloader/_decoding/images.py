@@ -19,12 +19,22 @@ from .._common.dtypes import Array
 from .image_limits import check_scans, check_webp_size
 from .npy import is_npy, load_npy, load_npy_image
 
-_WIDE_MODES = ("I;16", "I;16L", "I;16B", "I;16N", "I")
+# The modes of more than 8 bits, with the type of their values.
+_WIDE_MODES = {
+    "I;16": "<u2",
+    "I;16L": "<u2",
+    "I;16B": ">u2",
+    "I;16N": "=u2",
+    "I": "=i4",
+    "F": "=f4",
+}
 _SIGNATURES = re.compile(
     rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|BM....\0{4}|II[*+]\0|MM\0[*+]"
     rb"|....ftypavi[fs]|\0\0\0\x0cjP  |P[56]\s+(#.*?\n)*\d+\s+\d+\s+\d+\s",
     re.DOTALL,
 )
+# The marker, length and precision of the header of a frame with one to four components.
+_JPEG_FRAME = re.compile(rb"\xff[\xc0-\xcf]\0[\x0b\x0e\x11\x14][\x02-\x10]")
 _warned_of_clipping = False
 
 
@@ -52,6 +62,16 @@ def pixel_limit() -> int:
 
 def is_encoded_image(data: bytes) -> bool:
     return _SIGNATURES.match(data) is not None
+
+
+def has_image_header(data: bytes) -> bool:
+    """Also checks what follows the shortest signatures, with which other data may start."""
+    if data.startswith(b"\xff\xd8\xff"):
+        return _JPEG_FRAME.search(data) is not None
+    if data.startswith((b"II*\0", b"MM\0*")):
+        directory = int.from_bytes(data[4:8], "little" if data.startswith(b"II") else "big")
+        return 8 <= directory < len(data)
+    return is_encoded_image(data)
 
 
 def jpeg_segments(data: bytes | memoryview) -> Iterator[tuple[int, int]]:
@@ -99,6 +119,33 @@ def decode_with_pillow(source: str | bytes, exif: bool = False) -> Image.Image:
     return image
 
 
+def _does_not_fit(image: Image.Image, mode: str) -> ValueError:
+    low, high = image.getextrema()
+    kind, right = ("floating-point", "F") if image.mode == "F" else ("integer", "I")
+    return ValueError(
+        f'it holds {kind} values from {low} to {high}, which mode="{mode}" would lose; '
+        f'a dataset with mode="{right}" gives the real values'
+    )
+
+
+def in_mode(image: Image.Image, mode: str) -> Image.Image:
+    """Scales 16 bits to 8, and raises where Pillow's convert() would clip or round values."""
+    if image.mode == mode:
+        return image
+    if image.mode not in _WIDE_MODES:
+        return image.convert(mode)
+    if image.mode == "F":
+        raise _does_not_fit(image, mode)
+    values = np.asarray(image)
+    converted = values.astype(_WIDE_MODES.get(mode, "=u2"))
+    if not np.array_equal(converted, values):
+        raise _does_not_fit(image, mode)
+    if mode in _WIDE_MODES:
+        return Image.frombytes(mode, image.size, converted.tobytes())
+    scaled = (converted.astype(np.uint32) + 128) // 257
+    return in_mode(Image.fromarray(scaled.astype(np.uint8)), mode)
+
+
 def load_image(source: str | bytes, decoding: Decoding) -> Image.Image:
     global _warned_of_clipping
     if decoding.defer is not None:
@@ -106,17 +153,16 @@ def load_image(source: str | bytes, decoding: Decoding) -> Image.Image:
         if lazy := decoding.defer(data, decoding):
             return lazy
     image = decode_with_pillow(source, decoding.exif)
-    if image.mode in _WIDE_MODES and decoding.mode not in _WIDE_MODES:
-        if decoding.scales_16_bit:
-            values = np.clip(np.asarray(image), 0, 65535).astype(np.uint32)
-            image = Image.fromarray(((values + 128) // 257).astype(np.uint8))
-        elif not _warned_of_clipping:
-            _warned_of_clipping = True
-            warnings.warn(
-                f"{source_name(source)} is a 16-bit image, whose values above 255 Pillow turns "
-                "white. This dataset keeps that result; those of fastloader.datasets scale it.",
-                stacklevel=1,
-            )
+    if decoding.scales_16_bit:
+        return in_mode(image, decoding.mode)
+    is_clipped = image.mode.startswith("I") and decoding.mode not in _WIDE_MODES
+    if is_clipped and not _warned_of_clipping:
+        _warned_of_clipping = True
+        warnings.warn(
+            f"{source_name(source)} is a 16-bit image, whose values above 255 Pillow turns "
+            "white. This dataset keeps that result; those of fastloader.datasets scale it.",
+            stacklevel=1,
+        )
     return image if image.mode == decoding.mode else image.convert(decoding.mode)
 
 

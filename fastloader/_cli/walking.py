@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 
-from ..datasets._paths import has_image_name, is_hidden
+from ..datasets._paths import UNCOMMITTED_FOLDER, has_image_name, is_hidden
 
 
 def _raise(error: OSError) -> None:
@@ -21,7 +21,7 @@ def files_below(*roots: str, on_error: Callable[[OSError], None] = _raise) -> li
                 folders.clear()
                 continue
             seen.add(real)
-            folders[:] = sorted(name for name in folders if not is_hidden(name))
+            folders[:] = sorted(n for n in folders if not is_hidden(n) and n != UNCOMMITTED_FOLDER)
             found += [os.path.join(parent, name) for name in sorted(files) if not is_hidden(name)]
     return found
 

@@ -16,6 +16,8 @@ IMAGE_EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".gif", ".bmp"),
     *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm"),
 )
+# Spark and Hadoop keep here what a task has not finished, or has written twice.
+UNCOMMITTED_FOLDER = "_temporary"
 
 
 class PathTable(Sequence[str]):

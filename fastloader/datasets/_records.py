@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import abc
-import enum
 import functools
+import itertools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -14,33 +14,17 @@ from PIL import Image
 
 from .._common.cached import cached_property
 from .._common.errors import in_field, naming
-from .._decoding.images import as_bytes, decode_with_pillow, is_encoded_image, load_image
-from .._decoding.npy import as_image, image_axes
-from ._fields import Decoder, Fields, FieldsArgument
+from .._decoding.images import as_bytes, decode_with_pillow, in_mode, load_image
+from .._decoding.npy import as_image
+from ._content import LARGEST_SAMPLE, USUAL_SAMPLE, Evidence, spread_rows
+from ._content import Content as Content
+from ._fields import LABEL_NAME, Decoder, Fields, FieldsArgument
 from ._image_dataset import ImageDataset
 
-_RECORDS_TO_EXAMINE = 16
-_RECORDS_TO_DOUBT = 4
 _FIELDS_TO_NAME = 50
-
-
-class Content(enum.Enum):
-    """What a field holds."""
-
-    IMAGE = enum.auto()  # a file's bytes, a path or a PIL image
-    PIXELS = enum.auto()  # an array, which is an image only to a transform
-    OTHER = enum.auto()
-
 
 IMAGE: Literal[Content.IMAGE] = Content.IMAGE
 FormatDecoder = Decoder | Literal[Content.IMAGE] | None
-
-
-def _content_of(value: Any) -> Content:
-    if isinstance(value, Image.Image) or (isinstance(value, bytes) and is_encoded_image(value)):
-        return Content.IMAGE
-    is_pixels = isinstance(value, np.ndarray) and image_axes(value.shape, value.dtype)
-    return Content.PIXELS if is_pixels else Content.OTHER
 
 
 def unknown_field(kind: str, name: str, existing: Iterable[str]) -> ValueError:
@@ -93,14 +77,12 @@ class RecordDataset(ImageDataset, abc.ABC):
 
     def _decoder(self, name: str) -> FormatDecoder:
         """For a field that the user gave no decoder: a function of its value, or IMAGE. With None
-        the value stays as it is, and the first records show whether it is an image."""
+        the value stays as it is, and a sample of records shows whether it is an image."""
         return None
 
     def _first_keys(self) -> Iterable[Any]:
         """A few records that show what the fields hold. They are read only while in doubt."""
-        count = len(self)  # type: ignore[arg-type]
-        examined = min(count, _RECORDS_TO_EXAMINE)
-        return [i * count // examined for i in range(examined)]
+        return itertools.islice(spread_rows(len(self)), USUAL_SAMPLE)  # type: ignore[arg-type]
 
     @property
     def _reading_may_block(self) -> bool:
@@ -114,34 +96,55 @@ class RecordDataset(ImageDataset, abc.ABC):
         pairs = zip(self._fields.names, self._fields.decoders, strict=True)
         return [self._decoder(name) if own is None else own for name, own in pairs]
 
+    def _sampled_records(self) -> Iterator[list[Any]]:
+        """Yields the decoded values of the first keys and then, given a length, of further ones."""
+        keys = self._first_keys()
+        if hasattr(self, "__len__"):
+            further = itertools.islice(spread_rows(self.__len__()), USUAL_SAMPLE, LARGEST_SAMPLE)
+            keys = itertools.chain(keys, further)
+        errors, has_read = [], False
+        for key in keys:
+            try:
+                columns = self._columns([key], undecoded=None)
+            except Exception as error:  # which on_error may be there to pass over
+                errors.append(error)
+                if not has_read and len(errors) == 2 * USUAL_SAMPLE:
+                    break
+                continue
+            has_read = True
+            yield [column[0] for column in columns]
+        if errors and not has_read and IMAGE not in self._decoders:
+            raise errors[0]
+
     @cached_property
     def _contents(self) -> list[Content]:
+        """The format says which fields hold images, or else most of their values do."""
         contents = [IMAGE if decoder is IMAGE else Content.OTHER for decoder in self._decoders]
         owns = self._fields.decoders
         unknown = [i for i, own in enumerate(owns) if own or self._decoders[i] is None]
         if IMAGE not in contents:  # a format's own decoder may give an array
             unknown = list(range(len(contents)))
-        errors, read = [], 0
-        for key in self._first_keys() if unknown else ():
-            try:
-                columns = self._columns([key], undecoded=None)
-            except Exception as error:  # which on_error may be there to pass over
-                errors.append(error)
-                continue
-            read += 1
-            for i in unknown:
-                if contents[i] is Content.OTHER:
-                    contents[i] = _content_of(columns[i][0])
-            # Such a value may be a broken image, whose place a mask must not take.
-            is_in_doubt = read < _RECORDS_TO_DOUBT and any(
-                contents[i] is Content.OTHER and isinstance(columns[i][0], bytes | None)
-                for i in unknown
-            )
-            if not is_in_doubt and (IMAGE in contents or Content.PIXELS in contents):
+        evidence = {i: Evidence(self._fields.names[i]) for i in unknown}
+        for values in self._sampled_records() if unknown else ():
+            for i, field in evidence.items():
+                field.add(values[i])
+            if all(field.is_settled for field in evidence.values()):
                 break
-        if errors and not read and IMAGE not in contents:
-            raise errors[0]
+        for i, field in evidence.items():
+            contents[i] = field.content()
         return contents
+
+    @cached_property
+    def _needs_labels(self) -> bool:
+        """Whether the label field is one by its name or its numbers, and not just by its place."""
+        label = self._label_field
+        assert label is not None
+        names = self._fields.names[label], (self._fields.nest.keys or self._fields.names)[label]
+        if any(LABEL_NAME.search(str(name)) for name in names):
+            return True
+        values = (record[label] for record in self._sampled_records())
+        first = next((value for value in values if value is not None), None)
+        return self._image_field is not None and isinstance(first, int | float | np.number)
 
     @property
     def _image_field(self) -> int | None:
@@ -216,7 +219,21 @@ class RecordDataset(ImageDataset, abc.ABC):
                 is_transformed = self.target_transform is not None and i == self._label_field
                 decode = functools.partial(self._further_image, as_array=not is_transformed)
                 columns[i] = self._each(decode, keys, columns[i])
+        self._require_labels(keys, columns)
         return columns
+
+    def _require_labels(self, keys: Sequence[Any], columns: Sequence[Sequence[Any]]) -> None:
+        """A null label is a bad sample, unless the user's own function is there to take it."""
+        label = self._label_field
+        if label is None or self.target_transform is not None or self._fields.decoders[label]:
+            return
+        for key, value in zip(keys, columns[label], strict=True):
+            if value is None and self._needs_labels:
+                cause = (
+                    f"the label {self._fields.names[label]!r} is null; pass over such samples "
+                    'with on_error="skip", or give the field a decoder that replaces None'
+                )
+                raise self._blame(key, ValueError(cause))
 
     def _further_image(self, value: Any, as_array: bool) -> Any:
         """In its file's own mode, since it may be a mask."""
@@ -227,7 +244,7 @@ class RecordDataset(ImageDataset, abc.ABC):
     def _image(self, value: Any) -> Image.Image:
         image = as_image(value) if isinstance(value, np.ndarray) else value
         if isinstance(image, Image.Image):
-            return image if image.mode == self.mode else image.convert(self.mode)
+            return in_mode(image, self.mode)
         return load_image(_encoded(value), self._decoding())
 
     def _samples(self, keys: Sequence[Any]) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._common.dtypes import Array
-from ..._decoding.images import is_encoded_image
+from ..._decoding.images import has_image_header
 from ..._decoding.npy import image_axes
 from ...datasets._fields import LABEL_NAME
 from ..output import MISUSED, CommandError, complain
@@ -27,7 +27,7 @@ _PLAIN_INTEGER = re.compile(rb"\s*(0|-?[1-9][0-9]{0,17})\s*")
 def is_image(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return image_axes(value.shape, value.dtype) is not None
-    return isinstance(value, bytes) and is_encoded_image(value)
+    return isinstance(value, bytes) and has_image_header(value)
 
 
 def require_image(value: Any) -> bytes | Array:

@@ -10,6 +10,7 @@ from ..._common.dtypes import Array
 from ..._decoding.images import as_bytes
 from ..._preview.inspection import class_names
 from ...datasets._records import IMAGE
+from ...datasets._tables.parquet import files_in_folder
 from ..output import complain
 from .base import Choices, Source, with_transform
 from .fields import (
@@ -49,6 +50,9 @@ class _Column:
 class TableSource(Source):
     def __init__(self, title: str, paths: list[str], kind: str, choices: Choices) -> None:
         choices.refuse("root", source=kind)
+        if kind == "Parquet" and os.path.isdir(title):
+            wanted = set(files_in_folder(title))
+            paths = [path for path in paths if path in wanted] or [title]
         self.title, self._paths, self._class = title, paths, getattr(datasets, kind)
         names = self._class._field_names(paths)
         # LMDB's names are guesses, which the user may better.

@@ -11,16 +11,23 @@ import numpy as np
 
 from ..._streaming.patterns import plain_patterns
 from .._file import File
-from .._paths import PathLike
+from .._paths import UNCOMMITTED_FOLDER, PathLike
 
 Files = PathLike | Iterable[PathLike]
+
+
+def _glob(pattern: str) -> list[str]:
+    """A wildcard does not lead into the folder of uncommitted files."""
+    named = pattern.split(os.sep).count(UNCOMMITTED_FOLDER)
+    paths = glob.glob(pattern, recursive=True)
+    return sorted(p for p in paths if p.split(os.sep).count(UNCOMMITTED_FOLDER) == named)
 
 
 def _matches(pattern: str, in_folder: Callable[[str], list[str]]) -> list[str]:
     path = os.path.expanduser(pattern)
     if "://" in path and not os.path.exists(path):
         raise ValueError("a table is read from local files; download it, or stream it with Stream")
-    paths = [path] if os.path.exists(path) else sorted(glob.glob(path, recursive=True))
+    paths = [path] if os.path.exists(path) else _glob(path)
     found = [file for p in paths for file in (in_folder(p) if os.path.isdir(p) else [p])]
     if not found:
         cause = "The folder holds no file of this format" if paths else "No such file"
@@ -38,8 +45,8 @@ def find_files(sources: Files, in_folder: Callable[[str], list[str]]) -> list[Fi
 
 
 def files_below(extensions: tuple[str, ...], folder: str) -> list[str]:
-    paths = glob.glob(os.path.join(glob.escape(folder), "**", "*"), recursive=True)
-    return sorted(p for p in paths if p.lower().endswith(extensions) and not os.path.isdir(p))
+    paths = _glob(os.path.join(glob.escape(folder), "**", "*"))
+    return [p for p in paths if p.lower().endswith(extensions) and not os.path.isdir(p)]
 
 
 class Spans:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -11,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import _core
+from ..._common.cached import cached_property
 from ..._common.errors import reading
 from ..._common.frameworks import required
-from ..._decoding.images import is_encoded_image
 from ..._decoding.npy import packed_copy
+from .._content import Content, Evidence, spread_rows
 from .._fields import FieldsArgument
 from .._file import File
 from .._labels import plain_labels
@@ -24,7 +26,6 @@ from .handles import ForkSafeLock, Handle
 from .table import TableDataset
 
 _IN_FOLDER = functools.partial(files_below, (".h5", ".hdf5", ".hdf", ".he5"))
-_SIGNATURE_BYTES = 64
 _in_h5py = ForkSafeLock()
 
 
@@ -74,9 +75,19 @@ class _Column(NamedTuple):
             return {name: value[name] for name in value.dtype.names}
         if isinstance(value, np.void | np.bytes_):
             return value.item()
-        is_bytes = isinstance(value, np.ndarray) and value.dtype == np.uint8 and value.ndim == 1
-        is_file = is_bytes and is_encoded_image(value[:_SIGNATURE_BYTES].tobytes())
-        return value.tobytes() if is_file else value
+        return value
+
+    @property
+    def has_byte_rows(self) -> bool:
+        """Whether its rows are vectors of uint8, which may be numbers or files."""
+        ragged = required("h5py").check_vlen_dtype(self.dtype)
+        if ragged is not None:
+            return len(self.shape) == 1 and ragged == np.uint8
+        return len(self.shape[1:] + self.dtype.shape) == 1 and self.dtype.base == np.uint8
+
+
+def _as_file(value: Any) -> Any:
+    return value.tobytes() if isinstance(value, np.ndarray) and value.ndim == 1 else value
 
 
 def _column(opened: _Opened, file: File, name: str) -> _Column:
@@ -110,6 +121,19 @@ def _columns_of(handle: Handle, names: Sequence[str]) -> list[_Column]:
             counts = ", ".join(f"{column.name!r} has {column.shape[0]}" for column in columns)
             raise ValueError(f"the datasets differ in their count of rows: {counts}")
     return columns
+
+
+def _require_same_enums(files: Sequence[File], layouts: list[list[_Column]]) -> None:
+    for field in zip(*layouts, strict=True):
+        first_named: dict[int, tuple[str, File]] = {}
+        for file, column in zip(files, field, strict=True):
+            for name, number in (required("h5py").check_enum_dtype(column.dtype) or {}).items():
+                other, other_file = first_named.setdefault(number, (name, file))
+                if other != name:
+                    raise ValueError(
+                        f"the files number the classes of {column.name!r} differently: "
+                        f"{number} is {other!r} in {other_file.path} but {name!r} in {file.path}"
+                    )
 
 
 def _alike(layouts: list[list[_Column]]) -> list[list[_Column]]:
@@ -153,13 +177,37 @@ class HDF5(TableDataset):
         files = find_files(file.filename if hasattr(file, "filename") else file, _IN_FOLDER)
         self._handles = [Handle(_Opened, file) for file in files]
         self._layouts = _alike([_columns_of(file, self._fields.names) for file in self._handles])
+        _require_same_enums(files, self._layouts)
         self._hold(files, (columns[0].shape[0] for columns in self._layouts))
+        with reading(files[0].path):
+            self._file_fields  # noqa: B018  An unclear field is refused here, and not at each row.
 
     @classmethod
     def _field_names(cls, source: Files) -> list[str]:
         file = find_files(source, _IN_FOLDER)[0]
         with reading(file.path):
             return _Opened(file).names()
+
+    def _holds_files(self, field: int) -> bool:
+        evidence = Evidence(self._fields.names[field])
+        for file, row in self._rows.locate(list(spread_rows(len(self)))):
+            column = self._layouts[file][field]
+            if evidence.is_settled:
+                break
+            if column.has_byte_rows:
+                with contextlib.suppress(OSError):  # A damaged row raises when its turn comes.
+                    evidence.add_numbers(column.value(self._handles[file], row).tobytes())
+        try:
+            return evidence.content() is Content.IMAGE
+        except ValueError:
+            if self._fields.decoders[field] is None:
+                raise
+            return True  # The decoder gets bytes, and says what they are.
+
+    @cached_property
+    def _file_fields(self) -> list[int]:
+        """The fields whose rows of uint8 are image files, and so are given as bytes."""
+        return [field for field in range(len(self._fields)) if self._holds_files(field)]
 
     def _read(self, keys: Sequence[int]) -> list[list[Any]]:
         rows = self._rows.locate(keys)
@@ -170,4 +218,7 @@ class HDF5(TableDataset):
             (file, row): [column.value(self._handles[file], row) for column in self._layouts[file]]
             for file, row in sorted(rows)
         }
-        return [[found[row][field] for row in rows] for field in range(len(self._fields))]
+        columns = [[found[row][field] for row in rows] for field in range(len(self._fields))]
+        for field in self._file_fields:
+            columns[field] = [_as_file(value) for value in columns[field]]
+        return columns

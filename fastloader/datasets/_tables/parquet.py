@@ -7,8 +7,9 @@ import functools
 import json
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ..._common.dtypes import Array
@@ -19,6 +20,7 @@ from .._fields import Fields, FieldsArgument
 from .._file import File
 from .._records import IMAGE, FormatDecoder, unknown_field
 from .arrow import is_binary, is_file_struct
+from .class_labels import merge_classes, renumber
 from .files import Files, files_below, find_files
 from .parquet_columns import InPlace, Resident, Spilled, find_chunks, find_places, opened
 from .table import TableDataset
@@ -26,7 +28,13 @@ from .table import TableDataset
 # Of one column, over all files.
 MAX_RESIDENT_BYTES = 64 << 20
 _SCANNING_THREADS = 4
-_IN_FOLDER = functools.partial(files_below, (".parquet", ".parq", ".pq"))
+_EXTENSIONS = ".parquet", ".parq", ".pq"
+
+
+def files_in_folder(folder: str) -> list[str]:
+    """As pyarrow does, this leaves out files and folders whose names start with "." or "_"."""
+    paths = files_below(_EXTENSIONS, folder)
+    return [p for p in paths if f"{os.sep}_" not in os.sep + os.path.relpath(p, folder)]
 
 
 class _Scan(NamedTuple):
@@ -37,14 +45,14 @@ class _Scan(NamedTuple):
     sizes: dict[str, int]  # uncompressed, of each column that pyarrow is to read
     places: dict[str, Array]  # of the others
     structs: dict[str, str]  # for each struct of bytes and path, Hugging Face's name for its type
-    classes: list[str] | None
+    features: dict[str, Any]  # Hugging Face's description of each column
 
 
-def _features(schema: Any) -> dict[str, dict[str, Any]]:
+def _features(schema: Any) -> dict[str, Any]:
     """What Hugging Face has noted of each column."""
     with contextlib.suppress(KeyError, TypeError, ValueError, AttributeError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        return {name: noted for name, noted in features.items() if isinstance(noted, dict)}
+        return dict(features)
     return {}
 
 
@@ -69,12 +77,12 @@ def _scan(names: Sequence[str], file: File) -> _Scan:
         leaves = [metadata.schema.column(i).path for i in range(metadata.num_columns)]
         chunks = find_chunks(file, len(rows), len(leaves))
     features = _features(schema)
-    labels = (features.get(name, {}).get("names") for name in names)
-    scan = _Scan(file, rows, {}, {}, {}, next(filter(None, labels), None))
+    scan = _Scan(file, rows, {}, {}, {}, {name: features.get(name) for name in names})
     for name in dict.fromkeys(names):
         kind, rest = schema.field(name).type, name
         if is_file_struct(kind):
-            scan.structs[name] = features.get(name, {}).get("_type", "Image")
+            noted = features.get(name)
+            scan.structs[name] = noted.get("_type", "Image") if isinstance(noted, dict) else "Image"
         leaf = f"{name}.bytes" if name in scan.structs else name if is_binary(kind) else None
         if leaves.count(leaf) == 1:
             at = leaves.index(leaf)
@@ -137,6 +145,9 @@ class Parquet(TableDataset):
     By default the latter alone are turned upright, as that library does it; see `exif`.
     """
 
+    # For each column, and each file that numbers its classes in its own way, the common numbers.
+    _class_numbers: Mapping[str, Mapping[str, list[int]]] = MappingProxyType({})
+
     def __init__(
         self,
         files: Files,
@@ -149,7 +160,7 @@ class Parquet(TableDataset):
         draft: bool = False,
     ) -> None:
         names = Fields(fields).names
-        scans = _scan_all(find_files(files, _IN_FOLDER), names)
+        scans = _scan_all(find_files(files, files_in_folder), names)
         self._structs = scans[0].structs
         super().__init__(
             fields,
@@ -161,12 +172,18 @@ class Parquet(TableDataset):
         )
         self._hold([scan.file for scan in scans], (sum(scan.group_rows) for scan in scans))
         self._readers = {name: _column(name, scans) for name in names}
-        if scans[0].classes is not None:
-            self.classes = scans[0].classes
+        merged = {
+            name: merge_classes(name, {scan.file.path: scan.features[name] for scan in scans})
+            for name in names
+        }
+        if renumbered := {name: numbers for name, (_, numbers) in merged.items() if numbers}:
+            self._class_numbers = renumbered
+        if classes := next((classes for classes, _ in merged.values() if classes), None):
+            self.classes = classes
 
     @classmethod
     def _field_names(cls, source: Files) -> list[str]:
-        file = find_files(source, _IN_FOLDER)[0]
+        file = find_files(source, files_in_folder)[0]
         with reading(file.path), opened(file) as parquet:
             return list(parquet.schema_arrow.names)
 
@@ -181,6 +198,11 @@ class Parquet(TableDataset):
             if name in self._structs:
                 values = [
                     _beside(self._sources[file], value) if isinstance(value, str) else value
+                    for (file, _), value in zip(rows, values, strict=True)
+                ]
+            if numbers := self._class_numbers.get(name):
+                values = [
+                    renumber(value, numbers[self._sources[file].path])
                     for (file, _), value in zip(rows, values, strict=True)
                 ]
             columns.append(values)

@@ -12,6 +12,8 @@ enum { FL_TWISTER_WORDS = 624 };
 typedef struct FlTwister {
     uint32_t word[FL_TWISTER_WORDS];
     uint32_t next;
+    /* torch keeps the second of a pair of normal numbers, a double, for whoever asks next. */
+    uint32_t spare_normal[2], has_spare_normal;
 } FlTwister;
 
 /* The state after torch.manual_seed(seed). */
@@ -22,6 +24,7 @@ static inline void fl_twister_seed(FlTwister *twister, uint32_t seed)
         seed = 1812433253 * (seed ^ seed >> 30) + i + 1;
     }
     twister->next = FL_TWISTER_WORDS;
+    twister->spare_normal[0] = twister->spare_normal[1] = twister->has_spare_normal = 0;
 }
 
 static FL_ALWAYS_INLINE uint32_t fl_twist(uint32_t word, uint32_t next, uint32_t far)

@@ -17,7 +17,10 @@ from .. import _core
 from .._common.frameworks import loaded
 
 _WORDS = 624
-States = NDArray[np.uint32]  # for each generator its words, then its position
+# For each generator an FlTwister: its words, its position, and torch's spare normal number.
+States = NDArray[np.uint32]
+_STATE_SIZE = _WORDS + 4
+_SPARE, _HAS_SPARE = slice(_WORDS + 1, _WORDS + 3), _WORDS + 3
 
 
 class Generator(enum.IntEnum):
@@ -59,16 +62,21 @@ def keyed(key: int) -> Iterator[None]:
 def _borrow_torch(row: States) -> Callable[[], None]:
     generator = loaded("torch").default_generator
     state = generator.get_state()
-    # In 64-bit words: the seed; how many numbers are left, plus one; the position; the twister.
+    # In 64-bit words: the seed; how many numbers are left, plus one; the position; the twister;
+    # three doubles, of which the second is the spare normal number; whether there is one.
     words = state.numpy().view(np.uint64)
     left = words[1:2].view(np.int32)
+    halves = words[_WORDS + 4 : _WORDS + 7].view(np.uint32)
     row[:_WORDS] = words[3 : 3 + _WORDS]
+    row[_SPARE], row[_HAS_SPARE] = halves[:2], halves[4]
     row[_WORDS] = _WORDS + 1 - left[0]
 
     def give_back() -> None:
         words[3 : 3 + _WORDS] = row[:_WORDS]
         words[2] = position = int(row[_WORDS])
         left[0] = _WORDS + 1 - position
+        halves[4] = has_spare = row[_HAS_SPARE]
+        halves[:2] = row[_SPARE] if has_spare else 0
         generator.set_state(state)
 
     return give_back
@@ -76,8 +84,9 @@ def _borrow_torch(row: States) -> Callable[[], None]:
 
 def _borrow_python(row: States) -> Callable[[], None]:
     version, words, spare_gaussian = random.getstate()
-    row[:] = words
-    return lambda: random.setstate((version, tuple(row.tolist()), spare_gaussian))
+    twister = row[: _WORDS + 1]
+    twister[:] = words
+    return lambda: random.setstate((version, tuple(twister.tolist()), spare_gaussian))
 
 
 def _borrow_numpy(row: States) -> Callable[[], None]:
@@ -92,6 +101,17 @@ def _borrow_numpy(row: States) -> Callable[[], None]:
 
 
 _BORROW = (_borrow_torch, _borrow_python, _borrow_numpy)
+
+
+def default_dtype() -> object:
+    torch = loaded("torch")
+    return torch and torch.get_default_dtype()
+
+
+def can_draw_as(generators: Collection[Generator]) -> bool:
+    """torch draws numbers of its default type, and C draws as it does for float32."""
+    torch = loaded("torch")
+    return Generator.TORCH not in generators or not torch or default_dtype() is torch.float32
 
 
 def fresh_key() -> int:
@@ -123,7 +143,7 @@ def randomness(
         return 0
     if not exactly or (is_ours and _ticket.key is not None) or loaded("torch") is None:
         return fresh_key()
-    states = np.zeros((len(Generator), _WORDS + 1), np.uint32)
+    states = np.zeros((len(Generator), _STATE_SIZE), np.uint32)
     with _lock:
         give_backs = [_BORROW[generator](states[generator]) for generator in generators]
         before = states.copy()

@@ -1,9 +1,25 @@
+#include <string.h>
+
 #include "ops/kernels/noise_body.h"
 #include "ops/variates.h"
 
 static void noise_blocks_c(FlTwister *twister, float *values, size_t count)
 {
     noise_blocks(twister, values, count);
+}
+
+_Static_assert(FL_GENERATOR_TORCH == 0, "one twister stands in for the array");
+
+/* How torch makes less than a block. Only this way uses and leaves a spare number. */
+static void noise_one_by_one(FlTwister *twister, float *values, size_t count)
+{
+    FlRandom random = {.twisters = twister};
+    FlSpareNormal spare = {.is_held = twister->has_spare_normal != 0};
+    memcpy(&spare.value, twister->spare_normal, sizeof spare.value);
+    for (size_t i = 0; i < count; i++)
+        values[i] = (float)fl_torch_normal(&random, &spare);
+    memcpy(twister->spare_normal, &spare.value, sizeof spare.value);
+    twister->has_spare_normal = spare.is_held;
 }
 
 void fl_normal_noise(FlTwister twister, float *values, size_t count)
@@ -15,20 +31,20 @@ void fl_normal_noise(FlTwister twister, float *values, size_t count)
         fl_noise_blocks_avx512,
 #endif
     };
-    if (count >= FL_NOISE_BLOCK) {
+    if (count >= FL_NOISE_BLOCK)
         kernels[fl_cpu_level()](&twister, values, count);
-        return;
-    }
-    _Static_assert(FL_GENERATOR_TORCH == 0, "one twister stands in for the array");
-    FlRandom random = {.twisters = &twister};
-    FlSpareNormal spare = {0};
-    for (size_t i = 0; i < count; i++)
-        values[i] = (float)fl_torch_normal(&random, &spare);
+    else
+        noise_one_by_one(&twister, values, count);
 }
 
-size_t fl_normal_noise_words(size_t count)
+void fl_skip_normal_noise(FlTwister *twister, size_t count)
 {
-    if (count < FL_NOISE_BLOCK)
-        return 2 * fl_round_up(count, 2);
-    return count + (count % FL_NOISE_BLOCK != 0 ? FL_NOISE_BLOCK : 0);
+    if (count < FL_NOISE_BLOCK) {
+        float unused[FL_NOISE_BLOCK];
+        noise_one_by_one(twister, unused, count);
+        return;
+    }
+    FlRandom random = {.twisters = twister};
+    for (size_t i = count + (count % FL_NOISE_BLOCK != 0 ? FL_NOISE_BLOCK : 0); i > 0; i--)
+        fl_random_word(&random, FL_GENERATOR_TORCH);
 }

@@ -9,7 +9,7 @@
 /* The values of torch.randn(count) from this state, but for the last bits. */
 void fl_normal_noise(FlTwister twister, float *values, size_t count);
 
-/* How many of the twister's words that takes. */
-size_t fl_normal_noise_words(size_t count);
+/* Moves the twister on as torch.randn(count) does. */
+void fl_skip_normal_noise(FlTwister *twister, size_t count);
 
 #endif

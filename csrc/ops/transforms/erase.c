@@ -126,8 +126,8 @@ static void reserve_noise(FlDraw *draw, FlRect patch, double *args)
     memcpy(&args[TWISTER], &twister, sizeof(FlTwister *));
     if (draw->random.twisters) {
         *twister = draw->random.twisters[FL_GENERATOR_TORCH];
-        for (size_t i = fl_normal_noise_words(values_in(patch, draw->canvas.channels)); i > 0; i--)
-            fl_random_word(&draw->random, FL_GENERATOR_TORCH);
+        fl_skip_normal_noise(&draw->random.twisters[FL_GENERATOR_TORCH],
+                             values_in(patch, draw->canvas.channels));
     } else {
         args[SEED] = fl_random_word(&draw->random, FL_GENERATOR_TORCH);
         fl_twister_seed(twister, (uint32_t)args[SEED]);

@@ -88,7 +88,7 @@ def read_file(path: str | bytes, /) -> bytes | None:
 def read_range(range: _Range, /) -> bytes: ...
 def close_idle_files() -> None: ...
 def stack(rows: tuple[NDArray[Any], ...], batch: NDArray[Any], /) -> bool:
-    """Copies the rows' bytes. False, having done nothing, unless all are contiguous."""
+    """Copies the rows. False, having done nothing, unless each is contiguous or interleaved."""
 
 def task_times(task: int, /) -> tuple[int, int] | None:
     """The nanoseconds that a thread has run, and has waited for a core."""

@@ -7,6 +7,7 @@
 
 #include "engine/scratch.h"
 #include "io/file.h"
+#include "ops/kernels/planes.h"
 
 /* Larger files would swell the thread's scratch memory. */
 enum { MAX_READ_SIZE = 16 << 20 };
@@ -31,6 +32,16 @@ static PyObject *read_file(PyObject *Py_UNUSED(module), PyObject *path)
     return PyBytes_FromStringAndSize((const char *)data, (Py_ssize_t)size);
 }
 
+/* Of shape (3, height, width), over dense memory of shape (height, width, 3). */
+static bool is_interleaved(PyArrayObject *row)
+{
+    npy_intp size = PyArray_ITEMSIZE(row);
+    return PyArray_NDIM(row) == 3 && PyArray_DIM(row, 0) == 3 && !PyArray_ISCARRAY_RO(row) &&
+           (size == 1 || size == 2 || size == 4) && PyArray_ISNOTSWAPPED(row) &&
+           PyArray_STRIDE(row, 0) == size && PyArray_STRIDE(row, 2) == 3 * size &&
+           PyArray_STRIDE(row, 1) == 3 * size * PyArray_DIM(row, 2);
+}
+
 static PyObject *stack(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *rows;
@@ -43,13 +54,19 @@ static PyObject *stack(PyObject *Py_UNUSED(module), PyObject *args)
     npy_intp size = PyArray_NBYTES(batch) / count;
     for (Py_ssize_t i = 0; i < count; i++) {
         PyArrayObject *row = (PyArrayObject *)PyTuple_GET_ITEM(rows, i);
-        if (!PyArray_Check(row) || !PyArray_ISCARRAY_RO(row) || PyArray_NBYTES(row) != size)
+        if (!PyArray_Check(row) || !(PyArray_ISCARRAY_RO(row) || is_interleaved(row)) ||
+            PyArray_NBYTES(row) != size)
             Py_RETURN_FALSE;
     }
     Py_BEGIN_ALLOW_THREADS
-    for (Py_ssize_t i = 0; i < count; i++)
-        memcpy(PyArray_BYTES(batch) + i * size,
-               PyArray_DATA((PyArrayObject *)PyTuple_GET_ITEM(rows, i)), size);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyArrayObject *row = (PyArrayObject *)PyTuple_GET_ITEM(rows, i);
+        char *place = PyArray_BYTES(batch) + i * size;
+        if (is_interleaved(row))
+            fl_split_planes(PyArray_DATA(row), PyArray_SIZE(row) / 3, PyArray_ITEMSIZE(row), place);
+        else
+            memcpy(place, PyArray_DATA(row), size);
+    }
     Py_END_ALLOW_THREADS
     Py_RETURN_TRUE;
 }

@@ -153,7 +153,7 @@ def test_verify_on_the_mixed_route(folder, monkeypatch):
     state = torch.get_rng_state()
     assert (loader.verify().samples, loader.verify().max_difference) == (16, 0)
     assert torch.equal(state, torch.get_rng_state())
-    monkeypatch.setattr(v1.functional, "hflip", lambda image: image)
+    monkeypatch.setattr(ours._apply, "to_tensor", lambda array: torch.from_numpy(array).flip(-1))
     assert loader.verify().max_difference > 0.1
 
 

@@ -11,6 +11,7 @@ import fastloader
 from fastloader import DataLoader, Loader, _core
 from fastloader import transforms as T
 from fastloader.datasets import ImageFolder, ImageList
+from fastloader.transforms import _replay
 
 TRAIN = T.Compose(
     [T.RandomResizedCrop(24), T.RandomHorizontalFlip(), T.ToTensor(), T.Normalize(MEAN, STD)]
@@ -233,8 +234,11 @@ def test_stats_count_stages_and_decoders(tmp_path):
 def test_verify_finds_no_difference_unless_there_is_one(folder, monkeypatch):
     loader = Loader(ImageFolder(folder, TRAIN))
     assert (loader.verify().samples, loader.verify().max_difference) == (16, 0)
-    resize = Image.Image.resize
-    monkeypatch.setattr(Image.Image, "resize", lambda self, size, *_, **__: resize(self, size, 0))
+    monkeypatch.setitem(
+        _replay._with_torchvision,
+        "resize",
+        lambda image, step: image.resize(step.ints("width height"), Image.NEAREST),
+    )
     report = loader.verify()
     assert report.max_difference > 0.1
     assert report.worst in str(report) and report.worst.endswith(".jpg")

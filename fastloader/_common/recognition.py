@@ -4,11 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping
 
+from .patches import is_foreign, transforming_patch
+
 _ENTRY_POINTS = ("__call__", "__getitem__", "__getitems__", "__getattribute__")
 
 
 class Unsupported(Exception):
     """Why something cannot run natively, and if possible what to change."""
+
+
+class LibraryPatched(Unsupported):
+    """The transform is known, but the library code that it calls has been changed."""
 
 
 def qualified_name(cls: type) -> str:
@@ -59,10 +65,8 @@ def known_class(value: object, known: Container[str], may_override: Container[st
     if library != "fastloader":
         for cls in (cls for cls in base.__mro__ if _library(cls.__module__) == library):
             for name, method in _methods(vars(cls)):
-                if (
-                    _defining_library(method) not in (None, library, "fastloader")
-                    and name not in may_override
-                ):
+                is_own = _defining_library(method) in (None, library, "fastloader")
+                if (not is_own or is_foreign(method)) and name not in may_override:
                     raise Unsupported(f"{cls.__name__}.{name} has been patched")
     attributes = getattr(value, "__dict__", {})
     for name, _ in _methods(attributes):
@@ -70,4 +74,6 @@ def known_class(value: object, known: Container[str], may_override: Container[st
             raise Unsupported(f"this {title} has its own {name}")
     if attributes.get("_forward_hooks") or attributes.get("_forward_pre_hooks"):
         raise Unsupported(f"this {title} has hooks")
+    if library != "fastloader" and callable(value) and (patch := transforming_patch()):
+        raise LibraryPatched(patch)
     return qualified_name(base)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from PIL import Image
 
 from .. import _core
 from .._common.frameworks import loaded
+from .._common.patches import reading_patch
 from .._decoding.images import Decoding
 from .._decoding.lazy_images import defer, open_with
 from ..datasets._image_dataset import ImageDataset
@@ -19,7 +21,11 @@ from ..datasets._tables.hugging_face import is_hugging_face
 from .hugging_face import read_images_lazily
 
 
-def _load_rgb(store: _core.Store | None, path: Any) -> Image.Image:
+def _load_rgb(
+    store: _core.Store | None, original: Callable[[Any], Image.Image], path: Any
+) -> Image.Image:
+    if reading_patch():
+        return original(path)
     return open_with(store, os.fsdecode(path)).convert("RGB")
 
 
@@ -42,4 +48,4 @@ def read_lazily(store: _core.Store | None, dataset: Any) -> None:
     elif is_hugging_face(dataset):
         read_images_lazily(store, dataset)
     elif can_read_lazily(dataset):
-        dataset.loader = functools.partial(_load_rgb, store)
+        dataset.loader = functools.partial(_load_rgb, store, dataset.loader)

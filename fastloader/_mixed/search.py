@@ -10,7 +10,8 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._common.recognition import Unsupported, known_class, qualified_name
+from .._common.patches import look_again
+from .._common.recognition import LibraryPatched, Unsupported, known_class, qualified_name
 from ..transforms._lowering import registered_classes
 from ..transforms._substitute import NativeTransform
 
@@ -31,6 +32,8 @@ _FRAMEWORKS = ("builtins", "torch", "torchvision", "numpy", "PIL", "fastloader",
 def is_known_transform(value: object) -> bool:
     try:
         name = known_class(value, registered_classes()) if callable(value) else ""
+    except LibraryPatched:
+        return not qualified_name(type(value)).startswith("torch.")  # explain() then says why
     except Unsupported:
         return False
     return bool(name) and not name.startswith("torch.")  # a Sequential is most often a model
@@ -85,6 +88,7 @@ class Search:
     """With `everywhere`, also through classes and globals, which no copy can change."""
 
     def __init__(self, root: Any, everywhere: bool) -> None:
+        look_again()
         self.transforms: list[Any] = []
         self._root = root
         self._seen: dict[int, Any] = {id(root): root}
@@ -149,12 +153,16 @@ class _Copier:
         self._wanted = wanted
         self._copies = copies
         self._adapt = adapt
+        self._functions = 0  # how many of the user's lead to the value that is being copied
 
     def copy(self, value: Any) -> Any:
         if id(value) in self._copies:
             self.reached.add(id(value))
         elif id(value) in self._wanted:
+            is_function = type(value) in (types.FunctionType, functools.partial)
+            self._functions += is_function
             self._copies[id(value)] = self._rebuild(value)
+            self._functions -= is_function
         return self._copies.get(id(value), value)
 
     def _shell(self, value: Any, shell: Any) -> Any:
@@ -164,6 +172,8 @@ class _Copier:
 
     def _rebuild(self, value: Any) -> Any:
         kind, copy = type(value), self.copy
+        if self._functions and kind in (list, dict, OrderedDict) and not self._may_copy(kind):
+            return value  # the function may write to it
         if kind is list:
             self._shell(value, []).extend(map(copy, value))
         elif kind in (dict, OrderedDict):

@@ -15,6 +15,7 @@ import numpy as np
 from .. import _core
 from .._common.dtypes import Array, DType, native_dtype
 from .._common.frameworks import from_tensor, is_tensor, loaded
+from .._common.patches import look_again, reading_patch
 from .._common.recognition import Unsupported, known_class, qualified_name
 from .._decoding.images import Decoding
 from .._decoding.npy import image_axes
@@ -42,6 +43,7 @@ class FeedBuilder:
     """Recognises a dataset, and collects the pipelines of its parts."""
 
     def __init__(self, jpeg_index: _core.Store | None) -> None:
+        look_again()
         self.pipelines: list[Pipeline] = []
         self.has_other_columns = False  # than images and labels; a Table gathers those
         self._jpeg_index = jpeg_index
@@ -62,6 +64,8 @@ class FeedBuilder:
         if decoding.mode not in ("RGB", "L"):
             raise Unsupported(f'mode="{decoding.mode}" is not native; "RGB" and "L" are')
         source = replace(Form(Kind.PIL, decoding.channels), **form)
+        if not source.on_tensor and (patch := reading_patch()):
+            raise Unsupported(patch)
         program = lower(dataset.transform, source)
         recipe = make_recipe(program, decoding, self._jpeg_index)
         pipeline = Pipeline(
@@ -109,11 +113,7 @@ def _image_list(builder: FeedBuilder, dataset: ImageList) -> Feed:
 def _torchvision_folder(builder: FeedBuilder, dataset: Any) -> Feed:
     folder = loaded("torchvision.datasets.folder")
     loaders = folder.default_loader, folder.pil_loader
-    if (
-        dataset.loader not in loaders
-        or any(loader.__module__ != folder.__name__ for loader in loaders)
-        or loaded("torchvision").get_image_backend() != "PIL"
-    ):
+    if dataset.loader not in loaders or loaded("torchvision").get_image_backend() != "PIL":
         raise Unsupported(f"{type(dataset).__name__} has a loader of its own, not Pillow's")
     pipeline = builder.pipeline(dataset, Decoding(scales_16_bit=False))
     samples = dataset.samples

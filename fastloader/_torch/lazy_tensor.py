@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -30,32 +31,14 @@ class LazyTensor(torch.Tensor):
         # Code that reads memory without asking, as to_dlpack does, then raises and does not crash.
         if forbid_reading := getattr(torch._C, "_set_throw_on_mutable_data_ptr", None):
             forbid_reading(tensor)
-        vars(tensor).update(_fastloader_encoded=encoded, _decode=decode)
+        vars(tensor).update(_fastloader_encoded=encoded, _decode=decode, _lock=threading.RLock())
         return tensor
 
     def __init__(self, encoded: Encoded, decode: Callable[[], torch.Tensor]) -> None:
         pass
 
-    def _pixels(self) -> torch.Tensor:
-        attributes = vars(self)
-        if attributes.pop("_fastloader_encoded", None):
-            with torch.inference_mode(False):
-                attributes["_decoded"] = attributes.pop("_decode")()
-        pixels: torch.Tensor = attributes["_decoded"]
-        return pixels
-
-    def _become_real(self) -> torch.Tensor:
-        pixels = self._pixels()
-        users_attributes = {name: item for name, item in vars(self).items() if name != "_decoded"}
-        # Fails if torch holds the object too. It then stays a stand-in for the same memory.
-        with contextlib.suppress(RuntimeError):
-            torch.utils.swap_tensors(self, pixels.detach())  # type: ignore[no-untyped-call]
-            vars(self).update(users_attributes)
-            return self
-        return pixels
-
     def as_subclass(self, cls: Any) -> Any:
-        return self._become_real().as_subclass(cls)
+        return _become_real(self).as_subclass(cls)
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -63,7 +46,7 @@ class LazyTensor(torch.Tensor):
             with torch._C.DisableTorchFunctionSubclass():
                 return func(*args, **(kwargs or {}))
         args, kwargs = tree_map(
-            lambda item: item._become_real() if isinstance(item, cls) else item,
+            lambda item: _become_real(item) if isinstance(item, cls) else item,
             (args, kwargs or {}),
         )
         return func(*args, **kwargs)
@@ -73,6 +56,36 @@ class LazyTensor(torch.Tensor):
         cls, func: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         args, kwargs = tree_map(
-            lambda item: item._pixels() if isinstance(item, cls) else item, (args, kwargs or {})
+            lambda item: _pixels(item) if isinstance(item, cls) else item, (args, kwargs or {})
         )
         return func(*args, **kwargs)
+
+
+# These are not methods, since another thread may change the tensor's class at any moment.
+
+
+def _pixels(tensor: torch.Tensor) -> torch.Tensor:
+    attributes = vars(tensor)
+    if (lock := attributes.get("_lock")) is None:
+        return tensor
+    with lock:
+        if attributes.pop("_fastloader_encoded", None):
+            with torch.inference_mode(False):
+                attributes["_decoded"] = attributes.pop("_decode")()
+    pixels: torch.Tensor = attributes["_decoded"]
+    return pixels
+
+
+def _become_real(tensor: torch.Tensor) -> torch.Tensor:
+    attributes = vars(tensor)
+    with attributes.get("_lock") or contextlib.nullcontext():
+        if not isinstance(tensor, LazyTensor):
+            return tensor
+        pixels = _pixels(tensor)
+        real = pixels.detach()
+        vars(real).update({k: v for k, v in attributes.items() if k not in ("_decoded", "_lock")})
+        # Fails if torch holds the object too. It then stays a stand-in for the same memory.
+        with contextlib.suppress(RuntimeError):
+            torch.utils.swap_tensors(tensor, real)  # type: ignore[no-untyped-call]
+            return tensor
+        return pixels

@@ -18,9 +18,10 @@ from torch.utils.data._utils import collate as torch_collate
 from .. import _core
 from .._common.dtypes import DType, native_dtype
 from .._common.frameworks import from_tensor, loaded
+from .._common.patches import collating_patch, is_foreign, look_again, reading_patch
 from .._common.store import jpeg_index_store
 from .._decoding.images import Decoding
-from .._decoding.lazy_images import JPEG_START, LazyJpegFile, check_jpeg, context, make_lazy
+from .._decoding.lazy_images import JPEG_START, check_jpeg, context, open_lazy
 from .._mixed.hugging_face import patch_image_feature
 from .._mixed.lazy_reading import deferring
 from .._options import JpegIndex
@@ -67,12 +68,16 @@ def _patch_transform(cls: Any) -> None:
     cls.__call__ = call
 
 
+def _has_foreign_call(cls: type) -> bool:
+    return is_foreign(vars(cls).get("__call__"))
+
+
 def _patch_transforms() -> None:
     for name, (family, _) in registered_classes().items():
         module, title = name.rsplit(".", 1)
         if family is not Family.OURS and not module.startswith("torch."):
             cls = getattr(loaded(module), title, None)
-            if isinstance(cls, type):
+            if isinstance(cls, type) and not any(map(_has_foreign_call, cls.__mro__)):
                 _patch_transform(cls)
 
 
@@ -97,12 +102,14 @@ def _patch_pillow(store: _core.Store | None) -> None:
     def open_lazily(fp: Any, mode: Any = "r", formats: Any = None) -> Any:
         data = _read_jpeg(fp) if mode == "r" and formats is None else None
         if data and (encoded := check_jpeg(data, store)):
-            name = "" if isinstance(fp, io.IOBase) else os.fspath(fp)
-            return make_lazy(LazyJpegFile, encoded, filename=name)
+            if isinstance(fp, io.IOBase):
+                return open_lazy(encoded, "", fp)
+            return open_lazy(encoded, os.fspath(fp))
         return original(fp, mode, formats)
 
     Image.open = open_lazily
     ImageDataset._decoding = lambda self: deferring(self, store)  # type: ignore[method-assign]
+    patch_image_feature(store)
 
 
 def _patch_decoder(name: str, store: _core.Store | None) -> None:
@@ -121,12 +128,26 @@ def _patch_decoder(name: str, store: _core.Store | None) -> None:
             return original(data, mode, exif)
         return LazyTensor(encoded, functools.partial(_decode_bytes, original, encoded.data, mode))
 
-    if original is not None:
+    if original is not None and not is_foreign(original):
         setattr(torch.ops.image, name, decode)
 
 
 def _decode_bytes(decode: Callable[..., Any], data: bytes, mode: int) -> Any:
     return decode(torch.frombuffer(bytearray(data), dtype=torch.uint8), mode, False)
+
+
+def _stack_interleaved(batch: Any, out: torch.Tensor) -> bool:
+    """torch takes three times as long for images whose channels lie together. False for others."""
+    if out.ndim != 4 or batch[0].stride(0) != 1 or native_dtype(out.dtype) is None:
+        return False
+    plain = torch.Tensor, getattr(loaded("torchvision.tv_tensors"), "Image", None)
+    if any(type(image) not in plain for image in batch):
+        return False
+    with torch._C.DisableTorchFunctionSubclass():
+        like = out.dtype, out.shape[1:], False
+        if any((image.dtype, image.shape, image.requires_grad) != like for image in batch):
+            return False
+        return _core.stack(tuple(map(from_tensor, batch)), from_tensor(out))
 
 
 def _patch_stacking(pool: SharedPool) -> None:
@@ -141,9 +162,10 @@ def _patch_stacking(pool: SharedPool) -> None:
             or not first.is_cpu
         ):
             return original(batch, collate_fn_map=collate_fn_map)
-        return torch.stack(batch, 0, out=pool.empty((len(batch), *first.shape), first.dtype))
+        out = pool.empty((len(batch), *first.shape), first.dtype)
+        return out if _stack_interleaved(batch, out) else torch.stack(batch, 0, out=out)
 
-    if torch_collate.default_collate_fn_map[torch.Tensor] is original:
+    if torch_collate.default_collate_fn_map[torch.Tensor] is original and not collating_patch():
         torch_collate.default_collate_fn_map[torch.Tensor] = stack
 
 
@@ -172,7 +194,7 @@ def _patch_mixer(cls: Any, pool: SharedPool) -> None:
 
 
 class Accelerate:
-    """A worker_init_fn that comes before the user's."""
+    """A worker_init_fn that calls the user's first, and then leaves alone what that patched."""
 
     def __init__(
         self, workers: int, jpeg_index: JpegIndex, then: Callable[[int], None] | None
@@ -187,20 +209,20 @@ class Accelerate:
         gc.freeze()  # a full collection would visit, and so copy, every object of the parent
         _pool, store = SharedPool(self._workers), jpeg_index_store(self._jpeg_index)
         type(context).jpeg_index = self._jpeg_index
+        if self._then is not None:
+            self._then(number)
+        look_again()
         _patch_transforms()
-        _patch_pillow(store)
-        patch_image_feature(store)
+        if not reading_patch():
+            _patch_pillow(store)
         _patch_stacking(_pool)
         if loaded("torchvision.io"):
             _patch_decoder("decode_image", store)
             _patch_decoder("decode_jpeg", store)
         for name in "MixUp", "CutMix":
-            if hasattr(
-                cls := getattr(loaded("torchvision.transforms.v2"), name, None), "transform"
-            ):
+            cls = getattr(loaded("torchvision.transforms.v2"), name, None)
+            if hasattr(cls, "transform") and not is_foreign(cls.transform):
                 _patch_mixer(cls, _pool)
-        if self._then is not None:
-            self._then(number)
 
 
 def collate_and_pack(collate: Callable[[Any], Any], samples: Any) -> Any:

@@ -15,10 +15,11 @@ from .._common.dtypes import Array, Bfloat16Bits, DType, native_dtype, widen
 from .._common.frameworks import from_tensor, is_tensor, loaded, to_tensor
 from .._common.recognition import Unsupported
 from .._decoding.images import Decoding, load_image, pixel_limit, pixels_of
-from .._decoding.lazy_images import Encoded, encoded_of
+from .._decoding.lazy_images import Encoded, count_as_loaded, encoded_of
 from .._planning.outputs import Output
-from ._generators import randomness
+from ._generators import States, randomness
 from ._lowering import Form, Kind, Program
+from ._traits import infos_after
 
 if TYPE_CHECKING:
     from .._core import _Record
@@ -56,8 +57,15 @@ class Input(NamedTuple):
 
     form: Form
     shape: tuple[int, int, int]  # height, width, channels
-    image: Any  # a PIL image, or pixels of that shape
+    image: Any  # a PIL image, an undecoded tensor, or pixels of that shape
     encoded: Encoded | None = None
+
+    @property
+    def is_interleaved(self) -> bool:
+        """For a tensor, whether the channels of a pixel lie together."""
+        if not self.form.on_tensor or self.shape[2] == 1:
+            return False
+        return self.encoded is not None or self.image.strides[2] < self.image.strides[1]
 
     @property
     def key(self) -> tuple[Any, ...]:
@@ -86,7 +94,7 @@ def read_input(image: Any) -> Input:
         kind = Kind.PIL if isinstance(image, Image.Image) else Kind.TENSOR
         channels = 3 if encoded.decoding.mode == "RGB" else 1
         return Input(
-            _form(kind, channels), (encoded.height, encoded.width, channels), None, encoded
+            _form(kind, channels), (encoded.height, encoded.width, channels), image, encoded
         )
     if isinstance(image, Image.Image):
         if image.mode not in ("RGB", "L") or 0 in image.size:
@@ -141,9 +149,12 @@ def wrap_views(arrays: list[Array], result: Form) -> Any:
 class Compiled:
     """A program, ready for inputs like a given one."""
 
-    def __init__(self, program: Program, like: Input) -> None:
+    def __init__(self, program: Program, like: Input, interleaved: bool = False) -> None:
+        """With `interleaved`, the tensors that it gives have the channels of a pixel together."""
         self._program = program
-        self._outputs = program.result.outputs()
+        self._interleaved = interleaved
+        self._outputs = program.result.outputs(interleaved or None)
+        self._gives_pil = any(view.kind is Kind.PIL for view in program.result.images)
         encoded = like.encoded
         self._recipe = make_recipe(program, encoded and encoded.decoding, encoded and encoded.store)
 
@@ -168,6 +179,12 @@ class Compiled:
         self, given: Input, mask: Array | None = None, boxes: Array | None = None
     ) -> list[Array]:
         """Moves the libraries' generators on as the original transforms would have."""
+        return self._arrays(given, mask, boxes)[0]
+
+    def _arrays(
+        self, given: Input, mask: Array | None, boxes: Array | None
+    ) -> tuple[list[Array], int | States]:
+        """Also returns what they were drawn from."""
         program, recipe = self._program, self._recipe
         is_float = given.form.dtype is not DType.UINT8
 
@@ -182,7 +199,22 @@ class Compiled:
             field = pixels_of(load_image(field, given.encoded.decoding))
             arrays = _run((recipe, random, field, mask, boxes), self._outputs)
         assert arrays is not None
-        return arrays
+        count_as_loaded(given.image)
+        return arrays, random
 
     def __call__(self, given: Input) -> Any:
-        return wrap_views(self.arrays(given), self._program.result)
+        arrays, random = self._arrays(given, None, None)
+        result = self._program.result
+        if self._interleaved:
+            arrays = [
+                array.transpose(2, 0, 1) if view.on_tensor else array
+                for array, view in zip(arrays, result.images, strict=True)
+            ]
+        views = wrap_views(arrays, result)
+        if self._gives_pil and given.form.kind is Kind.PIL and (info := given.image.info):
+            steps, ends = self._recipe.draw(random, given.shape, False, False, None, True)
+            infos = infos_after(steps, ends, info)
+            for view, kept in zip(views if result.views else [views], infos, strict=True):
+                if isinstance(view, Image.Image):
+                    view.info = kept
+        return views

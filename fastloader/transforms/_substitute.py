@@ -11,9 +11,12 @@ from typing import Any
 import numpy as np
 
 from .._common.frameworks import is_tensor
+from .._common.patches import look_again, transforming_patch
 from .._common.recognition import Unsupported, known_class
 from ._apply import Compiled, Input, read_input
-from ._lowering import Builder, Form, Node, Program, lower_all, lowers, registered_classes
+from ._generators import can_draw_as, default_dtype
+from ._lowering import Builder, Form, Kind, Node, Program, lower_all, lowers, registered_classes
+from ._traits import converts_to_interleaved, ends_interleaved
 
 _COMPOSES = (
     "fastloader.transforms._compose.Compose",
@@ -71,8 +74,26 @@ def _is_trivial(node: Node) -> bool:
 
 
 def _writes_to_input(step: Any) -> bool:
-    is_timm_erasing = type(step).__module__ == "timm.data.random_erasing"
-    return is_timm_erasing or (_has_settings(step) and bool(vars(step).get("inplace")))
+    """Also if one of the transforms inside it does."""
+    if type(step).__module__ == "timm.data.random_erasing":
+        return True
+    if not _has_settings(step):
+        return False
+    parts = getattr(step, "transforms", vars(step).get("_modules", {}).values())
+    return bool(vars(step).get("inplace")) or any(map(_writes_to_input, parts))
+
+
+def draws_as_originals(program: Program) -> bool:
+    return program.is_ours or (program.draws_exactly and can_draw_as(program.generators))
+
+
+def _is_ours(step: Any) -> bool:
+    return type(step).__module__.startswith("fastloader.")
+
+
+def _surroundings() -> tuple[object, ...]:
+    """What a lowering depends on besides the transform."""
+    return default_dtype(), transforming_patch()
 
 
 @dataclass(frozen=True)
@@ -89,6 +110,7 @@ class _Prepared:
     def __init__(self, transform: Any) -> None:
         self.transform = transform  # which keeps its id from being reused
         self.steps = steps_of(transform)
+        self._surroundings = _surroundings()
         settings = list(_settings(transform))
         self._containers = [held for held in settings if isinstance(held, dict | list)]
         self._arrays = [held for held in settings if not isinstance(held, dict | list)]
@@ -99,6 +121,8 @@ class _Prepared:
         return [array.tolist() for array in self._arrays]
 
     def is_current(self) -> bool:
+        if self._surroundings != _surroundings():
+            return False
         try:
             return (self._containers, self._array_values()) == self._snapshot
         except Exception:  # an array was replaced, and has no truth value to give
@@ -110,20 +134,41 @@ class _Prepared:
                 program = lower_all(self.steps[start:end], form)
             except Unsupported:
                 continue
-            if program.draws_exactly or program.is_ours:
+            if draws_as_originals(program):
                 return program, end
         return None
 
+    def _may_write_to_input(self, start: int, end: int, form: Form) -> bool:
+        """C never does, but the caller may count on it. Until its type changes, what a step
+        is given may be the input itself, or a view of it."""
+        writer = next((i for i in range(start, end) if _writes_to_input(self.steps[i])), None)
+        if writer is None or not form.on_tensor:
+            return False
+        return lower_all(self.steps[start:writer], form).result.dtype is form.dtype
+
+    def _compile(self, start: int, given: Input) -> _Run | None:
+        if not (found := self._longest_program(start, given.form)):
+            return None
+        program, end = found
+        if self._may_write_to_input(start, end, given.form):
+            return None
+        if not given.encoded and _is_trivial(program.root):
+            return None
+        steps = self.steps[start:end]
+        interleaved = given.is_interleaved or (
+            given.form.kind is Kind.PIL and converts_to_interleaved(steps)
+        )
+        interleaved = (
+            not all(map(_is_ours, steps))
+            and all(view.channels == 3 for view in program.result.images)
+            and ends_interleaved(program.root, interleaved)
+        )
+        return _Run(Compiled(program, given, interleaved), end)
+
     def run_from(self, start: int, given: Input) -> _Run | None:
-        key = start, *given.key
+        key = start, given.is_interleaved, *given.key
         if key not in self._runs:
-            # C never writes to its input, which the caller of such a step may count on.
-            writes = given.form.on_tensor and _writes_to_input(self.steps[start])
-            found = None if writes else self._longest_program(start, given.form)
-            if found and (given.encoded or not _is_trivial(found[0].root)):
-                self._runs[key] = _Run(Compiled(found[0], given), found[1])
-            else:
-                self._runs[key] = None
+            self._runs[key] = self._compile(start, given)
         return self._runs[key]
 
 
@@ -208,4 +253,5 @@ def native(transform: Callable[..., Any]) -> Callable[..., Any]:
     """
     if not callable(transform):
         raise TypeError(f"native() takes a transform, not {transform!r}")
+    look_again()
     return transform if isinstance(transform, NativeTransform) else NativeTransform(transform)

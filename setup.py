@@ -44,6 +44,7 @@ class BuildWithFoundCodecs(build_ext):
         self.mkpath(self.build_temp)
         self.embed_gpu_kernel(extension)
         self.export_only_the_initialiser(extension)
+        self.load_libjpeg_by_path(extension)
         # What was found may have changed since an earlier build in this folder.
         self.force = True
         super().build_extension(extension)
@@ -62,6 +63,12 @@ class BuildWithFoundCodecs(build_ext):
         script = Path(self.build_temp, "exports.map")
         script.write_text("{ global: PyInit__core; local: *; };\n")
         extension.extra_link_args.append(f"-Wl,--version-script={script}")
+
+    def load_libjpeg_by_path(self, extension):
+        stub, linker = Path(self.build_temp, "stub.so"), self.compiler.linker_so
+        command = [sys.executable, "tools/libjpeg_by_path.py", stub, *linker]
+        # Objects come before the libraries, and the first to have a symbol supplies it.
+        extension.extra_objects += subprocess.check_output(command, text=True).splitlines()
 
     def can_link(self, header, symbol, libraries):
         # setuptools applies these only to shared libraries.

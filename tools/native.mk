@@ -42,7 +42,8 @@ build/finish_ptx.inc: tools/gpu_ptx.py csrc/cuda/finish.cu csrc/cuda/finish_elem
 
 # Linked under another name first: a running process may have the old file mapped.
 fastloader/_core.so: $(CORE_OBJECTS) $(BINDING_OBJECTS)
-	@$(CC) $(C_FLAGS) -shared $^ $(C_LIBRARIES) -o $(OUT)/_core.so && mv $(OUT)/_core.so $@
+	@$(CC) $(C_FLAGS) -shared $^ $$($(PYTHON) tools/libjpeg_by_path.py $(OUT)/stub.so $(CC)) \
+		$(C_LIBRARIES) -o $(OUT)/_core.so && mv $(OUT)/_core.so $@
 
 # Sections that a program never reaches are dropped, with the references that they make.
 C_FLAGS += -ffunction-sections -fdata-sections

@@ -14,9 +14,12 @@ from .._batches.collation import as_array
 from .._batches.padding import Padded
 from .._common.dtypes import Array, widen
 from .._common.errors import naming
+from .._common.frameworks import to_tensor
+from .._common.global_generators import seeded
 from .._routes.gathering import Gatherer, pooled_arrays
-from ..transforms._apply import run_record
+from ..transforms._apply import Compiled, read_input, run_record
 from ..transforms._replay import planar, replay_boxes, replay_trace
+from ..transforms._substitute import steps_of
 from .rows import Feed, Rows
 from .table import Table
 
@@ -72,13 +75,42 @@ def _expected(decoded: Rows, random_key: int) -> list[Any]:
     return expected
 
 
+def _views(result: Any) -> list[Any]:
+    return list(result) if isinstance(result, list | tuple) else [result]
+
+
+def _difference_from_originals(decoded: Rows, seed: int) -> float:
+    """Calls the user's own transforms. A replay takes its arguments from the program, so it
+    cannot show that one of them was misread."""
+    pipeline, pixels = decoded.pipelines[0], np.asarray(decoded.images[0])
+    program, source = pipeline.program, pipeline.source
+    steps = [step for transform in program.originals for step in steps_of(transform)]
+    is_foreign = any(not type(step).__module__.startswith("fastloader.") for step in steps)
+    if not (is_foreign and program.draws_exactly) or source.has_mask or source.has_boxes:
+        return 0.0
+    if source.on_tensor:
+        image = to_tensor(pixels.transpose(2, 0, 1).copy())
+    else:
+        image = Image.fromarray(pixels[:, :, 0] if source.channels == 1 else pixels)
+    with seeded(seed):
+        given = read_input(image)
+        ours = Compiled(program, given)(given)
+    with seeded(seed):
+        for step in steps:
+            image = step(image)
+    pairs = zip(_views(ours), _views(image), strict=True)
+    return max(_difference(as_array(view), expected) for view, expected in pairs)
+
+
 def _compare(rows: Rows, decoded: Rows, random_key: int) -> float:
     result = rows.pipelines[0].program.result
     record, decoded_record = rows.records([random_key])[0], decoded.records([random_key])[0]
     assert record is not None and decoded_record is not None
     ours = run_record(record, result) or run_record(decoded_record, result)
     assert ours is not None, "pixels are never declined"
-    return max(_difference(a, b) for a, b in zip(ours, _expected(decoded, random_key), strict=True))
+    replayed = zip(ours, _expected(decoded, random_key), strict=True)
+    from_replay = max(_difference(a, b) for a, b in replayed)
+    return max(from_replay, _difference_from_originals(decoded, random_key % 2**32))
 
 
 def verify(feed: Feed, keys: Iterable[tuple[Any, int]], passes_over_bad: bool) -> Verification:

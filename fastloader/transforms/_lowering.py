@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from .._common.dtypes import DType
 from .._common.recognition import Unsupported, known_class, qualified_name
+from .._common.versions import has_changed, require_supported
 from .._planning.outputs import Output, Role
 from ._generators import Generator
 
@@ -100,6 +101,7 @@ class Program:
     is_ours: bool  # no other library's transform draws in it
     # For explain(): each outermost transform, after the count of the root's children before it.
     titles: tuple[tuple[int, str], ...]
+    originals: tuple[Any, ...] = field(compare=False)  # the transforms that it stands for
 
 
 Lowering = Callable[["Builder", Any], None]
@@ -205,8 +207,10 @@ class Builder:
             raise _Refusal(f"{title} is not a transform that fastloader knows")
         outer, listed, place = self.family, len(self.titles), len(self._nodes)
         self.family, lowering = _lowerings[name]
+        library = name.partition(".")[0]
         self._nesting += 1
         try:
+            require_supported(library)
             self.require(self._nesting <= _MAX_NESTING, "it is nested too deeply")
             if self.form.views and not name.endswith(".Compose"):
                 self._require_like_views()
@@ -224,6 +228,9 @@ class Builder:
         except Unsupported as reason:
             raise _Refusal(f"{title}: {reason}") from None
         except (AttributeError, TypeError, ValueError, IndexError, KeyError) as error:
+            is_missing = isinstance(error, AttributeError) and error.obj is transform
+            if is_missing and self.family is not Family.OURS:
+                raise _Refusal(f"{title}: {has_changed(library, error)}") from error
             # A foreign object may hold anything. Run as Python, it reports its own mistakes.
             raise _Refusal(f"{title}: its arguments are unusual ({error})") from error
         finally:
@@ -276,4 +283,6 @@ def lower_all(transforms: Sequence[Any], form: Form) -> Program:
         root = root._replace(children=(narrowing, *root.children))
         builder.titles = [(place + 1, title) for place, title in builder.titles]
     generators, titles = frozenset(builder.generators), tuple(builder.titles)
-    return Program(root, result, generators, builder.draws_exactly, builder.is_ours, titles)
+    return Program(
+        root, result, generators, builder.draws_exactly, builder.is_ours, titles, tuple(transforms)
+    )

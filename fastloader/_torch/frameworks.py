@@ -19,6 +19,10 @@ _REBUILDERS = ("prepare_data_loader", "skip_first_batches")
 _EPOCH_STARTERS = {("fit_loop", "setup_data"), ("training_epoch_loop", "on_run_start")}
 _SAVERS = {("fit_loop", "on_save_checkpoint")}
 _LIGHTNING_LOOPS = ("lightning.pytorch.loops", "pytorch_lightning.loops")
+_HOW_TO_KEEP = (
+    "To keep it, use the methods of fastloader.integrations.accelerate.Accelerator, or "
+    "fastloader.integrations.transformers.Trainer."
+)
 _has_warned = False
 
 
@@ -105,21 +109,39 @@ def _loses_nothing(loader: Any, rebuilder: FrameType) -> bool:
     return bool(vars(loader).get("_added_options") in (None, rebuilt_as(())._added_options))
 
 
+def _needed_options(loader: Any, rebuilder: FrameType) -> list[str]:
+    """Those without which Accelerate's new loader would give other batches."""
+    if (options := vars(loader).get("_added_options")) is None:
+        return []
+    shards_again = loader._is_indexed and rebuilder.f_locals.get("num_processes", 1) > 1
+    needed = {
+        "batch_transform": options.batch_transform is not None,
+        "layout": options.layout == "NHWC",
+        "output": options.output != "torch",
+        "shuffle": loader._stream_order is not None and loader._was_told_to_shuffle,
+        "distributed": options.distributed and shards_again,
+    }
+    return [name for name, is_needed in needed.items() if is_needed]
+
+
 def _warn_if_discarded(loader: Any, reader: FrameType) -> None:
     global _has_warned
-    if _has_warned or (rebuilder := _rebuilder(reader)) is None:
+    if (rebuilder := _rebuilder(reader)) is None:
         return
-    if _loses_nothing(loader, rebuilder):
+    replacing = (
+        f"Accelerate's {rebuilder.f_code.co_name}() is replacing a fastloader.DataLoader with a "
+        "loader of its own"
+    )
+    if needed := _needed_options(loader, rebuilder):
+        raise ValueError(f"{replacing}, which would not follow {needed[0]}=. {_HOW_TO_KEEP}")
+    if _has_warned or _loses_nothing(loader, rebuilder):
         return
     _has_warned = True
     level, caller = 3, reader
     while caller.f_back and caller.f_globals.get("__name__", "").startswith("accelerate."):
         level, caller = level + 1, caller.f_back
     warnings.warn(
-        f"Accelerate's {rebuilder.f_code.co_name}() is replacing a fastloader.DataLoader with a "
-        "loader of its own, which loses fastloader's speed or its options. To keep it, use the "
-        "methods of fastloader.integrations.accelerate.Accelerator, or "
-        "fastloader.integrations.transformers.Trainer.",
+        f"{replacing}, which loses fastloader's speed or its options. {_HOW_TO_KEEP}",
         stacklevel=level,
     )
 

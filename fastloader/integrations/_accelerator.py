@@ -13,11 +13,15 @@ import accelerate
 from accelerate.data_loader import DataLoaderDispatcher, DataLoaderShard
 from torch.utils.data import BatchSampler
 
+from .._common.versions import check_release
 from .._loading.ordered_loader import fixed_seed
 from .._ordering.sharding import World, find_world
 from .._streaming import Streamed
 from .._torch.loader import DataLoader
+from ._metrics import gather_without_padding, padding_in_batch
 from ._prepared import Dispatcher, Prepared, Shard
+
+check_release("accelerate", DataLoaderShard, "_update_state_dict")
 
 Order = dict[str, Any]  # the attributes of a loader that say which samples make a batch
 _ORDER = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last")
@@ -55,10 +59,12 @@ class Accelerator(accelerate.Accelerator):  # type: ignore[misc]
     def prepare_data_loader(self, data_loader: Any, *args: Any, **kwargs: Any) -> Any:
         if not _is_ours(data_loader):
             return super().prepare_data_loader(data_loader, *args, **kwargs)
+        check_release("accelerate", self, "_dataloaders")
         wrap = functools.partial(self._stock_wrapper, args, kwargs)
         stock, loader = self._share_out(data_loader, wrap)
         if not isinstance(stock, DataLoaderShard | DataLoaderDispatcher):
             raise ValueError(f"fastloader does not support {self.distributed_type}")
+        check_release("accelerate", stock, "base_dataloader", "_drop_last")
         kind = Shard if isinstance(stock, DataLoaderShard) else Dispatcher
         prepared = kind(stock, loader, self.use_stateful_dataloader)
         prepared._is_accelerate_prepared = True
@@ -69,6 +75,14 @@ class Accelerator(accelerate.Accelerator):  # type: ignore[misc]
         if isinstance(dataloader, Prepared):
             return dataloader._skipping(num_batches)
         return super().skip_first_batches(dataloader, num_batches)
+
+    def gather_for_metrics(self, input_data: Any, use_gather_object: bool = False) -> Any:
+        prepared = self.gradient_state.active_dataloader
+        is_ours = isinstance(prepared, Shard) and self.num_processes > 1
+        if not (is_ours and prepared.base_dataloader._added_options.distributed):
+            return super().gather_for_metrics(input_data, use_gather_object)
+        padding = padding_in_batch(prepared.base_dataloader, prepared.end_of_dataloader)
+        return gather_without_padding(input_data, padding, use_gather_object)
 
     def _share_out(self, loader: DataLoader[Any], wrap: Callable[..., Any]) -> tuple[Any, Any]:
         """Accelerate's wrapper for this process, and the loader to put inside it."""
@@ -91,7 +105,7 @@ class Accelerator(accelerate.Accelerator):  # type: ignore[misc]
                 "goes with neither split_batches nor dispatch_batches"
             )
         stock = wrap(_stand_in_order(loader), False)
-        # Our padding is not where gather_for_metrics would cut, so it must cut nothing.
+        # Our padding is not where Accelerate would cut it off, so it must cut nothing.
         stock._drop_last = True
         # Processes that share a model's tensors count as one.
         share = stock.batch_sampler

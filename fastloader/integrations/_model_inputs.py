@@ -5,21 +5,24 @@ A collate_fn needs the samples one by one, and would cost the native route.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch.utils.data import default_collate
 
+from .._common.global_generators import seeded
 from .._torch.loader import DataLoader
 
 
-def _as_tensor(column: Any) -> torch.Tensor | None:
+def _as_tensor(column: Any, keeps_doubles: bool = False) -> torch.Tensor | None:
     """None for text, which the collator drops."""
     if isinstance(column, torch.Tensor):
         # torch stacks Python's floats as doubles, and the collator as floats.
-        return column.float() if column.ndim == 1 and column.dtype == torch.float64 else column
+        narrows = column.ndim == 1 and column.dtype == torch.float64 and not keeps_doubles
+        return column.float() if narrows else column
     # Where each sample has a list, torch gives a list of columns.
     items: list[Any] = [_as_tensor(item) for item in column] if isinstance(column, list) else []
     return torch.stack(items, 1) if items and all(item is not None for item in items) else None
@@ -31,12 +34,13 @@ class ModelInputs:
 
     positional: tuple[str, str]  # of the input and the label, for samples that have no names
     accepted: Sequence[str] | None  # None keeps every column
+    typed: frozenset[str] = frozenset()  # the columns whose values have a dtype of their own
 
     def __call__(self, batch: Any) -> dict[str, Any]:
         if not isinstance(batch, Mapping):
             return self._name(batch if isinstance(batch, list | tuple) else [batch])
         wanted = (name for name in batch if self.accepted is None or name in self.accepted)
-        tensors = {name: _as_tensor(batch[name]) for name in wanted}
+        tensors = {name: _as_tensor(batch[name], name in self.typed) for name in wanted}
         inputs = {name: tensor for name, tensor in tensors.items() if tensor is not None}
         label, ids = inputs.pop("label", None), inputs.pop("label_ids", None)
         if label is not None:
@@ -74,6 +78,16 @@ class ModelInputLoader(DataLoader[Any]):
         self._inputs = inputs
         if self.explain().route != "native":
             self.collate_fn = CollateDicts(collator)
+        elif self._is_indexed:
+            self._inputs = replace(inputs, typed=self._typed_columns())
+
+    def _typed_columns(self) -> frozenset[str]:
+        """A batch no longer shows whether its doubles were NumPy's or Python's, so this looks."""
+        sample = None
+        with seeded(0), contextlib.suppress(Exception):  # the epoch reports a bad sample
+            sample = self.dataset[0]
+        columns = sample if isinstance(sample, Mapping) else {}
+        return frozenset(name for name, value in columns.items() if hasattr(value, "dtype"))
 
     def __iter__(self) -> Any:
         return map(self._as_inputs, super().__iter__())

@@ -100,7 +100,7 @@ class Dispatcher(Prepared, DataLoaderDispatcher):  # type: ignore[misc]
         start, self._resumed_at = self._skipped or self._resumed_at.get(epoch, 0), {}
         identity = loader.state_dict()
         if start:
-            is_shared = self.split_batches or self.submesh_tp
+            is_shared = self.split_batches or vars(self).get("submesh_tp")
             loader._skip_into_epoch(start * (1 if is_shared else self.state.num_processes))
         for received, batch in enumerate(super().__iter__(), start + 1):
             position = [epoch + 1, 0] if self.end_of_dataloader else [epoch, received]

@@ -1,4 +1,5 @@
 import pickle
+import runpy
 import warnings
 
 import accelerate
@@ -10,15 +11,18 @@ from torch.utils import data
 
 from fastloader import DataLoader
 from fastloader._torch import frameworks
+from fastloader.datasets import ImageList
 from fastloader.integrations.accelerate import Accelerator
 
 from .common import (
     WORLD_SIZE,
     assert_ran_natively,
     assert_shared_out,
+    augmentation,
     contents,
     indices,
     numbered,
+    paths_in,
     streamed,
 )
 
@@ -88,6 +92,64 @@ def test_metrics_have_each_sample_once_and_gradients_sync_at_the_end(images):
     assert gathered == list(range(19))
     assert synced == [False] * (len(loader) - 1) + [True]
     assert_ran_natively(loader)
+
+
+def gathered_labels(loader, **configuration):
+    """Of an epoch. Every kind of value must give the same."""
+    accelerator, labels = make_accelerator(**configuration), []
+    for images, batch in accelerator.prepare(loader):
+        nested = accelerator.gather_for_metrics({"pair": (images, batch), "loss": images.mean()})
+        as_objects = accelerator.gather_for_metrics(batch.tolist(), use_gather_object=True)
+        assert nested["pair"][1].tolist() == as_objects
+        assert nested["pair"][0].shape == (len(as_objects), *images.shape[1:])
+        assert nested["loss"].numel() == WORLD_SIZE
+        assert accelerator.gather_for_metrics([str(i) for i in batch.tolist()]) == [
+            str(label) for label in as_objects
+        ]
+        labels += as_objects
+    return sorted(labels)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("count", [1, 9, 13, 19, 23, 24])
+def test_metrics_leave_out_our_padding(images, count, shuffle):
+    loader = DataLoader(numbered(images, count), 4, shuffle, num_workers=2, distributed=True)
+    assert gathered_labels(loader) == list(range(count))
+
+
+@pytest.mark.parametrize("count", [19, 23])
+def test_metrics_leave_out_padding_only_if_drop_last_has_not(images, count):
+    loader = DataLoader(numbered(images, count), 4, drop_last=True, distributed=True)
+    assert gathered_labels(loader) == list(range(min(len(loader) * 4 * WORLD_SIZE, count)))
+
+
+def test_metrics_leave_out_a_batch_that_is_padding(images):
+    batches = data.BatchSampler(range(19), 4, False)
+    loader = DataLoader(numbered(images, 19), batch_sampler=batches, distributed=True)
+    assert gathered_labels(loader) == list(range(19))
+
+
+@pytest.mark.parametrize("bad", [0, 5, 20])
+def test_metrics_take_batches_that_lost_a_sample(images, bad):
+    """The first sample is also the padding."""
+    paths = paths_in(images)[:23]
+    paths[bad] = __file__
+    dataset = ImageList(paths, list(range(23)), transform=augmentation())
+    loader = DataLoader(dataset, 4, distributed=True, on_error="skip")
+    assert gathered_labels(loader) == [index for index in range(23) if index != bad]
+
+
+def test_a_release_that_has_lost_a_private_name_is_refused(images):
+    accelerator = make_accelerator()
+    del accelerator._dataloaders
+    with pytest.raises(ImportError, match=r"accelerate .* differs .*_dataloaders"):
+        accelerator.prepare(DataLoader(numbered(images)))
+
+
+def test_an_old_release_is_refused(monkeypatch):
+    monkeypatch.setattr(accelerate, "__version__", "0.34.2")
+    with pytest.raises(ImportError, match=r"accelerate 0\.34\.2 is older than 1\.1"):
+        runpy.run_module("fastloader.integrations._accelerator")
 
 
 def test_batches_go_to_the_accelerators_device(images, monkeypatch):
@@ -172,6 +234,26 @@ def test_a_dispatched_state_of_version_1_still_resumes():
 def test_sharding_twice_is_refused(images):
     with pytest.raises(ValueError, match="split_batches"):
         make_accelerator(split_batches=True).prepare(DataLoader(numbered(images), distributed=True))
+
+
+@pytest.mark.parametrize(
+    "option", [{"batch_transform": tuple}, {"layout": "NHWC"}, {"output": "numpy"}], ids=str
+)
+def test_accelerate_may_not_discard_an_option_that_shapes_batches(images, option):
+    with pytest.raises(ValueError, match=f"{next(iter(option))}=.*fastloader.integrations"):
+        make_accelerator(accelerate.Accelerator).prepare(DataLoader(numbered(images), **option))
+    prepared = make_accelerator().prepare(DataLoader(numbered(images), **option))
+    with pytest.raises(ValueError, match="skip_first_batches"):
+        accelerate.skip_first_batches(prepared, 1)
+
+
+def test_accelerate_may_not_unshuffle_a_stream_or_shard_twice(images, streamed_shards):
+    stock = make_accelerator(accelerate.Accelerator)
+    with pytest.raises(ValueError, match="shuffle="):
+        stock.prepare(DataLoader(streamed(streamed_shards), 4, shuffle=True))
+    if WORLD_SIZE > 1:
+        with pytest.raises(ValueError, match="distributed="):
+            stock.prepare(DataLoader(numbered(images), 4, distributed=True))
 
 
 def test_one_warning_when_accelerate_discards_our_loader(images, monkeypatch):

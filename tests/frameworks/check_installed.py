@@ -34,7 +34,7 @@ def test_accelerate_builds_our_loader_and_warns_only_of_lost_options(images):
     assert_ran_natively(loader)
     assert_ran_natively(rest)
     with pytest.warns(UserWarning, match="options"):
-        accelerator.prepare(fastloader.DataLoader(numbered(images), 4, layout="NHWC"))
+        accelerator.prepare(fastloader.DataLoader(numbered(images), 4, cache="memory"))
 
 
 def test_the_stock_trainer_builds_our_loader(images, tmp_path):

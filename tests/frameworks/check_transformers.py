@@ -1,3 +1,6 @@
+import runpy
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -111,13 +114,45 @@ def test_evaluation_and_prediction_have_each_sample_once(images, streamed_shards
         assert_ran_natively(trainer.callback_handler.eval_dataloader)
 
 
+@pytest.mark.parametrize("is_persistent", [False, True])
+def test_evaluation_leaves_out_our_padding(images, shared_path, is_persistent):
+    trainer = make_trainer(
+        shared_path,
+        None,
+        settings={"dataloader_num_workers": 1, "dataloader_persistent_workers": is_persistent},
+        eval_dataset=numbered(images, 19),
+        compute_metrics=lambda result: {"sum": result.label_ids.sum() + len(result.predictions)},
+        eval_loader_options={"distributed": True},
+    )
+    for _ in range(2):
+        assert trainer.evaluate()["eval_sum"] == sum(range(19)) + 19
+        assert_ran_natively(trainer.callback_handler.eval_dataloader)
+
+
+def test_a_release_that_would_not_use_our_loader_is_refused(images, shared_path, monkeypatch):
+    trainer = make_trainer(shared_path, numbered(images))
+    monkeypatch.setattr(trainer, "_our_loader", lambda stock, _: stock)
+    with pytest.raises(ImportError, match=r"transformers .* differs"):
+        trainer.train()
+
+
+def test_an_old_release_is_refused(monkeypatch):
+    monkeypatch.setattr(sys.modules["transformers"], "__version__", "4.45.2")
+    with pytest.raises(ImportError, match=r"transformers 4\.45\.2 is older"):
+        runpy.run_module("fastloader.integrations._trainer")
+
+
 @pytest.mark.parametrize("native", [True, False])
 @pytest.mark.parametrize("label", [np.arange(8, dtype=np.int32), np.arange(8) / 2], ids=str)
 def test_named_columns_are_collated_as_the_default_collator_does(shared_path, label, native):
+    collated = transformers.default_data_collator([{"label": label[0]}])["labels"]
+    if native and collated.is_floating_point() and label.dtype.kind == "i":
+        pytest.skip("this release's collator mistakes NumPy's integers for floats")
     dataset = Arrays(
         pixel_values=np.arange(48, dtype=np.float32).reshape(8, 6),
         label=label,
         mask=np.eye(8, dtype=bool),
+        scale=np.arange(8) / 3,
         unused=np.zeros(8),
     )
     ours = make_trainer(shared_path, None, eval_loader_options={"native": native})

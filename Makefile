@@ -9,6 +9,7 @@ MAKEFLAGS += --no-print-directory
 .DEFAULT_GOAL := build
 include tools/native.mk
 include tools/setup.mk
+include tools/oldest.mk
 include tools/stress.mk
 include tools/release.mk
 

@@ -8,7 +8,9 @@ import subprocess
 import pytest
 from helpers import ROOT
 
-PYTHON = ROOT / ".venv-tensorflow/bin/python"
+# `make test-oldest` names another environment, and chooses among the cases.
+PYTHON = ROOT / os.environ.get("FASTLOADER_TENSORFLOW_VENV", ".venv-tensorflow") / "bin/python"
+CHOICE = os.environ.get("FASTLOADER_CASES", "")
 CASES = ROOT / "tests/without_torch"
 # TensorFlow's servers listen on every interface, so they get a network with only loopback in it.
 OWN_NETWORK = ["unshare", "--map-root-user", "--net"]
@@ -38,6 +40,7 @@ def run(command, scratch, **variables):
 def test_framework(tmp_path, backend):
     files = [CASES / f"{name}_cases.py" for name in (backend, "output", "keras")]
     options = ["--noconftest", "-p", "no:cacheprovider", f"--basetemp={tmp_path / 'cases'}"]
+    options += ["-k", CHOICE]
     # The double of the CUDA driver is built against a header that torch's packages bring.
     headers = next((ROOT / ".venv").glob("lib/*/site-packages/nvidia/*/include/cuda.h"), None)
     toolkit = {"CUDA_HOME": str(headers.parents[1])} if headers else {}

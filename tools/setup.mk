@@ -1,6 +1,8 @@
 # System packages and Python environments. A stamp records each finished step. An environment
 # holds its own stamps, so deleting it starts afresh; pip leaves alone what is already satisfied.
 TENSORFLOW_VENV := .venv-tensorflow
+OLDEST_VENV := .venv-oldest
+OLDEST_TENSORFLOW_VENV := .venv-oldest-tensorflow
 DALI_VENV := .venv-dali
 
 SYSTEM_READY := build/system-build.stamp
@@ -13,7 +15,8 @@ build/system-%.stamp: tools/system-packages.sh
 	@PYTHON='$(PYTHON)' CC='$(CC)' bash $< $*
 	@mkdir -p $(@D) && touch $@
 
-$(VENV)/bin/pip $(TENSORFLOW_VENV)/bin/pip: | $(SYSTEM_READY)
+VENVS := $(VENV) $(TENSORFLOW_VENV) $(OLDEST_VENV) $(OLDEST_TENSORFLOW_VENV)
+$(VENVS:=/bin/pip): | $(SYSTEM_READY)
 	$(PYTHON) -m venv $(@:/bin/pip=)
 
 define install_requirements
@@ -25,6 +28,10 @@ endef
 $(VENV)/%.stamp: tools/requirements/%.txt | $(VENV)/bin/pip
 	$(install_requirements)
 $(TENSORFLOW_VENV)/%.stamp: tools/requirements/%.txt | $(TENSORFLOW_VENV)/bin/pip
+	$(install_requirements)
+$(OLDEST_VENV)/%.stamp: tools/requirements/%.txt | $(OLDEST_VENV)/bin/pip
+	$(install_requirements)
+$(OLDEST_TENSORFLOW_VENV)/%.stamp: tools/requirements/%.txt | $(OLDEST_TENSORFLOW_VENV)/bin/pip
 	$(install_requirements)
 
 # Two pips must not write to one environment at once, nor two apts to the system.

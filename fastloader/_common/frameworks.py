@@ -38,6 +38,15 @@ def is_jax_array(value: object) -> bool:
     return isinstance(value, getattr(loaded("jax"), "Array", ()))
 
 
+def is_jax_distributed() -> bool:
+    """Whether the program has called jax.distributed.initialize()."""
+    if (jax := loaded("jax")) is None:
+        return False
+    if hasattr(jax.distributed, "is_initialized"):  # since JAX 0.5.1
+        return bool(jax.distributed.is_initialized())
+    return loaded("jax._src.distributed").global_state.client is not None
+
+
 def is_bfloat16(array: Array) -> bool:
     """Of ml_dtypes, in which TensorFlow and JAX hand such values to NumPy."""
     return array.dtype.type.__name__ == "bfloat16"

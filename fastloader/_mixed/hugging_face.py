@@ -12,9 +12,10 @@ from PIL import ExifTags
 
 from .. import _core
 from .._common.frameworks import loaded
+from .._common.versions import too_old
 from .._decoding.images import jpeg_segments
 from .._decoding.lazy_images import LazyJpegFile, check_jpeg, jpeg_header, make_lazy
-from ..datasets._tables.hugging_face import is_image_feature
+from ..datasets._tables.hugging_face import is_image_feature, release_obstacle
 
 _EXIF_OR_XMP = 0xE1
 
@@ -45,7 +46,7 @@ def _decode_lazily(
 
 def patch_image_feature(store: _core.Store | None) -> None:
     """For a worker process."""
-    if module := loaded("datasets.features.image"):
+    if (module := loaded("datasets.features.image")) and not too_old("datasets"):
         original = module.Image.decode_example
 
         def decode_example(self: Any, value: Any, token_per_repo_id: Any = None) -> Any:
@@ -56,6 +57,8 @@ def patch_image_feature(store: _core.Store | None) -> None:
 
 def read_images_lazily(store: _core.Store | None, dataset: Any) -> None:
     """For a shallow copy of the user's dataset."""
+    if release_obstacle(dataset):
+        return
     dataset._info = copy.copy(dataset._info)
     dataset._info.features = features = dataset.features  # a deep copy
     for feature in filter(is_image_feature, features.values()):

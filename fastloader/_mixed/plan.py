@@ -9,6 +9,7 @@ from typing import Any
 from .. import _core
 from .._common.dtypes import DType
 from .._common.recognition import Unsupported, qualified_name
+from .._common.versions import require_supported
 from .._planning.explanation import Explanation
 from .._planning.verification import Verification
 from ..transforms._lowering import Form, Kind, lower
@@ -95,7 +96,14 @@ class MixedPlan:
         if not allowed:
             return
         is_patched = in_processes and workers > 0
-        self._search = Search(dataset, everywhere=is_patched)
+        try:
+            # A worker patches these two libraries, whichever library's transforms it runs.
+            require_supported("torch")
+            require_supported("torchvision")
+            self._search = Search(dataset, everywhere=is_patched)
+        except Unsupported as reason:
+            self._reasons.append(str(reason))
+            return
         usable = found = self._search.transforms
         copied: list[Any] = []
         if not is_patched:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _core
 from .._common.dtypes import Array
-from .._common.frameworks import loaded
+from .._common.frameworks import is_jax_distributed, loaded
 from .._common.launchers import World as World
 from .._common.launchers import launched_world, process_group
 from .._options import Options
@@ -26,8 +26,8 @@ def find_world(options: Options) -> World:
         return World()
     if options.rank is not None and options.world_size is not None:
         return World(int(options.rank), int(options.world_size))
-    jax = loaded("jax")
-    if jax is not None and jax.distributed.is_initialized():
+    if is_jax_distributed():
+        jax = loaded("jax")
         return World(jax.process_index(), jax.process_count())
     return process_group() or launched_world() or World()
 

@@ -9,7 +9,7 @@ from typing import Any
 from .._common.recognition import Unsupported, known_class, qualified_name
 from .._decoding.images import Decoding, stored_mode
 from ..datasets._records import IMAGE, Content
-from ..datasets._tables.hugging_face import HuggingFace, is_image_feature
+from ..datasets._tables.hugging_face import HuggingFace, is_image_feature, release_obstacle
 from ..transforms import PILToTensor
 
 _ADVICE = "fastloader.datasets.HuggingFace(dataset, transform=...) is native"
@@ -64,6 +64,8 @@ def _has_urls(column: Any) -> bool:
 
 
 def as_records(dataset: Any) -> HuggingFace:
+    if obstacle := release_obstacle(dataset):
+        raise Unsupported(obstacle)
     base = next(cls for cls in type(dataset).__mro__ if cls.__module__ == "datasets.arrow_dataset")
     known_class(dataset, [qualified_name(base)], may_override=set(dir(base)) - _READING_METHODS)
     form, features = dataset.format, dataset.features

@@ -17,6 +17,7 @@ from .._batches.delivery import channel_axis, in_kind_of
 from .._common.dtypes import Array, DType
 from .._common.frameworks import is_tensor, loaded
 from .._common.recognition import Unsupported, known_class, qualified_name
+from .._common.versions import reading_private_names
 from ._apply import dtype_of
 from ._arguments import side
 from ._base import Transform
@@ -139,9 +140,11 @@ def recognise_mixer(transform: Any, dtype: DType) -> Mixer:
         raise Unsupported("it is not MixUp, CutMix or a RandomChoice of them")
     kind, alpha, num_classes = _KINDS[name], transform.alpha, transform.num_classes
     if name.startswith(_V2):
-        alpha = float(transform._dist.concentration0)
-        if transform._labels_getter is not loaded(f"{_V2}._utils")._find_labels_default_heuristic:
-            raise Unsupported("it has a labels_getter")
+        with reading_private_names("torchvision"):
+            alpha = float(transform._dist.concentration0)
+            default_getter = loaded(f"{_V2}._utils")._find_labels_default_heuristic
+            if transform._labels_getter is not default_getter:
+                raise Unsupported("it has a labels_getter")
     if kind is MixKind.BLEND and dtype is DType.UINT8:
         raise ValueError("MixUp needs floats; end the transform with ToTensor or ToDtype")
     return lambda rng: Mixing(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import PIL
 
 from .. import _core
 from .._common.dtypes import DType
-from .._common.frameworks import is_tensor, to_tensor
+from .._common.frameworks import is_tensor, loaded, to_tensor
 from .._common.recognition import Unsupported
 from ._arguments import height_and_width, interval, side
 from ._base import Transform
@@ -100,10 +101,18 @@ def _tensor_dialect(builder: Builder, mode: InterpolationMode, antialias: bool) 
     return Dialect.TORCH_UINT8
 
 
+def _has_nearest_exact_masks() -> bool:
+    """torchvision's earlier releases resize every mask with the plain nearest filter."""
+    resize_mask = loaded("torchvision.transforms.v2.functional").resize_mask
+    return "interpolation" in inspect.signature(resize_mask).parameters
+
+
 def resize_style(builder: Builder, interpolation: Any, antialias: Any) -> dict[str, int]:
     """As FL_RESIZE_STYLE_PARAMS."""
     mode, form = interpolation_mode(interpolation), builder.form
     builder.require_image(*([] if mode in _NEAREST else [DType.UINT8, DType.FLOAT32]))
+    if form.has_mask and builder.family is Family.V2 and mode is InterpolationMode.NEAREST_EXACT:
+        builder.require(_has_nearest_exact_masks(), "this torchvision gives masks another filter")
     if builder.family is Family.OURS and antialias is False:
         dialect = Dialect.TENSORFLOW
         if form.dtype is not DType.UINT8 and mode not in _NEAREST:
@@ -112,6 +121,12 @@ def resize_style(builder: Builder, interpolation: Any, antialias: Any) -> dict[s
             )
             dialect = Dialect.TORCH_FLOAT  # whose bilinear filter is TensorFlow's
     elif form.on_tensor:
+        # torchvision 0.16 takes its default of "warn" as off, and later releases take it as on.
+        builder.require(
+            builder.family is Family.OURS or not isinstance(antialias, str),
+            f"the meaning of antialias={antialias!r} depends on torchvision's release; "
+            "set it to True or False",
+        )
         dialect = _tensor_dialect(builder, mode, bool(antialias))
     else:
         dialect, antialias = Dialect.PILLOW, True

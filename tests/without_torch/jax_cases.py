@@ -1,11 +1,13 @@
 """What is JAX's alone, in a process that cannot import TensorFlow."""
 
 import shutil
+import socket
 
 import numpy as np
 import pytest
 from cuda_double import Imported, installed, our_stream
 from ground import assert_equal, check_example, folder, images, loader_of
+from helpers import run_python
 
 from fastloader import Loader
 from fastloader.datasets import Arrays
@@ -49,12 +51,34 @@ def test_donating_a_batch_harms_no_other_array():
     assert float(double(x).max()) == 2 and float(same.max()) == 1
 
 
+@pytest.mark.parametrize(("is_initialised", "share"), [(False, [1, 3]), (True, [0, 1, 2, 3])])
+def test_the_rank_is_jaxs_once_it_is_initialised(is_initialised, share):
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        address = f"127.0.0.1:{spare.getsockname()[1]}"
+    script = f"""
+        import os, jax, numpy, fastloader
+        if {is_initialised}:
+            jax.distributed.initialize("{address}", 1, 0, coordinator_bind_address="{address}")
+        os.environ.update(RANK="1", WORLD_SIZE="2")
+        numbers = fastloader.datasets.Arrays(numpy.arange(4))
+        [batch] = fastloader.Loader(numbers, 4, distributed=True)
+        print(numpy.ravel(batch).tolist())
+    """
+    assert run_python(script).splitlines()[-1] == str(share)
+
+
+def test_an_old_release_is_refused(monkeypatch):
+    monkeypatch.setattr(jax, "__version__", "0.4.20")
+    with pytest.raises(ImportError, match="upgrade jax"):
+        list(Loader(Arrays(np.arange(4)), 2, output="jax"))
+
+
 def test_integers_never_wrap_around():
     numbers = np.array([5, 1 << 40])
     loader = Loader(Arrays(numbers, numbers / 3), 2, output="jax", native=True)
     with pytest.raises(OverflowError, match=f"{1 << 40}.*jax_enable_x64"):
         list(loader)
-    with jax.enable_x64():
+    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64():
         [batch] = loader
     assert [array.dtype.name for array in batch] == ["int64", "float64"]
     assert_equal(batch, [numbers, numbers / 3])

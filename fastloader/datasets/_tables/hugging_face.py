@@ -7,10 +7,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._common.frameworks import loaded
+from ..._common.versions import has_changed, too_old
 from .._fields import FieldsArgument
 from .._records import IMAGE, FormatDecoder, RecordDataset, unknown_field
 from .arrow import ArrowColumn
 from .handles import Memo
+
+_PRIVATE_NAMES = ("_indices", "_fingerprint", "_info", "_format_kwargs")
 
 
 def is_hugging_face(dataset: Any) -> bool:
@@ -19,7 +22,13 @@ def is_hugging_face(dataset: Any) -> bool:
 
 
 def is_image_feature(feature: Any) -> bool:
-    return isinstance(feature, loaded("datasets.features.image").Image)
+    return isinstance(feature, loaded("datasets").Image)
+
+
+def release_obstacle(dataset: Any) -> str | None:
+    """Why fastloader cannot read the insides of a `datasets.Dataset`, if it cannot."""
+    missing = (f"a Dataset has no {name}" for name in _PRIVATE_NAMES if not hasattr(dataset, name))
+    return too_old("datasets") or next((has_changed("datasets", gap) for gap in missing), None)
 
 
 class HuggingFace(RecordDataset):
@@ -45,6 +54,8 @@ class HuggingFace(RecordDataset):
                 f"HuggingFace takes a datasets.Dataset, not a {type(dataset).__name__}: choose a "
                 'split, as in dataset["train"], and give a streaming dataset to Stream'
             )
+        if obstacle := release_obstacle(dataset):
+            raise ImportError(obstacle, name="datasets")
         if dataset.format["type"] == "custom":
             raise ValueError(
                 "the dataset's own transform would not run; pass dataset.with_format(None)"

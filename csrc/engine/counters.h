@@ -22,20 +22,20 @@ typedef struct FlCounters {
 
 typedef struct FlStopwatch {
     FlCounters counters;
-    int64_t lap_start;
+    int64_t stage_start;
 } FlStopwatch;
 
 static inline FlStopwatch fl_stopwatch_start(void)
 {
-    return (FlStopwatch){.lap_start = fl_now_ns()};
+    return (FlStopwatch){.stage_start = fl_now_ns()};
 }
 
 /* Gives the time since the last lap to `stage`. */
-static inline void fl_stopwatch_lap(FlStopwatch *watch, FlStage stage)
+static inline void fl_stopwatch_end_stage(FlStopwatch *watch, FlStage stage)
 {
     int64_t now = fl_now_ns();
-    watch->counters.ns[stage] += now - watch->lap_start;
-    watch->lap_start = now;
+    watch->counters.ns[stage] += now - watch->stage_start;
+    watch->stage_start = now;
 }
 
 static inline void fl_counters_add(FlCounters *total, const FlCounters *part)

@@ -19,7 +19,7 @@ static int start_workers(FlEngine *engine, int workers)
     int error = 0;
     pthread_mutex_lock(&engine->lock);
     while (engine->workers.count < workers && !error)
-        error = fl_crew_add(&engine->workers);
+        error = fl_thread_group_add(&engine->workers);
     engine->live_threads = engine->workers.count;
     pthread_mutex_unlock(&engine->lock);
     return error;
@@ -31,9 +31,9 @@ FlEngine *fl_engine_new(int workers, size_t read_ahead_bytes)
     FlEngine *engine = calloc(1, sizeof *engine + most_threads * sizeof(pthread_t));
     if (!engine)
         return NULL;
-    engine->workers = (FlCrew){fl_schedule_worker, engine, .threads = engine->threads};
-    engine->readers = (FlCrew){fl_schedule_reader, engine, READER_STACK_SIZE,
-                               .threads = engine->threads + workers};
+    engine->workers = (FlThreadGroup){fl_schedule_worker, engine, .threads = engine->threads};
+    engine->readers = (FlThreadGroup){fl_schedule_reader, engine, READER_STACK_SIZE,
+                                      .threads = engine->threads + workers};
     engine->ahead = fl_read_ahead_new(workers, read_ahead_bytes);
     engine->worker_limit = workers;
     engine->claim_size = 1;
@@ -57,9 +57,9 @@ FlEngine *fl_engine_new(int workers, size_t read_ahead_bytes)
     return engine;
 }
 
-bool fl_engine_stop(FlEngine *engine, int64_t patience_ns)
+bool fl_engine_stop(FlEngine *engine, int64_t timeout_ns)
 {
-    int64_t deadline = fl_now_ns() + patience_ns;
+    int64_t deadline = fl_now_ns() + timeout_ns;
     pthread_mutex_lock(&engine->lock);
     engine->stopping = true;
     pthread_cond_broadcast(&engine->work_arrived);
@@ -75,8 +75,8 @@ bool fl_engine_stop(FlEngine *engine, int64_t patience_ns)
 
 void fl_engine_free(FlEngine *engine)
 {
-    fl_crew_join(&engine->workers);
-    fl_crew_join(&engine->readers);
+    fl_thread_group_join(&engine->workers);
+    fl_thread_group_join(&engine->readers);
     for (FlBatch *batch = engine->oldest; batch; batch = batch->next)
         fl_schedule_forget_fetched(engine, batch);
     fl_read_ahead_free(&engine->ahead);
@@ -118,7 +118,7 @@ void fl_engine_submit(FlEngine *engine, FlBatch *batch)
     pthread_mutex_lock(&engine->lock);
     batch->next = NULL;
     *link_to(engine, NULL) = batch;
-    fl_schedule_call_reader(engine);
+    fl_schedule_wake_reader(engine);
     pthread_cond_broadcast(&engine->work_arrived);
     pthread_mutex_unlock(&engine->lock);
 }
@@ -214,7 +214,7 @@ bool fl_engine_settle(FlEngine *engine, FlBatch *batch, int slot, FlSampleState 
         else if (record)
             sample->record = *record;
         fl_batch_set_state(batch, slot, state);
-        fl_schedule_call_reader(engine);
+        fl_schedule_wake_reader(engine);
         pthread_cond_signal(&engine->work_arrived);
         if (fl_batch_is_settled(batch))
             pthread_cond_broadcast(&engine->progressed);

@@ -25,8 +25,8 @@ typedef struct FlReading {
 FlReading fl_engine_reading(FlEngine *engine);
 
 /* Tells the workers to end after their current sample, and wakes every waiter. Returns whether
- * they have all ended within `patience_ns`: one that is stuck in a read must not hang Ctrl-C. */
-bool fl_engine_stop(FlEngine *engine, int64_t patience_ns);
+ * they have all ended within `timeout_ns`: one that is stuck in a read must not hang Ctrl-C. */
+bool fl_engine_stop(FlEngine *engine, int64_t timeout_ns);
 
 /* Joins the threads, so it follows an fl_engine_stop that returned true. A batch that was not
  * withdrawn must still exist. */

@@ -21,10 +21,10 @@ static void look_up(const FlRecord *record, FlArena *arena, FlStopwatch *watch, 
     FlCache *cache = record->recipe->cache;
     fetched->cache_key = fl_record_key(record, arena);
     fetched->is_hit = fl_is_key(fetched->cache_key) &&
-                      fl_cache_get(cache, fetched->cache_key, arena, &fetched->kept);
+                      fl_cache_get(cache, fetched->cache_key, arena, &fetched->cached);
     if (fetched->is_hit && fl_cache_is_on_disk(cache))
-        watch->counters.bytes_read += (int64_t)fl_kept_size(&fetched->kept);
-    fl_stopwatch_lap(watch, FL_STAGE_READ);
+        watch->counters.bytes_read += (int64_t)fl_cached_sample_size(&fetched->cached);
+    fl_stopwatch_end_stage(watch, FL_STAGE_READ);
 }
 
 void fl_fetch(const FlRecord *record, FlArena *arena, FlStopwatch *watch, FlFetched *fetched)

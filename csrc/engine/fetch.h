@@ -10,8 +10,8 @@ typedef struct FlFetched {
     FlStatus status;
     FlHash cache_key; /* all zeros if the sample is not to be cached */
     bool is_hit;
-    FlKept kept;         /* with a hit */
-    FlBytes image, mask; /* without one, of the fields that are encoded */
+    FlCachedSample cached; /* with a hit */
+    FlBytes image, mask;   /* without one, of the fields that are encoded */
 } FlFetched;
 
 /* Whether fetching may have to wait. */

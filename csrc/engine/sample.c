@@ -37,13 +37,13 @@ static FlStatus draw(const FlRecord *record, FlCanvas canvas, FlArena *arena, Fl
     return fl_program_draw(&record->recipe->program, &shape, random, arena, trace);
 }
 
-static FlStatus compute_from_cache(const FlRecord *record, const FlKept *kept, FlArena *arena,
-                                   FlStopwatch *watch, FlTrace *trace)
+static FlStatus compute_from_cache(const FlRecord *record, const FlCachedSample *cached,
+                                   FlArena *arena, FlStopwatch *watch, FlTrace *trace)
 {
-    FlStatus status = draw(record, kept->source, arena, trace);
+    FlStatus status = draw(record, cached->source, arena, trace);
     if (status == FL_OK)
-        status = fl_splice_kept(trace, kept) ? fl_trace_run(trace, arena) : FL_DECLINED;
-    fl_stopwatch_lap(watch, FL_STAGE_TRANSFORM);
+        status = fl_splice_cached_sample(trace, cached) ? fl_trace_run(trace, arena) : FL_DECLINED;
+    fl_stopwatch_end_stage(watch, FL_STAGE_TRANSFORM);
     return status;
 }
 
@@ -65,9 +65,9 @@ static FlStatus compute_from_fields(const FlRecord *record, const FlFetched *fet
         return status;
     int shrink = recipe->draft && image.can_shrink ? fl_trace_draft(trace) : 1;
     bool keeps = fl_is_key(fetched->cache_key) &&
-                 fl_splice_want_head(trace, recipe->cache, fl_canvas_depth(mask.canvas));
+                 fl_splice_request_head(trace, recipe->cache, fl_canvas_depth(mask.canvas));
     fl_trace_map_regions(trace);
-    fl_stopwatch_lap(watch, FL_STAGE_TRANSFORM);
+    fl_stopwatch_end_stage(watch, FL_STAGE_TRANSFORM);
 
     FlStep *first = trace->image_source;
     status = fl_source_read(&image, first->needed, shrink, arena, watch, &first->tile.image);
@@ -77,9 +77,9 @@ static FlStatus compute_from_fields(const FlRecord *record, const FlFetched *fet
     }
     if (status == FL_OK)
         status = fl_trace_run(trace, arena);
-    fl_stopwatch_lap(watch, FL_STAGE_TRANSFORM);
+    fl_stopwatch_end_stage(watch, FL_STAGE_TRANSFORM);
     if (status == FL_OK && keeps)
-        fl_splice_keep_head(trace, recipe->cache, fetched->cache_key, arena);
+        fl_splice_store_head(trace, recipe->cache, fetched->cache_key, arena);
     return status;
 }
 
@@ -88,7 +88,7 @@ static FlStatus compute(FlRecord *record, const FlFetched *fetched, FlScratch *s
 {
     FlStatus status = fetched->status;
     if (status == FL_OK && fetched->is_hit)
-        status = compute_from_cache(record, &fetched->kept, &scratch->arena, watch, trace);
+        status = compute_from_cache(record, &fetched->cached, &scratch->arena, watch, trace);
     else if (status == FL_OK)
         status = compute_from_fields(record, fetched, scratch, watch, trace);
     if (status == FL_DECLINED)
@@ -109,7 +109,7 @@ static FlSampleState finish(FlBatch *batch, int slot, const FlFetched *fetched, 
         scratch ? compute(&sample->record, fetched, scratch, watch, &trace) : FL_NO_MEMORY;
     if (status == FL_OK) {
         status = fl_write_results(batch, slot, &trace, &scratch->arena);
-        fl_stopwatch_lap(watch, FL_STAGE_WRITE);
+        fl_stopwatch_end_stage(watch, FL_STAGE_WRITE);
     }
     sample->status = status;
     if (status == FL_INVALID)

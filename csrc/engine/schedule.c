@@ -7,7 +7,7 @@
 /* Tiny samples are taken several at a time, so that the lock costs little beside them. */
 enum { CLAIM_NS = 50000, MAX_CLAIM = 64 };
 
-static void announce_outcomes(FlEngine *engine, const FlBatch *batch)
+static void notify_waiters(FlEngine *engine, const FlBatch *batch)
 {
     bool has_parked = batch->in_state[FL_SAMPLE_PARKED] > 0;
     if (has_parked)
@@ -22,7 +22,7 @@ static void finish_batch(FlEngine *engine, FlBatch *batch)
     pthread_mutex_unlock(&engine->lock);
     FlStopwatch watch = fl_stopwatch_start();
     fl_batch_finish(batch);
-    fl_stopwatch_lap(&watch, FL_STAGE_WRITE);
+    fl_stopwatch_end_stage(&watch, FL_STAGE_WRITE);
     pthread_mutex_lock(&engine->lock);
     fl_counters_add(&batch->counters, &watch.counters);
     batch->phase = FL_BATCH_FINISHED;
@@ -41,17 +41,17 @@ static void run_samples(FlEngine *engine, FlBatch *batch)
     pthread_mutex_unlock(&engine->lock);
 
     FlStopwatch watch = fl_stopwatch_start();
-    int64_t start = watch.lap_start;
+    int64_t start = watch.stage_start;
     int ran = 0;
     /* What turns out to be slow goes back to the queue for the other workers. */
-    for (; ran < count && watch.lap_start - start < 2 * CLAIM_NS; ran++) {
+    for (; ran < count && watch.stage_start - start < 2 * CLAIM_NS; ran++) {
         if (ran + 1 < count)
             fl_field_prefetch(&batch->samples[slots[ran + 1]].record.image);
-        int64_t began = watch.lap_start;
+        int64_t began = watch.stage_start;
         outcomes[ran] = fl_sample_run(batch, slots[ran], &watch);
-        batch->samples[slots[ran]].ns += watch.lap_start - began;
+        batch->samples[slots[ran]].ns += watch.stage_start - began;
     }
-    int64_t elapsed = watch.lap_start - start + 1;
+    int64_t elapsed = watch.stage_start - start + 1;
 
     pthread_mutex_lock(&engine->lock);
     int64_t fitting = (int64_t)CLAIM_NS * ran / elapsed;
@@ -63,9 +63,9 @@ static void run_samples(FlEngine *engine, FlBatch *batch)
         fl_batch_set_state(batch, slots[i], i < ran ? outcomes[i] : FL_SAMPLE_QUEUED);
     if (ran < count) {
         pthread_cond_broadcast(&engine->work_arrived);
-        fl_schedule_call_reader(engine);
+        fl_schedule_wake_reader(engine);
     }
-    announce_outcomes(engine, batch);
+    notify_waiters(engine, batch);
 }
 
 static void compute_sample(FlEngine *engine, FlBatch *batch)
@@ -75,18 +75,18 @@ static void compute_sample(FlEngine *engine, FlBatch *batch)
     pthread_mutex_unlock(&engine->lock);
 
     FlStopwatch watch = fl_stopwatch_start();
-    int64_t start = watch.lap_start;
+    int64_t start = watch.stage_start;
     FlSampleState outcome = fl_sample_compute(batch, slot, &sample->buffer->fetched, &watch);
-    int64_t elapsed = watch.lap_start - start;
+    int64_t elapsed = watch.stage_start - start;
     sample->ns += elapsed;
 
     pthread_mutex_lock(&engine->lock);
     fl_read_ahead_note_compute(&engine->ahead, elapsed);
     fl_read_ahead_give_back(&engine->ahead, sample->buffer);
-    fl_schedule_call_reader(engine);
+    fl_schedule_wake_reader(engine);
     fl_counters_add(&batch->counters, &watch.counters);
     fl_batch_set_state(batch, slot, outcome);
-    announce_outcomes(engine, batch);
+    notify_waiters(engine, batch);
 }
 
 /* On a reader, or on a worker that watches its reads. */
@@ -98,11 +98,11 @@ static void read_sample(FlEngine *engine, FlBatch *batch)
     if (!buffer) {
         sample->status = FL_NO_MEMORY;
         fl_batch_set_state(batch, slot, FL_SAMPLE_FAILED);
-        announce_outcomes(engine, batch);
+        notify_waiters(engine, batch);
         return;
     }
     engine->reads_in_flight++;
-    fl_schedule_call_reader(engine);
+    fl_schedule_wake_reader(engine);
     pthread_mutex_unlock(&engine->lock);
 
     FlStopwatch watch;
@@ -130,7 +130,7 @@ void fl_schedule_forget_fetched(FlEngine *engine, FlBatch *batch)
         int slot = fl_batch_move_first(batch, FL_SAMPLE_FETCHED, FL_SAMPLE_QUEUED);
         fl_read_ahead_give_back(&engine->ahead, batch->samples[slot].buffer);
     }
-    fl_schedule_call_reader(engine);
+    fl_schedule_wake_reader(engine);
 }
 
 bool fl_schedule_work_once(FlEngine *engine)
@@ -161,14 +161,14 @@ static FlBatch *batch_to_read(const FlEngine *engine)
     return fl_batch_first_with(engine->oldest, FL_SAMPLE_QUEUED);
 }
 
-void fl_schedule_call_reader(FlEngine *engine)
+void fl_schedule_wake_reader(FlEngine *engine)
 {
     if (!batch_to_read(engine))
         return;
     if (engine->idle_readers > 0) {
         pthread_cond_signal(&engine->read_wanted);
     } else if (engine->readers.count < engine->ahead.readers) {
-        if (fl_crew_add(&engine->readers) == 0) {
+        if (fl_thread_group_add(&engine->readers) == 0) {
             engine->live_threads++;
             engine->idle_readers++;
         } else { /* Those that there are will do. With none, the workers read. */

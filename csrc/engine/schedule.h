@@ -7,9 +7,9 @@
 #ifndef FL_ENGINE_SCHEDULE_H
 #define FL_ENGINE_SCHEDULE_H
 
-#include "engine/crew.h"
 #include "engine/engine.h"
 #include "engine/read_ahead.h"
+#include "engine/thread_group.h"
 
 struct FlEngine {
     pthread_mutex_t lock; /* guards all below */
@@ -19,16 +19,16 @@ struct FlEngine {
     bool stopping;
     int live_threads;
 
-    FlCrew workers;
+    FlThreadGroup workers;
     int busy_workers, worker_limit;
     int waiting_consumers;
     int claim_size;
 
-    FlCrew readers; /* started one by one, as they are needed */
+    FlThreadGroup readers; /* started one by one, as they are needed */
     int idle_readers, reads_in_flight;
     FlReadAhead ahead;
 
-    pthread_t threads[]; /* of both crews */
+    pthread_t threads[]; /* of both groups */
 };
 
 /* The threads' functions, which take the lock themselves. */
@@ -39,7 +39,7 @@ void *fl_schedule_reader(void *engine);
 bool fl_schedule_work_once(FlEngine *engine);
 
 /* Wakes or starts a reader, if there is a read for it. That one then calls the next. */
-void fl_schedule_call_reader(FlEngine *engine);
+void fl_schedule_wake_reader(FlEngine *engine);
 
 /* Frees what was read ahead for a batch that will not run. */
 void fl_schedule_forget_fetched(FlEngine *engine, FlBatch *batch);

@@ -29,7 +29,7 @@ FlStatus fl_field_load(const FlField *field, FlArena *arena, FlStopwatch *watch,
     if (!fl_field_is_encoded(field))
         return FL_OK;
     FlStatus status = load(field, arena, &file->data, &file->size);
-    fl_stopwatch_lap(watch, FL_STAGE_READ);
+    fl_stopwatch_end_stage(watch, FL_STAGE_READ);
     if (status == FL_OK)
         watch->counters.bytes_read += (int64_t)file->size;
     return status;
@@ -60,7 +60,7 @@ FlStatus fl_source_open(FlSource *source, FlStopwatch *watch)
     FlImageInfo info = {0};
     FlStatus status = fl_decoder_probe(source->decoder, source->file.data, source->file.size,
                                        &source->options, &info);
-    fl_stopwatch_lap(watch, FL_STAGE_DECODE);
+    fl_stopwatch_end_stage(watch, FL_STAGE_DECODE);
     source->canvas =
         (FlCanvas){info.width, info.height, source->options.mode == FL_MODE_RGB ? 3 : 1, FL_UINT8};
     source->can_shrink = info.can_shrink;
@@ -106,7 +106,7 @@ FlStatus fl_source_read(const FlSource *source, FlRect region, int shrink, FlAre
         return fl_pixels_copy(&source->field->pixels, region, arena, image) ? FL_OK : FL_NO_MEMORY;
     FlDecodePath path;
     FlStatus status = fl_decoder_read(source->decoder, region, shrink, arena, image, &path);
-    fl_stopwatch_lap(watch, FL_STAGE_DECODE);
+    fl_stopwatch_end_stage(watch, FL_STAGE_DECODE);
     if (status == FL_OK)
         watch->counters.decoded[path]++;
     return status;

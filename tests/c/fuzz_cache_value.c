@@ -2,7 +2,7 @@
  * written again. */
 #include <string.h>
 
-#include "engine/cache/value.h"
+#include "engine/cache/cached_sample.h"
 #include "support/check.h"
 #include "support/sample_files.h"
 
@@ -20,16 +20,16 @@ static void check_same(const FlImage *a, const FlImage *b)
 
 static void try_value(const uint8_t *value, size_t size, FlArena *arena)
 {
-    FlKept kept, again;
-    if (!fl_kept_parse(value, size, &kept))
+    FlCachedSample cached, again;
+    if (!fl_cached_sample_parse(value, size, &cached))
         return;
-    CHECK_EQUAL(fl_kept_size(&kept), size);
+    CHECK_EQUAL(fl_cached_sample_size(&cached), size);
     uint8_t *copy = fl_arena_alloc(arena, size);
     CHECK(copy);
-    fl_kept_write(&kept, copy);
-    CHECK(fl_kept_parse(copy, size, &again));
-    check_same(&kept.image, &again.image);
-    check_same(&kept.mask, &again.mask);
+    fl_cached_sample_write(&cached, copy);
+    CHECK(fl_cached_sample_parse(copy, size, &again));
+    check_same(&cached.image, &again.image);
+    check_same(&cached.mask, &again.mask);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -19,28 +19,29 @@ static void test_pinned_value(void)
 {
     FlArena arena = {0};
     FlBytes file;
-    FlKept kept;
+    FlCachedSample cached;
     CHECK(fl_read_file("tests/c/cache/version-1.value", 4096, &arena, &file.data, &file.size) ==
           FL_OK);
-    CHECK(fl_kept_parse(file.data, file.size, &kept));
-    CHECK(kept.source.width == 50 && kept.source.height == 30 && kept.source.dtype == FL_UINT8);
-    CHECK(kept.image.width == 5 && kept.image.height == 3 && kept.image.channels == 3);
+    CHECK(fl_cached_sample_parse(file.data, file.size, &cached));
+    CHECK(cached.source.width == 50 && cached.source.height == 30 &&
+          cached.source.dtype == FL_UINT8);
+    CHECK(cached.image.width == 5 && cached.image.height == 3 && cached.image.channels == 3);
     for (int y = 0; y < 3; y++) {
         for (int x = 0; x < 5; x++) {
             for (int c = 0; c < 3; c++)
-                CHECK_EQUAL(fl_image_row(&kept.image, c, y)[x], 100 * c + 10 * y + x);
-            CHECK_EQUAL(((const int32_t *)fl_image_row(&kept.mask, 0, y))[x], 1000 * y - x);
+                CHECK_EQUAL(fl_image_row(&cached.image, c, y)[x], 100 * c + 10 * y + x);
+            CHECK_EQUAL(((const int32_t *)fl_image_row(&cached.mask, 0, y))[x], 1000 * y - x);
         }
     }
     uint8_t *copy = fl_arena_alloc(&arena, file.size);
-    CHECK(copy && fl_kept_size(&kept) == file.size);
-    fl_kept_write(&kept, copy);
+    CHECK(copy && fl_cached_sample_size(&cached) == file.size);
+    fl_cached_sample_write(&cached, copy);
     CHECK(memcmp(copy, file.data, file.size) == 0);
 
     for (size_t size = 0; size < file.size; size++)
-        CHECK(!fl_kept_parse(copy, size, &kept));
+        CHECK(!fl_cached_sample_parse(copy, size, &cached));
     copy[0]++; /* a later version */
-    CHECK(!fl_kept_parse(copy, file.size, &kept));
+    CHECK(!fl_cached_sample_parse(copy, file.size, &cached));
     fl_arena_free(&arena);
 }
 
@@ -121,10 +122,10 @@ static void test_value_of_another_shape_is_left_to_python(Run *run)
     use_cache(run, NULL, PLENTY);
     FlArena arena = {0};
     FlRecord record = record_of(&run->cached, run->sources[0], 0);
-    FlKept kept = {.source = {SAMPLE_WIDTH, SAMPLE_HEIGHT, 3, FL_UINT8}};
+    FlCachedSample cached = {.source = {SAMPLE_WIDTH, SAMPLE_HEIGHT, 3, FL_UINT8}};
     uint8_t pixel = 0, result[3 * SIDE * SIDE];
-    kept.image = (FlImage){{&pixel, &pixel, &pixel}, 1, 1, 1, 3, 1};
-    fl_cache_put(run->cached.cache, fl_record_key(&record, &arena), &kept, &arena);
+    cached.image = (FlImage){{&pixel, &pixel, &pixel}, 1, 1, 1, 3, 1};
+    fl_cache_put(run->cached.cache, fl_record_key(&record, &arena), &cached, &arena);
     FlStopwatch watch = fl_stopwatch_start();
     CHECK(run_one(run, record, result, &watch) == FL_SAMPLE_PARKED);
     fl_cache_free(run->cached.cache);

@@ -21,7 +21,7 @@ typedef struct FlJpegCheckpoint {
 } FlJpegCheckpoint;
 
 /* A stored value is one of these bytes; after the second come the checkpoints. */
-typedef enum FlJpegVerdict { FL_JPEG_IRREGULAR, FL_JPEG_REGULAR } FlJpegVerdict;
+typedef enum FlJpegIndexKind { FL_JPEG_IRREGULAR, FL_JPEG_REGULAR } FlJpegIndexKind;
 
 /* Its shape follows from the file alone, so a stored value can only be wrong in its numbers. */
 typedef struct FlJpegIndex {

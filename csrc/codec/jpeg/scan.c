@@ -59,14 +59,14 @@ static bool skipping_pays(const FlJpegStream *stream)
 
 #if FL_X86
 /* A lane needs some MCUs to get into step, at its start and after every restart marker. */
-static bool survey_pays(const FlJpegHeader *header, const FlJpegStream *stream)
+static bool speculation_pays(const FlJpegHeader *header, const FlJpegStream *stream)
 {
     enum { MIN_MCUS_IN_STEP = 16, MIN_BITS_PER_BLOCK = 16 };
     FlJpegLaneKind kind = fl_jpeg_forced_lanes();
     if (kind != FL_JPEG_LANES_FASTEST)
         return kind == FL_JPEG_LANES_VECTOR;
     int mcus = fl_jpeg_mcus(header);
-    return mcus >= FL_JPEG_SURVEY_LANES * MIN_MCUS_IN_STEP / 2 &&
+    return mcus >= FL_JPEG_SPECULATIVE_LANES * MIN_MCUS_IN_STEP / 2 &&
            header->restart_interval >= 2 * MIN_MCUS_IN_STEP &&
            stream->bits / MIN_BITS_PER_BLOCK >= (uint32_t)mcus * header->mcu_blocks;
 }
@@ -96,8 +96,8 @@ FlStatus fl_jpeg_scan(const FlJpegHeader *header, const FlJpegTables *tables,
     }
 #if FL_X86
     if (fl_cpu_level() >= FL_CPU_AVX2) {
-        if (survey_pays(header, stream) &&
-            !fl_jpeg_survey(&scan.survey, header, tables, stream, arena))
+        if (speculation_pays(header, stream) &&
+            !fl_jpeg_speculative_scan(&scan.speculative, header, tables, stream, arena))
             return FL_NO_MEMORY;
         return fl_jpeg_run_scan_avx2(&scan) ? FL_OK : FL_DECLINED;
     }

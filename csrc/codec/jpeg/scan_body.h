@@ -1,7 +1,8 @@
 /* The scan, to be compiled once for each instruction level.
  *
- * Most blocks are known from the survey, or else skipped several symbols at a time. Both give only
- * an upper bound on the coefficients. A block for which that proves too little is read in full. */
+ * Most blocks are known from the speculative scan, or else skipped several symbols at a time. Both
+ * give only an upper bound on the coefficients. A block for which that proves too little is read in
+ * full. */
 #ifndef FL_CODEC_JPEG_SCAN_BODY_H
 #define FL_CODEC_JPEG_SCAN_BODY_H
 
@@ -9,7 +10,7 @@
 
 #include "codec/jpeg/block.h"
 #include "codec/jpeg/scan.h"
-#include "codec/jpeg/survey.h"
+#include "codec/jpeg/speculative_scan.h"
 
 enum {
     SKIP_BITS = 11,
@@ -40,14 +41,14 @@ typedef struct Scan {
     int interval;
     uint8_t *value;
     ScanComponent component[3];
-    FlJpegSurvey survey;
+    FlJpegSpeculativeScan speculative;
 } Scan;
 
-/* An MCU among the survey's notes. */
-typedef struct NoteCursor {
+/* An MCU among the speculative scan's summaries. */
+typedef struct SummaryCursor {
     int lane;
     uint32_t block;
-} NoteCursor;
+} SummaryCursor;
 
 bool fl_jpeg_run_scan_avx2(const Scan *scan);
 
@@ -146,51 +147,53 @@ static FL_ALWAYS_INLINE size_t scan_block(const ScanComponent *component, const 
     return end ? end : read_block(component, bytes, position, dc_term);
 }
 
-/* The notes on the MCU that starts at `position`, or NULL. */
-static FL_ALWAYS_INLINE const FlJpegBlockNote *find_notes(const Scan *scan, NoteCursor *cursor,
-                                                          size_t position)
+/* The summaries of the MCU that starts at `position`, or NULL. */
+static FL_ALWAYS_INLINE const FlJpegBlockSummary *
+find_summaries(const Scan *scan, SummaryCursor *cursor, size_t position)
 {
-    const FlJpegSurvey *survey = &scan->survey;
+    const FlJpegSpeculativeScan *speculative = &scan->speculative;
     uint32_t mcu_blocks = scan->header->mcu_blocks;
-    for (; cursor->lane < survey->lanes; *cursor = (NoteCursor){cursor->lane + 1, mcu_blocks}) {
-        for (; cursor->block + mcu_blocks <= survey->count[cursor->lane];
+    for (; cursor->lane < speculative->lanes;
+         *cursor = (SummaryCursor){cursor->lane + 1, mcu_blocks}) {
+        for (; cursor->block + mcu_blocks <= speculative->count[cursor->lane];
              cursor->block += mcu_blocks) {
-            const FlJpegBlockNote *notes = survey->notes[cursor->lane] + cursor->block;
-            if (notes[-1].end > position)
+            const FlJpegBlockSummary *summaries =
+                speculative->summaries[cursor->lane] + cursor->block;
+            if (summaries[-1].end > position)
                 return NULL;
-            if (notes[-1].end == position) {
+            if (summaries[-1].end == position) {
                 cursor->block += mcu_blocks;
-                return notes;
+                return summaries;
             }
         }
     }
     return NULL;
 }
 
-/* Passes over a block by its note, if that proves it regular. */
-static FL_ALWAYS_INLINE bool take_note(const ScanComponent *component, FlJpegBlockNote note,
-                                       size_t *position, int16_t *dc)
+/* Passes over a block by its summary, if that proves it regular. */
+static FL_ALWAYS_INLINE bool use_summary(const ScanComponent *component, FlJpegBlockSummary summary,
+                                         size_t *position, int16_t *dc)
 {
-    int sum = *dc + note.dc_difference;
+    int sum = *dc + summary.dc_difference;
     if (sum < FL_JPEG_MIN_DC || sum > FL_JPEG_MAX_DC ||
-        !is_surely_regular(sum * component->quantiser[0], note.ac_bound))
+        !is_surely_regular(sum * component->quantiser[0], summary.ac_bound))
         return false;
     *dc = (int16_t)sum;
-    *position = note.end;
+    *position = summary.end;
     return true;
 }
 
-static FL_ALWAYS_INLINE bool scan_mcu(const Scan *scan, NoteCursor *cursor, FlJpegCheckpoint *state,
-                                      size_t end)
+static FL_ALWAYS_INLINE bool scan_mcu(const Scan *scan, SummaryCursor *cursor,
+                                      FlJpegCheckpoint *state, size_t end)
 {
     size_t position = state->position;
-    const FlJpegBlockNote *notes = find_notes(scan, cursor, position);
+    const FlJpegBlockSummary *summaries = find_summaries(scan, cursor, position);
     for (int block = 0; block < scan->header->mcu_blocks; block++) {
         int c = fl_jpeg_block_component(scan->header, block);
         const ScanComponent *component = &scan->component[c];
-        if (!notes || !take_note(component, notes[block], &position, &state->dc[c]))
+        if (!summaries || !use_summary(component, summaries[block], &position, &state->dc[c]))
             position = scan_block(component, scan->stream->bytes, position, &state->dc[c],
-                                  !notes && component->skips);
+                                  !summaries && component->skips);
         if (!position || position > end)
             return false;
     }
@@ -203,7 +206,7 @@ static FL_ALWAYS_INLINE bool run_scan(const Scan *scan)
     const FlJpegHeader *header = scan->header;
     const FlJpegStream *stream = scan->stream;
     int mcu = 0, mcus = fl_jpeg_mcus(header), checkpoints = 1, next_checkpoint = scan->interval;
-    NoteCursor cursor = {0, header->mcu_blocks};
+    SummaryCursor cursor = {0, header->mcu_blocks};
     for (int restart = 0; restart < stream->restart_count; restart++) {
         FlJpegCheckpoint state = {.position = stream->restarts[restart]};
         uint32_t end =

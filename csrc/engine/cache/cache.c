@@ -46,12 +46,12 @@ size_t fl_cache_memory_used(const FlCache *cache)
     return cache->heap ? fl_heap_used(cache->heap) : 0;
 }
 
-bool fl_cache_get(FlCache *cache, FlHash key, FlArena *arena, FlKept *kept)
+bool fl_cache_get(FlCache *cache, FlHash key, FlArena *arena, FlCachedSample *cached)
 {
     size_t size;
     const uint8_t *value = cache->heap ? fl_heap_find(cache->heap, key, &size)
                                        : fl_store_get(cache->store, key, arena, &size);
-    return value && fl_kept_parse(value, size, kept);
+    return value && fl_cached_sample_parse(value, size, cached);
 }
 
 bool fl_cache_has_room(FlCache *cache, uint64_t size)
@@ -60,34 +60,34 @@ bool fl_cache_has_room(FlCache *cache, uint64_t size)
                        : fl_store_has_room(cache->store, size);
 }
 
-static void put_in_heap(FlHeap *heap, FlHash key, const FlKept *kept)
+static void put_in_heap(FlHeap *heap, FlHash key, const FlCachedSample *cached)
 {
     /* A sample may be drawn again, and fetched, before its first visit is over. */
     size_t size;
     if (fl_heap_find(heap, key, &size))
         return;
-    uint8_t *value = fl_heap_take(heap, fl_kept_size(kept));
+    uint8_t *value = fl_heap_take(heap, fl_cached_sample_size(cached));
     if (value) {
-        fl_kept_write(kept, value);
+        fl_cached_sample_write(cached, value);
         fl_heap_publish(heap, key, value);
     }
 }
 
-static void put_in_store(FlStore *store, FlHash key, const FlKept *kept, FlArena *arena)
+static void put_in_store(FlStore *store, FlHash key, const FlCachedSample *cached, FlArena *arena)
 {
-    size_t size = fl_kept_size(kept), mark = fl_arena_mark(arena);
+    size_t size = fl_cached_sample_size(cached), mark = fl_arena_mark(arena);
     uint8_t *value = fl_arena_alloc(arena, size);
     if (value) {
-        fl_kept_write(kept, value);
+        fl_cached_sample_write(cached, value);
         fl_store_put(store, key, value, size);
     }
     fl_arena_rewind(arena, mark);
 }
 
-void fl_cache_put(FlCache *cache, FlHash key, const FlKept *kept, FlArena *arena)
+void fl_cache_put(FlCache *cache, FlHash key, const FlCachedSample *cached, FlArena *arena)
 {
     if (cache->heap)
-        put_in_heap(cache->heap, key, kept);
+        put_in_heap(cache->heap, key, cached);
     else
-        put_in_store(cache->store, key, kept, arena);
+        put_in_store(cache->store, key, cached, arena);
 }

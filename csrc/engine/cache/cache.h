@@ -5,7 +5,7 @@
 #define FL_ENGINE_CACHE_CACHE_H
 
 #include "base/hash.h"
-#include "engine/cache/value.h"
+#include "engine/cache/cached_sample.h"
 
 typedef struct FlCache FlCache;
 
@@ -17,11 +17,11 @@ bool fl_cache_is_on_disk(const FlCache *cache);
 size_t fl_cache_memory_used(const FlCache *cache);
 
 /* The pixels lie in the cache's own memory, or else in the arena. */
-bool fl_cache_get(FlCache *cache, FlHash key, FlArena *arena, FlKept *kept);
+bool fl_cache_get(FlCache *cache, FlHash key, FlArena *arena, FlCachedSample *cached);
 
 /* Whether a value of this size is worth making. */
 bool fl_cache_has_room(FlCache *cache, uint64_t size);
 /* Best effort: a failure only makes a later look-up miss. */
-void fl_cache_put(FlCache *cache, FlHash key, const FlKept *kept, FlArena *arena);
+void fl_cache_put(FlCache *cache, FlHash key, const FlCachedSample *cached, FlArena *arena);
 
 #endif

@@ -16,13 +16,13 @@ enum { COARSE_TICK_SECONDS = 2 };
 FlHash fl_recipe_key(const FlRecipe *recipe, const void *settings, size_t size)
 {
     const FlDecodeOptions *decode = &recipe->decode;
-    int64_t options[] = {FL_KEPT_VERSION, decode->mode, decode->exif, decode->max_pixels};
+    int64_t options[] = {FL_CACHED_SAMPLE_VERSION, decode->mode, decode->exif, decode->max_pixels};
     FlHash key = fl_hash_onto(fl_head_hash(&recipe->program), options, sizeof options);
     return fl_hash_onto(key, settings, size);
 }
 
 /* Whether any change from now on gives the file another stamp. Waits for that if it is soon. */
-static bool outlast(struct timespec stamp)
+static bool await_next_timestamp(struct timespec stamp)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
@@ -42,7 +42,7 @@ static bool add_file(FlHash *key, const char *path)
 {
     struct stat file;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_size == 0 ||
-        !outlast(file.st_ctim) || !outlast(file.st_mtim))
+        !await_next_timestamp(file.st_ctim) || !await_next_timestamp(file.st_mtim))
         return false;
     uint64_t status[] = {
         path[0] == '/' ? 0 : file.st_dev,

@@ -11,7 +11,7 @@ static bool covers(const FlImage *image, FlCanvas canvas)
 
 /* Kernels step through many short rows at once, and would wait for memory at each. These are real
  * loads, since a burst of prefetch hints gains far less. */
-static void bring_near(const FlImage *image)
+static void load_into_cpu_cache(const FlImage *image)
 {
     enum { MAX_BYTES = 2 << 20 };
     int row_size = image->width * image->depth;
@@ -26,21 +26,21 @@ static void bring_near(const FlImage *image)
     }
 }
 
-bool fl_splice_kept(FlTrace *trace, const FlKept *kept)
+bool fl_splice_cached_sample(FlTrace *trace, const FlCachedSample *cached)
 {
     FlStep *image = fl_head_cut(trace), *mask = trace->mask_head;
-    if (!covers(&kept->image, image->out) || kept->image.depth != fl_canvas_depth(image->out) ||
-        (mask && !covers(&kept->mask, mask->out)))
+    if (!covers(&cached->image, image->out) || cached->image.depth != fl_canvas_depth(image->out) ||
+        (mask && !covers(&cached->mask, mask->out)))
         return false;
     image->primitive = NULL;
     if (mask)
         mask->primitive = NULL;
     fl_trace_map_regions(trace);
-    image->tile.image = fl_image_view(&kept->image, image->needed);
+    image->tile.image = fl_image_view(&cached->image, image->needed);
     if (image->needed.width < image->out.width)
-        bring_near(&image->tile.image);
+        load_into_cpu_cache(&image->tile.image);
     if (mask)
-        mask->tile.image = fl_image_view(&kept->mask, mask->needed);
+        mask->tile.image = fl_image_view(&cached->mask, mask->needed);
     return true;
 }
 
@@ -52,13 +52,13 @@ static FlImage shape_of(FlCanvas canvas, int depth)
                      .depth = depth};
 }
 
-bool fl_splice_want_head(FlTrace *trace, FlCache *cache, int mask_depth)
+bool fl_splice_request_head(FlTrace *trace, FlCache *cache, int mask_depth)
 {
     FlStep *image = fl_head_cut(trace), *mask = trace->mask_head;
-    FlKept shapes = {.image = shape_of(image->out, fl_canvas_depth(image->out))};
+    FlCachedSample shapes = {.image = shape_of(image->out, fl_canvas_depth(image->out))};
     if (mask)
         shapes.mask = shape_of(mask->out, mask_depth);
-    if (!fl_cache_has_room(cache, fl_kept_size(&shapes)))
+    if (!fl_cache_has_room(cache, fl_cached_sample_size(&shapes)))
         return false;
     image->needed = fl_whole(image->out);
     if (mask)
@@ -66,7 +66,7 @@ bool fl_splice_want_head(FlTrace *trace, FlCache *cache, int mask_depth)
     return true;
 }
 
-static bool settled(const FlStep *step, FlArena *arena, FlImage *image)
+static bool apply_pending(const FlStep *step, FlArena *arena, FlImage *image)
 {
     FlTile tile = step->tile;
     FlStatus status = fl_tile_settle(&tile, 0, arena);
@@ -74,10 +74,10 @@ static bool settled(const FlStep *step, FlArena *arena, FlImage *image)
     return status == FL_OK;
 }
 
-void fl_splice_keep_head(FlTrace *trace, FlCache *cache, FlHash key, FlArena *arena)
+void fl_splice_store_head(FlTrace *trace, FlCache *cache, FlHash key, FlArena *arena)
 {
-    FlKept kept = {.source = trace->image_source->out};
-    if (settled(fl_head_cut(trace), arena, &kept.image) &&
-        (!trace->mask_head || settled(trace->mask_head, arena, &kept.mask)))
-        fl_cache_put(cache, key, &kept, arena);
+    FlCachedSample cached = {.source = trace->image_source->out};
+    if (apply_pending(fl_head_cut(trace), arena, &cached.image) &&
+        (!trace->mask_head || apply_pending(trace->mask_head, arena, &cached.mask)))
+        fl_cache_put(cache, key, &cached, arena);
 }

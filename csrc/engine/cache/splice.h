@@ -7,11 +7,11 @@
 
 /* Maps the trace's regions, and makes views of the kept pixels its sources. False, for a value
  * that another program must have made. */
-bool fl_splice_kept(FlTrace *trace, const FlKept *kept);
+bool fl_splice_cached_sample(FlTrace *trace, const FlCachedSample *cached);
 
 /* Before the regions are mapped: if the cache has room, asks for all of the head's result. */
-bool fl_splice_want_head(FlTrace *trace, FlCache *cache, int mask_depth);
+bool fl_splice_request_head(FlTrace *trace, FlCache *cache, int mask_depth);
 /* Keeps that result, once the trace has run. */
-void fl_splice_keep_head(FlTrace *trace, FlCache *cache, FlHash key, FlArena *arena);
+void fl_splice_store_head(FlTrace *trace, FlCache *cache, FlHash key, FlArena *arena);
 
 #endif

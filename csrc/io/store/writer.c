@@ -14,9 +14,9 @@
 
 /* A segment is what eviction frees at once: about this part of the cap. */
 enum { SEGMENTS_IN_CAP = 32, LARGEST_SEGMENT = 1 << 30 };
-/* Every process that writes adds a segment, so in a crowded folder it also absorbs a few small
+/* Every process that writes adds a segment, so in a crowded folder it also merges in a few small
  * ones, whose writers seem to have gone. A writer that has not just starts another. */
-enum { CROWDED = 64, ABSORB_SEGMENTS = 8, ABSORB_BYTES = 32 << 20, ABANDONED_SECONDS = 60 };
+enum { CROWDED = 64, MERGE_SEGMENTS = 8, MERGE_BYTES = 32 << 20, ABANDONED_SECONDS = 60 };
 
 static uint64_t segment_size(const FlStoreWriter *writer)
 {
@@ -116,7 +116,7 @@ static void copy_records(FlStoreWriter *writer, int keys, const uint8_t *values,
     }
 }
 
-static void absorb(FlStoreWriter *writer, const FlSegmentInfo *source)
+static void merge_segment(FlStoreWriter *writer, const FlSegmentInfo *source)
 {
     int keys = fl_segment_open(writer->folder, source->id, FL_SEGMENT_KEYS, O_RDONLY);
     int values = fl_segment_open(writer->folder, source->id, FL_SEGMENT_VALUES, O_RDONLY);
@@ -144,18 +144,18 @@ static int smallest_first(const void *first, const void *second)
 }
 
 /* Leaves room in the new segment for a record of `size` bytes. */
-static void absorb_small_segments(FlStoreWriter *writer, FlSegmentList *list, uint64_t size)
+static void merge_small_segments(FlStoreWriter *writer, FlSegmentList *list, uint64_t size)
 {
     qsort(list->segments, list->count, sizeof *list->segments, smallest_first);
-    uint64_t budget = fl_min_u64(segment_size(writer) / 2, ABSORB_BYTES);
+    uint64_t budget = fl_min_u64(segment_size(writer) / 2, MERGE_BYTES);
     time_t abandoned_since = time(NULL) - ABANDONED_SECONDS;
-    for (size_t i = 0, absorbed = 0; i < list->count && absorbed < ABSORB_SEGMENTS; i++) {
+    for (size_t i = 0, merged = 0; i < list->count && merged < MERGE_SEGMENTS; i++) {
         const FlSegmentInfo *source = &list->segments[i];
         if (writer->values_size + source->bytes > budget || !fits(writer, source->bytes + size))
             break;
         if ((source->written_at ? source->written_at : source->used_at) < abandoned_since) {
-            absorb(writer, source);
-            absorbed++;
+            merge_segment(writer, source);
+            merged++;
         }
     }
 }
@@ -182,7 +182,7 @@ static bool prepare(FlStoreWriter *writer, uint64_t size)
     uint64_t allowance = fl_store_find_space(writer->folder, writer->cap, writer->keeps_since,
                                              &list, size + sizeof(FlSegmentEntry));
     if (allowance && !writer->has_segment && start_segment(writer) && list.count >= CROWDED)
-        absorb_small_segments(writer, &list, size);
+        merge_small_segments(writer, &list, size);
     free(list.segments);
     writer->allowance = writer->has_segment ? allowance : 0;
     return writer->allowance > 0;
@@ -191,12 +191,12 @@ static bool prepare(FlStoreWriter *writer, uint64_t size)
 bool fl_store_writer_make_room(FlStoreWriter *writer, uint64_t size)
 {
     int64_t now = fl_now_ns();
-    bool due = now >= writer->next_look;
+    bool due = now >= writer->next_listing;
     if (!due && writer->refused && size >= writer->refused)
         return false;
     if (!due && size + sizeof(FlSegmentEntry) <= writer->allowance && fits(writer, size))
         return true;
-    writer->next_look = now + FL_NS_PER_SECOND;
+    writer->next_listing = now + FL_NS_PER_SECOND;
     writer->refused = prepare(writer, size) ? 0 : size;
     return !writer->refused;
 }

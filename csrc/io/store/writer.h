@@ -19,10 +19,10 @@ typedef struct FlStoreWriter {
     int files[FL_SEGMENT_FILES];
     uint64_t values_size, entries;
 
-    uint64_t allowance; /* bytes that may be written until `next_look` */
+    uint64_t allowance; /* bytes that may be written until `next_listing` */
     uint64_t max_file_size;
-    int64_t next_look;
-    uint64_t refused; /* a size that found no room; until `next_look`, no such size is tried */
+    int64_t next_listing;
+    uint64_t refused; /* a size that found no room; until `next_listing`, no such size is tried */
 } FlStoreWriter;
 
 /* For a record of `size` bytes, with its header. False if there is none to be had. */

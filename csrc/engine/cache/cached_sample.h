@@ -10,24 +10,24 @@
  *
  * Planes follow each other, each with its rows back to back and then zeros up to a multiple of
  * 64 bytes. One plane may stand for three equal ones. */
-#ifndef FL_ENGINE_CACHE_VALUE_H
-#define FL_ENGINE_CACHE_VALUE_H
+#ifndef FL_ENGINE_CACHE_CACHED_SAMPLE_H
+#define FL_ENGINE_CACHE_CACHED_SAMPLE_H
 
 #include "ops/trace.h"
 
-enum { FL_KEPT_VERSION = 1 };
+enum { FL_CACHED_SAMPLE_VERSION = 1 };
 
-typedef struct FlKept {
+typedef struct FlCachedSample {
     FlCanvas source;     /* for which the program is drawn */
     FlImage image, mask; /* after the head; all zeros without a mask */
-} FlKept;
+} FlCachedSample;
 
 /* Needs only the images' shapes. Without planes, it counts a grey image as one of three. */
-uint64_t fl_kept_size(const FlKept *kept);
-void fl_kept_write(const FlKept *kept, uint8_t *value);
+uint64_t fl_cached_sample_size(const FlCachedSample *cached);
+void fl_cached_sample_write(const FlCachedSample *cached, uint8_t *value);
 
 /* False for anything but a whole value. The images are views of it, so it must be aligned to
  * FL_SLACK, with as many readable bytes after it. */
-bool fl_kept_parse(const uint8_t *value, size_t size, FlKept *kept);
+bool fl_cached_sample_parse(const uint8_t *value, size_t size, FlCachedSample *cached);
 
 #endif

@@ -1,4 +1,4 @@
-#include "engine/cache/value.h"
+#include "engine/cache/cached_sample.h"
 
 #include <string.h>
 
@@ -41,9 +41,9 @@ static uint64_t size_of(Layout layout)
     return layout.planes * plane_size(layout.shape);
 }
 
-uint64_t fl_kept_size(const FlKept *kept)
+uint64_t fl_cached_sample_size(const FlCachedSample *cached)
 {
-    return sizeof(Header) + size_of(layout_of(&kept->image)) + size_of(layout_of(&kept->mask));
+    return sizeof(Header) + size_of(layout_of(&cached->image)) + size_of(layout_of(&cached->mask));
 }
 
 static uint8_t *write_planes(const FlImage *image, Layout layout, uint8_t *to)
@@ -59,18 +59,18 @@ static uint8_t *write_planes(const FlImage *image, Layout layout, uint8_t *to)
     return to;
 }
 
-void fl_kept_write(const FlKept *kept, uint8_t *value)
+void fl_cached_sample_write(const FlCachedSample *cached, uint8_t *value)
 {
-    FlCanvas source = kept->source;
+    FlCanvas source = cached->source;
     Header header = {
-        .version = FL_KEPT_VERSION,
+        .version = FL_CACHED_SAMPLE_VERSION,
         .source = {source.width, source.height, source.channels, fl_canvas_depth(source)},
-        .image = layout_of(&kept->image),
-        .mask = layout_of(&kept->mask),
+        .image = layout_of(&cached->image),
+        .mask = layout_of(&cached->mask),
     };
     memcpy(value, &header, sizeof header);
-    uint8_t *mask = write_planes(&kept->image, header.image, value + sizeof header);
-    write_planes(&kept->mask, header.mask, mask);
+    uint8_t *mask = write_planes(&cached->image, header.image, value + sizeof header);
+    write_planes(&cached->mask, header.mask, mask);
 }
 
 static bool is_shape(Shape shape)
@@ -98,20 +98,20 @@ static FlImage view_of(Layout layout, const uint8_t *planes)
     return image;
 }
 
-bool fl_kept_parse(const uint8_t *value, size_t size, FlKept *kept)
+bool fl_cached_sample_parse(const uint8_t *value, size_t size, FlCachedSample *cached)
 {
     Header header;
     if (size < sizeof header)
         return false;
     memcpy(&header, value, sizeof header);
     bool has_mask = memcmp(&header.mask, &(Layout){0}, sizeof(Layout)) != 0;
-    if (header.version != FL_KEPT_VERSION || header.zero || !is_shape(header.source) ||
+    if (header.version != FL_CACHED_SAMPLE_VERSION || header.zero || !is_shape(header.source) ||
         !is_layout(header.image) || (has_mask && !is_layout(header.mask)) ||
         size != sizeof header + size_of(header.image) + size_of(header.mask))
         return false;
     Shape source = header.source;
     const uint8_t *planes = value + sizeof header;
-    *kept = (FlKept){
+    *cached = (FlCachedSample){
         .source = {(int)source.width, (int)source.height, (int)source.channels,
                    source.depth == 1 ? FL_UINT8 : FL_FLOAT32},
         .image = view_of(header.image, planes),

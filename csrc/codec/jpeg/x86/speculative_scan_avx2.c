@@ -1,12 +1,12 @@
-/* The survey in vectors of 8 lanes. */
+/* The speculative scan in vectors of 8 lanes. */
 #include "base/cpu.h"
 
 #if FL_X86
 #include "base/numeric.h"
-#include "codec/jpeg/x86/survey_lanes.h"
+#include "codec/jpeg/x86/speculative_scan_lanes.h"
 #include "codec/jpeg/x86/symbols_avx2.h"
 
-enum { VECTORS = FL_JPEG_SURVEY_LANES / 8 };
+enum { VECTORS = FL_JPEG_SPECULATIVE_LANES / 8 };
 
 /* The largest quantiser of each four zigzag positions, and at least 1. */
 typedef struct Ceilings {
@@ -17,8 +17,8 @@ typedef struct Ceilings {
 typedef struct Lanes {
     Windows windows;
     __m256i position, end;
-    Vector note;
-    __m256i last_note;
+    Vector summary;
+    __m256i last_summary;
     __m256i busy;
     __m256i selector, picker;
     __m256i k; /* the next zigzag position; 64 or more while waiting */
@@ -87,33 +87,33 @@ KERNEL __m256i ac_bound(const Lanes *lanes)
     return _mm256_min_epu32(_mm256_or_si256(bound, overran), splat(UINT16_MAX));
 }
 
-/* Every lane writes its note; one whose block has not ended will write it again. */
-KERNEL void write_notes(const Lanes *lanes, FlJpegBlockNote *notes)
+/* Every lane writes its summary; one whose block has not ended will write it again. */
+KERNEL void write_summaries(const Lanes *lanes, FlJpegBlockSummary *summaries)
 {
     __m256i rest = _mm256_blend_epi16(lanes->dc, _mm256_slli_epi32(ac_bound(lanes), 16), 0xaa);
     volatile union {
         __m256i halves[2];
-        uint64_t note[8];
+        uint64_t summary[8];
     } made;
     made.halves[0] = _mm256_unpacklo_epi32(lanes->position, rest);
     made.halves[1] = _mm256_unpackhi_epi32(lanes->position, rest);
-    const volatile uint32_t *place = lanes->note.lane;
+    const volatile uint32_t *place = lanes->summary.lane;
 #pragma GCC unroll 8
     for (int i = 0; i < 8; i++) {
-        uint64_t note = made.note[i % 2 + i / 4 * 2 + i / 2 % 2 * 4];
-        memcpy(notes + place[i], &note, sizeof note);
+        uint64_t summary = made.summary[i % 2 + i / 4 * 2 + i / 2 % 2 * 4];
+        memcpy(summaries + place[i], &summary, sizeof summary);
     }
 }
 
-KERNEL void finish_round(Lanes *lanes, const Tables *tables, FlJpegBlockNote *notes)
+KERNEL void finish_round(Lanes *lanes, const Tables *tables, FlJpegBlockSummary *summaries)
 {
     lanes->position = _mm256_sub_epi32(lanes->position, lanes->windows.room);
-    write_notes(lanes, notes);
+    write_summaries(lanes, summaries);
     __m256i ended = _mm256_cmpgt_epi32(lanes->k, splat(63));
-    lanes->note.all = _mm256_sub_epi32(lanes->note.all, _mm256_and_si256(ended, lanes->busy));
+    lanes->summary.all = _mm256_sub_epi32(lanes->summary.all, _mm256_and_si256(ended, lanes->busy));
     lanes->busy = _mm256_and_si256(
         lanes->busy, _mm256_and_si256(_mm256_cmpgt_epi32(lanes->end, lanes->position),
-                                      _mm256_cmpgt_epi32(lanes->last_note, lanes->note.all)));
+                                      _mm256_cmpgt_epi32(lanes->last_summary, lanes->summary.all)));
     lanes->k = _mm256_blendv_epi8(splat(64), _mm256_andnot_si256(ended, lanes->k), lanes->busy);
     lanes->sum = _mm256_andnot_si256(ended, lanes->sum);
     lanes->squares = _mm256_andnot_ps(_mm256_castsi256_ps(ended), lanes->squares);
@@ -123,7 +123,7 @@ KERNEL void finish_round(Lanes *lanes, const Tables *tables, FlJpegBlockNote *no
 }
 
 KERNEL void run_rounds(Lanes *lanes, const Tables *tables, const Ceilings *ceilings,
-                       const FlJpegStream *stream, FlJpegBlockNote *notes)
+                       const FlJpegStream *stream, FlJpegBlockSummary *summaries)
 {
     for (;;) {
         Lanes *busy[VECTORS];
@@ -146,7 +146,7 @@ KERNEL void run_rounds(Lanes *lanes, const Tables *tables, const Ceilings *ceili
                 step(busy[v], tables, ceilings, false);
         }
         for (int v = 0; v < vectors; v++)
-            finish_round(busy[v], tables, notes);
+            finish_round(busy[v], tables, summaries);
     }
 }
 
@@ -155,7 +155,7 @@ KERNEL __m256i load_vector(const uint32_t *by_lane, int vector)
     return _mm256_loadu_si256((const __m256i *)by_lane + vector);
 }
 
-FL_TARGET_AVX2 bool fl_jpeg_survey_lanes_avx2(FlJpegSurveyWork *work)
+FL_TARGET_AVX2 bool fl_jpeg_speculative_lanes_avx2(FlJpegSpeculativeWork *work)
 {
     Tables tables;
     Ceilings ceilings;
@@ -166,14 +166,14 @@ FL_TARGET_AVX2 bool fl_jpeg_survey_lanes_avx2(FlJpegSurveyWork *work)
     for (int v = 0; v < VECTORS; v++) {
         lanes[v].position = load_vector(work->start, v);
         lanes[v].end = load_vector(work->end, v);
-        lanes[v].note.all = load_vector(work->note, v);
-        lanes[v].last_note = load_vector(work->last_note, v);
+        lanes[v].summary.all = load_vector(work->summary, v);
+        lanes[v].last_summary = load_vector(work->last_summary, v);
         lanes[v].busy = splat(-1);
         lanes[v].selector = splat((int)tables.first_selector);
     }
-    run_rounds(lanes, &tables, &ceilings, work->stream, work->notes);
+    run_rounds(lanes, &tables, &ceilings, work->stream, work->summaries);
     for (int v = 0; v < VECTORS; v++)
-        _mm256_storeu_si256((__m256i *)work->note + v, lanes[v].note.all);
+        _mm256_storeu_si256((__m256i *)work->summary + v, lanes[v].summary.all);
     return true;
 }
 #endif

@@ -1,17 +1,17 @@
-#include "engine/crew.h"
+#include "engine/thread_group.h"
 
 #include <signal.h>
 
 #include "base/numeric.h"
 
-int fl_crew_add(FlCrew *crew)
+int fl_thread_group_add(FlThreadGroup *group)
 {
     pthread_attr_t attributes;
     int error = pthread_attr_init(&attributes);
     if (error)
         return error;
-    if (crew->stack_size)
-        pthread_attr_setstacksize(&attributes, crew->stack_size);
+    if (group->stack_size)
+        pthread_attr_setstacksize(&attributes, group->stack_size);
 
     sigset_t blocked, previous;
     sigfillset(&blocked);
@@ -19,18 +19,18 @@ int fl_crew_add(FlCrew *crew)
     for (size_t i = 0; i < FL_COUNT(faults); i++)
         sigdelset(&blocked, faults[i]);
     pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    error = pthread_create(&crew->threads[crew->count], &attributes, crew->run, crew->argument);
+    error = pthread_create(&group->threads[group->count], &attributes, group->run, group->argument);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
 
     pthread_attr_destroy(&attributes);
-    crew->count += !error;
+    group->count += !error;
     return error;
 }
 
-void fl_crew_join(FlCrew *crew)
+void fl_thread_group_join(FlThreadGroup *group)
 {
-    while (crew->count > 0)
-        pthread_join(crew->threads[--crew->count], NULL);
+    while (group->count > 0)
+        pthread_join(group->threads[--group->count], NULL);
 }
 
 void fl_name_this_thread(const char *name)

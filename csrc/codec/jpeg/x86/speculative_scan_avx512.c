@@ -1,12 +1,12 @@
-/* The survey in vectors of 16 lanes. */
+/* The speculative scan in vectors of 16 lanes. */
 #include "base/cpu.h"
 
 #if FL_X86
 #include "base/numeric.h"
-#include "codec/jpeg/x86/survey_lanes.h"
+#include "codec/jpeg/x86/speculative_scan_lanes.h"
 #include "codec/jpeg/x86/symbols_avx512.h"
 
-enum { VECTORS = FL_JPEG_SURVEY_LANES / 16, BEFORE_DC = -1, LAST_POSITION = 63 };
+enum { VECTORS = FL_JPEG_SPECULATIVE_LANES / 16, BEFORE_DC = -1, LAST_POSITION = 63 };
 
 /* By zigzag position, and at least 1. Chroma has the larger of its components'. */
 typedef struct Quantisers {
@@ -15,7 +15,7 @@ typedef struct Quantisers {
 
 typedef struct Lanes {
     Windows windows;
-    __m512i position, note;
+    __m512i position, summary;
     __m512i selector;
     __m512i k; /* the zigzag position of the latest coefficient */
     __m512i dc, sum;
@@ -91,25 +91,25 @@ KERNEL __m512i ac_bound(const Lanes *lanes)
     return _mm512_mask_mov_epi32(_mm512_min_epu32(bound, huge), overran, huge);
 }
 
-/* Every lane writes its note; one whose block has not ended will write it again. */
-KERNEL void write_notes(const Lanes *lanes, FlJpegBlockNote *notes)
+/* Every lane writes its summary; one whose block has not ended will write it again. */
+KERNEL void write_summaries(const Lanes *lanes, FlJpegBlockSummary *summaries)
 {
     __m512i rest = select_bits(UINT16_MAX, lanes->dc, _mm512_slli_epi32(ac_bound(lanes), 16));
     /* Volatile for the same reason as in spread(). */
     volatile union {
         __m512i vectors[3];
         struct {
-            uint64_t note[16];
+            uint64_t summary[16];
             uint32_t place[16];
         };
     } made;
     made.vectors[0] = _mm512_unpacklo_epi32(lanes->position, rest);
     made.vectors[1] = _mm512_unpackhi_epi32(lanes->position, rest);
-    made.vectors[2] = lanes->note;
+    made.vectors[2] = lanes->summary;
 #pragma GCC unroll 16
     for (int i = 0; i < 16; i++) {
-        uint64_t note = made.note[i % 2 + i / 4 * 2 + i / 2 % 2 * 8];
-        memcpy(notes + made.place[i], &note, sizeof note);
+        uint64_t summary = made.summary[i % 2 + i / 4 * 2 + i / 2 % 2 * 8];
+        memcpy(summaries + made.place[i], &summary, sizeof summary);
     }
 }
 
@@ -118,17 +118,18 @@ KERNEL __m512i load_vector(const uint32_t *by_lane, int vector)
     return _mm512_loadu_si512(by_lane + 16 * vector);
 }
 
-KERNEL void finish_round(Lanes *lanes, const Tables *tables, const FlJpegSurveyWork *work,
+KERNEL void finish_round(Lanes *lanes, const Tables *tables, const FlJpegSpeculativeWork *work,
                          int vector)
 {
     lanes->position = _mm512_sub_epi32(lanes->position, lanes->windows.room);
-    write_notes(lanes, work->notes);
+    write_summaries(lanes, work->summaries);
     __mmask16 ended =
         _mm512_mask_cmpge_epi32_mask(lanes->busy, lanes->k, _mm512_set1_epi32(LAST_POSITION));
-    lanes->note = _mm512_mask_add_epi32(lanes->note, ended, lanes->note, _mm512_set1_epi32(1));
+    lanes->summary =
+        _mm512_mask_add_epi32(lanes->summary, ended, lanes->summary, _mm512_set1_epi32(1));
     lanes->busy = _mm512_mask_cmplt_epu32_mask(
         _mm512_mask_cmplt_epu32_mask(lanes->busy, lanes->position, load_vector(work->end, vector)),
-        lanes->note, load_vector(work->last_note, vector));
+        lanes->summary, load_vector(work->last_summary, vector));
     lanes->k = _mm512_mask_mov_epi32(lanes->k, ended, _mm512_set1_epi32(BEFORE_DC));
     lanes->sum = _mm512_mask_mov_epi32(lanes->sum, ended, _mm512_setzero_si512());
     lanes->squares = _mm512_mask_mov_ps(lanes->squares, ended, _mm512_setzero_ps());
@@ -136,7 +137,7 @@ KERNEL void finish_round(Lanes *lanes, const Tables *tables, const FlJpegSurveyW
                                                     _mm512_load_si512(tables->next_selector));
 }
 
-FL_TARGET_AVX512 bool fl_jpeg_survey_lanes_avx512(FlJpegSurveyWork *work)
+FL_TARGET_AVX512 bool fl_jpeg_speculative_lanes_avx512(FlJpegSpeculativeWork *work)
 {
     Tables tables;
     Quantisers quantisers;
@@ -146,11 +147,11 @@ FL_TARGET_AVX512 bool fl_jpeg_survey_lanes_avx512(FlJpegSurveyWork *work)
     Lanes lanes[VECTORS];
     for (int v = 0; v < VECTORS; v++)
         lanes[v] = (Lanes){.position = load_vector(work->start, v),
-                           .note = load_vector(work->note, v),
+                           .summary = load_vector(work->summary, v),
                            .selector = _mm512_set1_epi32((int)tables.selector[0]),
                            .k = _mm512_set1_epi32(BEFORE_DC),
                            .busy = UINT16_MAX};
-    for (int busy = FL_JPEG_SURVEY_LANES; busy >= MIN_BUSY_LANES;) {
+    for (int busy = FL_JPEG_SPECULATIVE_LANES; busy >= MIN_BUSY_LANES;) {
 #pragma GCC unroll 4
         for (int v = 0; v < VECTORS; v++) {
             lanes[v].position = load_windows(&lanes[v].windows, work->stream, lanes[v].position);
@@ -169,7 +170,7 @@ FL_TARGET_AVX512 bool fl_jpeg_survey_lanes_avx512(FlJpegSurveyWork *work)
         }
     }
     for (int v = 0; v < VECTORS; v++)
-        _mm512_storeu_si512(work->note + 16 * v, lanes[v].note);
+        _mm512_storeu_si512(work->summary + 16 * v, lanes[v].summary);
     return true;
 }
 #endif

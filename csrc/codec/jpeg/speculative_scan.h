@@ -1,0 +1,37 @@
+/* A fast, speculative pass that saves the scan most of its work.
+ *
+ * Lanes start at arbitrary bits as if an MCU began there. Huffman codes resynchronise, so after a
+ * few MCUs of nonsense a lane is in step with the real stream. The scan believes a lane only from
+ * an MCU that starts at the very bit which the scan has reached. */
+#ifndef FL_CODEC_JPEG_SPECULATIVE_SCAN_H
+#define FL_CODEC_JPEG_SPECULATIVE_SCAN_H
+
+#include "codec/jpeg/huffman.h"
+#include "codec/jpeg/stream.h"
+
+enum { FL_JPEG_SPECULATIVE_LANES = 32 };
+
+typedef struct FlJpegBlockSummary {
+    uint32_t end;          /* a bit position */
+    int16_t dc_difference; /* out of all range after an irregular symbol */
+    /* Over four times what the AC terms can add to a sample, and no less than any of them. Huge
+     * after an irregular symbol. */
+    uint16_t ac_bound;
+} FlJpegBlockSummary;
+
+/* Each lane's summaries start with an MCU. Later lanes start further into the stream. */
+typedef struct FlJpegSpeculativeScan {
+    int lanes; /* 0 if there was no speculative scan */
+    const FlJpegBlockSummary *summaries[FL_JPEG_SPECULATIVE_LANES];
+    uint32_t count[FL_JPEG_SPECULATIVE_LANES];
+} FlJpegSpeculativeScan;
+
+#if FL_X86
+/* Needs AVX2. Leaves `speculative scan` alone if the tables do not suit it. False when out of
+ * memory. */
+bool fl_jpeg_speculative_scan(FlJpegSpeculativeScan *speculative, const FlJpegHeader *header,
+                              const FlJpegTables *tables, const FlJpegStream *stream,
+                              FlArena *arena);
+#endif
+
+#endif

@@ -1,0 +1,42 @@
+#include "base/cpu.h"
+
+#if FL_X86
+#include "base/numeric.h"
+#include "codec/jpeg/x86/speculative_scan_lanes.h"
+
+enum { OVERLAP_MCUS = 4 }; /* a lane goes on for about as long as the next needs to get into step */
+
+bool fl_jpeg_speculative_scan(FlJpegSpeculativeScan *speculative, const FlJpegHeader *header,
+                              const FlJpegTables *tables, const FlJpegStream *stream,
+                              FlArena *arena)
+{
+    /* A lane with over twice its share of the blocks leaves the rest to the scan. */
+    int mcus = fl_jpeg_mcus(header);
+    uint32_t capacity =
+        2 * (mcus / FL_JPEG_SPECULATIVE_LANES + OVERLAP_MCUS) * header->mcu_blocks + 1;
+    FlJpegSpeculativeWork work = {.header = header, .tables = tables, .stream = stream};
+    work.summaries = fl_arena_alloc(arena, (size_t)capacity * FL_JPEG_SPECULATIVE_LANES *
+                                               sizeof *work.summaries);
+    if (!work.summaries)
+        return false;
+    uint32_t share = stream->bits / FL_JPEG_SPECULATIVE_LANES;
+    uint32_t overlap = (uint32_t)((uint64_t)stream->bits * fl_min(OVERLAP_MCUS, mcus) / mcus);
+    for (uint32_t i = 0; i < FL_JPEG_SPECULATIVE_LANES; i++) {
+        uint32_t end = (i + 1) * share + overlap;
+        work.start[i] = i * share;
+        work.end[i] = end < stream->bits ? end : stream->bits;
+        work.summary[i] = i * capacity;
+        work.last_summary[i] = (i + 1) * capacity - 1;
+    }
+    bool is_done = fl_cpu_level() >= FL_CPU_AVX512 && fl_jpeg_speculative_lanes_avx512(&work);
+    if (!is_done && !fl_jpeg_speculative_lanes_avx2(&work))
+        return true;
+
+    speculative->lanes = FL_JPEG_SPECULATIVE_LANES;
+    for (uint32_t i = 0; i < FL_JPEG_SPECULATIVE_LANES; i++) {
+        speculative->summaries[i] = work.summaries + (size_t)i * capacity;
+        speculative->count[i] = work.summary[i] - i * capacity;
+    }
+    return true;
+}
+#endif

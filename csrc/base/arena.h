@@ -15,12 +15,12 @@ typedef struct FlArena {
     unsigned char *base;
     size_t capacity;
     size_t used;          /* counts spills too, so it may exceed the capacity */
-    size_t peak;          /* of `used`, since the arena last considered shrinking */
-    unsigned resets;      /* since then */
+    size_t peak;          /* the highest `used` since the last check for shrinking */
+    unsigned resets;      /* the number of resets since that check */
     FlArenaSpill *spills; /* what did not fit; freed by rewinding past it */
 } FlArena;
 
-/* Uninitialised memory that lives until the next reset, or NULL. */
+/* Returns uninitialised memory that lives until the next reset, or NULL when out of memory. */
 void *fl_arena_alloc(FlArena *arena, size_t size);
 
 /* Rewinding to a mark gives back all that was allocated after it, so the next allocation

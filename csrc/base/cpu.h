@@ -30,10 +30,10 @@ enum { FL_CACHE_LINE = 64, FL_HUGE_PAGE = 2 << 20 };
 
 #define FL_ALWAYS_INLINE inline __attribute__((always_inline))
 
-/* The best level that this processor runs. */
+/* Returns the best level that this processor can run. */
 FlCpuLevel fl_cpu_supported(void);
 
-/* The level in use: the supported one, unless it was capped. */
+/* Returns the level in use, which is the supported one unless fl_cpu_cap has lowered it. */
 FlCpuLevel fl_cpu_level(void);
 void fl_cpu_cap(FlCpuLevel cap);
 

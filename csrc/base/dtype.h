@@ -9,7 +9,7 @@
 /* The order is shared with fastloader/_common/dtypes.py. */
 typedef enum FlDType { FL_UINT8, FL_FLOAT32, FL_FLOAT16, FL_BFLOAT16, FL_DTYPES } FlDType;
 
-/* What torchvision multiplies by to turn 0 .. 1 into levels. */
+/* torchvision multiplies by this to turn floats from 0 to 1 into uint8 values. */
 static const float FL_UNIT_TO_LEVEL = (float)(256 - 1e-3);
 
 static inline size_t fl_dtype_size(FlDType dtype)
@@ -66,7 +66,7 @@ static inline float fl_from_float16(uint16_t bits)
     return fl_float_from_bits(sign | ((magnitude << 13) + 0x38000000));
 }
 
-/* The nearest value that a floating-point `dtype` holds. */
+/* Returns the nearest value that the floating-point `dtype` can hold. */
 static inline float fl_round_to(FlDType dtype, float value)
 {
     if (dtype == FL_FLOAT16)

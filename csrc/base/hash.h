@@ -19,7 +19,7 @@ static inline bool fl_hash_equals(FlHash a, FlHash b)
 /* Reads exactly `size` bytes. */
 FlHash fl_hash(const void *data, size_t size, uint64_t seed);
 
-/* Adds more data to a hash. Where one piece ends and the next begins counts too. */
+/* Adds more data to a hash. The result also depends on how the data was split into pieces. */
 static inline FlHash fl_hash_onto(FlHash hash, const void *data, size_t size)
 {
     FlHash both[] = {hash, fl_hash(data, size, 0)};

@@ -11,8 +11,9 @@
 #define FL_HASH_STRIPE_WORDS 16
 #define FL_HASH_PASSES 4
 
-/* Adds NH of whole stripes to each pass's sum: key words are added to data words, and neighbours
- * multiplied. Pass p starts p stripes into `key`, which is that much longer than the data. */
+/* Adds the NH hash (the inner hash of UMAC) of whole stripes to each pass's sum: key words are
+ * added to data words, and neighbours are multiplied. Pass p starts p stripes into `key`, which
+ * must be that much longer than the data. */
 typedef void FlHashKernel(uint64_t sums[FL_HASH_PASSES], const uint8_t *data, size_t stripes,
                           const uint32_t *key);
 

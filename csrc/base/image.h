@@ -27,10 +27,10 @@ typedef struct FlImage {
     int depth;    /* bytes a value: 1 for uint8; 4 for float32, or int32 in a mask */
 } FlImage;
 
-/* False when out of memory. Rows are aligned to FL_SLACK. */
+/* Allocates an image whose rows are aligned to FL_SLACK. Returns false when out of memory. */
 bool fl_image_alloc(FlImage *image, FlArena *arena, int width, int height, int channels, int depth);
 
-/* `rect` lies inside the image. */
+/* Returns a view of `rect`, which must lie inside the image. */
 FlImage fl_image_view(const FlImage *image, FlRect rect);
 
 static inline uint8_t *fl_image_row(const FlImage *image, int channel, int y)
@@ -53,9 +53,9 @@ static inline bool fl_rect_is_empty(FlRect rect)
     return rect.width <= 0 || rect.height <= 0;
 }
 
-/* The common part, or all zeros. */
+/* Returns the part that both rectangles cover, or all zeros if there is none. */
 FlRect fl_rect_intersect(FlRect a, FlRect b);
-/* The smallest rectangle around both; an empty one adds nothing. */
+/* Returns the smallest rectangle around both. An empty rectangle is ignored. */
 FlRect fl_rect_union(FlRect a, FlRect b);
 
 #endif

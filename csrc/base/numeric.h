@@ -27,13 +27,13 @@ static inline int fl_clamp(int value, int low, int high)
     return fl_min(fl_max(value, low), high);
 }
 
-/* The dividend is not negative. */
+/* The dividend must not be negative. */
 static inline int fl_divide_up(int dividend, int divisor)
 {
     return (dividend + divisor - 1) / divisor;
 }
 
-/* `multiple` is a power of two. */
+/* `multiple` must be a power of two. */
 static inline size_t fl_round_up(size_t size, size_t multiple)
 {
     return (size + multiple - 1) & ~(multiple - 1);

@@ -1,4 +1,4 @@
-/* From other libraries' pixel layouts to ours. */
+/* Converts other libraries' interleaved pixels to our planar images. */
 #ifndef FL_BASE_PLANAR_H
 #define FL_BASE_PLANAR_H
 

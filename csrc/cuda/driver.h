@@ -26,7 +26,7 @@ enum {
     FL_CU_CAPTURE_RELAXED = 2,
 };
 
-/* A function's name, the suffix of the symbol that has this prototype, and its parameters. */
+/* Each entry gives a function's name, the version suffix of its symbol, and its parameters. */
 #define FL_CU_REQUIRED(X)                                                                          \
     X(cuInit, "", (unsigned))                                                                      \
     X(cuDriverGetVersion, "", (int *))                                                             \
@@ -63,7 +63,7 @@ enum {
       (FlCuKernel, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,           \
        FlCuStream, void **, void **))
 
-/* NULL with a driver older than CUDA 12.5. */
+/* These functions are NULL with a driver older than CUDA 12.5. */
 #define FL_CU_OPTIONAL(X) X(cuCtxRecordEvent, "", (FlCuContext, FlCuEvent))
 
 typedef struct FlCuDriver {
@@ -74,8 +74,8 @@ typedef struct FlCuDriver {
 #undef FL_CU_MEMBER
 } FlCuDriver;
 
-/* Returns NULL, or what is wrong, in a string that lasts until this thread's next dl* call. The
- * library stays loaded for good. Does not initialise CUDA, so forking remains safe. */
+/* Returns NULL on success, or else a message that lasts until this thread's next dl* call. The
+ * library is never unloaded. This does not initialise CUDA, so forking remains safe. */
 const char *fl_cu_load(FlCuDriver *driver, const char *library);
 
 /* Between these two, the context is current and the thread's calls cannot invalidate a graph that
@@ -83,7 +83,7 @@ const char *fl_cu_load(FlCuDriver *driver, const char *library);
 FlCuResult fl_cu_enter(const FlCuDriver *driver, FlCuContext context, unsigned *capture_mode);
 FlCuResult fl_cu_leave(const FlCuDriver *driver, unsigned capture_mode);
 
-/* A memcpy that takes its turn in the stream, on one of the driver's threads. */
+/* Queues a memcpy in the stream. One of the driver's threads runs it. */
 FlCuResult fl_cu_copy_on_host(const FlCuDriver *driver, void *to, const void *from, size_t size,
                               FlCuStream stream);
 

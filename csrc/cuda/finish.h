@@ -7,16 +7,17 @@
 #include "cuda/finish_element.h"
 #include "ops/tile.h"
 
-/* The kernel; empty in a build without the CUDA Toolkit. */
+/* This is the kernel's PTX. It is empty in a build without the CUDA Toolkit. */
 extern const char fl_finish_ptx[];
 
-/* The bytes of a packed sample, or 0 if such a sample cannot be packed. */
+/* Returns the size of a packed sample in bytes, or 0 if such a sample cannot be packed. */
 size_t fl_packed_size(int channels, int height, int width, FlDType dtype);
 
-/* Returns false, having written nothing, unless the tile is uint8 that stands for floats. */
+/* Packs a tile whose pixels are uint8 with a pending table of floats. For any other tile it writes
+ * nothing and returns false. */
 bool fl_pack(const FlTile *tile, FlDType dtype, uint8_t *packed);
 
-/* Both need a current context. The kernel's module stays loaded. */
+/* Loading and launching need a current context. The kernel's module is never unloaded. */
 FlCuResult fl_finish_load(const FlCuDriver *driver, FlCuKernel *kernel);
 FlCuResult fl_finish_launch(const FlCuDriver *driver, FlCuKernel kernel, FlFinish job,
                             unsigned samples, FlCuStream stream);

@@ -37,7 +37,8 @@ FL_DEVICE_INLINE void fl_finish_element(FlFinish job, size_t sample, uint32_t el
         ((uint16_t *)job.finished)[place] = ((const uint16_t *)tables)[entry];
 }
 
-/* The share of one of a sample's threads. Neighbouring threads write neighbouring values. */
+/* Finishes the values that fall to one of a sample's threads. Neighbouring threads write
+ * neighbouring values. */
 FL_DEVICE_INLINE void fl_finish_share(FlFinish job, size_t sample, uint32_t thread,
                                       uint32_t threads)
 {

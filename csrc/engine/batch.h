@@ -20,7 +20,8 @@ typedef struct FlShape {
     int channels, height, width;
 } FlShape;
 
-/* A result of the expected shape goes into its slot of `dense`; any other gets a block. */
+/* A result of the expected shape goes into its slot of `dense`. A result of any other shape gets a
+ * block from the pool. */
 typedef struct FlOutput {
     FlRole role;
     FlDType dtype; /* of an image */
@@ -77,7 +78,7 @@ typedef struct FlBatch {
     /* Once submitted, these and the samples' states are guarded by the engine's lock. The rest of
      * a sample belongs to the thread that runs or took it. */
     int in_state[FL_SAMPLE_STATES];
-    int first_in[FL_SAMPLE_STATES]; /* none is before it */
+    int first_in[FL_SAMPLE_STATES]; /* no sample in that state has a lower slot */
     FlBatchPhase phase;
     bool is_withdrawn;
     FlCounters counters;
@@ -85,35 +86,39 @@ typedef struct FlBatch {
     struct FlBatch *next;
 } FlBatch;
 
-/* Borrows the pool. The caller fills in the outputs and the records. NULL when out of memory. */
+/* Returns a batch that borrows the pool, or NULL when out of memory. The caller fills in the
+ * outputs and the records. */
 FlBatch *fl_batch_new(FlPool *pool, int sample_count, int output_count);
 /* Releases the results' blocks; the dense outputs remain the submitter's. */
 void fl_batch_free(FlBatch *batch);
 
 void fl_batch_set_state(FlBatch *batch, int slot, FlSampleState state);
 
-/* Moves on the first sample in a state, of which there must be one, and returns its slot. */
+/* Moves the first sample in state `from` to state `to`, and returns its slot. There must be such a
+ * sample. */
 int fl_batch_move_first(FlBatch *batch, FlSampleState from, FlSampleState to);
 
-/* The first batch of a list that has a sample in this state, or NULL. */
+/* Returns the first batch of a list that has a sample in this state, or NULL. */
 FlBatch *fl_batch_first_with(FlBatch *list, FlSampleState state);
 
-/* Every sample is done or dropped. */
+/* Returns whether every sample is done or dropped. */
 bool fl_batch_is_complete(const FlBatch *batch);
 
-/* Finished, or lacking only its failed samples. */
+/* Returns whether the batch is finished, or waits only for the consumer to deal with its failed
+ * samples. */
 bool fl_batch_is_settled(const FlBatch *batch);
 
 size_t fl_output_item_size(const FlOutput *output);
 
-/* Where a sample's result of this shape is to be written, or NULL when out of memory. */
+/* Returns where a sample's result of this shape is to be written, or NULL when out of memory. */
 void *fl_batch_place(FlBatch *batch, int slot, int output, FlShape shape);
 
 /* Packs an image into its slot, if both the output and the image allow it. */
 bool fl_batch_pack(FlBatch *batch, int slot, int output, FlShape shape, const FlTile *tile);
 
-/* The batch step, once every sample is done or dropped: closes the gaps in dense outputs, and mixes
- * the first if all of its results lie there. */
+/* Runs the batch step, once every sample is done or dropped. It closes the gaps that dropped
+ * samples left in dense outputs. It then mixes the first output, if all of its results are
+ * dense. */
 void fl_batch_finish(FlBatch *batch);
 
 #endif

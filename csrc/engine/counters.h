@@ -1,4 +1,4 @@
-/* Where the time went. Counters belong to a batch, so they need no lock of their own. */
+/* Counts time and work by stage. Counters belong to a batch, so they need no lock of their own. */
 #ifndef FL_ENGINE_COUNTERS_H
 #define FL_ENGINE_COUNTERS_H
 
@@ -30,7 +30,7 @@ static inline FlStopwatch fl_stopwatch_start(void)
     return (FlStopwatch){.stage_start = fl_now_ns()};
 }
 
-/* Gives the time since the last lap to `stage`. */
+/* Adds the time since the previous stage ended to `stage`. */
 static inline void fl_stopwatch_end_stage(FlStopwatch *watch, FlStage stage)
 {
     int64_t now = fl_now_ns();

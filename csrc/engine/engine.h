@@ -28,19 +28,21 @@ FlReading fl_engine_reading(FlEngine *engine);
  * they have all ended within `timeout_ns`: one that is stuck in a read must not hang Ctrl-C. */
 bool fl_engine_stop(FlEngine *engine, int64_t timeout_ns);
 
-/* Joins the threads, so it follows an fl_engine_stop that returned true. A batch that was not
- * withdrawn must still exist. */
+/* Joins the threads, so it may only follow an fl_engine_stop that returned true. Every batch that
+ * was not withdrawn must still exist. */
 void fl_engine_free(FlEngine *engine);
 
 void fl_engine_submit(FlEngine *engine, FlBatch *batch);
 
-/* Hands out no more of the batch. Returns whether it is free of workers; if not, ask again. */
+/* Stops handing out the batch's samples. Returns whether all workers have left the batch. If they
+ * have not, the caller must ask again. */
 bool fl_engine_withdraw(FlEngine *engine, FlBatch *batch);
 
 enum { FL_WAIT_TIMED_OUT = -1, FL_WAIT_PARKED = -2 };
 
-/* The index of the first of `batches` that is finished, or that lacks only its failed samples.
- * With `report_parked`, it also returns when a sample waits for Python. */
+/* Waits for one of `batches` to be finished, or to lack only its failed samples, and returns the
+ * index of the first such batch. With `report_parked` it also returns when a sample is parked,
+ * which means that it waits for Python to decode it. */
 int fl_engine_wait(FlEngine *engine, FlBatch *const *batches, int count, bool report_parked,
                    int64_t timeout_ns);
 
@@ -50,8 +52,9 @@ bool fl_engine_wait_for_parked(FlEngine *engine);
 /* Takes the oldest parked sample, or returns NULL. */
 FlBatch *fl_engine_take_parked(FlEngine *engine, int *slot);
 
-/* Moves a taken or failed sample on: to FL_SAMPLE_QUEUED with `record`, or to FL_SAMPLE_FAILED or
- * FL_SAMPLE_DROPPED without one. Returns false, having done nothing, for any other sample. */
+/* Decides what becomes of a taken or failed sample: FL_SAMPLE_QUEUED runs it again from `record`,
+ * whereas FL_SAMPLE_FAILED and FL_SAMPLE_DROPPED need no record. For a sample in any other state it
+ * does nothing and returns false. */
 bool fl_engine_settle(FlEngine *engine, FlBatch *batch, int slot, FlSampleState state,
                       const FlRecord *record);
 

@@ -11,13 +11,13 @@ typedef struct FlFetched {
     FlHash cache_key; /* all zeros if the sample is not to be cached */
     bool is_hit;
     FlCachedSample cached; /* with a hit */
-    FlBytes image, mask;   /* without one, of the fields that are encoded */
+    FlBytes image, mask;   /* after a miss: the bytes of the encoded fields */
 } FlFetched;
 
-/* Whether fetching may have to wait. */
+/* Returns whether fetching this record may have to wait for storage. */
 bool fl_record_waits(const FlRecord *record);
 
-/* A failure is kept in `fetched`, and becomes the sample's when that is computed. */
+/* A failure is stored in `fetched`. It becomes the sample's status when the sample is computed. */
 void fl_fetch(const FlRecord *record, FlArena *arena, FlStopwatch *watch, FlFetched *fetched);
 
 #endif

@@ -31,7 +31,7 @@ typedef struct FlChoice {
     int64_t count, slot_count;
 } FlChoice;
 
-/* Each slot takes `width` rows: those of one sequence, and then `fill`. */
+/* Each slot holds `width` rows: the rows of one sequence, followed by rows of `fill`. */
 typedef struct FlPadding {
     const int64_t *lengths; /* of the sequences that start at the chosen indices */
     int64_t width;
@@ -50,7 +50,8 @@ FlGatherStatus fl_gather(const FlRows *rows, FlChoice choice, uint8_t *batch);
 FlGatherStatus fl_gather_padded(const FlRows *rows, FlChoice choice, const FlPadding *padding,
                                 uint8_t *batch);
 
-/* Reads the `size` bytes that follow `header` in a file. False unless it starts with just that. */
+/* Reads the `size` bytes that follow the header of a file. Returns false unless the file starts
+ * with exactly `header`. */
 bool fl_read_after_header(const char *path, const uint8_t *header, size_t header_size, uint8_t *to,
                           size_t size);
 

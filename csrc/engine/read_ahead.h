@@ -1,9 +1,10 @@
 /* Decides how many threads read ahead of the workers, and keeps the memory that they read into.
  *
  * Workers read for themselves while that is quick. After a slow read they watch the next few, to
- * tell one that sleeps from a large or a preempted one. Only sleep calls for readers.
+ * tell whether a read sleeps on storage, or is only large or preempted. Reader threads are started
+ * only if reads sleep.
  *
- * The engine's lock guards an FlReadAhead. A taken buffer belongs to its taker. */
+ * The engine's lock guards an FlReadAhead. A buffer belongs to the thread that took it. */
 #ifndef FL_ENGINE_READ_AHEAD_H
 #define FL_ENGINE_READ_AHEAD_H
 
@@ -40,23 +41,26 @@ FlReadAhead fl_read_ahead_new(int workers, size_t budget);
 /* Every buffer must have been given back. */
 void fl_read_ahead_free(FlReadAhead *ahead);
 
-/* What workers report: a read that they did not watch, and the rest of a fetched sample. */
+/* Workers report the time of each read that they did not watch, and the time that they took to
+ * compute a fetched sample. */
 void fl_read_ahead_note_read(FlReadAhead *ahead, int64_t ns);
 void fl_read_ahead_note_compute(FlReadAhead *ahead, int64_t ns);
 
-/* For when the system refuses another thread. */
+/* Limits the number of readers, after the system has refused to start another thread. */
 void fl_read_ahead_cap(FlReadAhead *ahead, int most_readers);
 
-/* Whether another buffer may be taken. One for each worker is allowed whatever the budget. */
+/* Returns whether another buffer may be taken. One for each worker is allowed, whatever the
+ * budget. */
 bool fl_read_ahead_has_room(const FlReadAhead *ahead);
 
-/* NULL without memory. */
+/* Returns an idle or a new buffer, or NULL when out of memory. */
 FlReadBuffer *fl_read_ahead_take(FlReadAhead *ahead);
 
-/* Needs no lock. */
+/* Fetches the record into the buffer. The caller need not hold the lock. */
 void fl_read_buffer_fill(FlReadBuffer *buffer, const FlRecord *record, FlStopwatch *watch);
 
-/* Charges a buffer that was just filled, and learns from its read. */
+/* Counts a buffer that was just filled against the budget, and updates the averages from its
+ * read. */
 void fl_read_ahead_note_filled(FlReadAhead *ahead, FlReadBuffer *buffer);
 
 void fl_read_ahead_give_back(FlReadAhead *ahead, FlReadBuffer *buffer);

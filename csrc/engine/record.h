@@ -56,7 +56,8 @@ typedef struct FlRecord {
     FlField image, mask;
     const float *boxes; /* XYXY */
     int box_count;
-    /* All zeros, unless the sample was parked: then what its files were to the cache. */
+    /* A parked sample keeps the cache key of its files here. It is all zeros for any other
+     * sample. */
     FlHash cache_key;
 } FlRecord;
 

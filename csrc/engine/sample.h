@@ -5,9 +5,9 @@
 #include "engine/batch.h"
 #include "engine/fetch.h"
 
-/* All that follows fl_fetch, whose arena stays as it is meanwhile. Runs on the calling thread, and
- * resets that thread's scratch memory. Sets the sample's status, message and results, and returns
- * the state that it should take. */
+/* Runs the stages that follow fl_fetch, whose arena must not change meanwhile. It runs on the
+ * calling thread, and resets that thread's scratch memory. It sets the sample's status, message and
+ * results, and returns the state that the sample should take. */
 FlSampleState fl_sample_compute(FlBatch *batch, int slot, const FlFetched *fetched,
                                 FlStopwatch *watch);
 

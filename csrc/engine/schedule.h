@@ -31,14 +31,15 @@ struct FlEngine {
     pthread_t threads[]; /* of both groups */
 };
 
-/* The threads' functions, which take the lock themselves. */
+/* Worker and reader threads run these functions, which take the lock themselves. */
 void *fl_schedule_worker(void *engine);
 void *fl_schedule_reader(void *engine);
 
-/* Does one piece of a worker's work, without the lock meanwhile. False if there is none. */
+/* Does one piece of a worker's work, and releases the lock meanwhile. Returns false if there is no
+ * work. */
 bool fl_schedule_work_once(FlEngine *engine);
 
-/* Wakes or starts a reader, if there is a read for it. That one then calls the next. */
+/* Wakes or starts a reader, if a read is waiting. That reader then wakes the next. */
 void fl_schedule_wake_reader(FlEngine *engine);
 
 /* Frees what was read ahead for a batch that will not run. */

@@ -9,7 +9,8 @@ typedef struct FlScratch {
     FlDecoder *image_decoder, *mask_decoder;
 } FlScratch;
 
-/* The calling thread's, with an empty arena; freed when the thread ends. NULL without memory. */
+/* Returns the calling thread's scratch memory with its arena emptied, or NULL when out of memory.
+ * It is freed when the thread ends. */
 FlScratch *fl_scratch(void);
 
 #endif

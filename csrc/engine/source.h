@@ -1,4 +1,5 @@
-/* A field on its way to pixels: read and probed first, decoded once the region is known. */
+/* Turns a record's field into pixels. The field is read and probed first, and decoded once the
+ * region is known. */
 #ifndef FL_ENGINE_SOURCE_H
 #define FL_ENGINE_SOURCE_H
 
@@ -21,7 +22,7 @@ void fl_field_prefetch(const FlField *field);
 /* Brings an encoded field's bytes into the arena. Does nothing for any other field. */
 FlStatus fl_field_load(const FlField *field, FlArena *arena, FlStopwatch *watch, FlBytes *file);
 
-/* Makes a planar copy in the arena. False when out of memory. */
+/* Makes a planar copy in the arena. Returns false when out of memory. */
 bool fl_pixels_copy(const FlPixels *pixels, FlRect region, FlArena *arena, FlImage *image);
 
 /* Finds the canvas, from the header if the field is encoded. */

@@ -1,4 +1,4 @@
-/* Threads that run one function. The owner serialises all calls. */
+/* A group of threads that all run the same function. The owner serialises all calls. */
 #ifndef FL_ENGINE_THREAD_GROUP_H
 #define FL_ENGINE_THREAD_GROUP_H
 
@@ -12,13 +12,13 @@ typedef struct FlThreadGroup {
     int count;
 } FlThreadGroup;
 
-/* Returns 0 or an error number. The thread blocks all signals but faults, so that Ctrl-C reaches
- * one that runs Python. */
+/* Starts one more thread, and returns 0 or an error number. The thread blocks all signals but
+ * faults, so that Ctrl-C goes to a thread that runs Python. */
 int fl_thread_group_add(FlThreadGroup *group);
 
 void fl_thread_group_join(FlThreadGroup *group);
 
-/* As `top` shows it; at most 15 characters. */
+/* Sets the name that `top` shows, which has at most 15 characters. */
 void fl_name_this_thread(const char *name);
 
 #endif

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* It stays below 4 GiB, so positions in it fit in 32 bits. */
+/* A buffer stays below 4 GiB, so positions in it fit in 32 bits. */
 typedef struct FlBuffer {
     uint8_t *data;
     uint32_t size, capacity;

@@ -7,7 +7,7 @@
 
 #include "base/cpu.h"
 
-/* Runs the data through the register, which is not inverted before or after. */
+/* Updates the CRC with the data. The caller inverts the CRC before and after. */
 typedef uint32_t FlCrcKernel(uint32_t crc, const uint8_t *data, size_t size);
 
 /* Multiplies by a power of x, modulo the polynomial. The highest bit stands for x^0. */

@@ -11,13 +11,15 @@ typedef struct FlLease {
     bool is_fresh; /* opened just now, so it is what the path names */
 } FlLease;
 
-/* `fresh` passes over what the pool holds. Sets errno on failure. */
+/* Lends a descriptor for the path. With `fresh` it opens the file anew, even if the pool has it
+ * open. Sets errno on failure. */
 bool fl_lease_descriptor(const char *path, bool fresh, FlLease *lease);
 
-/* Unless it is to be kept, nobody gets this descriptor again. Preserves errno. */
+/* Ends a lease. Unless `keep` is set, the pool never lends this descriptor again. Preserves
+ * errno. */
 void fl_return_descriptor(const FlLease *lease, bool keep);
 
-/* Closes those that are not in use, so that a deleted file's space comes free. */
+/* Closes the descriptors that are not in use, so that the space of a deleted file is freed. */
 void fl_close_idle_descriptors(void);
 
 #endif

@@ -16,8 +16,8 @@ FlStatus fl_read_file(const char *path, size_t limit, FlArena *arena, const uint
 /* Reads `size` bytes, or fewer at the end of the file. Returns -1 and sets errno on failure. */
 ssize_t fl_read_at(int file, void *buffer, size_t size, uint64_t offset);
 
-/* The process's limit on open files over `divisor`, up to `most`. Whatever holds many files open
- * keeps to such a share, since the rest are the program's. */
+/* Returns the process's limit on open files divided by `divisor`, but at most `most`. Code that
+ * holds many files open stays within such a share, to leave the rest to the user's program. */
 int fl_descriptor_share(int divisor, int most);
 
 #endif

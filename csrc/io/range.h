@@ -1,5 +1,5 @@
-/* Stretches of large files, read through one pool of descriptors for the whole process.
- * All functions are thread-safe, and keep working in a forked child. */
+/* Byte ranges of large files, read through one pool of descriptors for the whole process. All
+ * functions are thread-safe, and keep working in a forked child. */
 #ifndef FL_IO_RANGE_H
 #define FL_IO_RANGE_H
 
@@ -10,7 +10,7 @@
 #include "base/arena.h"
 #include "base/status.h"
 
-/* What a file was like when its offsets were found. */
+/* A stamp records a file's status when its offsets were found, so that a later change shows. */
 typedef struct FlStamp {
     uint64_t size;
     int64_t modified, changed; /* its content and its status, in nanoseconds */
@@ -31,7 +31,8 @@ typedef struct FlRange {
     const char *path;
     FlStamp stamp;
     FlExtent wanted;
-    /* Unless empty, the payload of the TFRecord that holds `wanted`. Its checksum follows it. */
+    /* In a TFRecord file this is the payload that holds `wanted`, and its checksum follows it. In
+     * other files it is empty. */
     FlExtent checked;
 } FlRange;
 
@@ -44,10 +45,12 @@ typedef enum FlRangeResult {
 
 FlStamp fl_stamp_of(const struct stat *status);
 
-/* Whether `wanted` lies within `checked`, and both within the file. The rest require it. */
+/* Returns whether `wanted` lies within `checked`, and both within the file. The functions below
+ * need a valid range. */
 bool fl_range_is_valid(const FlRange *range);
 
-/* All that must be read: what is wanted, or else the payload and its checksum. */
+/* Returns the extent that must be read: `wanted`, or the whole payload and its checksum if the
+ * range is checked. */
 FlExtent fl_range_reach(const FlRange *range);
 FlRangeResult fl_read_reach(const FlRange *range, uint8_t *buffer);
 

@@ -18,33 +18,34 @@ typedef struct FlStoreOptions {
     const char *folder; /* of this kind of value alone, made if missing; NULL for memory only */
     uint64_t disk_bytes;
     uint64_t memory_bytes; /* the cap on values that cannot go to disk */
-    /* Evicts nothing that any process has used since the store was opened, however long ago. */
+    /* If set, the store evicts nothing that any process has used since the store was opened. */
     bool keeps_used;
-    /* What is created is the owner's alone, and does not follow the folder's permissions. */
+    /* If set, new files and folders are the owner's alone, whatever the folder's permissions. */
     bool is_private;
 } FlStoreOptions;
 
-/* NULL only when out of memory: a folder that cannot be written falls back to memory. */
+/* Returns NULL only when out of memory. If the folder cannot be written, values go to memory. */
 FlStore *fl_store_open(const FlStoreOptions *options);
 FlStore *fl_store_retain(FlStore *store);
 /* The last release flushes. NULL is ignored. */
 void fl_store_release(FlStore *store);
 
-/* A verified copy of the value in the arena, or NULL. */
+/* Returns a verified copy of the value in the arena, or NULL if there is none. */
 const void *fl_store_get(FlStore *store, FlHash key, FlArena *arena, size_t *size);
 
 /* Copies a value of up to 1 GiB, and tells whether it went to disk. Best effort: a failure only
  * makes a later look-up miss. */
 bool fl_store_put(FlStore *store, FlHash key, const void *value, size_t size);
 
-/* Whether a value of this size would go to disk now. */
+/* Returns whether a value of this size would go to disk now. */
 bool fl_store_has_room(FlStore *store, uint64_t size);
 
-/* How many values this store had to keep in memory or drop, instead of writing them to disk. */
+/* Returns how many values this store had to keep in memory or drop, instead of writing them to
+ * disk. */
 uint64_t fl_store_unsaved(const FlStore *store);
 
-/* Other processes find a value soon after it is put. This sends it to other machines too, where
- * the folder is on a network file system. */
+/* Processes on this machine find a value soon after it is put. Flushing makes it visible to other
+ * machines too, if the folder is on a network file system. */
 void fl_store_flush(FlStore *store);
 
 typedef struct FlStoreUsage {

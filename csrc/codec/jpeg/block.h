@@ -12,7 +12,7 @@
 #define FL_JPEG_SLOT(row, column)                                                                  \
     (FL_JPEG_RANK(row) / 2 * 16 + FL_JPEG_RANK(column) * 2 + FL_JPEG_RANK(row) % 2)
 
-/* By position in zigzag order. */
+/* Maps a coefficient's position in zigzag order to its slot in a block. */
 extern const uint8_t fl_jpeg_slots[64];
 
 /* libjpeg's accurate transforms round only at the end of a pass, so a pass is a product with an
@@ -39,7 +39,8 @@ enum { FL_JPEG_COLUMN_SHIFT = 11, FL_JPEG_ROW_SHIFT = 18 };
  * code, which wraps samples beyond ±512, agrees with its vector code, which saturates. */
 enum { FL_JPEG_MAX_COEFFICIENT = 2047, FL_JPEG_MAX_SAMPLE = 500 };
 
-/* `terms` are dequantised, and within their limit. */
+/* Returns whether all of a block's samples are within FL_JPEG_MAX_SAMPLE. `terms` are its
+ * dequantised coefficients, which must be within FL_JPEG_MAX_COEFFICIENT. */
 bool fl_jpeg_samples_are_regular(const int16_t *terms);
 
 #endif

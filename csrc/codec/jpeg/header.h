@@ -25,7 +25,8 @@ typedef struct FlJpegHeader {
     const uint8_t *scan, *end; /* from the entropy-coded data to the end of the file */
 } FlJpegHeader;
 
-/* False for all but the plain files that the seeking decoder reads. */
+/* Returns false unless this is a kind of file that the seeking decoder reads. docs/jpeg-index.md
+ * lists those. */
 bool fl_jpeg_parse_header(FlJpegHeader *header, const uint8_t *data, size_t size);
 
 static inline int fl_jpeg_mcus(const FlJpegHeader *header)
@@ -33,7 +34,7 @@ static inline int fl_jpeg_mcus(const FlJpegHeader *header)
     return header->mcu_columns * header->mcu_rows;
 }
 
-/* The component of an MCU's block. */
+/* Returns the component that a block of an MCU belongs to. */
 static inline int fl_jpeg_block_component(const FlJpegHeader *header, int block)
 {
     int luma_blocks = header->luma_columns * header->luma_rows;

@@ -40,11 +40,13 @@ typedef struct FlJpegTables {
     FlJpegSymbol lookup[FL_JPEG_MAX_TABLES][FL_JPEG_LOOKUP_SIZE]; /* 0: search for it */
 } FlJpegTables;
 
-/* False if libjpeg refuses one. Leaves the look-up, which not every decoder needs, for later. */
+/* Returns false if libjpeg would refuse one of the tables. Not every decoder needs the look-up, so
+ * only fl_jpeg_tables_need_lookup builds it. */
 bool fl_jpeg_tables_init(FlJpegTables *tables, const FlJpegHeader *header);
 void fl_jpeg_tables_need_lookup(FlJpegTables *tables);
 
-/* What a table's byte stands for; false if no regular file uses it. */
+/* Splits a table's byte into a run of zeros and a count of value bits. Returns false if no regular
+ * file uses that byte. */
 static inline bool fl_jpeg_split_symbol(int byte, bool is_ac, int *run, int *value_bits)
 {
     *run = is_ac && byte == 0 ? FL_JPEG_END_OF_BLOCK : byte >> 4;
@@ -52,10 +54,10 @@ static inline bool fl_jpeg_split_symbol(int byte, bool is_ac, int *run, int *val
     return *value_bits <= FL_JPEG_MAX_VALUE_BITS && (*value_bits || byte == 0 || byte == 0xf0);
 }
 
-/* The symbol at the top of `window`, or 0 if there is no regular one. */
+/* Returns the symbol at the top of `window`, or 0 if there is no regular one. */
 FlJpegSymbol fl_jpeg_search_symbol(const FlJpegCodes *codes, uint64_t window);
 
-/* At least 57 bits from a bit position, first bit highest. */
+/* Returns at least 57 bits from a bit position, with the first bit highest. */
 static FL_ALWAYS_INLINE uint64_t fl_jpeg_window(const uint8_t *bytes, size_t position)
 {
     uint64_t word;

@@ -20,10 +20,11 @@ typedef struct FlJpegCheckpoint {
     int16_t dc[3];
 } FlJpegCheckpoint;
 
-/* A stored value is one of these bytes; after the second come the checkpoints. */
+/* A stored value starts with one of these bytes. The checkpoints follow FL_JPEG_REGULAR. */
 typedef enum FlJpegIndexKind { FL_JPEG_IRREGULAR, FL_JPEG_REGULAR } FlJpegIndexKind;
 
-/* Its shape follows from the file alone, so a stored value can only be wrong in its numbers. */
+/* The interval, count and size follow from the file alone, so a damaged value can only have wrong
+ * checkpoints. */
 typedef struct FlJpegIndex {
     int interval; /* MCUs from a checkpoint to the next */
     int count;    /* the first, all zeros, is not stored */
@@ -33,10 +34,10 @@ typedef struct FlJpegIndex {
 
 FlHash fl_jpeg_index_key(const uint8_t *data, size_t size);
 
-/* An index without a value yet. */
+/* Returns the interval, count and size of the file's index, without a value. */
 FlJpegIndex fl_jpeg_index_shape(const FlJpegHeader *header);
 
-/* `number` is at least 1. */
+/* Stores checkpoint `number`, which must be at least 1. */
 void fl_jpeg_index_set(uint8_t *value, int number, FlJpegCheckpoint checkpoint);
 
 static inline FlJpegCheckpoint fl_jpeg_index_get(const FlJpegIndex *index, int number)

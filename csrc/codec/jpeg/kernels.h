@@ -1,5 +1,6 @@
-/* The decoder's loops over bytes and samples. Buffers need FL_JPEG_ROW_SLACK bytes after them that
- * may be read and, in an output, overwritten; FL_SLACK is enough where that is said. */
+/* The decoder's loops over bytes and samples. Each buffer needs FL_JPEG_ROW_SLACK bytes after it
+ * that may be read and, in an output, overwritten. Where a function says so, FL_SLACK bytes are
+ * enough. */
 #ifndef FL_CODEC_JPEG_KERNELS_H
 #define FL_CODEC_JPEG_KERNELS_H
 
@@ -31,7 +32,7 @@ typedef struct FlJpegKernels {
     /* Copies from `*in`, dropping the zero after each 0xff, until it is at or after `stop` or at a
      * marker. Returns the bytes made. `*stop` is in the file; FL_SLACK is enough. */
     size_t (*unstuff)(const uint8_t **in, const uint8_t *stop, uint8_t *out);
-    /* Number i makes 2^i by 2^i samples of a block, and writes nothing else. */
+    /* Function i makes 2^i by 2^i samples from each block, and writes nothing else. */
     void (*inverse_dct[4])(const FlJpegBlockRow *row);
     void (*upsample)(const FlJpegUpsampling *rows, uint8_t *out);
     /* Touches the rows up to the next multiple of FL_SLACK. */

@@ -1,5 +1,6 @@
-/* Entropy decoding of many independent pieces of one stream, side by side. One symbol must wait
- * for the one before it, so only that keeps a processor busy. */
+/* Entropy decoding of many independent pieces of one stream, side by side, each in a lane of its
+ * own. Within a piece every symbol depends on the one before it, so a single piece cannot keep a
+ * processor busy. */
 #ifndef FL_CODEC_JPEG_LANES_H
 #define FL_CODEC_JPEG_LANES_H
 
@@ -7,7 +8,7 @@
 #include "codec/jpeg/index.h"
 #include "codec/jpeg/stream.h"
 
-/* Whole MCUs, at least one, with no restart among them. */
+/* A piece is one or more whole MCUs with no restart marker between them. */
 typedef struct FlJpegPiece {
     FlJpegCheckpoint start;
     uint32_t first_block, end_block; /* where they go */
@@ -32,12 +33,12 @@ typedef enum FlJpegLaneKind {
     FL_JPEG_LANES_VECTOR,
 } FlJpegLaneKind;
 
-/* For tests and timings; applies to the whole process. A forced kind also makes the scan take
- * its fast paths on files too small to gain from them. */
+/* Forces one kind of lanes in the whole process, for tests and timings. The scan then also takes
+ * its fast paths on files that are too small to gain from them. */
 void fl_jpeg_force_lanes(FlJpegLaneKind kind);
 FlJpegLaneKind fl_jpeg_forced_lanes(void);
 
-/* False when out of memory. */
+/* Decodes all of the pieces. Returns false when out of memory. */
 bool fl_jpeg_run_lanes(const FlJpegLaneWork *work, FlArena *arena);
 
 #endif

@@ -13,7 +13,7 @@ enum {
     PLACES = FL_JPEG_MAX_MCU_BLOCKS * PLACES_PER_BLOCK,
 };
 
-/* What follows from the place in an MCU at which a symbol's run has ended. */
+/* These tables are indexed by the place in an MCU at which a symbol's run of zeros has ended. */
 typedef struct Places {
     uint32_t slot[PLACES];   /* for its coefficient */
     uint32_t next[PLACES];   /* the place from which the next run counts */

@@ -1,5 +1,5 @@
-/* From rows of MCUs to the pixels of a region: inverse DCT, upsampling and colour conversion, one
- * MCU row at a time so that the samples stay in the cache. */
+/* Turns rows of MCUs into the pixels of a region, by inverse DCT, upsampling and colour conversion.
+ * It takes one MCU row at a time, so that the samples stay in the cache. */
 #ifndef FL_CODEC_JPEG_RENDER_H
 #define FL_CODEC_JPEG_RENDER_H
 
@@ -31,11 +31,12 @@ typedef struct FlJpegRenderer {
     FlJpegPlane plane[3];
 } FlJpegRenderer;
 
-/* `image` is fresh, of the region's size. False when out of memory. */
+/* `image` must be newly allocated, with the region's size. Returns false when out of memory. */
 bool fl_jpeg_renderer_init(FlJpegRenderer *renderer, const FlJpegHeader *header, FlRect region,
                            int shrink, const FlImage *image, FlArena *arena);
 
-/* Takes each row of `mcus` in turn. One more MCU after it is read, and ignored. */
+/* Call this for each row of `mcus` in order. It reads one more MCU after the row, and ignores
+ * it. */
 void fl_jpeg_render_row(FlJpegRenderer *renderer, int mcu_row, const int16_t *blocks);
 
 #endif

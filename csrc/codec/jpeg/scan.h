@@ -1,4 +1,4 @@
-/* The first visit: one pass over a whole file, which checks it and notes the checkpoints. */
+/* On the first visit to a file, one pass over all of it checks it and records the checkpoints. */
 #ifndef FL_CODEC_JPEG_SCAN_H
 #define FL_CODEC_JPEG_SCAN_H
 

@@ -20,7 +20,8 @@ enum {
     SKIP_END = 128, /* added to the advance by an end of block */
 };
 
-/* As many AC symbols as have their codes within SKIP_BITS, up to an end of block. */
+/* One entry skips as many AC symbols as have their codes within SKIP_BITS, up to an end of
+ * block. */
 typedef struct Skip {
     uint8_t length;     /* in bits */
     uint8_t advance;    /* in coefficients; 255 if not even one symbol fits */
@@ -147,7 +148,7 @@ static FL_ALWAYS_INLINE size_t scan_block(const ScanComponent *component, const 
     return end ? end : read_block(component, bytes, position, dc_term);
 }
 
-/* The summaries of the MCU that starts at `position`, or NULL. */
+/* Returns the summaries of the MCU that starts at `position`, or NULL. */
 static FL_ALWAYS_INLINE const FlJpegBlockSummary *
 find_summaries(const Scan *scan, SummaryCursor *cursor, size_t position)
 {
@@ -170,7 +171,7 @@ find_summaries(const Scan *scan, SummaryCursor *cursor, size_t position)
     return NULL;
 }
 
-/* Passes over a block by its summary, if that proves it regular. */
+/* Skips a block if its summary proves that it is regular, and returns whether it did. */
 static FL_ALWAYS_INLINE bool use_summary(const ScanComponent *component, FlJpegBlockSummary summary,
                                          size_t *position, int16_t *dc)
 {

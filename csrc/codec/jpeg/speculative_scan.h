@@ -1,8 +1,8 @@
-/* A fast, speculative pass that saves the scan most of its work.
+/* A fast, speculative pass that summarises each block, and so saves the scan most of its work.
  *
  * Lanes start at arbitrary bits as if an MCU began there. Huffman codes resynchronise, so after a
- * few MCUs of nonsense a lane is in step with the real stream. The scan believes a lane only from
- * an MCU that starts at the very bit which the scan has reached. */
+ * few wrongly decoded MCUs a lane is in step with the real stream. The scan uses a lane's summaries
+ * only from an MCU that starts at exactly the bit which the scan has reached. */
 #ifndef FL_CODEC_JPEG_SPECULATIVE_SCAN_H
 #define FL_CODEC_JPEG_SPECULATIVE_SCAN_H
 
@@ -14,8 +14,8 @@ enum { FL_JPEG_SPECULATIVE_LANES = 32 };
 typedef struct FlJpegBlockSummary {
     uint32_t end;          /* a bit position */
     int16_t dc_difference; /* out of all range after an irregular symbol */
-    /* Over four times what the AC terms can add to a sample, and no less than any of them. Huge
-     * after an irregular symbol. */
+    /* This is more than four times what the AC terms can add to a sample, and no less than any one
+     * of them. It is huge after an irregular symbol. */
     uint16_t ac_bound;
 } FlJpegBlockSummary;
 
@@ -27,8 +27,8 @@ typedef struct FlJpegSpeculativeScan {
 } FlJpegSpeculativeScan;
 
 #if FL_X86
-/* Needs AVX2. Leaves `speculative scan` alone if the tables do not suit it. False when out of
- * memory. */
+/* This needs AVX2. It leaves `speculative` unchanged if the lanes cannot use the file's Huffman
+ * tables. Returns false when out of memory. */
 bool fl_jpeg_speculative_scan(FlJpegSpeculativeScan *speculative, const FlJpegHeader *header,
                               const FlJpegTables *tables, const FlJpegStream *stream,
                               FlArena *arena);

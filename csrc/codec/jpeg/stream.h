@@ -6,7 +6,8 @@
 #include "base/status.h"
 #include "codec/jpeg/header.h"
 
-/* Readable bytes after the data: more than the longest MCU, so checking once an MCU is enough. */
+/* This many bytes after the data are readable. That is more than the longest MCU, so the position
+ * needs checking only once an MCU. */
 enum { FL_JPEG_STREAM_PADDING = 2048 };
 
 typedef struct FlJpegStream {
@@ -17,8 +18,9 @@ typedef struct FlJpegStream {
     bool complete; /* it reaches the end-of-image marker */
 } FlJpegStream;
 
-/* Stops soon after `bits`, or at the end of the image. Declines a file that ends before either,
- * and any marker but the next restart. */
+/* Removes stuffed bytes and markers until it has at least `bits` bits, or meets the end of the
+ * image. It declines a file that ends before either, or that has any marker but the next
+ * restart. */
 FlStatus fl_jpeg_stream_init(FlJpegStream *stream, const FlJpegHeader *header, uint32_t bits,
                              FlArena *arena);
 

@@ -17,7 +17,7 @@ typedef struct FlJpegStrips {
     int pieces_summed;    /* whose DC values are no longer differences */
 } FlJpegStrips;
 
-/* How much of the stream the rectangle needs. */
+/* Returns how many bits of the stream the rectangle needs. */
 uint32_t fl_jpeg_bits_needed(const FlJpegHeader *header, const FlJpegIndex *index, FlRect mcus);
 
 /* Declines an index that does not suit the stream. */
@@ -25,8 +25,8 @@ FlStatus fl_jpeg_strips_init(FlJpegStrips *strips, const FlJpegHeader *header, F
                              const FlJpegStream *stream, const FlJpegIndex *index, FlRect mcus,
                              FlArena *arena);
 
-/* The blocks of each row of the rectangle in turn, with one more readable MCU after them, until the
- * next call. NULL when out of memory. */
+/* Call this for each row of the rectangle in order. It returns the row's blocks, with one more
+ * readable MCU after them, or NULL when out of memory. They last until the next call. */
 const int16_t *fl_jpeg_strips_row(FlJpegStrips *strips, int mcu_row, FlArena *arena);
 
 #endif

@@ -9,17 +9,19 @@
 
 typedef struct FlCache FlCache;
 
-/* In memory if `folder` is NULL. Gives NULL when out of memory. */
+/* Opens a cache in the folder, or in memory if `folder` is NULL. Returns NULL when out of
+ * memory. */
 FlCache *fl_cache_open(const char *folder, uint64_t budget);
 void fl_cache_free(FlCache *cache);
 
 bool fl_cache_is_on_disk(const FlCache *cache);
 size_t fl_cache_memory_used(const FlCache *cache);
 
-/* The pixels lie in the cache's own memory, or else in the arena. */
+/* Returns whether the key was found. The pixels then lie in the cache's own memory or in the
+ * arena. */
 bool fl_cache_get(FlCache *cache, FlHash key, FlArena *arena, FlCachedSample *cached);
 
-/* Whether a value of this size is worth making. */
+/* Returns whether a value of this size would fit, and so is worth computing. */
 bool fl_cache_has_room(FlCache *cache, uint64_t size);
 /* Best effort: a failure only makes a later look-up miss. */
 void fl_cache_put(FlCache *cache, FlHash key, const FlCachedSample *cached, FlArena *arena);

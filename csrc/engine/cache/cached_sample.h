@@ -22,12 +22,13 @@ typedef struct FlCachedSample {
     FlImage image, mask; /* after the head; all zeros without a mask */
 } FlCachedSample;
 
-/* Needs only the images' shapes. Without planes, it counts a grey image as one of three. */
+/* Returns the size of the stored value, from the images' shapes alone. If an image has no planes
+ * yet, all of its channels are counted, even though one plane may turn out to stand for three. */
 uint64_t fl_cached_sample_size(const FlCachedSample *cached);
 void fl_cached_sample_write(const FlCachedSample *cached, uint8_t *value);
 
-/* False for anything but a whole value. The images are views of it, so it must be aligned to
- * FL_SLACK, with as many readable bytes after it. */
+/* Returns false unless the bytes are one whole value. The images are views of the value, so it must
+ * be aligned to FL_SLACK, with as many readable bytes after it. */
 bool fl_cached_sample_parse(const uint8_t *value, size_t size, FlCachedSample *cached);
 
 #endif

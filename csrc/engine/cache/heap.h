@@ -16,11 +16,12 @@ typedef struct FlHeap FlHeap;
 FlHeap *fl_heap_new(size_t budget);
 void fl_heap_free(FlHeap *heap);
 
-/* Of the budget, with the heap's own table. */
+/* Returns how much of the budget is used, the heap's own table included. */
 size_t fl_heap_used(const FlHeap *heap);
 bool fl_heap_has_room(const FlHeap *heap, uint64_t size);
 
-/* Room for a value, aligned to FL_SLACK and with as much slack after it; or NULL. */
+/* Returns memory for a value, or NULL if the heap is full. It is aligned to FL_SLACK, and has as
+ * many spare bytes after it. */
 uint8_t *fl_heap_take(FlHeap *heap, uint64_t size);
 /* Lets readers find the value that was written there. */
 void fl_heap_publish(FlHeap *heap, FlHash key, uint8_t *value);

@@ -4,11 +4,13 @@
 
 #include "engine/record.h"
 
-/* The part that a recipe's samples share. `settings` stands for what only Python knows. */
+/* Returns the part of the key that all of a recipe's samples share. `settings` describes what only
+ * Python knows, such as Pillow's version. */
 FlHash fl_recipe_key(const FlRecipe *recipe, const void *settings, size_t size);
 
-/* A file counts by its name and status, and what is in memory by its content. Call it before
- * reading. All zeros for a sample that must not be cached, or gains nothing. */
+/* Returns a sample's key, or all zeros if the sample must not be cached or would gain nothing. A
+ * file is identified by its name and status, and data in memory by its content. Call this before
+ * reading the file. */
 FlHash fl_record_key(const FlRecord *record, FlArena *arena);
 
 static inline bool fl_is_key(FlHash key)

@@ -1,5 +1,5 @@
-/* The values that cannot go to disk. Once full it takes no more: every epoch visits every key,
- * so evicting would only swap one useful value for another. */
+/* Holds the values that cannot go to disk. Once it is full it takes no more: every epoch visits
+ * every key, so evicting would only swap one useful value for another. */
 #ifndef FL_IO_STORE_MEMORY_H
 #define FL_IO_STORE_MEMORY_H
 
@@ -11,7 +11,7 @@
 
 #define FL_MEMORY_BLOCKS 1024
 
-/* Starts as zeros, but for `lock` and `cap`. Records never move or change. */
+/* The owner sets `lock` and `cap`, and zeroes the rest. Records never move or change. */
 typedef struct FlMemoryStore {
     pthread_mutex_t lock; /* guards all below */
     uint64_t cap, allocated;

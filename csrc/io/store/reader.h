@@ -11,8 +11,8 @@
 
 typedef struct FlKnownSegment FlKnownSegment;
 
-/* Starts as zeros, but for `folder` and `lock`. Any thread may get at any time. The owner makes
- * the other calls one at a time. */
+/* The owner sets `folder` and `lock`, and zeroes the rest. Any thread may call fl_store_reader_get
+ * at any time. The owner makes the other calls one at a time. */
 typedef struct FlStoreReader {
     const char *folder;
     pthread_mutex_t lock; /* guards all below; never held while waiting for the disk */
@@ -25,13 +25,14 @@ typedef struct FlStoreReader {
 
 const void *fl_store_reader_get(FlStoreReader *reader, FlHash key, FlArena *arena, size_t *size);
 
-/* Catches up with a listing of the folder, whose entry counts it uses up. */
+/* Reads the entries that a listing of the folder shows to be new. It overwrites the listing's
+ * counts of entries. */
 void fl_store_reader_refresh(FlStoreReader *reader, FlSegmentList *list);
-/* Takes in entry number `number` of a segment, which this process has just written. */
+/* Adds entry `number` of a segment, which this process has just written, to the table. */
 void fl_store_reader_note(FlStoreReader *reader, uint64_t id, uint64_t number,
                           FlSegmentEntry entry);
 
-/* In a forked child, the threads that were reading are gone. */
+/* Called in a forked child, to forget the parent's threads that were reading. */
 void fl_store_reader_forked(FlStoreReader *reader);
 void fl_store_reader_free(FlStoreReader *reader);
 

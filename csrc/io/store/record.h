@@ -17,7 +17,7 @@ typedef struct __attribute__((packed)) FlStoreRecord {
     uint32_t size;
 } FlStoreRecord;
 
-/* The 32 bits of a key by which its record is looked up. Never zero. */
+/* Returns the 32 bits by which a key's record is looked up. They are never zero. */
 static inline uint32_t fl_store_record_tag(FlHash key)
 {
     const uint64_t golden = 0x9e3779b97f4a7c15; /* spreads keys that are not hashes */
@@ -31,7 +31,7 @@ static inline FlStoreRecord fl_store_record_header(FlHash key, const void *value
     return (FlStoreRecord){{hash.low, hash.high ^ key.high}, (uint32_t)size};
 }
 
-/* Whether `available` bytes start with an intact record of this key. */
+/* Returns whether the `available` bytes start with an intact record of this key. */
 static inline bool fl_store_record_verify(const FlStoreRecord *record, size_t available, FlHash key)
 {
     if (available < sizeof *record || record->size > available - sizeof *record)

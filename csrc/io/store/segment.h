@@ -21,7 +21,7 @@ typedef struct FlSegmentEntry {
     uint32_t offset, size; /* of the record, with its header */
 } FlSegmentEntry;
 
-/* A segment as a listing found it. A missing file counts as empty. */
+/* Describes a segment at the time of a listing. A missing file counts as empty. */
 typedef struct FlSegmentInfo {
     uint64_t id;
     uint64_t bytes; /* of both files */
@@ -36,7 +36,8 @@ typedef struct FlSegmentList {
     uint64_t bytes;
 } FlSegmentList;
 
-/* A missing folder is an empty one. On failure, errno is set and the list is empty. */
+/* Lists a folder's segments. A missing folder counts as empty. On failure, errno is set and the
+ * list is empty. */
 bool fl_segment_list(const char *folder, FlSegmentList *list);
 FlSegmentInfo *fl_segment_find(const FlSegmentList *list, uint64_t id);
 
@@ -44,7 +45,7 @@ FlSegmentInfo *fl_segment_find(const FlSegmentList *list, uint64_t id);
 int fl_segment_open(const char *folder, uint64_t id, FlSegmentFile file, int flags);
 /* Of several processes that delete a file at once, one succeeds. Sets errno on failure. */
 bool fl_segment_unlink(const char *folder, uint64_t id, FlSegmentFile file);
-/* True if neither file is left. */
+/* Deletes both files, and returns true if neither is left. */
 bool fl_segment_remove(const char *folder, uint64_t id);
 
 /* Reads up to `capacity` entries from number `*next` on, and moves that past them. Returns how

@@ -1,5 +1,5 @@
-/* From a key's tag to the places where its record may be, in about 16 bytes a record.
- * The owner locks. */
+/* A hash table from a key's tag to the places where its record may be. It takes about 16 bytes a
+ * record. It has no lock, so the owner must serialise all calls. */
 #ifndef FL_IO_STORE_TABLE_H
 #define FL_IO_STORE_TABLE_H
 
@@ -34,7 +34,7 @@ typedef struct FlTable {
 
 /* Makes room at once for about `count` more places. */
 void fl_table_reserve(FlTable *table, size_t count);
-/* `tag` is not zero. Does nothing when out of memory. */
+/* `tag` must not be zero. When out of memory, the place is not added. */
 void fl_table_insert(FlTable *table, uint32_t tag, FlPlace place);
 /* Speeds up an insertion that follows soon. */
 void fl_table_prefetch(const FlTable *table, uint32_t tag);

@@ -6,7 +6,7 @@
 #include "io/store/reader.h"
 #include "io/store/record.h"
 
-/* Starts as zeros, but for the first five fields. The owner makes one call at a time. */
+/* The owner sets the first five fields, zeroes the rest, and makes one call at a time. */
 typedef struct FlStoreWriter {
     const char *folder;
     uint64_t cap;
@@ -25,13 +25,14 @@ typedef struct FlStoreWriter {
     uint64_t refused; /* a size that found no room; until `next_listing`, no such size is tried */
 } FlStoreWriter;
 
-/* For a record of `size` bytes, with its header. False if there is none to be had. */
+/* Makes room on disk for a record of `size` bytes, its header included. Returns false if there is
+ * no room. */
 bool fl_store_writer_make_room(FlStoreWriter *writer, uint64_t size);
-/* False if the record cannot go to disk. */
+/* Returns false if the record cannot go to disk. */
 bool fl_store_writer_put(FlStoreWriter *writer, uint32_t tag, const FlStoreRecord *header,
                          const void *value);
 void fl_store_writer_flush(FlStoreWriter *writer);
-/* Leaves the segment for good. A later put starts another. */
+/* Closes the segment, which is never written again. A later put starts another. */
 void fl_store_writer_close(FlStoreWriter *writer);
 
 #endif

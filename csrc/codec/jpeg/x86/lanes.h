@@ -11,14 +11,14 @@
 
 enum { STEPS = 8 }; /* in a round; more would often run out of bits */
 
-/* The pieces, longest first, so that the lanes finish together. */
+/* The queue holds the pieces, longest first, so that the lanes finish together. */
 typedef struct FlJpegQueue {
     uint32_t *position;
     uint32_t *out, *end; /* coefficients in zigzag order, counted from the scratch block */
     int taken, count;
 } FlJpegQueue;
 
-/* False when out of memory. */
+/* Returns false when out of memory. */
 bool fl_jpeg_queue_init(FlJpegQueue *queue, const FlJpegLaneWork *work, FlArena *arena);
 
 /* What a step has decoded. Lanes without a coefficient point into the scratch block. */
@@ -27,7 +27,8 @@ typedef struct Decoded {
     int32_t value[16];
 } Decoded;
 
-/* Volatile, or compilers pick the lanes out of vectors, which is slower than loading them. */
+/* Stores the decoded coefficients. Without `volatile`, compilers extract the lanes from vectors,
+ * which is slower than loading them. */
 static FL_ALWAYS_INLINE void spread(const volatile Decoded *decoded, int lanes,
                                     int16_t *coefficients)
 {

@@ -85,7 +85,7 @@ KERNEL uint32_t make_selector(int table, int block)
     return (uint32_t)(table * TABLE_SIZE - (FLOAT_BIAS << MANTISSA_BITS)) << INDEX_SHIFT | block;
 }
 
-/* False if a code has too many bits after its ones. */
+/* Returns false if a code has too many bits after its leading ones. */
 KERNEL bool build_tables(Tables *tables, const FlJpegHeader *header, const FlJpegTables *source)
 {
     for (int i = 0; i < source->count; i++) {
@@ -139,7 +139,7 @@ KERNEL void drop_bits(Windows *windows, __m256i count)
     windows->room = _mm256_sub_epi32(windows->room, count);
 }
 
-/* Returns the position of their end. */
+/* Loads each lane's next bits, and returns the position at which they end. */
 KERNEL __m256i load_windows(Windows *windows, const FlJpegStream *stream, __m256i position)
 {
     position = _mm256_min_epu32(position, splat((int)stream->bits));
@@ -165,8 +165,8 @@ KERNEL __m256i look_up(const Windows *windows, const uint32_t *entries)
                               _mm256_blend_epi32(pairs[2], pairs[3], 0xcc), 0xf0);
 }
 
-/* Takes the next symbol, except in lanes that wait. Those that lack the bits join them. Returns
- * the entry, or 0 in such lanes. */
+/* Takes the next symbol in each lane that is not waiting. A lane that has too few bits left starts
+ * to wait. Returns the symbol's entry, or 0 in the lanes that wait. */
 KERNEL __m256i take_symbol(Windows *windows, const Tables *tables, __m256i *waits, __m256i *bits)
 {
     __m256i entry = look_up(windows, tables->entries);
@@ -184,7 +184,8 @@ KERNEL __m256i symbol_advance(__m256i entry)
     return _mm256_and_si256(_mm256_srli_epi32(entry, 8), splat(0xff));
 }
 
-/* Inverted, a negative value's bits are its magnitude, and a positive one's the complement. */
+/* The window is inverted, so a negative value's bits are its magnitude, and a positive value's bits
+ * are the complement of its magnitude. */
 KERNEL __m256i symbol_value(__m256i entry, __m256i bits)
 {
     __m256i mask = _mm256_srli_epi32(entry, 16), positive = _mm256_andnot_si256(bits, mask);

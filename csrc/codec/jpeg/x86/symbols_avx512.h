@@ -95,7 +95,7 @@ KERNEL void close_tables(Tables *tables)
     tables->entry_count += 2;
 }
 
-/* False if the tables are too many or too lopsided. */
+/* Returns false if the Huffman tables are too many or too lopsided to fit. */
 KERNEL bool build_tables(Tables *tables, const FlJpegHeader *header, const FlJpegTables *source)
 {
     bool color = header->components == 3;
@@ -137,7 +137,7 @@ KERNEL __m512i load_eight(const uint8_t *bytes, const volatile uint32_t *offsets
     return words;
 }
 
-/* Returns the position of their end. */
+/* Loads each lane's next bits, and returns the position at which they end. */
 KERNEL __m512i load_windows(Windows *windows, const FlJpegStream *stream, __m512i position)
 {
     position = _mm512_min_epu32(position, _mm512_set1_epi32((int)stream->bits));
@@ -166,7 +166,7 @@ KERNEL __m512i look_up(const uint16_t *sixty_four, __m512i index)
                                            _mm512_load_si512(sixty_four + 32));
 }
 
-/* Bits of `a` where `mask` has ones, else of `b`. */
+/* Returns the bits of `a` where `mask` has ones, and the bits of `b` elsewhere. */
 KERNEL __m512i select_bits(int mask, __m512i a, __m512i b)
 {
     return _mm512_ternarylogic_epi32(a, b, _mm512_set1_epi32(mask), 0xe4);
@@ -192,8 +192,8 @@ KERNEL __m512i find_entry(const Windows *windows, const Tables *tables, __m512i 
     return entry;
 }
 
-/* Those of the entry's code and value. Lanes that lack them become inactive, and the windows of
- * inactive lanes hold rubbish. */
+/* Takes the bits of the entry's code and value. A lane that has too few bits left becomes inactive,
+ * and the window of an inactive lane is undefined. */
 KERNEL __m512i take_bits(Windows *windows, __m512i entry, __mmask16 *active)
 {
     /* Ones fill the window from below. If a code needs them, so does the code that they spell. */
@@ -213,7 +213,8 @@ KERNEL __m512i value_mask(__m512i entry)
     return _mm512_permutexvar_epi32(_mm512_srli_epi32(entry, VALUE_BITS_SHIFT), masks);
 }
 
-/* Inverted, a negative value's bits are its magnitude, and a positive one's the complement. */
+/* The window is inverted, so a negative value's bits are its magnitude, and a positive value's bits
+ * are the complement of its magnitude. */
 KERNEL __m512i symbol_value(__m512i entry, __m512i bits)
 {
     __m512i mask = value_mask(entry);

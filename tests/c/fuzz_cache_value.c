@@ -2,7 +2,7 @@
  * written again. */
 #include <string.h>
 
-#include "engine/cache/cached_sample.h"
+#include "engine/cache/value.h"
 #include "support/check.h"
 #include "support/sample_files.h"
 

@@ -5,7 +5,7 @@
 #define FL_ENGINE_CACHE_CACHE_H
 
 #include "base/hash.h"
-#include "engine/cache/cached_sample.h"
+#include "engine/cache/value.h"
 
 typedef struct FlCache FlCache;
 

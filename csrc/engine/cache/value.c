@@ -1,4 +1,4 @@
-#include "engine/cache/cached_sample.h"
+#include "engine/cache/value.h"
 
 #include <string.h>
 

@@ -10,8 +10,8 @@
  *
  * Planes follow each other, each with its rows back to back and then zeros up to a multiple of
  * 64 bytes. One plane may stand for three equal ones. */
-#ifndef FL_ENGINE_CACHE_CACHED_SAMPLE_H
-#define FL_ENGINE_CACHE_CACHED_SAMPLE_H
+#ifndef FL_ENGINE_CACHE_VALUE_H
+#define FL_ENGINE_CACHE_VALUE_H
 
 #include "ops/trace.h"
 

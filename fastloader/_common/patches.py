@@ -1,7 +1,7 @@
 """Finds the changes that a program has made to library code whose work C would do instead.
 
 A patch may be older than this module, so each value is judged by where it was defined. The
-answers are kept for each thread, until `look_again`.
+answers are kept until `look_again`.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -147,31 +146,22 @@ def _first_patch(places: Iterable[str]) -> _Patch | None:
     return None
 
 
-class _Answers(threading.local):
-    def __init__(self) -> None:
-        self.kept: dict[object, _Patch | None] = {}
-        self.period: object = None
-
-
-_answers = _Answers()
-_period = object()
+_answers: dict[object, _Patch | None] = {}
 
 
 def look_again() -> None:
-    """Has every thread forget its answers. An epoch or a worker begins with this."""
-    global _period
-    _period = object()
+    """Forgets the answers. An epoch begins with this, and a worker after its worker_init_fn."""
+    global _answers
+    _answers = {}  # a search that is under way on another thread fills the old one
 
 
 os.register_at_fork(after_in_child=look_again)
 
 
 def _kept(find: Callable[[], _Patch | None]) -> str:
-    if _answers.period is not _period:
-        _answers.kept, _answers.period = {}, _period
-    kept = _answers.kept
-    if find not in kept or ((patch := kept[find]) and not patch.is_in_place()):
-        patch = kept[find] = find()
+    answers = _answers
+    if find not in answers or ((patch := answers[find]) and not patch.is_in_place()):
+        patch = answers[find] = find()
     return patch.description if patch else ""
 
 

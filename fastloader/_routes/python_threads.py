@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._common.errors import BadSample
+from .._common.patches import look_again
 from .._common.threads import STOP_SECONDS, join_by
 from .._ordering.tickets import Tickets
 
@@ -94,6 +95,7 @@ class Threads:
         try:
             if self._initialise is not None:
                 self._initialise(number)
+                look_again()
         except BaseException as error:
             failure = error
         while task := self._next_task(number, alarm):

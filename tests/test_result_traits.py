@@ -187,6 +187,16 @@ def test_a_known_dataset_follows_the_default_dtype(folder, dtype):
         torch.set_default_dtype(torch.float32)
 
 
+def test_a_result_can_grow_in_a_worker():
+    def grown():
+        tensor = v1.Compose([v1.Resize(9), v1.ToTensor()])(photograph(30, 30))
+        assert tensor.resize_(4, 9, 9) is tensor
+        tensor[3] = 1
+        return tensor
+
+    assert_same(in_a_worker(grown), in_a_worker(grown, data.DataLoader))
+
+
 def test_without_workers_a_closure_keeps_its_own_state(folder):
     state = {"transform": user.training(), "calls": 0}
 

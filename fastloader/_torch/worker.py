@@ -136,6 +136,23 @@ def _decode_bytes(decode: Callable[..., Any], data: bytes, mode: int) -> Any:
     return decode(torch.frombuffer(bytearray(data), dtype=torch.uint8), mode, False)
 
 
+def _patch_resizing() -> None:
+    """The memory of a native transform's result cannot grow, so the tensor moves out of it."""
+    original: Any = torch.Tensor.resize_
+
+    def resize_(self: torch.Tensor, *size: Any, **options: Any) -> Any:
+        if type(self) is not LazyTensor and self.layout is torch.strided and self.is_cpu:
+            storage: Any = self.untyped_storage()
+            offset = self.storage_offset()
+            if not storage.resizable():
+                grown = original(torch.empty(0, device="meta"), *size, **options)
+                if (offset + grown.numel()) * self.element_size() > storage.nbytes():
+                    self.set_(storage.clone(), offset, self.shape, self.stride())
+        return original(self, *size, **options)
+
+    torch.Tensor.resize_ = resize_  # type: ignore[assignment, method-assign]
+
+
 def _stack_interleaved(batch: Any, out: torch.Tensor) -> bool:
     """torch takes three times as long for images whose channels lie together. False for others."""
     if out.ndim != 4 or batch[0].stride(0) != 1 or native_dtype(out.dtype) is None:
@@ -215,12 +232,13 @@ class Accelerate:
         _patch_transforms()
         if not reading_patch():
             _patch_pillow(store)
+        _patch_resizing()
         _patch_stacking(_pool)
         if loaded("torchvision.io"):
             _patch_decoder("decode_image", store)
             _patch_decoder("decode_jpeg", store)
         for name in "MixUp", "CutMix":
-            cls = getattr(loaded("torchvision.transforms.v2"), name, None)
+            cls: Any = getattr(loaded("torchvision.transforms.v2"), name, None)
             if hasattr(cls, "transform") and not is_foreign(cls.transform):
                 _patch_mixer(cls, _pool)
 

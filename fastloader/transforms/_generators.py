@@ -66,17 +66,18 @@ def _borrow_torch(row: States) -> Callable[[], None]:
     # three doubles, of which the second is the spare normal number; whether there is one.
     words = state.numpy().view(np.uint64)
     left = words[1:2].view(np.int32)
-    halves = words[_WORDS + 4 : _WORDS + 7].view(np.uint32)
     row[:_WORDS] = words[3 : 3 + _WORDS]
-    row[_SPARE], row[_HAS_SPARE] = halves[:2], halves[4]
+    if had_spare := words[_WORDS + 6]:
+        row[_SPARE], row[_HAS_SPARE] = words[_WORDS + 4 : _WORDS + 5].view(np.uint32), 1
     row[_WORDS] = _WORDS + 1 - left[0]
 
     def give_back() -> None:
         words[3 : 3 + _WORDS] = row[:_WORDS]
         words[2] = position = int(row[_WORDS])
         left[0] = _WORDS + 1 - position
-        halves[4] = has_spare = row[_HAS_SPARE]
-        halves[:2] = row[_SPARE] if has_spare else 0
+        if (has_spare := row[_HAS_SPARE]) or had_spare:
+            words[_WORDS + 6] = has_spare
+            words[_WORDS + 4 : _WORDS + 5].view(np.uint32)[:] = row[_SPARE]
         generator.set_state(state)
 
     return give_back

@@ -14,7 +14,7 @@ from shard_server import stream_threads, wait_until
 
 from fastloader import DataLoader, Loader
 from fastloader._streaming import Share
-from fastloader._streaming.order import parts_of
+from fastloader._streaming.parts import parts_of
 from fastloader.datasets import Stream
 
 

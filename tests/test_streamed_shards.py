@@ -19,7 +19,7 @@ from fastloader import DataLoader, Loader, transforms
 from fastloader._common import store
 from fastloader._streaming import Share, download, reading
 from fastloader._streaming.ahead import stop_all
-from fastloader._streaming.order import Part
+from fastloader._streaming.parts import Part
 from fastloader.datasets import Stream, TFRecord, WebDataset
 
 SIZES = (4, 3, 2, 2, 7, 1)

@@ -7,9 +7,10 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._streaming.sizes import PACK_MANIFEST
 from .output import MISUSED, CommandError, whole_file
 
-MANIFEST = "fastloader-pack.json"
+MANIFEST = PACK_MANIFEST
 FORMAT, VERSION = "fastloader-pack", 1
 
 

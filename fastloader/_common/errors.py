@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 _NAMED = "_names_its_file"
+_LOST = "_samples_lost"
 
 
 def naming(source: str, error: Exception) -> Exception:
@@ -22,6 +23,8 @@ def naming(source: str, error: Exception) -> Exception:
         named = type(error)(f"{source}: {'out of memory' if is_bare else error}")
     except Exception:
         named = RuntimeError(f"{source}: {type(error).__name__}: {error}")
+    if hasattr(error, _LOST):
+        vars(named)[_LOST] = samples_lost(error)
     return already_named(named).with_traceback(error.__traceback__)
 
 
@@ -29,6 +32,16 @@ def already_named(error: Exception) -> Exception:
     """Marks an error whose message has its file, so that `naming` leaves it alone."""
     vars(error)[_NAMED] = True
     return error
+
+
+def standing_for(count: int, error: Exception) -> Exception:
+    """Marks an error that took `count` samples with it."""
+    vars(error)[_LOST] = max(count, 1)
+    return error
+
+
+def samples_lost(error: Exception) -> int:
+    return int(vars(error).get(_LOST, 1))
 
 
 def in_field(name: str, error: Exception) -> Exception:
@@ -61,8 +74,14 @@ class BadSample:
     path: str | None
     error: Exception
 
+    @property
+    def lost(self) -> int:
+        """How many samples went with it: one, or more for a shard or a source that broke off."""
+        return samples_lost(self.error)
+
     def __str__(self) -> str:
-        return f"sample {self.index!r}: {type(self.error).__name__}: {self.error}"
+        lost = f" ({self.lost:,} samples are lost)" if self.lost > 1 else ""
+        return f"sample {self.index!r}: {type(self.error).__name__}: {self.error}{lost}"
 
 
 class ErrorLog:
@@ -71,14 +90,16 @@ class ErrorLog:
     def __init__(self, limit: int | None, counts: Counter[str]) -> None:
         self.entries: list[BadSample] = []
         self._limit = limit
+        self._lost = 0
         self._counts = counts
 
     def add(self, sample: BadSample) -> None:
         # A traceback would keep the sample's frames, and their pixels, alive.
         sample.error.__traceback__ = sample.error.__context__ = None
         self.entries.append(sample)
-        self._counts["errors"] += 1
-        if self._limit is not None and len(self.entries) > self._limit:
+        self._lost += sample.lost
+        self._counts["errors"] += sample.lost
+        if self._limit is not None and self._lost > self._limit:
             raise RuntimeError(
                 f"more than max_errors={self._limit} bad samples in this epoch, which "
                 f"loader.errors lists. The last is {sample}"

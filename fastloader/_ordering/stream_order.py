@@ -53,13 +53,15 @@ class StreamOrder:
             )
         return count // self._size if self._drop_last else -(-count // self._size)
 
-    def share(self, seed: int, epoch: int, skipped: int, schedule: Schedule) -> Share:
+    def share(
+        self, seed: int, epoch: int, skipped: int, schedule: Schedule, rotates: bool = True
+    ) -> Share:
         rank, ranks = find_world(self._options)
-        count = None if self._options.distributed == "exact" else self._count()
-        share = Share(seed, epoch, self.shuffle, rank, ranks, count)
+        length = None if self._options.distributed == "exact" else self._dataset.length
+        share = Share(seed, epoch, self.shuffle, rank, ranks, rotates=rotates).fitted_to(length)
         # The epoch's first records stand in for bad ones, so those must be read again.
         skip = skipped * self._size if self._options.on_error == "raise" else 0
-        skip = skip if count is None else min(skip, count)
+        skip = skip if share.count is None else min(skip, share.count)
         return replace(share, skip=skip, workers=schedule.workers, timeout=schedule.timeout)
 
     def records(self, share: Share, opened: Closable | None = None) -> Records:
@@ -75,7 +77,7 @@ class StreamOrder:
         for batch in in_batches(iter(records), self._size, False):
             if len(batch) == self._size or not self._drop_last:
                 yield batch
-            elif records.share.count is None:
+            else:
                 for record in batch:
                     if (loss := record.loss) is not None:
                         if self._options.on_error == "raise":
@@ -103,7 +105,6 @@ class Records:
         self._opener: threading.Thread | None = None
         self._first: list[Any] = []
         self._error: Exception | None = None
-        self._is_closed = False
 
     def open_ahead(self) -> None:
         opener = threading.Thread(target=self._open, name="fastloader-open", daemon=True)
@@ -116,7 +117,7 @@ class Records:
             self._first.extend(itertools.islice(self._generator, 1))
         except Exception as error:
             self._error = error
-        if self._is_closed:
+        if self.share.closed.is_set():
             self.close()
 
     @property
@@ -133,7 +134,7 @@ class Records:
         yield from self._generator
 
     def close(self) -> None:
-        self._is_closed = True
-        # If another thread is inside the generator, it ends when that thread lets go of it.
+        self.share.closed.set()
+        # If another thread is inside the generator, that thread ends it.
         with contextlib.suppress(ValueError):
             self._generator.close()

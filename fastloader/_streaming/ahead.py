@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import sys
 import threading
@@ -14,6 +15,8 @@ from typing import Any, Generic, TypeVar
 from .._common.threads import STOP_SECONDS, join_by
 
 T = TypeVar("T")
+
+_CHECK_SECONDS = 0.1
 
 
 class Ahead(Generic[T]):
@@ -62,13 +65,20 @@ class Ahead(Generic[T]):
             self._allowance = allowance
             self._changed.notify()
 
-    def items(self, timeout: float) -> Iterator[T]:
+    def _wait(self, timeout: float, closed: threading.Event | None) -> None:
+        deadline = time.monotonic() + (timeout or math.inf)
+        while not (self._ready or self._has_ended):
+            if closed is not None and closed.is_set():
+                raise RuntimeError("the stream was closed")
+            if (left := deadline - time.monotonic()) <= 0:
+                raise RuntimeError(f"the stream timed out after {timeout} seconds")
+            self._changed.wait(min(left, _CHECK_SECONDS))
+
+    def items(self, timeout: float, closed: threading.Event | None = None) -> Iterator[T]:
         while True:
             with self._changed:
-                if not self._changed.wait_for(
-                    lambda: self._ready or self._has_ended, timeout or None
-                ):
-                    raise RuntimeError(f"the stream timed out after {timeout} seconds")
+                if not self._ready:
+                    self._wait(timeout, closed)
                 if not self._ready:
                     break
                 item, cost = self._ready.popleft()

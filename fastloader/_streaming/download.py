@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import random
 import threading
 import warnings
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import TypeVar
 
 from .. import _core
+from .ahead import Ahead, stop_all
+from .base import Share
 from .connection import Busy, Connection, Refusal, changed
 from .credentials import unsigned
 from .locations import Location
@@ -23,6 +26,7 @@ ATTEMPTS = 10  # in a row that bring no new byte
 FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 30.0
 _PIECE_BYTES = 1 << 20
+_LARGEST_SMALL_FILE = 256 << 20
 _CACHE_FORMAT = b"shard-piece-1"
 _FINAL = (Refusal, FileNotFoundError, PermissionError, IsADirectoryError, ImportError, MemoryError)
 _MISUSE = (TypeError, ValueError, NotImplementedError)
@@ -44,6 +48,7 @@ class Download:
         self._connection: Connection | None = None
         self._identity: tuple[int | None, str | None] | None = None  # size and version
         self._position = 0
+        self.was_refused = False
         # Of what was given, and only if there is no version. It is then all read again to go on.
         self._checksum = 0
         self._interrupted = threading.Event()
@@ -77,6 +82,7 @@ class Download:
                 failure.args = (f"{failure} ({attempt} attempts at byte {self._position})",)
             elif is_final or self._interrupted.wait(min(pause, _LONGEST_PAUSE)):
                 break
+        self.was_refused = is_final
         raise failure  # Out here it has no context, which might show credentials.
 
     def _open(self, offset: int) -> Connection:
@@ -134,6 +140,27 @@ class Download:
         opened, self._connection = self._connection, None
         if opened is not None:
             opened.close()
+
+
+def read_remote(location: Location, share: Share) -> bytes | None:
+    """A small file, or None if the server says that it has none for us."""
+    download = Download(location)
+
+    def pieces() -> Generator[tuple[bytes, int], None, None]:
+        buffer = memoryview(bytearray(_PIECE_BYTES))
+        with contextlib.closing(download):
+            while download._position < _LARGEST_SMALL_FILE and (count := download.readinto(buffer)):
+                yield bytes(buffer[:count]), 0
+
+    ahead = Ahead(pieces(), 1, download.interrupt)
+    try:
+        return b"".join(ahead.items(share.timeout, share.closed))
+    except OSError:
+        if download.was_refused:
+            return None
+        raise
+    finally:
+        stop_all([ahead])
 
 
 class CachedDownload(Download):

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import math
 import random
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from .. import _core
 from .base import Share
@@ -18,25 +17,6 @@ T = TypeVar("T")
 Records = Generator[Any, None, None]
 
 DEFAULT_BUFFER = 1000
-
-
-class Part(NamedTuple):
-    """The records of a shard whose number, modulo `period`, is in `turns`."""
-
-    shard: int
-    turns: range
-    period: int
-
-
-def parts_of(shards: int, rank: int, world_size: int) -> Iterator[Part]:
-    """Laid end to end, the shards are cut into equal lengths, one for each rank. So a rank shares
-    at most its first and its last shard with others, however few there are."""
-    common = math.gcd(shards, world_size)
-    span, period = shards // common, world_size // common
-    start, end = rank * span, (rank + 1) * span
-    for shard in range(start // period, -(-end // period)):
-        first = shard * period
-        yield Part(shard, range(max(start - first, 0), min(end - first, period)), period)
 
 
 def draws(*key: int) -> Callable[[], float]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Generator, Sequence
 from typing import Any, Protocol
 
@@ -14,7 +15,7 @@ from .ahead import Ahead
 from .decompression import Decompressed, Readable
 from .download import CachedDownload, Download
 from .locations import Location
-from .order import Part
+from .parts import Part
 
 _WINDOW_BYTES = 1 << 20
 _LARGEST_WINDOW = 1 << 30  # A small file may inflate to any size.
@@ -115,6 +116,9 @@ class ShardReader:
         cache: _core.Store | None = None,
         held: int = 0,
     ) -> None:
+        self.count = 0  # of the shard's records so far, whoever's they are
+        self.has_read_all = False
+        self.loss: Record | None = None  # the last record, if the shard broke off
         self._held = held
         self._name, self._part, self._parser, self._pool = location.name, part, parser, pool
         download = None
@@ -130,23 +134,32 @@ class ShardReader:
                 yield from self._parse(Window(Decompressed(source), self._pool))
         except Exception as error:
             # Its traceback would keep the window alive.
-            yield [Record(self._name, None, naming(self._name, error).with_traceback(None))], 0
+            self.loss = Record(self._name, None, naming(self._name, error).with_traceback(None))
+            yield [self.loss], 0
 
     def _parse(self, window: Window) -> Generator[tuple[list[Record], int], None, None]:
-        parser, (_, turns, period), number = self._parser, self._part, 0
-        while not (window.has_ended or parser.broken):
+        parser, (_, turns, period, start, stop) = self._parser, self._part
+        end = sys.maxsize if stop is None else stop
+        while not (window.has_ended or parser.broken or self.count >= end):
             data = window.fill()
-            consumed, entries = parser.feed(data, window.has_ended and window.error is None)
-            # Damage that ends a shard goes to every rank that shares it, since each has lost some.
-            whole = len(entries) - parser.broken
+            is_last = window.has_ended and window.error is None
+            consumed, entries = parser.feed(data, is_last)
+            whole = entries[: len(entries) - parser.broken]
             ours = [
                 entry
-                for i, entry in enumerate(entries)
-                if (number + i) % period in turns or i >= whole
+                for number, entry in enumerate(whole, self.count)
+                if number % period in turns and start <= number < end
             ]
-            number += len(entries)
+            self.count += len(whole)
+            self.has_read_all = is_last and not parser.broken
             yield self._take(ours, window, consumed)
-        if window.error is not None and not parser.broken:
+        if self.count >= end:
+            return
+        # Damage that ends a shard goes to every rank that shares it, since each has lost some.
+        if parser.broken:
+            self.loss = Record(self._name, *entries[-1])
+            yield [self.loss], 0
+        elif window.error is not None:
             raise window.error
 
     def _can_view(self, count: int, kept: int, consumed: int) -> bool:

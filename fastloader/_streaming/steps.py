@@ -13,18 +13,25 @@ import contextlib
 import functools
 import importlib
 import itertools
+import operator
 import re
+import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from .._common.cached import cached_property
+from .._common.errors import standing_for
 from .._common.frameworks import loaded
 from .._common.seeds import Use
 from .._common.threads import results_in_order
 from .base import Share, Streamed
 from .order import draws, in_turns, shuffled
+from .parts import FEW_SHARDS
+from .rotation import Cursor, alternating
 
+T = TypeVar("T")
 Function = Callable[[Any], Any]
 
 
@@ -60,6 +67,7 @@ class Run(NamedTuple):
 
     share: Share
     functions: list[Function]
+    is_padding: bool = False
 
     def place(self, function: Function) -> int:
         return next(i for i, listed in enumerate(self.functions) if listed is function)
@@ -85,6 +93,27 @@ class Step(abc.ABC):
         everything = self._items(run._replace(share=replace(share, rank=0, world_size=1)))
         return _dealt(everything, share)
 
+    def _quota(self, share: Share) -> int | None:
+        """The most items that this rank can take of the step's, if the epoch's count is fixed."""
+        if self.length is None or share.length is None:
+            return None
+        return share.quota if self.length == share.length else _share_of(self.length, share)
+
+    @cached_property
+    def _cursor(self) -> Cursor:
+        return Cursor(looks_ahead=True)
+
+    def _rotated(
+        self, read: Callable[[int], Generator[T, None, None]], count: int | None, run: Run
+    ) -> Generator[T, None, None]:
+        """Up to `count` of what `read` gives for an epoch. Other epochs give any that are left."""
+        share = run.share
+        if not count or run.is_padding or not share.rotates:
+            return _first(read(share.epoch), count)
+        if share.world_size == 1:
+            return self._cursor.values(read, count, share.epoch)
+        return alternating(functools.partial(read, share.epoch), count, share.epoch)
+
     def walk(self) -> Iterator[Step]:
         for step in self.inputs:
             yield from step.walk()
@@ -99,7 +128,7 @@ def _dealt(items: Items, share: Share) -> Items:
                 yield item
 
 
-def _first(items: Items, count: int) -> Items:
+def _first(items: Generator[T, None, None], count: int | None) -> Generator[T, None, None]:
     with contextlib.closing(items):
         yield from itertools.islice(items, count)
 
@@ -112,7 +141,7 @@ def _is_hugging_face_stream(source: object) -> bool:
     return isinstance(source, getattr(loaded("datasets"), "IterableDataset", ()))
 
 
-def _as_outside_workers(values: Iterator[Any]) -> Iterator[Any]:
+def _as_outside_workers(values: Iterator[Any]) -> Generator[Any, None, None]:
     """A source that split itself among torch's workers would be split twice, and lose values."""
     worker, end = loaded("torch.utils.data._utils.worker"), object()
     if worker is None or (info := worker.get_worker_info()) is None:
@@ -159,17 +188,39 @@ class Source(Step):
         for value in source() if is_factory(source) else source:  # noqa: UP028
             yield value
 
+    @cached_property
+    def _cursor(self) -> Cursor:
+        return Cursor(operator.length_hint(self._source) or None)
+
+    def _has_many_files(self, share: Share) -> bool:
+        """Hugging Face's own order of files then decides what an epoch leaves out."""
+        return self.parts_ranks and getattr(self._source, "n_shards", 0) > (
+            FEW_SHARDS * share.world_size
+        )
+
     def _items(self, run: Run) -> Items:
         if self._has_begun and self.is_one_shot:
             raise self._spent()
-        self._has_begun, count = True, 0
-        limit = None if self.parts_ranks else self.length
+        self._has_begun, count, share = True, 0, run.share
+        limit = self.length
+        if self.parts_ranks:
+            limit = self._quota(share) if share.rotates else None
+
+        def read(epoch: int) -> Generator[Any, None, None]:
+            return _as_outside_workers(self._values(replace(share, epoch=epoch)))
+
+        if self.is_one_shot or self._has_many_files(share):
+            values = _first(read(share.epoch), limit)
+        else:
+            values = self._rotated(read, limit, run)
         try:
-            for value in itertools.islice(_as_outside_workers(self._values(run.share)), limit):
-                self._has_given = True
-                yield Item(count, value)
-                count += 1
+            with contextlib.closing(values):
+                for value in values:
+                    self._has_given = True
+                    yield Item(count, value)
+                    count += 1
         except Exception as error:
+            standing_for((limit or 0) - count, error)
             yield Item(count, None, error=error, loss=error)
             return
         if count == 0 and self._has_given and not self.parts_ranks:
@@ -197,10 +248,20 @@ class Nested(Step):
         self.source, self.length = source, source.length if length is None else length
         self.function = source._by_record().__getitem__
 
+    def _records(self, run: Run) -> Generator[Any, None, None]:
+        quota = self._quota(run.share) if run.share.rotates else None
+        length = None if quota is None else self.length
+        share = replace(run.share, length=length, quota=quota)
+        if self.source._keeps_to_quota or self.source.length == self.length:
+            return self.source._records(share)
+        # The pass may outlast this epoch.
+        share = replace(share.fitted_to(None), closed=threading.Event())
+        return self._rotated(lambda n: self.source._records(replace(share, epoch=n)), quota, run)
+
     def _items(self, run: Run) -> Items:
         assert self.function is not None
         pending = (run.place(self.function),)
-        with contextlib.closing(self.source._records(run.share)) as records:
+        with contextlib.closing(self._records(run)) as records:
             for number, record in enumerate(records):
                 yield Item(number, record, pending, loss=record.loss)
 
@@ -300,7 +361,10 @@ class Take(Step):
         self.length = None if step.length is None else min(step.length, count)
 
     def _items(self, run: Run) -> Items:
-        return _first(self.inputs[0].items(run), _share_of(self._count, run.share))
+        step = self.inputs[0]
+        if step.length is None or self._count < step.length:
+            run = run._replace(share=replace(run.share, rotates=False))
+        return _first(step.items(run), _share_of(self._count, run.share))
 
     def __repr__(self) -> str:
         return f"{self.inputs[0]}.take({self._count})"
@@ -312,9 +376,17 @@ class Interleave(Step):
         lengths = [step.length for step in steps if step.length is not None]
         self.length = sum(lengths) if len(lengths) == len(steps) else None
 
+    def _sources(self, run: Run) -> Iterator[Items]:
+        """Each input is dealt on from the rank at which the last one ended, so counts stay even."""
+        share = run.share
+        for step in self.inputs:
+            yield step.items(run._replace(share=share))
+            if share.rotates and share.length is not None:
+                share = replace(share, rank=(share.rank - (step.length or 0)) % share.world_size)
+
     def _items(self, run: Run) -> Items:
         with contextlib.ExitStack() as stack:
-            sources = [stack.enter_context(contextlib.closing(s.items(run))) for s in self.inputs]
+            sources = [stack.enter_context(contextlib.closing(s)) for s in self._sources(run)]
             if self._weights is None:
                 yield from in_turns(sources, len(sources))
                 return

@@ -11,8 +11,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from .. import _core
+from .._common.errors import standing_for
 from .._streaming.locations import Location
 from .._streaming.patterns import Shards, expand, must_stream
+from .._streaming.sizes import noted_size, read_local
 from ._fields import FieldsArgument
 from ._records import FormatDecoder, RecordDataset
 from ._shard_format import ShardFormat
@@ -22,7 +24,7 @@ _SHARDS_TO_NAME = 3
 
 
 class Catalogue:
-    """Numbers the samples of all shards. The damage that ends a shard counts as one bad sample."""
+    """Numbers the samples of all shards. The damage that ends a shard takes one number."""
 
     def __init__(
         self,
@@ -50,7 +52,8 @@ class Catalogue:
         """The sample's shard, and its number there."""
         index, number = self._locate(sample)
         if index.damage is not None and number == index.entry_count:
-            raise OSError(index.damage.describe(self._format.title))
+            lost = (noted_size(Location(index.path), read_local) or 0) - number
+            raise standing_for(lost, OSError(index.damage.describe(self._format.title)))
         return index, number
 
     def name(self, sample: int) -> str:
@@ -87,7 +90,7 @@ class ShardedDataset(RecordDataset):
         mode: str = "RGB",
         exif: bool = False,
         draft: bool = False,
-        length: int | None = None,
+        length: int | Sequence[int] | None = None,
         shuffle_buffer: int | None = None,
         storage_options: Mapping[str, Any] | None = None,
         shard_cache: bool | str | os.PathLike[str] | None = None,

@@ -128,7 +128,7 @@ class Stream(Streamed):
 
         ahead = Ahead(pieces(), _ITEMS_AHEAD)
         try:
-            yield from ahead.items(share.timeout)
+            yield from ahead.items(share.timeout, share.closed)
         finally:
             stop_all([ahead])
 
@@ -146,7 +146,7 @@ class Stream(Streamed):
         step = self._step
         if share.shuffle and not any(isinstance(each, steps.Shuffle) for each in step.walk()):
             step = steps.Shuffle(step, DEFAULT_BUFFER, None)
-        run = steps.Run(replace(share, count=None, skip=0), self._functions())
+        run = steps.Run(replace(share, count=None, skip=0), self._functions(), bool(lap))
         with contextlib.closing(step.items(run)) as items:
             for item in items:
                 is_good = item.error is None and item.loss is None

@@ -12,7 +12,7 @@ from .. import _core
 from .._common.cached import cached_property
 from .._streaming.ahead import stop_all
 from .._streaming.locations import Location
-from .._streaming.order import Part
+from .._streaming.parts import Part
 from .._streaming.reading import Record, ShardReader
 from .._streaming.shards import StreamedShards
 from ._fields import Fields
@@ -25,8 +25,7 @@ _SHARDS_TO_EXAMINE, _RECORDS_TO_EXAMINE = 4, 8
 
 def _first_records(locations: list[Location], format: ShardFormat) -> Iterator[Record]:
     for location in locations[:_SHARDS_TO_EXAMINE]:
-        whole = Part(0, range(1), 1)
-        ahead = ShardReader(location, whole, WindowParser(format), _core.Pool()).ahead
+        ahead = ShardReader(location, Part(0), WindowParser(format), _core.Pool()).ahead
         try:
             records = itertools.chain.from_iterable(ahead.items(0))
             first = list(itertools.islice(records, _RECORDS_TO_EXAMINE))

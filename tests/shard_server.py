@@ -46,6 +46,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         time.sleep(server.delays.get(path, 0))
         if fault == "status":
             self.answer(amount)
+        elif fault == "limit":
+            self.answer(429, **amount)
         elif fault == "redirect":
             self.answer(302, Location=amount)
         elif path in server.files:
@@ -76,7 +78,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 class Server(http.server.ThreadingHTTPServer):
     """`faults[name]` holds what befalls the next requests for a file: ("status", code),
-    ("redirect", url), or ("drop" | "stall", after how many bytes)."""
+    ("limit", headers), ("redirect", url), or ("drop" | "stall", after how many bytes)."""
 
     request_queue_size = 128
     has_ranges = has_etags = True

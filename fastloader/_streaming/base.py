@@ -89,9 +89,8 @@ class Streamed(metaclass=abc.ABCMeta):
         if worker := data and data.get_worker_info():
             # Workers' seeds count up from one that torch draws for the epoch.
             share = replace(share, seed=worker.seed - worker.id)
-            if worker.num_workers > 1:  # Padding would repeat samples, and no worker waits.
-                share = replace(share, rank=worker.id, world_size=worker.num_workers)
-                share = share.fitted_to(None)
+            # Padding would repeat samples, and no worker waits for another.
+            share = replace(share, rank=worker.id, world_size=worker.num_workers).fitted_to(None)
         return self._samples(share)
 
     def _samples(self, share: Share) -> Iterator[Any]:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import abc
+from collections.abc import Mapping
 
 STALL_SECONDS = 30.0
+ATTEMPTS = 10  # in a row that bring no new byte
 
 
 class Refusal(OSError):
@@ -12,9 +14,9 @@ class Refusal(OSError):
 
 
 class Busy(OSError):
-    def __init__(self, message: str, seconds: float) -> None:
+    def __init__(self, message: str, headers: Mapping[str, str]) -> None:
         super().__init__(message)
-        self.seconds = seconds  # that the server asked us to wait
+        self.headers = headers  # which may say how long to wait
 
 
 def changed() -> Refusal:

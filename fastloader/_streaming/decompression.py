@@ -7,6 +7,8 @@ from typing import Protocol
 
 from .. import _core
 
+# How the name of a compressed shard may end, as a regular expression.
+COMPRESSED_END = r"(\.(gz|gzip|z|zz|zlib|deflate))?$"
 HEAD_BYTES = 512
 _INPUT_BYTES = 64 << 10
 _OUTPUT_BYTES = 120 << 10  # Below the size at which malloc maps fresh pages.

@@ -14,15 +14,15 @@ from typing import TypeVar
 from .. import _core
 from .ahead import Ahead, stop_all
 from .base import Share
-from .connection import Busy, Connection, Refusal, changed
+from .connection import ATTEMPTS, Connection, Refusal, changed
 from .credentials import unsigned
 from .locations import Location
+from .rate_limits import Patience, seconds_asked_by
 from .stores import Ranges
 from .web import connect_http, connect_hub
 
 T = TypeVar("T")
 
-ATTEMPTS = 10  # in a row that bring no new byte
 FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 30.0
 _PIECE_BYTES = 1 << 20
@@ -70,17 +70,22 @@ class Download:
         return self._persist(lambda: self._read(buffer))
 
     def _persist(self, action: Callable[[], T]) -> T:
+        patience = None
         for attempt in range(1, ATTEMPTS + 1):
             try:
                 return action()
             except Exception as error:
                 self.close()
                 failure, is_final = self._location.safe_error(error), _is_final(error)
-                pause = FIRST_PAUSE * 2 ** (attempt - 1) * self._jitter.uniform(0.5, 1)
-                pause = max(pause, error.seconds if isinstance(error, Busy) else 0)
+                asked = seconds_asked_by(error)
             if attempt == ATTEMPTS:
                 failure.args = (f"{failure} ({attempt} attempts at byte {self._position})",)
-            elif is_final or self._interrupted.wait(min(pause, _LONGEST_PAUSE)):
+            if is_final or attempt == ATTEMPTS:
+                break
+            pause = FIRST_PAUSE * 2 ** (attempt - 1) * self._jitter.uniform(0.5, 1)
+            patience = patience or Patience(self._location.name)
+            granted = patience.grant(asked, failure)
+            if granted is None or self._interrupted.wait(max(granted, min(pause, _LONGEST_PAUSE))):
                 break
         self.was_refused = is_final
         raise failure  # Out here it has no context, which might show credentials.

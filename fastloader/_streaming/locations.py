@@ -5,16 +5,20 @@ from __future__ import annotations
 import base64
 import errno
 import importlib.util
+import itertools
 import os
 import re
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from .._common.errors import already_named
-from .connection import Busy, Refusal
+from .connection import ATTEMPTS, Busy, Refusal
 from .credentials import scrub, split_user_info, texts_in
+from .private_requests import confined_to
+from .rate_limits import Patience, seconds_asked_by
 
 T = TypeVar("T")
 
@@ -62,7 +66,8 @@ class Location:
 
         key = os.getpid(), *self.name.split("/")[:3], fsspec.utils.tokenize(self.options)
         if key not in _systems:
-            _systems.setdefault(key, fsspec.core.url_to_fs(self.url, **self.options)[0])
+            options = confined_to(self.name, self.options) if self.is_http else self.options
+            _systems.setdefault(key, fsspec.core.url_to_fs(self.url, **options)[0])
         return _systems[key], _systems[key]._strip_protocol(self.url)
 
     def safe_error(self, error: Exception) -> Exception:
@@ -77,10 +82,16 @@ class Location:
         return already_named(kind(f"{self.name}: {text}"))
 
     def safely(self, action: Callable[[], T]) -> T:
-        try:
-            return action()
-        except Exception as error:
-            safe = self.safe_error(error)
+        """Waits and tries again where the server says when to."""
+        patience = Patience(self.name)
+        for attempt in itertools.count(1):
+            try:
+                return action()
+            except Exception as error:
+                safe, asked = self.safe_error(error), seconds_asked_by(error)
+            if not asked or attempt == ATTEMPTS or not (granted := patience.grant(asked, safe)):
+                break
+            time.sleep(granted)
         raise safe  # Out here it has no context.
 
 

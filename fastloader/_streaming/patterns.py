@@ -11,12 +11,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from .decompression import HEAD_BYTES, is_compressed
+from .decompression import COMPRESSED_END, HEAD_BYTES, is_compressed
 from .locations import Location, is_url, locate
 
 Shards = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _MOST_SHARDS = 10_000_000
+_OTHER_COMPRESSIONS = (".bz2", ".xz", ".lzma", ".zst", ".zstd", ".lz4")
 _SEPARATOR = re.compile(r"::(?![0-9A-Fa-f:.]*\]|[^/]*@)")  # not in an IPv6 address or a password
 _COLLAPSED_URL = re.compile(r"(https?|s3a?|gc?s|hf):/")
 _INNERMOST_BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
@@ -48,6 +49,16 @@ def _without_braces(pattern: str) -> Iterator[str]:
     yield from dict.fromkeys(names) if before.count("{") > before.count("}") else names
 
 
+def refuse_other_compressions(paths: list[str], is_shard: Callable[[str], object]) -> None:
+    """Passing over such a shard would lose its samples, unless it lies there unpacked too."""
+    readable = {re.sub(COMPRESSED_END, "", path) for path in paths}
+    for path in sorted(paths):
+        stem, extension = os.path.splitext(path)
+        is_unreadable = extension.lower() in _OTHER_COMPRESSIONS
+        if is_unreadable and is_shard(os.path.basename(stem)) and stem not in readable:
+            raise ValueError(f"{path}: only gzip and zlib are read, so unpack this shard first")
+
+
 def _local(pattern: str, is_shard: Callable[[str], bool]) -> list[Location]:
     # Neither is shown, since it may hold credentials.
     if pattern.startswith("pipe:"):
@@ -56,8 +67,9 @@ def _local(pattern: str, is_shard: Callable[[str], bool]) -> list[Location]:
         raise ValueError('a URL needs "://". Give it as a string, since a Path drops a slash')
     path = os.path.expanduser(pattern)
     if os.path.isdir(path):
-        names = (name for name in os.listdir(path) if not name.startswith(".") and is_shard(name))
-        paths = [os.path.join(path, name) for name in names]
+        paths = [os.path.join(path, name) for name in os.listdir(path) if not name.startswith(".")]
+        refuse_other_compressions(paths, is_shard)
+        paths = [each for each in paths if is_shard(os.path.basename(each))]
     elif os.path.exists(path) or not re.search(r"[*?\[]", path):
         return [Location(os.path.abspath(path), os.stat(path).st_size)]
     else:

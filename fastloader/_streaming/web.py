@@ -20,9 +20,9 @@ from urllib.parse import quote, urlsplit
 from . import connection
 from .connection import Busy, Connection, Refusal
 from .locations import Location
+from .private_requests import PUBLIC_HEADERS
 from .stores import Awaiter
 
-_OUR_HEADERS = ("Range", "Accept-encoding", "User-agent")
 _URL_PUNCTUATION = "%/:?&=@+,;~!$'()*[]"
 _tls_locks: dict[int, threading.Lock] = {}  # by process, since a fork may find one held
 
@@ -45,8 +45,7 @@ def _version(headers: Any) -> str | None:
 def _check_status(status: int, headers: Any) -> None:
     answer = f"the server answered {status}"
     if status in (408, 425, 429) or (status >= 500 and status != 501):
-        wait = headers.get("Retry-After", "")
-        raise Busy(answer, int(wait) if wait.isdecimal() else 0)
+        raise Busy(answer, headers)
     if status in (404, 410):
         raise FileNotFoundError(f"{answer}, not found")
     if status in (401, 403):
@@ -80,7 +79,9 @@ class _Redirects(urllib.request.HTTPRedirectHandler):
     def redirect_request(self, req: Any, fp: Any, code: int, *rest: Any) -> Any:
         onward: Any = super().redirect_request(req, fp, 307, *rest)
         if urlsplit(onward.full_url)[:2] != urlsplit(req.full_url)[:2]:
-            onward.headers = {k: v for k, v in onward.headers.items() if k in _OUR_HEADERS}
+            onward.headers = {
+                k: v for k, v in onward.headers.items() if k.lower() in PUBLIC_HEADERS
+            }
         return onward
 
     http_error_308 = urllib.request.HTTPRedirectHandler.http_error_302  # Python 3.10 lacks it.
@@ -165,7 +166,8 @@ class _ThroughFsspec(_Answer):
             session = await system.set_session()
             # aiohttp's own limit is on the whole download.
             options = {"timeout": None, **system.kwargs, "auto_decompress": False}
-            return await session.get(system.encode_url(url), **{**options, "headers": headers})
+            options |= {"headers": headers, "raise_for_status": False}
+            return await session.get(system.encode_url(url), **options)
 
         self._response = self._awaiter.wait(request())
         self._understand(self._response.status, self._response.headers)

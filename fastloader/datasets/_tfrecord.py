@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
+from .._streaming.decompression import COMPRESSED_END
 from ._fields import Fields
 from ._records import FormatDecoder, unknown_field
 from ._shard_format import Members, Parsed, ShardFormat
@@ -17,7 +18,10 @@ from ._sharded import ShardedDataset
 
 _HEADER_SIZE = 12
 _AS_LIST = "[]"
-_SHARD_NAME = re.compile(r"(\.tfrec(ords?)?|\.records?|-\d+-of-\d+)(\.gz|\.zlib|\.z)?$", re.I)
+# TensorFlow's shards often end in their number, with or without an extension before it.
+_SHARD_NAME = re.compile(
+    r"(\.(tfrec(ords?)?|records?)(-\d+)?|-\d+-of-\d+)" + COMPRESSED_END, re.IGNORECASE
+)
 
 
 def _as_list(value: Any) -> Any:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from .. import _core
 from .._common.errors import in_field
 from .._decoding.images import as_bytes
+from .._streaming.decompression import COMPRESSED_END
 from ._fields import Fields
 from ._member_decoders import decode_member, decoder_of, is_gzipped
 from ._records import IMAGE, FormatDecoder, unknown_field
@@ -15,6 +17,7 @@ from ._shard_index import ShardIndex
 from ._sharded import ShardedDataset
 
 _KEY, _URL = "__key__", "__url__"
+_SHARD_NAME = re.compile(r"\.(tar|tgz|taz)" + COMPRESSED_END, re.IGNORECASE)
 
 
 def _alternatives(name: str) -> tuple[str, ...]:
@@ -52,7 +55,7 @@ class TarFormat(ShardFormat):
 
     @staticmethod
     def is_shard(name: str) -> bool:
-        return name.lower().endswith((".tar", ".tar.gz", ".tgz"))
+        return _SHARD_NAME.search(name) is not None
 
     def decoder(self, name: str) -> FormatDecoder:
         if name in (_KEY, _URL):

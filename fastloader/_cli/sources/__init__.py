@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from ..._decoding.npy import image_axes, is_npy
 from ..._streaming.credentials import scrub
 from ..._streaming.locations import is_url
-from ..._streaming.patterns import expand
+from ..._streaming.patterns import expand, refuse_other_compressions
 from ...datasets import ImageFolder, ImageList
 from ...datasets._image_folder import some_of
 from ...datasets._paths import has_image_name, is_hidden
@@ -19,7 +19,15 @@ from ..output import MISUSED, CommandError, complain, counted, describe, ending_
 from ..walking import files_below, has_images
 from .base import NO_LABEL, Choices, Source
 from .files import FileSource, ListSource, NpySource, npy_shape
-from .formats import format_by_content, format_by_name, is_lmdb_folder, remote_format
+from .formats import (
+    format_by_content,
+    format_by_name,
+    is_img2dataset_folder,
+    is_lmdb_folder,
+    is_shard,
+    remote_format,
+    without_side_files,
+)
 from .shards import TarSource, TFRecordSource
 from .tables import TableSource
 
@@ -46,7 +54,8 @@ def _open(names: list[str], choices: Choices) -> Source:
         return _open_records(title, names, remote_format(names), choices)
     if not more and os.path.isdir(first):
         return _open_folder(first, choices)
-    return _open_files(title, [path for name in names for path in _expanded(name)], choices)
+    paths = [path for name in names for path in _expanded(name)]
+    return _open_files(title, without_side_files(paths), choices)
 
 
 def _open_records(title: str, files: list[str], kind: str, choices: Choices) -> Source:
@@ -90,19 +99,28 @@ def _open_files(
     return ListSource(first, choices)
 
 
+def _shards_among(files: list[str]) -> list[str]:
+    refuse_other_compressions(files, is_shard)
+    return [path for path in without_side_files(files) if format_by_name(path)]
+
+
 def _open_folder(folder: str, choices: Choices) -> Source:
     if is_lmdb_folder(folder):
         return _open_records(folder, [folder], "LMDB", choices)
     with os.scandir(folder) as listing:
         entries = sorted((e for e in listing if not is_hidden(e.name)), key=lambda e: e.name)
     files = [entry.path for entry in entries if not entry.is_dir()]
-    if shards := [path for path in files if format_by_name(path)]:
+    if any(is_img2dataset_folder(entry.path) for entry in entries):
+        images = list(filter(has_image_name, files_below(folder)))
+        if images:
+            return _open_files(folder, images, choices, folder)
+    if shards := _shards_among(files):
         return _open_shard_folder(folder, shards, choices)
     classes = [entry.name for entry in entries if entry.is_dir() and has_images(entry.path)]
     if classes and choices.label != NO_LABEL:
         return _open_classes(folder, classes, sum(map(has_image_name, files)), choices)
     files = files_below(folder)
-    if shards := [path for path in files if format_by_name(path) and not classes]:
+    if not classes and (shards := _shards_among(files)):
         return _open_shard_folder(folder, shards, choices)
     if images := list(filter(has_image_name, files)) or list(filter(is_npy, files)):
         return _open_files(folder, images, choices, folder)

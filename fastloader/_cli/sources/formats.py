@@ -8,12 +8,13 @@ import zlib
 
 from ..._streaming.decompression import is_compressed
 from ..._streaming.patterns import expand
+from ...datasets._shard_format import ShardFormat
+from ...datasets._tfrecord import ExampleFormat
+from ...datasets._webdataset import TarFormat
 from ..output import MISUSED, CommandError
 
+_SHARD_FORMATS: dict[str, type[ShardFormat]] = {"WebDataset": TarFormat, "TFRecord": ExampleFormat}
 _NAMES = {
-    "WebDataset": r"\.(tar|tar\.gz|tgz)$",
-    # TensorFlow's shards often end in their number, with or without an extension before it.
-    "TFRecord": r"(\.(tfrecords?|tfrec|record)(-\d+(-of-\d+)?)?|-\d+-of-\d+)(\.gz|\.zz|\.zlib)?$",
     "Parquet": r"\.(parquet|parq|pq)$",
     "HDF5": r"\.(h5|hdf5|hdf|he5)$",
     "LMDB": r"(?<!lock)\.(mdb|lmdb)$",
@@ -29,7 +30,26 @@ _SIGNATURES = {
 _HEAD_BYTES = 4096
 
 
+def is_shard(name: str) -> bool:
+    return any(format.is_shard(name) for format in _SHARD_FORMATS.values())
+
+
+def without_side_files(paths: list[str]) -> list[str]:
+    """Leaves out the table and the statistics that img2dataset writes beside each shard."""
+    stems = {re.sub(r"\.[^/]*$", "", path) for path in paths if is_shard(path)}
+    side_files = {stem + end for stem in stems for end in (".parquet", "_stats.json")}
+    return [path for path in paths if path not in side_files]
+
+
+def is_img2dataset_folder(path: str) -> bool:
+    """By default img2dataset writes each shard as a folder of files."""
+    return path[-5:].isdecimal() and os.path.isdir(path) and os.path.isfile(f"{path}_stats.json")
+
+
 def format_by_name(name: str) -> str | None:
+    for kind, format in _SHARD_FORMATS.items():
+        if format.is_shard(name):
+            return kind
     return next((kind for kind, end in _NAMES.items() if re.search(end, name, re.IGNORECASE)), None)
 
 

@@ -1,0 +1,100 @@
+"""How long a server has asked us to wait, and waiting for it."""
+
+from __future__ import annotations
+
+import contextlib
+import email.utils
+import logging
+import random
+import re
+import time
+from collections.abc import Mapping
+from typing import Any
+
+LONGEST_WAIT = 900.0  # in all, without a new byte; the Hugging Face Hub counts in five minutes
+_SECONDS = r"\d+(?:\.\d+)?"
+_CAUSES_TO_EXAMINE = 4
+
+_log = logging.getLogger("fastloader")
+_announced: dict[str, float] = {}  # until when, by server, since many readers wait together
+
+
+def _timestamp(text: str) -> float | None:
+    with contextlib.suppress(ValueError, OverflowError):
+        if parts := email.utils.parsedate_tz(text):
+            return email.utils.mktime_tz(parts)
+    return None
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    text = headers.get("retry-after", "").strip()
+    if re.fullmatch(_SECONDS, text):
+        return float(text)
+    until = _timestamp(text)
+    # The server's clock may differ from ours.
+    return 0 if until is None else until - (_timestamp(headers.get("date", "")) or time.time())
+
+
+def _quota_resets(headers: Mapping[str, str]) -> list[float]:
+    """Every answer may carry these, so only a quota that is used up counts. The drafts of the
+    standard spell it `"api";r=0;t=55`, `remaining=0, reset=55`, or in headers of their own."""
+    text = headers.get("ratelimit", "")
+    items = [dict(re.findall(rf"(\w+)\s*=\s*({_SECONDS})", each)) for each in text.split(",")]
+    found = [(item.get("r"), item.get("t")) for item in items]
+    merged = {name: value for item in items for name, value in item.items()}
+    found.append((merged.get("remaining"), merged.get("reset")))
+    found.append((headers.get("ratelimit-remaining", "0"), headers.get("ratelimit-reset")))
+    return [
+        float(reset) for left, reset in found if left == "0" and re.fullmatch(_SECONDS, reset or "")
+    ]
+
+
+def seconds_in(headers: Any) -> float:
+    """The wait that an answer's headers ask for, or 0."""
+    lowered = {str(name).lower(): str(value) for name, value in headers.items()}
+    return max(0, _retry_after(lowered), *_quota_resets(lowered))
+
+
+def _headers_of(error: BaseException) -> Any:
+    """botocore and huggingface_hub keep them in a response, aiohttp and `Busy` on the error."""
+    response = getattr(error, "response", None)
+    if isinstance(response, Mapping):
+        return response.get("ResponseMetadata", {}).get("HTTPHeaders")
+    return getattr(error if response is None else response, "headers", None)
+
+
+def seconds_asked_by(error: BaseException | None) -> float:
+    """The wait that the answer behind any client's error asks for, or 0."""
+    for _ in range(_CAUSES_TO_EXAMINE):
+        if error is None:
+            break
+        if headers := _headers_of(error):
+            return seconds_in(headers)
+        error = error.__cause__
+    return 0
+
+
+class Patience:
+    """The waits that a server asks for during one piece of work."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._waited = 0.0
+
+    def grant(self, seconds: float, failure: Exception) -> float | None:
+        """How long to wait. None if that is too long, which `failure` then says."""
+        self._waited += seconds
+        if self._waited > LONGEST_WAIT:
+            failure.args = (
+                f"{failure} (it asks for a wait of {seconds:.0f} seconds, and fastloader waits "
+                f"{LONGEST_WAIT:.0f} in all)",
+            )
+            return None
+        server, now = "/".join(self._name.split("/")[:3]), time.monotonic()
+        if seconds >= 1 and _announced.get(server, now) <= now:
+            _announced[server] = now + seconds
+            _log.warning(
+                "fastloader: waiting %.0f seconds, as the server of %s asks", seconds, self._name
+            )
+        # Servers round to seconds, and ranks should not all come back at once.
+        return seconds + random.SystemRandom().uniform(0, min(seconds, 1))

@@ -92,7 +92,7 @@ def test_closing_ends_the_wait(server, options, wrap):
     dataset = WebDataset(f"{server.url}/{{a,a,a,a,b}}.tar", fields="cls", storage_options=options)
     loader = Loader(wrap(dataset), 1, num_workers=1)
     received = []
-    consumer = threading.Thread(target=received.extend, args=[loader], daemon=True)
+    consumer = threading.Thread(target=received.extend, args=[iter(loader)], daemon=True)
     consumer.start()
     wait_until(lambda: server.starts("b.tar"))
     loader.close()

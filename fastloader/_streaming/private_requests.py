@@ -30,7 +30,9 @@ def confined_to(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
                     given["auth"] = None
             super().__init__(method, url, **given)
 
-    return {**options, "client_kwargs": {**client, "request_class": Request}}
+    # fsspec's cache goes by the class's name, and would give every server the first one's client.
+    client["request_class"] = Request
+    return {**options, "client_kwargs": client, "skip_instance_cache": True}
 
 
 def _origin(url: Any) -> tuple[str, str, int]:

@@ -40,13 +40,11 @@ def _quota_resets(headers: Mapping[str, str]) -> list[float]:
     standard spell it `"api";r=0;t=55`, `remaining=0, reset=55`, or in headers of their own."""
     text = headers.get("ratelimit", "")
     items = [dict(re.findall(rf"(\w+)\s*=\s*({_SECONDS})", each)) for each in text.split(",")]
-    found = [(item.get("r"), item.get("t")) for item in items]
+    found = [(item.get("r"), item.get("t", "")) for item in items]
     merged = {name: value for item in items for name, value in item.items()}
-    found.append((merged.get("remaining"), merged.get("reset")))
-    found.append((headers.get("ratelimit-remaining", "0"), headers.get("ratelimit-reset")))
-    return [
-        float(reset) for left, reset in found if left == "0" and re.fullmatch(_SECONDS, reset or "")
-    ]
+    found.append((merged.get("remaining"), merged.get("reset", "")))
+    found.append((headers.get("ratelimit-remaining", "0"), headers.get("ratelimit-reset", "")))
+    return [float(reset) for left, reset in found if left == "0" and re.fullmatch(_SECONDS, reset)]
 
 
 def seconds_in(headers: Any) -> float:

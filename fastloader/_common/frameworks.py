@@ -66,11 +66,16 @@ def to_numpy(array: Array) -> Array:
 
 
 def to_tensor(array: Array) -> Any:
+    """Returns a tensor over the array's memory, which lives as long as the tensor's storage."""
     import torch
 
     if isinstance(array, Bfloat16Bits):
-        return torch.from_numpy(np.asarray(array).view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
+        return to_tensor(np.asarray(array).view(np.int16)).view(torch.bfloat16)
+    tensor = torch.from_numpy(array)
+    # share_memory_() and a process queue move the storage and let go of the array, while NumPy
+    # views and running operations still point into it. Those hold the storage, which holds this.
+    vars(tensor.untyped_storage())["_fastloader_memory"] = array
+    return tensor
 
 
 def from_tensor(tensor: Any) -> Array:

@@ -29,7 +29,10 @@ class Tickets(NamedTuple):
         return _core.sample_keys(self.epoch_key, self.position, self.stride, self.keys)
 
     def random_key(self, slot: int, key: Any) -> int:
-        index = key if hasattr(key, "__index__") else 0
+        try:
+            index = operator.index(key)
+        except TypeError:  # A key may be anything, such as a name or an array of indices.
+            index = 0
         return _core.key(self.epoch_key, self.position + slot * self.stride, index)
 
     def batch_key(self) -> int:

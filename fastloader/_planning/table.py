@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import _core
 from .._batches.padding import Padding
-from .._common.dtypes import Array
+from .._common.dtypes import Array, dtype_name
 from .._common.frameworks import loaded
 from .._common.recognition import Unsupported, known_class, qualified_name
 from .._decoding.npy import Header, read_header
@@ -145,6 +145,20 @@ def as_indices(keys: Sequence[Any] | Array) -> Array:
     return np.fromiter(map(operator.index, keys), np.int64, len(keys))
 
 
+def as_row_numbers(keys: Sequence[Any] | Array) -> Array:
+    """Raises TypeError for keys such as True or tensor([3]), with which a tensor gains an axis."""
+    if not isinstance(keys, np.ndarray) and not all(map(_is_integer_type, set(map(type, keys)))):
+        for key in keys:
+            dtype = dtype_name(getattr(key, "dtype", type(key)))
+            if getattr(key, "ndim", 0) or dtype in ("bool", "uint8"):
+                raise TypeError(f"{key!r} is not the number of a row")
+    return as_indices(keys)
+
+
+def _is_integer_type(cls: type) -> bool:
+    return cls is int or issubclass(cls, np.integer)
+
+
 class _NotRows(Exception):
     pass
 
@@ -204,7 +218,7 @@ def _subset(finder: _Finder, subset: Any) -> Locate:
         if isinstance(chosen, range):
             chosen = np.arange(chosen.start, chosen.stop, chosen.step)
         elif isinstance(chosen, list | tuple):
-            chosen = as_indices(chosen)
+            chosen = as_row_numbers(chosen)
         chosen = np.asarray(chosen)
         if chosen.ndim != 1 or chosen.dtype.kind not in "iu":
             raise TypeError

@@ -15,7 +15,7 @@ from .._batches.delivery import lay_out
 from .._common.errors import BadSample, ErrorLog
 from .._options import Options
 from .._ordering.tickets import Tickets
-from .._planning.table import Table, as_indices
+from .._planning.table import Table, as_row_numbers
 from .gathering import Gatherer, allocated_arrays, pooled_arrays, reserved_arrays
 from .iterator import Resources, Route
 from .native_batch import Allocate
@@ -67,7 +67,7 @@ class RowMaker:
     def make(self, tickets: Tickets, bad: list[BadSample], gather: Gatherer | None = None) -> _Made:
         start, keys, gather = time.perf_counter_ns(), tickets.keys, gather or self._gather
         try:
-            batch = self.table.nest(gather(as_indices(keys))) if len(keys) else None
+            batch = self.table.nest(gather(as_row_numbers(keys))) if len(keys) else None
         except Exception:
             batch = None
         if batch is None:

@@ -27,7 +27,7 @@ from .._routes.iterator import Resources, Route
 from ..datasets._records import RecordDataset
 from .frameworks import only_seeds
 from .processes import Processes, track
-from .stacking import collate_into
+from .stacking import collate_into, collate_labels
 
 _Sample = TypeVar("_Sample", covariant=True)
 
@@ -117,7 +117,7 @@ class TorchRoutes(InspectableLoader, TorchDataLoader[_Sample]):
             plan,
             lap,
             self._tickets_like_torch(resources, lap, plan),
-            default_collate,
+            collate_labels,
             _own_randomness if self.num_workers > 0 else contextlib.nullcontext,
         )
 

@@ -1,8 +1,9 @@
 """Batches from worker processes, in shared memory that is used again.
 
 torch makes new shared memory for every tensor, whose fresh pages cost more than our decode. Here a
-worker lends a segment to the consumer, which gives it back by clearing the segment's first byte
-once no view of it is left.
+worker lends a segment to the consumer, which gives it back through the segment's first byte once no
+view of it is left. A segment that was in use when either process forked is never written again,
+because the child shares its pages and may hold the batch for any length of time.
 """
 
 from __future__ import annotations
@@ -21,18 +22,32 @@ import numpy as np
 import torch
 
 from .._common.dtypes import Array
+from .._common.frameworks import to_tensor
 
-SMALL_BYTES = 128 << 10  # below this the queue's pipe is quicker
+SMALL_BYTES = 128 << 10  # Below this size the queue's pipe is quicker.
 _HEADER_BYTES = 256
 # Each costs the worker a descriptor. If the consumer keeps its batches, torch's way takes over.
 _MAX_SEGMENTS = 64
 
+# The values of a segment's first byte.
+_FREE, _LENT, _RETIRED = range(3)
+
 # The consumer's mappings: for each set of workers, by worker and segment.
 _mappings: dict[int, dict[tuple[int, int], memoryview]] = {}
+_forks = 0
+
+
+def _count_fork() -> None:
+    global _forks
+    _forks += 1
+
+
+# It is counted on both sides of the fork, since another thread may take a segment in between.
+os.register_at_fork(before=_count_fork, after_in_parent=_count_fork, after_in_child=_mappings.clear)
 
 
 def forget(workers: int) -> None:
-    """Once they have ended. Each mapping goes with the last batch that lies in it."""
+    """Drops the mappings of workers that have ended. Each goes with the last batch in it."""
     _mappings.pop(workers, None)
 
 
@@ -40,17 +55,13 @@ def _body(memory: mmap.mmap | memoryview) -> Array:
     return np.frombuffer(memory, np.uint8, offset=_HEADER_BYTES)
 
 
-def _tensor_over(
-    body: Array, dtype: torch.dtype, shape: Sequence[int], strides: Any = None
+def _view(
+    storage: torch.Tensor, dtype: torch.dtype, offset: int, shape: Sequence[int], strides: Any
 ) -> torch.Tensor:
-    flat = torch.from_numpy(body[: math.prod(shape) * dtype.itemsize]).view(dtype)
-    tensor = flat.view(tuple(shape)) if strides is None else flat.as_strided(tuple(shape), strides)
-    return tensor.detach()  # not a view, as far as autograd is concerned
-
-
-def _give_back(memory: memoryview, process: int) -> None:
-    if os.getpid() == process:  # and not in a fork of the consumer, which still has the batch
-        memory[0] = 0
+    """A tensor over the bytes of `storage` that is no view as far as autograd is concerned."""
+    return torch.empty(0, dtype=dtype, device="cpu").set_(
+        storage.untyped_storage(), offset, tuple(shape), strides
+    )
 
 
 def _map(descriptor: int) -> memoryview:
@@ -60,7 +71,17 @@ def _map(descriptor: int) -> memoryview:
     return torch.from_file(path, True, size, dtype=torch.uint8, device="cpu").numpy().data
 
 
-def _borrow(workers: int, segment: tuple[int, int], handle: Any, *layout: Any) -> torch.Tensor:
+def _give_back(
+    memory: memoryview, workers: int, segment: tuple[int, int], process: int, forks: int
+) -> None:
+    if os.getpid() != process:
+        return
+    if forks != _forks:
+        _mappings.get(workers, {}).pop(segment, None)
+    memory[0] = _FREE if forks == _forks else _RETIRED
+
+
+def _borrow(workers: int, segment: tuple[int, int], handle: Any, size: int) -> torch.Tensor:
     mappings = _mappings.setdefault(workers, {})
     if handle is not None:
         descriptor = handle.detach()
@@ -68,33 +89,61 @@ def _borrow(workers: int, segment: tuple[int, int], handle: Any, *layout: Any) -
             mappings[segment] = _map(descriptor)
         finally:
             os.close(descriptor)
-    body = _body(mappings[segment])
-    weakref.finalize(body, _give_back, mappings[segment], os.getpid()).atexit = False
-    return _tensor_over(body, *layout)
-
-
-def _from_bytes(data: bytes, dtype: torch.dtype, shape: Sequence[int]) -> torch.Tensor:
-    tensor = torch.empty(tuple(shape), dtype=dtype, device="cpu")
-    tensor.view(-1).view(torch.uint8).numpy()[:] = np.frombuffer(data, np.uint8)
+    memory = mappings[segment]
+    body = _body(memory)
+    weakref.finalize(body, _give_back, memory, workers, segment, os.getpid(), _forks).atexit = False
+    tensor: torch.Tensor = to_tensor(body[:size])
     return tensor
+
+
+def _from_bytes(data: bytes) -> torch.Tensor:
+    # torch's own memory has the alignment that its kernels prefer.
+    array = torch.empty(len(data), dtype=torch.uint8, device="cpu").numpy()
+    array[:] = np.frombuffer(data, np.uint8)
+    tensor: torch.Tensor = to_tensor(array)
+    return tensor
+
+
+class _Reduced:
+    """Is unpickled as `function(*arguments)`, once however often a pickle holds it."""
+
+    def __init__(self, function: Any, *arguments: Any) -> None:
+        self._call = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._call
 
 
 class _Segment:
     def __init__(self, size: int) -> None:
-        self.size = size + size // 8  # room for batches that vary
+        self.size = size + size // 8  # This leaves room for batches that vary.
         self.descriptor: int | None = os.memfd_create("fastloader-batch")  # until it has been sent
         os.ftruncate(self.descriptor, _HEADER_BYTES + self.size)
         self.memory = mmap.mmap(self.descriptor, 0)
         self.address: int = _body(self.memory).ctypes.data
-        self.body: weakref.ref[Array] | None = None  # alive while the worker has a view
+        self._has_views = False  # in the worker
+        self._was_forked = False
 
     @property
     def is_lent(self) -> bool:
-        return self.memory[0] != 0
+        return self.memory[0] == _LENT
 
     @property
-    def is_free(self) -> bool:
-        return not self.is_lent and (self.body is None or self.body() is None)
+    def is_idle(self) -> bool:
+        return not self.is_lent and not self._has_views
+
+    @property
+    def is_retired(self) -> bool:
+        return self._was_forked or self.memory[0] == _RETIRED
+
+    def take(self, size: int) -> Array:
+        body, self._has_views = _body(self.memory), True
+        weakref.finalize(body, self._release, _forks).atexit = False
+        return body[:size]
+
+    def _release(self, forks: int) -> None:
+        self._was_forked |= forks != _forks
+        self._has_views = False
 
     def close_descriptor(self) -> None:
         if self.descriptor is not None:
@@ -110,90 +159,98 @@ class SharedPool:
         self._segments: list[_Segment] = []
 
     def _take(self, size: int) -> _Segment | None:
-        free = sorted((s for s in self._segments if s.is_free), key=lambda s: s.size)
-        if fitting := [segment for segment in free if segment.size >= size]:
+        idle = sorted((s for s in self._segments if s.is_idle), key=lambda s: s.size)
+        retired = [segment for segment in idle if segment.is_retired]
+        if not retired and (fitting := [segment for segment in idle if segment.size >= size]):
             return fitting[0]
-        if not free and len(self._segments) >= _MAX_SEGMENTS:
+        is_full = len(self._segments) >= _MAX_SEGMENTS
+        if is_full and not idle:
             return None
         try:
             segment = _Segment(size)
-        except (OSError, AttributeError):  # no descriptors left, or no memfd_create
+        except (OSError, AttributeError):  # There are no descriptors left, or no memfd_create.
             return None
         # A slightly smaller one was most likely for this same output, which has grown.
-        if free and (2 * free[-1].size > size or len(self._segments) >= _MAX_SEGMENTS):
-            free[-1].close_descriptor()
-            self._segments[self._segments.index(free[-1])] = segment
+        if retired or (idle and (2 * idle[-1].size > size or is_full)):
+            replaced = (retired or idle)[-1]
+            replaced.close_descriptor()
+            self._segments[self._segments.index(replaced)] = segment
         else:
             self._segments.append(segment)
         return segment
 
-    def empty(self, shape: Sequence[int], dtype: torch.dtype, strides: Any = None) -> torch.Tensor:
-        """In a segment if it is large and there is one, else in plain memory."""
+    def empty(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+        """Returns a tensor in a segment if it is large and there is one, else in plain memory."""
         size = math.prod(shape) * dtype.itemsize
-        if size < SMALL_BYTES or (segment := self._take(size)) is None:
-            return torch.empty(tuple(shape), dtype=dtype, device="cpu")
-        body = _body(segment.memory)
-        segment.body = weakref.ref(body)
-        return _tensor_over(body, dtype, shape, strides)
+        if size >= SMALL_BYTES and (segment := self._take(size)):
+            memory = segment.take(size)
+        else:
+            memory = torch.empty(size, dtype=torch.uint8, device="cpu").numpy()
+        return _view(to_tensor(memory), dtype, 0, shape, ())
 
-    def _place_of(self, tensor: torch.Tensor) -> int | None:
-        address = tensor.data_ptr()
-        places = (i for i, s in enumerate(self._segments) if s.address == address and not s.is_lent)
-        return next(places, None)
+    def _place_of(self, address: int) -> int | None:
+        """The number of the segment at this address, if it may be lent now."""
+        for place, segment in enumerate(self._segments):
+            if segment.address == address and segment.memory[0] == _FREE:
+                return place
+        return None
 
-    def _reduce(self, tensor: torch.Tensor, lent: list[_Segment]) -> Any:
-        is_plain = tensor.is_cpu and tensor.layout is torch.strided and not vars(tensor)
-        is_special = tensor.requires_grad or tensor.is_nested or tensor.is_quantized
-        is_special |= tensor.is_conj() or tensor.is_neg()
-        if not is_plain or is_special or tensor.untyped_storage().is_shared():
-            return NotImplemented
-        strides = None
-        if not tensor.is_contiguous():
-            if tensor.nbytes < SMALL_BYTES or not tensor.is_contiguous(
-                memory_format=torch.channels_last
-            ):
-                return NotImplemented
-            strides = tensor.stride()
-        if 0 < tensor.nbytes < SMALL_BYTES:
-            # A contiguous tensor of one value may have any stride, which view() refuses.
-            data = tensor.as_strided((tensor.numel(),), (1,)).view(torch.uint8).numpy().tobytes()
-            return _from_bytes, (data, tensor.dtype, tuple(tensor.shape))
-        if (place := self._place_of(tensor)) is None:
-            copy = self.empty(tensor.shape, tensor.dtype, strides)
-            if (place := self._place_of(copy)) is None:
-                return NotImplemented
-            copy.copy_(tensor)
+    def _send(self, tensor: torch.Tensor, lent: list[_Segment]) -> _Reduced | None:
+        """Sends the tensor's whole storage, or returns None to leave that to torch."""
+        storage = tensor.untyped_storage()
+        size, place = storage.nbytes(), self._place_of(storage.data_ptr())
+        if place is None:
+            # torch shares a large storage once, and then sends only the bounds of its slices.
+            if size == 0 or storage.is_shared() or size > max(2 * tensor.nbytes, SMALL_BYTES):
+                return None
+            content = _view(tensor, torch.uint8, 0, (size,), ())
+            if size < SMALL_BYTES:
+                return _Reduced(_from_bytes, content.numpy().tobytes())
+            copy = self.empty((size,), torch.uint8)
+            if (place := self._place_of(copy.data_ptr())) is None:
+                return None
+            copy.copy_(content)
         segment = self._segments[place]
-        segment.memory[0] = 1
+        segment.memory[0] = _LENT
         lent.append(segment)
         handle = None if segment.descriptor is None else DupFd(segment.descriptor)
-        layout = tensor.dtype, tuple(tensor.shape), strides
-        return _borrow, (self._workers, (os.getpid(), place), handle, *layout)
+        return _Reduced(_borrow, self._workers, (os.getpid(), place), handle, size)
 
-    def pack(self, batch: Any) -> _Parcel:
-        """What becomes the batch again when the consumer unpickles it."""
-        pool = self
+    def pack(self, batch: Any) -> _Reduced:
+        """Returns what becomes the batch again when the consumer unpickles it."""
         lent: list[_Segment] = []
+        # Tensors that share a storage here must share one there. The entries keep the keys alive.
+        sent: dict[int, tuple[Any, _Reduced | None]] = {}
+
+        def reduce(tensor: torch.Tensor) -> Any:
+            storage = tensor.untyped_storage()
+            if id(storage) not in sent:
+                sent[id(storage)] = storage, self._send(tensor, lent)
+            if (content := sent[id(storage)][1]) is None:
+                return NotImplemented
+            layout = tensor.dtype, tensor.storage_offset(), tuple(tensor.shape), tensor.stride()
+            return _view, (content, *layout)
 
         class Packer(ForkingPickler):
             def reducer_override(self, value: Any) -> Any:
-                return pool._reduce(value, lent) if type(value) is torch.Tensor else NotImplemented
+                return reduce(value) if _is_plain_tensor(value) else NotImplemented
 
         data = io.BytesIO()
         try:
             Packer(data).dump(batch)
         except BaseException:
             for segment in lent:
-                segment.memory[0] = 0
+                segment.memory[0] = _FREE
             raise
+        finally:
+            sent.clear()  # The class above is a cycle, which would hold the storages for a while.
         for segment in lent:
             segment.close_descriptor()
-        return _Parcel(data.getvalue())
+        return _Reduced(pickle.loads, data.getvalue())
 
 
-class _Parcel:
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (self._data,)
+def _is_plain_tensor(value: Any) -> bool:
+    if type(value) is not torch.Tensor or not value.is_cpu or value.layout is not torch.strided:
+        return False
+    is_special = value.requires_grad or value.is_nested or value.is_quantized or vars(value)
+    return not (is_special or value.is_conj() or value.is_neg())

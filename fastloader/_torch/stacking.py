@@ -2,15 +2,31 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.utils.data._utils import collate as torch_collate
 
-from .._batches.collation import BatchMemory
+from .._batches.collation import BatchMemory, map_leaves
 from .._common.frameworks import from_tensor, to_tensor
+
+
+def _safe_to_move(leaf: Any) -> Any:
+    if type(leaf) is not torch.Tensor or leaf.requires_grad or not leaf.is_cpu:
+        return leaf
+    try:
+        return to_tensor(from_tensor(leaf))
+    except (TypeError, RuntimeError):  # NumPy cannot view it, so no view can be left behind.
+        return leaf
+
+
+def collate_labels(samples: Any) -> Any:
+    """default_collate, with tensors whose NumPy views survive a move to shared memory.
+
+    Those of torch's workers are in shared memory from the start, so scripts rely on that.
+    """
+    return map_leaves(_safe_to_move, torch_collate.default_collate(samples))
 
 
 def collate_into(memory: BatchMemory) -> Callable[[Any], Any]:
@@ -27,4 +43,6 @@ def collate_into(memory: BatchMemory) -> Callable[[Any], Any]:
         return stock(batch, collate_fn_map=collate_fn_map)
 
     functions = {**torch_collate.default_collate_fn_map, torch.Tensor: stack}
-    return functools.partial(torch_collate.collate, collate_fn_map=functions)
+    return lambda samples: map_leaves(
+        _safe_to_move, torch_collate.collate(samples, collate_fn_map=functions)
+    )

@@ -9,7 +9,7 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same
+from helpers import assert_same, photograph
 from orders import Numbers, augmented
 from torch.utils import data
 from torchvision import datasets
@@ -245,3 +245,14 @@ def test_a_head_start_does_not_keep_the_loader_alive(folder):
         assert reference() is None and resources.ahead is None
     finally:
         gc.enable()
+
+
+def test_a_file_that_is_rewritten_between_epochs_is_read_again(tmp_path, taken):
+    (tmp_path / "a").mkdir()
+    photograph(20, 20).save(path := tmp_path / "a/0.png")
+    dataset = datasets.ImageFolder(tmp_path, v1.PILToTensor())
+    with DataLoader(dataset, num_workers=1, persistent_workers=True) as loader:
+        assert_same(list(loader), list(loader))
+        photograph(30, 20, seed=1).save(path)
+        assert_same(list(loader), list(data.DataLoader(dataset)))
+    assert taken == [True, False]

@@ -205,3 +205,37 @@ def test_a_patched_mixer_runs_in_a_worker(folder):
     with mock.patch.object(v2.MixUp, "transform", lambda self, item, params: item * 0):
         images = first_images(fastloader.DataLoader, dataset, num_workers=1, collate_fn=collate)
     assert not images.any()
+
+
+def backwards(batch, *, collate_fn_map=None):
+    return torch.stack(batch[::-1])
+
+
+@pytest.mark.parametrize("options", [{}, {"worker_mode": "thread"}])
+@pytest.mark.parametrize("in_init", [False, True])
+def test_a_function_in_default_collates_map_runs(folder, options, in_init):
+    rows = data.TensorDataset(torch.arange(6).view(3, 2))
+    for dataset in rows, *stock_and_own(folder, v1_steps()):
+        expected = first_images(data.DataLoader, dataset).flip(0)
+        with mock.patch.dict(data._utils.collate.default_collate_fn_map) as functions:
+
+            def patch(number=0):
+                functions[torch.Tensor] = backwards
+
+            if not in_init:
+                patch()
+                explanation = fastloader.DataLoader(rows).explain()
+                assert "default_collate_fn_map" in str(explanation)
+            init = {"worker_init_fn": patch} if in_init else {}
+            images = first_images(fastloader.DataLoader, dataset, num_workers=1, **options, **init)
+        assert_same(images, expected)
+
+
+def test_a_patch_in_a_threads_worker_init_fn_leaves_the_native_route(folder):
+    dataset = torchvision.datasets.ImageFolder(folder, v1_steps())
+    expected = first_images(data.DataLoader, dataset).flip(-2)
+    flipped, stock = upside_down(Image.open), Image.open
+    options = {"num_workers": 1, "worker_init_fn": lambda _: setattr(Image, "open", flipped)}
+    with mock.patch.object(Image, "open", stock):
+        images = first_images(fastloader.DataLoader, dataset, **options, worker_mode="thread")
+    assert_same(images, expected)

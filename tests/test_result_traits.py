@@ -206,3 +206,12 @@ def test_without_workers_a_closure_keeps_its_own_state(folder):
 
     list(fastloader.DataLoader(torchvision.datasets.ImageFolder(folder, counting), 8))
     assert state["calls"] == 24
+
+
+def test_explain_says_that_draws_of_another_dtype_stay_in_python(folder):
+    loader = fastloader.DataLoader(user.Photos(folder, v1.RandomResizedCrop(9)), num_workers=1)
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert "in Python: RandomResizedCrop" in str(loader.explain())
+    finally:
+        torch.set_default_dtype(torch.float32)

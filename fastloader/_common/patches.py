@@ -190,12 +190,17 @@ def transforming_patch() -> str:
     return _kept(_find_transforming_patch)
 
 
-def collating_patch() -> str:
-    """Says what has changed how torch makes a batch of ordinary samples; "" if nothing has."""
-    for key, function in loaded(_COLLATING[0]).default_collate_fn_map.items():
+def _find_collating_patch() -> _Patch | None:
+    functions = loaded(_COLLATING[0]).default_collate_fn_map
+    for key, function in functions.items():
         for kind in key if isinstance(key, tuple) else (key,):
             is_ordinary = _library(kind.__module__) in _COLLATED and kind is not type(None)
             if is_ordinary and is_foreign(function):
-                return f"default_collate_fn_map has been given a function for {kind.__name__}"
-    patch = _first_patch(_COLLATING)
-    return patch.description if patch else ""
+                said = f"default_collate_fn_map has been given a function for {kind.__name__}"
+                return _patch_at(functions, key, said)
+    return _first_patch(_COLLATING)
+
+
+def collating_patch() -> str:
+    """Says what has changed how torch makes a batch of ordinary samples; "" if nothing has."""
+    return _kept(_find_collating_patch)

@@ -17,6 +17,7 @@ from .._batches.placement import Placement, in_pinned_memory, on_gpu
 from .._common.errors import BadSample, ErrorLog, warn_user
 from .._common.launchers import local_ranks
 from .._common.machine import usable_cpus
+from .._common.patches import look_again
 from .._common.recognition import Unsupported
 from .._common.store import flush_stores
 from .._cuda.driver import NoGpu, cuda
@@ -102,6 +103,9 @@ class BaseLoader(ResumableLoader):
     @abc.abstractmethod
     def _python_route(self, resources: Resources, lap: Lap) -> Route: ...
 
+    @abc.abstractmethod
+    def _initialise_threads(self, resources: Resources) -> bool: ...
+
     def _pins_in_torch(self, is_native: bool) -> bool:
         """Whether `pin_memory` is left to torch's own iterator."""
         return False
@@ -117,6 +121,7 @@ class BaseLoader(ResumableLoader):
 
     def _plan_route(self) -> Plan | str:
         """A plan for the native route, or the reason why there is none."""
+        look_again()
         plan = self._plan_without_cache()
         self._running_parts.cache.attach(plan, self._added_options)
         return plan
@@ -255,6 +260,10 @@ class BaseLoader(ResumableLoader):
         warn_of_mistakes(self, running.settled_checks)
         compare = comparing_with_other_ranks(self, running.settled_checks)
         iterator = self._iterator_to_use()
+        if native is not None and self._initialise_threads(iterator._resources):
+            plan = self._plan_route()  # the function may have patched what C would do
+            native = None if isinstance(plan, str) else plan
+            running.placement = self._epoch_placement(options, native is not None)
         running.meter.begin_epoch(setting_of(self, native is not None, isinstance(plan, RowPlan)))
         lap = Lap(options, self._begin_progress(), ErrorLog(options.max_errors, running.counts))
         route = take_head_start(self, iterator._resources, plan, lap)

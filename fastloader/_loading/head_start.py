@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -153,7 +154,17 @@ def _start_early(loader: BaseLoader, lap: Lap, resources: Resources) -> None:
 
 
 def _entries(loader: BaseLoader, keys: list[Any]) -> list[Any]:
-    return list(map(Listing(loader.dataset).__getitem__, keys))
+    entries = map(Listing(loader.dataset).__getitem__, keys)
+    return [(entry, _stamp(entry.get("file")), _stamp(entry.get("mask"))) for entry in entries]
+
+
+def _stamp(path: Any) -> tuple[int, int, int] | None:
+    """Changes when the file is rewritten or replaced."""
+    with contextlib.suppress(OSError):
+        if isinstance(path, str):
+            status = os.stat(path)
+            return status.st_ino, status.st_size, status.st_ctime_ns
+    return None
 
 
 def take_head_start(

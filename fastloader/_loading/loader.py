@@ -160,7 +160,6 @@ class Loader(InspectableLoader):
         return math.floor(batches) if self.drop_last else math.ceil(batches)
 
     def _native_route(self, resources: Resources, plan: Plan, lap: Lap) -> Route:
-        self._initialise_threads(resources)
         tickets = self._begin_order(resources, lap, keys_for(plan))(self._order_seed or 0)
         return self._start_native(resources, plan, lap, tickets, collate)
 

@@ -32,11 +32,16 @@ class PythonLoader(BaseLoader):
             jpeg_index_store(self._added_options.jpeg_index)
         )
 
-    def _initialise_threads(self, resources: Resources) -> None:
-        """For the native route. Threads share the dataset, so any of them may run the function."""
-        if self.worker_init_fn is not None and resources.is_fresh and not self._uses_processes:
-            for number in range(self.num_workers):
-                self.worker_init_fn(number)
+    def _initialise_threads(self, resources: Resources) -> bool:
+        """For the native route. Threads share the dataset, so any of them may run the function.
+
+        Returns whether it ran.
+        """
+        if self.worker_init_fn is None or not resources.is_fresh or self._uses_processes:
+            return False
+        for number in range(self.num_workers):
+            self.worker_init_fn(number)
+        return self.num_workers > 0
 
     def _thread_route(
         self,

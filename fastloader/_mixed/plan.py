@@ -13,7 +13,7 @@ from .._common.versions import require_supported
 from .._planning.explanation import Explanation
 from .._planning.verification import Verification
 from ..transforms._lowering import Form, Kind, lower
-from ..transforms._substitute import steps_of
+from ..transforms._substitute import draws_as_originals, steps_of
 from .comparison import compare
 from .lazy_reading import can_read_lazily, read_lazily
 from .search import HUGGING_FACE, Search
@@ -59,7 +59,7 @@ def _describe(transform: Any, first: Form) -> tuple[list[str], list[str]]:
             except Unsupported as refusal:
                 refusals.append(str(refusal))
                 continue
-            if program.draws_exactly or program.is_ours:
+            if draws_as_originals(program):
                 native.append(name)
                 forms = [program.result]
                 break

@@ -10,7 +10,6 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._common.patches import look_again
 from .._common.recognition import LibraryPatched, Unsupported, known_class, qualified_name
 from ..transforms._lowering import registered_classes
 from ..transforms._substitute import NativeTransform
@@ -88,7 +87,6 @@ class Search:
     """With `everywhere`, also through classes and globals, which no copy can change."""
 
     def __init__(self, root: Any, everywhere: bool) -> None:
-        look_again()
         self.transforms: list[Any] = []
         self._root = root
         self._seen: dict[int, Any] = {id(root): root}

@@ -15,7 +15,7 @@ import numpy as np
 from .. import _core
 from .._common.dtypes import Array, DType, native_dtype
 from .._common.frameworks import from_tensor, is_tensor, loaded
-from .._common.patches import look_again, reading_patch
+from .._common.patches import reading_patch
 from .._common.recognition import Unsupported, known_class, qualified_name
 from .._decoding.images import Decoding
 from .._decoding.npy import image_axes
@@ -43,7 +43,6 @@ class FeedBuilder:
     """Recognises a dataset, and collects the pipelines of its parts."""
 
     def __init__(self, jpeg_index: _core.Store | None) -> None:
-        look_again()
         self.pipelines: list[Pipeline] = []
         self.has_other_columns = False  # than images and labels; a Table gathers those
         self._jpeg_index = jpeg_index

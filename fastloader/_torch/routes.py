@@ -13,6 +13,7 @@ from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
 from .. import _core
 from .._common.launchers import process_group
+from .._common.patches import collating_patch
 from .._common.recognition import Unsupported
 from .._loading.inspectable_loader import InspectableLoader
 from .._loading.lap import Lap
@@ -68,6 +69,8 @@ class TorchRoutes(InspectableLoader, TorchDataLoader[_Sample]):
             raise Unsupported('a worker_init_fn needs worker processes, or worker_mode="thread"')
         if self._makes_own_iterators:
             raise Unsupported(f"{type(self).__name__} makes its own iterators")
+        if patch := collating_patch():
+            raise Unsupported(patch)
 
     def _sharding_rank(self) -> int:
         if isinstance(rank := getattr(self.batch_sampler, "process_index", None), int):
@@ -111,7 +114,6 @@ class TorchRoutes(InspectableLoader, TorchDataLoader[_Sample]):
         return tickets(seed)
 
     def _native_route(self, resources: Resources, plan: Plan, lap: Lap) -> Route:
-        self._initialise_threads(resources)
         return self._start_native(
             resources,
             plan,

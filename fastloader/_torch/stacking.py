@@ -10,6 +10,7 @@ from torch.utils.data._utils import collate as torch_collate
 
 from .._batches.collation import BatchMemory, map_leaves
 from .._common.frameworks import from_tensor, to_tensor
+from .._common.patches import collating_patch
 
 
 def _safe_to_move(leaf: Any) -> Any:
@@ -42,7 +43,10 @@ def collate_into(memory: BatchMemory) -> Callable[[Any], Any]:
             pass  # sparse, say, or of different shapes: torch deals with it, or complains
         return stock(batch, collate_fn_map=collate_fn_map)
 
-    functions = {**torch_collate.default_collate_fn_map, torch.Tensor: stack}
-    return lambda samples: map_leaves(
-        _safe_to_move, torch_collate.collate(samples, collate_fn_map=functions)
-    )
+    def collate(batch: Any) -> Any:
+        functions = torch_collate.default_collate_fn_map
+        if not collating_patch():
+            functions = {**functions, torch.Tensor: stack}
+        return map_leaves(_safe_to_move, torch_collate.collate(batch, collate_fn_map=functions))
+
+    return collate

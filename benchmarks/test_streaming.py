@@ -44,7 +44,7 @@ def start_server(folder):
 
 def make_dataset(contender, folder):
     from fastloader import datasets, transforms
-    from fastloader._streaming.patterns import expand
+    from fastloader._io.patterns import expand
     from fastloader.datasets._streamed_shards import become_stream
 
     transform = recipes.normalised(recipes.geometry("train", transforms), transforms)

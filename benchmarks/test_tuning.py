@@ -148,9 +148,9 @@ def test_auto(case, corpus, effort, report, slow_reads):
 
 @contextlib.contextmanager
 def without_counting():
-    from fastloader._measuring.meter import Meter
-    from fastloader._routes.native_batch import NativeBatch
-    from fastloader._routes.prefetch import Prefetcher
+    from fastloader._execute.engine_batch import NativeBatch
+    from fastloader._execute.measuring.meter import Meter
+    from fastloader._execute.prefetch import Prefetcher
 
     with (
         mock.patch.object(Meter, "time", lambda _, next_batch: next_batch()),

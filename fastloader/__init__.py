@@ -3,13 +3,14 @@
 import typing as _typing
 
 from . import collate, datasets, samplers, transforms
-from ._decoding.lazy_images import open_image
-from ._features import features
-from ._install import install
-from ._loading.loader import Loader
+from ._base.release import VERSION as _VERSION
+from ._inspect.features import features
+from ._loader.install import install
+from ._loader.loader import Loader
+from .transforms._lazy_images import open_image
 
 if _typing.TYPE_CHECKING:
-    from ._torch.loader import DataLoader
+    from ._loader.data_loader import DataLoader
 
 __all__ = [
     "DataLoader",
@@ -22,14 +23,14 @@ __all__ = [
     "samplers",
     "transforms",
 ]
-__version__ = "0.1.0"
+__version__ = _VERSION
 
 
 def __getattr__(name: str) -> _typing.Any:
     if name != "DataLoader":
         raise AttributeError(f"module 'fastloader' has no attribute {name!r}")
     try:
-        from ._torch.loader import DataLoader
+        from ._loader.data_loader import DataLoader
     except ModuleNotFoundError as error:
         if error.name != "torch":
             raise

@@ -6,8 +6,8 @@ import functools as _functools
 from collections import abc as _abc
 from typing import Any as _Any
 
-from ._batches.padding import Padded
-from ._batches.padding import Padding as _Padding
+from ._batch.padding import Padded
+from ._batch.padding import Padding as _Padding
 
 __all__ = ["Padded", "pad"]
 

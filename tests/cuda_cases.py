@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from fastloader import transforms as T
-from fastloader._batches.collation import as_array, is_array, map_leaves
+from fastloader._batch.collation import as_array, is_array, map_leaves
 from fastloader.datasets import Arrays, ImageFolder
 
 NORMALIZE = T.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))

@@ -19,7 +19,7 @@ import pytest
 from helpers import ROOT
 
 from fastloader import _core
-from fastloader._cuda import driver
+from fastloader._batch.cuda import driver
 
 DEVICE, PINNED = 0, 1
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2

@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from cuda_double import DEVICE, PINNED
 
-from fastloader._common.frameworks import from_tensor
-from fastloader._torch import cuda as under_test
+from fastloader._base.frameworks import from_tensor
+from fastloader._batch.cuda import torch_memory as under_test
 
 
 @dataclass(frozen=True)

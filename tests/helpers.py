@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from fastloader._batches.collation import as_array
-from fastloader._common.dtypes import widen
+from fastloader._base.dtypes import widen
+from fastloader._batch.collation import as_array
 from fastloader.transforms import _annotated
 from fastloader.transforms._apply import Compiled, read_input
 from fastloader.transforms._lowering import lower

@@ -22,7 +22,7 @@ from PIL import Image
 
 import fastloader
 from fastloader import _cli, datasets, transforms
-from fastloader._cuda.array import CudaArray
+from fastloader._batch.cuda.array import CudaArray
 
 ROOT = Path(__file__).resolve().parents[1]
 PINNED = ROOT / "tests/public_api.txt"

@@ -11,7 +11,7 @@ from PIL import Image, ImageFile, UnidentifiedImageError
 
 from fastloader import DataLoader, Loader
 from fastloader import transforms as T
-from fastloader._decoding import images as _images
+from fastloader._io import images as _images
 from fastloader.datasets import ImageFolder, ImageList
 
 SMALL = T.Compose([T.Resize((8, 8)), T.ToTensor()])

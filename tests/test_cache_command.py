@@ -13,7 +13,7 @@ from PIL import Image
 
 import fastloader
 from fastloader._cli import main
-from fastloader._common import store
+from fastloader._io import store
 
 COMMAND = [sys.executable, "-m", "fastloader"]
 

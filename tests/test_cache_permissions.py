@@ -13,7 +13,7 @@ from shard_server import Server, serving, tar_of
 
 from fastloader import Loader
 from fastloader import transforms as T
-from fastloader._common.store import Kind
+from fastloader._io.store import Kind
 from fastloader.datasets import ImageFolder, Parquet, WebDataset
 from fastloader.datasets._tables import parquet
 

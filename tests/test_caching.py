@@ -23,8 +23,8 @@ from torchvision.transforms import v2
 import fastloader
 from fastloader import Loader, _core
 from fastloader import transforms as T
-from fastloader._common import machine
-from fastloader._planning import caching
+from fastloader._base import machine
+from fastloader._execute import sample_cache as caching
 from fastloader.datasets import Arrays, ImageFolder, ImageList
 
 FILES = 24  # in the `folder` fixture

@@ -13,7 +13,7 @@ from torchvision.transforms import v2
 
 from fastloader import Loader
 from fastloader import transforms as ours
-from fastloader._common.recognition import Unsupported
+from fastloader._base.recognition import Unsupported
 from fastloader.datasets import ImageFolder
 from fastloader.transforms import _replay
 

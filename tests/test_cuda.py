@@ -30,10 +30,10 @@ from torchvision.transforms import v2
 import fastloader
 from fastloader import DataLoader, Loader, _core
 from fastloader import transforms as T
-from fastloader._batches.collation import map_leaves
-from fastloader._cuda import driver
-from fastloader._cuda.array import CudaArray
-from fastloader._planning import plan
+from fastloader._batch.collation import map_leaves
+from fastloader._batch.cuda import driver
+from fastloader._batch.cuda.array import CudaArray
+from fastloader._plan import plan
 from fastloader.datasets import Arrays, ImageFolder, ImageList
 
 needs_kernel = pytest.mark.skipif(not _core.FINISH_PTX, reason="built without the CUDA Toolkit")
@@ -530,7 +530,7 @@ _FORKS_AND_EXITS = """
 import os, sys
 import numpy as np
 import fastloader
-from fastloader._cuda import driver
+from fastloader._batch.cuda import driver
 assert "cuda" not in open("/proc/self/maps").read().replace(os.getcwd(), "").lower()
 driver.LIBRARY = sys.argv[1]
 def loader():

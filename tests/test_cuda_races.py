@@ -15,10 +15,10 @@ from cuda_double import DEVICE, LEGACY_STREAM, PINNED, Imported, installed, our_
 from cuda_torch_double import Stream, TorchDouble
 
 from fastloader import DataLoader, Loader
-from fastloader._cuda import driver
-from fastloader._cuda.gpu import Event
-from fastloader._cuda.pool import Pool
-from fastloader._cuda.upload import UploadingRoute
+from fastloader._batch.cuda import driver
+from fastloader._batch.cuda.gpu import Event
+from fastloader._batch.cuda.pool import Pool
+from fastloader._execute.upload import UploadingRoute
 
 AHEAD = {"seed": 0, "num_workers": 1, "prefetch_factor": 7}
 each_output = pytest.mark.parametrize("output", ["torch", "dlpack"])

@@ -12,7 +12,7 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from fastloader import transforms as ours
-from fastloader._common.recognition import Unsupported
+from fastloader._base.recognition import Unsupported
 from fastloader.transforms._lowering import Form, Kind, lower
 
 libraries = pytest.mark.parametrize("library", [v1, v2, ours], ids=["v1", "v2", "ours"])

@@ -28,7 +28,7 @@ from torchvision.transforms import v2
 
 from fastloader import DataLoader, Loader
 from fastloader import transforms as T
-from fastloader._decoding import images as _images
+from fastloader._io import images as _images
 from fastloader.datasets import (
     HDF5,
     LMDB,

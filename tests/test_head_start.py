@@ -17,9 +17,9 @@ from torchvision import transforms as v1
 
 from fastloader import DataLoader, Loader
 from fastloader import transforms as T
-from fastloader._loading import head_start
-from fastloader._ordering.stream_order import Records
-from fastloader._streaming import Share
+from fastloader._loader import head_start
+from fastloader._order.share import Share
+from fastloader._order.stream_order import Records
 from fastloader.datasets import Stream
 
 

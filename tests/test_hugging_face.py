@@ -10,8 +10,8 @@ from PIL import Image
 from table_helpers import SMALL, assert_like_stock, encoded
 
 from fastloader import DataLoader, transforms
-from fastloader._decoding.lazy_images import encoded_of
 from fastloader.datasets import HuggingFace, Parquet
+from fastloader.transforms._lazy_images import encoded_of
 
 FEATURES = datasets.Features(
     {"label": datasets.ClassLabel(names=["cat", "dog"]), "image": datasets.Image()}

@@ -18,10 +18,10 @@ from PIL import Image
 
 from fastloader import DataLoader, Loader, _core
 from fastloader import transforms as T
-from fastloader._common.dtypes import DType
-from fastloader._planning.outputs import Output, Role
-from fastloader._routes.native_route import NativeRoute
-from fastloader._routes.thread_route import ThreadRoute
+from fastloader._base.dtypes import DType
+from fastloader._batch.outputs import Output, Role
+from fastloader._execute.engine import NativeRoute
+from fastloader._execute.threads import ThreadRoute
 from fastloader.datasets import ImageFolder, ImageList
 from fastloader.transforms._apply import make_recipe
 from fastloader.transforms._lowering import Form, Kind, lower

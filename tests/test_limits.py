@@ -146,7 +146,7 @@ def test_scans_that_pillow_reads_quickly_still_load(tmp_path):
 
 
 def test_lifting_pillows_limit_lifts_that_on_scans(tmp_path, monkeypatch):
-    monkeypatch.setattr("fastloader._decoding.image_limits._MOST_SCANNED_PIXELS", 0)
+    monkeypatch.setattr("fastloader._io.image_limits._MOST_SCANNED_PIXELS", 0)
     for count in 500, 501:
         (tmp_path / f"{count}.jpg").write_bytes(with_scans(count, 64))
     dataset = ImageList([tmp_path / "500.jpg", tmp_path / "501.jpg"])

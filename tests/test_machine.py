@@ -12,7 +12,7 @@ from helpers import ROOT
 from orders import augmented
 
 from fastloader import DataLoader
-from fastloader._common import machine as _machine
+from fastloader._base import machine as _machine
 from fastloader.datasets import Arrays
 
 GIB = 1 << 30
@@ -127,7 +127,7 @@ import os, sys, torch.distributed, torch.multiprocessing, fastloader
 
 def work(rank, meeting):
     os.sched_getaffinity, os.cpu_count = lambda _: set(range(64)), lambda: 64
-    fastloader._common.machine._CGROUPS /= "none"
+    fastloader._base.machine._CGROUPS /= "none"
     torch.distributed.init_process_group("gloo", meeting, world_size=2, rank=rank)
     print(fastloader.Loader([0], num_workers="auto").num_workers, flush=True)
     torch.distributed.barrier()

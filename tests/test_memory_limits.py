@@ -11,7 +11,7 @@ LIMITED = """
 import json, resource, sys, zlib
 import numpy as np, psutil
 from fastloader import Loader, transforms as T
-from fastloader._common.store import jpeg_index_store
+from fastloader._io.store import jpeg_index_store
 from fastloader.datasets import ImageFolder
 
 def in_use():

@@ -9,8 +9,8 @@ from torchvision.transforms import v2
 
 import fastloader
 from fastloader import transforms as ours
-from fastloader._common.dtypes import DType
-from fastloader._ordering.tickets import Tickets, epoch_key
+from fastloader._base.dtypes import DType
+from fastloader._order.tickets import Tickets, epoch_key
 from fastloader.datasets import ImageFolder
 from fastloader.transforms._mixing import recognise_mixer
 

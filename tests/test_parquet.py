@@ -13,7 +13,7 @@ from PIL import Image
 from table_helpers import SMALL, assert_like_stock, encoded
 
 from fastloader import Loader
-from fastloader._common import store as _store
+from fastloader._io import store as _store
 from fastloader.datasets import Parquet
 from fastloader.datasets._tables import encodings, parquet, parquet_columns
 

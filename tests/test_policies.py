@@ -23,7 +23,7 @@ from torchvision.transforms import v2
 
 from fastloader import Loader, datasets
 from fastloader import transforms as ours
-from fastloader._common.recognition import Unsupported
+from fastloader._base.recognition import Unsupported
 from fastloader.transforms._lowering import Builder, Family, Form, Kind, lower
 from fastloader.transforms._policies import _learned, _spaces
 

@@ -10,7 +10,7 @@ from torchvision.transforms import _presets
 from torchvision.transforms.v2.functional import pil_to_tensor, to_image
 
 import fastloader
-from fastloader._common.recognition import Unsupported
+from fastloader._base.recognition import Unsupported
 from fastloader.transforms._lowering import Form, Kind, lower
 
 FOR_IMAGES = _presets.ImageClassification, _presets.SemanticSegmentation, _presets.ObjectDetection

@@ -15,8 +15,8 @@ from torchvision.transforms import v2
 
 from fastloader import DataLoader, Loader
 from fastloader import transforms as T
-from fastloader._preview import find_scenes
-from fastloader._preview.drawing import GAP, SIDE, class_colour, draw_grid
+from fastloader._inspect.preview import find_scenes
+from fastloader._inspect.preview.drawing import GAP, SIDE, class_colour, draw_grid
 from fastloader.datasets import ImageFolder, ImageList, Stream
 
 PHOTO = photograph(SIDE, SIDE)

@@ -21,10 +21,10 @@ from torchvision import transforms as T
 from torchvision.transforms import v2
 
 from fastloader import DataLoader, Loader, datasets, transforms
-from fastloader._planning.rows import Rows
-from fastloader._routes import native_route
-from fastloader._routes.python_threads import Threads
+from fastloader._execute import engine as native_route
+from fastloader._execute.thread_pool import Threads
 from fastloader.datasets._records import RecordDataset
+from fastloader.datasets._rows import Rows
 
 
 def record(i):

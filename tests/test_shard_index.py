@@ -13,7 +13,7 @@ from shard_files import example, in_windows, labelled, outcomes, record, write_t
 
 import fastloader
 from fastloader import _core, transforms
-from fastloader._common import store as _store
+from fastloader._io import store as _store
 from fastloader.datasets import TFRecord, WebDataset, _shard_index
 from fastloader.datasets._file import File
 from fastloader.datasets._tfrecord import ExampleFormat

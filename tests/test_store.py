@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from fastloader import Loader, _core, datasets, transforms
-from fastloader._common import store
+from fastloader._io import store
 
 COUNT = 48
 

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from fastloader import _core
-from fastloader._common import store as _store
+from fastloader._io import store as _store
 
 ROOT = Path(__file__).resolve().parents[1]
 STORED = ROOT / "tests/stored"
@@ -60,19 +60,19 @@ FORMATS = {
     ),
     "shards": (
         1,
-        "fastloader/_streaming/download.py",
+        "fastloader/_io/remote/download.py",
         r'"shard-piece-(\d+)"',
         "test_stream_transport.py::test_the_caches_keys_are_pinned",
     ),
     "state": (
         1,
-        "fastloader/_resuming/position.py",
+        "fastloader/_order/position.py",
         r"STATE_VERSION = (\d+)",
         "test_resume.py::test_a_state_of_version_1_still_resumes",
     ),
     "manifest": (
         1,
-        "fastloader/_describing/fingerprint.py",
+        "fastloader/_inspect/fingerprint.py",
         r"MANIFEST_VERSION = (\d+)",
         "test_fingerprint.py::test_a_manifest_of_version_1_is_still_made",
     ),

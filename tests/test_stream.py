@@ -13,9 +13,9 @@ from helpers import run_python
 from shard_server import stream_threads, wait_until
 
 from fastloader import DataLoader, Loader
-from fastloader._streaming import Share
-from fastloader._streaming.parts import parts_of
+from fastloader._order.share import Share
 from fastloader.datasets import Stream
+from fastloader.datasets._streaming.parts import parts_of
 
 
 def values(stream, **share):
@@ -279,7 +279,7 @@ def test_a_bad_value_keeps_its_place_in_a_batched_map_of_several_sources():
 def test_a_reader_frozen_by_the_interpreters_exit_does_not_hold_it_up():
     script = """
         import itertools, signal, threading
-        from fastloader._streaming import Share
+        from fastloader._order.share import Share
         from fastloader.datasets import Stream
         records = Stream(itertools.count)._records(Share(workers=1))
         next(records)

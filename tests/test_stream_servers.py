@@ -13,7 +13,7 @@ from helpers import run_python
 from shard_server import Handler, Server, serving, stream_threads, tar_of, wait_until
 
 from fastloader import Loader
-from fastloader._streaming import download, rate_limits
+from fastloader._io.remote import download, rate_limits
 from fastloader.datasets import Stream, WebDataset
 
 SECRET = "hunter2-secret"
@@ -122,7 +122,7 @@ def test_ctrl_c_ends_the_wait(server, workers):
 
 def test_a_listing_waits_too(server, monkeypatch):
     slept = []
-    monkeypatch.setattr("fastloader._streaming.locations.time.sleep", slept.append)
+    monkeypatch.setattr("fastloader._io.locations.time.sleep", slept.append)
     server.faults[""] += [("limit", {"Retry_After": "100"})] * 3
     assert numbers(f"{server.url}/*.tar") == [0, 1, 2]
     assert 100 <= max(slept) <= 101

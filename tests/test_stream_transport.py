@@ -17,10 +17,11 @@ from helpers import run_python
 from shard_server import Handler, Server, noise, serving, tar_of
 
 from fastloader import _core
-from fastloader._common import store as _store
-from fastloader._streaming import connection, download, stores
-from fastloader._streaming.decompression import Decompressed, is_compressed
-from fastloader._streaming.patterns import expand
+from fastloader._io import store as _store
+from fastloader._io.decompression import Decompressed, is_compressed
+from fastloader._io.patterns import expand
+from fastloader._io.remote import connection, download
+from fastloader._io.remote import object_stores as stores
 from fastloader.datasets import WebDataset
 
 DATA = noise(300_000)
@@ -267,8 +268,9 @@ def test_the_cache_after_a_kill(server, tmp_path):
     server.faults["a"] += [("stall", 2_500_000)]
     script = """if True:
         import sys
-        from fastloader._streaming import download, patterns
-        from fastloader._common import store as _store
+        from fastloader._io import patterns
+        from fastloader._io.remote import download
+        from fastloader._base import store as _store
         store = _store.open_store(_store.Kind.SHARDS, sys.argv[2])
         source = download.CachedDownload(*patterns.expand(sys.argv[1]), store)
         while source.readinto(memoryview(bytearray(1 << 20))):
@@ -404,7 +406,8 @@ def test_the_hugging_face_hub(tmp_path):
             os.environ.update(HF_ENDPOINT=sys.argv[1], HF_HOME=sys.argv[2], HF_TOKEN="dummy")
             os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
             os.environ.pop("HF_HUB_OFFLINE", None)
-            from fastloader._streaming import download, patterns
+            from fastloader._io import patterns
+            from fastloader._io.remote import download
             found = patterns.expand("hf://datasets/me/set@v1/*.tar", {"token": "hf_dummy"})
             source, buffer = download.Download(found[1]), memoryview(bytearray(9999))
             print(*(each.name for each in found), sum(iter(lambda: source.readinto(buffer), 0)))
@@ -441,7 +444,8 @@ def test_google_cloud_storage():
         os.environ["STORAGE_EMULATOR_HOST"] = sys.argv[1]
         # Either keeps it from asking a metadata server where it runs.
         os.environ.update(NO_GCE_CHECK="true", GCSFS_NO_TELEMETRY="true")
-        from fastloader._streaming import download, patterns, stores
+        from fastloader._io import patterns
+        from fastloader._io.remote import download, object_stores as stores
         stores.FIRST_RANGE, buffer, checksum = 50_000, memoryview(bytearray(9999)), 0
         options = {"token": "anon", "endpoint_url": sys.argv[1]}
         found, missing = patterns.expand(["gs://data/*.tar", "gs://data/none"], options)

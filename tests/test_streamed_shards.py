@@ -16,11 +16,13 @@ from helpers import photograph, run_python
 from shard_server import Server, noise, serving, stream_threads, tar_of, wait_until
 
 from fastloader import DataLoader, Loader, transforms
-from fastloader._common import store
-from fastloader._streaming import Share, download, reading
-from fastloader._streaming.ahead import stop_all
-from fastloader._streaming.parts import Part
+from fastloader._io import store
+from fastloader._io.background import stop_all
+from fastloader._io.remote import download
+from fastloader._order.share import Share
 from fastloader.datasets import Stream, TFRecord, WebDataset
+from fastloader.datasets._streaming import reading
+from fastloader.datasets._streaming.parts import Part
 
 SIZES = (4, 3, 2, 2, 7, 1)
 TOTAL = sum(SIZES)

@@ -14,7 +14,7 @@ from timm.data import transforms as timm
 from timm.data.auto_augment import AugmentOp, rand_augment_transform
 from torchvision.transforms import Compose
 
-from fastloader._common.recognition import Unsupported
+from fastloader._base.recognition import Unsupported
 from fastloader.transforms._lowering import Form, Kind, lower
 
 SIZE = (3, 40, 48)

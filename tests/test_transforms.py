@@ -25,7 +25,7 @@ from torchvision.transforms import v2
 
 import fastloader
 from fastloader import transforms as ours
-from fastloader._common.recognition import Unsupported
+from fastloader._base.recognition import Unsupported
 from fastloader.datasets import ImageFolder
 
 MODES = ("constant", "edge", "reflect", "symmetric")

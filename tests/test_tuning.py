@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from fastloader import Loader
-from fastloader._measuring import setting as _setting
-from fastloader._measuring.setting import Setting
-from fastloader._measuring.tuning import Tuner
-from fastloader._options import Auto
+from fastloader._base.options import Auto
+from fastloader._execute.measuring import setting as _setting
+from fastloader._execute.measuring.setting import Setting
+from fastloader._execute.measuring.tuning import Tuner
 from fastloader.datasets import ImageFolder, ImageList
 from fastloader.transforms import RandomResizedCrop
 

@@ -19,7 +19,7 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from fastloader import DataLoader, transforms
-from fastloader._common.versions import MINIMUMS
+from fastloader._base.versions import MINIMUMS
 from fastloader.datasets import Arrays, HuggingFace
 from fastloader.transforms import _resize
 

@@ -18,7 +18,7 @@ from torchvision.transforms import v2
 
 import fastloader
 from fastloader import transforms as ours
-from fastloader._common.recognition import Unsupported
+from fastloader._base.recognition import Unsupported
 
 NEAREST, BILINEAR, BICUBIC = Image.NEAREST, Image.BILINEAR, Image.BICUBIC
 NAMES = ["RandomRotation", "RandomAffine", "RandomPerspective"]

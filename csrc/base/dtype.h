@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* The order is shared with fastloader/_common/dtypes.py. */
+/* The order is shared with fastloader/_base/dtypes.py. */
 typedef enum FlDType { FL_UINT8, FL_FLOAT32, FL_FLOAT16, FL_BFLOAT16, FL_DTYPES } FlDType;
 
 /* torchvision multiplies by this to turn floats from 0 to 1 into uint8 values. */

@@ -7,7 +7,7 @@
 #include "engine/record.h"
 #include "ops/kernels/mix.h"
 
-/* The order is shared with fastloader/_planning/outputs.py. */
+/* The order is shared with fastloader/_batch/outputs.py. */
 typedef enum FlRole {
     FL_ROLE_IMAGE,      /* the trace's next view */
     FL_ROLE_MASK,       /* int64 */

@@ -1,4 +1,4 @@
-/* Counts the users of the driver's memory, which fastloader/_cuda/pool.py owns. Each Block is one
+/* Counts the users of the driver's memory, which fastloader/_batch/cuda/pool.py owns. Each Block is one
  * reference, as is each array and each DLPack export; dropping one calls neither Python nor CUDA.
  */
 #include "python/binding.h"

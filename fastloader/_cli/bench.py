@@ -4,8 +4,8 @@ import argparse
 import itertools
 from typing import Any
 
-from .._common.machine import usable_cpus
-from .._common.progress import progress
+from .._base.machine import usable_cpus
+from .._base.progress_bar import progress
 from .benching.plot import require_matplotlib, save_plot
 from .benching.timing import Bench
 from .options import AddParser, add_command, amount, file_to_write, whole_number

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Callable
 
 from .. import _core
-from .._common.progress import progress
-from .._common.store import Kind, cache_folder, disk_cap, secure_if_default
-from .._common.text import format_size
+from .._base.progress_bar import progress
+from .._base.text import format_size
+from .._io.store import Kind, cache_folder, disk_cap, secure_if_default
 from ..datasets._paths import has_image_name
 from .options import AddParser
 from .output import FAILED, MISUSED, CommandError, complain, say, say_json

@@ -5,7 +5,7 @@ import contextlib
 import os
 from typing import Any
 
-from .._common.progress import progress
+from .._base.progress_bar import progress
 from .checking.comparison import compare
 from .checking.display import show_comparison, show_summary
 from .checking.examination import Examiner

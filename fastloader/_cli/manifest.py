@@ -7,7 +7,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._streaming.sizes import PACK_MANIFEST
+from ..datasets._streaming.sizes import PACK_MANIFEST
 from .output import MISUSED, CommandError, whole_file
 
 MANIFEST = PACK_MANIFEST

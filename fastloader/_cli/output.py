@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, TextIO
 
-from .._common.text import printable
+from .._base.text import printable
 
 FAILED = 1
 MISUSED = 2

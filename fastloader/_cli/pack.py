@@ -4,7 +4,7 @@ import argparse
 import os
 from typing import Any
 
-from .._common.text import format_size
+from .._base.text import format_size
 from .manifest import MANIFEST, Manifest
 from .options import AddParser, add_command, add_seed, add_workers, whole_number
 from .output import (

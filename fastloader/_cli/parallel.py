@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from .._common.machine import usable_cpus
-from .._common.threads import results_in_order
+from .._base.machine import usable_cpus
+from .._base.threads import results_in_order
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -2,9 +2,9 @@
 
 import argparse
 
-from .._loading.loader import Loader
-from .._preview import find_scenes
-from .._preview.drawing import draw_grid
+from .._inspect.preview import find_scenes
+from .._inspect.preview.drawing import draw_grid
+from .._loader.loader import Loader
 from .annotations import annotated
 from .options import AddParser, add_command, add_seed, file_to_write, whole_number
 from .output import FAILED, MISUSED, CommandError, counted, ending_with, say, say_json, whole_file

@@ -8,7 +8,7 @@ import runpy
 import sys
 import types
 
-from .._install import install_on_import
+from .._loader.install import install_on_import
 from .options import AddParser
 from .output import MISUSED, CommandError
 

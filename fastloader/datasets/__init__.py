@@ -1,7 +1,7 @@
 """Picklable datasets that need no framework, and that also work in torch's own loader."""
 
+from .._batch.columns import Ragged
 from ._arrays import Arrays
-from ._columns import Ragged
 from ._image_folder import ImageFolder
 from ._image_list import ImageList
 from ._stream import Stream

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._decoding.npy import as_image
-from ._columns import Column, Ragged, RaggedRow
+from .._batch.columns import Column, Ragged, RaggedRow
+from .._io.npy import as_image
 
 
 class Arrays:

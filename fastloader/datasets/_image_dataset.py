@@ -7,7 +7,7 @@ from typing import Any
 
 from PIL import Image
 
-from .._decoding.images import Decoding
+from .._io.images import Decoding
 
 
 class ImageDataset:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .._common.errors import reading
-from .._common.frameworks import from_tensor, is_tensor
-from .._decoding.images import load_image, load_mask
-from .._decoding.npy import as_image, is_npy, load_npy
+from .._base.errors import reading
+from .._base.frameworks import from_tensor, is_tensor
+from .._io.images import load_image, load_mask
+from .._io.npy import as_image, is_npy, load_npy
 from ..transforms._annotated import transform_annotated
 from ._boxes import BoxTable
 from ._csv import ColumnKey, read_listing

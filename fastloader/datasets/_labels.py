@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._common.dtypes import Array
+from .._base.dtypes import Array
 
 _PLAIN_TYPES = (np.dtype(np.int64), np.dtype(np.float64), np.dtype(np.bool_))
 

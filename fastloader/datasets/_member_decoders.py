@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from .._common.dtypes import Array
-from .._decoding.npy import packed_copy, read_header
+from .._base.dtypes import Array
+from .._io.npy import packed_copy, read_header
 from ._records import IMAGE, FormatDecoder
 
 _MOST_INFLATED = 1 << 30

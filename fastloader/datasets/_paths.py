@@ -9,7 +9,7 @@ from typing import overload
 
 import numpy as np
 
-from .._common.dtypes import Array
+from .._base.dtypes import Array
 
 PathLike = str | os.PathLike[str]
 IMAGE_EXTENSIONS = (

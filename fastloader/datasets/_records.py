@@ -12,10 +12,10 @@ from typing import Any, Literal
 import numpy as np
 from PIL import Image
 
-from .._common.cached import cached_property
-from .._common.errors import in_field, naming
-from .._decoding.images import as_bytes, decode_with_pillow, in_mode, load_image
-from .._decoding.npy import as_image
+from .._base.cached import cached_property
+from .._base.errors import in_field, naming
+from .._io.images import as_bytes, decode_with_pillow, in_mode, load_image
+from .._io.npy import as_image
 from ._content import LARGEST_SAMPLE, USUAL_SAMPLE, Evidence, spread_rows
 from ._content import Content as Content
 from ._fields import LABEL_NAME, Decoder, Fields, FieldsArgument

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _core
-from .._common.progress import progress
-from .._common.store import Kind, cache_folder, open_store
+from .._base.progress_bar import progress
+from .._io.store import Kind, cache_folder, open_store
 from ._file import File
 from ._shard_format import Damage, Members, ShardFormat
 

@@ -11,14 +11,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from .. import _core
-from .._common.errors import standing_for
-from .._streaming.locations import Location
-from .._streaming.patterns import Shards, expand, must_stream
-from .._streaming.sizes import noted_size, read_local
+from .._base.errors import standing_for
+from .._io.locations import Location
+from .._io.patterns import Shards, expand, must_stream
 from ._fields import FieldsArgument
 from ._records import FormatDecoder, RecordDataset
 from ._shard_format import ShardFormat
 from ._shard_index import ShardIndex, index_shards
+from ._streaming.sizes import noted_size, read_local
 
 _SHARDS_TO_NAME = 3
 

@@ -11,10 +11,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._common.arguments import positive
-from .._streaming import Share, Streamed, steps
-from .._streaming.ahead import Ahead, stop_all
-from .._streaming.order import DEFAULT_BUFFER, Records, fitted
+from .._base.arguments import positive
+from .._io.background import Ahead, stop_all
+from .._order.share import Share
+from ._streaming import steps
+from ._streaming.base import Streamed
+from ._streaming.order import DEFAULT_BUFFER, Records, fitted
 
 _ITEMS_AHEAD = 256
 _PADDING_RESERVE = 64

@@ -9,15 +9,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from .. import _core
-from .._common.cached import cached_property
-from .._streaming.ahead import stop_all
-from .._streaming.locations import Location
-from .._streaming.parts import Part
-from .._streaming.reading import Record, ShardReader
-from .._streaming.shards import StreamedShards
+from .._base.cached import cached_property
+from .._io.background import stop_all
+from .._io.locations import Location
 from ._fields import Fields
 from ._records import FormatDecoder, RecordDataset
 from ._shard_format import ShardFormat, WindowParser
+from ._streaming.parts import Part
+from ._streaming.reading import Record, ShardReader
+from ._streaming.shards import StreamedShards
 
 _IMAGE_OPTIONS = ("transform", "target_transform", "mode", "exif", "draft")
 _SHARDS_TO_EXAMINE, _RECORDS_TO_EXAMINE = 4, 8

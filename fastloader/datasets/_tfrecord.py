@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._streaming.decompression import COMPRESSED_END
+from .._io.decompression import COMPRESSED_END
 from ._fields import Fields
 from ._records import FormatDecoder, unknown_field
 from ._shard_format import Members, Parsed, ShardFormat

@@ -6,9 +6,9 @@ import re
 from typing import Any
 
 from .. import _core
-from .._common.errors import in_field
-from .._decoding.images import as_bytes
-from .._streaming.decompression import COMPRESSED_END
+from .._base.errors import in_field
+from .._io.decompression import COMPRESSED_END
+from .._io.images import as_bytes
 from ._fields import Fields
 from ._member_decoders import decode_member, decoder_of, is_gzipped
 from ._records import IMAGE, FormatDecoder, unknown_field

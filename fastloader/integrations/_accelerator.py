@@ -13,11 +13,11 @@ import accelerate
 from accelerate.data_loader import DataLoaderDispatcher, DataLoaderShard
 from torch.utils.data import BatchSampler
 
-from .._common.versions import check_release
-from .._loading.ordered_loader import fixed_seed
-from .._ordering.sharding import World, find_world
-from .._streaming import Streamed
-from .._torch.loader import DataLoader
+from .._base.versions import check_release
+from .._loader.data_loader import DataLoader
+from .._loader.ordered_loader import fixed_seed
+from .._order.sharding import World, find_world
+from ..datasets._streaming.base import Streamed
 from ._metrics import gather_without_padding, padding_in_batch
 from ._prepared import Dispatcher, Prepared, Shard
 

@@ -6,13 +6,13 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from .._batches.collation import as_array, is_array, map_leaves
-from .._common.frameworks import required, to_numpy
-from .._describing.listing import length_of
-from .._tf_data.passes import Pass, check_options, with_tuples
+from .._base.frameworks import required, to_numpy
+from .._batch.collation import as_array, is_array, map_leaves
+from .._loader.tf_data.passes import Pass, check_options, with_tuples
+from ..datasets._listing import length_of
 
 if TYPE_CHECKING:
-    from .._loading.base_loader import BaseLoader
+    from .._loader.base_loader import BaseLoader
 
 _keras = required("keras")
 # Keras' public PyDataset is asked for batches by number, and cannot end at an unknown length.

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from accelerate.utils import gather, gather_object, recursively_apply
 
-from .._ordering.sharding import Sharded
-from .._torch.loader import DataLoader
+from .._loader.data_loader import DataLoader
+from .._order.sharding import Sharded
 
 
 def padding_in_batch(loader: DataLoader[Any], is_last: bool) -> int | None:

@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torch.utils.data import default_collate
 
-from .._common.global_generators import seeded
-from .._torch.loader import DataLoader
+from .._base.global_generators import seeded
+from .._loader.data_loader import DataLoader
 
 
 def _as_tensor(column: Any, keeps_doubles: bool = False) -> torch.Tensor | None:

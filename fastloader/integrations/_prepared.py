@@ -13,8 +13,8 @@ from typing import Any
 
 from accelerate.data_loader import DataLoaderDispatcher, DataLoaderShard
 
-from .._ordering.sharding import find_world
-from .._torch.loader import DataLoader
+from .._loader.data_loader import DataLoader
+from .._order.sharding import find_world
 
 State = dict[str, Any]
 

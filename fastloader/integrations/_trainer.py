@@ -11,9 +11,9 @@ import transformers
 from torch.utils.data import IterableDataset
 from transformers.data.data_collator import DefaultDataCollator, default_data_collator
 
-from .._common.versions import check_release, has_changed
-from .._streaming import Streamed
-from .._torch.loader import DataLoader
+from .._base.versions import check_release, has_changed
+from .._loader.data_loader import DataLoader
+from ..datasets._streaming.base import Streamed
 from ._accelerator import Accelerator
 from ._model_inputs import ModelInputLoader, ModelInputs
 from ._prepared import Prepared

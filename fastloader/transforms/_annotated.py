@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .._batches.annotations import detection_target
-from .._common.dtypes import Array
-from .._common.frameworks import loaded, to_tensor
-from .._common.recognition import Unsupported
+from .._base.dtypes import Array
+from .._base.frameworks import loaded, to_tensor
+from .._base.recognition import Unsupported
+from .._batch.annotations import detection_target
 from ._apply import Compiled, read_input, wrap_views
 from ._lowering import lower
 from ._replay import has_torchvision

@@ -11,13 +11,13 @@ import numpy as np
 from PIL import Image
 
 from .. import _core
-from .._common.dtypes import Array, Bfloat16Bits, DType, native_dtype, widen
-from .._common.frameworks import from_tensor, is_tensor, loaded, to_tensor
-from .._common.recognition import Unsupported
-from .._decoding.images import Decoding, load_image, pixel_limit, pixels_of
-from .._decoding.lazy_images import Encoded, count_as_loaded, encoded_of
-from .._planning.outputs import Output
+from .._base.dtypes import Array, Bfloat16Bits, DType, native_dtype, widen
+from .._base.frameworks import from_tensor, is_tensor, loaded, to_tensor
+from .._base.recognition import Unsupported
+from .._batch.outputs import Output
+from .._io.images import Decoding, load_image, pixel_limit, pixels_of
 from ._generators import States, randomness
+from ._lazy_images import Encoded, count_as_loaded, encoded_of
 from ._lowering import Form, Kind, Program
 from ._traits import infos_after
 

@@ -7,8 +7,8 @@ import inspect
 import warnings
 from typing import Any
 
-from .._common.dtypes import dtype_name
-from .._common.recognition import Unsupported
+from .._base.dtypes import dtype_name
+from .._base.recognition import Unsupported
 from ._apply import Compiled, read_input
 from ._interpolation import InterpolationMode
 from ._lowering import lower

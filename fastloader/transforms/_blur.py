@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageFilter
 
-from .._common.dtypes import DType
-from .._common.recognition import Unsupported
+from .._base.dtypes import DType
+from .._base.recognition import Unsupported
 from ._arguments import height_and_width, interval
 from ._base import Transform
 from ._generators import Generator, python_random

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._common.recognition import Unsupported
+from .._base.recognition import Unsupported
 from ._arguments import probability
 from ._base import Transform
 from ._compose import call_in_turn, transform_list

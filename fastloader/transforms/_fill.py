@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._common.dtypes import DType
+from .._base.dtypes import DType
 from ._lowering import Builder, Kind
 from ._replay import Step
 

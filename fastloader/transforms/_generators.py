@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._common.frameworks import loaded
+from .._base.frameworks import loaded
 
 _WORDS = 624
 # For each generator an FlTwister: its words, its position, and torch's spare normal number.

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from .._common.dtypes import DType
-from .._common.recognition import Unsupported, known_class, qualified_name
-from .._common.versions import has_changed, require_supported
-from .._planning.outputs import Output, Role
+from .._base.dtypes import DType
+from .._base.recognition import Unsupported, known_class, qualified_name
+from .._base.versions import has_changed, require_supported
+from .._batch.outputs import Output, Role
 from ._generators import Generator
 
 MAX_SIDE = 1 << 24

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _core
-from .._batches.collation import as_array
-from .._batches.delivery import channel_axis, in_kind_of
-from .._common.dtypes import Array, DType
-from .._common.frameworks import is_tensor, loaded
-from .._common.recognition import Unsupported, known_class, qualified_name
-from .._common.versions import reading_private_names
+from .._base.dtypes import Array, DType
+from .._base.frameworks import is_tensor, loaded
+from .._base.recognition import Unsupported, known_class, qualified_name
+from .._base.versions import reading_private_names
+from .._batch.collation import as_array
+from .._batch.delivery import channel_axis, in_kind_of
 from ._apply import dtype_of
 from ._arguments import side
 from ._base import Transform

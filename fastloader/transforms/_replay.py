@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from .._decoding.images import pixels_of
+from .._io.images import pixels_of
 from ._interpolation import InterpolationMode
 
 if TYPE_CHECKING:

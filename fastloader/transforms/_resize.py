@@ -10,9 +10,9 @@ import numpy as np
 import PIL
 
 from .. import _core
-from .._common.dtypes import DType
-from .._common.frameworks import is_tensor, loaded, to_tensor
-from .._common.recognition import Unsupported
+from .._base.dtypes import DType
+from .._base.frameworks import is_tensor, loaded, to_tensor
+from .._base.recognition import Unsupported
 from ._arguments import height_and_width, interval, side
 from ._base import Transform
 from ._generators import Generator

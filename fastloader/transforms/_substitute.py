@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from .._common.frameworks import is_tensor
-from .._common.patches import look_again, transforming_patch
-from .._common.recognition import Unsupported, known_class
+from .._base.frameworks import is_tensor
+from .._base.patches import look_again, transforming_patch
+from .._base.recognition import Unsupported, known_class
 from ._apply import Compiled, Input, read_input
 from ._generators import can_draw_as, default_dtype
 from ._lowering import Builder, Form, Kind, Node, Program, lower_all, lowers, registered_classes

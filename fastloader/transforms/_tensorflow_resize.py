@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._common.dtypes import Array
+from .._base.dtypes import Array
 from ._interpolation import InterpolationMode
 
 

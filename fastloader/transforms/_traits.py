@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from PIL import Image, ImageEnhance, ImageOps
 
-from .._common.recognition import known_class
+from .._base.recognition import known_class
 from ._lowering import Node
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .._common.dtypes import DType, dtype_name, native_dtype
-from .._common.frameworks import loaded
-from .._common.recognition import Unsupported
+from .._base.dtypes import DType, dtype_name, native_dtype
+from .._base.frameworks import loaded
+from .._base.recognition import Unsupported
 from ._base import Transform
 from ._lowering import Builder, Kind, lowers
 from ._replay import Step, replays

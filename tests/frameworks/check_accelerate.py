@@ -10,7 +10,7 @@ from accelerate import DataLoaderConfiguration
 from torch.utils import data
 
 from fastloader import DataLoader
-from fastloader._torch import frameworks
+from fastloader._loader import frameworks
 from fastloader.datasets import ImageList
 from fastloader.integrations.accelerate import Accelerator
 

@@ -217,6 +217,6 @@ def test_a_checkpoint_that_one_rank_takes_alone_resumes_all(shared_path, monkeyp
         trainer.fit(model, DataLoader(CursorDataset(), 2), ckpt_path=checkpoint)
         return model.batches
 
-    monkeypatch.setattr("fastloader._resuming.rank_states._PATIENCE", timedelta(seconds=0.1))
+    monkeypatch.setattr("fastloader._loader.rank_states._PATIENCE", timedelta(seconds=0.1))
     unbroken = fit()
     assert fit(shared_path / "alone.ckpt") == unbroken[2:]

@@ -11,9 +11,9 @@ import pytest
 
 import fastloader
 from fastloader import Loader, _core
-from fastloader._batches.collation import map_leaves
-from fastloader._cuda.driver import cuda
-from fastloader._cuda.gpu import Gpu
+from fastloader._batch.collation import map_leaves
+from fastloader._batch.cuda.driver import cuda
+from fastloader._batch.cuda.gpu import Gpu
 
 if find_spec("torch"):  # without it, each test is still to be listed as skipped
     import torch

@@ -18,7 +18,7 @@ import numpy as np
 import fastloader
 from fastloader import _core
 from fastloader import transforms as T
-from fastloader._common import store
+from fastloader._io import store
 from fastloader.transforms import _substitute
 
 from . import probe, usage

@@ -65,7 +65,7 @@ def address(array):
 
 def watch_addresses(monkeypatch):
     """A list that gets the address of each batch of images as the engine has written it."""
-    from fastloader._routes.native_route import NativeRoute
+    from fastloader._execute.engine import NativeRoute
 
     written, collect = [], NativeRoute._collect
 

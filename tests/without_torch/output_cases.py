@@ -21,7 +21,7 @@ from ground import (
 
 from fastloader import Loader, collate
 from fastloader import transforms as T
-from fastloader._common.frameworks import is_jax_array, is_tf_tensor
+from fastloader._base.frameworks import is_jax_array, is_tf_tensor
 from fastloader.datasets import Arrays, Ragged
 
 is_its_array = is_jax_array if FRAMEWORK == "jax" else is_tf_tensor

@@ -7,7 +7,7 @@ import os
 import warnings
 from typing import Any
 
-from ..._common.text import printable
+from ..._base.text import printable
 from ..output import MISUSED, CommandError, whole_file
 
 _LINES = (("fastloader", "fastloader", "#1f6fb4"), ("torch", "torch's DataLoader", "#d9730d"))

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterable, Iterator
 from time import perf_counter
 from typing import Any
 
-from ..._loading.loader import Loader
-from ..._streaming import Streamed
+from ..._loader.loader import Loader
+from ...datasets._streaming.base import Streamed
 from ..output import CommandError, complain, counted
 from ..pipelines import make_transform
 from ..sources import Source

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..._common.text import format_size
+from ..._base.text import format_size
 from ..output import counted, say, say_table
 from .examination import ODDITIES
 

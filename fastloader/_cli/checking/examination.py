@@ -11,9 +11,9 @@ import numpy as np
 from PIL import Image, ImageSequence
 
 from ... import _core
-from ..._common.dtypes import Array
-from ..._decoding.images import Decoding, load_image, pixel_limit
-from ..._decoding.npy import as_image
+from ..._base.dtypes import Array
+from ..._io.images import Decoding, load_image, pixel_limit
+from ..._io.npy import as_image
 from . import jpeg
 
 # What is odd, and what comes of it.

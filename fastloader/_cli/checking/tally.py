@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._common.dtypes import Array
+from ..._base.dtypes import Array
 from .examination import ODDITIES, Findings
 
 _ODD_NAMES_TO_KEEP = 1000  # of each kind

@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from ..._streaming.locations import is_url
+from ..._io.locations import is_url
 from ..manifest import MANIFEST, Manifest, load_manifest, shard_name
 from ..output import MISUSED, CommandError
 from ..sources import Source

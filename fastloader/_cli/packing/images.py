@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image
 
 from ... import _core
-from ..._common.dtypes import Array
-from ..._decoding.images import decode_with_pillow
+from ..._base.dtypes import Array
+from ..._io.images import decode_with_pillow
 from ..checking.examination import ORIENTATION, image_of, orientation
 
 DEFAULT_QUALITY = 90

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from ..._decoding.images import is_encoded_image
+from ..._io.images import is_encoded_image
 from ..sources import Source
 from ..sources.fields import is_image
 from ..sources.shards import TarSource

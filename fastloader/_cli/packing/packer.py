@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Generator, Iterator
 from typing import Any
 
-from ..._common.progress import progress
+from ..._base.progress_bar import progress
 from ..manifest import Manifest, Shard, shard_name
 from ..output import CommandError, complain, whole_file
 from ..parallel import mapped

@@ -8,10 +8,10 @@ import re
 import warnings
 from collections.abc import Sequence
 
-from ..._decoding.npy import image_axes, is_npy
-from ..._streaming.credentials import scrub
-from ..._streaming.locations import is_url
-from ..._streaming.patterns import expand, refuse_other_compressions
+from ..._io.locations import is_url
+from ..._io.npy import image_axes, is_npy
+from ..._io.patterns import expand, refuse_other_compressions
+from ..._io.remote.credentials import scrub
 from ...datasets import ImageFolder, ImageList
 from ...datasets._image_folder import some_of
 from ...datasets._paths import has_image_name, is_hidden

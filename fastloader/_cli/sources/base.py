@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ... import _core
-from ..._common.dtypes import Array
+from ..._base.dtypes import Array
 from ..output import MISUSED, CommandError, describe
 
 NO_LABEL = "none"

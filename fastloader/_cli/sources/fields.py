@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._common.dtypes import Array
-from ..._decoding.images import has_image_header
-from ..._decoding.npy import image_axes
+from ..._base.dtypes import Array
+from ..._io.images import has_image_header
+from ..._io.npy import image_axes
 from ...datasets._fields import LABEL_NAME
 from ..output import MISUSED, CommandError, complain
 from .base import NO_LABEL

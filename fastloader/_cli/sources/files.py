@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._common.cached import cached_property
-from ..._common.dtypes import Array
-from ..._common.errors import reading
-from ..._decoding.npy import image_axes, is_npy, load_npy, read_header
-from ..._preview.inspection import class_names
+from ..._base.cached import cached_property
+from ..._base.dtypes import Array
+from ..._base.errors import reading
+from ..._inspect.preview.inspection import class_names
+from ..._io.npy import image_axes, is_npy, load_npy, read_header
 from ...datasets import Arrays, ImageList
 from ...datasets._csv import find_layout, sample_rows
 from ...datasets._csv_labels import Cells

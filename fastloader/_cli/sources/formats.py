@@ -6,8 +6,8 @@ import os
 import re
 import zlib
 
-from ..._streaming.decompression import is_compressed
-from ..._streaming.patterns import expand
+from ..._io.decompression import is_compressed
+from ..._io.patterns import expand
 from ...datasets._shard_format import ShardFormat
 from ...datasets._tfrecord import ExampleFormat
 from ...datasets._webdataset import TarFormat

@@ -11,10 +11,10 @@ from collections import defaultdict
 from collections.abc import Generator
 from typing import Any, ClassVar
 
-from ..._common.dtypes import Array
-from ..._decoding.images import as_bytes
-from ..._streaming import Share
-from ..._streaming.patterns import expand, must_stream
+from ..._base.dtypes import Array
+from ..._io.images import as_bytes
+from ..._io.patterns import expand, must_stream
+from ..._order.share import Share
 from ...datasets import TFRecord, WebDataset
 from ...datasets._member_decoders import IMAGE_SUFFIXES, decode_member, decoder_of
 from ...datasets._records import IMAGE, unknown_field

@@ -6,9 +6,9 @@ import os
 from typing import Any
 
 from ... import datasets
-from ..._common.dtypes import Array
-from ..._decoding.images import as_bytes
-from ..._preview.inspection import class_names
+from ..._base.dtypes import Array
+from ..._inspect.preview.inspection import class_names
+from ..._io.images import as_bytes
 from ...datasets._records import IMAGE
 from ...datasets._tables.parquet import files_in_folder
 from ..output import complain

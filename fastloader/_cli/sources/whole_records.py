@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._streaming.locations import Location
-from ..._streaming.shards import StreamedShards
+from ..._io.locations import Location
 from ...datasets._fields import Fields
 from ...datasets._shard_format import ShardFormat, WindowParser
+from ...datasets._streaming.shards import StreamedShards
 
 
 class WholeRecords(StreamedShards):

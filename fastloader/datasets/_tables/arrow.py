@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._common.frameworks import required
+from ..._base.frameworks import required
 
 Getter = Callable[[int], Any]
 

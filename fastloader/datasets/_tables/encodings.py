@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..._common.dtypes import Array
+from ..._base.dtypes import Array
 
 _TRUE, _FALSE, _BYTE, _DOUBLE, _STRING, _LIST, _STRUCT = 1, 2, 3, 7, 8, 9, 12
 _INTEGERS = 4, 5, 6

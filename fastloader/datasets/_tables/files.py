@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from ..._streaming.patterns import plain_patterns
+from ..._io.patterns import plain_patterns
 from .._file import File
 from .._paths import UNCOMMITTED_FOLDER, PathLike
 

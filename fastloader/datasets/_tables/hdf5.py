@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import _core
-from ..._common.cached import cached_property
-from ..._common.errors import reading
-from ..._common.frameworks import required
-from ..._decoding.npy import packed_copy
+from ..._base.cached import cached_property
+from ..._base.errors import reading
+from ..._base.frameworks import required
+from ..._io.npy import packed_copy
 from .._content import Content, Evidence, spread_rows
 from .._fields import FieldsArgument
 from .._file import File

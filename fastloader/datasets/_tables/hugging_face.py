@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._common.frameworks import loaded
-from ..._common.versions import has_changed, too_old
+from ..._base.frameworks import loaded
+from ..._base.versions import has_changed, too_old
 from .._fields import FieldsArgument
 from .._records import IMAGE, FormatDecoder, RecordDataset, unknown_field
 from .arrow import ArrowColumn

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._common.dtypes import Array
-from ..._common.errors import reading
-from ..._common.frameworks import required
+from ..._base.dtypes import Array
+from ..._base.errors import reading
+from ..._base.frameworks import required
 from .._fields import FieldsArgument
 from .._file import File
 from .._paths import PathTable

@@ -12,10 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from ..._common.dtypes import Array
-from ..._common.errors import reading
-from ..._common.progress import progress
-from ..._common.store import disk_cap
+from ..._base.dtypes import Array
+from ..._base.errors import reading
+from ..._base.progress_bar import progress
+from ..._io.store import disk_cap
 from .._fields import Fields, FieldsArgument
 from .._file import File
 from .._records import IMAGE, FormatDecoder, unknown_field

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ... import _core
-from ..._common.dtypes import Array
-from ..._common.frameworks import required
-from ..._common.store import Kind, cache_folder, open_store
+from ..._base.dtypes import Array
+from ..._base.frameworks import required
+from ..._io.store import Kind, cache_folder, open_store
 from .._file import File
 from .arrow import ArrowColumn, Unreadable
 from .files import Spans

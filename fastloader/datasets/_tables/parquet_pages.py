@@ -16,8 +16,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..._common.dtypes import Array
-from ..._common.frameworks import required
+from ..._base.dtypes import Array
+from ..._base.frameworks import required
 from .encodings import read_thrift_struct, snappy_blocks, unpack_runs, varint
 
 # A value is `length` bytes, from `skip` on, of the `size` that a span of the file decompresses to.

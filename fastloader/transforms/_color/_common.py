@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._common.dtypes import DType
+from ..._base.dtypes import DType
 from .._generators import Generator
 from .._lowering import Builder
 

@@ -6,7 +6,7 @@ import math
 import numbers
 from typing import Any
 
-from ..._common.dtypes import DType
+from ..._base.dtypes import DType
 from .._arguments import probability
 from .._base import Transform
 from .._lowering import Builder, lowers

@@ -7,8 +7,8 @@ import importlib
 from collections.abc import Sequence
 from typing import Any
 
-from ..._common.dtypes import DType
-from ..._common.recognition import Unsupported
+from ..._base.dtypes import DType
+from ..._base.recognition import Unsupported
 from .._arguments import whole_number
 from .._base import Transform
 from .._fill import Fill, checked_fill

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..._common.frameworks import is_tensor, to_tensor
+from ..._base.frameworks import is_tensor, to_tensor
 from .._replay import Step, always_replays, planar, through_numpy
 
 MAX_SUMMANDS = 16  # FL_MAX_SUMMANDS

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._common.dtypes import DType
+from ..._base.dtypes import DType
 from .._arguments import interval, probability, whole_number
 from .._base import Transform
 from .._generators import Generator

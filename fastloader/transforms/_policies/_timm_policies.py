@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
-from ..._common.recognition import Unsupported
+from ..._base.recognition import Unsupported
 from .._arguments import whole_number
 from .._blur import PILGaussianBlur
 from .._generators import Generator

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._common.dtypes import DType
+from ..._base.dtypes import DType
 from .._fill import fill_args, image_fill
 from .._interpolation import FILTERS, InterpolationMode, interpolation_mode
 from .._lowering import Builder, Family

@@ -1,0 +1,123 @@
+"""Stacking samples into NumPy arrays, and walking the nests that batches are."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from .. import _core
+from .._base.dtypes import Array, Bfloat16Bits
+from .._base.frameworks import from_tensor, is_bfloat16, is_jax_array, is_tensor, is_tf_tensor
+from .dlpack import DLPackArray
+
+
+def nest_like(nest: Any, items: Any) -> Any:
+    """A container of the same type around other items."""
+    if isinstance(nest, MutableMapping):
+        clone = copy.copy(nest)
+        clone.update(items)
+        return clone
+    if isinstance(nest, Mapping):
+        return items
+    return type(nest)(*items) if hasattr(nest, "_fields") else type(nest)(items)
+
+
+def map_leaves(
+    function: Callable[[Any], Any], nest: Any, is_leaf: Callable[[Any], bool] | None = None
+) -> Any:
+    if is_leaf is not None and is_leaf(nest):
+        return function(nest)
+    if isinstance(nest, Mapping):
+        return nest_like(
+            nest, {k: map_leaves(function, value, is_leaf) for k, value in nest.items()}
+        )
+    if isinstance(nest, list | tuple):
+        return nest_like(nest, [map_leaves(function, item, is_leaf) for item in nest])
+    return function(nest)
+
+
+def is_array(leaf: Any) -> bool:
+    """Of numbers, in any library."""
+    if isinstance(leaf, np.ndarray):
+        return leaf.dtype.kind in "biufc" or is_bfloat16(leaf)
+    if is_tf_tensor(leaf):
+        return bool(leaf.dtype.name != "string")
+    return is_tensor(leaf) or is_jax_array(leaf) or isinstance(leaf, DLPackArray)
+
+
+def as_array(value: Any) -> Any:
+    """An image or a tensor as a NumPy array; anything else as it is."""
+    if isinstance(value, Bfloat16Bits):
+        return value
+    if isinstance(value, Image.Image):
+        pixels = np.array(value)
+        return pixels[:, :, None] if pixels.ndim == 2 else pixels
+    if is_tensor(value):
+        return from_tensor(value)
+    if isinstance(value, np.ndarray) or is_tf_tensor(value) or is_jax_array(value):
+        array = np.asarray(value)
+        return array.view(np.uint16).view(Bfloat16Bits) if is_bfloat16(array) else array
+    return value._unwrapped() if isinstance(value, DLPackArray) else value
+
+
+class BatchMemory:
+    """Pooled arrays for the batches that Python threads stack."""
+
+    def __init__(self, pool: _core.Pool, batches_alive: int) -> None:
+        self._pool = pool
+        self._batches_alive = batches_alive
+        self._largest: dict[tuple[Any, ...], int] = {}  # for each kind of array in a batch
+
+    def stack(self, arrays: Sequence[Array]) -> Array:
+        first = arrays[0]
+        for row, array in enumerate(arrays):
+            if array.shape != first.shape:
+                raise RuntimeError(
+                    f"stack expects each array to be equal size, but got {list(first.shape)} at "
+                    f"entry 0 and {list(array.shape)} at entry {row}"
+                )
+        out = None
+        if first.dtype.kind in "biufc" and all(array.dtype == first.dtype for array in arrays):
+            out = self._pool.empty((len(arrays), *first.shape), first.dtype)
+            kind = first.dtype, first.shape[:1], out.nbytes.bit_length() // 2
+            if out.nbytes > self._largest.get(kind, 0) and len(self._largest) < 16:
+                self._largest[kind] = out.nbytes
+                self._pool.keep(sum(self._largest.copy().values()) * self._batches_alive * 9 // 8)
+        is_filled = out is not None and _core.stack(tuple(arrays), out)
+        stacked: Any = out if is_filled else np.stack(arrays, out=out)
+        marked: Array = stacked.view(Bfloat16Bits) if isinstance(first, Bfloat16Bits) else stacked
+        return marked
+
+
+def collate(samples: Sequence[Any], stack: Callable[[Any], Array] | None = None) -> Any:
+    """As torch's default_collate, with NumPy arrays for tensors."""
+    first = samples[0]
+    if isinstance(first, str | bytes):
+        return samples
+    if isinstance(first, int | float | np.generic):
+        numbers = np.array(samples)
+        if numbers.dtype.kind in "OUS" and not isinstance(first, np.generic):
+            odd = next((s for s in samples if not isinstance(s, int | float | np.number)), None)
+            if odd is not None or None in samples:
+                raise TypeError(f"a field holds numbers such as {first!r}, but also {odd!r}")
+        return numbers
+    if isinstance(first, np.ndarray | Image.Image) or is_array(first) or is_tf_tensor(first):
+        stack = stack or BatchMemory(_core.Pool(), 0).stack
+        return stack([np.asanyarray(as_array(sample)) for sample in samples])
+    if isinstance(first, Mapping):
+        return nest_like(
+            first, {key: collate([sample[key] for sample in samples], stack) for key in first}
+        )
+    if isinstance(first, Sequence):
+        if any(len(sample) != len(first) for sample in samples):
+            raise RuntimeError("each element in list of batch should be of equal size")
+        columns = [collate(column, stack) for column in zip(*samples, strict=True)]
+        return nest_like(first, columns) if hasattr(first, "_fields") else columns
+    raise TypeError(
+        "a batch is made of arrays, images, numbers, strings, dicts and lists, "
+        f"not {type(first).__name__}; pass a collate_fn"
+    )

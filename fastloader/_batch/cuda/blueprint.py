@@ -1,0 +1,60 @@
+"""How an array lies in memory, so that a copy can lie in the same way."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._base.dtypes import Array, Bfloat16Bits
+
+
+class Blueprint(NamedTuple):
+    """An array without gaps, whose axes may be in any order."""
+
+    shape: tuple[int, ...]
+    order: tuple[int, ...]  # the axes, from the outermost in memory
+    storage: np.dtype[Any]
+    is_bfloat16: bool
+
+    @property
+    def dtype(self) -> str:
+        return "bfloat16" if self.is_bfloat16 else self.storage.name
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.storage.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In elements."""
+        strides, stride = [0] * len(self.shape), 1
+        for axis in reversed(self.order):
+            strides[axis] = stride
+            stride *= max(self.shape[axis], 1)
+        return tuple(strides)
+
+    def over(self, memory: Array) -> Array:
+        """Such an array, in `nbytes` contiguous bytes."""
+        stored = memory.view(self.storage).reshape([self.shape[axis] for axis in self.order])
+        array = stored.transpose(inverse(self.order))
+        return array.view(Bfloat16Bits) if self.is_bfloat16 else array
+
+    def describes(self, array: Array) -> bool:
+        return array.dtype == self.storage and array.transpose(self.order).flags.c_contiguous
+
+
+def inverse(axes: Sequence[int]) -> tuple[int, ...]:
+    return tuple(sorted(range(len(axes)), key=axes.__getitem__))
+
+
+def blueprint_of(array: Array) -> Blueprint:
+    """For a copy, which keeps the order of the axes if the array has no gaps."""
+    order = tuple(range(array.ndim))
+    if not array.flags.c_contiguous:
+        by_stride = inverse([-stride for stride in array.strides])
+        order = by_stride if array.transpose(by_stride).flags.c_contiguous else order
+    storage = array.dtype.newbyteorder("=")
+    return Blueprint(array.shape, order, storage, isinstance(array, Bfloat16Bits))

@@ -1,0 +1,58 @@
+"""A batch's arrays as JAX's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import _core
+from .._base.dtypes import Array, Bfloat16Bits
+from .._base.frameworks import required, to_numpy
+from .._base.versions import check_release
+from .cuda.array import CudaArray
+from .cuda.driver import NoGpu
+from .dlpack import row_major
+
+
+def _jax() -> Any:
+    jax = required("jax")
+    check_release("jax")
+    return jax
+
+
+def narrowed(array: Array) -> Array:
+    """In the type that JAX would give it, but without letting integers wrap around."""
+    if isinstance(array, Bfloat16Bits):
+        return array
+    dtype = _jax().dtypes.canonicalize_dtype(array.dtype.newbyteorder("="))
+    narrow = array.astype(dtype, copy=False)
+    if narrow is not array and dtype.kind in "iu" and (wrapped := array[narrow != array]).size:
+        raise OverflowError(
+            f"a batch holds {wrapped[0]}, which does not fit JAX's {dtype}; "
+            'call jax.config.update("jax_enable_x64", True)'
+        )
+    return narrow
+
+
+def from_host(array: Array, pool: _core.Pool) -> Any:
+    """Shares the memory. DLPack would commit the array to the CPU, and with it any computation
+    that it enters, whereas this one follows a model to its devices."""
+    jax = _jax()
+    with jax.default_device(jax.local_devices(backend="cpu")[0]):
+        return jax.device_put(to_numpy(row_major(narrowed(array), pool)))
+
+
+def is_uploaded(leaf: Any) -> bool:
+    return isinstance(leaf, CudaArray)
+
+
+def from_gpu(array: CudaArray) -> Any:
+    """JAX names a stream that is to wait for the upload. It computes on another, which the fence
+    of our pool covers."""
+    return _jax().dlpack.from_dlpack(array)
+
+
+def check_cuda() -> None:
+    try:
+        _jax().local_devices(backend="cuda")
+    except RuntimeError as error:
+        raise NoGpu(f"a CUDA build of JAX is missing: {error}") from None

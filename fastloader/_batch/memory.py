@@ -1,0 +1,34 @@
+"""The memory into which the engine writes a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .. import _core
+from .._base.dtypes import Array
+from .cuda.packed import PackedImages
+from .cuda.pool import PinnedPool
+from .outputs import Output
+
+
+class Memory(NamedTuple):
+    """Room for one output of a batch."""
+
+    array: Array  # which the engine fills
+    owner: Any  # the same memory as the consumer is to get it
+
+    @property
+    def is_packed(self) -> bool:
+        return isinstance(self.owner, PackedImages)
+
+
+Allocate = Callable[[Output, tuple[int, ...]], Memory]
+
+
+def pooled_memory(pool: _core.Pool | PinnedPool) -> Allocate:
+    def allocate(output: Output, shape: tuple[int, ...]) -> Memory:
+        array = pool.empty(shape, output.storage)
+        return Memory(array, output.dtype.mark(array))
+
+    return allocate

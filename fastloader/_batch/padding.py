@@ -1,0 +1,160 @@
+"""Padding: which fields, how far and with what; and collate.pad for samples that Python made."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._base.dtypes import Array, Bfloat16Bits
+from .._base.frameworks import is_tensor, loaded, to_tensor
+from .collation import collate, map_leaves, nest_like
+from .columns import Column, RaggedRow, join_rows
+
+
+class Padded(NamedTuple):
+    """Sequences of one length, and a mask that is True where they hold values and no padding."""
+
+    values: Any
+    mask: Any
+
+
+Padded.__module__ = "fastloader.collate"
+
+
+@dataclass(frozen=True)
+class Padding:
+    value: Any = 0  # a number, or a mapping from the fields to be padded to their numbers
+    multiple: int = 1
+
+    def __post_init__(self) -> None:
+        multiple = self.multiple
+        if not isinstance(multiple, int | np.integer) or isinstance(multiple, bool) or multiple < 1:
+            raise ValueError(f"multiple must be a positive integer, not {multiple!r}")
+        values = list(self.value.values()) if self.names_fields else [self.value]
+        if not values or not all(isinstance(v, int | float | complex | np.number) for v in values):
+            raise TypeError(
+                "value must be a number, or a dict from the fields to be padded to their numbers, "
+                f"not {self.value!r}"
+            )
+
+    @property
+    def names_fields(self) -> bool:
+        return isinstance(self.value, Mapping)
+
+    def collate(self, samples: Sequence[Any]) -> Any:
+        return _pad_samples(samples, self)
+
+    def width(self, lengths: Array) -> int:
+        return int(-(-int(lengths.max(initial=0)) // self.multiple) * self.multiple)
+
+    def fill(self, field: Any, column: Column) -> bytes:
+        """One padding value of this field."""
+        value = self.value[field] if self.names_fields else self.value
+        try:
+            return _encoded(value, column.dtype, column.is_bfloat16)
+        except (ArithmeticError, TypeError, ValueError):
+            raise ValueError(
+                f"field {field!r} holds {column.dtype}, which cannot be padded with {value!r}"
+            ) from None
+
+
+@functools.lru_cache(maxsize=64, typed=True)
+def _encoded(value: Any, dtype: np.dtype[Any], is_bfloat16: bool) -> bytes:
+    if is_bfloat16:
+        bits = int(np.array(value, np.float32).view(np.uint32))
+        return np.uint16((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).tobytes()  # to nearest even
+    with np.errstate(all="raise"):
+        stored = np.array(value, dtype)
+    if dtype.kind in "biu" and stored.item() != value:
+        raise ValueError
+    return stored.tobytes()
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.number)
+
+
+def _is_sequence(column: Sequence[Any], is_sample: bool) -> bool:
+    """A sample that is a list of anything but numbers holds fields; a field holds steps."""
+    first = column[0]
+    if isinstance(first, list):
+        items = next((row for row in column if len(row)), [0])
+        if is_sample:
+            return all(map(_is_number, items))
+        while isinstance(items, list) and items:
+            items = items[0]
+        return _is_number(items)
+    is_numeric = is_tensor(first) or (isinstance(first, np.ndarray) and first.dtype.kind in "biufc")
+    return is_numeric and first.ndim > 0
+
+
+def _fields(column: Sequence[Any]) -> Iterator[tuple[Any, Sequence[Any]]]:
+    """The columns of one level of nesting, in the types that torch's collation gives them."""
+    first = column[0]
+    if isinstance(first, Mapping):
+        return ((key, [sample[key] for sample in column]) for key in first)
+    if any(len(sample) != len(first) for sample in column):
+        raise RuntimeError("each element in list of batch should be of equal size")
+    return enumerate(zip(*column, strict=True))
+
+
+def _pad_field(field: Any, rows: Sequence[Any], padding: Padding) -> Padded:
+    try:
+        values, offsets = join_rows(rows)
+    except ValueError as error:
+        raise ValueError(f"field {field!r} cannot be padded: {error}") from None
+    column, lengths = Column(values, f"field {field!r}"), np.diff(offsets)
+    if not column.is_numeric:
+        raise TypeError(f"field {field!r} cannot be padded: it holds {column.dtype}, not numbers")
+    mask = np.empty((len(rows), padding.width(lengths)), np.bool_)
+    padded = np.empty((*mask.shape, *column.shape), column.dtype)
+    fill = padding.fill(field, column)
+    _core.gather_padded(column.source, offsets[:-1], lengths, None, padded, mask, fill)
+    return Padded(padded.view(Bfloat16Bits) if column.is_bfloat16 else padded, mask)
+
+
+def _has_ragged_rows(sample: Any) -> bool:
+    if isinstance(sample, Mapping | tuple):
+        return any(
+            map(_has_ragged_rows, sample.values() if isinstance(sample, Mapping) else sample)
+        )
+    return isinstance(sample, RaggedRow)
+
+
+def _as_tensor(leaf: Any) -> Any:
+    return to_tensor(leaf) if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc" else leaf
+
+
+def _pad_samples(samples: Sequence[Any], padding: Padding) -> Any:
+    only_ragged, padded = _has_ragged_rows(samples[0]), set()
+
+    def is_chosen(field: Any, column: Sequence[Any]) -> bool:
+        if padding.names_fields:
+            return field in padding.value and not isinstance(column[0], Mapping)
+        if only_ragged:
+            return isinstance(column[0], RaggedRow)
+        return _is_sequence(column, is_sample=column is samples)
+
+    def combine(field: Any, column: Sequence[Any]) -> Any:
+        if is_chosen(field, column):
+            padded.add(field)
+            return _pad_field(field, column, padding)
+        first = column[0]
+        if not isinstance(first, Mapping | tuple | list):
+            return collate(column)
+        parts = {key: combine(key, inner) for key, inner in _fields(column)}
+        if isinstance(first, Mapping):
+            return nest_like(first, parts)
+        return (
+            nest_like(first, parts.values()) if hasattr(first, "_fields") else list(parts.values())
+        )
+
+    batch = combine(None, samples)
+    if padding.names_fields and (missing := [key for key in padding.value if key not in padded]):
+        raise ValueError(f"value names fields that the samples lack: {missing}")
+    return batch if loaded("torch") is None else map_leaves(_as_tensor, batch)

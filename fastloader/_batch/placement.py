@@ -1,0 +1,79 @@
+"""Where an epoch's batches are put: in plain memory, in pinned memory or on a GPU."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._base.options import Options, OutputKind
+from . import jax_arrays
+from .collation import as_array, is_array, map_leaves
+from .cuda.array import DLPackDestination
+from .cuda.blueprint import blueprint_of
+from .cuda.destination import Destination
+from .cuda.driver import NoGpu, cuda
+from .cuda.pool import PinnedPool
+from .jax_device import jax_gpu_index
+from .memory import Allocate, pooled_memory
+
+
+@dataclass(frozen=True)
+class Placement:
+    allocate: Allocate | None = None  # what workers write into, if not plain memory
+    pin: Callable[[Any], Any] | None = None  # copies the rest of a batch into pinned memory
+    destination: Destination | None = None
+    uses_driver: bool = False  # whose pools then have spare memory to free
+
+    @property
+    def can_finish(self) -> bool:
+        """Whether images may be packed."""
+        return self.destination is not None and self.destination.gpu.kernel is not None
+
+
+def _pin(pool: PinnedPool, batch: Any) -> Any:
+    def pinned(leaf: Any) -> Any:
+        if not is_array(leaf):
+            return leaf
+        array = as_array(leaf)
+        if pool.holds(array):
+            return array
+        blueprint = blueprint_of(array)
+        copy = blueprint.over(pool.array((blueprint.nbytes,), np.uint8))
+        copy[...] = array
+        return copy
+
+    pool.reclaim()
+    return map_leaves(pinned, batch)
+
+
+def in_pinned_memory(output: OutputKind) -> Placement:
+    """Raises NoGpu."""
+    if output == "torch":
+        from .cuda.torch_memory import check_pinning, pin, pinned_memory
+
+        check_pinning()
+        return Placement(pinned_memory, pin)
+    pool = cuda().pinned()
+    return Placement(pooled_memory(pool), functools.partial(_pin, pool), uses_driver=True)
+
+
+def on_gpu(options: Options) -> Placement:
+    destination: Destination
+    try:
+        if options.output == "torch":
+            from .cuda.torch_memory import TorchDestination
+
+            destination = TorchDestination(options.gpu_index)
+        else:
+            index = options.gpu_index
+            if options.output == "jax":
+                jax_arrays.check_cuda()
+                index = jax_gpu_index(index)
+            destination = DLPackDestination(cuda().gpu(index))
+    except NoGpu as reason:
+        raise RuntimeError(f'device="{options.device}", but {reason}') from None
+    return Placement(pooled_memory(destination.gpu.staging), None, destination, uses_driver=True)

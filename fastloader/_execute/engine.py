@@ -1,0 +1,233 @@
+"""The native route: the engine makes the batches, and Python only nests their arrays."""
+
+from __future__ import annotations
+
+import concurrent.futures as futures
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._base.options import Layout
+from .._batch.annotations import detection_target
+from .._batch.collation import as_array, map_leaves
+from .._batch.delivery import channels_first
+from .._batch.outputs import Role
+from .._order.tickets import Tickets
+from ..datasets._row_table import as_indices
+from ..datasets._rows import Arrangement
+from .engine_batch import Epoch, NativeBatch
+from .measuring.meter import Survey
+from .prefetch import Prefetcher, Schedule
+from .thread_pool import Job, Threads
+
+MIN_POOL_BYTES = 16 << 20
+# The longest wait for the engine while a look-up, which cannot interrupt that, is under way.
+_GLANCE_SECONDS = 0.002
+_MAX_READERS = 8
+
+
+@dataclass(eq=False)
+class _Job:
+    batch: NativeBatch
+    tickets: Tickets
+    look_up: futures.Future[None] | None = None  # until its end has been seen
+    error: BaseException | None = None
+
+
+class NativeRoute(Prefetcher[_Job]):
+    def __init__(
+        self,
+        tickets: Iterator[Tickets],
+        schedule: Schedule,
+        epoch: Epoch,
+        layout: Layout | None,
+        collate: Callable[[Any], Any],
+        counts: Counter[str],
+    ) -> None:
+        super().__init__(tickets, schedule)
+        self._epoch = epoch
+        self._layout = layout
+        self._collate = collate
+        self._counts = counts
+        # Where the program fixes no size, images are most likely as large as the last batch's.
+        self._shapes = [output.shape for output in epoch.outputs]
+        self._packs = [epoch.packs] * len(epoch.outputs)
+        self._batch_size = 1
+        self._batch_bytes = 0
+        self._readers: Threads | None = None
+
+    def _depth(self) -> int:
+        """Threads share batches, so more threads need more batches only if those are small."""
+        schedule, factor = self._schedule, self._schedule.prefetch_factor_now
+        threads = schedule.workers + self._epoch.workers.readers
+        return min(schedule.workers * factor, factor + 1 + threads // self._batch_size)
+
+    def _survey(self) -> Survey:
+        batches = [job.batch for job in list(self._jobs) if isinstance(job, _Job)]
+        return self._epoch.workers.survey([each.batch for each in batches if each.is_submitted])
+
+    def _limit_workers(self, count: int) -> None:
+        self._epoch.workers.engine.limit(count)
+
+    def _start(self, tickets: Tickets) -> _Job:
+        self._batch_size = max(len(tickets.keys), self._batch_size)
+        job = _Job(NativeBatch(self._epoch, tickets, self._shapes, self._packs), tickets)
+        self._look_up(job)
+        return job
+
+    def _look_up(self, job: _Job) -> None:
+        """And submits what it finds; on a thread, if the feed may block and there are workers."""
+        batch = job.batch
+        if self._closed or not (self._epoch.plan.may_block and self._schedule.workers):
+            batch.look_up()
+            batch.submit()
+            return
+        submits = not self._epoch.plan.transforms_targets
+
+        def read(_: Job) -> None:
+            start = time.perf_counter_ns()
+            batch.look_up()
+            batch.look_up_ns += time.perf_counter_ns() - start
+            if submits:
+                batch.submit()
+
+        if (readers := self._readers) is None:
+            readers = self._readers = Threads(min(self._schedule.workers, _MAX_READERS), None)
+            if self._closed:  # just now, by another thread, which could not see these
+                readers.close()
+        readers.submit(read, task := Job(job.tickets))
+        job.look_up = task.result
+
+    def _follow_look_ups(self) -> list[futures.Future[None]]:
+        """Carries on with the batches whose look-up has ended, and returns the other look-ups."""
+        running = []
+        for job in list(self._jobs):
+            if not isinstance(job, _Job) or job.look_up is None:
+                continue
+            if not job.look_up.done():
+                running.append(job.look_up)
+                continue
+            job.error = job.look_up.exception()
+            try:
+                if job.error is None and self._epoch.plan.transforms_targets:
+                    job.batch.submit()
+            except Exception as error:
+                job.error = error
+            job.look_up = None
+        return running
+
+    def _wait(self, jobs: Sequence[_Job], seconds: float) -> _Job | None:
+        look_ups = self._follow_look_ups() if self._readers else []
+        if failed := next((job for job in jobs if job.error is not None), None):
+            return failed
+        submitted = [job for job in jobs if job.look_up is None and job.batch.is_submitted]
+        if not submitted:
+            futures.wait(look_ups, seconds, futures.FIRST_COMPLETED)
+            return None
+        if look_ups and (self._epoch.plan.transforms_targets or len(submitted) < len(jobs)):
+            seconds = min(seconds, _GLANCE_SECONDS)
+        index = self._epoch.workers.wait([job.batch.batch for job in submitted], seconds)
+        if index is None:
+            return None
+        job = submitted[index]
+        try:
+            if job.batch.settle():
+                return job
+            if job.batch.to_replace:
+                self._look_up(job)
+        except Exception as error:
+            job.error = error
+            return job
+        return None
+
+    def _cancel(self, job: _Job) -> None:
+        job.batch.cancel()
+
+    def close(self) -> None:
+        super().close()
+        readers, self._readers = self._readers, None
+        if readers is not None:
+            readers.close()
+
+    def _keep_memory_for(self, arrays: Any) -> None:
+        """Room for the batches in flight and two of the consumer's, with blocks' rounding."""
+        sizes: list[int] = []
+        map_leaves(lambda array: sizes.append(array.nbytes), arrays)
+        if sum(sizes) > self._batch_bytes:
+            self._batch_bytes = sum(sizes)
+            rounded = math.ceil(self._batch_bytes * 1.125)
+            self._epoch.pool.keep(rounded * (self._depth() + 2) + MIN_POOL_BYTES)
+
+    def _output(self, batch: NativeBatch, index: int) -> Any:
+        """Stacked; or with a mask or boxes, a list if the sizes differ."""
+        output, result = self._epoch.outputs[index], self._epoch.plan.result
+        if self._packs[index] and batch.failed_to_pack(index):
+            self._packs[index] = False
+        stacked = batch.stacked(index)
+        if stacked is None and not (result.has_mask or result.has_boxes):
+            raise batch.size_mismatch(index)
+        if stacked is None:
+            arrays, self._shapes[index] = list(map(output.dtype.mark, batch.arrays(index))), None
+        else:
+            arrays, self._shapes[index] = [stacked[0]], stacked[1]
+        if output.role is Role.IMAGE and self._layout == "channels_last":
+            arrays = list(map(channels_first, arrays))
+        return arrays if stacked is None else arrays[0]
+
+    def _collated(self, column: Sequence[Any]) -> Any:
+        if all(type(value) is int for value in column):
+            return np.array(column, np.int64)
+        return self._collate(column)
+
+    def _labels(self, batch: NativeBatch) -> Any:
+        targets = batch.kept_rows().targets
+        # As a column of samples, which is how a collate function would have met them.
+        return targets if isinstance(targets, np.ndarray) else self._collated(tuple(targets))
+
+    def _arranged(self, batch: NativeBatch, images: Any, arrangement: Arrangement) -> Any:
+        nest, others = arrangement.nest, zip(*batch.kept_rows().targets, strict=True)
+        columns = [self._collated(nest.column(values)) for values in others]
+        columns.insert(arrangement.image, images)
+        return nest.batch(columns)
+
+    def _detection_targets(self, batch: NativeBatch) -> list[dict[str, Any]]:
+        last = len(self._epoch.outputs) - 1
+        boxes, origins = batch.arrays(last - 1), batch.arrays(last)
+        masks = batch.arrays(1) if self._epoch.plan.result.has_mask else [None] * len(boxes)
+        return [
+            detection_target(corners, None if labels is None else labels[kept], mask)
+            for corners, kept, labels, mask in zip(
+                boxes, origins, batch.kept_rows().targets, masks, strict=True
+            )
+        ]
+
+    def _collect(self, job: _Job) -> Any:
+        if job.error is not None:
+            error, job.error = job.error, None
+            raise error
+        batch, plan = job.batch, self._epoch.plan
+        self._counts.update(batch.counts())
+        batch.report_slowest(self._schedule.meter.slowest)
+        views = [self._output(batch, index) for index in range(len(plan.result.images))]
+        parts: list[Any] = [views if plan.result.views else views[0]]
+        if plan.result.has_boxes:
+            parts.append(self._detection_targets(batch))
+        elif plan.result.has_mask:
+            parts.append(self._output(batch, 1))
+        self._keep_memory_for(parts)
+        if plan.table is not None and self._epoch.other_columns is not None:
+            return plan.table.nest(parts + self._epoch.other_columns(as_indices(batch.kept_keys())))
+        if plan.arrangement is not None:
+            return self._arranged(batch, parts[0], plan.arrangement)
+        if plan.has_targets:
+            parts.append(self._labels(batch))
+        if batch.mixing is not None and self._shapes[0] is not None:
+            parts[1] = batch.mixing.mixed_labels(
+                np.asarray(as_array(parts[1])), *self._shapes[0][1:]
+            )
+        return parts if len(parts) > 1 else parts[0]

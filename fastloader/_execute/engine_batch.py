@@ -1,0 +1,304 @@
+"""One batch of the native route, from its tickets to its arrays."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._base.dtypes import Array
+from .._base.errors import BadSample, ErrorLog, naming, no_replacement
+from .._base.options import OnError
+from .._batch.cuda.packed import PackedImages, packed_size
+from .._batch.memory import Allocate, Memory
+from .._batch.outputs import Output, Role, Shape
+from .._order.tickets import Tickets
+from .._plan.plan import NativePlan
+from ..datasets._rows import Rows
+from .engine_workers import Workers
+from .measuring.meter import Slowest
+
+if TYPE_CHECKING:
+    from .._core import _Record
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """What the batches of one epoch share."""
+
+    plan: NativePlan
+    outputs: tuple[Output, ...]
+    workers: Workers
+    pool: _core.Pool
+    allocate: Allocate
+    packs: bool  # whether a GPU can finish the images
+    on_error: OnError
+    errors: ErrorLog
+    other_columns: Callable[[Array], list[Any]] | None  # of the plan's table, by index
+    # Around a target_transform, so that its draws leave the consumer's generator alone.
+    own_randomness: Callable[[int], contextlib.AbstractContextManager[Any]]
+
+
+class _Slot(NamedTuple):
+    """A sample that was looked up on its own."""
+
+    key: Any
+    rows: Rows | None  # None if the look-up failed
+
+
+class _Transformed(list[Any]):
+    """Targets that must not go through target_transform again, if Ctrl-C has cut `submit` short."""
+
+
+class NativeBatch:
+    """The consumer's thread makes it, since torch allocates only there. `look_up` and `submit`
+    follow, on any thread; but where `submit` runs a target_transform, on the consumer's. Both
+    are due again whenever `settle` leaves samples `to_replace`."""
+
+    def __init__(
+        self, epoch: Epoch, tickets: Tickets, shapes: Sequence[Shape | None], packs: Sequence[bool]
+    ) -> None:
+        if not tickets.keys:
+            raise IndexError("the batch sampler gave an empty batch")
+        self._epoch = epoch
+        self._tickets = tickets
+        self._count = len(tickets.keys)
+        self._failures: dict[int, Exception] = {}  # that Python met, by slot
+        self._dropped: set[int] = set()
+        self._replacements: dict[int, Iterator[Any]] = {}
+        self.to_replace: dict[int, Exception] = {}  # by slot, with the last error
+        self._changed: dict[int, _Slot] = {}  # in place of the slot's entry in _rows
+        self._rescue_times: list[tuple[int, int]] = []  # with the slots
+        self.look_up_ns = 0  # on a thread of its own
+        self._rows: Rows | None = None
+        self._handover = threading.RLock()  # guards the next two; the collector may cancel
+        self.is_submitted = self._is_cancelled = False
+
+        self._shapes = tuple(shapes)
+        self._memory = [
+            shape and self._allocate(output, shape, may_pack)
+            for output, shape, may_pack in zip(epoch.outputs, shapes, packs, strict=True)
+        ]
+        self._outputs = tuple(
+            output.for_engine(shape, memory.array, memory.is_packed)
+            if memory
+            else output.for_engine()
+            for output, shape, memory in zip(epoch.outputs, shapes, self._memory, strict=True)
+        )
+        mixer = epoch.plan.mixer
+        self.mixing = mixer(random.Random(tickets.batch_key())) if mixer else None
+
+    def _allocate(self, output: Output, shape: Shape, may_pack: bool) -> Memory:
+        if may_pack and (size := packed_size(output, shape)):
+            slots = self._epoch.allocate(Output(Role.IMAGE), (self._count, size)).array
+            return Memory(slots, PackedImages(slots, output, shape))
+        return self._epoch.allocate(output, (self._count, *output.array_shape(shape)))
+
+    def look_up(self) -> None:
+        """The part that may block."""
+        if self._is_cancelled:
+            return
+        if self.is_submitted:
+            for slot, error in self.to_replace.items():
+                self._look_up_replacement(slot, error)
+            return
+        try:
+            self._rows = self._epoch.plan.feed(self._tickets.keys)
+        except Exception:
+            if self._epoch.on_error == "raise":
+                raise
+            for slot, key in enumerate(self._tickets.keys):
+                if not self._is_cancelled:
+                    self._look_up_one(slot, key)
+
+    def submit(self) -> None:
+        if self._is_cancelled:
+            return
+        if self.is_submitted:
+            self._submit_replacements()
+            return
+        epoch, shape = self._epoch, self._shapes[0]
+        mix = self.mixing.for_engine(*shape[1:]) if self.mixing and shape else None
+        self.batch = _core.Batch(epoch.pool, self._outputs, self._records(), mix)
+        with self._handover:
+            if not self._is_cancelled:
+                epoch.workers.submit(self.batch, self._decode_with_pillow)
+                self.is_submitted = True
+
+    def cancel(self) -> None:
+        with self._handover:
+            self._is_cancelled = True
+            if self.is_submitted:
+                self._epoch.workers.withdraw(self.batch)
+
+    def _transform_targets(self, rows: Rows, random_key: int) -> None:
+        if self._epoch.plan.transforms_targets and not isinstance(rows.targets, _Transformed):
+            with self._epoch.own_randomness(random_key):
+                rows.targets = _Transformed(
+                    target if p.target_transform is None else p.target_transform(target)
+                    for p, target in zip(rows.pipelines, rows.target_list(), strict=True)
+                )
+
+    def _records(self) -> list[_Record | None]:
+        tickets, rows = self._tickets, self._rows
+        if rows is not None:
+            try:
+                self._transform_targets(rows, tickets.random_key(0, None))
+            except Exception:
+                if self._epoch.on_error == "raise":
+                    raise
+                self._changed = {slot: self._slot(slot) for slot in range(self._count)}
+            else:
+                return rows.records(tickets.random_keys())
+        return [self._record(slot) for slot in range(self._count)]
+
+    def _look_up_one(self, slot: int, key: Any) -> None:
+        try:
+            self._changed[slot] = _Slot(key, self._epoch.plan.feed([key]))
+        except Exception as error:
+            self._changed[slot], self._failures[slot] = _Slot(key, None), error
+
+    def _record(self, slot: int) -> _Record | None:
+        """Of a sample that was looked up on its own."""
+        key, rows = self._changed[slot]
+        if rows is None:
+            return None
+        random_key = self._tickets.random_key(slot, key)
+        try:
+            self._transform_targets(rows, random_key)
+        except Exception as error:
+            self._changed[slot], self._failures[slot] = _Slot(key, None), error
+            return None
+        return rows.records([random_key])[0]
+
+    def _slot(self, slot: int) -> _Slot:
+        if slot in self._changed or self._rows is None:
+            return self._changed[slot]
+        return _Slot(self._tickets.keys[slot], self._rows.row(slot))
+
+    def _name(self, slot: int) -> str | None:
+        rows = self._slot(slot).rows
+        return None if rows is None else rows.name(0)
+
+    def _decode_with_pillow(self, slot: int) -> None:
+        engine, start = self._epoch.workers.engine, time.perf_counter_ns()
+        key, rows = self._slot(slot)
+        assert rows is not None
+        try:
+            record = rows.decoded().records([self._tickets.random_key(slot, key)])[0]
+            assert record is not None
+            self._rescue_times.append((time.perf_counter_ns() - start, slot))
+            engine.resubmit(self.batch, slot, record)
+        except Exception as error:
+            self._failures[slot] = error
+            engine.fail(self.batch, slot)
+
+    def settle(self) -> bool:
+        """Deals with the failed samples of a settled batch. True if it is now complete."""
+        failures = self.batch.failures()
+        for slot, engine_error in failures:
+            error, name = self._failures.pop(slot, engine_error), self._name(slot)
+            assert error is not None
+            if name is not None:
+                error = naming(name, error)
+            name = name or getattr(error, "_sample_name", None)
+            if self._epoch.on_error == "raise":
+                raise error
+            if slot not in self._replacements:
+                self._epoch.errors.add(BadSample(self._slot(slot).key, name, error))
+            if self._epoch.on_error == "replace" or len(self._dropped) == self._count - 1:
+                self.to_replace[slot] = error
+            else:
+                self._dropped.add(slot)
+                self._epoch.workers.engine.drop(self.batch, slot)
+        return not failures
+
+    def _look_up_replacement(self, slot: int, error: Exception) -> None:
+        for key in self._replacements.setdefault(slot, self._tickets.replacements(slot)):
+            self._look_up_one(slot, key)
+            if slot not in self._failures or self._is_cancelled:
+                return
+            error = self._failures.pop(slot)
+        raise no_replacement(error)
+
+    def _submit_replacements(self) -> None:
+        """One that its target_transform refuses stays failed, and comes to `settle` again."""
+        slots, self.to_replace = self.to_replace, {}
+        for slot in slots:
+            record = self._record(slot)
+            with self._handover:
+                if record and not self._is_cancelled:
+                    self._epoch.workers.engine.resubmit(self.batch, slot, record)
+
+    def counts(self) -> Counter[str]:
+        counts = Counter(self.batch.counters())
+        counts["samples"] = self._count - len(self._dropped)
+        counts["decoded/pillow"] = len(self._rescue_times)
+        counts["ns/decode"] += sum(ns for ns, _ in self._rescue_times)
+        counts["ns/look_up"] = self.look_up_ns
+        return counts
+
+    def report_slowest(self, slowest: Slowest) -> None:
+        if timed := self.batch.slower_than(slowest.threshold_ns) + self._rescue_times:
+            slowest.offer(timed, self._label)
+
+    def _label(self, slot: int) -> str:
+        return self._name(slot) or f"sample {self._slot(slot).key!r}"
+
+    def kept_keys(self) -> Sequence[Any]:
+        if not self._changed and not self._dropped:
+            return self._tickets.keys
+        return [self._slot(slot).key for slot in range(self._count) if slot not in self._dropped]
+
+    def kept_rows(self) -> Rows:
+        if self._rows is not None and not self._changed and not self._dropped:
+            return self._rows
+        slots = (self._slot(slot) for slot in range(self._count) if slot not in self._dropped)
+        return Rows.joined([slot.rows for slot in slots if slot.rows is not None])
+
+    def arrays(self, index: int) -> list[Array]:
+        """One output, a sample at a time."""
+        ragged, memory = self.batch.ragged(index), self._memory[index]
+        rows = range(self._count - len(self._dropped))
+        if memory and memory.is_packed:
+            return [ragged[r] if r in ragged else memory.owner.finished_on_host(r) for r in rows]
+        return [ragged[row] if row in ragged or not memory else memory.array[row] for row in rows]
+
+    def failed_to_pack(self, index: int) -> bool:
+        memory = self._memory[index]
+        return memory is not None and memory.is_packed and bool(self.batch.ragged(index))
+
+    def stacked(self, index: int) -> tuple[Any, Shape] | None:
+        """One output as a single array, and the shape of its samples; None if those differ."""
+        output, kept = self._epoch.outputs[index], self._count - len(self._dropped)
+        memory, shape = self._memory[index], self._shapes[index]
+        if memory and shape and not self.batch.ragged(index):
+            return memory.owner if kept == self._count else memory.owner[:kept], shape
+        arrays = self.arrays(index)
+        if any(array.shape != arrays[0].shape for array in arrays):
+            return None
+        memory = self._epoch.allocate(output, (kept, *arrays[0].shape))
+        np.stack(arrays, out=memory.array)
+        shape = output.shape_of(arrays[0])
+        if self.mixing is not None:
+            how = self.mixing.for_engine(*shape[1:])
+            _core.mix(memory.array, output.dtype, output.interleaved, how)
+        return memory.owner, shape
+
+    def size_mismatch(self, index: int) -> RuntimeError:
+        shapes = [list(self._epoch.outputs[index].shape_of(array)) for array in self.arrays(index)]
+        other = next(row for row, shape in enumerate(shapes) if shape != shapes[0])
+        name = self.kept_rows().name
+        return RuntimeError(
+            f"images of different sizes cannot be stacked: {name(0)} gives {shapes[0]} and "
+            f"{name(other)} gives {shapes[other]}. End the transform with a crop or a "
+            "Resize((height, width))."
+        )

@@ -1,0 +1,44 @@
+"""Fetches a batch's samples in Python, under an `on_error` policy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from .._base.errors import BadSample, no_replacement
+from .._base.options import OnError
+from .._order.tickets import Tickets
+
+
+def fetch_batch(dataset: Any, keys: list[Any]) -> Any:
+    if getattr(dataset, "__getitems__", None):
+        return dataset.__getitems__(keys)
+    return [dataset[key] for key in keys]
+
+
+def fetch_each(
+    fetch_one: Callable[[int, Any], Any], tickets: Tickets, on_error: OnError, bad: list[BadSample]
+) -> list[Any]:
+    """Passes over bad samples, by the rules of the native route, and appends them to `bad`."""
+    samples: list[Any] = []
+    for slot, key in enumerate(tickets.keys):
+        try:
+            samples.append(fetch_one(slot, key))
+        except Exception as error:
+            if on_error == "raise":
+                raise
+            bad.append(BadSample(key, getattr(error, "_sample_name", None), error))
+            if on_error == "replace" or (not samples and slot == len(tickets.keys) - 1):
+                samples.append(_replacement(fetch_one, tickets, slot, error))
+    return samples
+
+
+def _replacement(
+    fetch_one: Callable[[int, Any], Any], tickets: Tickets, slot: int, error: Exception
+) -> Any:
+    for key in tickets.replacements(slot):
+        try:
+            return fetch_one(slot, key)
+        except Exception as another:
+            error = another
+    raise no_replacement(error)

@@ -1,0 +1,191 @@
+"""A loader's data, transforms and sampling as plain values, the same in every process."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import inspect
+import itertools
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._base.frameworks import loaded
+from ..datasets._listing import Listing, digest, leaves_of, length_of, parts_of, plain
+from ..datasets._records import RecordDataset
+from ..datasets._streaming.base import Streamed
+
+_TRANSFORMS = ("transform", "target_transform", "transforms")
+_DECODING = ("mode", "exif", "draft")
+_LIBRARIES = ("fastloader", "torchvision", "timm", "torch")
+# These differ from rank to rank, or from epoch to epoch.
+_NO_SETTING = re.compile(
+    r"(.*_)?rank(_.*)?|(process|shard|replica)_(index|id)|device|generator|epoch|data_source|dataset"
+)
+_SECRET = re.compile(
+    r"(.*[_-])?(secret|password|credentials?|authorization|headers|storage_options"
+    r"|(api|access|secret)[_-]?key(_id)?)|((auth|access|api|hf|session)_)?token",
+    re.IGNORECASE,
+)
+_ABSENT = object()
+_DEEPEST = 12
+_LONGEST_LIST = 256
+_PARTS_IN_A_STATE = 8
+_SAMPLES_IN_A_DIGEST = 256
+
+
+@functools.lru_cache(maxsize=512)
+def _parameters(cls: type) -> tuple[str, ...]:
+    try:
+        names = inspect.signature(cls).parameters
+    except (TypeError, ValueError):
+        return ()
+    return tuple(n for n in names if not (_NO_SETTING.fullmatch(n) or _SECRET.fullmatch(n)))
+
+
+def describe(value: Any, in_full: bool = False, within: tuple[int, ...] = ()) -> Any:
+    """An object is its class and those of its arguments that it keeps under their own names.
+
+    Only `in_full` has what may change between a run and its resumption: the source of a function,
+    and the seed and strings, most likely paths, of the user's own objects.
+    """
+    if len(within) > _DEEPEST or id(value) in within:
+        return "..."
+    inner = functools.partial(describe, in_full=in_full, within=(*within, id(value)))
+    if isinstance(value, enum.Enum):
+        return str(value.name).lower()
+    if isinstance(value, range) and len(value) > _LONGEST_LIST:
+        return repr(value)
+    if isinstance(value, list | tuple) and len(value) > _LONGEST_LIST:
+        are_numbers = all(isinstance(item, int | float) for item in value)
+        return plain(np.array(value)) if are_numbers else f"{len(value)} items"
+    if isinstance(value, list | tuple | range):
+        return list(map(inner, value))
+    if isinstance(value, Mapping):
+        items = itertools.islice(value.items(), _LONGEST_LIST)
+        return {
+            str(inner(key)): inner(item) for key, item in items if not _SECRET.fullmatch(str(key))
+        }
+    if isinstance(value, functools.partial):
+        return {"class": "partial", "of": inner([value.func, value.args, value.keywords])}
+    if inspect.isroutine(value) or inspect.isclass(value):
+        name = getattr(value, "__name__", "function")
+        return f"{name} {_source_digest(value)}".strip() if in_full else name
+    if type(value).__name__.lower().endswith("dtype") and not callable(value):
+        return str(value).removeprefix("torch.")
+    if (name := plain(value)) != type(value).__name__ or isinstance(value, str):
+        return name
+    settings = {key: inner(item) for key, item in _arguments(value, in_full).items()}
+    if in_full and (source := _source_digest(type(value))):
+        settings["source"] = source
+    return {"class": f"v2.{name}" if ".v2." in type(value).__module__ else name, **settings}
+
+
+def _arguments(value: Any, in_full: bool) -> dict[str, Any]:
+    kind: type = type(value)
+    found = {name: _attribute(value, name) for name in _parameters(kind)}
+    if not _is_a_librarys(kind) and in_full:
+        found |= {name: _attribute(value, f"_{name}") for name in found if found[name] is _ABSENT}
+    elif not _is_a_librarys(kind):
+        found = {
+            k: a for k, a in found.items() if k != "seed" and not isinstance(a, str | os.PathLike)
+        }
+    if (torch := loaded("torch")) and isinstance(value, torch.nn.Sequential | torch.nn.ModuleList):
+        found["modules"] = list(value)
+    return {name: argument for name, argument in found.items() if argument is not _ABSENT}
+
+
+def _is_a_librarys(definition: Any) -> bool:
+    return (getattr(definition, "__module__", None) or "").partition(".")[0] in _LIBRARIES
+
+
+def _source_digest(definition: Any) -> str:
+    """Of the user's own function or class, if its source can be found."""
+    try:
+        if not _is_a_librarys(definition) and "site-packages" not in inspect.getfile(definition):
+            return digest("".join(inspect.getsource(definition).split()).encode())[:8]
+    except (OSError, TypeError, SyntaxError):
+        pass
+    return ""
+
+
+def _attribute(value: Any, name: str) -> Any:
+    try:
+        return getattr(value, name, _ABSENT)
+    except Exception:
+        return _ABSENT
+
+
+def describe_dataset(dataset: Any, in_full: bool = False) -> dict[str, Any]:
+    found: dict[str, Any] = {"class": type(dataset).__name__, "length": length_of(dataset)}
+    if parts := parts_of(dataset):
+        if in_full and hasattr(dataset, "indices"):
+            found["indices"] = describe(dataset.indices)
+        shown = parts if in_full else list(parts)[:_PARTS_IN_A_STATE]
+        return found | {"parts": [describe_dataset(part, in_full) for part in shown]}
+    if isinstance(dataset, Streamed):
+        found["shuffle_buffer"] = getattr(dataset, "shuffle_buffer", None)
+        if not isinstance(samples := dataset._by_record(), RecordDataset):
+            return found | {"steps": repr(dataset)}
+        dataset = samples
+    attributes = getattr(dataset, "__dict__", {})
+    for name in _TRANSFORMS:
+        # torchvision's datasets hold the other two again, inside `transforms`.
+        if name in attributes and type(attributes[name]).__name__ != "StandardTransform":
+            found[name] = describe(attributes[name], in_full)
+    if type(dataset).__module__.startswith("fastloader."):
+        found |= {name: attributes[name] for name in _DECODING if name in attributes}
+        if "_fields" in attributes:
+            found["fields"] = list(attributes["_fields"].names)
+    return found
+
+
+def files_of(dataset: Any) -> list[tuple[str, int | None]]:
+    """The name and size of each shard or table."""
+    files: list[tuple[str, int | None]] = []
+    for leaf in leaves_of(dataset):
+        if isinstance(leaf, RecordDataset | Streamed):
+            files += leaf._files()
+    return files
+
+
+def _without_folders(value: Any) -> Any:
+    if isinstance(value, dict | list):
+        return list(map(_without_folders, value.values() if isinstance(value, dict) else value))
+    return value.rpartition("/")[2] if isinstance(value, str) else value
+
+
+def samples_digest(dataset: Any, is_indexed: bool, keeps_folders: bool = False) -> str:
+    """Quick for any size, since it takes samples from all over. It outlasts a move of the data."""
+    count = (length_of(dataset) or 0) if is_indexed else 0
+    taken, listing = min(count, _SAMPLES_IN_A_DIGEST), Listing(dataset)
+    entries = [listing[i * count // taken] for i in range(taken)]
+    found = [entries, list(map(list, files_of(dataset)))]
+    return digest(json.dumps(found if keeps_folders else _without_folders(found)).encode())
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict) and "class" in value:
+        return str(value["class"])
+    if isinstance(value, list):
+        return f"[{', '.join(map(_shown, value))}]"
+    return repr(value)
+
+
+def first_difference(then: Any, now: Any, path: str = "") -> str | None:
+    """An argument that only one side has is none, since libraries add some from time to time."""
+    if isinstance(then, dict) and isinstance(now, dict) and then.get("class") == now.get("class"):
+        pairs = [(then[k], now[k], f"{path}.{k}".lstrip(".")) for k in now if k in then]
+    elif isinstance(then, list) and isinstance(now, list) and _are_alike(then, now):
+        pairs = [(a, b, f"{path}[{i}]") for i, (a, b) in enumerate(zip(then, now, strict=True))]
+    else:
+        return None if then == now else f"{path} was {_shown(then)} and is now {_shown(now)}"
+    return next(filter(None, (first_difference(*pair) for pair in pairs)), None)
+
+
+def _are_alike(then: list[Any], now: list[Any]) -> bool:
+    return len(then) == len(now) and any(isinstance(item, dict | list) for item in now)

@@ -1,0 +1,155 @@
+"""A hash of a loader's data, transforms and sampling, and the manifest that it is the hash of."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from .._base.progress_bar import progress
+from ..datasets._listing import Listing, leaves_of, length_of
+from .description import files_of
+
+MANIFEST_VERSION = 1
+_PATH_COLUMNS = ("file", "mask", "paths", "image_paths", "files", "filenames")
+_PERHAPS_PATHS = ("samples", "images", "data")
+_THREADS = 16  # which mostly wait for storage
+_PIECE = 256
+
+
+class Fingerprint:
+    """`hash` is the SHA-256 of `text`, the manifest as JSON with a line for each file."""
+
+    def __init__(self, text: str) -> None:
+        # A byte of a name that is not UTF-8 becomes an escape, which JSON reads back.
+        data = text.encode("utf-8", "backslashreplace")
+        self.text = data.decode()
+        self.hash = hashlib.sha256(data).hexdigest()
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        parsed: dict[str, Any] = json.loads(self.text)
+        return parsed
+
+    def save(self, file: str | os.PathLike[str]) -> None:
+        with open(file, "wb") as out:
+            out.write(self.text.encode())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fingerprint) and self.hash == other.hash
+
+    def __hash__(self) -> int:
+        return hash(self.hash)
+
+    def __str__(self) -> str:
+        return self.hash
+
+    def __repr__(self) -> str:
+        return f"Fingerprint({self.hash})"
+
+
+def _one_line(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _holds_objects(value: Any) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(isinstance(item, dict) or _holds_objects(item) for item in items)
+
+
+def _block(brackets: str, lines: Iterable[str], indent: str) -> str:
+    body = f",\n{indent} ".join(lines)
+    return f"{brackets[0]}\n{indent} {body}\n{indent}{brackets[1]}" if body else brackets
+
+
+def _laid_out(value: Any, indent: str) -> str:
+    """Each transform on a line of its own."""
+    if not _holds_objects(value):
+        return _one_line(value)
+    if isinstance(value, list):
+        return _block("[]", (_laid_out(item, indent + " ") for item in value), indent)
+    lines = (f"{_one_line(key)}: {_laid_out(item, indent + ' ')}" for key, item in value.items())
+    return _block("{}", lines, indent)
+
+
+def _content_hash(path: str) -> str:
+    hasher = hashlib.sha256()
+    with open(path, "rb") as file:
+        while piece := file.read(1 << 20):
+            hasher.update(piece)
+    return hasher.hexdigest()
+
+
+def _paths_in(entry: dict[str, Any]) -> list[str]:
+    return [
+        name
+        for name, value in entry.items()
+        if isinstance(value, str)
+        and (name in _PATH_COLUMNS or (name in _PERHAPS_PATHS and os.path.isfile(value)))
+    ]
+
+
+class _Lines:
+    """Turns entries into lines. Names start from the folder that holds them all, which may move."""
+
+    def __init__(self, dataset: Any, entries: Iterable[dict[str, Any]], contents: bool) -> None:
+        folders = {os.path.dirname(entry[name]) for entry in entries for name in _paths_in(entry)}
+        roots = (getattr(leaf, "__dict__", {}).get("root") for leaf in leaves_of(dataset))
+        folders |= {os.fsdecode(root) for root in roots if isinstance(root, str | os.PathLike)}
+        local = [os.path.abspath(folder) for folder in folders if "://" not in folder + "/"]
+        self._start = len(os.path.commonpath(local).rstrip("/")) + 1 if local else 0
+        self._contents = contents
+
+    def __call__(self, entries: Iterable[dict[str, Any]]) -> list[str]:
+        return [_one_line(self._completed(entry)) for entry in entries]
+
+    def _completed(self, entry: dict[str, Any]) -> dict[str, Any]:
+        for name in _paths_in(entry):
+            path, prefix = entry[name], "" if name == "file" else f"{name} "
+            if "://" in path:
+                if self._contents:
+                    raise ValueError(f"contents=True reads local files only, not {path}")
+                continue
+            entry[name] = os.path.abspath(path)[self._start :]
+            try:
+                entry[prefix + "size"] = os.stat(path).st_size
+            except (FileNotFoundError, NotADirectoryError):
+                entry[prefix + "size"] = None  # on_error may be there to pass over it
+                continue
+            if self._contents:
+                entry[prefix + "sha256"] = _content_hash(path)
+        return entry
+
+
+def _lines(dataset: Any, entries: Any, count: int, contents: bool) -> Iterator[str]:
+    lines = _Lines(dataset, map(entries.__getitem__, range(count)), contents)
+    step = _PIECE if count > _THREADS * _PIECE else 1
+    pieces = (range(start, min(start + step, count)) for start in range(0, count, step))
+    with progress("fingerprint", count) as show, ThreadPoolExecutor(_THREADS) as threads:
+        done = 0
+        for made in threads.map(lambda piece: lines(map(entries.__getitem__, piece)), pieces):
+            show(done := done + len(made))
+            yield from made
+
+
+def fingerprint(
+    dataset: Any, setup: dict[str, Any], is_indexed: bool, contents: bool
+) -> Fingerprint:
+    listing, files = Listing(dataset), [{"file": name, "size": n} for name, n in files_of(dataset)]
+    has_samples = is_indexed and listing.has_columns
+    if contents and not (files or has_samples):
+        raise ValueError(
+            f"contents=True needs the files or rows of the {type(dataset).__name__}, which keeps "
+            'none under a usual name, such as "samples" or "paths"'
+        )
+    head = {"format": "fastloader-manifest", "version": MANIFEST_VERSION, **setup}
+    parts = [f"{_one_line(key)}: {_laid_out(value, ' ')}" for key, value in head.items()]
+    if files:
+        parts.append('"files": ' + _block("[]", _lines(dataset, files, len(files), contents), " "))
+    if has_samples:
+        lines = _lines(dataset, listing, length_of(dataset) or 0, contents)
+        parts.append('"samples": ' + _block("[]", lines, " "))
+    return Fingerprint(_block("{}", parts, "") + "\n")

@@ -1,0 +1,168 @@
+"""Checks the native route's pixels against the reference libraries."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from .. import _core
+from .._base.dtypes import Array, widen
+from .._base.errors import naming
+from .._base.frameworks import to_tensor
+from .._base.global_generators import seeded
+from .._batch.collation import as_array
+from .._batch.padding import Padded
+from .._execute.gathering import Gatherer, pooled_arrays
+from ..datasets._row_table import Table
+from ..datasets._rows import Feed, Rows
+from ..transforms._apply import Compiled, read_input, run_record
+from ..transforms._replay import planar, replay_boxes, replay_trace
+from ..transforms._substitute import steps_of
+
+
+@dataclass(frozen=True)
+class Verification:
+    samples: int
+    max_difference: float  # in the output's own units
+    worst: str | None  # the file with that difference, if there is any
+
+    def __str__(self) -> str:
+        if self.samples == 0:
+            return "nothing was compared: no sample is made natively"
+        if self.worst is None:
+            return f"{self.samples} samples are identical to the reference"
+        return (
+            f"{self.samples} samples differ from the reference by at most "
+            f"{self.max_difference:.3g}, in {self.worst}"
+        )
+
+
+def _difference(ours: Array, reference: Any) -> float:
+    expected = as_array(reference)
+    if ours.size != expected.size or ours.shape[-2:] != expected.shape[-2:]:
+        return float("inf")
+    return float(np.nan_to_num(np.abs(widen(ours) - widen(expected)), nan=np.inf).max(initial=0))
+
+
+def _expected(decoded: Rows, random_key: int) -> list[Any]:
+    """The outputs of one row, from the reference."""
+    pipeline, pixels = decoded.pipelines[0], np.asarray(decoded.images[0])
+    result, (height, width, channels) = pipeline.program.result, pixels.shape
+    boxes = decoded.boxes[0] if decoded.boxes else None
+
+    def draw(with_mask: bool) -> Any:
+        return pipeline.recipe.draw(
+            random_key, (height, width, channels), pixels.dtype != np.uint8, with_mask, boxes, True
+        )
+
+    steps, ends = draw(result.has_mask)
+    image: Any = pixels.transpose(2, 0, 1)
+    if not pipeline.source.on_tensor:
+        image = Image.fromarray(pixels[:, :, 0] if channels == 1 else pixels)
+    mask = (
+        np.asarray(decoded.masks[0]).transpose(2, 0, 1).astype(np.int64) if decoded.masks else None
+    )
+    results = replay_trace(steps, image, mask)
+    expected = [results[end] for end in ends]
+    for i, view in enumerate(result.images):
+        expected[i] = planar(expected[i]) if view.on_tensor else expected[i]
+    if boxes is not None:
+        expected += replay_boxes(draw(with_mask=True)[0], boxes, (height, width))
+    return expected
+
+
+def _views(result: Any) -> list[Any]:
+    return list(result) if isinstance(result, list | tuple) else [result]
+
+
+def _difference_from_originals(decoded: Rows, seed: int) -> float:
+    """Calls the user's own transforms. A replay takes its arguments from the program, so it
+    cannot show that one of them was misread."""
+    pipeline, pixels = decoded.pipelines[0], np.asarray(decoded.images[0])
+    program, source = pipeline.program, pipeline.source
+    steps = [step for transform in program.originals for step in steps_of(transform)]
+    is_foreign = any(not type(step).__module__.startswith("fastloader.") for step in steps)
+    if not (is_foreign and program.draws_exactly) or source.has_mask or source.has_boxes:
+        return 0.0
+    if source.on_tensor:
+        image = to_tensor(pixels.transpose(2, 0, 1).copy())
+    else:
+        image = Image.fromarray(pixels[:, :, 0] if source.channels == 1 else pixels)
+    with seeded(seed):
+        given = read_input(image)
+        ours = Compiled(program, given)(given)
+    with seeded(seed):
+        for step in steps:
+            image = step(image)
+    pairs = zip(_views(ours), _views(image), strict=True)
+    return max(_difference(as_array(view), expected) for view, expected in pairs)
+
+
+def _compare(rows: Rows, decoded: Rows, random_key: int) -> float:
+    result = rows.pipelines[0].program.result
+    record, decoded_record = rows.records([random_key])[0], decoded.records([random_key])[0]
+    assert record is not None and decoded_record is not None
+    ours = run_record(record, result) or run_record(decoded_record, result)
+    assert ours is not None, "pixels are never declined"
+    replayed = zip(ours, _expected(decoded, random_key), strict=True)
+    from_replay = max(_difference(a, b) for a, b in replayed)
+    return max(from_replay, _difference_from_originals(decoded, random_key % 2**32))
+
+
+def verify(feed: Feed, keys: Iterable[tuple[Any, int]], passes_over_bad: bool) -> Verification:
+    """`keys` are pairs of a sample's key and its random key."""
+    count, largest, worst = 0, 0.0, None
+    for index, random_key in keys:
+        name = f"row {index}"
+        try:
+            rows = feed([index])
+            if rows.pipelines[0].name_of or isinstance(rows.images[0], str):
+                name = rows.name(0)
+            decoded = rows.decoded()
+        except Exception as error:
+            if passes_over_bad:
+                continue
+            raise naming(name, error) from None
+        count += 1
+        if (difference := _compare(rows, decoded, random_key)) > largest:
+            largest, worst = difference, name
+    return Verification(count, largest, worst)
+
+
+def _row_difference(ours: Any, reference: Any) -> float:
+    """`ours` is one field of a batch of one row."""
+    if isinstance(ours, Padded):
+        ours = ours.values[ours.mask][None]
+    if not isinstance(ours, np.ndarray):
+        return 0.0  # Python made it
+    expected = np.asarray(as_array(reference))
+    is_same = ours.shape[1:] == expected.shape and ours.tobytes() == expected.tobytes()
+    return 0.0 if is_same else float("inf")
+
+
+def verify_rows(
+    table: Table, dataset: Any, indices: Iterable[int], passes_over_bad: bool
+) -> Verification:
+    """Compares rows, bit for bit, with those that indexing the dataset gives."""
+    gather = Gatherer(table, pooled_arrays(_core.Pool()), list)
+    count, largest, worst = 0, 0.0, None
+    for index in indices:
+        try:
+            sample = dataset[index]
+        except Exception:
+            if passes_over_bad:
+                continue
+            raise
+        try:
+            fields = gather(np.array([index], np.int64))
+        except OSError:
+            continue  # an unusual file, which the loader leaves to the dataset too
+        count += 1
+        expected = [sample] if table.parts[0].is_bare else [sample[f] for f in table.fields]
+        if (difference := max(map(_row_difference, fields, expected))) > largest:
+            largest, worst = difference, f"row {index}"
+    return Verification(count, largest, worst)

@@ -1,0 +1,1 @@
+"""Reads bytes and decodes them: files, HTTP, object stores, image files and the cache on disk."""

@@ -1,0 +1,108 @@
+"""A thread that runs a generator ahead of its consumer."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any, Generic, TypeVar
+
+from .._base.threads import STOP_SECONDS, join_by
+
+T = TypeVar("T")
+
+_CHECK_SECONDS = 0.1
+
+
+class Ahead(Generic[T]):
+    """`pieces` gives items, each with its cost. The thread rests while `allowance` is used up."""
+
+    def __init__(
+        self,
+        pieces: Generator[tuple[T, int], None, None],
+        allowance: int,
+        interrupt: Callable[[], None] | None = None,
+    ) -> None:
+        self._interrupt = interrupt
+        self._process = os.getpid()
+        self._changed = threading.Condition()  # guards all below
+        self._allowance = allowance
+        self._ready: deque[tuple[T, int]] = deque()
+        self._cost = 0
+        self._error: BaseException | None = None
+        self._has_ended = self._is_stopped = False
+        self._thread = threading.Thread(
+            target=self._run, args=(pieces,), name="fastloader-stream", daemon=True
+        )
+        self._thread.start()
+
+    def _run(self, pieces: Generator[tuple[T, int], None, None]) -> None:
+        try:
+            with contextlib.closing(pieces):
+                for piece in pieces:
+                    with self._changed:
+                        self._ready.append(piece)
+                        self._cost += piece[1]
+                        self._changed.notify()
+                        while self._cost >= self._allowance and not self._is_stopped:
+                            self._changed.wait()
+                        if self._is_stopped:
+                            return
+        except BaseException as error:
+            self._error = error
+        finally:
+            with self._changed:
+                self._has_ended = True
+                self._changed.notify()
+
+    def allow(self, allowance: int) -> None:
+        with self._changed:
+            self._allowance = allowance
+            self._changed.notify()
+
+    def _wait(self, timeout: float, closed: threading.Event | None) -> None:
+        deadline = time.monotonic() + (timeout or math.inf)
+        while not (self._ready or self._has_ended):
+            if closed is not None and closed.is_set():
+                raise RuntimeError("the stream was closed")
+            if (left := deadline - time.monotonic()) <= 0:
+                raise RuntimeError(f"the stream timed out after {timeout} seconds")
+            self._changed.wait(min(left, _CHECK_SECONDS))
+
+    def items(self, timeout: float, closed: threading.Event | None = None) -> Iterator[T]:
+        while True:
+            with self._changed:
+                if not self._ready:
+                    self._wait(timeout, closed)
+                if not self._ready:
+                    break
+                item, cost = self._ready.popleft()
+                self._cost -= cost
+                # Waking it for every item would cost more than the item.
+                if self._cost <= self._allowance * 3 // 4:
+                    self._changed.notify()
+            yield item
+        if self._error is not None:
+            raise self._error
+
+    def _stop(self) -> None:
+        with self._changed:
+            self._is_stopped = True
+            self._changed.notify()
+        if self._interrupt is not None:
+            self._interrupt()
+
+
+def stop_all(readers: Iterable[Ahead[Any]]) -> None:
+    """One that is stuck ends when it comes back. A forked child leaves its parent's alone."""
+    if sys.is_finalizing():  # The threads are frozen by now, perhaps with their lock held.
+        return
+    ours = [reader for reader in readers if reader._process == os.getpid()]
+    for reader in ours:
+        reader._stop()
+    join_by(time.monotonic() + STOP_SECONDS, [reader._thread for reader in ours])

@@ -1,0 +1,1 @@
+"""Downloads from HTTP servers and object stores, with retries and without leaking credentials."""

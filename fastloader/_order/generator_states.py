@@ -1,0 +1,116 @@
+"""The generators from which a foreign sampler may draw, so that a resumed epoch draws the same."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import json
+import random
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base.frameworks import loaded
+
+_GLOBAL = "global "
+
+
+def _state_of(generator: Any) -> bytes:
+    if generator is random or isinstance(generator, random.Random):
+        state: Any = generator.getstate()
+    elif generator is np.random or isinstance(generator, np.random.RandomState):
+        state = generator.get_state(legacy=False)
+    elif isinstance(generator, np.random.Generator):
+        state = generator.bit_generator.state
+    else:
+        return bytes(generator.get_state().numpy())
+    return json.dumps(state, default=np.ndarray.tolist).encode()
+
+
+def _set_state(generator: Any, state: bytes) -> None:
+    if generator is random or isinstance(generator, random.Random):
+        version, words, gauss = json.loads(state)
+        generator.setstate((version, tuple(words), gauss))
+    elif generator is np.random or isinstance(generator, np.random.RandomState):
+        generator.set_state(json.loads(state))
+    elif isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = json.loads(state)
+    else:
+        torch = loaded("torch")
+        generator.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
+
+
+def _as_text(states: dict[str, bytes]) -> dict[str, str]:
+    return {name: base64.b64encode(zlib.compress(s)).decode() for name, s in states.items()}
+
+
+def _from_text(texts: dict[str, str]) -> dict[str, bytes]:
+    return {name: zlib.decompress(base64.b64decode(text)) for name, text in texts.items()}
+
+
+class Draws(NamedTuple):
+    """The states of the generators that something has moved."""
+
+    before: dict[str, bytes]
+    after: dict[str, bytes]
+
+
+class Generators:
+    """Those that some objects hold, and the libraries' global ones."""
+
+    def __init__(self, holders: Iterable[Any]) -> None:
+        torch = loaded("torch")
+        kinds = (random.Random, np.random.RandomState, np.random.Generator)
+        self._named: dict[str, Any] = {_GLOBAL + "python": random, _GLOBAL + "numpy": np.random}
+        if torch is not None:
+            self._named[_GLOBAL + "torch"] = torch.default_generator
+        for depth, holder in enumerate(holders):
+            for name, value in getattr(holder, "__dict__", {}).items():
+                is_generator = type(value) in kinds or (torch and type(value) is torch.Generator)
+                if is_generator and not any(value is known for known in self._named.values()):
+                    self._named[f"{depth} {name}"] = value
+
+    def states(self) -> dict[str, bytes]:
+        return {name: _state_of(generator) for name, generator in self._named.items()}
+
+    def restore(self, states: dict[str, bytes]) -> None:
+        for name in states.keys() & self._named.keys():
+            _set_state(self._named[name], states[name])
+
+    def changed_since(self, states: dict[str, bytes]) -> dict[str, bytes]:
+        return {name: state for name, state in self.states().items() if state != states[name]}
+
+    def save_own(self) -> dict[str, str]:
+        own = (item for item in self._named.items() if not item[0].startswith(_GLOBAL))
+        return _as_text({name: _state_of(generator) for name, generator in own})
+
+    def load_own(self, texts: dict[str, str]) -> None:
+        self.restore(_from_text(texts))
+
+    @contextlib.contextmanager
+    def undoing(self, draws: Draws) -> Iterator[None]:
+        """Notes what the body draws, and leaves the generators as they were."""
+        before = self.states()
+        try:
+            yield
+        finally:
+            draws.after.update(self.changed_since(before))
+            draws.before.update({name: before[name] for name in draws.after})
+            self.restore(draws.before)
+
+    @contextlib.contextmanager
+    def repeatable(self, moments: dict[str, dict[str, str]], moment: str) -> Iterator[None]:
+        """Notes in `moments` the states from which the body draws. If they are there already, it
+        draws from those, and the global generators are left as they were."""
+        before = self.states()
+        if moment not in moments:
+            yield
+            moments[moment] = _as_text({name: before[name] for name in self.changed_since(before)})
+            return
+        self.restore(saved := _from_text(moments[moment]))
+        try:
+            yield
+        finally:
+            self.restore({n: before[n] for n in saved if n.startswith(_GLOBAL) and n in before})

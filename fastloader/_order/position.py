@@ -1,0 +1,115 @@
+"""How far the consumer has come, and the saved form of that."""
+
+from __future__ import annotations
+
+import copy
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+STATE_VERSION = 1
+_FORMAT = "fastloader-state"
+_NOT_THE_BATCHS_FAULT = ("DataLoader timed out", "DataLoader worker (pid")
+
+
+@dataclass
+class Position:
+    """docs/stored-formats.md describes the fields."""
+
+    epoch: int
+    batches: int = 0
+    seed: int | None = None
+    world_size: int = 1
+    first: int = 0
+    sampler_epoch: int | None = None
+    generators: dict[str, dict[str, str]] = field(default_factory=dict)
+    sampler: dict[str, Any] | None = None
+    dataset: dict[str, Any] | None = None
+    augmentation_seed: int | None = None
+    rank: int | None = None
+
+
+# A state has these keys only where they have a value.
+_OPTIONAL = ("augmentation_seed", "rank")
+# The fields of a position that change with each batch: batches, sampler and dataset.
+Mark = tuple[int, dict[str, Any] | None, dict[str, Any] | None]
+
+
+class Progress:
+    """Of one epoch. What is noted as a batch is made counts once the consumer has received it."""
+
+    def __init__(self, start: Position, is_resumed: bool) -> None:
+        self.position = start
+        self.skipped = start.batches
+        self.is_resumed = is_resumed
+        self.has_ended = False
+        self.broken_by: int | None = None  # the id of what the sampler or the stream raised
+        self.was_interrupted = False  # by Ctrl-C inside either of them, which ends it too
+        self.counted_to: Any = None  # the epoch to which a sampler has moved itself on
+        self.setup: dict[str, Any] | None = None  # costly, and asked for at every step
+        self.before_latest = self.mark()
+        self._notes: dict[str, deque[tuple[int, Any]]] = {"sampler": deque(), "dataset": deque()}
+
+    def note(self, name: str, batches: int, value: Any) -> None:
+        self._notes[name].append((batches, value))
+
+    def used_up_a_batch(self, error: Exception) -> bool:
+        """A batch that failed is over. One that is late, or was never made, is still to come."""
+        return id(error) != self.broken_by and not str(error).startswith(_NOT_THE_BATCHS_FAULT)
+
+    def mark(self) -> Mark:
+        position = self.position
+        return position.batches, position.sampler, position.dataset
+
+    def go_back(self, mark: Mark) -> None:
+        """Undoes the latest `advance`, even one that was interrupted."""
+        self.position.batches, self.position.sampler, self.position.dataset = mark
+
+    def advance(self, mark: Mark | None = None) -> None:
+        position, self.before_latest = self.position, mark or self.mark()
+        position.batches += 1
+        for name, notes in self._notes.items():
+            while notes and notes[0][0] < position.batches:
+                setattr(position, name, notes.popleft()[1])
+            # This batch's note stays until the next, since the batch may be counted again.
+            if notes and notes[0][0] == position.batches:
+                setattr(position, name, notes[0][1])
+
+
+def save(position: Position, setup: dict[str, Any]) -> dict[str, Any]:
+    values = {n: v for n, v in vars(position).items() if v is not None or n not in _OPTIONAL}
+    return copy.deepcopy({"format": _FORMAT, "version": STATE_VERSION, **values, "setup": setup})
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and value >= 0
+
+
+def load(state: Mapping[str, Any]) -> tuple[Position, dict[str, Any]]:
+    """Keys that a framework has added are passed over."""
+    if not isinstance(state, Mapping) or state.get("format") != _FORMAT:
+        raise ValueError("this is not a state that a fastloader's state_dict() gave")
+    if state.get("version") != STATE_VERSION:
+        raise ValueError(
+            f"the state has version {state.get('version')!r}, and this release of fastloader "
+            f"reads version {STATE_VERSION}; upgrade it"
+        )
+    state = {**dict.fromkeys(_OPTIONAL), **state}
+    names = [field.name for field in fields(Position)]
+    damaged = [name for name in (*names, "setup") if name not in state]
+    if not damaged:
+        damaged += [n for n in ("batches", "world_size", "first") if not _is_count(state[n])]
+        damaged += [n for n in ("generators", "setup") if not isinstance(state[n], Mapping)]
+        numbers = "seed", "sampler_epoch", *_OPTIONAL
+        damaged += [n for n in numbers if type(state[n] or 0) is not int]
+        damaged += ["epoch"] * (type(state["epoch"]) is not int)
+    if damaged:
+        raise ValueError(f"the state is damaged: its {damaged[0]!r} is missing or wrong")
+    return Position(**{name: copy.deepcopy(state[name]) for name in names}), dict(state["setup"])
+
+
+def between_epochs(saved: dict[str, Any]) -> dict[str, Any]:
+    """The workers' states as they last were, for the start of the next epoch."""
+    workers = {w: {"own": s["own"], "is_running": False} for w, s in saved["workers"].items()}
+    return saved | {"last": -1, "workers": workers}

@@ -1,9 +1,0 @@
-"""Datasets that are read from front to back: remote or compressed shards, and any iterable.
-
-To a loader a stream is an order whose keys are undecoded records, and a map from a record to its
-sample. So routes, bad samples, resuming and worker counts need nothing of their own.
-"""
-
-from .base import Share, Streamed
-
-__all__ = ["Share", "Streamed"]

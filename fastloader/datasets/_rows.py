@@ -1,0 +1,104 @@
+"""Samples as a feed gives them, ready to become the engine's records."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._base.dtypes import Array
+from .._base.errors import reading
+from .._io.images import Decoding, as_bytes, load_image, load_mask, pixels_of, source_name
+from ..transforms._lowering import Form, Program
+from ._fields import Nest
+from ._labels import plain_labels
+
+if TYPE_CHECKING:
+    from .._core import _Field, _Record
+
+
+class Arrangement(NamedTuple):
+    """Of a sample that is more than (image, label). Its target is a tuple of its other fields."""
+
+    nest: Nest
+    image: int  # its place among the fields
+    field_count: int  # which tells (image, label) from longer tuples
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """What happens to the samples of one dataset."""
+
+    decoding: Decoding
+    source: Form  # which has a size where the images are the rows of an array
+    program: Program
+    recipe: _core.Recipe
+    has_targets: bool
+    target_transform: Callable[[Any], Any] | None
+    # Of a record dataset.
+    arrangement: Arrangement | None = None
+    name_of: Callable[[Any], str] | None = None  # by key
+    may_block: bool = False  # whether its feed may be slow
+    notes: tuple[str, ...] = ()  # for explain()
+
+
+@dataclass
+class Rows:
+    """Samples, by column. A column that the dataset lacks is empty."""
+
+    pipelines: list[Pipeline]
+    images: list[_Field]
+    targets: Sequence[Any] | Array  # labels, before any target_transform; or those of the boxes
+    masks: Sequence[_Field] = ()
+    boxes: Sequence[Array] = ()
+    keys: Sequence[Any] = ()  # in the record dataset that holds the sample
+
+    @staticmethod
+    def joined(parts: Sequence[Rows]) -> Rows:
+        return Rows(
+            [pipeline for part in parts for pipeline in part.pipelines],
+            [image for part in parts for image in part.images],
+            [target for part in parts for target in part.target_list()],
+            [mask for part in parts for mask in part.masks],
+            [boxes for part in parts for boxes in part.boxes],
+            [key for part in parts for key in part.keys or [None] * len(part.images)],
+        )
+
+    def name(self, index: int) -> str:
+        name_of = self.pipelines[index].name_of
+        return source_name(self.images[index]) if name_of is None else name_of(self.keys[index])
+
+    def row(self, index: int) -> Rows:
+        return Rows(*(column[index : index + 1] for column in vars(self).values()))
+
+    def picked(self, indices: Sequence[int]) -> Rows:
+        columns = vars(self).values()
+        return Rows(*([column[i] for i in indices] if len(column) else [] for column in columns))
+
+    def decoded(self) -> Rows:
+        """One row, with pixels from Pillow in place of files."""
+        decoding, (image,), masks = self.pipelines[0].decoding, self.images, list(self.masks)
+        if not isinstance(image, np.ndarray):
+            with reading(self.name(0)):
+                image = pixels_of(load_image(as_bytes(image), decoding))
+        if masks and not isinstance(masks[0], np.ndarray):
+            with reading(source_name(masks[0])):
+                masks = [load_mask(as_bytes(masks[0]), decoding.exif)]
+        return replace(self, images=[image], masks=masks)
+
+    def records(self, random_keys: Sequence[int]) -> list[_Record | None]:
+        recipes = map(operator.attrgetter("recipe"), self.pipelines)
+        masks, boxes = self.masks or itertools.repeat(None), self.boxes or itertools.repeat(None)
+        return list(zip(recipes, random_keys, self.images, masks, boxes, strict=False))
+
+    def target_list(self) -> list[Any]:
+        """As the dataset's __getitem__ gives them."""
+        return plain_labels(self.targets)
+
+
+Feed = Callable[[Sequence[Any]], Rows]

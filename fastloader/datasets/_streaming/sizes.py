@@ -1,0 +1,57 @@
+"""How many samples a shard holds, as the program that wrote it noted in a file beside it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..._io.locations import Location
+
+PACK_MANIFEST = "fastloader-pack.json"
+_PACKED_NAME = re.compile(r"(.*/)shard-(\d{6})\.tar(?:\.\w+)?")
+_IMG2DATASET_NAME = re.compile(r"(.*/\d{5,})\.(?:tar|tfrecord)(?:\.\w+)?")
+
+# Gives a small file's content, or None if there is no such file.
+Reader = Callable[[Location], bytes | None]
+
+
+def read_local(location: Location) -> bytes | None:
+    with contextlib.suppress(OSError):
+        return Path(location.name).read_bytes()
+    return None
+
+
+def _sizes_in(file: Location, read: Reader, pick: Callable[[Any], list[Any]]) -> list[int] | None:
+    """A file that has the name but not the content is another program's."""
+    content = read(file)
+    with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
+        sizes = pick(json.loads(content or b""))
+        if all(type(size) is int and size >= 0 for size in sizes):
+            return sizes
+    return None
+
+
+def packed_sizes(shards: Sequence[Location], read: Reader) -> list[int] | None:
+    """The sizes of shards that `fastloader pack` wrote into one folder."""
+    names = [name for shard in shards if (name := _PACKED_NAME.fullmatch(shard.name))]
+    if len(names) < len(shards) or len({name[1] for name in names}) > 1:
+        return None
+    manifest = replace(shards[0], name=names[0][1] + PACK_MANIFEST, size=None)
+    return _sizes_in(
+        manifest, read, lambda found: [found["shards"][int(name[2])]["samples"] for name in names]
+    )
+
+
+def noted_size(shard: Location, read: Reader) -> int | None:
+    """The size of one shard that `fastloader pack` or img2dataset wrote."""
+    if name := _IMG2DATASET_NAME.fullmatch(shard.name):
+        statistics = replace(shard, name=f"{name[1]}_stats.json", size=None)
+        sizes = _sizes_in(statistics, read, lambda found: [found["successes"]])
+    else:
+        sizes = packed_sizes([shard], read)
+    return sizes[0] if sizes else None

@@ -31,7 +31,7 @@ FORMATS = {
     "samples": (
         1,
         "csrc/engine/cache/value.h",
-        r"FL_KEPT_VERSION = (\d+)",
+        r"FL_CACHED_SAMPLE_VERSION = (\d+)",
         "c/test_cache.c::test_pinned_value",
     ),
     "shard-offsets": (

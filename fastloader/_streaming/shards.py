@@ -70,7 +70,7 @@ class StreamedShards(Streamed):
             return None if value is None else positive(name, value)
 
         self._locations = locations
-        if isinstance(length, Sequence) or getattr(length, "ndim", 0):
+        if isinstance(length, Sequence) or getattr(length, "ndim", False):
             self._sizes = _checked_sizes(length, len(locations))
             length = sum(self._sizes)
         self.length = checked("length", length)

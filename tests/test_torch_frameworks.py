@@ -79,7 +79,7 @@ def test_two_nodes_under_torchrun(tmp_path):
 def test_lightning_starts_its_own_second_process():
     listener = socket.create_server(("127.0.0.1", 0))
     address = listener.getsockname()
-    store = TCPStore(*address, is_master=True, master_listen_fd=listener.detach())
+    store = TCPStore(*address, is_master=True, master_listen_fd=listener.detach(), use_libuv=False)
     (output,) = run_together(
         ["examples/train_lightning.py", 2],
         MASTER_ADDR=store.host,

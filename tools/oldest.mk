@@ -10,7 +10,7 @@ MASKS_NEED_NEWER := test_one_draw_moves and (short or exact or ssd)
 # One level of instructions is enough here.
 OLDEST_CHOICE := not avx $(NEEDS_NEWER:%=and not %) and not ($(MASKS_NEED_NEWER))
 # Keras 3.7 uses up an epoch of one batch to build a model, needs an Input where a dataset's shapes
-# are unknown, and logs one replica's loss. TensorFlow 2.18 keeps a finished dataset alive.
+# are unknown, and logs a wrong loss on replicas. TensorFlow 2.18 keeps a finished dataset alive.
 OLDEST_KERAS_CHOICE := not (its_probing and 64) and not streams_of_unknown_length \
 	and not own_kind_of_array and not replicas_split_each and not outlives_its_dataset
 

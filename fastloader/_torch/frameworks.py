@@ -49,11 +49,10 @@ def _unloaded_state(loop: Any, loader: Any, epoch: int) -> Any:
     """Returns the loader's state in a checkpoint from the end of an epoch, which Lightning does
     not load, if the state holds a rank's own place."""
     states = getattr(loop, "_combined_loader_states_to_load", None)
-    if (
-        not states
-        or loader._epoch_timeline.latest
-        or loop.trainer.reload_dataloaders_every_n_epochs
-    ):
+    # Lightning 2.5.0 starts the resumed epoch twice, and drops the batch that it had read ahead.
+    latest = loader._epoch_timeline.latest
+    has_gone_on = latest is not None and latest.position.epoch != epoch
+    if not states or has_gone_on or loop.trainer.reload_dataloaders_every_n_epochs:
         return None
     stateful = (other for other in loop._combined_loader.flattened if hasattr(other, "state_dict"))
     for other, state in zip(stateful, states, strict=False):

@@ -228,6 +228,36 @@ def test_resuming_in_any_epoch(tmp_path, length):
         assert [b.tolist() for b in itertools.islice(rest, len(batches) - step)] == batches[step:]
 
 
+@pytest.mark.parametrize(
+    ("make", "rest"),
+    [
+        (
+            lambda paths: WebDataset(paths, fields="cls", length=42),
+            [[11, 13, 4, 3, 0], [6, 9, 7, 5]],
+        ),
+        (lambda _: Stream(range(42), length=30), [[9, 28, 12, 1, 18]]),
+    ],
+)
+def test_a_state_without_a_stream_order_finishes_its_epoch_as_it_began(tmp_path, make, rest):
+    """The expected batches are those of the release that wrote such states."""
+    paths = write(tmp_path, [20, 20, 2])
+
+    def loader(state=None):
+        options = {"seed": 1, "distributed": True, "rank": 1, "world_size": 3}
+        made = Loader(make(paths), 5, shuffle=True, **options)
+        made.load_state_dict(state or {})
+        return made
+
+    state = loader().state_dict() | {"epoch": 1, "batches": 1}
+    assert state.pop("stream_order") == 2
+    resumed = loader(state)
+    batches = iter(resumed)
+    assert next(batches).tolist() == rest[0]
+    assert [batch.tolist() for batch in loader(resumed.state_dict())] == rest[1:]
+    assert [batch.tolist() for batch in batches] == rest[1:]
+    assert resumed.state_dict()["stream_order"] == 2
+
+
 # Lost samples.
 
 

@@ -100,6 +100,18 @@ def test_closing_ends_the_wait(server, options, wrap):
     assert len(received) <= 12
 
 
+def test_closing_ends_a_wait_inside_iter(server):
+    server.files["b.tar"] = server.files["a.tar"]
+    server.faults["b.tar"] += [("limit", {"Retry_After": "600"})] * 9
+    dataset = WebDataset(f"{server.url}/{{a,a,a,a,b}}.tar", fields="cls")
+    loader = Loader(dataset, 4, num_workers=4)
+    consumer = threading.Thread(target=list, args=[loader], daemon=True)
+    consumer.start()
+    wait_until(lambda: server.starts("b.tar"))
+    loader.close()
+    wait_until(lambda: not stream_threads() and not consumer.is_alive())
+
+
 @pytest.mark.parametrize("workers", [0, 2])
 def test_ctrl_c_ends_the_wait(server, workers):
     server.faults["a.tar"] += [("limit", {"Retry_After": "600"})] * 9

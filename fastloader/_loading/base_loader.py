@@ -30,6 +30,7 @@ from .._planning.caching import SampleCache
 from .._planning.feeds import is_annotated
 from .._planning.plan import Plan, RowPlan, finishing_obstacle, plan_native
 from .._resuming.augmentation_seed import AugmentationSeed
+from .._resuming.position import FIRST_STREAM_ORDER
 from .._resuming.timeline import Timeline
 from .._routes.gathering import Gatherer, allocated_arrays, pooled_arrays
 from .._routes.iterator import BatchIterator, Handover, Resources, Route
@@ -183,7 +184,8 @@ class BaseLoader(ResumableLoader):
         schedule, epoch = self._route_schedule(), progress.position.epoch
 
         def stream_tickets(seed: int) -> Iterator[Tickets]:
-            share = stream.share(seed, epoch, progress.skipped, schedule)
+            rotates = progress.position.stream_order != FIRST_STREAM_ORDER
+            share = stream.share(seed, epoch, progress.skipped, schedule, rotates)
             resources.source = records = stream.records(share, resources.ahead)
             resources.ahead = None
             return lap.watching(stream.tickets(records, progress.skipped, lap.errors))
@@ -222,6 +224,7 @@ class BaseLoader(ResumableLoader):
             own_randomness=own_randomness,
         )
         route = NativeRoute(tickets, schedule, epoch, layout, collate, running.counts)
+        resources.route = route  # Filling may wait for a stream, and close() must reach it.
         route.fill()
         return route
 

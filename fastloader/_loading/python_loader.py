@@ -67,6 +67,7 @@ class PythonLoader(BaseLoader):
 
         threads = resources.workers(Threads, lambda: Threads(schedule.workers, self.worker_init_fn))
         route = ThreadRoute(tickets, schedule, threads, make_with_index, lap.errors)
+        resources.route = route  # Filling may wait for a stream, and close() must reach it.
         route.fill()
         return self._resuming_route(route, lap, tracker is not None)
 

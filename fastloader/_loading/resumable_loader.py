@@ -15,7 +15,7 @@ from .._ordering.epoch_order import is_fixed
 from .._ordering.own_samplers import Shuffled
 from .._ordering.sharding import Sharded, find_world
 from .._resuming.own_state import keeps_state, state_of
-from .._resuming.position import Position, load, save
+from .._resuming.position import FIRST_STREAM_ORDER, STREAM_ORDER, Position, load, save
 from .._resuming.rank_states import state_for_rank
 from .._streaming import Streamed
 from .ordered_loader import OrderedLoader
@@ -107,6 +107,8 @@ class ResumableLoader(OrderedLoader, abc.ABC):
         running = self._epoch_timeline.running(self._epoch_sampler)
         is_ranks_own = position.sampler or position.dataset or position.augmentation_seed
         position.rank = self._own_rank() if is_ranks_own else None
+        if isinstance(self.dataset, Streamed):
+            position.stream_order = position.stream_order or STREAM_ORDER
         if position.batches and self.num_workers and not getattr(self, "in_order", True):
             warnings.warn(
                 "with in_order=False, resuming in mid-epoch may repeat or miss some batches",
@@ -127,6 +129,8 @@ class ResumableLoader(OrderedLoader, abc.ABC):
         rank = self._own_rank()
         position, setup = load(state_for_rank(state, rank))
         self._check_loaded_state(position, setup)
+        if isinstance(self.dataset, Streamed):
+            position.stream_order = position.stream_order or FIRST_STREAM_ORDER
         if position.rank not in (None, rank):
             self._drop_other_ranks_place(position)
         self._augmentation_seed.keep(position.augmentation_seed)

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 STATE_VERSION = 1
+# In order 1, which a state without the key means, every epoch left out the same samples.
+FIRST_STREAM_ORDER, STREAM_ORDER = 1, 2
 _FORMAT = "fastloader-state"
 _NOT_THE_BATCHS_FAULT = ("DataLoader timed out", "DataLoader worker (pid")
 
@@ -28,10 +30,11 @@ class Position:
     dataset: dict[str, Any] | None = None
     augmentation_seed: int | None = None
     rank: int | None = None
+    stream_order: int | None = None
 
 
 # A state has these keys only where they have a value.
-_OPTIONAL = ("augmentation_seed", "rank")
+_OPTIONAL = ("augmentation_seed", "rank", "stream_order")
 # The fields of a position that change with each batch: batches, sampler and dataset.
 Mark = tuple[int, dict[str, Any] | None, dict[str, Any] | None]
 

@@ -37,6 +37,7 @@ from .._inspect.mistakes import comparing_with_other_ranks, warn_of_mistakes
 from .._io.store import flush_stores
 from .._order.augmentation_seed import AugmentationSeed
 from .._order.epoch_tickets import Keys
+from .._order.position import FIRST_STREAM_ORDER
 from .._order.tickets import Tickets
 from .._order.timeline import Timeline
 from .._plan.plan import Plan, RowPlan, finishing_obstacle, plan_native
@@ -184,7 +185,8 @@ class BaseLoader(ResumableLoader):
         schedule, epoch = self._route_schedule(), progress.position.epoch
 
         def stream_tickets(seed: int) -> Iterator[Tickets]:
-            share = stream.share(seed, epoch, progress.skipped, schedule)
+            rotates = progress.position.stream_order != FIRST_STREAM_ORDER
+            share = stream.share(seed, epoch, progress.skipped, schedule, rotates)
             resources.source = records = stream.records(share, resources.ahead)
             resources.ahead = None
             return lap.watching(stream.tickets(records, progress.skipped, lap.errors))
@@ -223,6 +225,7 @@ class BaseLoader(ResumableLoader):
             own_randomness=own_randomness,
         )
         route = NativeRoute(tickets, schedule, epoch, layout, collate, running.counts)
+        resources.route = route  # Filling may wait for a stream, and close() must reach it.
         route.fill()
         return route
 

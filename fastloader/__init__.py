@@ -30,6 +30,9 @@ def __getattr__(name: str) -> _typing.Any:
     if name != "DataLoader":
         raise AttributeError(f"module 'fastloader' has no attribute {name!r}")
     try:
+        # Under `fastloader run`, importing torch imports our loader, so torch must come first.
+        import torch  # noqa: F401
+
         from ._loader.data_loader import DataLoader
     except ModuleNotFoundError as error:
         if error.name != "torch":

@@ -18,7 +18,7 @@ from .._io.images import Decoding
 from ..datasets._image_dataset import ImageDataset
 from ..datasets._tables.hugging_face import is_hugging_face
 from ..transforms._lazy_images import defer, open_with
-from .hugging_face import read_images_lazily
+from .hugging_face.images import read_images_lazily
 
 
 def _load_rgb(

@@ -14,7 +14,7 @@ from torch.utils.data import _DatasetKind, get_worker_info
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
 from .._adapters.torch.shared_batches import forget
-from .._adapters.torch.worker import Accelerate, collate_and_pack
+from .._adapters.worker import WorkerSetup, collate_and_pack
 from .._base.errors import BadSample, ErrorLog
 from .._base.options import JpegIndex, OnError
 from .._order.epoch_tickets import unchanged
@@ -151,7 +151,7 @@ class Processes:
         return getattr(self._iterator, "_base_seed", None)
 
     def accelerate(self, loader: TorchDataLoader[Any], jpeg_index: JpegIndex) -> None:
-        loader.worker_init_fn = Accelerate(self._number, jpeg_index, loader.worker_init_fn)
+        loader.worker_init_fn = WorkerSetup(self._number, jpeg_index, loader.worker_init_fn)
         loader.collate_fn = functools.partial(collate_and_pack, loader.collate_fn)
 
     def follow(

@@ -1,4 +1,1 @@
-"""All that imports torch."""
-
-# Under `fastloader run` this import installs our loader, whose module must not be half imported.
-import torch  # noqa: F401
+"""What we know of PyTorch. Importing this package does not import torch."""

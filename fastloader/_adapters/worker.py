@@ -15,22 +15,22 @@ from PIL import Image
 from torch.utils.data import get_worker_info
 from torch.utils.data._utils import collate as torch_collate
 
-from ... import _core
-from ..._base.dtypes import DType, native_dtype
-from ..._base.frameworks import from_tensor, loaded
-from ..._base.options import JpegIndex
-from ..._base.patches import collating_patch, is_foreign, look_again, reading_patch
-from ..._io.images import Decoding
-from ..._io.store import jpeg_index_store
-from ...datasets._image_dataset import ImageDataset
-from ...transforms._lazy_images import JPEG_START, check_jpeg, context, open_lazy
-from ...transforms._lowering import Family, registered_classes
-from ...transforms._mixing import MixKind
-from ...transforms._substitute import call_natively
-from ..hugging_face import patch_image_feature
-from ..lazy_reading import deferring
-from .lazy_tensor import LazyTensor
-from .shared_batches import SharedPool
+from .. import _core
+from .._base.dtypes import DType, native_dtype
+from .._base.frameworks import from_tensor, loaded
+from .._base.options import JpegIndex
+from .._base.patches import collating_patch, is_foreign, look_again, reading_patch
+from .._io.images import Decoding
+from .._io.store import jpeg_index_store
+from ..datasets._image_dataset import ImageDataset
+from ..transforms._lazy_images import JPEG_START, check_jpeg, context, open_lazy
+from ..transforms._lowering import Family, registered_classes
+from ..transforms._mixing import MixKind
+from ..transforms._substitute import call_natively
+from .hugging_face.images import patch_image_feature
+from .lazy_reading import deferring
+from .torch.lazy_tensor import LazyTensor
+from .torch.shared_batches import SharedPool
 
 _MAX_TRANSFORMS = 200
 _pool: SharedPool | None = None
@@ -210,7 +210,7 @@ def _patch_mixer(cls: Any, pool: SharedPool) -> None:
     cls.transform = transform
 
 
-class Accelerate:
+class WorkerSetup:
     """A worker_init_fn that calls the user's first, and then leaves alone what that patched."""
 
     def __init__(

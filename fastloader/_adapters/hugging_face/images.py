@@ -10,12 +10,12 @@ from typing import Any
 
 from PIL import ExifTags
 
-from .. import _core
-from .._base.frameworks import loaded
-from .._base.versions import too_old
-from .._io.images import jpeg_segments
-from ..datasets._tables.hugging_face import is_image_feature, release_obstacle
-from ..transforms._lazy_images import LazyJpegFile, check_jpeg, jpeg_header, make_lazy
+from ... import _core
+from ..._base.frameworks import loaded
+from ..._base.versions import too_old
+from ..._io.images import jpeg_segments
+from ...datasets._tables.hugging_face import is_image_feature, release_obstacle
+from ...transforms._lazy_images import LazyJpegFile, check_jpeg, jpeg_header, make_lazy
 
 _EXIF_OR_XMP = 0xE1
 

@@ -1,0 +1,1 @@
+"""What we know of Hugging Face Datasets. Importing this package does not import it."""

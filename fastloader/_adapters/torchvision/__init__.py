@@ -1,0 +1,1 @@
+"""What we know of torchvision. Importing this package does not import torchvision."""

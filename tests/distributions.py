@@ -5,15 +5,15 @@ from scipy import stats
 
 from fastloader import _core
 from fastloader.transforms._apply import make_recipe
-from fastloader.transforms._lowering import Form, Kind, lower
+from fastloader.transforms._lowering import ImageType, SampleSpec, lower
 
 # Seeds are fixed, so this only sets how large a difference must be to show.
 SIGNIFICANCE = 1e-4
 
 
-def drawn_steps(transform, count=2000, width=200, height=150, kind=Kind.PIL, boxes=None):
+def drawn_steps(transform, count=2000, width=200, height=150, kind=ImageType.PIL, boxes=None):
     """For each of `count` samples, the (name, arguments) of the steps that a loader would run."""
-    recipe = make_recipe(lower(transform, Form(kind, 3, has_boxes=boxes is not None)))
+    recipe = make_recipe(lower(transform, SampleSpec(kind, 3, has_boxes=boxes is not None)))
     shape = height, width, 3
     keys = _core.sample_keys(1, 0, 1, range(count))
     traces = [recipe.draw(key, shape, False, False, boxes, True)[0] for key in keys]

@@ -27,7 +27,7 @@ def difference_when_just_seeded(transform, image, seed, original=None):
     A generator that was just seeded holds none, so one call still draws as the original does.
     """
     given = read_input(image)
-    source = given.form
+    source = given.spec
     program = replace(lower(transform, source), draws_exactly=True)
     seed_all(seed)
     ours = Compiled(program, given)(given)

@@ -13,7 +13,7 @@ from torchvision.transforms import v2
 
 from fastloader import transforms as ours
 from fastloader._base.recognition import Unsupported
-from fastloader.transforms._lowering import Form, Kind, lower
+from fastloader.transforms._lowering import ImageType, SampleSpec, lower
 
 libraries = pytest.mark.parametrize("library", [v1, v2, ours], ids=["v1", "v2", "ours"])
 
@@ -94,7 +94,7 @@ def test_a_loader_draws_as_the_original_does(erasing, wrong):
     patches = patches_of(erasing)
 
     def agrees(transform):
-        samples = drawn_steps(transform, width=80, height=60, kind=Kind.TENSOR)
+        samples = drawn_steps(transform, width=80, height=60, kind=ImageType.TENSOR)
         erases = [i < len(patches) for i in range(len(samples))]
         return same_frequencies(map(bool, samples), erases) and all(
             same_distribution(values_of(samples, "erase", name), column)
@@ -125,16 +125,16 @@ def test_a_loaders_noise_is_normal_and_new_for_each_sample(folder):
 @pytest.mark.parametrize(
     ("transform", "kind", "reason"),
     [
-        (v1.RandomErasing(), Kind.PIL, "needs a tensor"),
-        (v2.RandomErasing(value=(1, 2)), Kind.TENSOR, "does not match the channels"),
-        (v2.RandomErasing(value=-1), Kind.TENSOR, "not from 0 to 255"),
-        (TimmErasing(), Kind.TENSOR, "GPU"),
-        (TimmErasing(mode="pixel", device="cpu"), Kind.TENSOR, "floats"),
+        (v1.RandomErasing(), ImageType.PIL, "needs a tensor"),
+        (v2.RandomErasing(value=(1, 2)), ImageType.TENSOR, "does not match the channels"),
+        (v2.RandomErasing(value=-1), ImageType.TENSOR, "not from 0 to 255"),
+        (TimmErasing(), ImageType.TENSOR, "GPU"),
+        (TimmErasing(mode="pixel", device="cpu"), ImageType.TENSOR, "floats"),
     ],
 )
 def test_refusals(transform, kind, reason):
     with pytest.raises(Unsupported, match=reason):
-        lower(transform, Form(kind, 3))
+        lower(transform, SampleSpec(kind, 3))
 
 
 @pytest.mark.parametrize(

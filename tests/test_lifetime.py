@@ -24,7 +24,7 @@ from fastloader._execute.engine import NativeRoute
 from fastloader._execute.threads import ThreadRoute
 from fastloader.datasets import ImageFolder, ImageList
 from fastloader.transforms._apply import make_recipe
-from fastloader.transforms._lowering import Form, Kind, lower
+from fastloader.transforms._lowering import ImageType, SampleSpec, lower
 
 SMALL = T.Compose([T.Resize((8, 8)), T.ToTensor()])
 
@@ -102,7 +102,7 @@ def test_an_endless_sampler(folder):
 
 def test_the_engine_takes_pushed_records_and_the_callers_memory(folder):
     path = folder / "cat/00.jpg"
-    program = lower(T.CenterCrop(9), Form(Kind.PIL, 3))
+    program = lower(T.CenterCrop(9), SampleSpec(ImageType.PIL, 3))
     fields = [str(path), path.read_bytes(), np.asarray(Image.open(path))]
     memory = torch.zeros(3, 9, 9, 3, dtype=torch.uint8)
     dense = Output(Role.IMAGE, DType.UINT8, True).for_engine((3, 9, 9), memory.numpy())

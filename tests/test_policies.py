@@ -24,7 +24,7 @@ from torchvision.transforms import v2
 from fastloader import Loader, datasets
 from fastloader import transforms as ours
 from fastloader._base.recognition import Unsupported
-from fastloader.transforms._lowering import Builder, Family, Form, Kind, lower
+from fastloader.transforms._lowering import Builder, Family, ImageType, SampleSpec, lower
 from fastloader.transforms._policies import _learned, _spaces
 
 libraries = pytest.mark.parametrize("library", [v1, v2, ours], ids=["v1", "v2", "ours"])
@@ -106,7 +106,7 @@ def test_tiny_images(library, size):
     ],
 )
 def test_our_magnitudes_are_torchvisions(design, original):
-    builder = Builder(Form(Kind.PIL, 3))
+    builder = Builder(SampleSpec(ImageType.PIL, 3))
     builder.family = Family.V2
     for bins in range(2, 100):
         held = _spaces.held_space(builder, original, design, bins)
@@ -140,7 +140,7 @@ def altered(transform, **attributes):
 
 
 ROTATION = v2.RandAugment._AUGMENTATION_SPACE["Rotate"][0]
-PIL_IMAGE = Form(Kind.PIL, 3)
+PIL_IMAGE = SampleSpec(ImageType.PIL, 3)
 
 
 @pytest.mark.parametrize(
@@ -166,8 +166,8 @@ PIL_IMAGE = Form(Kind.PIL, 3)
         (v2.AugMix(mixture_width=16), PIL_IMAGE, "more than 15 chains"),
         (v2.AugMix(interpolation=Mode.BICUBIC), PIL_IMAGE, "bicubic"),
         (v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32), v2.AugMix()]), PIL_IMAGE, "float32"),
-        (v2.RandAugment(), Form(Kind.PIL, 3, has_mask=True), "no mask or boxes"),
-        (ours.AugMix(), Form(Kind.PIL, 3, has_boxes=True), "no mask or boxes"),
+        (v2.RandAugment(), SampleSpec(ImageType.PIL, 3, has_mask=True), "no mask or boxes"),
+        (ours.AugMix(), SampleSpec(ImageType.PIL, 3, has_boxes=True), "no mask or boxes"),
     ],
 )
 def test_refusals(transform, form, reason):

@@ -11,7 +11,7 @@ from torchvision.transforms.v2.functional import pil_to_tensor, to_image
 
 import fastloader
 from fastloader._base.recognition import Unsupported
-from fastloader.transforms._lowering import Form, Kind, lower
+from fastloader.transforms._lowering import ImageType, SampleSpec, lower
 
 FOR_IMAGES = _presets.ImageClassification, _presets.SemanticSegmentation, _presets.ObjectDetection
 
@@ -68,4 +68,7 @@ def test_presets_of_varying_size_are_native(folder, preset):
 
 def test_they_take_only_an_image():
     with pytest.raises(Unsupported, match="no mask or boxes"):
-        lower(_presets.SemanticSegmentation(resize_size=50), Form(Kind.PIL, 3, has_mask=True))
+        lower(
+            _presets.SemanticSegmentation(resize_size=50),
+            SampleSpec(ImageType.PIL, 3, has_mask=True),
+        )

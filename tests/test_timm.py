@@ -15,7 +15,7 @@ from timm.data.auto_augment import AugmentOp, rand_augment_transform
 from torchvision.transforms import Compose
 
 from fastloader._base.recognition import Unsupported
-from fastloader.transforms._lowering import Form, Kind, lower
+from fastloader.transforms._lowering import ImageType, SampleSpec, lower
 
 SIZE = (3, 40, 48)
 EVALUATION = [
@@ -83,7 +83,7 @@ def test_evaluation_gives_the_originals_values(folder, options):
 @pytest.mark.parametrize("options", TRAINING + INEXACT_TRAINING, ids=str)
 def test_training_gives_the_originals_values(folder, options):
     transform, is_exact = build(options, is_training=True), options in TRAINING
-    assert lower(transform, Form(Kind.PIL, 3)).draws_exactly == is_exact
+    assert lower(transform, SampleSpec(ImageType.PIL, 3)).draws_exactly == is_exact
     compare = difference_from_original if is_exact else difference_when_just_seeded
     for seed in range(20):
         assert compare(transform, colour_image(seed), seed) <= ROUNDING, seed
@@ -222,4 +222,4 @@ def altered(op, **attributes):
 )
 def test_refusals(transform, channels, reason):
     with pytest.raises(Unsupported, match=reason):
-        lower(transform, Form(Kind.PIL, channels))
+        lower(transform, SampleSpec(ImageType.PIL, channels))

@@ -28,7 +28,7 @@ from ..datasets._row_table import as_indices, first_header
 from ..datasets._rows import Feed, Pipeline, Rows
 from ..datasets._tables.hugging_face import is_hugging_face
 from ..transforms._apply import make_recipe
-from ..transforms._lowering import Form, Kind, lower
+from ..transforms._lowering import ImageType, SampleSpec, lower
 from .hugging_face_feed import as_records
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class FeedBuilder:
     ) -> Pipeline:
         if decoding.mode not in ("RGB", "L"):
             raise Unsupported(f'mode="{decoding.mode}" is not native; "RGB" and "L" are')
-        source = replace(Form(Kind.PIL, decoding.channels), **form)
+        source = replace(SampleSpec(ImageType.PIL, decoding.channels), **form)
         if not source.on_tensor and (patch := reading_patch()):
             raise Unsupported(patch)
         program = lower(dataset.transform, source)
@@ -157,7 +157,7 @@ def _array_feed(
         dataset,
         Decoding("RGB" if channels == 3 else "L"),
         has_targets=labels is not None,
-        kind=Kind.TENSOR if as_tensors else Kind.PIL,
+        kind=ImageType.TENSOR if as_tensors else ImageType.PIL,
         dtype=dtype,
         size=(height, width),
     )

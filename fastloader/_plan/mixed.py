@@ -11,15 +11,15 @@ from .._adapters.lazy_reading import can_read_lazily, read_lazily
 from .._base.dtypes import DType
 from .._base.recognition import Unsupported, qualified_name
 from .._base.versions import require_supported
-from ..transforms._lowering import Form, Kind, lower
+from ..transforms._lowering import ImageType, SampleSpec, lower
 from ..transforms._substitute import draws_as_originals, steps_of
 from .search import HUGGING_FACE, Search
 
 _INPUTS = (
-    Form(Kind.PIL, 3),
-    Form(Kind.TENSOR, 3),
-    Form(Kind.TENSOR, 3, DType.FLOAT32),
-    Form(Kind.TENSOR, 1, DType.FLOAT32),
+    SampleSpec(ImageType.PIL, 3),
+    SampleSpec(ImageType.TENSOR, 3),
+    SampleSpec(ImageType.TENSOR, 3, DType.FLOAT32),
+    SampleSpec(ImageType.TENSOR, 1, DType.FLOAT32),
 )
 _STOCK = (
     "fastloader.datasets.",
@@ -45,25 +45,25 @@ _FULL_DECODE = "outside worker processes, only fastloader.open_image spares the 
 _ONE_INPUT = "a transform that is given more than an image, as in (image, target), runs in Python"
 
 
-def _describe(transform: Any, first: Form) -> tuple[list[str], list[str]]:
+def _describe(transform: Any, first: SampleSpec) -> tuple[list[str], list[str]]:
     """The steps that run in C, and why the others do not. Python's results can only be guessed."""
-    native, reasons, forms = [], [], [first]
+    native, reasons, specs = [], [], [first]
     for step in steps_of(transform):
         name, refusals = type(step).__name__, []
-        for form in forms:
+        for spec in specs:
             try:
-                program = lower(step, form)
+                program = lower(step, spec)
             except Unsupported as refusal:
                 refusals.append(str(refusal))
                 continue
             if draws_as_originals(program):
                 native.append(name)
-                forms = [program.result]
+                specs = [program.result]
                 break
             refusals.append(f"{name} draws from its library's generator in a way of its own")
         else:
             reasons.append(f"in Python: {refusals[0]}")
-            forms = [forms[0], *_INPUTS]
+            specs = [specs[0], *_INPUTS]
     return native, reasons
 
 
@@ -107,7 +107,7 @@ class MixedPlan:
             replaced = set(map(id, self._substituted(copied.append)[1]))
             usable = [t for t in found if id(t) in replaced or _is_ours(t)]
         for transform in usable[:_MAX_DESCRIBED]:
-            guesses = (_describe(transform, form) for form in _INPUTS)
+            guesses = (_describe(transform, spec) for spec in _INPUTS)
             native, reasons = min(guesses, key=lambda guess: len(guess[1]))
             self.is_mixed |= bool(native)
             self.reasons += [f"in C: {', '.join(native)}"] * bool(native) + reasons

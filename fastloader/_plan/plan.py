@@ -15,7 +15,7 @@ from .._batch.padding import Padding
 from .._io.store import jpeg_index_store
 from ..datasets._row_table import NOTHING_TO_PAD, Table, find_table
 from ..datasets._rows import Arrangement, Feed, Pipeline
-from ..transforms._lowering import Form, Kind, Node
+from ..transforms._lowering import ImageType, Node, SampleSpec
 from ..transforms._mixing import Mixer, recognise_mixer
 
 _ON_THE_CONSUMER = "batch_transform runs on the thread that iterates"
@@ -25,7 +25,7 @@ _ON_THE_CONSUMER = "batch_transform runs on the thread that iterates"
 class NativePlan:
     feed: Feed
     pipelines: Sequence[Pipeline]
-    result: Form  # common to all pipelines
+    result: SampleSpec  # common to all pipelines
     has_targets: bool
     mixer: Mixer | None  # the batch_transform, if the workers run it
     batch_transform_note: str
@@ -55,11 +55,11 @@ class RowPlan:
 Plan = NativePlan | RowPlan
 
 
-def _common_result(pipelines: Sequence[Pipeline]) -> Form:
-    def comparable(form: Form, sized: bool) -> Form:
+def _common_result(pipelines: Sequence[Pipeline]) -> SampleSpec:
+    def comparable(form: SampleSpec, sized: bool) -> SampleSpec:
         return replace(
             form,
-            kind=Kind.TENSOR if form.on_tensor else Kind.PIL,
+            kind=ImageType.TENSOR if form.on_tensor else ImageType.PIL,
             size=form.size if sized else None,
             views=tuple(comparable(view, sized) for view in form.views),
         )

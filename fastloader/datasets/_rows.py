@@ -14,7 +14,7 @@ from .. import _core
 from .._base.dtypes import Array
 from .._base.errors import reading
 from .._io.images import Decoding, as_bytes, load_image, load_mask, pixels_of, source_name
-from ..transforms._lowering import Form, Program
+from ..transforms._lowering import Program, SampleSpec
 from ._fields import Nest
 from ._labels import plain_labels
 
@@ -35,7 +35,7 @@ class Pipeline:
     """What happens to the samples of one dataset."""
 
     decoding: Decoding
-    source: Form  # which has a size where the images are the rows of an array
+    source: SampleSpec  # which has a size where the images are the rows of an array
     program: Program
     recipe: _core.Recipe
     has_targets: bool

@@ -40,7 +40,7 @@ def run_natively(
 ) -> tuple[Any, Any]:
     given = read_input(image)
     source = replace(
-        given.form,
+        given.spec,
         has_mask=mask is not None,
         has_boxes=boxes is not None,
         has_box_labels=labels is not None,

@@ -18,7 +18,7 @@ from .._batch.outputs import Output
 from .._io.images import Decoding, load_image, pixel_limit, pixels_of
 from ._generators import States, randomness
 from ._lazy_images import Encoded, count_as_loaded, encoded_of
-from ._lowering import Form, Kind, Program
+from ._lowering import ImageType, Program, SampleSpec
 from ._traits import infos_after
 
 if TYPE_CHECKING:
@@ -42,20 +42,20 @@ def make_recipe(
     )
 
 
-def _tensor_kind(tensor: Any) -> Kind:
+def _tensor_kind(tensor: Any) -> ImageType:
     tv_tensors = loaded("torchvision.tv_tensors")
     if tensor.is_cpu and not tensor.requires_grad and tensor.ndim == 3:
         if type(tensor) is loaded("torch").Tensor:
-            return Kind.TENSOR
+            return ImageType.TENSOR
         if tv_tensors is not None and type(tensor) is tv_tensors.Image:
-            return Kind.IMAGE
+            return ImageType.IMAGE
     raise Unsupported("only a plain CPU tensor of shape (channels, height, width) is native")
 
 
 class Input(NamedTuple):
     """An image that C can take."""
 
-    form: Form
+    spec: SampleSpec
     shape: tuple[int, int, int]  # height, width, channels
     image: Any  # a PIL image, an undecoded tensor, or pixels of that shape
     encoded: Encoded | None = None
@@ -63,54 +63,56 @@ class Input(NamedTuple):
     @property
     def is_interleaved(self) -> bool:
         """For a tensor, whether the channels of a pixel lie together."""
-        if not self.form.on_tensor or self.shape[2] == 1:
+        if not self.spec.on_tensor or self.shape[2] == 1:
             return False
         return self.encoded is not None or self.image.strides[2] < self.image.strides[1]
 
     @property
     def key(self) -> tuple[Any, ...]:
         """All that a recipe for it depends on."""
-        return self.form, self.encoded and (self.encoded.decoding, self.encoded.store)
+        return self.spec, self.encoded and (self.encoded.decoding, self.encoded.store)
 
 
-_form = functools.cache(Form)
+_cached_spec = functools.cache(SampleSpec)
 
 
 def dtype_of(pixels: Array) -> DType | None:
     return DType.BFLOAT16 if isinstance(pixels, Bfloat16Bits) else native_dtype(pixels.dtype)
 
 
-def _pixel_input(kind: Kind, pixels: Array) -> Input:
+def _pixel_input(kind: ImageType, pixels: Array) -> Input:
     dtype = dtype_of(pixels)
     height, width, channels = pixels.shape
     if dtype is None or channels not in (1, 3) or pixels.size == 0:
         raise Unsupported(f"a {pixels.dtype} image with {channels} channels is not native")
     pixels = pixels if dtype is DType.UINT8 else widen(pixels)
-    return Input(_form(kind, channels, dtype), (height, width, channels), pixels)
+    return Input(_cached_spec(kind, channels, dtype), (height, width, channels), pixels)
 
 
 def read_input(image: Any) -> Input:
     if encoded := encoded_of(image):
-        kind = Kind.PIL if isinstance(image, Image.Image) else Kind.TENSOR
+        kind = ImageType.PIL if isinstance(image, Image.Image) else ImageType.TENSOR
         channels = 3 if encoded.decoding.mode == "RGB" else 1
         return Input(
-            _form(kind, channels), (encoded.height, encoded.width, channels), image, encoded
+            _cached_spec(kind, channels), (encoded.height, encoded.width, channels), image, encoded
         )
     if isinstance(image, Image.Image):
         if image.mode not in ("RGB", "L") or 0 in image.size:
             raise Unsupported(f'images of mode {image.mode} are not native; convert them to "RGB"')
         channels = len(image.mode)
-        return Input(_form(Kind.PIL, channels), (image.height, image.width, channels), image)
+        return Input(
+            _cached_spec(ImageType.PIL, channels), (image.height, image.width, channels), image
+        )
     if is_tensor(image):
         return _pixel_input(_tensor_kind(image), from_tensor(image).transpose(1, 2, 0))
     if isinstance(image, Planar | Bfloat16Bits) and image.ndim == 3:
-        return _pixel_input(Kind.TENSOR, image.transpose(1, 2, 0))
+        return _pixel_input(ImageType.TENSOR, image.transpose(1, 2, 0))
     if isinstance(image, np.ndarray) and image.ndim in (2, 3) and image.dtype == np.uint8:
-        return _pixel_input(Kind.ARRAY, pixels_of(image))
+        return _pixel_input(ImageType.ARRAY, pixels_of(image))
     raise Unsupported(f"{type(image).__name__} is not an image that it takes")
 
 
-def run_record(record: _Record, result: Form) -> list[Array] | None:
+def run_record(record: _Record, result: SampleSpec) -> list[Array] | None:
     return _run(record, result.outputs())
 
 
@@ -124,11 +126,11 @@ def _run(record: _Record, outputs: Sequence[Output]) -> list[Array] | None:
     return None
 
 
-def wrap_image(pixels: Array, form: Form) -> Any:
+def wrap_image(pixels: Array, spec: SampleSpec) -> Any:
     """A result, as the type that the original transforms would have given."""
-    if not form.on_tensor:
-        pixels = pixels[:, :, 0] if form.channels == 1 else pixels
-        if form.kind is not Kind.PIL:
+    if not spec.on_tensor:
+        pixels = pixels[:, :, 0] if spec.channels == 1 else pixels
+        if spec.kind is not ImageType.PIL:
             return pixels
         image = Image.fromarray(pixels)
         return image.copy() if image.readonly else image
@@ -137,13 +139,15 @@ def wrap_image(pixels: Array, form: Form) -> Any:
     tv_tensors = loaded("torchvision.tv_tensors")
     tensor = to_tensor(pixels)
     return (
-        tensor.as_subclass(tv_tensors.Image) if form.kind is Kind.IMAGE and tv_tensors else tensor
+        tensor.as_subclass(tv_tensors.Image)
+        if spec.kind is ImageType.IMAGE and tv_tensors
+        else tensor
     )
 
 
-def wrap_views(arrays: list[Array], result: Form) -> Any:
-    views = [wrap_image(array, form) for array, form in zip(arrays, result.images, strict=False)]
-    return result.holder(views) if result.views else views[0]
+def wrap_views(arrays: list[Array], result: SampleSpec) -> Any:
+    views = [wrap_image(array, spec) for array, spec in zip(arrays, result.images, strict=False)]
+    return result.container(views) if result.views else views[0]
 
 
 class Compiled:
@@ -154,7 +158,7 @@ class Compiled:
         self._program = program
         self._interleaved = interleaved
         self._outputs = program.result.outputs(interleaved or None)
-        self._gives_pil = any(view.kind is Kind.PIL for view in program.result.images)
+        self._gives_pil = any(view.kind is ImageType.PIL for view in program.result.images)
         encoded = like.encoded
         self._recipe = make_recipe(program, encoded and encoded.decoding, encoded and encoded.store)
 
@@ -186,7 +190,7 @@ class Compiled:
     ) -> tuple[list[Array], int | States]:
         """Also returns what they were drawn from."""
         program, recipe = self._program, self._recipe
-        is_float = given.form.dtype is not DType.UINT8
+        is_float = given.spec.dtype is not DType.UINT8
 
         def draw(random: Any) -> Any:
             return recipe.draw(random, given.shape, is_float, False, boxes, False)
@@ -211,7 +215,7 @@ class Compiled:
                 for array, view in zip(arrays, result.images, strict=True)
             ]
         views = wrap_views(arrays, result)
-        if self._gives_pil and given.form.kind is Kind.PIL and (info := given.image.info):
+        if self._gives_pil and given.spec.kind is ImageType.PIL and (info := given.image.info):
             steps, ends = self._recipe.draw(random, given.shape, False, False, None, True)
             infos = infos_after(steps, ends, info)
             for view, kept in zip(views if result.views else [views], infos, strict=True):

@@ -26,7 +26,7 @@ class Transform:
             if len(inputs) != 1:
                 raise Unsupported("several inputs are native only inside a loader")
             given = read_input(inputs[0])
-            program = lower(self._as_defined(), given.form)
+            program = lower(self._as_defined(), given.spec)
         except Unsupported as reason:
             return self._call_in_python(inputs, reason)
         return Compiled(program, given)(given)

@@ -98,7 +98,7 @@ class PILGaussianBlur(Transform):
 @lowers(PILGaussianBlur)
 def _lower_pillow_blur(builder: Builder, blur: Any) -> None:
     builder.require(
-        not builder.form.on_tensor, "it takes PIL images; move it before the conversion to a tensor"
+        not builder.spec.on_tensor, "it takes PIL images; move it before the conversion to a tensor"
     )
     builder.require_image(DType.UINT8)
     low, high = _range(blur.radius, "radius", 0)

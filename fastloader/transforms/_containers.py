@@ -101,35 +101,35 @@ def _lower_lambda(builder: Builder, _: Any) -> None:
 
 @lowers(others=["torch.nn.modules.container.Sequential"])
 def _lower_sequential(builder: Builder, modules: Any) -> None:
-    builder.require(not builder.form.has_mask and not builder.form.has_boxes, "it takes one input")
+    builder.require(not builder.spec.has_mask and not builder.spec.has_boxes, "it takes one input")
     for module in modules:
         builder.lower(module)
 
 
 @lowers(RandomApply, v1="transforms.RandomApply", v2="_container.RandomApply")
 def _lower_random_apply(builder: Builder, apply: Any) -> None:
-    child, form = builder.branch(list(apply.transforms))
+    child, spec = builder.branch(list(apply.transforms))
     builder.draws_from(Generator.TORCH)
     builder.add("random_apply", p=float(apply.p), children=[child])
-    builder.merge([form, builder.form])
+    builder.merge([spec, builder.spec])
 
 
 @lowers(RandomChoice, v1="transforms.RandomChoice", v2="_container.RandomChoice")
 def _lower_random_choice(builder: Builder, choice: Any) -> None:
-    children, forms = zip(*(builder.branch([t]) for t in choice.transforms), strict=True)
+    children, specs = zip(*(builder.branch([t]) for t in choice.transforms), strict=True)
     # torch.multinomial, which v2 calls, draws through a vendor's library.
     builder.draws_from(Generator.PYTHON, exactly=builder.family is Family.V1)
     builder.add("random_choice", values=_weights(choice.p, len(children)), children=children)
-    builder.merge(forms)
+    builder.merge(specs)
 
 
 @lowers(RandomOrder, v1="transforms.RandomOrder", v2="_container.RandomOrder")
 def _lower_random_order(builder: Builder, order: Any) -> None:
-    size = builder.form.size
+    size = builder.spec.size
     # Any of them may come first or last, so none may rely on what another leaves.
     builder.update(size=None)
-    children, forms = zip(*(builder.branch([t]) for t in order.transforms), strict=True)
-    builder.merge([*forms, builder.form])
+    children, specs = zip(*(builder.branch([t]) for t in order.transforms), strict=True)
+    builder.merge([*specs, builder.spec])
     builder.update(size=size)
     if any(builder.branch([t])[1].size != size for t in order.transforms):
         builder.update(size=None)
@@ -140,7 +140,7 @@ def _lower_random_order(builder: Builder, order: Any) -> None:
 @lowers(MultiView)
 def _lower_multi_view(builder: Builder, multi_view: Any) -> None:
     builder.require_single_image()
-    children, forms = zip(*(builder.branch([t]) for t in multi_view.transforms), strict=True)
-    builder.require(not any(form.views for form in forms), "a view cannot be split again")
+    children, specs = zip(*(builder.branch([t]) for t in multi_view.transforms), strict=True)
+    builder.require(not any(spec.views for spec in specs), "a view cannot be split again")
     builder.add("multi_view", children=children)
-    builder.form = replace(builder.form, views=forms, holder=list)
+    builder.spec = replace(builder.spec, views=specs, container=list)

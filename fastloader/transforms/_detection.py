@@ -167,7 +167,7 @@ def _lower_zoom_out(builder: Builder, zoom: Any) -> None:
 
 @lowers(RandomIoUCrop, v2="_geometry.RandomIoUCrop")
 def _lower_iou_crop(builder: Builder, crop: Any) -> None:
-    builder.require(builder.form.has_boxes, "it needs boxes")
+    builder.require(builder.spec.has_boxes, "it needs boxes")
     options = crop.options if builder.family is Family.V2 else crop.sampler_options
     builder.require(options, "it has no sampler_options")
     low, high = interval((crop.min_scale, crop.max_scale), "the scales", 0, 1)
@@ -186,9 +186,9 @@ def _lower_iou_crop(builder: Builder, crop: Any) -> None:
 
 @lowers(SanitizeBoundingBoxes, v2="_misc.SanitizeBoundingBoxes")
 def _lower_sanitize(builder: Builder, sanitize: Any) -> None:
-    form = builder.form
-    builder.require(form.has_boxes, "it needs boxes")
-    getters: list[str | None] = ["default"] if form.has_box_labels else [None]
+    spec = builder.spec
+    builder.require(spec.has_boxes, "it needs boxes")
+    getters: list[str | None] = ["default"] if spec.has_box_labels else [None]
     if builder.family is Family.OURS:
         getters.append("default")
     builder.require(sanitize.labels_getter in getters, f"it needs labels_getter={getters[0]!r}")
@@ -199,7 +199,7 @@ def _lower_sanitize(builder: Builder, sanitize: Any) -> None:
 
 @lowers(ClampBoundingBoxes, v2="_meta.ClampBoundingBoxes")
 def _lower_clamp(builder: Builder, clamp: Any) -> None:
-    if builder.form.has_boxes and getattr(clamp, "clamping_mode", "auto") is not None:
+    if builder.spec.has_boxes and getattr(clamp, "clamping_mode", "auto") is not None:
         builder.add("clamp_boxes")
 
 

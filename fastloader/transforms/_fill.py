@@ -7,11 +7,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._base.dtypes import DType
-from ._lowering import Builder, Kind
+from ._lowering import Builder, ImageType
 from ._replay import Step
 
 Fill = float | Sequence[float] | Mapping[Any, Any] | None
-_KEYS = {Kind.PIL: "PIL.Image", Kind.IMAGE: "torchvision.tv_tensors._image", Kind.TENSOR: "torch"}
+_KEYS = {
+    ImageType.PIL: "PIL.Image",
+    ImageType.IMAGE: "torchvision.tv_tensors._image",
+    ImageType.TENSOR: "torch",
+}
 
 
 def checked_fill(fill: Fill) -> Fill:
@@ -33,19 +37,19 @@ def _entry(fill: Any, name: str, module: str) -> Any:
 
 
 def image_fill(builder: Builder, fill: Any) -> Any:
-    return _entry(fill, "image", _KEYS.get(builder.form.kind, ""))
+    return _entry(fill, "image", _KEYS.get(builder.spec.kind, ""))
 
 
 def fill_args(builder: Builder, fill: Any) -> dict[str, float]:
     """As FL_FILL_PARAMS. On uint8 images fractions are cut off, as Pillow and torch do."""
-    form = builder.form
+    spec = builder.spec
     colour = image_fill(builder, fill)
     values = [float(v) for v in colour] if isinstance(colour, Sequence) else [float(colour or 0)]
-    builder.require(len(values) in (1, form.channels), "its fill does not match the channels")
-    if form.dtype is DType.UINT8:
+    builder.require(len(values) in (1, spec.channels), "its fill does not match the channels")
+    if spec.dtype is DType.UINT8:
         builder.require(all(0 <= v <= 255 for v in values), "its fill is not from 0 to 255")
     args = {f"fill{c}": values[c % len(values)] for c in range(3)}
-    mask_fill = _entry(fill, "mask", "torchvision.tv_tensors._mask") if form.has_mask else 0
+    mask_fill = _entry(fill, "mask", "torchvision.tv_tensors._mask") if spec.has_mask else 0
     builder.require(
         not isinstance(mask_fill, Sequence) and abs(mask_fill or 0) < 2**31,
         'a mask needs one number as its fill, as in fill={"image": (9, 9, 9), "mask": 255}',

@@ -39,7 +39,7 @@ class Family(enum.Enum):
     TIMM = "timm"
 
 
-class Kind(enum.Enum):
+class ImageType(enum.Enum):
     """The Python type that the image would have between two transforms."""
 
     PIL = "a PIL image"
@@ -49,26 +49,26 @@ class Kind(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Form:
+class SampleSpec:
     """What is known about every sample at one point of a pipeline."""
 
-    kind: Kind
+    kind: ImageType
     channels: int
     dtype: DType = DType.UINT8
     size: tuple[int, int] | None = None  # height and width, if they are always the same
     has_mask: bool = False
     has_boxes: bool = False
     has_box_labels: bool = False
-    # Once the image has been split: each view's form, and the type that holds the views.
-    views: tuple[Form, ...] = ()
-    holder: type = list
+    # Once the image has been split: each view's spec, and the type that holds the views.
+    views: tuple[SampleSpec, ...] = ()
+    container: type = list
 
     @property
     def on_tensor(self) -> bool:
-        return self.kind in (Kind.TENSOR, Kind.IMAGE)
+        return self.kind in (ImageType.TENSOR, ImageType.IMAGE)
 
     @property
-    def images(self) -> tuple[Form, ...]:
+    def images(self) -> tuple[SampleSpec, ...]:
         return self.views or (self,)
 
     def outputs(self, interleaved: bool | None = None) -> tuple[Output, ...]:
@@ -95,7 +95,7 @@ class Form:
 @dataclass(frozen=True)
 class Program:
     root: Node
-    result: Form
+    result: SampleSpec
     generators: frozenset[Generator]  # from which the original transforms draw
     draws_exactly: bool  # whether, given those generators, it draws what the originals would
     is_ours: bool  # no other library's transform draws in it
@@ -140,8 +140,8 @@ class _Refusal(Unsupported):
 
 
 class Builder:
-    def __init__(self, form: Form) -> None:
-        self.form = form
+    def __init__(self, spec: SampleSpec) -> None:
+        self.spec = spec
         self.family = Family.OURS  # of the transform that is being lowered
         self.draws_exactly = True
         self.is_ours = True
@@ -163,7 +163,7 @@ class Builder:
         children: Iterable[Node] = (),
         **args: Any,
     ) -> Node:
-        return Node(op, args, tuple(values), tuple(children), self.version, self.form.on_tensor)
+        return Node(op, args, tuple(values), tuple(children), self.version, self.spec.on_tensor)
 
     def add(self, op: str, /, **args: Any) -> None:
         """Takes what `node` takes."""
@@ -175,9 +175,9 @@ class Builder:
         self.is_ours &= self.family is Family.OURS
 
     def update(self, **changes: Any) -> None:
-        """Changes the form, and that of each view."""
-        views = tuple(replace(view, **changes) for view in self.form.views)
-        self.form = replace(self.form, **changes, views=views)
+        """Changes the spec, and that of each view."""
+        views = tuple(replace(view, **changes) for view in self.spec.views)
+        self.spec = replace(self.spec, **changes, views=views)
 
     def require(self, condition: object, otherwise: str) -> None:
         if not condition:
@@ -185,20 +185,20 @@ class Builder:
 
     def require_image(self, *dtypes: DType) -> None:
         """The input is something that the original accepts, of one of these types if given."""
-        form = self.form
+        spec = self.spec
         self.require(
-            form.kind is not Kind.ARRAY or self.family is Family.OURS,
+            spec.kind is not ImageType.ARRAY or self.family is Family.OURS,
             "it does not take NumPy images",
         )
         self.require(
-            not dtypes or form.dtype in dtypes,
-            f"it is not native on {form.dtype.label} images; move it before the conversion",
+            not dtypes or spec.dtype in dtypes,
+            f"it is not native on {spec.dtype.label} images; move it before the conversion",
         )
 
     def require_single_image(self) -> None:
-        form = self.form
-        self.require(not form.views, "the image has been split into views already")
-        self.require(not form.has_mask and not form.has_boxes, "it takes no mask or boxes")
+        spec = self.spec
+        self.require(not spec.views, "the image has been split into views already")
+        self.require(not spec.has_mask and not spec.has_boxes, "it takes no mask or boxes")
 
     def lower(self, transform: Any) -> None:
         name = known_class(transform, _lowerings)
@@ -212,14 +212,14 @@ class Builder:
         try:
             require_supported(library)
             self.require(self._nesting <= _MAX_NESTING, "it is nested too deeply")
-            if self.form.views and not name.endswith(".Compose"):
+            if self.spec.views and not name.endswith(".Compose"):
                 self._require_like_views()
             if (
                 self.family is not Family.OURS
                 and self.version == 1
-                and self.form.kind is Kind.IMAGE
+                and self.spec.kind is ImageType.IMAGE
             ):
-                self.update(kind=Kind.TENSOR)
+                self.update(kind=ImageType.TENSOR)
             lowering(self, transform)
             if not name.endswith((".Compose", ".Sequential")):
                 self.titles[listed:] = [(place, title)]
@@ -239,47 +239,47 @@ class Builder:
 
     def _require_like_views(self) -> None:
         """v2 gives one draw to all images of a sample, but only to the first of plain tensors."""
-        form = self.form
-        self.require(form.holder is tuple, "it comes after MultiView; put it into each view")
+        spec = self.spec
+        self.require(spec.container is tuple, "it comes after MultiView; put it into each view")
         self.require(
             self.family is Family.OURS
-            or (self.family is Family.V2 and form.kind is not Kind.TENSOR),
+            or (self.family is Family.V2 and spec.kind is not ImageType.TENSOR),
             "it does not apply to every one of several crops",
         )
 
-    def branch(self, transforms: Sequence[Any]) -> tuple[Node, Form]:
-        """Lowers transforms on the side, leaving the builder's nodes and form as they are."""
-        nodes, form = self._nodes, self.form
+    def branch(self, transforms: Sequence[Any]) -> tuple[Node, SampleSpec]:
+        """Lowers transforms on the side, leaving the builder's nodes and spec as they are."""
+        nodes, spec = self._nodes, self.spec
         self._nodes = []
         try:
             for transform in transforms:
                 self.lower(transform)
-            return Node("compose", {}, children=tuple(self._nodes)), self.form
+            return Node("compose", {}, children=tuple(self._nodes)), self.spec
         finally:
-            self._nodes, self.form = nodes, form
+            self._nodes, self.spec = nodes, spec
 
-    def merge(self, forms: Iterable[Form]) -> None:
+    def merge(self, specs: Iterable[SampleSpec]) -> None:
         """Goes on after a random choice among branches with these results."""
-        first, *rest = forms
-        sizes = {form.size for form in (first, *rest)}
+        first, *rest = specs
+        sizes = {spec.size for spec in (first, *rest)}
         self.require(
-            all(replace(form, size=first.size) == first for form in rest),
+            all(replace(spec, size=first.size) == first for spec in rest),
             "its branches give images of different types or channels",
         )
         self.require(len(sizes) == 1 or not first.views, "its branches differ in size")
-        self.form = first if len(sizes) == 1 else replace(first, size=None)
+        self.spec = first if len(sizes) == 1 else replace(first, size=None)
 
 
-def lower(transform: Any, form: Form) -> Program:
-    return lower_all([] if transform is None else [transform], form)
+def lower(transform: Any, spec: SampleSpec) -> Program:
+    return lower_all([] if transform is None else [transform], spec)
 
 
-def lower_all(transforms: Sequence[Any], form: Form) -> Program:
-    builder = Builder(form)
+def lower_all(transforms: Sequence[Any], spec: SampleSpec) -> Program:
+    builder = Builder(spec)
     root, result = builder.branch(transforms)
-    if form.dtype in (DType.FLOAT16, DType.BFLOAT16):
+    if spec.dtype in (DType.FLOAT16, DType.BFLOAT16):
         # The engine takes all floats as float32; this tells the steps how to round.
-        narrowing = Node("to_float", {"dtype": form.dtype, "scaling": 0})
+        narrowing = Node("to_float", {"dtype": spec.dtype, "scaling": 0})
         root = root._replace(children=(narrowing, *root.children))
         builder.titles = [(place + 1, title) for place, title in builder.titles]
     generators, titles = frozenset(builder.generators), tuple(builder.titles)

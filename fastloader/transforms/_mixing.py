@@ -103,8 +103,8 @@ class _BatchMix(Transform):
         pixels = pixels.copy(order="C")
         _core.mix(pixels, dtype, interleaved, mixing.for_engine(height, width))
         mixed = pixels, mixing.mixed_labels(np.asarray(as_array(labels)), height, width)
-        holder: Any = getattr(pair, "_make", type(pair))
-        return holder(map(in_kind_of, pair, mixed))
+        container: Any = getattr(pair, "_make", type(pair))
+        return container(map(in_kind_of, pair, mixed))
 
 
 class MixUp(_BatchMix):

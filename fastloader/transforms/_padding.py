@@ -36,9 +36,9 @@ def checked_mode(padding_mode: str) -> str:
 def pad_style(builder: Builder, padding_mode: Any, fill: Any) -> dict[str, float]:
     """As FL_PAD_STYLE_PARAMS."""
     mode = _MODES.index(checked_mode(padding_mode))
-    builder.require(mode == 0 or not builder.form.has_boxes, "boxes need padding_mode='constant'")
+    builder.require(mode == 0 or not builder.spec.has_boxes, "boxes need padding_mode='constant'")
     colour = image_fill(builder, fill)
-    if builder.form.on_tensor and isinstance(colour, Sequence):
+    if builder.spec.on_tensor and isinstance(colour, Sequence):
         builder.require(
             builder.version == 2 and (mode == 0 or len(colour) == 1),
             "torchvision refuses such a fill on tensors",
@@ -70,7 +70,7 @@ def _lower_pad(builder: Builder, pad: Any) -> None:
     builder.require_image()
     args = pad_args(builder, pad.padding, pad)
     builder.add("pad", **args)
-    if size := builder.form.size:
+    if size := builder.spec.size:
         height, width = (
             size[0] + args["top"] + args["bottom"],
             size[1] + args["left"] + args["right"],

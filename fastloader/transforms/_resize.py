@@ -96,7 +96,7 @@ def _tensor_dialect(builder: Builder, mode: InterpolationMode, antialias: bool) 
     builder.require(mode not in _PILLOW_ONLY, f"torch has no {mode.value} interpolation")
     if mode is InterpolationMode.LANCZOS:
         builder.require(builder.version == 2 and antialias, "torchvision refuses Lanczos here")
-    if builder.version == 1 or builder.form.dtype is not DType.UINT8:
+    if builder.version == 1 or builder.spec.dtype is not DType.UINT8:
         return Dialect.TORCH_FLOAT
     return Dialect.TORCH_UINT8
 
@@ -109,18 +109,18 @@ def _has_nearest_exact_masks() -> bool:
 
 def resize_style(builder: Builder, interpolation: Any, antialias: Any) -> dict[str, int]:
     """As FL_RESIZE_STYLE_PARAMS."""
-    mode, form = interpolation_mode(interpolation), builder.form
+    mode, spec = interpolation_mode(interpolation), builder.spec
     builder.require_image(*([] if mode in _NEAREST else [DType.UINT8, DType.FLOAT32]))
-    if form.has_mask and builder.family is Family.V2 and mode is InterpolationMode.NEAREST_EXACT:
+    if spec.has_mask and builder.family is Family.V2 and mode is InterpolationMode.NEAREST_EXACT:
         builder.require(_has_nearest_exact_masks(), "this torchvision gives masks another filter")
     if builder.family is Family.OURS and antialias is False:
         dialect = Dialect.TENSORFLOW
-        if form.dtype is not DType.UINT8 and mode not in _NEAREST:
+        if spec.dtype is not DType.UINT8 and mode not in _NEAREST:
             builder.require(
                 mode is InterpolationMode.BILINEAR, "resize before converting to floats"
             )
             dialect = Dialect.TORCH_FLOAT  # whose bilinear filter is TensorFlow's
-    elif form.on_tensor:
+    elif spec.on_tensor:
         # torchvision 0.16 takes its default of "warn" as off, and later releases take it as on.
         builder.require(
             builder.family is Family.OURS or not isinstance(antialias, str),

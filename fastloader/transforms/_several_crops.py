@@ -32,7 +32,7 @@ def _add_crops(builder: Builder, size: Any, count: int, vertical: bool) -> None:
     height, width = height_and_width(size)
     builder.add("several_crops", height=height, width=width, count=count, vertical=vertical)
     builder.update(size=(height, width))
-    builder.form = replace(builder.form, views=(builder.form,) * count, holder=tuple)
+    builder.spec = replace(builder.spec, views=(builder.spec,) * count, container=tuple)
 
 
 @lowers(FiveCrop, v1="transforms.FiveCrop", v2="_geometry.FiveCrop")

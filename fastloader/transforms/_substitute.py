@@ -15,7 +15,16 @@ from .._base.patches import look_again, transforming_patch
 from .._base.recognition import Unsupported, known_class
 from ._apply import Compiled, Input, read_input
 from ._generators import can_draw_as, default_dtype
-from ._lowering import Builder, Form, Kind, Node, Program, lower_all, lowers, registered_classes
+from ._lowering import (
+    Builder,
+    ImageType,
+    Node,
+    Program,
+    SampleSpec,
+    lower_all,
+    lowers,
+    registered_classes,
+)
 from ._traits import converts_to_interleaved, ends_interleaved
 
 _COMPOSES = (
@@ -128,35 +137,35 @@ class _Prepared:
         except Exception:  # an array was replaced, and has no truth value to give
             return False
 
-    def _longest_program(self, start: int, form: Form) -> tuple[Program, int] | None:
+    def _longest_program(self, start: int, spec: SampleSpec) -> tuple[Program, int] | None:
         for end in range(len(self.steps), start, -1):
             try:
-                program = lower_all(self.steps[start:end], form)
+                program = lower_all(self.steps[start:end], spec)
             except Unsupported:
                 continue
             if draws_as_originals(program):
                 return program, end
         return None
 
-    def _may_write_to_input(self, start: int, end: int, form: Form) -> bool:
+    def _may_write_to_input(self, start: int, end: int, spec: SampleSpec) -> bool:
         """C never does, but the caller may count on it. Until its type changes, what a step
         is given may be the input itself, or a view of it."""
         writer = next((i for i in range(start, end) if _writes_to_input(self.steps[i])), None)
-        if writer is None or not form.on_tensor:
+        if writer is None or not spec.on_tensor:
             return False
-        return lower_all(self.steps[start:writer], form).result.dtype is form.dtype
+        return lower_all(self.steps[start:writer], spec).result.dtype is spec.dtype
 
     def _compile(self, start: int, given: Input) -> _Run | None:
-        if not (found := self._longest_program(start, given.form)):
+        if not (found := self._longest_program(start, given.spec)):
             return None
         program, end = found
-        if self._may_write_to_input(start, end, given.form):
+        if self._may_write_to_input(start, end, given.spec):
             return None
         if not given.encoded and _is_trivial(program.root):
             return None
         steps = self.steps[start:end]
         interleaved = given.is_interleaved or (
-            given.form.kind is Kind.PIL and converts_to_interleaved(steps)
+            given.spec.kind is ImageType.PIL and converts_to_interleaved(steps)
         )
         interleaved = (
             not all(map(_is_ours, steps))

@@ -13,7 +13,7 @@ from .._base.dtypes import DType, dtype_name, native_dtype
 from .._base.frameworks import loaded
 from .._base.recognition import Unsupported
 from ._base import Transform
-from ._lowering import Builder, Kind, lowers
+from ._lowering import Builder, ImageType, lowers
 from ._replay import Step, replays
 
 
@@ -83,7 +83,7 @@ def _numbers(values: Any) -> list[float]:
 
 
 def _add_conversion(builder: Builder, dtype: Any, scaling: _Scaling) -> None:
-    old, new = builder.form.dtype, native_dtype(dtype)
+    old, new = builder.spec.dtype, native_dtype(dtype)
     if new is None:
         raise Unsupported(f"{dtype_name(dtype)} is not one of {', '.join(t.label for t in DType)}")
     if new is DType.UINT8 and old is not new:
@@ -101,13 +101,13 @@ def add_scaled_conversion(builder: Builder, dtype: Any) -> None:
 
 def add_to_tensor(builder: Builder) -> None:
     torch = loaded("torch")
-    builder.update(kind=Kind.TENSOR)
+    builder.update(kind=ImageType.TENSOR)
     _add_conversion(builder, torch.get_default_dtype() if torch else "float32", _Scaling.DIVIDED)
 
 
 @lowers(ToTensor, v1="transforms.ToTensor", v2="_deprecated.ToTensor")
 def _lower_to_tensor(builder: Builder, _: Any) -> None:
-    if builder.form.on_tensor:
+    if builder.spec.on_tensor:
         builder.require(builder.version == 2, "its input is a tensor already")
     else:
         add_to_tensor(builder)
@@ -116,21 +116,21 @@ def _lower_to_tensor(builder: Builder, _: Any) -> None:
 @lowers(PILToTensor, v1="transforms.PILToTensor", v2="_type_conversion.PILToTensor")
 def _lower_pil_to_tensor(builder: Builder, _: Any) -> None:
     builder.require_image()
-    if builder.form.on_tensor:
+    if builder.spec.on_tensor:
         builder.require(builder.version == 2, "its input is a tensor already")
     else:
-        builder.update(kind=Kind.TENSOR)
+        builder.update(kind=ImageType.TENSOR)
 
 
 @lowers(ToImage, v2="_type_conversion.ToImage")
 def _lower_to_image(builder: Builder, _: Any) -> None:
-    builder.update(kind=Kind.IMAGE)
+    builder.update(kind=ImageType.IMAGE)
 
 
 @lowers(ToPureTensor, v2="_type_conversion.ToPureTensor")
 def _lower_to_pure_tensor(builder: Builder, _: Any) -> None:
-    if builder.form.on_tensor:
-        builder.update(kind=Kind.TENSOR)
+    if builder.spec.on_tensor:
+        builder.update(kind=ImageType.TENSOR)
 
 
 def _dtype_for_image(builder: Builder, dtypes: Mapping[Any, Any]) -> Any:
@@ -140,19 +140,19 @@ def _dtype_for_image(builder: Builder, dtypes: Mapping[Any, Any]) -> Any:
         builder.require(name in by_name or "others" in by_name, f"it has no dtype for {name}")
         return by_name.get(name, by_name.get("others"))
 
-    if builder.form.has_mask:
+    if builder.spec.has_mask:
         builder.require(dtype_name(chosen("mask")) in ("None", "int64"), "masks stay int64")
-    if builder.form.has_boxes:
+    if builder.spec.has_boxes:
         builder.require(
             dtype_name(chosen("boundingboxes")) in ("None", "float32"), "boxes stay float32"
         )
-    is_image = builder.form.kind is Kind.IMAGE or "image" in dtypes
+    is_image = builder.spec.kind is ImageType.IMAGE or "image" in dtypes
     return chosen("image" if is_image else "tensor")
 
 
 @lowers(ToDtype, v2="_misc.ToDtype")
 def _lower_to_dtype(builder: Builder, convert: Any) -> None:
-    if not builder.form.on_tensor:
+    if not builder.spec.on_tensor:
         return  # v2 passes anything else through
     dtype = convert.dtype
     if isinstance(dtype, Mapping):
@@ -163,20 +163,20 @@ def _lower_to_dtype(builder: Builder, convert: Any) -> None:
 
 @lowers(ConvertImageDtype, v1="transforms.ConvertImageDtype", v2="_misc.ConvertImageDtype")
 def _lower_convert_image_dtype(builder: Builder, convert: Any) -> None:
-    builder.require(builder.form.on_tensor, "its input is not a tensor")
+    builder.require(builder.spec.on_tensor, "its input is not a tensor")
     add_scaled_conversion(builder, convert.dtype)
 
 
 def add_normalize(builder: Builder, mean: Any, std: Any) -> None:
-    form = builder.form
+    spec = builder.spec
     builder.require(
-        form.dtype is not DType.UINT8, "it needs floats; put ToTensor or ToDtype before it"
+        spec.dtype is not DType.UINT8, "it needs floats; put ToTensor or ToDtype before it"
     )
     args: dict[str, float] = {}
     for name, values in ("mean", _numbers(mean)), ("std", _numbers(std)):
         builder.require(
-            len(values) in (1, form.channels),
-            f"it has {len(values)} values of {name} for {form.channels} channels",
+            len(values) in (1, spec.channels),
+            f"it has {len(values)} values of {name} for {spec.channels} channels",
         )
         args |= {f"{name}{c}": values[c % len(values)] for c in range(3)}
     builder.require(all(_numbers(std)), "its std is zero")

@@ -47,9 +47,9 @@ def _add_grayscale(builder: Builder, channels: int) -> None:
 @lowers(Grayscale, v1="transforms.Grayscale", v2="_color.Grayscale")
 def _lower_grayscale(builder: Builder, grayscale: Any) -> None:
     channels = _channel_count(grayscale.num_output_channels)
-    if builder.version == 1 and builder.form.on_tensor:
+    if builder.version == 1 and builder.spec.on_tensor:
         # v1 never gives a tensor more channels than it had.
-        channels = min(channels, builder.form.channels)
+        channels = min(channels, builder.spec.channels)
     _add_grayscale(builder, channels)
 
 
@@ -61,7 +61,7 @@ def _lower_random_grayscale(builder: Builder, grayscale: Any) -> None:
 @lowers(RGB, v2="_color.RGB")
 def _lower_rgb(builder: Builder, _: Any) -> None:
     builder.require_image()
-    if builder.form.channels == 1:
+    if builder.spec.channels == 1:
         _add_grayscale(builder, 3)
 
 

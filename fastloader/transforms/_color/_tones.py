@@ -102,10 +102,10 @@ def _lower_posterize(builder: Builder, posterize: Any) -> None:
 @lowers(RandomSolarize, v1="transforms.RandomSolarize", v2="_color.RandomSolarize")
 def _lower_solarize(builder: Builder, solarize: Any) -> None:
     threshold = _checked_threshold(solarize.threshold)
-    white = 255 if builder.form.dtype is DType.UINT8 else 1
+    white = 255 if builder.spec.dtype is DType.UINT8 else 1
     builder.require(
-        not builder.form.on_tensor or 0 <= threshold <= white,
-        f"on {builder.form.dtype.label} tensors its threshold must be from 0 to {white}",
+        not builder.spec.on_tensor or 0 <= threshold <= white,
+        f"on {builder.spec.dtype.label} tensors its threshold must be from 0 to {white}",
     )
     add_random(builder, "random_solarize", p=solarize.p, threshold=threshold)
 

@@ -14,7 +14,7 @@ from .._base import Transform
 from .._fill import Fill, checked_fill
 from .._generators import Generator
 from .._interpolation import InterpolationMode
-from .._lowering import Builder, Family, Kind, lowers
+from .._lowering import Builder, Family, ImageType, lowers
 from .._replay import has_torchvision
 from .._warps._style import checked_interpolation, warp_style
 from . import _spaces
@@ -196,8 +196,8 @@ def _lower_aug_mix(builder: Builder, mix: Any) -> None:
     builder.require(width < MAX_SUMMANDS, f"it mixes more than {MAX_SUMMANDS - 1} chains")
     space = _space(builder, mix, _spaces.FULL_MIX if mix.all_ops else _spaces.PARTIAL_MIX, bins)
     builder.require_image()
-    kind = builder.form.kind
-    builder.update(kind=Kind.TENSOR)  # as its operations see the image
+    kind = builder.spec.kind
+    builder.update(kind=ImageType.TENSOR)  # as its operations see the image
     args = _space_args(builder, mix, space, bins)
     builder.update(kind=kind)
     # The weights take normal numbers, of which torch keeps a spare one from call to call.

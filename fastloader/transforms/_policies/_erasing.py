@@ -67,11 +67,11 @@ def _shape_args(scale: Any, log_ratio: Any) -> dict[str, float]:
 
 @lowers(RandomErasing, v1="transforms.RandomErasing", v2="_augment.RandomErasing")
 def _lower_random_erasing(builder: Builder, erasing: Any) -> None:
-    form = builder.form
+    spec = builder.spec
     builder.require_image()
     if builder.version == 1:
         builder.require_single_image()
-        builder.require(form.on_tensor, "it needs a tensor; put ToTensor before it")
+        builder.require(spec.on_tensor, "it needs a tensor; put ToTensor before it")
     if builder.family is Family.V2:
         color = None if erasing.value is None else _color(erasing.value)
         log_ratio = erasing._log_ratio.tolist()
@@ -79,8 +79,8 @@ def _lower_random_erasing(builder: Builder, erasing: Any) -> None:
         color = _color(erasing.value)
         log_ratio = [math.log(np.float32(ratio)) for ratio in erasing.ratio]
     values = color or [0.0]
-    builder.require(len(values) in (1, form.channels), "its value does not match the channels")
-    if form.dtype is DType.UINT8:
+    builder.require(len(values) in (1, spec.channels), "its value does not match the channels")
+    if spec.dtype is DType.UINT8:
         builder.require(all(0 <= v <= 255 for v in values), "its value is not from 0 to 255")
     builder.draws_from(Generator.TORCH)
     builder.add(
@@ -94,16 +94,16 @@ def _lower_random_erasing(builder: Builder, erasing: Any) -> None:
 
 @lowers(others=["timm.data.random_erasing.RandomErasing"])
 def _lower_timm_erasing(builder: Builder, erasing: Any) -> None:
-    form = builder.form
+    spec = builder.spec
     builder.require_single_image()
-    builder.require(form.on_tensor, "it needs a tensor; put ToTensor before it")
+    builder.require(spec.on_tensor, "it needs a tensor; put ToTensor before it")
     builder.require(str(erasing.device) == "cpu", 'it erases on a GPU; pass device="cpu"')
     filling = _Filling.RANDOM_COLOR if erasing.rand_color else _Filling.CONSTANT
     filling = _Filling.NOISE if erasing.per_pixel else filling
     if filling is not _Filling.CONSTANT:
-        builder.require(form.dtype is not DType.UINT8, "random values need an image of floats")
+        builder.require(spec.dtype is not DType.UINT8, "random values need an image of floats")
         # torch keeps a spare number after three, and uses other words for narrow floats.
-        is_exact = filling is _Filling.NOISE and form.dtype is DType.FLOAT32
+        is_exact = filling is _Filling.NOISE and spec.dtype is DType.FLOAT32
         builder.draws_from(Generator.TORCH, exactly=is_exact)
     builder.draws_from(Generator.PYTHON)
     least = whole_number(erasing.min_count, "min_count", 0, MAX_REPEATS)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._crop import add_center_crop
-from .._lowering import Builder, Kind, lowers
+from .._lowering import Builder, ImageType, lowers
 from .._resize import add_resize, resize_style
 from .._values import add_normalize, add_scaled_conversion
 
@@ -18,7 +18,7 @@ def _add_resize(builder: Builder, preset: Any) -> None:
 def _add_float_tensor(builder: Builder) -> None:
     builder.require_image()
     builder.require_single_image()
-    builder.update(kind=Kind.TENSOR)
+    builder.update(kind=ImageType.TENSOR)
     add_scaled_conversion(builder, "float32")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._arguments import height_and_width, interval, side
 from .._generators import Generator
-from .._lowering import Builder, Kind, Lowering, lowers
+from .._lowering import Builder, ImageType, Lowering, lowers
 from .._padding import pad_style
 from .._resize import resize_style
 from .._values import ToDtype, add_to_tensor
@@ -26,20 +26,20 @@ def _lowers(name: str) -> Callable[[Lowering], Lowering]:
 
 @_lowers("MaybeToTensor")
 def _lower_maybe_to_tensor(builder: Builder, _: Any) -> None:
-    if not builder.form.on_tensor:
+    if not builder.spec.on_tensor:
         add_to_tensor(builder)
 
 
 @_lowers("MaybePILToTensor")
 def _lower_maybe_pil_to_tensor(builder: Builder, _: Any) -> None:
     builder.require_image()
-    builder.update(kind=Kind.TENSOR)
+    builder.update(kind=ImageType.TENSOR)
 
 
 @_lowers("ToTensor")
 def _lower_unscaled_to_tensor(builder: Builder, convert: Any) -> None:
-    builder.require(builder.form.kind is Kind.PIL, "it takes PIL images only")
-    builder.update(kind=Kind.TENSOR)
+    builder.require(builder.spec.kind is ImageType.PIL, "it takes PIL images only")
+    builder.update(kind=ImageType.TENSOR)
     builder.lower(ToDtype(convert.dtype))
 
 
@@ -110,7 +110,7 @@ def _lower_random_crop_or_pad(builder: Builder, crop: Any) -> None:
 def _lower_random_pad(builder: Builder, pad: Any) -> None:
     builder.draws_from(Generator.PYTHON)
     height, width = _add_fitting(builder, "timm_random_pad", pad.input_size, "constant", pad.fill)
-    if size := builder.form.size:
+    if size := builder.spec.size:
         builder.update(size=(max(size[0], height), max(size[1], width)))
 
 
@@ -119,6 +119,6 @@ def _lower_trim_border(builder: Builder, trim: Any) -> None:
     builder.require_image()
     border = side(trim.border_size, "border_size", least=0)
     builder.add("timm_trim_border", border=border)
-    if size := builder.form.size:
+    if size := builder.spec.size:
         builder.require(min(size) > 2 * border, "it leaves nothing of the image")
         builder.update(size=(size[0] - 2 * border, size[1] - 2 * border))

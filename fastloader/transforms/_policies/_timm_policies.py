@@ -13,7 +13,7 @@ from ..._base.recognition import Unsupported
 from .._arguments import whole_number
 from .._blur import PILGaussianBlur
 from .._generators import Generator
-from .._lowering import Builder, Kind, Node, lowers
+from .._lowering import Builder, ImageType, Node, lowers
 from .._replay import Step, always_replays
 from .._warps._style import warp_style
 from ._augments import MAX_REPEATS, chain_length, concentration
@@ -99,9 +99,9 @@ def _warp_args(builder: Builder, op: Any, warps: bool) -> dict[str, Any]:
     resample: Any = op.kwargs["resample"] if warps else 0
     fill = op.kwargs["fillcolor"] if warps else 0
     if isinstance(fill, Sequence):
-        builder.require(len(fill) == builder.form.channels, "its fill does not match the channels")
+        builder.require(len(fill) == builder.spec.channels, "its fill does not match the channels")
     else:  # to Pillow, one number is a packed colour
-        builder.require(not fill or builder.form.channels == 1, "its fill is not a tuple")
+        builder.require(not fill or builder.spec.channels == 1, "its fill is not a tuple")
     chooses = isinstance(resample, tuple | list)
     styles = [warp_style(builder, mode, fill) for mode in (resample if chooses else [resample])]
     return {"values": [style["filter"] for style in styles if chooses], **styles[0]}
@@ -109,7 +109,7 @@ def _warp_args(builder: Builder, op: Any, warps: bool) -> dict[str, Any]:
 
 def _require_pil_image(builder: Builder) -> None:
     builder.require_single_image()
-    builder.require(builder.form.kind is Kind.PIL, "it takes PIL images only")
+    builder.require(builder.spec.kind is ImageType.PIL, "it takes PIL images only")
 
 
 @lowers(others=[f"{_MODULE}.AugmentOp"])

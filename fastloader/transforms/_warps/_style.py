@@ -26,7 +26,7 @@ def warp_style(builder: Builder, interpolation: Any, fill: Any) -> dict[str, flo
     builder.require_image(DType.UINT8, DType.FLOAT32)
     mode = checked_interpolation(interpolation)
     builder.require(
-        mode in _ON_TENSORS or not builder.form.on_tensor,
+        mode in _ON_TENSORS or not builder.spec.on_tensor,
         f"torchvision has no {mode.value} interpolation for it on tensors",
     )
     return {

@@ -90,16 +90,16 @@ class RandomRotation(Transform):
 
 @lowers(RandomRotation, v1="transforms.RandomRotation", v2="_geometry.RandomRotation")
 def _lower_rotation(builder: Builder, rotation: Any) -> None:
-    form = builder.form
+    spec = builder.spec
     builder.draws_from(Generator.TORCH)
     builder.add("random_rotation", expand=bool(rotation.expand), **_turn_args(builder, rotation))
     if rotation.expand:
         builder.require(
-            not form.has_boxes,
+            not spec.has_boxes,
             "with expand=True torchvision may give boxes another canvas than their image's",
         )
         builder.require(
-            form.on_tensor or not form.has_mask,
+            spec.on_tensor or not spec.has_mask,
             "with expand=True a PIL image and its mask may differ in size; put ToImage before it",
         )
         builder.update(size=None)

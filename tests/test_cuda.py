@@ -33,7 +33,7 @@ from fastloader import transforms as T
 from fastloader._batch.collation import map_leaves
 from fastloader._batch.cuda import driver
 from fastloader._batch.cuda.array import CudaArray
-from fastloader._plan import plan
+from fastloader._plan import native
 from fastloader.datasets import Arrays, ImageFolder, ImageList
 
 needs_kernel = pytest.mark.skipif(not _core.FINISH_PTX, reason="built without the CUDA Toolkit")
@@ -130,7 +130,7 @@ def test_some_pipelines_finish_on_the_cpu(
 def test_images_that_turn_out_not_to_pack_finish_on_the_cpu(
     double, checked_kernel, folder, monkeypatch, dtype, layout
 ):
-    monkeypatch.setattr(plan, "_ops_in_order", lambda node: [])  # so that erasing is a surprise
+    monkeypatch.setattr(native, "_ops_in_order", lambda node: [])  # so that erasing is a surprise
     never, sometimes = (photographs(folder, dtype, [v2.RandomErasing(p)]) for p in (0, 0.5))
     assert arrives_unchanged(double, never, 12, layout=layout, native=True)
     assert double.controls.kernels == 2

@@ -15,12 +15,10 @@ from typing import Any
 import numpy as np
 
 from .._base.frameworks import loaded
-from ..datasets._listing import Listing, digest, leaves_of, length_of, parts_of, plain
-from ..datasets._records import RecordDataset
-from ..datasets._streaming.base import Streamed
+from .._batch.values import digest, plain
+from .._order.access import Access
+from ..datasets._source import Source
 
-_TRANSFORMS = ("transform", "target_transform", "transforms")
-_DECODING = ("mode", "exif", "draft")
 _LIBRARIES = ("fastloader", "torchvision", "timm", "torch")
 # These differ from rank to rank, or from epoch to epoch.
 _NO_SETTING = re.compile(
@@ -34,7 +32,6 @@ _SECRET = re.compile(
 _ABSENT = object()
 _DEEPEST = 12
 _LONGEST_LIST = 256
-_PARTS_IN_A_STATE = 8
 _SAMPLES_IN_A_DIGEST = 256
 
 
@@ -120,37 +117,8 @@ def _attribute(value: Any, name: str) -> Any:
         return _ABSENT
 
 
-def describe_dataset(dataset: Any, in_full: bool = False) -> dict[str, Any]:
-    found: dict[str, Any] = {"class": type(dataset).__name__, "length": length_of(dataset)}
-    if parts := parts_of(dataset):
-        if in_full and hasattr(dataset, "indices"):
-            found["indices"] = describe(dataset.indices)
-        shown = parts if in_full else list(parts)[:_PARTS_IN_A_STATE]
-        return found | {"parts": [describe_dataset(part, in_full) for part in shown]}
-    if isinstance(dataset, Streamed):
-        found["shuffle_buffer"] = getattr(dataset, "shuffle_buffer", None)
-        if not isinstance(samples := dataset._by_record(), RecordDataset):
-            return found | {"steps": repr(dataset)}
-        dataset = samples
-    attributes = getattr(dataset, "__dict__", {})
-    for name in _TRANSFORMS:
-        # torchvision's datasets hold the other two again, inside `transforms`.
-        if name in attributes and type(attributes[name]).__name__ != "StandardTransform":
-            found[name] = describe(attributes[name], in_full)
-    if type(dataset).__module__.startswith("fastloader."):
-        found |= {name: attributes[name] for name in _DECODING if name in attributes}
-        if "_fields" in attributes:
-            found["fields"] = list(attributes["_fields"].names)
-    return found
-
-
-def files_of(dataset: Any) -> list[tuple[str, int | None]]:
-    """The name and size of each shard or table."""
-    files: list[tuple[str, int | None]] = []
-    for leaf in leaves_of(dataset):
-        if isinstance(leaf, RecordDataset | Streamed):
-            files += leaf._files()
-    return files
+def describe_dataset(source: Source, in_full: bool = False) -> dict[str, Any]:
+    return source.identity(describe, in_full)
 
 
 def _without_folders(value: Any) -> Any:
@@ -159,12 +127,15 @@ def _without_folders(value: Any) -> Any:
     return value.rpartition("/")[2] if isinstance(value, str) else value
 
 
-def samples_digest(dataset: Any, is_indexed: bool, keeps_folders: bool = False) -> str:
-    """Quick for any size, since it takes samples from all over. It outlasts a move of the data."""
-    count = (length_of(dataset) or 0) if is_indexed else 0
-    taken, listing = min(count, _SAMPLES_IN_A_DIGEST), Listing(dataset)
-    entries = [listing[i * count // taken] for i in range(taken)]
-    found = [entries, list(map(list, files_of(dataset)))]
+def samples_digest(source: Source, keeps_folders: bool = False) -> str:
+    """Returns a digest of the files and of a few samples from all over the dataset.
+
+    Unless it `keeps_folders`, the digest stays the same when the data is moved.
+    """
+    count = (source.length or 0) if source.access is Access.INDEXED else 0
+    taken = min(count, _SAMPLES_IN_A_DIGEST)
+    entries = [source.entry(i * count // taken) for i in range(taken)]
+    found = [entries, list(map(list, source.files()))]
     return digest(json.dumps(found if keeps_folders else _without_folders(found)).encode())
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from .._batch.cuda.driver import kernel_failures
-from .._plan.plan import Plan, RowPlan, finishing_obstacle
+from .._plan.native import finishing_obstacle
+from .._plan.plan import Plan, RowPlan
 
 RouteName = Literal["native", "mixed", "python"]
 

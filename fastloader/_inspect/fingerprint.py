@@ -5,13 +5,13 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from .._base.progress_bar import progress
-from ..datasets._listing import Listing, leaves_of, length_of
-from .description import files_of
+from .._order.access import Access
+from ..datasets._source import Source
 
 MANIFEST_VERSION = 1
 _PATH_COLUMNS = ("file", "mask", "paths", "image_paths", "files", "filenames")
@@ -95,9 +95,9 @@ def _paths_in(entry: dict[str, Any]) -> list[str]:
 class _Lines:
     """Turns entries into lines. Names start from the folder that holds them all, which may move."""
 
-    def __init__(self, dataset: Any, entries: Iterable[dict[str, Any]], contents: bool) -> None:
+    def __init__(self, source: Source, entries: Iterable[dict[str, Any]], contents: bool) -> None:
         folders = {os.path.dirname(entry[name]) for entry in entries for name in _paths_in(entry)}
-        roots = (getattr(leaf, "__dict__", {}).get("root") for leaf in leaves_of(dataset))
+        roots = (getattr(leaf.dataset, "__dict__", {}).get("root") for leaf in source.leaves())
         folders |= {os.fsdecode(root) for root in roots if isinstance(root, str | os.PathLike)}
         local = [os.path.abspath(folder) for folder in folders if "://" not in folder + "/"]
         self._start = len(os.path.commonpath(local).rstrip("/")) + 1 if local else 0
@@ -124,32 +124,33 @@ class _Lines:
         return entry
 
 
-def _lines(dataset: Any, entries: Any, count: int, contents: bool) -> Iterator[str]:
-    lines = _Lines(dataset, map(entries.__getitem__, range(count)), contents)
+def _lines(
+    source: Source, entry: Callable[[int], dict[str, Any]], count: int, contents: bool
+) -> Iterator[str]:
+    lines = _Lines(source, map(entry, range(count)), contents)
     step = _PIECE if count > _THREADS * _PIECE else 1
     pieces = (range(start, min(start + step, count)) for start in range(0, count, step))
     with progress("fingerprint", count) as show, ThreadPoolExecutor(_THREADS) as threads:
         done = 0
-        for made in threads.map(lambda piece: lines(map(entries.__getitem__, piece)), pieces):
+        for made in threads.map(lambda piece: lines(map(entry, piece)), pieces):
             show(done := done + len(made))
             yield from made
 
 
-def fingerprint(
-    dataset: Any, setup: dict[str, Any], is_indexed: bool, contents: bool
-) -> Fingerprint:
-    listing, files = Listing(dataset), [{"file": name, "size": n} for name, n in files_of(dataset)]
-    has_samples = is_indexed and listing.has_columns
+def fingerprint(source: Source, setup: dict[str, Any], contents: bool) -> Fingerprint:
+    files = [{"file": name, "size": size} for name, size in source.files()]
+    has_samples = source.access is Access.INDEXED and source.has_entries
     if contents and not (files or has_samples):
         raise ValueError(
-            f"contents=True needs the files or rows of the {type(dataset).__name__}, which keeps "
+            f"contents=True needs the files or rows of the {source.name}, which keeps "
             'none under a usual name, such as "samples" or "paths"'
         )
     head = {"format": "fastloader-manifest", "version": MANIFEST_VERSION, **setup}
     parts = [f"{_one_line(key)}: {_laid_out(value, ' ')}" for key, value in head.items()]
     if files:
-        parts.append('"files": ' + _block("[]", _lines(dataset, files, len(files), contents), " "))
+        lines = _lines(source, files.__getitem__, len(files), contents)
+        parts.append('"files": ' + _block("[]", lines, " "))
     if has_samples:
-        lines = _lines(dataset, listing, length_of(dataset) or 0, contents)
+        lines = _lines(source, source.entry, source.length or 0, contents)
         parts.append('"samples": ' + _block("[]", lines, " "))
     return Fingerprint(_block("{}", parts, "") + "\n")

@@ -8,16 +8,17 @@ import json
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from .._adapters.sources import source_of
 from .._base.errors import warn_user
 from .._base.launchers import World, default_store, process_group
 from .._base.recognition import Unsupported, known_class
+from .._batch.values import digest, plain
 from .._order.epoch_tickets import is_fixed
 from .._order.index_arrays import is_torchs
 from .._order.sharding import DISTRIBUTED_SAMPLER
 from ..datasets._image_dataset import ImageDataset
-from ..datasets._listing import Listing, digest, leaves_of, plain
 from ..transforms._lowering import registered_classes
-from .description import describe_dataset, files_of, samples_digest
+from .description import describe_dataset, samples_digest
 
 if TYPE_CHECKING:
     from .._loader.ordered_loader import OrderedLoader
@@ -75,7 +76,7 @@ def _normalize_after_scaling(transform: Any, gets_bytes: bool) -> tuple[str, Any
 
 
 def _wrong_normalize(dataset: Any) -> str | None:
-    for leaf in leaves_of(dataset):
+    for leaf in (each.dataset for each in source_of(dataset).leaves()):
         transform = getattr(leaf, "__dict__", {}).get("transform")
         if found := _normalize_after_scaling(transform, _gives_bytes(leaf)):
             return (
@@ -113,9 +114,10 @@ def _unsharded_data(loader: OrderedLoader) -> str | None:
     is_shuffle = is_torchs(source, "RandomSampler") and not source.replacement
     if not (is_stream or ((is_fixed(source) or is_shuffle) and len(source) >= len(dataset))):
         return None
-    if not (files_of(dataset) or (not is_stream and Listing(dataset).has_columns)):
+    data = source_of(dataset)
+    if not (data.files() or (not is_stream and data.has_entries)):
         return None
-    whole = describe_dataset(dataset), samples_digest(dataset, not is_stream, keeps_folders=True)
+    whole = describe_dataset(data), samples_digest(data, keeps_folders=True)
     return digest(json.dumps(whole).encode())
 
 

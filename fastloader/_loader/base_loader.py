@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
 from .. import _core
-from .._adapters.feeds import is_annotated
 from .._base.errors import BadSample, ErrorLog, warn_user
 from .._base.launchers import local_ranks
 from .._base.machine import usable_cpus
@@ -40,7 +39,8 @@ from .._order.epoch_tickets import Keys
 from .._order.position import FIRST_STREAM_ORDER
 from .._order.tickets import Tickets
 from .._order.timeline import Timeline
-from .._plan.plan import Plan, RowPlan, finishing_obstacle, plan_native
+from .._plan.native import finishing_obstacle, plan_native
+from .._plan.plan import Plan, RowPlan
 from ..collate import _padding_of
 from .head_start import look_ahead_of, take_head_start
 from .lap import Lap
@@ -133,7 +133,7 @@ class BaseLoader(ResumableLoader):
             return "native=False"
         try:
             plan = plan_native(
-                self._keyed_dataset,
+                self._dataset_source,
                 self._added_options,
                 self._home_output == "torch",
                 _padding_of(self.collate_fn),
@@ -168,7 +168,9 @@ class BaseLoader(ResumableLoader):
 
     def _collate_for_dataset(self, collate: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return (
-            functools.partial(collate_annotated, collate) if is_annotated(self.dataset) else collate
+            functools.partial(collate_annotated, collate)
+            if self._dataset_source.is_annotated
+            else collate
         )
 
     # Starting an epoch.

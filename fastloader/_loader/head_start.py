@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._base.errors import ErrorLog
 from .._base.recognition import qualified_name
+from .._batch.values import length_of
 from .._execute.iterator import Resources, Route
 from .._execute.prefetch import Prefetcher
 from .._order.epoch_tickets import is_fixed
@@ -25,7 +26,6 @@ from .._order.own_state import keeps_state
 from .._order.position import Position, Progress
 from .._order.sharding import DISTRIBUTED_SAMPLER, find_world
 from .._plan.plan import NativePlan, Plan
-from ..datasets._listing import Listing, leaves_of, length_of
 from ..datasets._records import RecordDataset
 from .lap import Lap
 from .snapshot import Snapshot
@@ -70,7 +70,7 @@ def _is_foreseeable(loader: BaseLoader, plan: Plan | str) -> bool:
         return False
     if isinstance(plan, str):
         # The user's code may depend on anything, so under torch's rules it never runs early.
-        datasets = loader.dataset, *leaves_of(loader.dataset)
+        datasets = loader.dataset, *(leaf.dataset for leaf in loader._dataset_source.leaves())
         follows_epochs = any(hasattr(d, "set_epoch") or keeps_state(d) for d in datasets)
         return loader._order_seed is not None and is_fixed(source) and not follows_epochs
     # Rows in memory are ready sooner than they could be checked for changes.
@@ -154,7 +154,7 @@ def _start_early(loader: BaseLoader, lap: Lap, resources: Resources) -> None:
 
 
 def _entries(loader: BaseLoader, keys: list[Any]) -> list[Any]:
-    entries = map(Listing(loader.dataset).__getitem__, keys)
+    entries = map(loader._dataset_source.entry, keys)
     return [(entry, _stamp(entry.get("file")), _stamp(entry.get("mask"))) for entry in entries]
 
 

@@ -72,7 +72,7 @@ class InspectableLoader(PythonLoader):
             setup["on_error"] = self._added_options.on_error
         if self.collate_fn is not type(self)._stock_collate:
             setup["collate_fn"] = describe(self.collate_fn, in_full=True)
-        return fingerprint(self.dataset, setup, self._is_indexed, contents)
+        return fingerprint(self._dataset_source, setup, contents)
 
     def stats(self) -> Stats:
         """Counts and times since the loader was made."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from .._adapters.sources import source_of
 from .._base.launchers import process_world
 from .._base.options import Options
 from .._order.augmentation_seed import AugmentationSeed
@@ -16,6 +17,7 @@ from .._order.position import Position, Progress, between_epochs
 from .._order.sharding import find_world, nested_samplers
 from .._order.stream_order import StreamOrder
 from .._order.timeline import Timeline
+from ..datasets._source import Source
 from ..datasets._streaming.base import Streamed
 
 
@@ -71,6 +73,10 @@ class OrderedLoader:
     def _dataset_copies(self) -> int:
         """How many workers each have their own; 0 if the dataset runs in this process."""
         return self.num_workers if self._uses_processes else 0
+
+    @property
+    def _dataset_source(self) -> Source:
+        return source_of(self.dataset, self._is_plain_iterable)
 
     @property
     def _keyed_dataset(self) -> Any:

@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from .._batch.values import length_of
 from .._inspect.description import describe, describe_dataset, first_difference, samples_digest
 from .._order.epoch_tickets import is_fixed
 from .._order.own_samplers import Shuffled
 from .._order.own_state import keeps_state, state_of
 from .._order.position import FIRST_STREAM_ORDER, STREAM_ORDER, Position, load, save
 from .._order.sharding import Sharded, find_world
-from ..datasets._listing import length_of
 from ..datasets._streaming.base import Streamed
 from .ordered_loader import OrderedLoader
 from .rank_states import state_for_rank
@@ -43,14 +43,14 @@ class ResumableLoader(OrderedLoader, abc.ABC):
             "batch_transform": self._added_options.batch_transform,
         }
         described = {name: describe(value, in_full) for name, value in settings.items()}
-        return {"dataset": describe_dataset(self.dataset, in_full), **described}
+        return {"dataset": describe_dataset(self._dataset_source, in_full), **described}
 
     def _state_setup(self) -> dict[str, Any]:
         """What must be the same for a state to mean the same."""
         setup = self._describe_setup(False) | {"samples": None}
         # A subclass of Subset, say, may number its samples in a way of its own.
         with contextlib.suppress(Exception):
-            setup["samples"] = samples_digest(self.dataset, self._is_indexed)
+            setup["samples"] = samples_digest(self._dataset_source)
         return setup
 
     def _position_to_save(self, without_latest_batch: bool) -> Position:

@@ -9,7 +9,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .._base.frameworks import is_tensor
-from ..datasets._listing import plain
+from .._batch.values import plain
 
 _DEEPEST = 24
 _MOST_OBJECTS = 8192

@@ -8,8 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from .._base.cached import cached_property
+from .._base.recognition import Unsupported
 from .._batch.columns import Column, Ragged, RaggedRow
 from .._io.npy import as_image
+from ._feed_builder import DIFFERENT_KINDS, FeedBuilder, Labels, array_feed
+from ._row_table import Locate, NotRows, Part, TableBuilder
+from ._rows import Feed
+from ._source import Source
 
 
 class Arrays:
@@ -69,3 +75,39 @@ class Arrays:
         if self.target_transform is not None:
             fields[1] = self.target_transform(fields[1])
         return dict(zip(self._names, fields, strict=True)) if self._names else tuple(fields)
+
+
+class ArraysSource(Source, of=Arrays):
+    dataset: Arrays
+
+    @cached_property
+    def _columns(self) -> dict[str, Any]:
+        columns = self.dataset._columns
+        return dict(zip(self.dataset._names or map(str, range(len(columns))), columns, strict=True))
+
+    def feed(self, builder: FeedBuilder) -> Feed:
+        self._require_unchanged()
+        dataset = self.dataset
+        images, *others = dataset._columns
+        if dataset.transform is None:
+            raise Unsupported(DIFFERENT_KINDS)
+        if isinstance(images, Ragged):
+            raise Unsupported("a transform of a Ragged column is not native; try batch_transform")
+        labels: Labels | None = None
+        if dataset._names is None and len(others) == 1 and isinstance(column := others[0], Column):
+            # Rows of the other types would not survive being taken apart and collated again.
+            is_usual = column.is_numeric and not column.is_bfloat16 and column.dtype != np.uint64
+            as_they_are = is_usual and dataset.target_transform is None
+            labels = column.take if as_they_are else column.objects
+        builder.has_other_columns |= labels is None
+        return array_feed(builder, dataset, images, labels, images.is_tensor)
+
+    def locator(self, builder: TableBuilder) -> Locate:
+        self._require_unchanged()
+        if self.dataset.transform is not None and not builder.with_images:
+            raise NotRows
+        if self.dataset.target_transform is not None:
+            raise Unsupported(
+                "a target_transform is native only on the labels of (image, label) rows"
+            )
+        return builder.add(Part(self.dataset._columns, self.dataset._names))

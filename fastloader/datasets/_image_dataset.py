@@ -8,6 +8,7 @@ from typing import Any
 from PIL import Image
 
 from .._io.images import Decoding
+from ._source import Describe, Source
 
 
 class ImageDataset:
@@ -31,3 +32,15 @@ class ImageDataset:
 
     def _decoding(self) -> Decoding:
         return Decoding(self.mode, self.exif, self.draft)
+
+
+class ImageSource(Source, of=ImageDataset):
+    def _settings(self, describe: Describe, in_full: bool) -> dict[str, Any]:
+        settings = super()._settings(describe, in_full)
+        # Stored states have these settings for our own classes, but not for users' subclasses.
+        if type(self.dataset).__module__.startswith("fastloader."):
+            settings |= self._options()
+        return settings
+
+    def _options(self) -> dict[str, Any]:
+        return {name: getattr(self.dataset, name) for name in ("mode", "exif", "draft")}

@@ -10,16 +10,32 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from .._base.cached import cached_property
 from .._base.errors import reading
 from .._base.frameworks import from_tensor, is_tensor
+from .._base.recognition import Unsupported
+from .._batch.columns import Column
+from .._batch.values import plain
 from .._io.images import load_image, load_mask
 from .._io.npy import as_image, is_npy, load_npy
 from ..transforms._annotated import transform_annotated
 from ._boxes import BoxTable
 from ._csv import ColumnKey, read_listing
-from ._image_dataset import ImageDataset
+from ._feed_builder import DIFFERENT_KINDS, FeedBuilder, require_images
+from ._image_dataset import ImageDataset, ImageSource
 from ._labels import plain_labels
 from ._paths import PathLike, PathTable
+from ._row_table import (
+    AnyColumn,
+    Locate,
+    NotRows,
+    NpyFiles,
+    Part,
+    TableBuilder,
+    as_indices,
+    first_header,
+)
+from ._rows import Feed, Rows
 
 
 def _packed(labels: Any) -> Any:
@@ -167,3 +183,80 @@ class ImageList(ImageDataset):
             return sample if self._is_annotated else sample[0]
         label = self._label(index)
         return *sample, label if self.target_transform is None else self.target_transform(label)
+
+
+class ImageListSource(ImageSource, of=ImageList):
+    dataset: ImageList
+
+    @property
+    def is_annotated(self) -> bool:
+        return self.dataset._is_annotated
+
+    @cached_property
+    def _columns(self) -> dict[str, Any]:
+        dataset = self.dataset
+        found = {"file": dataset.paths, "label": dataset.targets, "mask": dataset._masks}
+        return {name: column for name, column in found.items() if column is not None}
+
+    def entry(self, key: Any) -> dict[str, Any]:
+        entry = super().entry(key)
+        if boxes := self.dataset._boxes:
+            labels = boxes.labels(int(key))
+            entry["boxes"] = plain(
+                [boxes.corners(int(key)).tolist(), None if labels is None else labels.tolist()]
+            )
+        return entry
+
+    def feed(self, builder: FeedBuilder) -> Feed:
+        self._require_unchanged()
+        dataset = self.dataset
+        paths, targets, masks, boxes = (
+            dataset.paths,
+            dataset.targets,
+            dataset._masks,
+            dataset._boxes,
+        )
+        if not isinstance(paths, PathTable):
+            raise Unsupported("the dataset's paths were replaced; make a new ImageList of them")
+        if dataset._gives_arrays:
+            raise Unsupported(DIFFERENT_KINDS)
+        if dataset._is_all_npy and not dataset._is_annotated:
+            header = first_header(paths)
+            require_images(header.shape, header.dtype)
+        pipeline = builder.pipeline(
+            dataset,
+            dataset._decoding(),
+            has_targets=targets is not None,
+            has_mask=masks is not None,
+            has_boxes=boxes is not None,
+            has_box_labels=boxes is not None and boxes.has_labels,
+        )
+
+        def rows(keys: Sequence[Any]) -> Rows:
+            indices = as_indices(keys)
+            found = Rows([pipeline] * len(keys), list(paths.take(indices)), ())
+            if isinstance(targets, np.ndarray):
+                found.targets = targets[indices]
+            elif targets is not None:
+                found.targets = [targets[key] for key in keys]
+            if masks is not None:
+                found.masks = masks.take(indices)
+            if boxes is not None:
+                found.boxes = [boxes.corners(key) for key in keys]
+                found.targets = [boxes.labels(key) for key in keys]
+            return found
+
+        return rows
+
+    def locator(self, builder: TableBuilder) -> Locate:
+        self._require_unchanged()
+        dataset = self.dataset
+        if not dataset._gives_arrays or not isinstance(dataset.paths, PathTable):
+            raise NotRows
+        if dataset.target_transform is not None:
+            raise Unsupported("a target_transform is native only beside an image transform")
+        columns: list[AnyColumn] = [NpyFiles(dataset.paths)]
+        if (labels := dataset.targets) is not None:
+            is_array = isinstance(labels, np.ndarray)
+            columns.append(Column(labels if is_array else np.fromiter(labels, object), "labels"))
+        return builder.add(Part(columns, is_bare=labels is None))

@@ -12,12 +12,10 @@ import numpy as np
 
 from .. import _core
 from .._base.dtypes import Array, dtype_name
-from .._base.frameworks import loaded
-from .._base.recognition import Unsupported, known_class, qualified_name
-from .._batch.columns import Column
+from .._base.recognition import Unsupported
+from .._batch.columns import Column, Ragged
 from .._batch.padding import Padding
 from .._io.npy import Header, read_header
-from . import Arrays, ImageList, Ragged
 from ._paths import PathTable
 
 _FILES_TO_TRY = 16
@@ -159,101 +157,28 @@ def _is_integer_type(cls: type) -> bool:
     return cls is int or issubclass(cls, np.integer)
 
 
-class _NotRows(Exception):
-    pass
+class NotRows(Exception):
+    """A dataset's samples are not plain rows."""
 
 
-class _Finder:
+class TableBuilder:
+    """Collects the columns of each part of a dataset."""
+
     def __init__(self, with_images: bool) -> None:
-        self.parts: list[Part] = []
-        self.with_images = with_images
-
-    def locate(self, dataset: Any) -> Locate:
-        name = known_class(dataset, _LOCATORS)
-        if not name:
-            raise _NotRows
-        return _LOCATORS[name](self, dataset)
+        self.with_images = with_images  # If so, the engine makes the first column.
+        self._parts: list[Part] = []
 
     def add(self, part: Part) -> Locate:
-        self.parts.append(part)
-        columns = part.columns
-        return lambda indices: [Portion(columns, indices, None)]
+        self._parts.append(part)
+        return lambda indices: [Portion(part.columns, indices, None)]
 
-
-def _arrays(finder: _Finder, dataset: Arrays) -> Locate:
-    if dataset.transform is not None and not finder.with_images:
-        raise _NotRows
-    if dataset.target_transform is not None:
-        raise Unsupported("a target_transform is native only on the labels of (image, label) rows")
-    return finder.add(Part(dataset._columns, dataset._names))
-
-
-def _tensor_dataset(finder: _Finder, dataset: Any) -> Locate:
-    torch, columns = loaded("torch"), []
-    for i, tensor in enumerate(dataset.tensors):
-        if type(tensor) is not torch.Tensor or not tensor.is_cpu or tensor.requires_grad:
-            raise Unsupported(f"tensor {i} is not a plain CPU tensor without gradients")
-        try:
-            columns.append(Column(tensor, f"tensor {i}"))
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise Unsupported(f"tensor {i} is not a plain array: {error}") from None
-    return finder.add(Part(columns))
-
-
-def _npy_list(finder: _Finder, dataset: ImageList) -> Locate:
-    if not dataset._gives_arrays or not isinstance(dataset.paths, PathTable):
-        raise _NotRows
-    if dataset.target_transform is not None:
-        raise Unsupported("a target_transform is native only beside an image transform")
-    columns: list[AnyColumn] = [NpyFiles(dataset.paths)]
-    if (labels := dataset.targets) is not None:
-        is_array = isinstance(labels, np.ndarray)
-        columns.append(Column(labels if is_array else np.fromiter(labels, object), "labels"))
-    return finder.add(Part(columns, is_bare=labels is None))
-
-
-def _subset(finder: _Finder, subset: Any) -> Locate:
-    inner, chosen = finder.locate(subset.dataset), subset.indices
-    try:
-        if isinstance(chosen, range):
-            chosen = np.arange(chosen.start, chosen.stop, chosen.step)
-        elif isinstance(chosen, list | tuple):
-            chosen = as_row_numbers(chosen)
-        chosen = np.asarray(chosen)
-        if chosen.ndim != 1 or chosen.dtype.kind not in "iu":
-            raise TypeError
-    except (TypeError, ValueError, OverflowError, RuntimeError):
-        raise Unsupported("the Subset's indices are not a list of integers") from None
-    table = np.ascontiguousarray(chosen, np.int64)
-    return lambda indices: inner(table.take(indices))
-
-
-def _concatenation(finder: _Finder, dataset: Any) -> Locate:
-    locators = [finder.locate(part) for part in dataset.datasets]
-    starts = np.array([0, *dataset.cumulative_sizes], np.int64)
-
-    def locate(indices: Array) -> list[Portion]:
-        indices = np.where(indices < 0, indices + starts[-1], indices)
-        owners = np.searchsorted(starts, indices, "right") - 1
-        if owners.min() < 0 or owners.max() >= len(locators):
-            raise IndexError(f"an index is out of range for {starts[-1]} rows")
-        shares = []
-        for owner in np.flatnonzero(np.bincount(owners)).tolist():
-            slots = np.flatnonzero(owners == owner)
-            for columns, rows, inner in locators[owner](indices[slots] - starts[owner]):
-                shares.append(Portion(columns, rows, slots if inner is None else slots[inner]))
-        return shares
-
-    return locate
-
-
-_LOCATORS: dict[str, Callable[[_Finder, Any], Locate]] = {
-    qualified_name(Arrays): _arrays,
-    qualified_name(ImageList): _npy_list,
-    "torch.utils.data.dataset.TensorDataset": _tensor_dataset,
-    "torch.utils.data.dataset.Subset": _subset,
-    "torch.utils.data.dataset.ConcatDataset": _concatenation,
-}
+    def table(self, locate: Locate, padding: Padding | None) -> Table:
+        parts = [part for part in self._parts if len(part.columns[0])] or self._parts
+        if len({_kind_of(part, self.with_images) for part in parts}) > 1:
+            raise Unsupported("the dataset's parts differ in their columns' names, types or shapes")
+        table = Table(parts, locate, padding)
+        _check_padding(table)
+        return table
 
 
 def _kind_of(part: Part, first_column: int) -> tuple[Any, ...]:
@@ -270,18 +195,3 @@ def _check_padding(table: Table) -> None:
             raise Unsupported("Ragged columns are native with collate_fn=fastloader.collate.pad")
     elif not ragged or (padding.names_fields and set(padding.value) != ragged):
         raise Unsupported(NOTHING_TO_PAD)
-
-
-def find_table(dataset: Any, padding: Padding | None, with_images: bool = False) -> Table | None:
-    """None unless all of the dataset is rows. `with_images`, the first column is the engine's."""
-    finder = _Finder(with_images)
-    try:
-        locate = finder.locate(dataset)
-    except _NotRows:
-        return None
-    parts = [part for part in finder.parts if len(part.columns[0])] or finder.parts
-    if len({_kind_of(part, with_images) for part in parts}) > 1:
-        raise Unsupported("the dataset's parts differ in their columns' names, types or shapes")
-    table = Table(parts, locate, padding)
-    _check_padding(table)
-    return table

@@ -13,7 +13,10 @@ from typing import Any
 
 from .._base.arguments import positive
 from .._io.background import Ahead, stop_all
+from .._order.access import Access
 from .._order.share import Share
+from ._record_source import RecordSource
+from ._source import Describe, Source
 from ._streaming import steps
 from ._streaming.base import Streamed
 from ._streaming.order import DEFAULT_BUFFER, Records, fitted
@@ -156,3 +159,45 @@ class Stream(Streamed):
                     reserve.append(item)
                 if is_good or not lap:
                     yield item
+
+
+class StreamedSource(Source, of=Streamed):
+    """The Source of a Stream, and of shards that are streamed."""
+
+    dataset: Streamed
+
+    @property
+    def access(self) -> Access:
+        return Access.STREAMED
+
+    @property
+    def length(self) -> int | None:
+        return self.dataset.length
+
+    @property
+    def keyed(self) -> Source:
+        return Source.of(self.dataset._by_record())
+
+    def records(self, share: Share) -> Records:
+        return self.dataset._records(share)
+
+    @property
+    def epoch_told(self) -> tuple[int, int]:
+        return self.dataset._epoch_told
+
+    @property
+    def makes_samples_itself(self) -> bool:
+        return not isinstance(self.keyed, RecordSource)
+
+    @property
+    def is_one_shot(self) -> bool:
+        return isinstance(self.dataset, Stream) and self.dataset._is_one_shot
+
+    def files(self) -> list[tuple[str, int | None]]:
+        return self.dataset._files()
+
+    def _settings(self, describe: Describe, in_full: bool) -> dict[str, Any]:
+        settings = {"shuffle_buffer": getattr(self.dataset, "shuffle_buffer", None)}
+        if self.makes_samples_itself:
+            return settings | {"steps": repr(self.dataset)}
+        return settings | self.keyed._settings(describe, in_full)

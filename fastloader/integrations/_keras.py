@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from .._base.frameworks import required, to_numpy
 from .._batch.collation import as_array, is_array, map_leaves
+from .._batch.values import length_of
 from .._loader.tf_data.passes import Pass, check_options, with_tuples
-from ..datasets._listing import length_of
 
 if TYPE_CHECKING:
     from .._loader.base_loader import BaseLoader

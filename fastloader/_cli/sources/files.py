@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._adapters.sources import source_of
 from ..._base.cached import cached_property
 from ..._base.dtypes import Array
 from ..._base.errors import reading
@@ -47,7 +48,7 @@ def read_image_file(path: str) -> bytes | Array:
 class FileSource(Source):
     def __init__(self, title: str, images: ImageList, folder: str | None = None) -> None:
         self.title, self.images, self.count = title, images, len(images)
-        self.classes = class_names(images)
+        self.classes = class_names(source_of(images))
         self._folder = folder
 
     @cached_property

@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 from ... import datasets
+from ..._adapters.sources import source_of
 from ..._base.dtypes import Array
 from ..._inspect.preview.inspection import class_names
 from ..._io.images import as_bytes
@@ -71,7 +72,7 @@ class TableSource(Source):
         fields = image if label is None else (image, (label, as_label) if has_bytes else label)
         self._table = self._class(paths, fields=fields)
         self._paths_are_images = self._table._decoder(image) is IMAGE
-        self.count, self.classes = len(self._table), class_names(self._table)
+        self.count, self.classes = len(self._table), class_names(source_of(self._table))
         self._others: Any = None
 
     def name(self, key: int) -> str:

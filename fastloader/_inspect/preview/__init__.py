@@ -8,6 +8,7 @@ from typing import Any
 
 from PIL import Image
 
+from ..._adapters.sources import source_of
 from .drawing import draw_grid
 from .fetching import fetch_batched, fetch_samples, own_randomness
 from .inspection import class_names, normalizations, reachable
@@ -20,7 +21,7 @@ def find_scenes(
     options = loader._added_options
     objects = list(reachable(loader.dataset, loader.collate_fn, options.batch_transform))
     candidates = normalizations(objects)
-    names = names or class_names(loader.dataset)
+    names = names or class_names(source_of(loader.dataset))
 
     def read(fetched: list[Any]) -> list[Scene]:
         return [scene for each in fetched if (scene := read_scene(each, candidates, names))]

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..._base.dtypes import Array
 from ..._batch.collation import as_array
+from ...datasets._source import Source
 
 _MOST_OBJECTS = 10_000
 _MOST_ITEMS = 100  # of one container, which may list a million samples
@@ -67,8 +68,17 @@ def normalizations(objects: Iterable[Any]) -> list[Normalization]:
     return found
 
 
-def class_names(dataset: Any) -> Mapping[int, str]:
-    """None are given where a target_transform may have renumbered the classes."""
+def _wrapped(dataset: Any) -> list[Source]:
+    """Returns the datasets inside a user's own wrapper, if it keeps them as torch's wrappers do."""
+    parts = getattr(dataset, "datasets", None)
+    if not (isinstance(parts, list) and parts):
+        parts = [getattr(dataset, "dataset", None)]
+    return [Source.of(part) for part in parts if part is not None and part is not dataset]
+
+
+def class_names(source: Source) -> Mapping[int, str]:
+    """Returns the name of each class, or none if a target_transform may have renumbered them."""
+    dataset = source.dataset
     if getattr(dataset, "target_transform", None) is not None:
         return {}
     if isinstance(numbers := getattr(dataset, "class_to_idx", None), Mapping):
@@ -78,8 +88,5 @@ def class_names(dataset: Any) -> Mapping[int, str]:
     if isinstance(features := getattr(dataset, "features", None), Mapping):
         named = [feature.names for feature in features.values() if hasattr(feature, "names")]
         return dict(enumerate(named[0])) if len(named) == 1 else {}
-    if isinstance(parts := getattr(dataset, "datasets", None), list) and parts:
-        first, *others = map(class_names, parts)
-        return first if all(other == first for other in others) else {}
-    inner = getattr(dataset, "dataset", None)
-    return {} if inner is None or inner is dataset else class_names(inner)
+    inner = list(map(class_names, source.parts or _wrapped(dataset)))
+    return inner[0] if inner and all(names == inner[0] for names in inner) else {}

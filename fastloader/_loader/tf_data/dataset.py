@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..._base.frameworks import required
-from ...datasets._listing import length_of
+from ..._batch.values import length_of
 from .element_spec import element_spec, to_element
 from .passes import Pass, check_options
 

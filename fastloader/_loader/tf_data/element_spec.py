@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._adapters.feeds import is_annotated
 from ..._base.frameworks import required
 from ..._batch.collation import as_array, is_array, map_leaves
 from ..._batch.delivery import CHANNEL_COUNTS, convert
@@ -55,7 +54,7 @@ def _as_tensor(leaf: Any) -> Any:
 
 
 def to_element(loader: BaseLoader, batch: Any) -> Any:
-    if _is_collated_by_us(loader) and is_annotated(loader.dataset):
+    if _is_collated_by_us(loader) and loader._dataset_source.is_annotated:
         batch = list(map(_joined, batch))
     tensors = convert(with_tuples(batch), "tensorflow", loader._running_parts.pool)
     return map_leaves(_as_tensor, tensors)

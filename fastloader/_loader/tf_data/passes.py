@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from ..._batch.delivery import is_text
+from ..._batch.values import length_of
 from ...datasets import Stream
-from ...datasets._listing import length_of
 
 if TYPE_CHECKING:
     from ..base_loader import BaseLoader

@@ -6,11 +6,15 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from .._base.recognition import Unsupported, known_class, qualified_name
-from .._io.images import Decoding, stored_mode
-from ..datasets._records import IMAGE, Content
-from ..datasets._tables.hugging_face import HuggingFace, is_image_feature, release_obstacle
-from ..transforms import PILToTensor
+from ..._base.recognition import Unsupported, known_class, qualified_name
+from ..._io.images import Decoding, stored_mode
+from ...datasets._feed_builder import FeedBuilder
+from ...datasets._record_source import RecordSource
+from ...datasets._records import IMAGE, Content
+from ...datasets._rows import Feed
+from ...datasets._source import Source
+from ...datasets._tables.hugging_face import HuggingFace, is_image_feature, release_obstacle
+from ...transforms import PILToTensor
 
 _ADVICE = "fastloader.datasets.HuggingFace(dataset, transform=...) is native"
 _READING_METHODS = {"__getitem__", "__getitems__", "_getitem", "data", "features", "format"}
@@ -63,7 +67,7 @@ def _has_urls(column: Any) -> bool:
     return False
 
 
-def as_records(dataset: Any) -> HuggingFace:
+def _as_records(dataset: Any) -> HuggingFace:
     if obstacle := release_obstacle(dataset):
         raise Unsupported(obstacle)
     base = next(cls for cls in type(dataset).__mro__ if cls.__module__ == "datasets.arrow_dataset")
@@ -88,3 +92,8 @@ def as_records(dataset: Any) -> HuggingFace:
         )
     records.mode = mode
     return records
+
+
+class DatasetSource(Source, of="datasets.arrow_dataset.Dataset"):
+    def feed(self, builder: FeedBuilder) -> Feed:
+        return RecordSource(_as_records(self.dataset)).feed(builder)

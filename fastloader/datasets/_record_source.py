@@ -1,4 +1,4 @@
-"""The one feed of all record datasets."""
+"""The Source of all record datasets, whatever their format."""
 
 from __future__ import annotations
 
@@ -12,7 +12,9 @@ import numpy as np
 from .._base.recognition import Unsupported, known_class, qualified_name
 from .._io.images import pixels_of
 from .._io.npy import image_axes
+from ._feed_builder import FeedBuilder
 from ._fields import Nest
+from ._image_dataset import ImageSource
 from ._records import IMAGE, RecordDataset
 from ._rows import Arrangement, Feed, Pipeline, Rows
 
@@ -22,21 +24,34 @@ _IMAGE_ALONE = Arrangement(Nest(is_bare=True), 0, 1)
 _FORMAT_METHODS = ("_read", "_name", "_files", "_decoder", "_first_keys", "_reading_may_block")
 
 
-def require_image_field(dataset: RecordDataset) -> None:
-    ours = next(c for c in type(dataset).__mro__ if c.__module__.startswith("fastloader."))
-    known_class(dataset, [qualified_name(ours)], may_override=_FORMAT_METHODS)
-    if dataset._image_field is None:
-        raise Unsupported(
-            "no field holds image files, or uint8 images for a transform, so there is nothing "
-            "for C to decode"
-        )
+class RecordSource(ImageSource, of=RecordDataset):
+    dataset: RecordDataset
+
+    def files(self) -> list[tuple[str, int | None]]:
+        return self.dataset._files()
+
+    def _options(self) -> dict[str, Any]:
+        return super()._options() | {"fields": list(self.dataset._fields.names)}
+
+    def feed(self, builder: FeedBuilder) -> Feed:
+        dataset = self.dataset
+        ours = next(c for c in type(dataset).__mro__ if c.__module__.startswith("fastloader."))
+        known_class(dataset, [qualified_name(ours)], may_override=_FORMAT_METHODS)
+        if dataset._image_field is None:
+            raise Unsupported(
+                "no field holds image files, or uint8 images for a transform, so there is nothing "
+                "for C to decode"
+            )
+        plain = builder.pipeline(dataset, dataset._decoding())
+        builder.pipelines[-1] = pipeline = _record_pipeline(dataset, plain)
+        return _record_feed(dataset, pipeline)
 
 
 def _on_one(transform: Callable[[Any], Any], place: int, values: Sequence[Any]) -> Any:
     return *values[:place], transform(values[place]), *values[place + 1 :]
 
 
-def record_pipeline(dataset: RecordDataset, pipeline: Pipeline) -> Pipeline:
+def _record_pipeline(dataset: RecordDataset, pipeline: Pipeline) -> Pipeline:
     """The usual pair has no arrangement, so that it can be joined to other datasets and mixed."""
     fields, image, label = dataset._fields, dataset._image_field, dataset._label_field
     assert image is not None
@@ -63,7 +78,7 @@ def record_pipeline(dataset: RecordDataset, pipeline: Pipeline) -> Pipeline:
     return replace(pipeline, arrangement=arrangement, target_transform=transform)
 
 
-def record_feed(dataset: RecordDataset, pipeline: Pipeline) -> Feed:
+def _record_feed(dataset: RecordDataset, pipeline: Pipeline) -> Feed:
     image, channels = dataset._image_field, pipeline.decoding.channels
     assert image is not None
 

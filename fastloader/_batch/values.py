@@ -1,0 +1,57 @@
+"""Plain values and digests of arbitrary objects, for states and manifests."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._base.frameworks import is_tensor
+from .._io.remote.credentials import without_credentials
+from .collation import as_array
+
+_LONGEST_SPELLED_OUT = 32
+
+
+def digest(data: bytes | memoryview) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def plain(value: Any) -> Any:
+    """Returns the value in a form that JSON can hold.
+
+    A large array becomes a hash, and an unknown object becomes the name of its class.
+    """
+    if isinstance(value, np.generic):
+        value = value.item()
+    if is_tensor(value) and value.is_cpu and str(value.layout) == "torch.strided":
+        value = as_array(value.detach())
+    if isinstance(value, np.ndarray):
+        if value.size <= _LONGEST_SPELLED_OUT or value.dtype.kind == "O":
+            return plain(value.tolist())
+        return f"{value.dtype}{list(value.shape)} {digest(value.tobytes())}"
+    if isinstance(value, str | os.PathLike):
+        return without_credentials(str(os.fsdecode(value)))
+    if isinstance(value, bytes):
+        return f"{len(value)} bytes {digest(value)}"
+    if isinstance(value, float):
+        return float(value) if np.isfinite(value) else str(value)
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, int):
+        return int(value)
+    return type(value).__name__
+
+
+def length_of(value: Any) -> int | None:
+    try:
+        return len(value)
+    except (TypeError, NotImplementedError):
+        return None

@@ -187,7 +187,7 @@ class BaseLoader(ResumableLoader):
             rotates = progress.position.stream_order != FIRST_STREAM_ORDER
             share = stream.share(seed, epoch, progress.skipped, schedule, rotates)
             resources.source = records = stream.records(share, resources.ahead)
-            resources.ahead = None
+            resources.ahead, progress.padding_starts = None, records.share.padding_starts
             return lap.watching(stream.tickets(records, progress.skipped, lap.errors))
 
         return stream_tickets

@@ -2,36 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
-import random
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from .._batches.collation import as_array, map_leaves
 from .._common.dtypes import widen
-from .._common.frameworks import loaded
+from .._common.global_generators import seeded
 from .._planning.verification import Verification
-
-
-@contextlib.contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    torch = loaded("torch")
-    with contextlib.ExitStack() as restore:
-        restore.callback(random.setstate, random.getstate())
-        restore.callback(np.random.set_state, np.random.get_state())
-        random.seed(seed)
-        np.random.seed(seed)
-        if torch is not None:
-            restore.callback(torch.set_rng_state, torch.get_rng_state())
-            torch.default_generator.manual_seed(seed)
-        yield
 
 
 def _arrays(dataset: Any, index: int, seed: int) -> list[Any]:
     leaves: list[Any] = []
-    with _seeded(seed):
+    with seeded(seed):
         map_leaves(lambda leaf: leaves.append(as_array(leaf)), dataset[index])
     return [
         widen(leaf) for leaf in leaves if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf"

@@ -17,6 +17,7 @@ from .._common.dtypes import Array, DType, native_dtype
 from .._common.frameworks import from_tensor, is_tensor, loaded
 from .._common.patches import reading_patch
 from .._common.recognition import Unsupported, known_class, qualified_name
+from .._common.versions import require_supported
 from .._decoding.images import Decoding
 from .._decoding.npy import image_axes
 from ..datasets import Arrays, ImageList, Ragged
@@ -55,6 +56,7 @@ class FeedBuilder:
         name = known_class(dataset, _FEEDS, may_override=_LISTING_METHODS)
         if not name:
             raise Unsupported(f"{type(dataset).__name__} is not a dataset that fastloader knows")
+        require_supported(name.partition(".")[0])
         return _FEEDS[name](self, dataset)
 
     def pipeline(

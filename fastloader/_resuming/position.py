@@ -50,6 +50,7 @@ class Progress:
         self.broken_by: int | None = None  # the id of what the sampler or the stream raised
         self.was_interrupted = False  # by Ctrl-C inside either of them, which ends it too
         self.counted_to: Any = None  # the epoch to which a sampler has moved itself on
+        self.padding_starts: list[int] = []  # as in a stream's Share
         self.setup: dict[str, Any] | None = None  # costly, and asked for at every step
         self.before_latest = self.mark()
         self._notes: dict[str, deque[tuple[int, Any]]] = {"sampler": deque(), "dataset": deque()}

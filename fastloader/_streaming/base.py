@@ -32,6 +32,8 @@ class Share:
     held: int = 0  # how many records the caller may keep in shuffle buffers
     # Once it is set, a thread that waits for a record gives up.
     closed: threading.Event = field(default_factory=threading.Event, compare=False)
+    # It gets the number of the rank's own records, once only padding is left to give.
+    padding_starts: list[int] = field(default_factory=list, compare=False)
 
     def fitted_to(self, length: int | None) -> Share:
         """The share in which every rank gives as many records, and all together `length`."""

@@ -57,6 +57,8 @@ def _padded(share: Share, one_pass: Callable[[Share, int], Records]) -> Records:
     for lap in itertools.count():
         if missing == 0:
             return
+        if lap == 1:
+            share.padding_starts.append(share.count - missing)
         before = missing
         with contextlib.closing(one_pass(replace(share, count=missing), lap)) as records:
             for record in itertools.islice(records, missing):

@@ -12,12 +12,15 @@ import torch
 from accelerate.utils import gather, gather_object, recursively_apply
 
 from .._ordering.sharding import Sharded
+from .._resuming.position import Progress
 from .._torch.loader import DataLoader
 
 
 def padding_in_batch(loader: DataLoader[Any], is_last: bool) -> int | None:
     """How many samples at the end of this rank's batch are repeats. None means all of them."""
     sampler, progress = loader._order_source, loader._epoch_timeline.latest
+    if progress and progress.padding_starts:
+        return _padding_in_stream(loader, progress, is_last)
     if not (is_last and isinstance(sampler, Sharded) and progress):
         return 0
     size = loader._items_a_batch
@@ -28,6 +31,14 @@ def padding_in_batch(loader: DataLoader[Any], is_last: bool) -> int | None:
         return None if is_padded else 0
     was_skipped = loader._added_options.on_error == "skip" and _skipped_a_repeat(loader)
     return int(is_padded and not was_skipped)
+
+
+def _padding_in_stream(loader: DataLoader[Any], progress: Progress, is_last: bool) -> int | None:
+    """A rank whose shards are small may need several batches of it."""
+    size, ranks = loader.batch_size or 1, progress.position.world_size
+    received = progress.position.batches - (not is_last)  # Accelerate looks one batch ahead
+    own, count = progress.padding_starts[0], -(-loader.dataset.length // ranks)
+    return None if own <= (received - 1) * size else max(min(received * size, count) - own, 0)
 
 
 def _skipped_a_repeat(loader: DataLoader[Any]) -> bool:

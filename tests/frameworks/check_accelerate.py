@@ -1,5 +1,7 @@
+import itertools
 import pickle
 import runpy
+import tarfile
 import warnings
 
 import accelerate
@@ -22,6 +24,7 @@ from .common import (
     contents,
     indices,
     numbered,
+    of_all_ranks,
     paths_in,
     streamed,
 )
@@ -137,6 +140,33 @@ def test_metrics_take_batches_that_lost_a_sample(images, bad):
     dataset = ImageList(paths, list(range(23)), transform=augmentation())
     loader = DataLoader(dataset, 4, distributed=True, on_error="skip")
     assert gathered_labels(loader) == [index for index in range(23) if index != bad]
+
+
+def shards_of(sizes, images, folder):
+    """Compressed, so that they can only be streamed. A label is its sample's index."""
+    indices = iter(range(sum(sizes)))
+    for number, size in enumerate(sizes):
+        with tarfile.open(folder / f"{number}.tar.gz", "w:gz") as tar:
+            for index in itertools.islice(indices, size):
+                (folder / "label").write_text(str(index))
+                tar.add(paths_in(images)[index], f"{index}.jpg")
+                tar.add(folder / "label", f"{index}.cls")
+    return of_all_ranks(sorted(map(str, folder.glob("*.gz"))))[0]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("distributed", [True, False])
+def test_metrics_leave_out_a_streams_padding(images, tmp_path, distributed, workers):
+    stream = streamed(shards_of([12, 2, 5], images, tmp_path), length=[12, 2, 5])
+    loader = DataLoader(stream, 4, True, num_workers=workers, distributed=distributed)
+    assert gathered_labels(loader, dispatch_batches=False) == list(range(19))
+
+
+@pytest.mark.skipif(WORLD_SIZE == 1, reason="one process gives the length that was asked for")
+def test_metrics_leave_out_several_batches_of_a_streams_padding(images, tmp_path):
+    stream = streamed(shards_of([10, 1, 3], images, tmp_path), length=42)
+    loader = DataLoader(stream, 4, num_workers=1, distributed=True)
+    assert gathered_labels(loader) == list(range(14))
 
 
 def test_a_release_that_has_lost_a_private_name_is_refused(images):

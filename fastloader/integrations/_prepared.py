@@ -13,7 +13,7 @@ from typing import Any
 
 from accelerate.data_loader import DataLoaderDispatcher, DataLoaderShard
 
-from .._ordering.sharding import find_world
+from .._ordering.sharding import find_world, nested_samplers
 from .._torch.loader import DataLoader
 
 State = dict[str, Any]
@@ -52,6 +52,10 @@ class Prepared:
 
     def set_epoch(self, epoch: int) -> None:
         super().set_epoch(epoch)  # type: ignore[misc]
+        # Accelerate's early releases do not reach a sampler inside their own sharding one.
+        for sampler in nested_samplers(self.base_dataloader.batch_sampler):
+            if hasattr(sampler, "set_epoch"):
+                sampler.set_epoch(epoch)
         self.base_dataloader.set_epoch(epoch)
         self._progress.state = None
 

@@ -10,6 +10,7 @@ import numpy as np
 from .._base.cached import cached_property
 from .._base.frameworks import is_tensor
 from .._base.recognition import Unsupported, known_class, qualified_name
+from .._base.versions import require_supported
 from .._batch.values import length_of, plain
 from .._order.access import Access
 from .._order.share import Share
@@ -175,3 +176,4 @@ class Source:
         known = self._dataset_class
         name = known if isinstance(known, str) else qualified_name(known)
         known_class(self.dataset, [name], may_override)
+        require_supported(name.partition(".")[0])

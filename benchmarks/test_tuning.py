@@ -15,7 +15,7 @@ import pytest
 from benchmarks import turn
 from benchmarks.apart import run_apart
 from benchmarks.recipes import BATCH_SIZE, WORKERS, geometry, normalised
-from tests import slow_storage
+from tests.support import slow_storage
 
 READ_SECONDS = 0.005
 STEP = 500_000  # additions in the slow consumer's step, which is longer than a batch's making

@@ -13,8 +13,8 @@ import numpy as np
 from PIL import Image
 from wheels import ROOT, build_sdist, build_wheel
 
-PARTS = ["tests/conftest.py", "tests/helpers.py", "tests/cuda_cases.py", "pyproject.toml"]
-FOLDERS = ["tests/gpu", "benchmarks/gpu"]
+PARTS = ["tests/conftest.py", "pyproject.toml"]
+FOLDERS = ["tests/gpu", "tests/support", "benchmarks/gpu"]
 MAX_BYTES, MAX_IMAGE_BYTES, MAX_IMAGES = 40_000_000, 28_000_000, 256
 
 

@@ -1,6 +1,6 @@
 # `make test-oldest`: the tests that bear on other libraries, with their oldest supported releases.
-OLDEST_TESTS := $(addprefix tests/test_,$(addsuffix .py,versions drop_in transforms policies timm \
-	pretrained_transforms mixing masks_and_boxes hugging_face torch_frameworks))
+OLDEST_TESTS := $(foreach name,versions drop_in transforms policies timm pretrained_transforms \
+	mixing masks_and_boxes hugging_face torch_frameworks,$(wildcard tests/*/test_$(name).py))
 
 # Their reference needs what these releases lack, such as make_params or a filter given by name.
 NEEDS_NEWER := test_distributions test_workers_mix_as test_detection_batches \
@@ -24,4 +24,4 @@ test-oldest-torch: build $(OLDEST_VENV)/oldest.stamp
 
 test-oldest-tensorflow: build $(OLDEST_TENSORFLOW_VENV)/oldest-tensorflow.stamp $(VENV)/test.stamp
 	FASTLOADER_TENSORFLOW_VENV=$(OLDEST_TENSORFLOW_VENV) FASTLOADER_CASES='$(OLDEST_KERAS_CHOICE)' \
-		$(PY) -m pytest tests/test_tensorflow_and_jax.py
+		$(PY) -m pytest tests/integrations/test_tensorflow_and_jax.py

@@ -18,7 +18,7 @@ RUNTIME_asan := $(call preloading,asan) PYTHONMALLOC=malloc \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
 RUNTIME_tsan := $(call preloading,tsan) TSAN_OPTIONS=halt_on_error=1
 PROBED_PYTHON = $(LAUNCH) env $(RUNTIME_$(FLAVOUR)) FASTLOADER_TEST_CORE=$(PROBED_CORE) \
-	PYTHONPATH=tests OPENBLAS_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(PY)
+	PYTHONPATH=tests:tests/support OPENBLAS_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(PY)
 
 # The tests' own conftest.py would import torch. A sanitizer's report must not be captured.
 stress: $(PROBED_CORE) $(VENV)/test.stamp

@@ -1,4 +1,4 @@
-/* The decoders under the sanitizers. tests/test_decoding.py compares them with Pillow. */
+/* The decoders under the sanitizers. tests/file_io/test_decoding.py compares them with Pillow. */
 #include "base/numeric.h"
 #include "support/check.h"
 #include "support/random.h"

@@ -1,4 +1,4 @@
-"""Cases that each take a process of their own. tests/test_stress.py runs them by name."""
+"""Cases that each take a process of their own. tests/execute/test_stress.py runs them by name."""
 
 import contextlib
 import faulthandler

@@ -61,5 +61,5 @@ def test_the_bundled_codecs_pass_the_decoding_tests(install, packages_with, vers
     packages = packages_with("torch", version)  # with pytest, and all that conftest.py imports
     # Imported first, so that pytest's path cannot lead to the checkout's.
     code = "import sys, fastloader, pytest; sys.exit(pytest.main(sys.argv[1:]))"
-    arguments = ["-q", "-p", "no:cacheprovider", ROOT / "tests/test_decoding.py"]
+    arguments = ["-q", "-p", "no:cacheprovider", ROOT / "tests/file_io/test_decoding.py"]
     install("wheel", version).run("python", "-c", code, *arguments, packages=packages)

@@ -249,7 +249,7 @@ def test_foreign_shards_and_a_running_pack_are_left_alone(folder, tmp_path):
 
 
 def test_a_manifest_of_version_1_is_read(tmp_path):
-    pinned = (ROOT / "tests/command/pack-v1.json").read_bytes()
+    pinned = (ROOT / "tests/stored/pack-v1.json").read_bytes()
     png = image_bytes(photograph(4, 3), "PNG")
     write_tar(tmp_path / "shard-000000.tar", {"0.png": png, "0.cls": b"1"})
     manifest = write(tmp_path / "fastloader-pack.json", pinned)

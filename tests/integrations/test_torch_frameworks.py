@@ -48,7 +48,7 @@ def run_together(*commands, **variables):
 
 
 def checks(*names):
-    files = [f"tests/frameworks/check_{name}.py" for name in names]
+    files = [f"tests/integrations/frameworks/check_{name}.py" for name in names]
     return ["-m", "pytest", "-qx", "--tb=short", "--disable-warnings", "-pno:cacheprovider", *files]
 
 

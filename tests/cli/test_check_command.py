@@ -9,7 +9,7 @@ from command_helpers import image_bytes, jpeg, refusal, run, run_json, write
 from helpers import ROOT, photograph
 from PIL import Image
 
-PINNED_REPORT = ROOT / "tests/command/report-v1.json"
+PINNED_REPORT = ROOT / "tests/stored/report-v1.json"
 
 
 def names(entries):

@@ -11,7 +11,7 @@ from PIL import Image
 from fastloader import _core
 from fastloader._io import store as _store
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 STORED = ROOT / "tests/stored"
 
 # By name: the version, the source file that declares it and how, and the test that opens a sample.
@@ -26,7 +26,7 @@ FORMATS = {
         1,
         "csrc/codec/jpeg/index.c",
         r"FORMAT_VERSION = (\d+)",
-        "test_stored_formats.py::test_a_saved_jpeg_index_is_used",
+        "stored/test_stored_formats.py::test_a_saved_jpeg_index_is_used",
     ),
     "samples": (
         1,
@@ -38,55 +38,55 @@ FORMATS = {
         1,
         "fastloader/datasets/_shard_index.py",
         r"_VERSION = (\d+)",
-        "test_shard_index.py::test_version_1_is_still_read_and_written",
+        "dataset/test_shard_index.py::test_version_1_is_still_read_and_written",
     ),
     "parquet chunks": (
         1,
         "fastloader/datasets/_tables/parquet_columns.py",
         r'"parquet chunks (\d+)"',
-        "test_parquet.py::test_stored_places_of_version_1",
+        "dataset/test_parquet.py::test_stored_places_of_version_1",
     ),
     "parquet places": (
         1,
         "fastloader/datasets/_tables/parquet_columns.py",
         r'"parquet places (\d+)"',
-        "test_parquet.py::test_stored_places_of_version_1",
+        "dataset/test_parquet.py::test_stored_places_of_version_1",
     ),
     "table-rows": (
         1,
         "fastloader/datasets/_tables/parquet_columns.py",
         r'"parquet rows (\d+)"',
-        "test_parquet.py::test_stored_rows_of_version_1",
+        "dataset/test_parquet.py::test_stored_rows_of_version_1",
     ),
     "shards": (
         1,
         "fastloader/_io/remote/download.py",
         r'"shard-piece-(\d+)"',
-        "test_stream_transport.py::test_the_caches_keys_are_pinned",
+        "file_io/test_stream_transport.py::test_the_caches_keys_are_pinned",
     ),
     "state": (
         1,
         "fastloader/_order/position.py",
         r"STATE_VERSION = (\d+)",
-        "test_resume.py::test_a_state_of_version_1_still_resumes",
+        "order/test_resume.py::test_a_state_of_version_1_still_resumes",
     ),
     "manifest": (
         1,
         "fastloader/_inspect/fingerprint.py",
         r"MANIFEST_VERSION = (\d+)",
-        "test_fingerprint.py::test_a_manifest_of_version_1_is_still_made",
+        "inspection/test_fingerprint.py::test_a_manifest_of_version_1_is_still_made",
     ),
     "check's report": (
         1,
         "fastloader/_cli/checking/report.py",
         r'"fastloader-check", (\d+)',
-        "test_check_command.py::test_a_report_of_version_1_is_read",
+        "cli/test_check_command.py::test_a_report_of_version_1_is_read",
     ),
     "pack's progress": (
         1,
         "fastloader/_cli/manifest.py",
         r'"fastloader-pack", (\d+)',
-        "test_pack_command.py::test_a_manifest_of_version_1_is_read",
+        "cli/test_pack_command.py::test_a_manifest_of_version_1_is_read",
     ),
 }
 

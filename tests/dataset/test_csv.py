@@ -324,7 +324,7 @@ def test_the_error_says_why(read, text, arguments, message):
 
 
 def test_a_real_list():
-    file = Path(__file__).parents[2] / "shared/data/imagenet/labels.csv"
+    file = Path(__file__).parents[3] / "shared/data/imagenet/labels.csv"
     if not file.exists():
         pytest.skip("no shared data")
     rows = [line.split(",") for line in file.read_text().splitlines()[1:]]

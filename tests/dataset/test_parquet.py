@@ -158,7 +158,7 @@ def test_stored_rows_of_version_1(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "MAX_RESIDENT_BYTES", 0)
     path = write(tmp_path / "a.parquet", {"t": ["in the", "file"]})
     store = _store.open_store(_store.Kind.TABLE_ROWS, _store.cache_folder(), memory_bytes=256 << 20)
-    pinned = (Path(__file__).parent / "data/parquet-rows-1.bin").read_bytes()
+    pinned = (Path(__file__).parents[1] / "stored/parquet-rows-1.bin").read_bytes()
     store.put(stored_key("rows", path, "t", 256, 0, 0), pinned)
     store.put(stored_key("rows", path, "t", 256, 0, "whole"), b"1")
     assert values(Parquet(path, fields="t")) == ["in the", "store"]

@@ -1,4 +1,4 @@
-"""Builds and controls tests/cuda's double of the driver, and plays a consumer on top of it."""
+"""Builds and controls the double of the driver in cuda_driver/, and plays a consumer of it."""
 
 import contextlib
 import ctypes
@@ -52,7 +52,7 @@ def built(*flags):
         *(os.environ.get("CC", "cc"), "-std=c11", "-D_GNU_SOURCE", "-O1", "-Wall", "-Wextra"),
         *("-Werror", "-shared", "-fPIC", "-pthread", "-Wl,-Bsymbolic", *flags),
         *("-I", ROOT / "csrc", "-isystem", _include_folder()),
-        *(*sorted(ROOT.glob("tests/cuda/*.c")), "-o", library),
+        *(*sorted(ROOT.glob("tests/support/cuda_driver/*.c")), "-o", library),
     ]
     subprocess.run(command, check=True)
     return library

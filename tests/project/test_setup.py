@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 TENSORFLOW_PYTHON = ROOT / ".venv-tensorflow/bin/python"
 PIP_INSTALL = [sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-deps"]
 

@@ -1,6 +1,6 @@
 """Lists everything public, a name a line. Run from the root, it rewrites public_api.txt:
 
-PYTHONPATH=. .venv/bin/python tests/public_api.py
+PYTHONPATH=. .venv/bin/python tests/project/public_api.py
 """
 
 import argparse
@@ -24,8 +24,8 @@ import fastloader
 from fastloader import _cli, datasets, transforms
 from fastloader._batch.cuda.array import CudaArray
 
-ROOT = Path(__file__).resolve().parents[1]
-PINNED = ROOT / "tests/public_api.txt"
+ROOT = Path(__file__).resolve().parents[2]
+PINNED = ROOT / "tests/project/public_api.txt"
 TENSORFLOW_PYTHON = ROOT / ".venv-tensorflow/bin/python"
 NEEDS_TENSORFLOW = "fastloader.integrations.keras"
 PROTOCOLS = re.compile(r"__(array|call|dlpack\w*|enter|getitems?|iter|len|next|cuda\w+)__")

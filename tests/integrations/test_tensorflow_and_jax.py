@@ -11,7 +11,7 @@ from helpers import ROOT
 # `make test-oldest` names another environment, and chooses among the cases.
 PYTHON = ROOT / os.environ.get("FASTLOADER_TENSORFLOW_VENV", ".venv-tensorflow") / "bin/python"
 CHOICE = os.environ.get("FASTLOADER_CASES", "")
-CASES = ROOT / "tests/without_torch"
+CASES = ROOT / "tests/integrations/without_torch"
 # TensorFlow's servers listen on every interface, so they get a network with only loopback in it.
 OWN_NETWORK = ["unshare", "--map-root-user", "--net"]
 
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(not PYTHON.exists(), reason="`make test` makes t
 def run(command, scratch, **variables):
     environment = {
         **os.environ,
-        "PYTHONPATH": os.pathsep.join(map(str, [ROOT, ROOT / "tests", ROOT / "examples"])),
+        "PYTHONPATH": os.pathsep.join(map(str, [ROOT, ROOT / "tests/support", ROOT / "examples"])),
         "KERAS_HOME": str(scratch / "keras"),
         "CUDA_VISIBLE_DEVICES": "",
         "JAX_PLATFORMS": "cpu",

@@ -68,7 +68,7 @@ def test_version_1_is_still_read_and_written(tmp_path, name):
         os.truncate(write_tar(path, PINNED_TAR), 2560)
     else:
         path.write_bytes(record(example(cls=7, txt=b"long " * 6, id=b"a")) + b"cut")
-    pinned = (Path(__file__).parent / f"data/shard-index-1.{name}.bin").read_bytes()
+    pinned = (Path(__file__).parents[1] / f"stored/shard-index-1.{name}.bin").read_bytes()
     (scanned,) = _shard_index.index_shards([(str(path), None)], format, None)
     assert _shard_index._packed(scanned) == pinned
 

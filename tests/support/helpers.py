@@ -16,7 +16,7 @@ from fastloader.transforms import _annotated
 from fastloader.transforms._apply import Compiled, read_input
 from fastloader.transforms._lowering import lower
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 

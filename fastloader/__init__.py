@@ -3,6 +3,8 @@
 import typing as _typing
 
 from . import collate, datasets, samplers, transforms
+from ._adapters import jax as _jax  # noqa: F401 (it registers itself)
+from ._adapters.torch import worker_info as _worker_info  # noqa: F401 (it registers itself)
 from ._base.release import VERSION as _VERSION
 from ._inspect.features import features
 from ._loader.install import install

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import importlib
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .dtypes import Array, Bfloat16Bits
+
+# A framework's adapter adds a function here, which tells whether its module has joined a job.
+is_distributed: dict[str, Callable[[Any], bool]] = {}
 
 
 def loaded(module: str) -> Any:
@@ -39,12 +43,9 @@ def is_jax_array(value: object) -> bool:
 
 
 def is_jax_distributed() -> bool:
-    """Whether the program has called jax.distributed.initialize()."""
-    if (jax := loaded("jax")) is None:
-        return False
-    if hasattr(jax.distributed, "is_initialized"):  # since JAX 0.5.1
-        return bool(jax.distributed.is_initialized())
-    return loaded("jax._src.distributed").global_state.client is not None
+    """Returns whether the program has called jax.distributed.initialize()."""
+    jax = loaded("jax")
+    return jax is not None and is_distributed["jax"](jax)
 
 
 def is_bfloat16(array: Array) -> bool:

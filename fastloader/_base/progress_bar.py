@@ -1,23 +1,11 @@
-"""A progress bar on a terminal: rich's if it is installed, else a counter."""
+"""Shows a progress bar on a terminal."""
 
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 
 from .text import printable
-
-Show = Callable[[int], None]
-
-
-def progress(label: str, total: int | None) -> AbstractContextManager[Show]:
-    """Yields a function that takes the count done so far. Only a terminal shows anything."""
-    if not _is_terminal():
-        return nullcontext(lambda done: None)
-    try:
-        return _rich_bar(printable(label), total)
-    except ImportError:
-        return _counter(printable(label), total)
 
 
 def _is_terminal() -> bool:
@@ -28,40 +16,27 @@ def _is_terminal() -> bool:
 
 
 @contextmanager
-def _counter(label: str, total: int | None) -> Iterator[Show]:
-    next_time = 0.0
-    of_total = "" if total is None else f"/{total}"
+def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Yields a function that takes the count done so far. Only a terminal shows anything."""
+    if not _is_terminal():
+        yield lambda done: None
+        return
+    from rich import console, progress  # This import is slow, and most programs never need it.
 
-    def show(done: int) -> None:
-        nonlocal next_time
-        if time.monotonic() >= next_time:
-            next_time = time.monotonic() + 0.1
-            print(f"\r{label} {done}{of_total}", end="", file=sys.stderr, flush=True)
-
-    try:
-        yield show
-    finally:
-        print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-
-
-def _rich_bar(label: str, total: int | None) -> AbstractContextManager[Show]:
-    from rich import progress as bars
-    from rich.console import Console
-
-    # It has no thread and leaves the streams alone, since the program around it may fork.
-    bar = bars.Progress(
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.MofNCompleteColumn(),
-        bars.TimeRemainingColumn(),
-        console=Console(stderr=True),
+    # The bar has no thread and leaves the streams alone, since the program around it may fork.
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        console=console.Console(stderr=True),
         transient=True,
         auto_refresh=False,
         redirect_stdout=False,
         redirect_stderr=False,
     )
-    task = bar.add_task(label, total=total)
+    task = bar.add_task(printable(label), total=total)
     next_time = 0.0
 
     def show(done: int) -> None:
@@ -70,9 +45,5 @@ def _rich_bar(label: str, total: int | None) -> AbstractContextManager[Show]:
             next_time = time.monotonic() + 0.1
             bar.update(task, completed=done, refresh=True)
 
-    @contextmanager
-    def shown() -> Iterator[Show]:
-        with bar:
-            yield show
-
-    return shown()
+    with bar:
+        yield show

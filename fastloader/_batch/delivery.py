@@ -14,6 +14,7 @@ from .._base.frameworks import is_jax_array, is_tensor, is_tf_tensor, required, 
 from .._base.options import Layout, Options, OutputKind
 from . import jax_arrays
 from .collation import as_array, is_array, map_leaves
+from .cuda.array import CudaArray
 from .dlpack import DLPackArray, row_major
 
 CHANNEL_COUNTS = (1, 3, 4)
@@ -135,9 +136,9 @@ def convert(batch: Any, output: OutputKind, pool: _core.Pool) -> Any:
             return leaf if is_done(leaf) else _converted(as_array(leaf), output, pool)
         if output == "tensorflow" and is_text(leaf):
             return text_tensor(leaf)
-        return (
-            jax_arrays.from_gpu(leaf) if output == "jax" and jax_arrays.is_uploaded(leaf) else leaf
-        )
+        if output == "jax" and isinstance(leaf, CudaArray):
+            return jax_arrays.from_gpu(leaf)
+        return leaf
 
     return map_leaves(convert_leaf, batch, is_text if output == "tensorflow" else None)
 

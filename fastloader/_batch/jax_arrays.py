@@ -41,18 +41,27 @@ def from_host(array: Array, pool: _core.Pool) -> Any:
         return jax.device_put(to_numpy(row_major(narrowed(array), pool)))
 
 
-def is_uploaded(leaf: Any) -> bool:
-    return isinstance(leaf, CudaArray)
-
-
 def from_gpu(array: CudaArray) -> Any:
     """JAX names a stream that is to wait for the upload. It computes on another, which the fence
     of our pool covers."""
     return _jax().dlpack.from_dlpack(array)
 
 
-def check_cuda() -> None:
+def gpu_index(index: int | None) -> int:
+    """Returns the CUDA driver's number for the GPU, which by default is JAX's default device.
+
+    The driver cannot tell which that is, since JAX starts every GPU that it may use. JAX calls the
+    driver's number `local_hardware_id`, whereas `id` counts the devices of all processes.
+    """
+    jax = _jax()
     try:
-        _jax().local_devices(backend="cuda")
+        gpus = jax.local_devices(backend="cuda")
     except RuntimeError as error:
         raise NoGpu(f"a CUDA build of JAX is missing: {error}") from None
+    if index is None:
+        default = jax.config.jax_default_device  # It is a device, a platform's name or None.
+        return int(next((gpu for gpu in gpus if gpu == default), gpus[0]).local_hardware_id)
+    if index not in (usable := [gpu.local_hardware_id for gpu in gpus]):
+        names = ", ".join(f"cuda:{number}" for number in usable)
+        raise NoGpu(f"the device is missing: in this process JAX has only {names}")
+    return index

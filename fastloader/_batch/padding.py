@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _core
+from .._base.arguments import positive
 from .._base.dtypes import Array, Bfloat16Bits
 from .._base.frameworks import is_tensor, loaded, to_tensor
 from .collation import collate, map_leaves, nest_like
@@ -32,9 +33,7 @@ class Padding:
     multiple: int = 1
 
     def __post_init__(self) -> None:
-        multiple = self.multiple
-        if not isinstance(multiple, int | np.integer) or isinstance(multiple, bool) or multiple < 1:
-            raise ValueError(f"multiple must be a positive integer, not {multiple!r}")
+        positive("multiple", self.multiple)
         values = list(self.value.values()) if self.names_fields else [self.value]
         if not values or not all(isinstance(v, int | float | complex | np.number) for v in values):
             raise TypeError(
@@ -119,10 +118,10 @@ def _pad_field(field: Any, rows: Sequence[Any], padding: Padding) -> Padded:
 
 
 def _has_ragged_rows(sample: Any) -> bool:
-    if isinstance(sample, Mapping | tuple):
-        return any(
-            map(_has_ragged_rows, sample.values() if isinstance(sample, Mapping) else sample)
-        )
+    if isinstance(sample, Mapping):
+        sample = tuple(sample.values())
+    if isinstance(sample, tuple):
+        return any(map(_has_ragged_rows, sample))
     return isinstance(sample, RaggedRow)
 
 
@@ -150,9 +149,8 @@ def _pad_samples(samples: Sequence[Any], padding: Padding) -> Any:
         parts = {key: combine(key, inner) for key, inner in _fields(column)}
         if isinstance(first, Mapping):
             return nest_like(first, parts)
-        return (
-            nest_like(first, parts.values()) if hasattr(first, "_fields") else list(parts.values())
-        )
+        columns = list(parts.values())
+        return nest_like(first, columns) if hasattr(first, "_fields") else columns
 
     batch = combine(None, samples)
     if padding.names_fields and (missing := [key for key in padding.value if key not in padded]):

@@ -17,7 +17,6 @@ from .cuda.blueprint import blueprint_of
 from .cuda.destination import Destination
 from .cuda.driver import NoGpu, cuda
 from .cuda.pool import PinnedPool
-from .jax_device import jax_gpu_index
 from .memory import Allocate, pooled_memory
 
 
@@ -71,8 +70,7 @@ def on_gpu(options: Options) -> Placement:
         else:
             index = options.gpu_index
             if options.output == "jax":
-                jax_arrays.check_cuda()
-                index = jax_gpu_index(index)
+                index = jax_arrays.gpu_index(index)
             destination = DLPackDestination(cuda().gpu(index))
     except NoGpu as reason:
         raise RuntimeError(f'device="{options.device}", but {reason}') from None

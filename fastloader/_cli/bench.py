@@ -8,7 +8,7 @@ from .._base.machine import usable_cpus
 from .._base.progress_bar import progress
 from .benching.plot import require_matplotlib, save_plot
 from .benching.timing import Bench
-from .options import AddParser, add_command, amount, file_to_write, whole_number
+from .options import AddParser, add_command, add_count, amount, file_to_write, whole_number
 from .output import FAILED, counted, describe, ending_with, say, say_json, say_table
 from .pipelines import add_transform
 from .sources import Choices, open_source
@@ -36,16 +36,9 @@ def add_parser(add: AddParser) -> None:
         help="the counts to try (default: 1, 2, 4 and so on, to twice the cores)",
     )
     add_transform(parser)
-    parser.add_argument(
-        "--batch-size", type=whole_number(1, 1 << 20), default=64, metavar="N", help="(default: 64)"
-    )
-    parser.add_argument(
-        "--samples",
-        type=whole_number(1),
-        default=2048,
-        metavar="N",
-        help="how many of the source's samples to read, again and again (default: 2048)",
-    )
+    add_count(parser, "--batch-size", "", 64, least=1, most=1 << 20)
+    text = "how many of the source's samples to read, again and again"
+    add_count(parser, "--samples", text, 2048, least=1)
     parser.add_argument(
         "--seconds", type=amount, default=2.0, metavar="X", help="for each setting (default: 2)"
     )
@@ -69,22 +62,22 @@ def best_row(rows: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _sweep(bench: Bench, counts: list[int], samples: int) -> dict[str, Any]:
-    obstacle, done = bench.torch_obstacle, itertools.count(1)
+    why_not_torch, done = bench.why_not_torch, itertools.count(1)
     rows: list[dict[str, Any]] = []
-    with progress("Timing", 1 + len(counts) * (1 if obstacle else 2)) as show:
+    with progress("Timing", 1 + len(counts) * (1 if why_not_torch else 2)) as show:
         first_pass = bench.first_pass(samples, counts[-1])
         show(next(done))
         for workers in counts:
-            rows.append({"workers": workers, "fastloader": bench.ours(workers), "torch": None})
+            rows.append({"workers": workers, "fastloader": bench.our_rate(workers), "torch": None})
             show(next(done))
         try:
-            for row in () if obstacle else rows:
-                row["torch"] = bench.torchs(row["workers"])
+            for row in () if why_not_torch else rows:
+                row["torch"] = bench.torch_rate(row["workers"])
                 show(next(done))
         except Exception as error:
             # A worker's error comes with its whole traceback, which ends in the cause.
             cause = str(error).strip().rpartition("\n")[2] or describe(error)
-            obstacle, rows = f"it failed: {cause}", [{**row, "torch": None} for row in rows]
+            why_not_torch, rows = f"it failed: {cause}", [{**row, "torch": None} for row in rows]
     return {
         "samples": bench.samples,
         "route": bench.explanation.route,
@@ -93,7 +86,7 @@ def _sweep(bench: Bench, counts: list[int], samples: int) -> dict[str, Any]:
         "rates": rows,
         "best": best_row(rows),
         "torch_transforms": bench.torch_transforms,
-        "torch_left_out": obstacle,
+        "torch_left_out": why_not_torch,
     }
 
 
@@ -108,9 +101,9 @@ def _show(result: dict[str, Any]) -> None:
     say("Samples a second")
     table = [["workers", "fastloader", *(["torch", "ratio"] if has_torch else []), ""]]
     for row in rows:
-        ours, torchs = row["fastloader"], row["torch"]
-        beside = [f"{torchs:,.0f}", f"{ours / torchs:.1f}x"] if has_torch else []
-        table.append([str(row["workers"]), f"{ours:,.0f}", *beside, "best" * (row is best)])
+        our_rate, torch_rate = row["fastloader"], row["torch"]
+        beside = [f"{torch_rate:,.0f}", f"{our_rate / torch_rate:.1f}x"] if has_torch else []
+        table.append([str(row["workers"]), f"{our_rate:,.0f}", *beside, "best" * (row is best)])
     say_table(table, ">" * (len(table[0]) - 1) + "<")
     say("")
     verdict = f"Best: num_workers={best['workers']}, at {best['fastloader']:,.0f} samples a second"

@@ -9,9 +9,9 @@ from .._base.progress_bar import progress
 from .checking.comparison import compare
 from .checking.display import show_comparison, show_summary
 from .checking.examination import Examiner
-from .checking.report import Report, is_report, load_report, new_report, save_report
+from .checking.report import FORMAT, VERSION, Report, is_report, load_report, save_report
 from .checking.tally import Tally
-from .options import AddParser, add_command, add_workers, amount, file_to_write, whole_number
+from .options import AddParser, add_command, add_count, add_workers, amount, file_to_write
 from .output import FAILED, MISUSED, CommandError, counted, ending_with, say, say_json
 from .parallel import mapped
 from .sources import Choices, Source, open_source
@@ -36,13 +36,8 @@ def add_parser(add: AddParser) -> None:
     )
     add_workers(parser)
     limits = parser.add_argument_group("limits")
-    count = whole_number(0)
-    limits.add_argument(
-        "--max-broken", type=count, default=0, metavar="N", help="broken samples (default: 0)"
-    )
-    limits.add_argument(
-        "--max-duplicates", type=count, metavar="N", help="samples that are also in OTHER"
-    )
+    add_count(limits, "--max-broken", "broken samples", 0)
+    add_count(limits, "--max-duplicates", "samples that are also in OTHER")
     limits.add_argument(
         "--max-drift", type=amount, metavar="X", help="drift of any figure from OTHER, such as 0.2"
     )
@@ -74,7 +69,8 @@ def check_source(source: Source, workers: int | None) -> Report:
             show(tally.samples)
     if not tally.samples:
         raise CommandError(f"{source.title} holds no samples", MISUSED)
-    return new_report(source.title, *tally.finish())
+    figures, roster = tally.finish()
+    return Report({"format": FORMAT, "version": VERSION, "source": source.title, **figures}, roster)
 
 
 def _open_other(arguments: argparse.Namespace, choices: Choices) -> Source | Report | None:

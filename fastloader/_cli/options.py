@@ -4,6 +4,7 @@ import argparse
 import math
 import os
 from collections.abc import Callable
+from typing import Any
 
 AddParser = Callable[..., argparse.ArgumentParser]
 
@@ -13,7 +14,7 @@ _SOURCES = (
 )
 
 
-def whole_number(least: int, most: int = (1 << 63) - 1) -> Callable[[str], int]:
+def whole_number(least: int = 0, most: int = (1 << 63) - 1) -> Callable[[str], int]:
     def parse(text: str) -> int:
         try:
             number = int(text)
@@ -71,16 +72,16 @@ def add_command(add: AddParser, name: str, summary: str, more: str) -> argparse.
     return parser
 
 
+def add_count(
+    parser: Any, option: str, help: str, default: int | None = None, **bounds: int
+) -> None:
+    """Adds an option that takes a whole number, from 0 up unless `bounds` say otherwise."""
+    help = help if default is None else f"{help} (default: {default})".lstrip()
+    parser.add_argument(
+        option, type=whole_number(**bounds), default=default, metavar="N", help=help
+    )
+
+
 def add_workers(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--workers",
-        type=whole_number(1, 1024),
-        metavar="N",
-        help="threads that read and decode (default: two a core)",
-    )
-
-
-def add_seed(parser: argparse.ArgumentParser, of_what: str) -> None:
-    parser.add_argument(
-        "--seed", type=whole_number(0), default=0, metavar="N", help=f"of {of_what} (default: 0)"
-    )
+    text = "threads that read and decode (default: two a core)"
+    add_count(parser, "--workers", text, least=1, most=1024)

@@ -6,16 +6,8 @@ from typing import Any
 
 from .._base.text import format_size
 from .manifest import MANIFEST, Manifest
-from .options import AddParser, add_command, add_seed, add_workers, whole_number
-from .output import (
-    FAILED,
-    MISUSED,
-    CommandError,
-    counted,
-    ending_with,
-    say,
-    say_json,
-)
+from .options import AddParser, add_command, add_count, add_workers, whole_number
+from .output import FAILED, MISUSED, CommandError, counted, ending_with, say, say_json
 from .packing.folder import begin, identify, locked
 from .packing.images import DEFAULT_QUALITY
 from .packing.packer import Packer
@@ -43,24 +35,12 @@ def add_parser(add: AddParser) -> None:
         metavar="1-100",
         help=f"save shrunk images as such JPEGs (default: {DEFAULT_QUALITY}, but PNG stays PNG)",
     )
-    parser.add_argument(
-        "--shard-samples",
-        type=whole_number(1),
-        default=1000,
-        metavar="N",
-        help="samples in a shard (default: 1000)",
-    )
-    parser.add_argument(
-        "--max-broken",
-        type=whole_number(0),
-        default=0,
-        metavar="N",
-        help="leave out up to this many unreadable samples (default: 0)",
-    )
+    add_count(parser, "--shard-samples", "samples in a shard", 1000, least=1)
+    add_count(parser, "--max-broken", "leave out up to this many unreadable samples", 0)
     parser.add_argument(
         "--overwrite", action="store_true", help="delete the shards in OUT, and start again"
     )
-    add_seed(parser, "the shuffle")
+    add_count(parser, "--seed", "of the shuffle", 0)
     add_workers(parser)
 
 

@@ -2,11 +2,11 @@
 
 import argparse
 
+from .. import Loader
 from .._inspect.preview import find_scenes
 from .._inspect.preview.drawing import draw_grid
-from .._loader.loader import Loader
 from .annotations import annotated
-from .options import AddParser, add_command, add_seed, file_to_write, whole_number
+from .options import AddParser, add_command, add_count, file_to_write
 from .output import FAILED, MISUSED, CommandError, counted, ending_with, say, say_json, whole_file
 from .pipelines import add_transform, make_transform
 from .sources import Choices, open_source
@@ -28,13 +28,11 @@ def add_parser(add: AddParser) -> None:
         metavar="FILE",
         help="the picture (default: preview.png)",
     )
-    parser.add_argument(
-        "--samples", type=whole_number(1, 1024), default=16, metavar="N", help="(default: 16)"
-    )
+    add_count(parser, "--samples", "", 16, least=1, most=1024)
     add_transform(parser)
     parser.add_argument("--masks", metavar="FOLDER", help="masks that have their images' names")
     parser.add_argument("--boxes", metavar="FILE", help="annotations in COCO's JSON format")
-    add_seed(parser, "the choice of samples and their augmentation")
+    add_count(parser, "--seed", "of the choice of samples and their augmentation", 0)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -19,19 +19,19 @@ T = TypeVar("T")
 _CHECK_SECONDS = 0.1
 
 
-class Ahead(Generic[T]):
-    """`pieces` gives items, each with its cost. The thread rests while `allowance` is used up."""
+class BackgroundReader(Generic[T]):
+    """`pieces` gives items, each with its cost. The thread rests while `budget` is used up."""
 
     def __init__(
         self,
         pieces: Generator[tuple[T, int], None, None],
-        allowance: int,
+        budget: int,
         interrupt: Callable[[], None] | None = None,
     ) -> None:
         self._interrupt = interrupt
         self._process = os.getpid()
         self._changed = threading.Condition()  # guards all below
-        self._allowance = allowance
+        self._budget = budget
         self._ready: deque[tuple[T, int]] = deque()
         self._cost = 0
         self._error: BaseException | None = None
@@ -49,7 +49,7 @@ class Ahead(Generic[T]):
                         self._ready.append(piece)
                         self._cost += piece[1]
                         self._changed.notify()
-                        while self._cost >= self._allowance and not self._is_stopped:
+                        while self._cost >= self._budget and not self._is_stopped:
                             self._changed.wait()
                         if self._is_stopped:
                             return
@@ -60,9 +60,9 @@ class Ahead(Generic[T]):
                 self._has_ended = True
                 self._changed.notify()
 
-    def allow(self, allowance: int) -> None:
+    def set_budget(self, budget: int) -> None:
         with self._changed:
-            self._allowance = allowance
+            self._budget = budget
             self._changed.notify()
 
     def _wait(self, timeout: float, closed: threading.Event | None) -> None:
@@ -84,7 +84,7 @@ class Ahead(Generic[T]):
                 item, cost = self._ready.popleft()
                 self._cost -= cost
                 # Waking it for every item would cost more than the item.
-                if self._cost <= self._allowance * 3 // 4:
+                if self._cost <= self._budget * 3 // 4:
                     self._changed.notify()
             yield item
         if self._error is not None:
@@ -98,7 +98,7 @@ class Ahead(Generic[T]):
             self._interrupt()
 
 
-def stop_all(readers: Iterable[Ahead[Any]]) -> None:
+def stop_all(readers: Iterable[BackgroundReader[Any]]) -> None:
     """One that is stuck ends when it comes back. A forked child leaves its parent's alone."""
     if sys.is_finalizing():  # The threads are frozen by now, perhaps with their lock held.
         return

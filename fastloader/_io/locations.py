@@ -16,9 +16,9 @@ from urllib.parse import unquote
 
 from .._base.errors import already_named
 from .remote.connection import ATTEMPTS, Busy, Refusal
-from .remote.credentials import scrub, split_user_info, texts_in
+from .remote.credentials import possible_secrets, scrub, split_user_info
 from .remote.private_requests import confined_to
-from .remote.rate_limits import Patience, seconds_asked_by
+from .remote.rate_limits import WaitBudget, seconds_asked_by
 
 T = TypeVar("T")
 
@@ -68,12 +68,12 @@ class Location:
         if key not in _systems:
             options = confined_to(self.name, self.options) if self.is_http else self.options
             _systems.setdefault(key, fsspec.core.url_to_fs(self.url, **options)[0])
-        return _systems[key], _systems[key]._strip_protocol(self.url)
+        return _systems[key], fsspec.core.strip_protocol(self.url)
 
     def safe_error(self, error: Exception) -> Exception:
         """A new error, since a library's may hold a URL in its arguments, fields or causes."""
         values = (pair.partition("=")[2] for pair in self.query.split("&"))
-        text = scrub(str(error), [self.query, *values, *texts_in(self.options)])
+        text = scrub(str(error), [self.query, *values, *possible_secrets(self.options)])
         kind = next((kind for kind in _KEPT_TYPES if isinstance(error, kind)), OSError)
         if type(error) not in (kind, OSError, Busy, Refusal) or not text:
             text = f"{type(error).__name__}: {text}".removesuffix(": ")
@@ -83,13 +83,13 @@ class Location:
 
     def safely(self, action: Callable[[], T]) -> T:
         """Waits and tries again where the server says when to."""
-        patience = Patience(self.name)
+        budget = WaitBudget(self.name)
         for attempt in itertools.count(1):
             try:
                 return action()
             except Exception as error:
                 safe, asked = self.safe_error(error), seconds_asked_by(error)
-            if not asked or attempt == ATTEMPTS or not (granted := patience.grant(asked, safe)):
+            if not asked or attempt == ATTEMPTS or not (granted := budget.grant(asked, safe)):
                 break
             time.sleep(granted)
         raise safe  # Out here it has no context.

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import errno
 import glob
-import itertools
 import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
+
+from braceexpand import UnbalancedBracesError, braceexpand
 
 from .decompression import COMPRESSED_END, HEAD_BYTES, is_compressed
 from .locations import Location, is_url, locate
@@ -20,33 +21,19 @@ _MOST_SHARDS = 10_000_000
 _OTHER_COMPRESSIONS = (".bz2", ".xz", ".lzma", ".zst", ".zstd", ".lz4")
 _SEPARATOR = re.compile(r"::(?![0-9A-Fa-f:.]*\]|[^/]*@)")  # not in an IPv6 address or a password
 _COLLAPSED_URL = re.compile(r"(https?|s3a?|gc?s|hf):/")
-_INNERMOST_BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
+_RANGE = re.compile(r"\{(-?\d+)\.\.(-?\d+)(?:\.\.-?\d+)?\}")
 
 
-def _check_count(pattern: str) -> None:
-    """Only the ranges are shown, since the rest may hold credentials."""
-    ranges = [found for found in _INNERMOST_BRACES.finditer(pattern) if found[3] is None]
+def _expand_braces(pattern: str) -> Iterator[str]:
+    """Expands braces as bash does. No error shows the pattern, which may hold credentials."""
+    ranges = list(_RANGE.finditer(pattern))
     if math.prod(abs(int(found[2]) - int(found[1])) + 1 for found in ranges) > _MOST_SHARDS:
         shown = " with ".join(found[0] for found in ranges)
         raise ValueError(f"{shown} names more than {_MOST_SHARDS:,} shards")
-
-
-def _numbers(first: str, last: str) -> Iterator[str]:
-    is_padded = any(len(end) > 1 and end[0] == "0" for end in (first, last))
-    width, step = max(len(first), len(last)) * is_padded, 1 if int(first) <= int(last) else -1
-    return (f"{number:0{width}}" for number in range(int(first), int(last) + step, step))
-
-
-def _without_braces(pattern: str) -> Iterator[str]:
-    found = _INNERMOST_BRACES.search(pattern)
-    if found is None:
-        yield pattern
-        return
-    before, after = pattern[: found.start()], pattern[found.end() :]
-    choices = _numbers(found[1], found[2]) if found[3] is None else found[3].split(",")
-    names = itertools.chain.from_iterable(_without_braces(before + c + after) for c in choices)
-    # Inner braces come first, so the outer ones' other choices would be repeated.
-    yield from dict.fromkeys(names) if before.count("{") > before.count("}") else names
+    try:
+        return braceexpand(pattern, escape=False)
+    except UnbalancedBracesError:
+        return iter([pattern])
 
 
 def refuse_other_compressions(paths: list[str], is_shard: Callable[[str], object]) -> None:
@@ -87,8 +74,7 @@ def plain_patterns(text: str) -> Iterator[str]:
     for part in _SEPARATOR.split(text):
         # As in the webdataset library, but an unset variable stays as it is written.
         part = re.sub(r"\$\{(\w+)\}", lambda found: os.environ.get(found[1], found[0]), part)
-        _check_count(part)
-        yield from _without_braces(part.removeprefix("file://"))
+        yield from _expand_braces(part.removeprefix("file://"))
 
 
 def expand(

@@ -45,7 +45,7 @@ def _is_default(cache: str | os.PathLike[str]) -> bool:
     return default is not None and Path(os.path.expanduser(cache)) == Path(default)
 
 
-def _keep_others_out(path: Path) -> bool:
+def _make_private(path: Path) -> bool:
     """Returns whether the permissions changed. They cannot if the path is somebody else's."""
     with contextlib.suppress(OSError):
         if (mode := path.stat().st_mode) & (stat.S_IRWXG | stat.S_IRWXO):
@@ -59,12 +59,12 @@ def secure_if_default(cache: str | os.PathLike[str] | None) -> bool:
     that the user has named keeps its permissions, so that a team can share it."""
     if cache is None or not _is_default(cache):
         return False
-    _keep_others_out(Path(os.path.expanduser(cache)))
+    _make_private(Path(os.path.expanduser(cache)))
     for folder in (Path(kind.folder(cache)) for kind in Kind):
-        if _keep_others_out(folder):
+        if _make_private(folder):
             for file in folder.glob("*.fastloader-v*"):
                 if not file.is_symlink():
-                    _keep_others_out(file)
+                    _make_private(file)
     return True
 
 

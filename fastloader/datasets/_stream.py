@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._base.arguments import positive
-from .._io.background import Ahead, stop_all
+from .._io.background import BackgroundReader, stop_all
 from .._order.access import Access
 from .._order.share import Share
 from ._record_source import RecordSource
@@ -21,7 +21,7 @@ from ._streaming import steps
 from ._streaming.base import Streamed
 from ._streaming.order import DEFAULT_BUFFER, Records, fitted
 
-_ITEMS_AHEAD = 256
+_PREFETCHED_ITEMS = 256
 _PADDING_RESERVE = 64
 
 
@@ -131,17 +131,17 @@ class Stream(Streamed):
             with contextlib.closing(records):
                 yield from ((record, 1) for record in records)
 
-        ahead = Ahead(pieces(), _ITEMS_AHEAD)
+        reader = BackgroundReader(pieces(), _PREFETCHED_ITEMS)
         try:
-            yield from ahead.items(share.timeout, share.closed)
+            yield from reader.items(share.timeout, share.closed)
         finally:
-            stop_all([ahead])
+            stop_all([reader])
 
-    def _one_pass(self, reserve: list[steps.Item], share: Share, lap: int) -> Records:
-        """`reserve` has the first items of the first lap, for a source that allows no second."""
+    def _one_pass(self, reserve: list[steps.Item], share: Share, repeat: int) -> Records:
+        """`reserve` has the first items of the first repeat, for a source that allows no second."""
         is_one_shot = self._is_one_shot
-        if lap and is_one_shot:
-            if lap > 1:
+        if repeat and is_one_shot:
+            if repeat > 1:
                 raise ValueError(
                     f"this Stream's iterator gave too few values for its length of {self.length}, "
                     "and cannot be read again to make up for them"
@@ -151,13 +151,13 @@ class Stream(Streamed):
         step = self._step
         if share.shuffle and not any(isinstance(each, steps.Shuffle) for each in step.walk()):
             step = steps.Shuffle(step, DEFAULT_BUFFER, None)
-        run = steps.Run(replace(share, count=None, skip=0), self._functions(), bool(lap))
+        run = steps.Run(replace(share, count=None, skip=0), self._functions(), bool(repeat))
         with contextlib.closing(step.items(run)) as items:
             for item in items:
                 is_good = item.error is None and item.loss is None
                 if is_one_shot and is_good and len(reserve) < _PADDING_RESERVE:
                     reserve.append(item)
-                if is_good or not lap:
+                if is_good or not repeat:
                     yield item
 
 

@@ -25,7 +25,7 @@ _SHARDS_TO_EXAMINE, _RECORDS_TO_EXAMINE = 4, 8
 
 def _first_records(locations: list[Location], format: ShardFormat) -> Iterator[Record]:
     for location in locations[:_SHARDS_TO_EXAMINE]:
-        ahead = ShardReader(location, Part(0), WindowParser(format), _core.Pool()).ahead
+        ahead = ShardReader(location, Part(0), WindowParser(format), _core.Pool()).background
         try:
             records = itertools.chain.from_iterable(ahead.items(0))
             first = list(itertools.islice(records, _RECORDS_TO_EXAMINE))

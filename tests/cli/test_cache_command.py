@@ -187,15 +187,10 @@ def test_a_wrong_cap_gives_one_line(run, monkeypatch):
     assert "FASTLOADER_CACHE_BYTES" in err
 
 
-@pytest.mark.parametrize("with_rich", [False, True])
-def test_a_terminal_shows_progress(photos, with_rich):
-    if with_rich:
-        pytest.importorskip("rich")
-    hide_rich = "" if with_rich else "sys.modules['rich'] = None;"
-    script = f"import sys; {hide_rich} from fastloader._cli import main; sys.exit(main())"
+def test_a_terminal_shows_progress(photos):
     screen, terminal = pty.openpty()
     with subprocess.Popen(
-        [sys.executable, "-c", script, "cache", "build", photos],
+        [*COMMAND, "cache", "build", photos],
         cwd=ROOT,
         env={**os.environ, "TERM": "xterm"},
         stdout=subprocess.PIPE,
@@ -211,7 +206,7 @@ def test_a_terminal_shows_progress(photos, with_rich):
         assert process.stdout.read() == summary(built=40)
     assert b"Indexing" in shown
     assert b"/40" in shown
-    assert (b"%" in shown) == with_rich
+    assert b"%" in shown
 
 
 def test_a_closed_pipe_is_no_traceback():

@@ -199,7 +199,7 @@ def test_a_shard_that_waits_for_its_turn_reads_one_window(server):
     server.files["a"] = tar_of([0], size=5 << 20)
     dataset = remote(server, "a", fields="cls")
     location, whole = dataset._locations[0], Part(0, range(1), 1)
-    ahead = reading.ShardReader(location, whole, dataset._parser(), dataset._pool).ahead
+    ahead = reading.ShardReader(location, whole, dataset._parser(), dataset._pool).background
     wait_until(lambda: ahead._cost)
     stop_all([ahead])
     assert [records for records, _ in ahead._ready] == [[]]

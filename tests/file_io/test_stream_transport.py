@@ -201,13 +201,21 @@ def test_https_checks_the_certificate(tmp_path, monkeypatch):
 
 
 def test_patterns(server, tmp_path, monkeypatch):
-    import braceexpand
-
     def names(shards):
         return [location.name.rpartition("/")[2] for location in expand(shards)]
 
-    for pattern in "{08..11}", "{9..10}-{a,b}", "{3..1}", "{a,b{1,2}}{,x}", "{a}":
-        assert names(f"{server.url}/{pattern}") == list(braceexpand.braceexpand(pattern))
+    for pattern, expected in {
+        "{08..11}": "08 09 10 11",
+        "{9..10}-{a,b}": "9-a 9-b 10-a 10-b",
+        "{3..1}": "3 2 1",
+        "{a,b{1,2}}{,x}": "a ax b1 b1x b2 b2x",
+        "{a}": "{a}",
+        "a{1,2": "a{1,2",
+        r"a\{1,2}": r"a\1 a\2",
+    }.items():
+        assert names(f"{server.url}/{pattern}") == expected.split()
+    with pytest.raises(ValueError, match="names more than"):
+        expand(f"{server.url}/{{-1..99999999999..2}}")
     server.files.update({"2.tar": b"", "1.tar": b""})
     assert names(f"{server.url}/*.tar::{server.url}/a") == ["1.tar", "2.tar", "a"]
     assert [each.query for each in expand(f"{server.url}/*.tar?k=v")] == ["k=v"] * 2
@@ -270,7 +278,7 @@ def test_the_cache_after_a_kill(server, tmp_path):
         import sys
         from fastloader._io import patterns
         from fastloader._io.remote import download
-        from fastloader._base import store as _store
+        from fastloader._io import store as _store
         store = _store.open_store(_store.Kind.SHARDS, sys.argv[2])
         source = download.CachedDownload(*patterns.expand(sys.argv[1]), store)
         while source.readinto(memoryview(bytearray(1 << 20))):

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from time import perf_counter
 from typing import Any
 
-from ..._loader.loader import Loader
+from ... import Loader
 from ...datasets._streaming.base import Streamed
 from ..output import CommandError, complain, counted
 from ..pipelines import make_transform
@@ -97,7 +97,7 @@ class Bench:
             self._keys = [key for key in self._keys if key not in bad]
         return self.samples / seconds
 
-    def ours(self, workers: int) -> float:
+    def our_rate(self, workers: int) -> float:
         if self._keys:
             with self._loader(workers, sampler=_Cycle(self._keys)) as loader:
                 return _rate(iter(loader), max(workers, 1), self._batch_size, self._seconds)
@@ -105,12 +105,12 @@ class Bench:
             return _stream_rate(loader, self._seconds)
 
     @property
-    def torch_obstacle(self) -> str | None:
+    def why_not_torch(self) -> str | None:
         if isinstance(self._dataset, Streamed):
             return "it is compared only on sources that can be indexed"
         return None if importlib.util.find_spec("torch") else "it is not installed"
 
-    def torchs(self, workers: int) -> float:
+    def torch_rate(self, workers: int) -> float:
         from torch.utils.data.dataloader import DataLoader
 
         if self._torch_dataset is None:

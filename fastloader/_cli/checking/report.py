@@ -19,10 +19,6 @@ class Report(NamedTuple):
     roster: Roster | None  # which the output of --json lacks
 
 
-def new_report(source: str, figures: dict[str, Any], roster: Roster) -> Report:
-    return Report({"format": FORMAT, "version": VERSION, "source": source, **figures}, roster)
-
-
 def save_report(report: Report, path: str) -> None:
     assert report.roster is not None
     parts = {"digests": report.roster.digests.tobytes(), "names": report.roster.packed_names}

@@ -46,10 +46,10 @@ def _npy(array: Any) -> bytes:
 
 def _label_member(label: Any) -> tuple[str, bytes]:
     array = np.asarray(label)
-    if isinstance(label, str | bytes):
-        return "txt", label if isinstance(label, bytes) else label.encode(
-            "utf-8", "surrogateescape"
-        )
+    if isinstance(label, str):
+        label = label.encode("utf-8", "surrogateescape")
+    if isinstance(label, bytes):
+        return "txt", label
     if array.dtype.kind in "biu" and array.ndim == 0:
         return "cls", str(int(array)).encode()
     if array.dtype.kind in "biuf":

@@ -34,7 +34,7 @@ def unsigned(query: str) -> str:
     return "&".join(p for p in pairs if not _SIGNING_PARAMETER.fullmatch(p.partition("=")[0]))
 
 
-def texts_in(options: object) -> Iterator[str]:
+def possible_secrets(options: object) -> Iterator[str]:
     """Any text among storage options may be a secret, but for the names of places."""
     if isinstance(options, bytes):
         yield options.decode(errors="replace")
@@ -44,10 +44,10 @@ def texts_in(options: object) -> Iterator[str]:
     elif isinstance(options, Mapping):
         for name, value in options.items():
             if not _PLAIN_OPTIONS.search(str(name)):
-                yield from texts_in(value)
+                yield from possible_secrets(value)
     elif isinstance(options, list | tuple):
         for value in options:
-            yield from texts_in(value)
+            yield from possible_secrets(value)
 
 
 def scrub(text: str, secrets: Iterable[str]) -> str:

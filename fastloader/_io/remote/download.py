@@ -12,12 +12,12 @@ from collections.abc import Callable, Generator
 from typing import TypeVar
 
 from ... import _core
-from ..background import Ahead, stop_all
+from ..background import BackgroundReader, stop_all
 from ..locations import Location
 from .connection import ATTEMPTS, Connection, Refusal, changed
 from .credentials import unsigned
 from .object_stores import Ranges
-from .rate_limits import Patience, seconds_asked_by
+from .rate_limits import WaitBudget, seconds_asked_by
 from .web import connect_http, connect_hub
 
 T = TypeVar("T")
@@ -55,7 +55,7 @@ class Download:
 
     def identity(self) -> tuple[int | None, str | None]:
         if self._identity is None:
-            self._persist(self._connect)
+            self._with_retries(self._connect)
         assert self._identity is not None
         return self._identity
 
@@ -66,10 +66,10 @@ class Download:
             self._position = position
 
     def readinto(self, buffer: memoryview) -> int:
-        return self._persist(lambda: self._read(buffer))
+        return self._with_retries(lambda: self._read(buffer))
 
-    def _persist(self, action: Callable[[], T]) -> T:
-        patience = None
+    def _with_retries(self, action: Callable[[], T]) -> T:
+        budget = None
         for attempt in range(1, ATTEMPTS + 1):
             try:
                 return action()
@@ -82,8 +82,8 @@ class Download:
             if is_final or attempt == ATTEMPTS:
                 break
             pause = FIRST_PAUSE * 2 ** (attempt - 1) * self._jitter.uniform(0.5, 1)
-            patience = patience or Patience(self._location.name)
-            granted = patience.grant(asked, failure)
+            budget = budget or WaitBudget(self._location.name)
+            granted = budget.grant(asked, failure)
             if granted is None or self._interrupted.wait(max(granted, min(pause, _LONGEST_PAUSE))):
                 break
         self.was_refused = is_final
@@ -108,13 +108,13 @@ class Download:
             raise changed()
         if opened.start > (self._position if has_version else 0):
             raise Refusal("the server sent another part than was asked for")
-        checksum = self._pass_over(opened, self._position - opened.start)
+        checksum = self._skip(opened, self._position - opened.start)
         if version is None and checksum != self._checksum:
             raise changed()
         return opened
 
     @staticmethod
-    def _pass_over(opened: Connection, count: int) -> int:
+    def _skip(opened: Connection, count: int) -> int:
         checksum, scrap = 0, memoryview(bytearray(min(count, _PIECE_BYTES)))
         while count:
             if not (got := opened.readinto(scrap[:count])):
@@ -156,15 +156,15 @@ def read_remote(location: Location, timeout: float, closed: threading.Event) -> 
             while download._position < _LARGEST_SMALL_FILE and (count := download.readinto(buffer)):
                 yield bytes(buffer[:count]), 0
 
-    ahead = Ahead(pieces(), 1, download.interrupt)
+    reader = BackgroundReader(pieces(), 1, download.interrupt)
     try:
-        return b"".join(ahead.items(timeout, closed))
+        return b"".join(reader.items(timeout, closed))
     except OSError:
         if download.was_refused:
             return None
         raise
     finally:
-        stop_all([ahead])
+        stop_all([reader])
 
 
 class CachedDownload(Download):

@@ -61,6 +61,7 @@ class Ranges(Connection):
     def _call(self, method: str, **arguments: int) -> Any:
         if self._awaiter is None:
             return getattr(self._system, method)(self._path, **arguments)
+        # fsspec documents the coroutine of each method under its name with an underscore.
         return self._awaiter.wait(getattr(self._system, f"_{method}")(self._path, **arguments))
 
     def _about(self) -> Any:

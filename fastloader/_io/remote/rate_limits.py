@@ -72,7 +72,7 @@ def seconds_asked_by(error: BaseException | None) -> float:
     return 0
 
 
-class Patience:
+class WaitBudget:
     """The waits that a server asks for during one piece of work."""
 
     def __init__(self, name: str) -> None:

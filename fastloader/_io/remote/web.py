@@ -56,8 +56,8 @@ def _check_status(status: int, headers: Any) -> None:
         raise Refusal(answer)
 
 
-class _Answer(Connection):
-    def _understand(self, status: int, headers: Any) -> None:
+class _Response(Connection):
+    def _read_headers(self, status: int, headers: Any) -> None:
         try:
             _check_status(status, headers)
             if status == 200:
@@ -118,7 +118,7 @@ def _opener() -> urllib.request.OpenerDirector:
     return opener
 
 
-class _Direct(_Answer):
+class _Direct(_Response):
     """The standard library's client receives straight into the caller's memory."""
 
     def __init__(self, url: str, headers: Mapping[str, str]) -> None:
@@ -132,7 +132,7 @@ class _Direct(_Answer):
             if isinstance(error.reason, str | ssl.SSLCertVerificationError):
                 raise Refusal(str(error.reason)) from None
             raise error.reason from None
-        self._understand(self._response.status, self._response.headers)
+        self._read_headers(self._response.status, self._response.headers)
         # A descriptor of our own, which cannot have come to mean another file when it is shut.
         self._socket = socket.socket(fileno=os.dup(self._response.fileno()))
 
@@ -155,7 +155,7 @@ class _Direct(_Answer):
             self._socket.close()
 
 
-class _ThroughFsspec(_Answer):
+class _ThroughFsspec(_Response):
     """For options that only fsspec's client, aiohttp, understands."""
 
     def __init__(self, location: Location, headers: Mapping[str, str]) -> None:
@@ -170,7 +170,7 @@ class _ThroughFsspec(_Answer):
             return await session.get(system.encode_url(url), **options)
 
         self._response = self._awaiter.wait(request())
-        self._understand(self._response.status, self._response.headers)
+        self._read_headers(self._response.status, self._response.headers)
 
     def readinto(self, buffer: memoryview) -> int:
         data = self._awaiter.wait(self._response.content.read(len(buffer)))

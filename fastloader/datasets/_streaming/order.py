@@ -37,7 +37,7 @@ def shuffled(items: Iterator[T], size: int, draw: Callable[[], float]) -> Iterat
         yield buffer.pop()
 
 
-def in_turns(sources: Iterable[Iterator[T]], width: int) -> Iterator[T]:
+def round_robin(sources: Iterable[Iterator[T]], width: int) -> Iterator[T]:
     """An item from each of `width` sources in turn. One that ends makes room for the next."""
     waiting = iter(sources)
     active = deque(itertools.islice(waiting, width))
@@ -54,13 +54,13 @@ def in_turns(sources: Iterable[Iterator[T]], width: int) -> Iterator[T]:
 def _padded(share: Share, one_pass: Callable[[Share, int], Records]) -> Records:
     assert share.count is not None
     missing = share.count
-    for lap in itertools.count():
+    for repeat in itertools.count():
         if missing == 0:
             return
         if lap == 1:
             share.padding_starts.append(share.count - missing)
         before = missing
-        with contextlib.closing(one_pass(replace(share, count=missing), lap)) as records:
+        with contextlib.closing(one_pass(replace(share, count=missing), repeat)) as records:
             for record in itertools.islice(records, missing):
                 missing -= 1
                 yield record
@@ -72,7 +72,7 @@ def _padded(share: Share, one_pass: Callable[[Share, int], Records]) -> Records:
 
 
 def fitted(share: Share, one_pass: Callable[[Share, int], Records]) -> Records:
-    """Applies `count` and `skip` to `one_pass(share, lap)`, which gives a rank's records once.
+    """Applies `count` and `skip` to `one_pass(share, repeat)`, which gives a rank's records once.
 
     Laps after the first are padding, and leave out bad records, which were reported already.
     """

@@ -11,7 +11,7 @@ import numpy as np
 
 from ... import _core
 from ..._base.errors import naming
-from ..._io.background import Ahead
+from ..._io.background import BackgroundReader
 from ..._io.decompression import Decompressed, Readable
 from ..._io.locations import Location
 from ..._io.remote.download import CachedDownload, Download
@@ -23,7 +23,7 @@ _POOLED_BYTES = 16 << 10  # Smaller values are left to Python's allocator.
 _MOST_VIEWS = 16
 _MOST_VIEWED_BYTES = 192 << 20
 _RECORD_OVERHEAD = 512  # about what its Python objects take
-_WAITING_ALLOWANCE = 1  # A shard whose turn is yet to come reads one window.
+_WAITING_BUDGET = 1  # A shard whose turn is yet to come reads one window.
 
 Members = dict[str, Any] | Exception
 
@@ -124,8 +124,8 @@ class ShardReader:
         download = None
         if location.protocol is not None:
             download = Download(location) if cache is None else CachedDownload(location, cache)
-        self.ahead = Ahead(
-            self._pieces(download), _WAITING_ALLOWANCE, download.interrupt if download else None
+        self.background = BackgroundReader(
+            self._pieces(download), _WAITING_BUDGET, download.interrupt if download else None
         )
 
     def _pieces(self, download: Download | None) -> Generator[tuple[list[Record], int], None, None]:

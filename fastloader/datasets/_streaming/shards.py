@@ -25,7 +25,7 @@ from ..._io.remote.download import read_remote
 from ..._io.store import Kind, cache_folder, open_store
 from ..._order.share import Share
 from .base import Streamed
-from .order import DEFAULT_BUFFER, Records, draws, fitted, in_turns, shuffled
+from .order import DEFAULT_BUFFER, Records, draws, fitted, round_robin, shuffled
 from .parts import FEW_SHARDS, Part, even_share, in_window, parts_of
 from .reading import Parser, Record, ShardReader
 from .sizes import PACK_MANIFEST, noted_size, packed_sizes, read_local
@@ -36,7 +36,7 @@ _INTERLEAVED = 4
 # Its multiples spread evenly, so a few epochs begin all over the list of shards.
 _GOLDEN_RATIO = 0.618033988749895
 
-_OPENED_AHEAD = 8
+_PREFETCHED_SHARDS = 8
 _READ_AHEAD_BYTES = 64 << 20  # over the shards whose turn it is; a large batch or two
 _IDLE_BYTES = 512 << 20
 
@@ -109,26 +109,26 @@ class StreamedShards(Streamed):
     def _records(self, share: Share) -> Records:
         return fitted(share, self._one_pass)
 
-    def _one_pass(self, share: Share, lap: int) -> Records:
+    def _one_pass(self, share: Share, repeat: int) -> Records:
         shuffles = share.shuffle or self.shuffle_buffer is not None
         size = self.shuffle_buffer or DEFAULT_BUFFER
         self._look_for_sizes(share)
-        parts = self._parts(share, shuffles, lap)
+        parts = self._parts(share, shuffles, repeat)
         share = replace(share, held=share.held + size * shuffles)
         run = _Pass(share, _INTERLEAVED if shuffles else 1)
-        records = in_turns(self._shards(parts, run), run.width)
-        if lap:
+        records = round_robin(self._shards(parts, run), run.width)
+        if repeat:
             records = (record for record in records if isinstance(record.members, dict))
         elif share.rotates:
-            records = self._within_quota(itertools.chain(records, self._shortfall(run)), run)
+            records = self._within_quota(itertools.chain(records, self._report_shortfall(run)), run)
         records = itertools.islice(records, share.count)
         if shuffles:
-            draw = draws(Use.SHARD_BUFFER, share.seed, share.epoch, share.rank, lap)
+            draw = draws(Use.SHARD_BUFFER, share.seed, share.epoch, share.rank, repeat)
             records = shuffled(records, size, draw)
         try:
             yield from records
         finally:
-            stop_all(reader.ahead for reader in run.opened)
+            stop_all(reader.background for reader in run.opened)
 
     # Which records a rank reads.
 
@@ -141,22 +141,22 @@ class StreamedShards(Streamed):
     def _has_few_shards(self, share: Share) -> bool:
         return len(self._locations) <= FEW_SHARDS * share.world_size
 
-    def _parts(self, share: Share, shuffles: bool, lap: int) -> list[Part]:
+    def _parts(self, share: Share, shuffles: bool, repeat: int) -> list[Part]:
         order = self._order(share.seed, share.epoch, shuffles)
         if not share.rotates or share.length is None or share.quota is None:
-            return _dealt(order, share)
+            return _parts_of_rank(order, share)
         if (sizes := self._sizes) is not None:
             parts = in_window(list(map(Part, order)), sizes, share.length, share.epoch)
             return even_share(parts, sizes, share.rank, share.world_size)
         if self._has_few_shards(share):
             # A rank keeps its shards, so that it can give later what one epoch leaves out.
             places = {shard: place for place, shard in enumerate(order)}
-            parts = _dealt(self._order(share.seed, 0, shuffles), share)
+            parts = _parts_of_rank(self._order(share.seed, 0, shuffles), share)
             parts.sort(key=lambda part: places[part.shard])
-            if lap or not share.epoch:
+            if repeat or not share.epoch:
                 return parts
             return in_window(parts, self._count(parts, share), share.quota, share.epoch)
-        parts = _dealt(order, share)
+        parts = _parts_of_rank(order, share)
         if shuffles or share.world_size == 1:
             return parts
         first = int(share.epoch * _GOLDEN_RATIO % 1 * len(parts))
@@ -171,12 +171,12 @@ class StreamedShards(Streamed):
         readers = self._readers((Part(shard, start=sys.maxsize) for shard in unknown), run)
         try:
             for shard, reader in zip(unknown, readers, strict=True):
-                deque(reader.ahead.items(share.timeout, share.closed), maxlen=0)
+                deque(reader.background.items(share.timeout, share.closed), maxlen=0)
                 sizes[shard] = reader.count + (reader.loss is not None)
                 if reader.has_read_all:
                     self._counted[shard] = reader.count
         finally:
-            stop_all(reader.ahead for reader in run.opened)
+            stop_all(reader.background for reader in run.opened)
         return sizes
 
     def _within_quota(self, records: Iterator[Record], run: _Pass) -> Iterator[Record]:
@@ -207,7 +207,7 @@ class StreamedShards(Streamed):
             cache = open_store(Kind.SHARDS, self._cache_folder, self._cache_bytes)
         waiting: deque[ShardReader] = deque()
         while True:
-            for part in itertools.islice(remaining, _OPENED_AHEAD + 1 - len(waiting)):
+            for part in itertools.islice(remaining, _PREFETCHED_SHARDS + 1 - len(waiting)):
                 location, held = self._locations[part.shard], run.share.held
                 reader = ShardReader(location, part, self._parser(), self._pool, cache, held)
                 run.first = run.first or reader
@@ -215,7 +215,7 @@ class StreamedShards(Streamed):
                 waiting.append(reader)
             if not waiting:
                 return
-            waiting[0].ahead.allow(_READ_AHEAD_BYTES // run.width)
+            waiting[0].background.set_budget(_READ_AHEAD_BYTES // run.width)
             yield waiting.popleft()
 
     def _shards(self, parts: list[Part], run: _Pass) -> Iterator[Iterator[Record]]:
@@ -225,7 +225,7 @@ class StreamedShards(Streamed):
     def _records_of(self, part: Part, reader: ShardReader, run: _Pass) -> Iterator[Record]:
         location = self._locations[part.shard]
         size = self._sizes[part.shard] if run.share.rotates and self._sizes else None
-        for piece in reader.ahead.items(run.share.timeout, run.share.closed):
+        for piece in reader.background.items(run.share.timeout, run.share.closed):
             if size is not None and reader.count > size:
                 source = PACK_MANIFEST if self._has_looked_for_sizes else "length="
                 raise ValueError(f"{location.name} has more than the {size} samples in {source}")
@@ -253,7 +253,7 @@ class StreamedShards(Streamed):
         run.accounted_for += samples_lost(loss.members)
         yield loss
 
-    def _shortfall(self, run: _Pass) -> Iterator[Record]:
+    def _report_shortfall(self, run: _Pass) -> Iterator[Record]:
         """Only the epoch's end shows how much went with a shard of unknown size."""
         expected = run.share.quota or (self.length if run.share.world_size == 1 else None)
         if run.uncounted and (missing := (expected or 0) - run.accounted_for) > 0:
@@ -262,7 +262,7 @@ class StreamedShards(Streamed):
             yield Record(name, None, standing_for(missing, already_named(error)))
 
 
-def _dealt(order: list[int], share: Share) -> list[Part]:
+def _parts_of_rank(order: list[int], share: Share) -> list[Part]:
     parts = parts_of(len(order), share.rank, share.world_size)
     return [part._replace(shard=order[part.shard]) for part in parts]
 

@@ -19,7 +19,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from ..._base.cached import cached_property
 from ..._base.errors import standing_for
@@ -28,7 +28,7 @@ from ..._base.seeds import Use
 from ..._base.threads import results_in_order
 from ..._order.share import Share
 from .base import Streamed
-from .order import draws, in_turns, shuffled
+from .order import Records, draws, round_robin, shuffled
 from .parts import FEW_SHARDS
 from .rotation import Cursor, alternating
 
@@ -83,16 +83,16 @@ class Step(abc.ABC):
     def _items(self, run: Run) -> Items: ...
 
     @property
-    def parts_ranks(self) -> bool:
+    def is_sharded(self) -> bool:
         """Whether `_items` gives one rank's items. Otherwise it gives all, and they are dealt."""
-        return any(step.parts_ranks for step in self.inputs)
+        return any(step.is_sharded for step in self.inputs)
 
     def items(self, run: Run) -> Items:
         share = run.share
-        if self.parts_ranks or share.world_size == 1:
+        if self.is_sharded or share.world_size == 1:
             return self._items(run)
         everything = self._items(run._replace(share=replace(share, rank=0, world_size=1)))
-        return _dealt(everything, share)
+        return _items_of_rank(everything, share)
 
     def _quota(self, share: Share) -> int | None:
         """The most items that this rank can take of the step's, if the epoch's count is fixed."""
@@ -121,7 +121,7 @@ class Step(abc.ABC):
         yield self
 
 
-def _dealt(items: Items, share: Share) -> Items:
+def _items_of_rank(items: Items, share: Share) -> Items:
     """Each rank reads the source for itself, so a loss is its own, whoever's turn it is."""
     with contextlib.closing(items):
         for number, item in enumerate(items):
@@ -142,30 +142,18 @@ def _is_hugging_face_stream(source: object) -> bool:
     return isinstance(source, getattr(loaded("datasets"), "IterableDataset", ()))
 
 
-def _as_outside_workers(values: Iterator[Any]) -> Generator[Any, None, None]:
-    """A source that split itself among torch's workers would be split twice, and lose values."""
-    worker, end = loaded("torch.utils.data._utils.worker"), object()
-    if worker is None or (info := worker.get_worker_info()) is None:
-        yield from values
-        return
-    while True:
-        worker._worker_info = None
-        try:
-            value = next(values, end)
-        finally:
-            worker._worker_info = info
-        if value is end:
-            return
-        yield value
-
-
 class Source(Step):
+    """Reads the user's iterable."""
+
+    # The adapter for torch sets this, so that the iterable cannot tell that it runs in a worker.
+    wrap_values: ClassVar[Callable[[Records], Records]]
+
     def __init__(self, source: Iterable[Any] | Callable[[], Iterable[Any]], length: int | None):
         self._source, self.length = source, length
         self._has_begun = self._has_given = False
 
     @property
-    def parts_ranks(self) -> bool:
+    def is_sharded(self) -> bool:
         return _is_hugging_face_stream(self._source)  # by files where it can, which saves downloads
 
     @property
@@ -178,7 +166,7 @@ class Source(Step):
             "than one epoch, give Stream a list, or a function that returns a new iterator"
         )
 
-    def _values(self, share: Share) -> Iterator[Any]:
+    def _values(self, share: Share) -> Records:
         source: Any = self._source
         if share.world_size > 1:
             splitting = importlib.import_module("datasets.distributed")
@@ -195,7 +183,7 @@ class Source(Step):
 
     def _has_many_files(self, share: Share) -> bool:
         """Hugging Face's own order of files then decides what an epoch leaves out."""
-        return self.parts_ranks and getattr(self._source, "n_shards", 0) > (
+        return self.is_sharded and getattr(self._source, "n_shards", 0) > (
             FEW_SHARDS * share.world_size
         )
 
@@ -204,11 +192,11 @@ class Source(Step):
             raise self._spent()
         self._has_begun, count, share = True, 0, run.share
         limit = self.length
-        if self.parts_ranks:
+        if self.is_sharded:
             limit = self._quota(share) if share.rotates else None
 
-        def read(epoch: int) -> Generator[Any, None, None]:
-            return _as_outside_workers(self._values(replace(share, epoch=epoch)))
+        def read(epoch: int) -> Records:
+            return Source.wrap_values(self._values(replace(share, epoch=epoch)))
 
         if self.is_one_shot or self._has_many_files(share):
             values = _first(read(share.epoch), limit)
@@ -224,7 +212,7 @@ class Source(Step):
             standing_for((limit or 0) - count, error)
             yield Item(count, None, error=error, loss=error)
             return
-        if count == 0 and self._has_given and not self.parts_ranks:
+        if count == 0 and self._has_given and not self.is_sharded:
             raise self._spent()
 
     def __repr__(self) -> str:
@@ -243,13 +231,13 @@ def _name(thing: object) -> str:
 class Nested(Step):
     """Streamed shards, or another Stream, whose records stay undecoded until they are wanted."""
 
-    parts_ranks = True
+    is_sharded = True
 
     def __init__(self, source: Streamed, length: int | None) -> None:
         self.source, self.length = source, source.length if length is None else length
         self.function = source._by_record().__getitem__
 
-    def _records(self, run: Run) -> Generator[Any, None, None]:
+    def _records(self, run: Run) -> Records:
         quota = self._quota(run.share) if run.share.rotates else None
         length = None if quota is None else self.length
         share = replace(run.share, length=length, quota=quota)
@@ -290,7 +278,7 @@ class Map(Step):
 
 
 class MapBatches(Step):
-    parts_ranks = True
+    is_sharded = True
 
     def __init__(self, step: Step, function: Function, size: int) -> None:
         self.inputs, self.length, self._function, self._size = [step], step.length, function, size
@@ -389,7 +377,7 @@ class Interleave(Step):
         with contextlib.ExitStack() as stack:
             sources = [stack.enter_context(contextlib.closing(s)) for s in self._sources(run)]
             if self._weights is None:
-                yield from in_turns(sources, len(sources))
+                yield from round_robin(sources, len(sources))
                 return
             share, weights = run.share, list(self._weights)
             draw = draws(

@@ -57,7 +57,7 @@ def _padded(share: Share, one_pass: Callable[[Share, int], Records]) -> Records:
     for repeat in itertools.count():
         if missing == 0:
             return
-        if lap == 1:
+        if repeat == 1:
             share.padding_starts.append(share.count - missing)
         before = missing
         with contextlib.closing(one_pass(replace(share, count=missing), repeat)) as records:
@@ -74,7 +74,7 @@ def _padded(share: Share, one_pass: Callable[[Share, int], Records]) -> Records:
 def fitted(share: Share, one_pass: Callable[[Share, int], Records]) -> Records:
     """Applies `count` and `skip` to `one_pass(share, repeat)`, which gives a rank's records once.
 
-    Laps after the first are padding, and leave out bad records, which were reported already.
+    Repeats after the first are padding, and leave out bad records, which were reported already.
     """
     records = one_pass(share, 0) if share.count is None else _padded(share, one_pass)
     with contextlib.closing(records):

@@ -283,7 +283,7 @@ def test_a_reader_frozen_by_the_interpreters_exit_does_not_hold_it_up():
         from fastloader.datasets import Stream
         records = Stream(itertools.count)._records(Share(workers=1))
         next(records)
-        lock, has_it = records.gi_frame.f_locals["ahead"]._changed, threading.Semaphore(0)
+        lock, has_it = records.gi_frame.f_locals["reader"]._changed, threading.Semaphore(0)
         hold = "lock.acquire(); has_it.release(); threading.Event().wait()"
         names = {"lock": lock, "has_it": has_it, "threading": threading}
         threading.Thread(target=exec, args=(hold, names), daemon=True).start()

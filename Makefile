@@ -42,6 +42,7 @@ lint: $(SYSTEM_READY) $(LINT_READY)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache --no-logo
 	@echo "  only csrc/python includes Python.h"
 	@! grep -rnE '#\s*include\s*[<"]Python\.h' csrc --exclude-dir=python
 	@echo "  clang-format"

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..datasets import ImageList
 from .output import MISUSED, CommandError, complain, counted
-from .sources.files import FileSource
+from .sources.files import ImageFiles
 from .walking import files_below
 
 Value = TypeVar("Value")
@@ -76,7 +76,7 @@ def _read_coco(file: str) -> tuple[Callable[[str], _Boxes | None], dict[int, str
 
 
 def annotated(
-    source: FileSource, masks: str | None, boxes: str | None, transform: Any
+    source: ImageFiles, masks: str | None, boxes: str | None, transform: Any
 ) -> tuple[ImageList, Mapping[int, str]]:
     """The images that have their annotations, and the names of the labels."""
     paths, names = list(source.images.paths), source.classes

@@ -14,7 +14,7 @@ from .checking.tally import Tally
 from .options import AddParser, add_command, add_count, add_workers, amount, file_to_write
 from .output import FAILED, MISUSED, CommandError, counted, ending_with, say, say_json
 from .parallel import mapped
-from .sources import Choices, Source, open_source
+from .sources import Choices, Samples, open_source
 
 
 def add_parser(add: AddParser) -> None:
@@ -43,7 +43,7 @@ def add_parser(add: AddParser) -> None:
     )
 
 
-def check_source(source: Source, workers: int | None) -> Report:
+def check_source(source: Samples, workers: int | None) -> Report:
     examine, tally = Examiner(), Tally(source.classes)
 
     def check_sample(key: Any) -> tuple[str, Any]:
@@ -73,7 +73,7 @@ def check_source(source: Source, workers: int | None) -> Report:
     return Report({"format": FORMAT, "version": VERSION, "source": source.title, **figures}, roster)
 
 
-def _open_other(arguments: argparse.Namespace, choices: Choices) -> Source | Report | None:
+def _open_other(arguments: argparse.Namespace) -> Samples | Report | None:
     if arguments.against is None:
         for limit in "duplicates", "drift":
             if getattr(arguments, f"max_{limit}") is not None:
@@ -81,7 +81,7 @@ def _open_other(arguments: argparse.Namespace, choices: Choices) -> Source | Rep
         return None
     path = os.path.expanduser(arguments.against[0])
     if len(arguments.against) > 1 or not (os.path.isfile(path) and is_report(path)):
-        return open_source(arguments.against, choices.where_they_apply())
+        return open_source(arguments.against, Choices.of(arguments, are_strict=False))
     report = load_report(path)
     if report.roster is None and arguments.max_duplicates is not None:
         raise CommandError(
@@ -109,13 +109,12 @@ def _failures(arguments: argparse.Namespace, result: dict[str, Any]) -> list[str
 
 
 def run(arguments: argparse.Namespace) -> int:
-    choices = Choices.of(arguments)
-    source, other = open_source(arguments.source, choices), _open_other(arguments, choices)
+    source, other = open_source(arguments.source, Choices.of(arguments)), _open_other(arguments)
     report = check_source(source, arguments.workers)
     if arguments.save:
         save_report(report, arguments.save)
     result = dict(report.summary)
-    if isinstance(other, Source):
+    if isinstance(other, Samples):
         other = check_source(other, arguments.workers)
     if other is not None:
         result["against"] = compare(report, other)

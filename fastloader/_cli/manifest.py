@@ -7,6 +7,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._io.locations import is_url
 from ..datasets._streaming.sizes import PACK_MANIFEST
 from .output import MISUSED, CommandError, whole_file
 
@@ -70,3 +71,16 @@ def load_manifest(folder: str) -> Manifest | None:
         return None
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise CommandError(f"{path} is damaged: {error}", MISUSED) from None
+
+
+def manifest_beside(title: str, shards: list[str]) -> Manifest | None:
+    """Returns the manifest of local shards that `fastloader pack` wrote, if they are such."""
+    folder, name = os.path.split(shards[0])
+    manifest = None if is_url(shards[0]) else load_manifest(os.path.abspath(folder))
+    if manifest is None or name not in map(shard_name, range(len(manifest.shards) + 1)):
+        return None
+    if os.path.isdir(title) and not (manifest.is_complete and len(manifest.shards) <= len(shards)):
+        raise CommandError(
+            f"{title} lacks some of its shards; repeat the 'fastloader pack' that made it", MISUSED
+        )
+    return manifest

@@ -6,11 +6,13 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from ..datasets._formats import FORMATS
+
 AddParser = Callable[..., argparse.ArgumentParser]
 
 _SOURCES = (
     "a folder (of class folders, images or shards), a list or CSV of images, a shard pattern or "
-    "URL, or a tar, TFRecord, Parquet, HDF5, LMDB or .npy file"
+    "URL, a .npy file, or files in one of these formats: "
 )
 
 
@@ -59,7 +61,8 @@ def file_to_write(*extensions: str) -> Callable[[str], str]:
 def add_command(add: AddParser, name: str, summary: str, more: str) -> argparse.ArgumentParser:
     """A subcommand that reads a SOURCE."""
     parser = add(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}. {more}")
-    parser.add_argument("source", nargs="+", metavar="SOURCE", help=_SOURCES)
+    formats = ", ".join(format.name for format in FORMATS)
+    parser.add_argument("source", nargs="+", metavar="SOURCE", help=_SOURCES + formats)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     group = parser.add_argument_group("where SOURCE leaves it open")
     group.add_argument("--image", metavar="FIELD", help="the field or column of the images")

@@ -10,7 +10,7 @@ from .options import AddParser, add_command, add_count, file_to_write
 from .output import FAILED, MISUSED, CommandError, counted, ending_with, say, say_json, whole_file
 from .pipelines import add_transform, make_transform
 from .sources import Choices, open_source
-from .sources.files import FileSource
+from .sources.files import ImageFiles
 
 
 def add_parser(add: AddParser) -> None:
@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     with ending_with(MISUSED):
         if arguments.masks is None and arguments.boxes is None:
             dataset, names = source.dataset(transform), source.classes
-        elif isinstance(source, FileSource):
+        elif isinstance(source, ImageFiles):
             dataset, names = annotated(source, arguments.masks, arguments.boxes, transform)
         else:
             raise CommandError("--masks and --boxes need a folder or a list of images", MISUSED)

@@ -97,8 +97,7 @@ class _Lines:
 
     def __init__(self, source: Source, entries: Iterable[dict[str, Any]], contents: bool) -> None:
         folders = {os.path.dirname(entry[name]) for entry in entries for name in _paths_in(entry)}
-        roots = (getattr(leaf.dataset, "__dict__", {}).get("root") for leaf in source.leaves())
-        folders |= {os.fsdecode(root) for root in roots if isinstance(root, str | os.PathLike)}
+        folders |= {leaf.root for leaf in source.leaves() if leaf.root is not None}
         local = [os.path.abspath(folder) for folder in folders if "://" not in folder + "/"]
         self._start = len(os.path.commonpath(local).rstrip("/")) + 1 if local else 0
         self._contents = contents

@@ -11,10 +11,11 @@ import numpy as np
 from .._base.cached import cached_property
 from .._base.recognition import Unsupported
 from .._batch.columns import Column, Ragged, RaggedRow
-from .._io.npy import as_image
+from .._io.npy import as_image, image_axes
 from ._feed_builder import DIFFERENT_KINDS, FeedBuilder, Labels, array_feed
 from ._row_table import Locate, NotRows, Part, TableBuilder
 from ._rows import Feed
+from ._schema import Schema
 from ._source import Source
 
 
@@ -84,6 +85,18 @@ class ArraysSource(Source, of=Arrays):
     def _columns(self) -> dict[str, Any]:
         columns = self.dataset._columns
         return dict(zip(self.dataset._names or map(str, range(len(columns))), columns, strict=True))
+
+    @property
+    def schema(self) -> Schema:
+        first = self.dataset._columns[0]
+        has_images = isinstance(first, Column) and image_axes(first.shape, first.dtype)
+        return Schema.of(self._columns, image=0 if has_images else None, label=1)
+
+    def read(self, key: int) -> list[Any]:
+        return [column[key] for column in self.dataset._columns]
+
+    def name_of(self, key: int) -> str:
+        return f"{getattr(self.dataset._columns[0], 'path', None) or self.name}, row {key}"
 
     def feed(self, builder: FeedBuilder) -> Feed:
         self._require_unchanged()

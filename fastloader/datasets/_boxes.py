@@ -32,7 +32,7 @@ class BoxTable:
         index = range(len(self))[index]
         return slice(self._offsets[index], self._offsets[index + 1])
 
-    def corners(self, index: int) -> NDArray[np.float32]:
+    def __getitem__(self, index: int) -> NDArray[np.float32]:
         return self._corners[self._span(index)].copy()
 
     def labels(self, index: int) -> Array | None:

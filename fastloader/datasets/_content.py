@@ -31,6 +31,13 @@ def spread_rows(count: int) -> Iterator[int]:
     yield from dict.fromkeys(place * count // LARGEST_SAMPLE for place in places if count)
 
 
+def is_image(value: Any) -> bool:
+    """Whether a stored value is an image file's bytes, or an array of uint8 pixels."""
+    if isinstance(value, np.ndarray):
+        return image_axes(value.shape, value.dtype) is not None
+    return isinstance(value, bytes) and has_image_header(value)
+
+
 def _is_empty(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return value.size == 0

@@ -29,6 +29,7 @@ class ListedFiles(NamedTuple):
     paths: PathTable
     labels: Array | None
     class_to_idx: dict[str, int] | None
+    other_columns: dict[str, Sequence[str]]
 
 
 def _folded(name: str) -> str:
@@ -195,7 +196,7 @@ class Layout:
         return is_below_header or re.fullmatch(r"[^ \d]*\d\S*", row.cell(column)) is not None
 
 
-def sample_rows(text: str, seen: Survey, layout: Layout) -> Iterator[Row]:
+def _sample_rows(text: str, seen: Survey, layout: Layout) -> Iterator[Row]:
     """The rows from the first sample on, checked for cells that have slipped out of line."""
     header = layout.header and layout.header.cells
     widest = shortest = None
@@ -246,7 +247,7 @@ def _why_no_samples(listing: ListText, seen: Survey) -> ValueError:
     return _no_files(seen, f"It starts: {first}" + f". {GUESS_NOTE}" * listing.is_guess)
 
 
-def find_layout(
+def _find_layout(
     listing: ListText, roots: list[str], path: ColumnKey | None, labels: Sequence[ColumnKey]
 ) -> tuple[Survey, Layout]:
     """Takes cells as ids without extensions only if they name no files as they are written."""
@@ -267,24 +268,26 @@ def read_listing(
     root: str | None,
     path: ColumnKey | None,
     label: ColumnKey | Sequence[ColumnKey] | None,
-    class_to_idx: Mapping[str, int] | None,
-    encoding: str | None,
+    class_to_idx: Mapping[str, int] | None = None,
+    encoding: str | None = None,
+    keeps_others: bool = False,
 ) -> ListedFiles:
+    """Reads a list for `ImageList.from_csv`. With `keeps_others`, no column is left out."""
     text, is_guess = listing = read_text(file, encoding)
     keys: list[Any] = (
         [] if label is None else list(label) if isinstance(label, list | tuple | range) else [label]
     )
     roots = [os.path.dirname(file), os.curdir] if root is None else [root]
-    seen, layout = find_layout(listing, roots, path, keys)
+    seen, layout = _find_layout(listing, roots, path, keys)
     chosen = [layout.column(key) for key in keys]
     if layout.path_column in chosen:
         raise ValueError(f"label= chooses the column of the paths, {layout.path_column}")
-    candidates = range(layout.width) if label is None else chosen
+    candidates = range(layout.width) if label is None or keeps_others else chosen
     cells = {i: Cells() for i in candidates if i != layout.path_column}
     missing: list[tuple[int, str]] = []
 
     def paths() -> Iterator[str]:
-        for row in sample_rows(text, seen, layout):
+        for row in _sample_rows(text, seen, layout):
             cell = row.cell(layout.path_column)
             if found := seen.dialect.files(cell):
                 if len(found) > 1:
@@ -307,9 +310,14 @@ def read_listing(
         raise _missing_files(missing, seen.dialect.root, is_guess)
     if class_to_idx is not None and len(chosen) != 1:
         raise ValueError(f"class_to_idx needs one column of labels, not {len(chosen)}")
+    others: dict[str, Sequence[str]] = {}
+    for i, column in cells.items():
+        if keeps_others and i not in chosen and any(column.texts):
+            name = layout.names[i] if i < len(layout.names) else ""
+            others[name if name and name not in others else f"column {i}"] = PathTable(column)
     if not chosen:
-        return ListedFiles(table, None, None)
+        return ListedFiles(table, None, None, others)
     labels, classes = read_labels([cells[i] for i in chosen], seen.dialect.delimiter, class_to_idx)
     if is_guess and classes is not None and class_to_idx is None:
         check_guessed_names(file, classes)
-    return ListedFiles(table, labels, classes)
+    return ListedFiles(table, labels, classes, others)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import array
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -30,6 +30,9 @@ class Cells:
 
     def add(self, cell: str, row: int) -> None:
         self._codes.append(self._distinct.setdefault(cell, (len(self._distinct), row))[0])
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.texts.__getitem__, self._codes)
 
     @property
     def texts(self) -> list[str]:

@@ -36,6 +36,7 @@ from ._row_table import (
     first_header,
 )
 from ._rows import Feed, Rows
+from ._schema import Field, Role, Schema
 
 
 def _packed(labels: Any) -> Any:
@@ -166,7 +167,7 @@ class ImageList(ImageDataset):
                         f"but its mask is {mask.shape[1]}x{mask.shape[0]}"
                     )
         if self._boxes is not None:
-            corners, labels = self._boxes.corners(index), self._boxes.labels(index)
+            corners, labels = self._boxes[index], self._boxes.labels(index)
         return transform_annotated(self.transform, image, mask, corners, labels)
 
     def __getitem__(self, index: int) -> Any:
@@ -198,24 +199,41 @@ class ImageListSource(ImageSource, of=ImageList):
         found = {"file": dataset.paths, "label": dataset.targets, "mask": dataset._masks}
         return {name: column for name, column in found.items() if column is not None}
 
+    @cached_property
+    def _fields(self) -> dict[Field, Any]:
+        dataset = self.dataset
+        columns = {
+            Field("image", Role.IMAGE): dataset.paths,
+            Field("mask", Role.MASK): dataset._masks,
+            Field("boxes", Role.BOXES): dataset._boxes,
+            Field("label", Role.LABEL): dataset.targets,
+        }
+        return {field: column for field, column in columns.items() if column is not None}
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(tuple(self._fields))
+
+    def read(self, key: int) -> list[Any]:
+        return [column[key] for column in self._fields.values()]
+
+    def name_of(self, key: int) -> str:
+        return self.dataset.paths[key]
+
     def entry(self, key: Any) -> dict[str, Any]:
         entry = super().entry(key)
         if boxes := self.dataset._boxes:
             labels = boxes.labels(int(key))
             entry["boxes"] = plain(
-                [boxes.corners(int(key)).tolist(), None if labels is None else labels.tolist()]
+                [boxes[int(key)].tolist(), None if labels is None else labels.tolist()]
             )
         return entry
 
     def feed(self, builder: FeedBuilder) -> Feed:
         self._require_unchanged()
         dataset = self.dataset
-        paths, targets, masks, boxes = (
-            dataset.paths,
-            dataset.targets,
-            dataset._masks,
-            dataset._boxes,
-        )
+        paths, targets = dataset.paths, dataset.targets
+        masks, boxes = dataset._masks, dataset._boxes
         if not isinstance(paths, PathTable):
             raise Unsupported("the dataset's paths were replaced; make a new ImageList of them")
         if dataset._gives_arrays:
@@ -242,7 +260,7 @@ class ImageListSource(ImageSource, of=ImageList):
             if masks is not None:
                 found.masks = masks.take(indices)
             if boxes is not None:
-                found.boxes = [boxes.corners(key) for key in keys]
+                found.boxes = [boxes[key] for key in keys]
                 found.targets = [boxes.labels(key) for key in keys]
             return found
 

@@ -17,15 +17,30 @@ from ._fields import Nest
 from ._image_dataset import ImageSource
 from ._records import IMAGE, RecordDataset
 from ._rows import Arrangement, Feed, Pipeline, Rows
+from ._schema import Role, Schema
 
 _IMAGE_AND_LABEL = Arrangement(Nest(), 0, 2)
 _IMAGE_ALONE = Arrangement(Nest(is_bare=True), 0, 1)
-# What a format supplies may be anything: both routes go through it.
-_FORMAT_METHODS = ("_read", "_name", "_files", "_decoder", "_first_keys", "_reading_may_block")
+# A subclass may override what a format supplies, since every route reads through these methods.
+_FORMAT_METHODS = (
+    *("_read", "_name", "_files", "_decoder", "_first_keys", "_reading_may_block"),
+    *("_examine", "_field_names", "_files_in", "_open_files"),
+)
 
 
 class RecordSource(ImageSource, of=RecordDataset):
     dataset: RecordDataset
+
+    @property
+    def schema(self) -> Schema:
+        dataset = self.dataset
+        return Schema.of(dataset._fields.names, dataset._image_field, dataset._label_field)
+
+    def read(self, key: Any) -> list[Any]:
+        return [column[0] for column in self.dataset._columns([key], undecoded=None)]
+
+    def name_of(self, key: Any) -> str:
+        return self.dataset._name(key)
 
     def files(self) -> list[tuple[str, int | None]]:
         return self.dataset._files()
@@ -37,24 +52,27 @@ class RecordSource(ImageSource, of=RecordDataset):
         dataset = self.dataset
         ours = next(c for c in type(dataset).__mro__ if c.__module__.startswith("fastloader."))
         known_class(dataset, [qualified_name(ours)], may_override=_FORMAT_METHODS)
-        if dataset._image_field is None:
+        schema = self.schema
+        if (image := schema.position(Role.IMAGE)) is None:
             raise Unsupported(
                 "no field holds image files, or uint8 images for a transform, so there is nothing "
                 "for C to decode"
             )
         plain = builder.pipeline(dataset, dataset._decoding())
-        builder.pipelines[-1] = pipeline = _record_pipeline(dataset, plain)
-        return _record_feed(dataset, pipeline)
+        pipeline = _record_pipeline(dataset, plain, image, schema.position(Role.LABEL))
+        builder.pipelines[-1] = pipeline
+        return _record_feed(dataset, pipeline, image)
 
 
 def _on_one(transform: Callable[[Any], Any], place: int, values: Sequence[Any]) -> Any:
     return *values[:place], transform(values[place]), *values[place + 1 :]
 
 
-def _record_pipeline(dataset: RecordDataset, pipeline: Pipeline) -> Pipeline:
-    """The usual pair has no arrangement, so that it can be joined to other datasets and mixed."""
-    fields, image, label = dataset._fields, dataset._image_field, dataset._label_field
-    assert image is not None
+def _record_pipeline(
+    dataset: RecordDataset, pipeline: Pipeline, image: int, label: int | None
+) -> Pipeline:
+    """An (image, label) pair gets no arrangement, so that it can join other datasets' pairs."""
+    fields = dataset._fields
     arrangement = Arrangement(fields.nest, image, len(fields))
     notes = [
         f"field {name!r} holds further images, which Pillow decodes"
@@ -78,9 +96,8 @@ def _record_pipeline(dataset: RecordDataset, pipeline: Pipeline) -> Pipeline:
     return replace(pipeline, arrangement=arrangement, target_transform=transform)
 
 
-def _record_feed(dataset: RecordDataset, pipeline: Pipeline) -> Feed:
-    image, channels = dataset._image_field, pipeline.decoding.channels
-    assert image is not None
+def _record_feed(dataset: RecordDataset, pipeline: Pipeline, image: int) -> Feed:
+    channels = pipeline.decoding.channels
 
     def for_engine(value: Any) -> Any:
         if isinstance(value, bytes | memoryview | str | tuple):

@@ -45,7 +45,6 @@ class RecordDataset(ImageDataset, abc.ABC):
     def __init__(
         self,
         fields: FieldsArgument,
-        *,
         transform: Callable[[Any], Any] | None = None,
         target_transform: Callable[[Any], Any] | None = None,
         mode: str = "RGB",

@@ -7,11 +7,15 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from .. import _core
+from ._content import is_image
 from ._fields import Fields
 from ._records import FormatDecoder
 
 if TYPE_CHECKING:
     from ._shard_index import ShardIndex
+
+# The value of this field is a dict of all the record's members. No member can have this name.
+WHOLE_RECORD = "\0"
 
 Members = dict[str, Any]
 Parsed = list[tuple[str | int, Members | Exception]]
@@ -40,9 +44,9 @@ class ShardFormat(abc.ABC):
     def __init__(self, fields: Fields) -> None: ...
 
     @staticmethod
-    @abc.abstractmethod
-    def is_shard(name: str) -> bool:
-        """Whether a file in a folder of shards is one, by its name."""
+    def image_fields(values: dict[str, list[Any]], records: list[Members]) -> list[str]:
+        """Returns the fields that hold images, given some records and their values by field."""
+        return [name for name, found in values.items() if any(map(is_image, found))]
 
     @abc.abstractmethod
     def decoder(self, name: str) -> FormatDecoder: ...

@@ -15,8 +15,9 @@ from .._base.errors import standing_for
 from .._io.locations import Location
 from .._io.patterns import Shards, expand, must_stream
 from ._fields import FieldsArgument
-from ._records import FormatDecoder, RecordDataset
-from ._shard_format import ShardFormat
+from ._formats import ContainerDataset, Examples, first_values
+from ._records import FormatDecoder
+from ._shard_format import WHOLE_RECORD, ShardFormat
 from ._shard_index import ShardIndex, index_shards
 from ._streaming.sizes import noted_size, read_local
 
@@ -76,7 +77,10 @@ class Catalogue:
         return found
 
 
-class ShardedDataset(RecordDataset):
+class ShardedDataset(ContainerDataset):
+    """Shards that are read by offset. Remote or compressed ones make the dataset a stream."""
+
+    _IS_SHARDED = True
     _FORMAT: ClassVar[type[ShardFormat]]
     _DEFAULT_FIELDS: ClassVar[FieldsArgument | None] = None
 
@@ -98,16 +102,9 @@ class ShardedDataset(RecordDataset):
     ) -> None:
         if fields is None and (fields := self._DEFAULT_FIELDS) is None:
             raise TypeError(f'{type(self).__name__} needs fields, as in fields=("image", "label")')
-        super().__init__(
-            fields,
-            transform=transform,
-            target_transform=target_transform,
-            mode=mode,
-            exif=exif,
-            draft=draft,
-        )
+        super().__init__(fields, transform, target_transform, mode, exif, draft)
         self._format = self._FORMAT(self._fields)
-        locations = expand(shards, storage_options, self._FORMAT.is_shard)
+        locations = expand(shards, storage_options, self._CONTAINER.matches)
         if storage_options is not None and not any(it.protocol for it in locations):
             raise ValueError("storage_options is for remote shards, but these are all local")
         streaming = {
@@ -124,11 +121,21 @@ class ShardedDataset(RecordDataset):
                 f"{given[0]} is for shards that are streamed: remote or compressed ones. These are "
                 "read by offset, so their length is known and shuffle=True shuffles all of them"
             )
-        self._catalogue = Catalogue(locations, self._FORMAT, self._format.choices)
+        choices = None if WHOLE_RECORD in self._fields.names else self._format.choices
+        self._catalogue = Catalogue(locations, self._FORMAT, choices)
         if losses := self._catalogue.losses():
             more = len(losses) - _SHARDS_TO_NAME
             lines = losses[:_SHARDS_TO_NAME] + [f"and {more} more"] * (more > 0)
             warnings.warn("\n".join(lines), stacklevel=2)
+
+    @classmethod
+    def _examine(cls, files: list[str], wanted: Sequence[str]) -> Examples:
+        records = first_values(cls(files, fields=WHOLE_RECORD))
+        values: dict[str, list[Any]] = {}
+        for record in records:
+            for name, value in record.items():
+                values.setdefault(name, []).append(value)
+        return Examples(values, cls._FORMAT.image_fields(values, records), {})
 
     def _become_stream(self, locations: list[Location], streaming: dict[str, Any]) -> None:
         from ._streamed_shards import become_stream  # whose HTTP client is slow to import

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Generator, Iterator, Sequence
+import os
+from collections.abc import Callable, Container, Generator, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
+from .. import _core
 from .._base.cached import cached_property
 from .._base.frameworks import is_tensor
 from .._base.recognition import Unsupported, known_class, qualified_name
@@ -17,6 +19,7 @@ from .._order.share import Share
 from ._feed_builder import FeedBuilder
 from ._row_table import Locate, NotRows, TableBuilder
 from ._rows import Feed
+from ._schema import Schema
 
 Describe = Callable[[Any, bool], Any]
 
@@ -81,6 +84,26 @@ class Source:
         """Yields a stream's undecoded records, which serve as its keys."""
         raise TypeError(f"{self.name} is not a stream")
 
+    def keys(self, seed: int | None = None, skip: int = 0) -> Generator[Any, None, None]:
+        """Yields the key of every sample after the first `skip`. A seed shuffles them."""
+        if self.access is Access.STREAMED:
+            yield from self.records(Share(seed or 0, shuffle=seed is not None, skip=skip))
+        elif seed is None:
+            yield from range(skip, len(self.dataset))
+        else:
+            yield from map(int, _core.permutation(_core.key(seed), len(self.dataset))[skip:])
+
+    def read(self, key: Any) -> list[Any]:
+        """Returns a value for each field of the schema, before any transform.
+
+        An image stays as it is stored: as a file's bytes, a path or an array.
+        """
+        raise TypeError(f"{self.name} gives only finished samples")
+
+    def name_of(self, key: Any) -> str:
+        """Returns where a sample is stored, for errors and reports."""
+        return f"{self.name}, sample {key!r}"
+
     @property
     def epoch_told(self) -> tuple[int, int]:
         """How often a stream's `set_epoch` was called, and the epoch that it was last given."""
@@ -95,6 +118,33 @@ class Source:
     def is_one_shot(self) -> bool:
         """Whether reading the samples uses them up."""
         return self._is_iterable and isinstance(self.dataset, Iterator)
+
+    # What a sample holds.
+
+    @property
+    def schema(self) -> Schema:
+        """The fields of a sample. Finding their roles may read a few records."""
+        return Schema()
+
+    @property
+    def class_names(self) -> Mapping[int, str]:
+        """The name of each class, or none if a target_transform may have renumbered them."""
+        dataset = self.dataset
+        if getattr(dataset, "target_transform", None) is not None:
+            return {}
+        if isinstance(numbers := getattr(dataset, "class_to_idx", None), Mapping):
+            return {number: str(name) for name, number in numbers.items()}
+        if isinstance(classes := getattr(dataset, "classes", None), list | tuple):
+            return dict(enumerate(map(str, classes)))
+        if isinstance(features := getattr(dataset, "features", None), Mapping):
+            named = [feature.names for feature in features.values() if hasattr(feature, "names")]
+            return dict(enumerate(named[0])) if len(named) == 1 else {}
+        # Users' own wrappers often keep their datasets under the names that torch's use.
+        inner = getattr(dataset, "datasets", None)
+        if not (isinstance(inner, list) and inner):
+            inner = [getattr(dataset, "dataset", None)]
+        names = [Source.of(it).class_names for it in inner if it is not None and it is not dataset]
+        return names[0] if names and all(each == names[0] for each in names) else {}
 
     @property
     def is_annotated(self) -> bool:
@@ -118,6 +168,12 @@ class Source:
     def files(self) -> list[tuple[str, int | None]]:
         """Returns the name of each shard or table, and its size if that is known."""
         return [file for part in self.parts for file in part.files()]
+
+    @property
+    def root(self) -> str | None:
+        """The folder in which the dataset keeps its files, if it names one."""
+        root = getattr(self.dataset, "__dict__", {}).get("root")
+        return os.fsdecode(root) if isinstance(root, str | os.PathLike) else None
 
     @cached_property
     def _columns(self) -> dict[str, Any]:

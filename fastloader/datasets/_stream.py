@@ -16,6 +16,7 @@ from .._io.background import BackgroundReader, stop_all
 from .._order.access import Access
 from .._order.share import Share
 from ._record_source import RecordSource
+from ._schema import Schema
 from ._source import Describe, Source
 from ._streaming import steps
 from ._streaming.base import Streamed
@@ -192,6 +193,10 @@ class StreamedSource(Source, of=Streamed):
     @property
     def is_one_shot(self) -> bool:
         return isinstance(self.dataset, Stream) and self.dataset._is_one_shot
+
+    @property
+    def schema(self) -> Schema:
+        return self.keyed.schema
 
     def files(self) -> list[tuple[str, int | None]]:
         return self.dataset._files()

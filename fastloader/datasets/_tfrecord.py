@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from types import NoneType
 from typing import Any
 
@@ -10,18 +9,19 @@ import numpy as np
 
 from .. import _core
 from .._io.decompression import COMPRESSED_END
+from .._io.images import as_bytes
 from ._fields import Fields
 from ._records import FormatDecoder, unknown_field
-from ._shard_format import Members, Parsed, ShardFormat
+from ._shard_format import WHOLE_RECORD, Members, Parsed, ShardFormat
 from ._shard_index import ShardIndex
 from ._sharded import ShardedDataset
 
 _HEADER_SIZE = 12
 _AS_LIST = "[]"
 # TensorFlow's shards often end in their number, with or without an extension before it.
-_SHARD_NAME = re.compile(
-    r"(\.(tfrec(ords?)?|records?)(-\d+)?|-\d+-of-\d+)" + COMPRESSED_END, re.IGNORECASE
-)
+_FILE_NAME = r"(\.(tfrec(ords?)?|records?)(-\d+)?|-\d+-of-\d+)" + COMPRESSED_END
+# A file starts with a length, its checksum, and the first byte of an Example.
+_SIGNATURE = rb".{4}\0{4}.{4}\n"
 
 
 def _as_list(value: Any) -> Any:
@@ -36,7 +36,7 @@ def _not_an_example() -> ValueError:
     return ValueError("the record is not a tf.train.Example")
 
 
-def read_example(index: ShardIndex, offset: int, size: int) -> Members:
+def _read_example(index: ShardIndex, offset: int, size: int) -> Members:
     """All the features of the record there, whose checksum is verified."""
     features = _core.parse_example(_core.read_range((index.file, offset, size, offset, size)))
     if features is None:
@@ -52,10 +52,6 @@ class ExampleFormat(ShardFormat):
         self._lists = [i for i, name in enumerate(fields.names) if name.endswith(_AS_LIST)]
         self.choices = [(name,) for name in self._names]
 
-    @staticmethod
-    def is_shard(name: str) -> bool:
-        return _SHARD_NAME.search(name) is not None
-
     def decoder(self, name: str) -> FormatDecoder:
         return None
 
@@ -63,6 +59,8 @@ class ExampleFormat(ShardFormat):
         try:
             values = [members[name] for name in self._names]
         except KeyError as error:
+            if self._names == [WHOLE_RECORD]:
+                return [{name: as_bytes(members[name]) for name in sorted(members)}]
             raise unknown_field("feature", error.args[0], sorted(members)) from None
         for i in self._lists:
             values[i] = _as_list(values[i])
@@ -80,7 +78,7 @@ class ExampleFormat(ShardFormat):
         kinds = set(map(type, values))
         if tuple in kinds and NoneType not in kinds:
             return self.row(index.path, None, members) if self._lists else values
-        return self.row(index.path, None, read_example(index, offset, size))
+        return self.row(index.path, None, _read_example(index, offset, size))
 
     @staticmethod
     def place(index: ShardIndex, number: int) -> str:
@@ -102,7 +100,7 @@ class ExampleFormat(ShardFormat):
         return consumed, parsed, damage
 
 
-class TFRecord(ShardedDataset):
+class TFRecord(ShardedDataset, file_name=_FILE_NAME, signature=_SIGNATURE):
     """Samples from TFRecord files of `tf.train.Example`. Every checksum is verified.
 
     `shards` is a path, a URL, a folder, a glob, a pattern such as "train-{00..15}.tfrecord", or a

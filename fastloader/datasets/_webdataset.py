@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-import re
+import contextlib
+from collections import defaultdict
 from typing import Any
 
 from .. import _core
 from .._base.errors import in_field
 from .._io.decompression import COMPRESSED_END
 from .._io.images import as_bytes
+from ._content import is_image
 from ._fields import Fields
-from ._member_decoders import decode_member, decoder_of, is_gzipped
+from ._member_decoders import IMAGE_SUFFIXES, decode_member, decoder_of, is_gzipped
 from ._records import IMAGE, FormatDecoder, unknown_field
-from ._shard_format import Members, Parsed, ShardFormat, first_present
+from ._shard_format import WHOLE_RECORD, Members, Parsed, ShardFormat, first_present
 from ._shard_index import ShardIndex
 from ._sharded import ShardedDataset
 
 _KEY, _URL = "__key__", "__url__"
-_SHARD_NAME = re.compile(r"\.(tar|tgz|taz)" + COMPRESSED_END, re.IGNORECASE)
+_FILE_NAME = r"\.(tar|tgz|taz)" + COMPRESSED_END
 
 
 def _alternatives(name: str) -> tuple[str, ...]:
@@ -30,15 +32,28 @@ def _has_one_decoder(alternatives: tuple[str, ...]) -> bool:
     return len(set(map(decoder_of, alternatives))) == 1 and not any(map(is_gzipped, alternatives))
 
 
-def repeated_field(field: str) -> ValueError:
+def _repeated_field(field: str) -> ValueError:
     return ValueError(f"the sample has two members for the field {field!r}")
 
 
-def without_content(field: str) -> ValueError:
+def _without_content(field: str) -> ValueError:
     return ValueError(
         f"the member for the field {field!r} is a hard link or a sparse file that cannot be read "
         "here; make the tar with --hard-dereference and without --sparse"
     )
+
+
+def _whole(members: Members) -> Members:
+    if unread := [name for name, value in members.items() if value is None]:
+        raise _without_content(unread[0])
+    return {name: as_bytes(value) for name, value in members.items()}
+
+
+def _holds_images(name: str, values: list[bytes]) -> bool:
+    if name.rpartition(".")[2] == "npy":
+        with contextlib.suppress(ValueError):
+            return is_image(decode_member(name, values[0]))
+    return decoder_of(name) is IMAGE or any(map(is_image, values))
 
 
 class TarFormat(ShardFormat):
@@ -54,8 +69,21 @@ class TarFormat(ShardFormat):
         self.choices = [names for name, names, _ in self._fields if name not in (_KEY, _URL)]
 
     @staticmethod
-    def is_shard(name: str) -> bool:
-        return _SHARD_NAME.search(name) is not None
+    def image_fields(values: dict[str, list[Any]], records: list[Members]) -> list[str]:
+        """Extensions that never meet in one sample, such as "jpg" and "png", are one field."""
+        by_stem, fields = defaultdict(list), []
+        for name, found in values.items():
+            if _holds_images(name, found):
+                by_stem[name[: name.rfind(".") + 1]].append(name)
+        for stem, names in by_stem.items():
+            if any(len(record.keys() & set(names)) > 1 for record in records):
+                fields += names
+                continue
+            if len(by_stem) == 1 and all(decoder_of(name) is IMAGE for name in names):
+                # Later samples may be in formats that the first are not.
+                names += [stem + suffix for suffix in IMAGE_SUFFIXES.split()]
+            fields.append(";".join(dict.fromkeys(names)))
+        return fields
 
     def decoder(self, name: str) -> FormatDecoder:
         if name in (_KEY, _URL):
@@ -72,10 +100,10 @@ class TarFormat(ShardFormat):
             found = first_present(alternatives, members)
             if found is None:
                 if name not in (_KEY, _URL):
-                    return name
+                    return [_whole(members)] if name == WHOLE_RECORD else name
                 value = key if name == _KEY else shard
             elif (value := members[found]) is None:
-                raise without_content(found)
+                raise _without_content(found)
             elif decodes_now:
                 try:
                     value = decode_member(found, as_bytes(value))
@@ -100,7 +128,7 @@ class TarFormat(ShardFormat):
     def indexed_row(self, index: ShardIndex, number: int) -> list[Any]:
         key, members, repeated, _, _ = index.entry(number)
         if repeated is not None:
-            raise repeated_field(repeated)
+            raise _repeated_field(repeated)
         values = self._values(index.path, key, members)
         if isinstance(values, str):
             error = unknown_field("field", values, members)
@@ -120,13 +148,13 @@ class TarFormat(ShardFormat):
     def split(window: memoryview, final: bool, start: int) -> tuple[int, Parsed, Any]:
         consumed, samples, damage = _core.split_tar(window, final)
         parsed: Parsed = [
-            (key, members if repeated is None else repeated_field(repeated))
+            (key, members if repeated is None else _repeated_field(repeated))
             for key, members, repeated in samples
         ]
         return consumed, parsed, damage
 
 
-class WebDataset(ShardedDataset):
+class WebDataset(ShardedDataset, file_name=_FILE_NAME, signature=rb".{257}ustar"):
     """Samples from tar shards: the members `0001.jpg` and `0001.cls` are two fields of one sample.
 
     `shards` is a path, a URL, a folder, a glob, a pattern such as "train-{000..146}.tar", or a list

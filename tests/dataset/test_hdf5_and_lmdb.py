@@ -144,7 +144,7 @@ def test_lmdb(tmp_path, subdir):
     first, second = (LMDB(path, fields=PAIR, transform=SMALL) for _ in range(2))
     assert_like_stock(first, reference=reference(), num_workers=2)
     assert_like_stock(second, "python", reference(), native=False, num_workers=2 * subdir)
-    assert LMDB._field_names(path) == ["image-{:09d}", "label-{:09d}"]
+    assert list(LMDB._examine([path], ()).values) == ["image-{:09d}", "label-{:09d}"]
 
 
 def test_lmdb_with_unpadded_keys_and_pickles(tmp_path):

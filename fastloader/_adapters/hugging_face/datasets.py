@@ -6,21 +6,29 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+from ..._base.dtypes import Array
 from ..._base.recognition import Unsupported, known_class, qualified_name
+from ..._base.versions import has_changed, too_old
 from ..._io.images import Decoding, stored_mode
 from ...datasets._feed_builder import FeedBuilder
 from ...datasets._record_source import RecordSource
 from ...datasets._records import IMAGE, Content
 from ...datasets._rows import Feed
-from ...datasets._source import Source
-from ...datasets._tables.hugging_face import HuggingFace, is_image_feature, release_obstacle
+from ...datasets._tables.hugging_face import ArrowSource, HuggingFace, is_image_feature
 from ...transforms import PILToTensor
 
+_PRIVATE_NAMES = ("_indices", "_fingerprint", "_info", "_format_kwargs")
 _ADVICE = "fastloader.datasets.HuggingFace(dataset, transform=...) is native"
 _READING_METHODS = {"__getitem__", "__getitems__", "_getitem", "data", "features", "format"}
 # Every header is read to learn the images' mode, which takes long in more than this.
 _MAX_BYTES_TO_EXAMINE = 1 << 30
 _modes: weakref.WeakKeyDictionary[Any, tuple[Any, str | None]] = weakref.WeakKeyDictionary()
+
+
+def release_obstacle(dataset: Any) -> str | None:
+    """Returns why fastloader cannot read the insides of a `datasets.Dataset`, if it cannot."""
+    missing = (f"a Dataset has no {name}" for name in _PRIVATE_NAMES if not hasattr(dataset, name))
+    return too_old("datasets") or next((has_changed("datasets", gap) for gap in missing), None)
 
 
 class _AsFormatted(HuggingFace):
@@ -94,6 +102,13 @@ def _as_records(dataset: Any) -> HuggingFace:
     return records
 
 
-class DatasetSource(Source, of="datasets.arrow_dataset.Dataset"):
+class DatasetSource(ArrowSource, of="datasets.arrow_dataset.Dataset"):
+    def release_obstacle(self) -> str | None:
+        return release_obstacle(self.dataset)
+
+    def table_rows(self) -> Array | None:
+        indices = self.dataset._indices
+        return None if indices is None else indices.column(0).to_numpy()
+
     def feed(self, builder: FeedBuilder) -> Feed:
         return RecordSource(_as_records(self.dataset)).feed(builder)

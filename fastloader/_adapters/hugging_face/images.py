@@ -14,8 +14,9 @@ from ... import _core
 from ..._base.frameworks import loaded
 from ..._base.versions import too_old
 from ..._io.images import jpeg_segments
-from ...datasets._tables.hugging_face import is_image_feature, release_obstacle
+from ...datasets._tables.hugging_face import is_image_feature
 from ...transforms._lazy_images import LazyJpegFile, check_jpeg, jpeg_header, make_lazy
+from .datasets import release_obstacle
 
 _EXIF_OR_XMP = 0xE1
 

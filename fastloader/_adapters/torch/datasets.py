@@ -16,6 +16,7 @@ from ..._batch.columns import Column
 from ...datasets._feed_builder import FeedBuilder
 from ...datasets._row_table import Locate, Part, Portion, TableBuilder, as_indices, as_row_numbers
 from ...datasets._rows import Feed, Rows
+from ...datasets._schema import Schema
 from ...datasets._source import Describe, Source
 
 _PARTS_IN_A_STATE = 8
@@ -48,10 +49,18 @@ class _Wrapper(Source):
     """A Source whose samples are those of other Sources."""
 
     @property
+    def _is_exact(self) -> bool:
+        """Whether it is torch's own class. A subclass may give samples of any form."""
+        return qualified_name(type(self.dataset)) == self._dataset_class
+
+    @property
+    def schema(self) -> Schema:
+        schemas = {part.schema for part in self.parts if self._is_exact}
+        return schemas.pop() if len(schemas) == 1 else Schema()
+
+    @property
     def is_annotated(self) -> bool:
-        # A subclass may give samples of any form.
-        is_exact = qualified_name(type(self.dataset)) == self._dataset_class
-        return is_exact and all(part.is_annotated for part in self.parts)
+        return self._is_exact and all(part.is_annotated for part in self.parts)
 
     def _settings(self, describe: Describe, in_full: bool) -> dict[str, Any]:
         settings = {}

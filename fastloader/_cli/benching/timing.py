@@ -13,10 +13,9 @@ from time import perf_counter
 from typing import Any
 
 from ... import Loader
-from ...datasets._streaming.base import Streamed
 from ..output import CommandError, complain, counted
 from ..pipelines import make_transform
-from ..sources import Source
+from ..sources import Samples
 
 _PREFETCH_FACTOR = 2  # the default of both loaders
 
@@ -58,7 +57,7 @@ def _torch_transform(text: str) -> tuple[Callable[..., Any], str]:
 
 
 class Bench:
-    def __init__(self, source: Source, transform: str, batch_size: int, seconds: float) -> None:
+    def __init__(self, source: Samples, transform: str, batch_size: int, seconds: float) -> None:
         self._source, self._transform = source, transform
         self._dataset = source.dataset(make_transform(transform))
         self._batch_size, self._seconds = batch_size, seconds
@@ -106,7 +105,7 @@ class Bench:
 
     @property
     def why_not_torch(self) -> str | None:
-        if isinstance(self._dataset, Streamed):
+        if self._source.count is None:
             return "it is compared only on sources that can be indexed"
         return None if importlib.util.find_spec("torch") else "it is not installed"
 

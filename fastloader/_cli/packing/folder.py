@@ -12,24 +12,20 @@ from collections.abc import Iterator
 from ..._io.locations import is_url
 from ..manifest import MANIFEST, Manifest, load_manifest, shard_name
 from ..output import MISUSED, CommandError
-from ..sources import Source
-from ..sources.shards import TarSource
+from ..sources import Samples
 
 _SHARD = re.compile(r"\.?shard-(\d{6,})\.tar(\.partial)?")
 _START_AGAIN = "give another folder, or --overwrite to start again"
 
 
-def identify(source: Source, folder: str) -> str:
+def identify(source: Samples, folder: str) -> str:
     """A digest that changes with any of the source's files. Refuses one that we would replace."""
     digest, real_folder = hashlib.sha256(), os.path.realpath(folder)
     for name, size in source.files():
         changed = None
         if not is_url(name):
             name = os.path.abspath(name)
-            if (
-                isinstance(source, TarSource)
-                and os.path.dirname(os.path.realpath(name)) == real_folder
-            ):
+            if source.tar_fields and os.path.dirname(os.path.realpath(name)) == real_folder:
                 raise CommandError(f"{folder} holds the source's own shards; give another", MISUSED)
             with contextlib.suppress(OSError):  # Reading the sample will tell.
                 status = os.stat(name)

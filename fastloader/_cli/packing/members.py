@@ -14,9 +14,8 @@ import numpy as np
 from PIL import Image
 
 from ..._io.images import is_encoded_image
-from ..sources import Source
-from ..sources.fields import is_image
-from ..sources.shards import TarSource
+from ...datasets._content import is_image
+from ..sources import Samples
 from .images import PackedImage, Resizing, extension_of, pack_image
 
 END_OF_TAR = bytes(2 * tarfile.BLOCKSIZE)
@@ -92,11 +91,15 @@ def _unscaled(image: PackedImage, others: dict[str, Any]) -> list[str]:
     ]
 
 
-def _repacked(source: TarSource, key: Any, resizing: Resizing) -> PackedSample:
-    """Members keep their names and their bytes, but for an image that is shrunk."""
-    members = source.record(key)
-    extension, label_extension = source.fields_of(members)
-    image = pack_image(source.parts(members)[0], resizing)
+def _repacked(
+    image: PackedImage, members: dict[str, bytes], image_field: str, label_field: str | None
+) -> PackedSample:
+    """Keeps the names and the bytes of a tar's members, except for an image that is shrunk."""
+
+    def present(field: str) -> str:
+        return next(name for name in field.split(";") if name in members)
+
+    extension, label_extension = present(image_field), label_field and present(label_field)
     unscaled = _unscaled(image, {name: members[name] for name in members if name != extension})
     if image.was_resized:
         del members[extension]
@@ -106,9 +109,7 @@ def _repacked(source: TarSource, key: Any, resizing: Resizing) -> PackedSample:
     return PackedSample(members, extension, label_extension, image.was_resized, unscaled)
 
 
-def _packed(source: Source, key: Any, resizing: Resizing) -> PackedSample:
-    data, label = source.read(key)
-    image, others = pack_image(data, resizing), source.others(key)
+def _packed(image: PackedImage, label: Any, others: dict[str, Any]) -> PackedSample:
     members = {image.extension: image.data}
     label_extension = None if label is None else _add(members, *_label_member(label))
     _add_fields(members, others)
@@ -116,11 +117,13 @@ def _packed(source: Source, key: Any, resizing: Resizing) -> PackedSample:
     return PackedSample(members, image.extension, label_extension, image.was_resized, unscaled)
 
 
-def pack_sample(source: Source, key: Any, resizing: Resizing) -> PackedSample:
-    if isinstance(source, TarSource):
-        sample = _repacked(source, key, resizing)
+def pack_sample(source: Samples, key: Any, resizing: Resizing) -> PackedSample:
+    data, label = source.read(key)
+    image, others = pack_image(data, resizing), source.others(key)
+    if source.tar_fields:
+        sample = _repacked(image, others, *source.tar_fields)
     else:
-        sample = _packed(source, key, resizing)
+        sample = _packed(image, label, others)
     sample.members.setdefault(ORIGIN, source.short_name(key).encode("utf-8", "backslashreplace"))
     return sample
 

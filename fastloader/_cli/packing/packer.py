@@ -15,7 +15,7 @@ from ..._base.progress_bar import progress
 from ..manifest import Manifest, Shard, shard_name
 from ..output import CommandError, complain, whole_file
 from ..parallel import mapped
-from ..sources import Source
+from ..sources import Samples
 from .folder import remove_shards
 from .images import Resizing
 from .members import END_OF_TAR, PackedSample, pack_sample, tar_entries
@@ -25,7 +25,7 @@ Outcome = tuple[Any, PackedSample | str]
 
 
 class Packer:
-    def __init__(self, source: Source, manifest: Manifest, arguments: argparse.Namespace) -> None:
+    def __init__(self, source: Samples, manifest: Manifest, arguments: argparse.Namespace) -> None:
         self._source, self._manifest, self._arguments = source, manifest, arguments
         self._resizing = Resizing(arguments.max_side, arguments.quality)
         self._written = self._broken = 0

@@ -9,35 +9,26 @@ import warnings
 from collections.abc import Sequence
 
 from ..._io.locations import is_url
-from ..._io.npy import image_axes, is_npy
+from ..._io.npy import is_npy
 from ..._io.patterns import expand, refuse_other_compressions
 from ..._io.remote.credentials import scrub
 from ...datasets import ImageFolder, ImageList
+from ...datasets._formats import Format, format_by_content, format_by_name
 from ...datasets._image_folder import some_of
 from ...datasets._paths import has_image_name, is_hidden
 from ..output import MISUSED, CommandError, complain, counted, describe, ending_with
 from ..walking import files_below, has_images
-from .base import NO_LABEL, Choices, Source
-from .files import FileSource, ListSource, NpySource, npy_shape
-from .formats import (
-    format_by_content,
-    format_by_name,
-    is_img2dataset_folder,
-    is_lmdb_folder,
-    is_shard,
-    remote_format,
-    without_side_files,
-)
-from .shards import TarSource, TFRecordSource
-from .tables import TableSource
+from .files import ImageFiles, ListedImages, open_array
+from .records import Records
+from .samples import NO_LABEL, Choices, Samples
 
 _SPLIT = re.compile(r"(train(ing)?|val(id|idation)?|test(ing)?|dev|eval)(?![a-z])", re.IGNORECASE)
 
-__all__ = ["Choices", "Source", "open_source"]
+__all__ = ["Choices", "Samples", "open_source"]
 
 
-def open_source(names: Sequence[str], choices: Choices) -> Source:
-    """Several names are the files of one source, as a shell expands a pattern."""
+def open_source(names: Sequence[str], choices: Choices) -> Samples:
+    """Opens SOURCE. Several names are the files of one source, as a shell expands a pattern."""
     with ending_with(MISUSED), warnings.catch_warnings():
         warnings.showwarning = lambda message, *place: complain(describe(message))
         source = _open([os.path.expanduser(name) for name in names], choices)
@@ -46,24 +37,43 @@ def open_source(names: Sequence[str], choices: Choices) -> Source:
     return source
 
 
-def _open(names: list[str], choices: Choices) -> Source:
+def _open(names: list[str], choices: Choices) -> Samples:
     first, *more = names
     title = f"{first} and {counted(len(more), 'more file')}" if more else first
     if any(map(is_url, names)):
         title = scrub(title, ())
-        return _open_records(title, names, remote_format(names), choices)
+        return Records(title, names, _remote_format(names[0]), choices)
     if not more and os.path.isdir(first):
         return _open_folder(first, choices)
     paths = [path for name in names for path in _expanded(name)]
-    return _open_files(title, without_side_files(paths), choices)
+    return _open_files(title, _without_side_files(paths), choices)
 
 
-def _open_records(title: str, files: list[str], kind: str, choices: Choices) -> Source:
-    if kind == "WebDataset":
-        return TarSource(title, files, choices)
-    if kind == "TFRecord":
-        return TFRecordSource(title, files, choices)
-    return TableSource(title, files, kind, choices)
+def _is_shard(name: str) -> bool:
+    return (format := format_by_name(name)) is not None and format.is_sharded
+
+
+def _remote_format(url: str) -> Format:
+    name = expand(url)[0].name
+    if (format := format_by_name(name)) is None or not format.is_sharded:
+        raise CommandError(
+            f"{name}: only shards whose names end as .tar and .tfrecord files do "
+            "are read from a URL; download anything else first",
+            MISUSED,
+        )
+    return format
+
+
+def _without_side_files(paths: list[str]) -> list[str]:
+    """Leaves out the table and the statistics that img2dataset writes beside each shard."""
+    stems = {re.sub(r"\.[^/]*$", "", path) for path in paths if _is_shard(path)}
+    side_files = {stem + end for stem in stems for end in (".parquet", "_stats.json")}
+    return [path for path in paths if path not in side_files]
+
+
+def _is_img2dataset_folder(path: str) -> bool:
+    """By default img2dataset writes each shard as a folder of files."""
+    return path[-5:].isdecimal() and os.path.isdir(path) and os.path.isfile(f"{path}_stats.json")
 
 
 def _expanded(name: str) -> list[str]:
@@ -77,40 +87,38 @@ def _expanded(name: str) -> list[str]:
 
 def _open_files(
     title: str, paths: list[str], choices: Choices, folder: str | None = None
-) -> Source:
+) -> Samples:
     first = paths[0]
-    if len(paths) == 1 and is_npy(first):
-        shape, dtype = npy_shape(first)
-        if not image_axes(shape, dtype) or (len(shape) == 3 and shape[2] > 3 < shape[0]):
-            return NpySource(first, choices)
+    if len(paths) == 1 and is_npy(first) and (rows := open_array(first, choices)):
+        return rows
     if all(map(has_image_name, paths)) or all(map(is_npy, paths)):
         choices.refuse("image", "label", "root", source="image files")
-        return FileSource(title, ImageList(paths), folder)
+        return ImageFiles(title, ImageList(paths), folder)
     for path in paths:
         if not os.path.isfile(path):
             os.stat(path)
             raise CommandError(f"{path} is not a file; give one folder, or files", MISUSED)
-    kind = format_by_content(first) or format_by_name(first)
-    if kind is not None:
-        return _open_records(title, paths, kind, choices)
+    if format := format_by_content(first) or format_by_name(first):
+        # A dataset that is given a folder may pass over some of the files that it could read.
+        if os.path.isdir(title) and (wanted := set(format.files_in(title))):
+            paths = [path for path in paths if path in wanted] or paths
+        return Records(title, paths, format, choices)
     if len(paths) > 1:
         odd = next(path for path in paths if not has_image_name(path))
         raise CommandError(f"{odd} is neither an image nor a shard; a list comes alone", MISUSED)
-    return ListSource(first, choices)
+    return ListedImages(first, choices)
 
 
 def _shards_among(files: list[str]) -> list[str]:
-    refuse_other_compressions(files, is_shard)
-    return [path for path in without_side_files(files) if format_by_name(path)]
+    refuse_other_compressions(files, _is_shard)
+    return [path for path in _without_side_files(files) if format_by_name(path)]
 
 
-def _open_folder(folder: str, choices: Choices) -> Source:
-    if is_lmdb_folder(folder):
-        return _open_records(folder, [folder], "LMDB", choices)
+def _open_folder(folder: str, choices: Choices) -> Samples:
     with os.scandir(folder) as listing:
         entries = sorted((e for e in listing if not is_hidden(e.name)), key=lambda e: e.name)
     files = [entry.path for entry in entries if not entry.is_dir()]
-    if any(is_img2dataset_folder(entry.path) for entry in entries):
+    if any(_is_img2dataset_folder(entry.path) for entry in entries):
         images = list(filter(has_image_name, files_below(folder)))
         if images:
             return _open_files(folder, images, choices, folder)
@@ -127,7 +135,7 @@ def _open_folder(folder: str, choices: Choices) -> Source:
     raise CommandError(f"{folder} holds no images and no shards", MISUSED)
 
 
-def _open_classes(folder: str, classes: list[str], loose: int, choices: Choices) -> Source:
+def _open_classes(folder: str, classes: list[str], loose: int, choices: Choices) -> Samples:
     choices.refuse("image", "label", "root", source="a folder of images")
     if all(map(_SPLIT.fullmatch, classes)):
         raise CommandError(
@@ -135,7 +143,7 @@ def _open_classes(folder: str, classes: list[str], loose: int, choices: Choices)
             f"{os.path.join(folder, classes[0])}, or read them all with --label {NO_LABEL}",
             MISUSED,
         )
-    source = FileSource(folder, ImageFolder(folder), folder)
+    source = ImageFiles(folder, ImageFolder(folder), folder)
     if loose:
         complain(
             f"leaving out {counted(loose, 'image')} beside the class folders of {folder}; "
@@ -144,8 +152,8 @@ def _open_classes(folder: str, classes: list[str], loose: int, choices: Choices)
     return source
 
 
-def _open_shard_folder(folder: str, shards: list[str], choices: Choices) -> Source:
-    kinds = sorted({str(format_by_name(path)) for path in shards})
+def _open_shard_folder(folder: str, shards: list[str], choices: Choices) -> Samples:
+    kinds = sorted({format.name for format in map(format_by_name, shards) if format})
     names = [os.path.relpath(path, folder) for path in shards]
     splits = sorted({match[0] for name in names if (match := _SPLIT.match(name))})
     if len(kinds) > 1 or len(splits) > 1:

@@ -68,25 +68,5 @@ def normalizations(objects: Iterable[Any]) -> list[Normalization]:
     return found
 
 
-def _wrapped(dataset: Any) -> list[Source]:
-    """Returns the datasets inside a user's own wrapper, if it keeps them as torch's wrappers do."""
-    parts = getattr(dataset, "datasets", None)
-    if not (isinstance(parts, list) and parts):
-        parts = [getattr(dataset, "dataset", None)]
-    return [Source.of(part) for part in parts if part is not None and part is not dataset]
-
-
 def class_names(source: Source) -> Mapping[int, str]:
-    """Returns the name of each class, or none if a target_transform may have renumbered them."""
-    dataset = source.dataset
-    if getattr(dataset, "target_transform", None) is not None:
-        return {}
-    if isinstance(numbers := getattr(dataset, "class_to_idx", None), Mapping):
-        return {number: str(name) for name, number in numbers.items()}
-    if isinstance(classes := getattr(dataset, "classes", None), list | tuple):
-        return dict(enumerate(map(str, classes)))
-    if isinstance(features := getattr(dataset, "features", None), Mapping):
-        named = [feature.names for feature in features.values() if hasattr(feature, "names")]
-        return dict(enumerate(named[0])) if len(named) == 1 else {}
-    inner = list(map(class_names, source.parts or _wrapped(dataset)))
-    return inner[0] if inner and all(names == inner[0] for names in inner) else {}
+    return source.class_names

@@ -21,11 +21,9 @@ from .._fields import FieldsArgument
 from .._file import File
 from .._labels import plain_labels
 from .._records import unknown_field
-from .files import Files, files_below, find_files
 from .handles import ForkSafeLock, Handle
-from .table import TableDataset
+from .table import Files, TableDataset
 
-_IN_FOLDER = functools.partial(files_below, (".h5", ".hdf5", ".hdf", ".he5"))
 _in_h5py = ForkSafeLock()
 
 
@@ -149,7 +147,7 @@ def _alike(layouts: list[list[_Column]]) -> list[list[_Column]]:
     ]
 
 
-class HDF5(TableDataset):
+class HDF5(TableDataset, file_name=r"\.(h5|hdf5|hdf|he5)$", signature=rb"(.{512})?\x89HDF\r\n"):
     """The rows of the datasets that `fields` names. `file` is a path, a glob, a folder or a list.
 
     Images are uint8 arrays, which reach `transform` as PIL images, or the bytes of image files.
@@ -166,27 +164,20 @@ class HDF5(TableDataset):
         exif: bool = False,
         draft: bool = False,
     ) -> None:
-        super().__init__(
-            fields,
-            transform=transform,
-            target_transform=target_transform,
-            mode=mode,
-            exif=exif,
-            draft=draft,
-        )
-        files = find_files(file.filename if hasattr(file, "filename") else file, _IN_FOLDER)
-        self._handles = [Handle(_Opened, file) for file in files]
-        self._layouts = _alike([_columns_of(file, self._fields.names) for file in self._handles])
-        _require_same_enums(files, self._layouts)
-        self._hold(files, (columns[0].shape[0] for columns in self._layouts))
-        with reading(files[0].path):
+        files = file.filename if hasattr(file, "filename") else file
+        super().__init__(files, fields, transform, target_transform, mode, exif, draft)
+        with reading(self._sources[0].path):
             self._file_fields  # noqa: B018  An unclear field is refused here, and not at each row.
 
     @classmethod
-    def _field_names(cls, source: Files) -> list[str]:
-        file = find_files(source, _IN_FOLDER)[0]
-        with reading(file.path):
-            return _Opened(file).names()
+    def _field_names(cls, file: File) -> list[str]:
+        return _Opened(file).names()
+
+    def _open_files(self, files: list[File]) -> list[int]:
+        self._handles = [Handle(_Opened, file) for file in files]
+        self._layouts = _alike([_columns_of(file, self._fields.names) for file in self._handles])
+        _require_same_enums(files, self._layouts)
+        return [columns[0].shape[0] for columns in self._layouts]
 
     def _holds_files(self, field: int) -> bool:
         evidence = Evidence(self._fields.names[field])

@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
+import abc
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
+from ..._base.dtypes import Array
 from ..._base.frameworks import loaded
-from ..._base.versions import has_changed, too_old
 from .._fields import FieldsArgument
 from .._records import IMAGE, FormatDecoder, RecordDataset, unknown_field
+from .._source import Source
 from .arrow import ArrowColumn
 from .handles import Memo
 
-_PRIVATE_NAMES = ("_indices", "_fingerprint", "_info", "_format_kwargs")
+
+class ArrowSource(Source, abc.ABC):
+    """The Source of a `datasets.Dataset`. The adapter that knows the library's insides has one."""
+
+    @abc.abstractmethod
+    def release_obstacle(self) -> str | None:
+        """Returns why the installed release of the library cannot be read, if it cannot."""
+
+    @abc.abstractmethod
+    def table_rows(self) -> Array | None:
+        """Returns each sample's row in the Arrow table, or None if it is the sample's index."""
 
 
 def is_hugging_face(dataset: Any) -> bool:
@@ -23,12 +35,6 @@ def is_hugging_face(dataset: Any) -> bool:
 
 def is_image_feature(feature: Any) -> bool:
     return isinstance(feature, loaded("datasets").Image)
-
-
-def release_obstacle(dataset: Any) -> str | None:
-    """Why fastloader cannot read the insides of a `datasets.Dataset`, if it cannot."""
-    missing = (f"a Dataset has no {name}" for name in _PRIVATE_NAMES if not hasattr(dataset, name))
-    return too_old("datasets") or next((has_changed("datasets", gap) for gap in missing), None)
 
 
 class HuggingFace(RecordDataset):
@@ -49,25 +55,20 @@ class HuggingFace(RecordDataset):
         exif: bool = True,
         draft: bool = False,
     ) -> None:
-        if not is_hugging_face(dataset):
+        if not isinstance(source := Source.of(dataset), ArrowSource):
             raise TypeError(
                 f"HuggingFace takes a datasets.Dataset, not a {type(dataset).__name__}: choose a "
                 'split, as in dataset["train"], and give a streaming dataset to Stream'
             )
-        if obstacle := release_obstacle(dataset):
+        if obstacle := source.release_obstacle():
             raise ImportError(obstacle, name="datasets")
         if dataset.format["type"] == "custom":
             raise ValueError(
                 "the dataset's own transform would not run; pass dataset.with_format(None)"
             )
-        super().__init__(
-            {name: name for name in dataset.format["columns"]} if fields is None else fields,
-            transform=transform,
-            target_transform=target_transform,
-            mode=mode,
-            exif=exif,
-            draft=draft,
-        )
+        if fields is None:
+            fields = {name: name for name in dataset.format["columns"]}
+        super().__init__(fields, transform, target_transform, mode, exif, draft)
         self._dataset, self._features, self._memo = dataset, dataset.features, Memo()
         for name in self._fields.names:
             if name not in self._features:
@@ -85,12 +86,10 @@ class HuggingFace(RecordDataset):
 
     def _table_rows(self, keys: Sequence[int]) -> Sequence[int]:
         """Shuffling, selecting and splitting leave the table as it is."""
-        if self._dataset._indices is None:
-            return keys
         if None not in self._memo:
-            self._memo[None] = self._dataset._indices.column(0).to_numpy()
-        rows: list[int] = self._memo[None][list(keys)].tolist()
-        return rows
+            self._memo[None] = cast(ArrowSource, Source.of(self._dataset)).table_rows()
+        rows = self._memo[None]
+        return keys if rows is None else list(rows[list(keys)].tolist())
 
     def _column(self, name: str) -> ArrowColumn:
         if name not in self._memo:

@@ -19,10 +19,9 @@ from .._fields import FieldsArgument
 from .._file import File
 from .._paths import PathTable
 from .._records import unknown_field
-from .files import Files, find_files
 from .handles import Handle
 from .lmdb_pages import lacks_only_free_pages
-from .table import TableDataset
+from .table import Files, TableDataset
 
 _COUNT_KEYS = (b"num-samples", b"num_samples", b"length")
 _NOT_A_SAMPLE = re.compile(rb"__\w+__|" + b"|".join(_COUNT_KEYS))
@@ -31,10 +30,6 @@ _KEYS_TO_SHOW = 8
 # A process may open a database only once. Read-only and without locks, one that a child has
 # inherited is a mere mapping, which it can go on using.
 _environments: weakref.WeakValueDictionary[tuple[int, ...], Any] = weakref.WeakValueDictionary()
-
-
-def _in_folder(folder: str) -> list[str]:
-    return list(filter(os.path.exists, [os.path.join(folder, "data.mdb")]))
 
 
 def _open(file: File) -> Any:
@@ -144,12 +139,14 @@ def _samples_in(transaction: Any, patterns: Sequence[_Pattern]) -> Array | PathT
     return np.unique(np.array([*numbers, *missing], np.int64))
 
 
-class LMDB(TableDataset):
+class LMDB(TableDataset, file_name=r"(?<!lock)\.l?mdb$", signature=rb".{16}\xde\xc0\xef\xbe"):
     """The samples of LMDB databases. `path` is a database's folder or file, a glob or a list.
 
     Each of `fields` is a pattern of keys, such as "image-{:09d}". Values that are not images stay
     bytes unless the field has a decoder, as in `("label-{:09d}", int)`.
     """
+
+    _FIELDS_ARE_PATTERNS = True
 
     def __init__(
         self,
@@ -162,28 +159,25 @@ class LMDB(TableDataset):
         exif: bool = False,
         draft: bool = False,
     ) -> None:
-        super().__init__(
-            fields,
-            transform=transform,
-            target_transform=target_transform,
-            mode=mode,
-            exif=exif,
-            draft=draft,
-        )
+        super().__init__(path, fields, transform, target_transform, mode, exif, draft)
+
+    @classmethod
+    def _files_in(cls, folder: str) -> list[str]:
+        return list(filter(os.path.exists, [os.path.join(folder, "data.mdb")]))
+
+    @classmethod
+    def _field_names(cls, file: File) -> list[str]:
+        with Handle(_open, file).get().begin() as transaction:
+            return _patterns_in(transaction)
+
+    def _open_files(self, files: list[File]) -> list[int]:
         self._patterns = list(map(_Pattern, self._fields.names))
-        files = find_files(path, _in_folder)
         self._handles = [Handle(_open, file) for file in files]
         self._ids = []
         for handle in self._handles:
             with reading(handle.file.path), handle.get().begin() as transaction:
                 self._ids.append(_samples_in(transaction, self._patterns))
-        self._hold(files, map(len, self._ids))
-
-    @classmethod
-    def _field_names(cls, source: Files) -> list[str]:
-        handle = Handle(_open, find_files(source, _in_folder)[0])
-        with reading(handle.file.path), handle.get().begin() as transaction:
-            return _patterns_in(transaction)
+        return list(map(len, self._ids))
 
     def _keys_of(self, file: int, row: int) -> list[bytes]:
         return [pattern.key(self._ids[file][row]) for pattern in self._patterns]

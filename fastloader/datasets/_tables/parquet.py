@@ -6,35 +6,26 @@ import contextlib
 import functools
 import json
 import os
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ..._base.dtypes import Array
-from ..._base.errors import reading
+from ..._base.errors import reading, warn_user
 from ..._base.progress_bar import progress
 from ..._io.store import disk_cap
-from .._fields import Fields, FieldsArgument
+from .._fields import FieldsArgument
 from .._file import File
 from .._records import IMAGE, FormatDecoder, unknown_field
 from .arrow import is_binary, is_file_struct
 from .class_labels import merge_classes, renumber
-from .files import Files, files_below, find_files
 from .parquet_columns import InPlace, Resident, Spilled, find_chunks, find_places, opened
-from .table import TableDataset
+from .table import Files, TableDataset
 
 # Of one column, over all files.
 MAX_RESIDENT_BYTES = 64 << 20
 _SCANNING_THREADS = 4
-_EXTENSIONS = ".parquet", ".parq", ".pq"
-
-
-def files_in_folder(folder: str) -> list[str]:
-    """As pyarrow does, this leaves out files and folders whose names start with "." or "_"."""
-    paths = files_below(_EXTENSIONS, folder)
-    return [p for p in paths if f"{os.sep}_" not in os.sep + os.path.relpath(p, folder)]
 
 
 class _Scan(NamedTuple):
@@ -111,11 +102,10 @@ def _column(name: str, scans: list[_Scan]) -> list[InPlace | Resident | Spilled]
     paths = f"{name}.path"
     totals = {part: sum(scan.sizes.get(part, 0) for scan in scans) for part in (name, paths)}
     if totals[name] > max(MAX_RESIDENT_BYTES, disk_cap()):
-        warnings.warn(
+        warn_user(
             f"column {name!r} of {scans[0].file.path} cannot be read in place, and its "
             f"{totals[name]:,} bytes do not fit the cache, so a shuffled order will be very slow. "
-            "Raise FASTLOADER_CACHE_BYTES, or write images with Snappy or no compression.",
-            stacklevel=4,
+            "Raise FASTLOADER_CACHE_BYTES, or write images with Snappy or no compression."
         )
 
     def through_pyarrow(part: str, scan: _Scan) -> Resident | Spilled:
@@ -138,7 +128,7 @@ def _beside(file: File, path: str) -> str:
     return nearby if not os.path.exists(path) and os.path.exists(nearby) else path
 
 
-class Parquet(TableDataset):
+class Parquet(TableDataset, file_name=r"\.(parquet|parq|pq)$", signature=rb"PAR1"):
     """The rows of Parquet files, in any order. `files` is a path, a glob, a folder or a list.
 
     `fields` names columns. Images are binary values or Hugging Face's structs of bytes and path.
@@ -159,18 +149,25 @@ class Parquet(TableDataset):
         exif: bool | None = None,
         draft: bool = False,
     ) -> None:
-        names = Fields(fields).names
-        scans = _scan_all(find_files(files, files_in_folder), names)
+        super().__init__(files, fields, transform, target_transform, mode, bool(exif), draft)
+        if exif is None:
+            self.exif = "Image" in self._structs.values()
+
+    @classmethod
+    def _files_in(cls, folder: str) -> list[str]:
+        """As pyarrow does, this leaves out files and folders whose names start with "." or "_"."""
+        paths = super()._files_in(folder)
+        return [p for p in paths if f"{os.sep}_" not in os.sep + os.path.relpath(p, folder)]
+
+    @classmethod
+    def _field_names(cls, file: File) -> list[str]:
+        with opened(file) as parquet:
+            return list(parquet.schema_arrow.names)
+
+    def _open_files(self, files: list[File]) -> list[int]:
+        names = self._fields.names
+        scans = _scan_all(files, names)
         self._structs = scans[0].structs
-        super().__init__(
-            fields,
-            transform=transform,
-            target_transform=target_transform,
-            mode=mode,
-            exif="Image" in self._structs.values() if exif is None else exif,
-            draft=draft,
-        )
-        self._hold([scan.file for scan in scans], (sum(scan.group_rows) for scan in scans))
         self._readers = {name: _column(name, scans) for name in names}
         merged = {
             name: merge_classes(name, {scan.file.path: scan.features[name] for scan in scans})
@@ -180,12 +177,7 @@ class Parquet(TableDataset):
             self._class_numbers = renumbered
         if classes := next((classes for classes, _ in merged.values() if classes), None):
             self.classes = classes
-
-    @classmethod
-    def _field_names(cls, source: Files) -> list[str]:
-        file = find_files(source, files_in_folder)[0]
-        with reading(file.path), opened(file) as parquet:
-            return list(parquet.schema_arrow.names)
+        return [sum(scan.group_rows) for scan in scans]
 
     def _decoder(self, name: str) -> FormatDecoder:
         return IMAGE if self._structs.get(name) == "Image" else None

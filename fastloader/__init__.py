@@ -11,6 +11,9 @@ from ._loader.install import install
 from ._loader.loader import Loader
 from .transforms._lazy_images import open_image
 
+# It renames what the lines above define, so it comes last.
+from . import pickling as pickling  # isort: skip
+
 if _typing.TYPE_CHECKING:
     from ._loader.data_loader import DataLoader
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping
+from typing import Any
 
 from .patches import is_foreign, transforming_patch
 
@@ -18,7 +19,14 @@ class LibraryPatched(Unsupported):
 
 
 def qualified_name(cls: type) -> str:
-    return f"{cls.__module__}.{cls.__qualname__}"
+    """Returns the dotted name under which a class was defined, even if it was renamed since."""
+    return vars(cls).get("_defined_as") or f"{cls.__module__}.{cls.__qualname__}"
+
+
+def rename(definition: Any, module: str, name: str) -> None:
+    """Changes the name by which pickle and help() know one of our classes or functions."""
+    definition._defined_as = qualified_name(definition)
+    definition.__module__, definition.__qualname__ = module, name
 
 
 def derives_from(value: object, name: str) -> bool:

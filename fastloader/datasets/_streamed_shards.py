@@ -117,7 +117,7 @@ def _blank(kind: type) -> Any:
 
 def become_stream(dataset: Any, locations: list[Location], options: dict[str, Any]) -> None:
     kind: type = type(dataset)
-    foreign = (base for base in kind.__mro__ if not base.__module__.startswith(f"{__package__}."))
+    foreign = (base for base in kind.__mro__ if not base.__module__.startswith("fastloader."))
     for base, name in itertools.product(foreign, ("__getitem__", "__getitems__", "__iter__")):
         if name in vars(base) and not getattr(vars(base)[name], "__isabstractmethod__", False):
             raise TypeError(

@@ -22,6 +22,7 @@ from PIL import Image
 
 import fastloader
 from fastloader import _cli, datasets, transforms
+from fastloader._base.recognition import qualified_name
 from fastloader._batch.cuda.array import CudaArray
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -80,7 +81,8 @@ def members(label, kind, instance=None):
     names = set(getattr(instance, "__dict__", ()))
     for base in filter(is_ours, kind.__mro__):
         names |= {*vars(base), *inspect.get_annotations(base)}
-        names |= assigned_attributes(base.__module__).get(base.__name__, set())
+        home = qualified_name(base).rpartition(".")[0]
+        names |= assigned_attributes(home).get(base.__name__, set())
     for name in sorted(names):
         if name.startswith("_") and not PROTOCOLS.fullmatch(name):
             continue

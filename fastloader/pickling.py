@@ -1,0 +1,185 @@
+"""Gives classes the names by which pickles know them. Programs have no need to import it.
+
+A pickle names the class of each object that it holds, and must still load when that class has
+moved. So a public class is named by its public path, and a private one as an attribute of this
+module. Pickles of version 0.1.0 name the modules that defined the classes then, and are led here.
+"""
+
+from __future__ import annotations
+
+import functools as _functools
+import pkgutil as _pkgutil
+import sys as _sys
+import types as _types
+from typing import Any as _Any
+
+from ._base.recognition import rename as _rename
+
+__all__: list[str] = []
+
+_PUBLIC_MODULES = ("fastloader.transforms", "fastloader.datasets", "fastloader.samplers")
+_PUBLIC_FUNCTIONS = ("features", "install", "open_image")
+
+# The private parts of public objects. The names on the left are in users' files and never change.
+# The right side follows the code.
+_PARTS = {
+    "BadSample": "_base.errors:BadSample",
+    "Location": "_io.locations:Location",
+    "Column": "_batch.columns:Column",
+    "RaggedRow": "_batch.columns:RaggedRow",
+    "map_column": "_batch.columns:_mapped_again",
+    "NativeTransform": "transforms._substitute:NativeTransform",
+    "BoxTable": "datasets._boxes:BoxTable",
+    "PathTable": "datasets._paths:PathTable",
+    "Content": "datasets._content:Content",
+    "Fields": "datasets._fields:Fields",
+    "Nest": "datasets._fields:Nest",
+    "File": "datasets._file:File",
+    "decode_json": "datasets._member_decoders:_json",
+    "decode_npy": "datasets._member_decoders:_array",
+    "decode_npz": "datasets._member_decoders:_arrays",
+    "decode_text": "datasets._member_decoders:_text",
+    "Catalogue": "datasets._sharded:Catalogue",
+    "Damage": "datasets._shard_format:Damage",
+    "ShardIndex": "datasets._shard_index:ShardIndex",
+    "ExampleFormat": "datasets._tfrecord:ExampleFormat",
+    "TarFormat": "datasets._webdataset:TarFormat",
+    "ShardRecords": "datasets._streamed_shards:ShardRecords",
+    "new_shard_stream": "datasets._streamed_shards:_blank",
+    "StreamSamples": "datasets._stream:StreamSamples",
+    "Cursor": "datasets._streaming.rotation:Cursor",
+    "InterleaveStep": "datasets._streaming.steps:Interleave",
+    "MapStep": "datasets._streaming.steps:Map",
+    "MapBatchesStep": "datasets._streaming.steps:MapBatches",
+    "NestedStep": "datasets._streaming.steps:Nested",
+    "ShuffleStep": "datasets._streaming.steps:Shuffle",
+    "SourceStep": "datasets._streaming.steps:Source",
+    "TakeStep": "datasets._streaming.steps:Take",
+    "Spans": "datasets._tables.files:Spans",
+    "Handle": "datasets._tables.handles:Handle",
+    "Memo": "datasets._tables.handles:Memo",
+    "HDF5Column": "datasets._tables.hdf5:_Column",
+    "HDF5File": "datasets._tables.hdf5:_Opened",
+    "LMDBKeyPattern": "datasets._tables.lmdb:_Pattern",
+    "open_lmdb": "datasets._tables.lmdb:_open",
+    "InPlaceColumn": "datasets._tables.parquet_columns:InPlace",
+    "ResidentColumn": "datasets._tables.parquet_columns:Resident",
+    "SpilledColumn": "datasets._tables.parquet_columns:Spilled",
+    "Explanation": "_inspect.explanation:Explanation",
+    "Fingerprint": "_inspect.fingerprint:Fingerprint",
+    "Stats": "_inspect.stats:Stats",
+    "Verification": "_inspect.verification:Verification",
+}
+
+# What the pickles of version 0.1.0 name, by module. After "=" comes today's name, if it differs.
+# This is a record of that version, so it does not follow the code.
+_RELEASED = {
+    "_common.errors": "BadSample",
+    "_decoding.lazy_images": "open_image",
+    "_describing.fingerprint": "Fingerprint",
+    "_features": "features",
+    "_install": "install",
+    "_measuring.stats": "Stats",
+    "_ordering.public_samplers": "ClassBalanced LengthBuckets Weighted",
+    "_planning.explanation": "Explanation",
+    "_planning.verification": "Verification",
+    "_streaming.locations": "Location",
+    "_streaming.steps": (
+        "Interleave=InterleaveStep Map=MapStep MapBatches=MapBatchesStep Nested=NestedStep "
+        "Shuffle=ShuffleStep Source=SourceStep Take=TakeStep"
+    ),
+    "datasets._arrays": "Arrays",
+    "datasets._boxes": "BoxTable",
+    "datasets._columns": "Column Ragged RaggedRow _mapped_again=map_column",
+    "datasets._fields": "Fields Nest",
+    "datasets._file": "File",
+    "datasets._image_folder": "ImageFolder",
+    "datasets._image_list": "ImageList",
+    "datasets._member_decoders": (
+        "_array=decode_npy _arrays=decode_npz _json=decode_json _text=decode_text"
+    ),
+    "datasets._paths": "PathTable",
+    "datasets._records": "Content",
+    "datasets._shard_format": "Damage",
+    "datasets._shard_index": "ShardIndex",
+    "datasets._sharded": "Catalogue",
+    "datasets._stream": "Stream StreamSamples",
+    "datasets._streamed_shards": "ShardRecords _blank=new_shard_stream",
+    "datasets._tables.files": "Spans",
+    "datasets._tables.handles": "Handle Memo",
+    "datasets._tables.hdf5": "HDF5 _Column=HDF5Column _Opened=HDF5File",
+    "datasets._tables.hugging_face": "HuggingFace",
+    "datasets._tables.lmdb": "LMDB _Pattern=LMDBKeyPattern _open=open_lmdb",
+    "datasets._tables.parquet": "Parquet",
+    "datasets._tables.parquet_columns": (
+        "InPlace=InPlaceColumn Resident=ResidentColumn Spilled=SpilledColumn"
+    ),
+    "datasets._tfrecord": "ExampleFormat TFRecord",
+    "datasets._webdataset": "TarFormat WebDataset",
+    "transforms._blur": "GaussianBlur PILGaussianBlur",
+    "transforms._color._channels": "Grayscale RGB RandomChannelPermutation RandomGrayscale",
+    "transforms._color._jitter": "ColorJitter RandomPhotometricDistort",
+    "transforms._color._tones": (
+        "RandomAdjustSharpness RandomAutocontrast RandomEqualize RandomInvert RandomPosterize "
+        "RandomSolarize"
+    ),
+    "transforms._compose": "Compose",
+    "transforms._containers": "Identity Lambda MultiView RandomApply RandomChoice RandomOrder",
+    "transforms._crop": "CenterCrop RandomCrop",
+    "transforms._detection": (
+        "ClampBoundingBoxes RandomIoUCrop RandomResize RandomShortestSize RandomZoomOut "
+        "SanitizeBoundingBoxes ScaleJitter"
+    ),
+    "transforms._flip": "RandomHorizontalFlip RandomVerticalFlip",
+    "transforms._interpolation": "InterpolationMode",
+    "transforms._mixing": "CutMix MixUp",
+    "transforms._padding": "Pad",
+    "transforms._policies._augments": "AugMix AutoAugment RandAugment TrivialAugmentWide",
+    "transforms._policies._erasing": "RandomErasing",
+    "transforms._policies._learned": "AutoAugmentPolicy",
+    "transforms._resize": "RandomResizedCrop Resize",
+    "transforms._several_crops": "FiveCrop TenCrop",
+    "transforms._substitute": "NativeTransform native",
+    "transforms._values": (
+        "ConvertImageDtype Normalize PILToTensor ToDtype ToImage ToPureTensor ToTensor"
+    ),
+    "transforms._warps._transforms": "RandomAffine RandomPerspective RandomRotation",
+}
+
+
+def _name_definitions() -> dict[str, _Any]:
+    """Gives each class and function its lasting name, and returns them by that name."""
+    places = [("fastloader", name, f"fastloader:{name}") for name in _PUBLIC_FUNCTIONS]
+    for module in _PUBLIC_MODULES:
+        places += [(module, name, f"{module}:{name}") for name in _sys.modules[module].__all__]
+    places += [(__name__, name, f"fastloader.{place}") for name, place in _PARTS.items()]
+    definitions = {}
+    for module, name, place in places:
+        definitions[name] = _pkgutil.resolve_name(place)
+        _rename(definitions[name], module, name)
+    return definitions
+
+
+def _look_up(module: str, names: dict[str, str], name: str) -> _Any:
+    if name not in names:
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    return _DEFINITIONS[names[name]]
+
+
+def _answer_to_released_names() -> None:
+    """Lets pickle find each old name. An empty module stands for each one that is gone."""
+    for path, entries in _RELEASED.items():
+        module = "fastloader"
+        for part in path.split("."):
+            module = f"{module}.{part}"
+            _sys.modules.setdefault(module, _types.ModuleType(module))
+        names = {entry.partition("=")[0]: entry.rpartition("=")[2] for entry in entries.split()}
+        vars(_sys.modules[module])["__getattr__"] = _functools.partial(_look_up, module, names)
+
+
+def __getattr__(name: str) -> _Any:
+    return _look_up(__name__, {part: part for part in _PARTS}, name)
+
+
+_DEFINITIONS = _name_definitions()
+_answer_to_released_names()

@@ -61,7 +61,7 @@ def test_damage_is_seen_wherever_it_is(tmp_path):
     assert run("check", tmp_path, "--max-broken", report["samples"] - 1).status == 1
 
 
-def test_sloppy_and_extreme_files_are_not_broken(tmp_path, shared_data):
+def test_sloppy_and_extreme_files_are_not_broken(tmp_path):
     data = jpeg()
     write(tmp_path / "padded.jpg", data[:-2] + b"\1\2\3" + data[-2:])
     write(tmp_path / "zeros.jpg", data[:-2] + bytes(500) + data[-2:])
@@ -73,6 +73,9 @@ def test_sloppy_and_extreme_files_are_not_broken(tmp_path, shared_data):
             for option in "optimize", "progressive", "keep_rgb":
                 image.save(tmp_path / f"{i}-{quality}-{option}.jpg", quality=quality, **{option: 1})
     assert run_json("check", tmp_path)["broken"] == []
+
+
+def test_of_published_jpegs_only_the_one_of_12_bits_is_broken(shared_data):
     report = run_json("check", shared_data / "formats/jpeg", "--label", "none", status=1)
     assert names(sample["name"] for sample in report["broken"]) == ["testorig12.jpg"]
 

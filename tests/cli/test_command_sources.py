@@ -22,6 +22,7 @@ from command_helpers import (
 )
 from helpers import ROOT, photograph
 from PIL import Image
+from sample_files import write_tfrecord
 from shard_server import Server, serving
 
 IMAGES = [jpeg(seed) for seed in range(6)]
@@ -156,8 +157,8 @@ def test_every_command_reads_it(tmp_path, make):
         assert sorted(texts) == TEXTS
 
 
-def test_tfrecord_files(shared_data, tmp_path):
-    file = shared_data / "formats/tfrecord/tfx/test/test_tiny.tfrecord"
+def test_tfrecord_files(tmp_path):
+    file = write_tfrecord(tmp_path / "a.tfrecord", 100)
     assert run("pack", file, "out").status == 0
     report = run_json("check", "out", "--against", file, "--max-drift", 0)
     assert (report["against"]["duplicates"]["count"], len(report["classes"])) == (100, 10)

@@ -323,13 +323,10 @@ def test_the_error_says_why(read, text, arguments, message):
         read(text, **arguments)
 
 
-def test_a_real_list():
-    file = Path(__file__).parents[3] / "shared/data/imagenet/labels.csv"
-    if not file.exists():
-        pytest.skip("no shared data")
-    rows = [line.split(",") for line in file.read_text().splitlines()[1:]]
-    assert ImageList.from_csv(file).targets.tolist() == [int(row[1]) for row in rows]
-    assert ImageList.from_csv(file, label="synset").classes == sorted({row[2] for row in rows})
+def test_a_list_with_both_numbers_and_names_of_classes(read):
+    text = f"path,label,synset\n{A},3,n03\n{B},0,n00\n{C},12,n12\n"
+    assert read(text).targets.tolist() == [3, 0, 12]
+    assert read(text, label="synset").classes == ["n00", "n03", "n12"]
 
 
 def test_columns_of_different_lengths_raise():

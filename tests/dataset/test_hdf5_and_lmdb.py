@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from helpers import run_python
 from PIL import Image
+from sample_files import write_hdf5_pair
 from table_helpers import SMALL, assert_like_stock, encoded
 
 from fastloader import Loader
@@ -75,8 +76,8 @@ def test_hdf5_other_values(tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["process", "thread"])
-def test_hdf5_files_that_are_open_before_the_workers_start(shared_data, mode):
-    paths = sorted((shared_data / "formats/hdf5").glob("*.h5"))
+def test_hdf5_files_that_are_open_before_the_workers_start(tmp_path, mode):
+    paths = write_hdf5_pair(tmp_path)
     with h5py.File(paths[0]) as floats, h5py.File(paths[1]) as small:
         columns = (np.concatenate([floats[name], small[name]]) for name in ("data", "label"))
         rows = list(zip(*columns, strict=True))

@@ -249,9 +249,10 @@ def test_files_of_other_writers(shared_data):
             assert plain == rows[index], path
 
 
-def test_a_decoder_picks_from_a_list_of_images(shared_data):
-    path = shared_data / "formats/parquet/huggingface/mathnet-image-sample.parquet"
-    lists = pq.read_table(path)["images"].to_pylist()
+def test_a_decoder_picks_from_a_list_of_images(tmp_path):
+    structs = [{"bytes": encoded(i, format="PNG"), "path": None} for i in range(12)]
+    lists = [structs[i : i + 1 + i % 3] for i in range(12)]
+    path = write(tmp_path / "a.parquet", {"images": lists})
     first = ("images", lambda images: images[0]["bytes"])
     reference = [[SMALL(Image.open(io.BytesIO(row[0]["bytes"])).convert("RGB"))] for row in lists]
     assert_like_stock(Parquet(path, fields=[first], transform=SMALL), reference=reference)

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import photograph, run_python
+from sample_files import write_tfrecord
 from shard_server import Server, noise, serving, stream_threads, tar_of, wait_until
 
 from fastloader import DataLoader, Loader, transforms
@@ -306,8 +307,8 @@ def test_the_native_route_gives_the_bytes_of_local_shards(server, tars, tmp_path
     assert loader.verify().max_difference < 1e-5
 
 
-def test_tfrecords_on_the_native_route_and_a_wrong_checksum(server, shared_data):
-    path = shared_data / "formats/tfrecord/tfx/test/cifar10_test.tfrecord"
+def test_tfrecords_on_the_native_route_and_a_wrong_checksum(server, tmp_path):
+    path = write_tfrecord(tmp_path / "a.tfrecord", 40)
     options = {"fields": ("image", "label"), "transform": CROP}
     data = bytearray(path.read_bytes())
     server.files["a"] = gzip.compress(data, 1)

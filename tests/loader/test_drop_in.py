@@ -12,6 +12,7 @@ import torch
 import torchvision
 import torchvision.transforms as v1
 from helpers import MEAN, STD, assert_same, photograph
+from sample_files import write_photographs
 from torch.utils import data
 from torchvision.transforms import v2
 
@@ -291,15 +292,16 @@ def test_a_subclass_may_use_the_usual_private_names(folder, native):
     assert [getattr(loader, name) for name in names] == names
 
 
-def test_imagenet_batches_equal_torchs(shared_data):
+def test_batches_of_large_photographs_equal_torchs(tmp_path):
+    write_photographs(tmp_path / "a", 40)
     transform = v1.Compose(
         [v1.Resize(256), v1.CenterCrop(224), v1.ToTensor(), v1.Normalize(MEAN, STD)]
     )
-    dataset = torchvision.datasets.ImageFolder(shared_data / "imagenet", transform)
+    dataset = torchvision.datasets.ImageFolder(tmp_path, transform)
     loader, stock = (
-        fastloader.DataLoader(dataset, 64, num_workers=2),
-        list(data.DataLoader(dataset, 64)),
+        fastloader.DataLoader(dataset, 16, num_workers=2),
+        list(data.DataLoader(dataset, 16)),
     )
     for _ in ("first visit", "indexed"):
         assert_same(list(loader), stock)
-    assert loader.stats().decoded["jpeg_indexed"] > 250
+    assert loader.stats().decoded["jpeg_indexed"] >= 40

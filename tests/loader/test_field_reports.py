@@ -6,7 +6,6 @@ import io
 import os
 import pickle
 import queue
-import shutil
 import signal
 import subprocess
 import sys
@@ -23,7 +22,14 @@ import torch
 import torchvision
 from helpers import ROOT, assert_same, photograph, run_python
 from PIL import Image, ImageOps
-from shard_files import encoded, write_tar
+from sample_files import (
+    write_hdf5_pair,
+    write_image_lmdb,
+    write_photographs,
+    write_segmentation,
+    write_turned_photograph,
+)
+from shard_files import encoded, labelled, write_tar
 from torchvision.transforms import v2
 
 from fastloader import DataLoader, Loader
@@ -44,11 +50,6 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore:This DataLoader will create", "ignore:.*num_workers="
 )
 CROP = T.Compose([T.CenterCrop(8), T.PILToTensor()])
-
-
-@pytest.fixture
-def formats(shared_data):
-    return shared_data / "formats"
 
 
 def ranks(size, *arguments, **options):
@@ -222,9 +223,10 @@ def test_an_iterable_that_is_split_gives_each_value_once_without_a_warning(datas
 
 @pytest.mark.parametrize(("shards", "batches"), [("image{1..4}.tar", 3), ("image1.tar", 1)])
 @pytest.mark.parametrize("workers", [0, 1, 4])
-def test_uneven_shards_give_every_rank_len_batches(formats, shards, batches, workers):
-    path = formats / "webdataset/clip-retrieval" / shards
-    dataset = WebDataset(path, fields="jpg", transform=CROP)
+def test_uneven_shards_give_every_rank_len_batches(tmp_path, shards, batches, workers):
+    for number, count in enumerate([4, 3, 2, 2], start=1):
+        write_tar(tmp_path / f"image{number}.tar", labelled(range(count)))
+    dataset = WebDataset(tmp_path / shards, fields="jpg", transform=CROP)
     for loader in ranks(2, dataset, 2, True, num_workers=workers, distributed=True):
         assert len(list(loader)) == len(loader) == batches
 
@@ -246,17 +248,17 @@ def test_a_checkpoint_after_three_of_twelve_gives_the_other_nine(folder):
 # Decoding
 
 
-def test_the_evaluation_crop_of_photographs_is_pillows(formats):
-    paths = sorted(formats.glob("coco/*.jpg"))
+def test_the_evaluation_crop_of_photographs_is_pillows(tmp_path):
+    paths = write_photographs(tmp_path, 4)
     transform = v2.Compose([v2.Resize(256), v2.CenterCrop(224), v2.PILToTensor()])
     (images,) = DataLoader(ImageList(paths, transform=transform), 4, native=True)
     assert_same(images, torch.stack([transform(Image.open(p).convert("RGB")) for p in paths]))
 
 
 @pytest.mark.parametrize("in_a_shard", [False, True])
-def test_a_cut_and_an_empty_file_are_named_or_skipped(formats, tmp_path, in_a_shard):
+def test_a_cut_and_an_empty_file_are_named_or_skipped(tmp_path, in_a_shard):
     files = [encoded(i) for i in range(11)]
-    files[3], files[8] = (formats / "jpeg/pillow/hopper.jpg").read_bytes()[:3000], b""
+    files[3], files[8] = files[3][:-150], b""
     if in_a_shard:
         members = [m for i in range(11) for m in [(f"{i}.jpg", files[i]), (f"{i}.cls", b"%d" % i)]]
         dataset = WebDataset(write_tar(tmp_path / "a.tar", members), transform=CROP)
@@ -275,33 +277,34 @@ def test_a_cut_and_an_empty_file_are_named_or_skipped(formats, tmp_path, in_a_sh
     assert [len(list(each)) for each in pair] == [3, 3]
 
 
-def test_photographs_are_turned_only_on_request_or_as_hugging_face_turns_them(formats):
-    paths = sorted(formats.glob("jpeg/orientation/*.jpg"))
+def test_photographs_are_turned_only_on_request_or_as_hugging_face_turns_them(tmp_path):
+    sizes = {1: (120, 180), 3: (120, 180), 6: (180, 120), 8: (180, 120)}
+    paths = [write_turned_photograph(tmp_path / f"{n}.jpg", size, n) for n, size in sizes.items()]
     shapes = [images.shape[1:3] for images in Loader(ImageList(paths), native=True)]
-    assert shapes == [(1800, 1200)] * 2 + [(1200, 1800)] * 2
+    assert shapes == [(180, 120)] * 2 + [(120, 180)] * 2
     features = datasets.Features({"image": datasets.Image()})
     table = datasets.Dataset.from_dict({"image": list(map(str, paths))}, features)
     upright = np.stack([ImageOps.exif_transpose(Image.open(path)) for path in paths])
-    assert upright.shape == (4, 1800, 1200, 3)
+    assert upright.shape == (4, 180, 120, 3)
     for dataset in ImageList(paths, exif=True), HuggingFace(table, fields="image"):
         assert np.array_equal(next(iter(Loader(dataset, 4, native=True))), upright)
 
 
-def test_a_16_bit_png_is_scaled_or_else_white_with_one_warning(formats, tmp_path, monkeypatch):
+def test_a_16_bit_png_is_scaled_or_else_white_with_one_warning(tmp_path, monkeypatch):
     (tmp_path / "a").mkdir()
-    shutil.copy(formats / "png/pngsuite/basn0g16.png", tmp_path / "a")
-    assert next(iter(Loader(ImageFolder(tmp_path))))[0].mean() == pytest.approx(144, abs=1)
+    ramp = np.arange(0, 1 << 16, 64, dtype=np.uint16).reshape(32, 32)
+    Image.fromarray(ramp).save(tmp_path / "a/ramp.png")
+    assert next(iter(Loader(ImageFolder(tmp_path))))[0].mean() == pytest.approx(127.5, abs=1)
     monkeypatch.setattr(_images, "_warned_of_clipping", False)
     loader = Loader(torchvision.datasets.ImageFolder(tmp_path))
-    with pytest.warns(UserWarning, match=r"basn0g16\.png") as caught:
+    with pytest.warns(UserWarning, match=r"ramp\.png") as caught:
         assert all((images == 255).mean() > 0.99 for _ in range(2) for images, _ in loader)
     assert len(caught) == 1
 
 
 @pytest.mark.parametrize(("transform", "shape"), [(None, (338, 500)), (T.Resize(99), (99, 146))])
-def test_a_palette_mask_keeps_its_class_numbers(formats, transform, shape):
-    image = formats / "voc/JPEGImages/2011_000003.jpg"
-    mask = formats / "voc/SegmentationClass/2011_000003.png"
+def test_a_palette_mask_keeps_its_class_numbers(tmp_path, transform, shape):
+    image, mask, _ = write_segmentation(tmp_path)
     ((_, masks),) = Loader(ImageList([image], masks=[mask], transform=transform))
     assert (masks.squeeze().shape, np.unique(masks).tolist()) == (shape, [0, 5, 15, 255])
 
@@ -321,8 +324,8 @@ def test_hidden_files_shift_no_label_of_ours_and_torchvision_keeps_its_listing(t
 
 
 @pytest.mark.parametrize("mode", ["process", "thread"])
-def test_hdf5_files_opened_first_give_each_row_its_label_for_100_epochs(formats, mode):
-    paths = sorted(formats.glob("hdf5/*.h5"))
+def test_hdf5_files_opened_first_give_each_row_its_label_for_100_epochs(tmp_path, mode):
+    paths = write_hdf5_pair(tmp_path)
     with h5py.File(paths[0]) as first, h5py.File(paths[1]) as second:
         data, label = (np.concatenate([first[name], second[name]]) for name in ("data", "label"))
         dataset = HDF5(paths, fields=("data", "label"))
@@ -337,8 +340,8 @@ def test_hdf5_files_opened_first_give_each_row_its_label_for_100_epochs(formats,
                 assert np.array_equal(rows, data[order]) and np.array_equal(labels, label[order])
 
 
-def test_a_read_only_lmdb_serves_two_loaders_and_a_new_process(formats, tmp_path):
-    path = shutil.copytree(formats / "lmdb/imgs.lmdb", tmp_path / "imgs.lmdb")
+def test_a_read_only_lmdb_serves_two_loaders_and_a_new_process(tmp_path):
+    path = write_image_lmdb(tmp_path / "images.lmdb", 10)
     (path / "data.mdb").chmod(0o444)
     path.chmod(0o555)
     try:
@@ -382,6 +385,6 @@ def test_npy_files_of_everyday_types_give_numpys_values(tmp_path, dtype, order):
     assert np.array_equal(next(iter(Loader(Arrays(path), 2)))[0], np.load(path))
 
 
-def test_a_published_npy_file_gives_numpys_values(formats):
-    path = formats / "npy/2011_000003.npy"
+def test_an_npy_file_of_signed_integers_gives_numpys_values(tmp_path):
+    _, _, path = write_segmentation(tmp_path)
     assert_same(next(iter(Loader(ImageList([path]))))[0], np.load(path))

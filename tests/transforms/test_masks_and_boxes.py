@@ -5,6 +5,7 @@ import torchvision.transforms as v1
 from distributions import drawn_steps, same_distribution, values_of
 from helpers import MEAN, STD, photograph, random_annotations, target_differences
 from PIL import Image
+from sample_files import write_segmentation
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
@@ -148,10 +149,8 @@ def test_verify_covers_masks_and_boxes(annotated, monkeypatch):
     assert loader.verify(32).max_difference > 1
 
 
-def test_palette_and_npy_masks_keep_their_numbers(shared_data):
-    formats = shared_data / "formats"
-    image = formats / "voc/JPEGImages/2011_000003.jpg"
-    masks = [formats / "voc/SegmentationClass/2011_000003.png", formats / "npy/2011_000003.npy"]
+def test_palette_and_npy_masks_keep_their_numbers(tmp_path):
+    image, *masks = write_segmentation(tmp_path)
     loader = fastloader.Loader(ImageList([image] * 2, masks=masks, transform=ours.Resize(200)), 2)
     _, (palette, npy) = next(iter(loader))
     assert np.unique(palette).tolist() == [0, 5, 15, 255]

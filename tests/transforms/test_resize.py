@@ -5,6 +5,7 @@ import pytest
 import torch
 from helpers import ROOT, difference_from_original, photograph, run_natively, run_python
 from PIL import Image
+from sample_files import write_photographs
 from torchvision import transforms as v1
 from torchvision.transforms import InterpolationMode as Mode
 from torchvision.transforms import v2
@@ -239,9 +240,8 @@ def test_thin_stripes_survive_shrinking():
     assert not np.asarray(ours.Resize(16, antialias=False)(image)).any()
 
 
-def test_evaluation_crop_of_photographs_is_exact(shared_data):
-    paths = sorted((shared_data / "imagenet").rglob("*.[jJ][pP]*[gG]"))[::50]
-    assert paths
+def test_evaluation_crop_of_photographs_is_exact(tmp_path):
+    paths = write_photographs(tmp_path, 5)
     transform = ours.Compose([ours.Resize(256), ours.CenterCrop(224)])
     original = v2.Compose([v2.Resize(256), v2.CenterCrop(224)])
     for path in paths:

@@ -2,14 +2,18 @@
 
 import typing as _typing
 
-from . import collate, datasets, samplers, transforms
-from ._adapters import jax as _jax  # noqa: F401 (it registers itself)
-from ._adapters.torch import worker_info as _worker_info  # noqa: F401 (it registers itself)
+from . import (
+    _adapters,  # noqa: F401 (each adapter registers itself with the layers below it)
+    collate,
+    datasets,
+    samplers,
+    transforms,
+)
+from ._adapters.pillow import open_image
 from ._base.release import VERSION as _VERSION
 from ._inspect.features import features
 from ._loader.install import install
 from ._loader.loader import Loader
-from .transforms._lazy_images import open_image
 
 # It renames what the lines above define, so it comes last.
 from . import pickling as pickling  # isort: skip

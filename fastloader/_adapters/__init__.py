@@ -1,1 +1,10 @@
-"""What we know of other libraries: what we recognise in each, and what we replace in a worker."""
+"""What we know of other libraries: what we recognise in each, and what we replace in a worker.
+
+The modules imported here register that knowledge with the layers below. Only Pillow, on which
+fastloader depends, is imported along with its adapter.
+"""
+
+from . import jax, pillow, timm  # noqa: F401
+from .hugging_face import images as _hugging_face_images  # noqa: F401
+from .torch import recognition, worker_info  # noqa: F401
+from .torchvision import images, policies, transforms, warps  # noqa: F401

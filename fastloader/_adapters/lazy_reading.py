@@ -4,29 +4,16 @@ from __future__ import annotations
 
 import copy
 import functools
-import os
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from PIL import Image
-
 from .. import _core
-from .._base.frameworks import loaded
-from .._base.patches import reading_patch
 from .._io.images import Decoding
 from ..datasets._image_dataset import ImageDataset
 from ..datasets._tables.hugging_face import is_hugging_face
-from ..transforms._lazy_images import defer, open_with
 from .hugging_face.images import read_images_lazily
-
-
-def _load_rgb(
-    store: _core.Store | None, original: Callable[[Any], Image.Image], path: Any
-) -> Image.Image:
-    if reading_patch():
-        return original(path)
-    return open_with(store, os.fsdecode(path)).convert("RGB")
+from .pillow import defer
+from .torchvision.images import has_default_loader, load_rgb
 
 
 def deferring(dataset: ImageDataset, store: _core.Store | None) -> Decoding:
@@ -35,11 +22,9 @@ def deferring(dataset: ImageDataset, store: _core.Store | None) -> Decoding:
 
 
 def can_read_lazily(dataset: Any) -> bool:
-    folder = loaded("torchvision.datasets.folder")
-    loaders = (folder.default_loader, folder.pil_loader) if folder else ()
-    if isinstance(dataset, ImageDataset) or is_hugging_face(dataset):
-        return True
-    return vars(dataset).get("loader") in loaders
+    return (
+        isinstance(dataset, ImageDataset) or is_hugging_face(dataset) or has_default_loader(dataset)
+    )
 
 
 def read_lazily(store: _core.Store | None, dataset: Any) -> None:
@@ -47,5 +32,5 @@ def read_lazily(store: _core.Store | None, dataset: Any) -> None:
         vars(dataset)["_decoding"] = functools.partial(deferring, copy.copy(dataset), store)
     elif is_hugging_face(dataset):
         read_images_lazily(store, dataset)
-    elif can_read_lazily(dataset):
-        dataset.loader = functools.partial(_load_rgb, store, dataset.loader)
+    elif has_default_loader(dataset):
+        dataset.loader = functools.partial(load_rgb, store, dataset.loader)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+import re
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
-from .patches import is_foreign, transforming_patch
+from .patches import is_foreign, library_of, transforming_patch
 
 _ENTRY_POINTS = ("__call__", "__getitem__", "__getitems__", "__getattribute__")
+# The adapters list the attributes in which a library keeps an object's hooks.
+HOOK_ATTRIBUTES: list[str] = []
 
 
 class Unsupported(Exception):
@@ -29,13 +33,23 @@ def rename(definition: Any, module: str, name: str) -> None:
     definition.__module__, definition.__qualname__ = module, name
 
 
+@functools.lru_cache(1024)
+def _without_private_modules(name: str) -> str:
+    return re.sub(r"(\._\w+)+(?=\.\w+$)", "", name)
+
+
+def public_name(cls: type) -> str:
+    """Returns the name by which a class is imported, as in `torchvision.transforms.v2.Resize`."""
+    return _without_private_modules(qualified_name(cls))
+
+
+def is_ours(value: object) -> bool:
+    return library_of(type(value).__module__) == "fastloader"
+
+
 def derives_from(value: object, name: str) -> bool:
     """isinstance() by a qualified name, which needs no import."""
     return name in map(qualified_name, type(value).__mro__)
-
-
-def _library(module: str) -> str:
-    return module.partition(".")[0]
 
 
 def _methods(namespace: Mapping[str, object]) -> Iterator[tuple[str, object]]:
@@ -48,7 +62,7 @@ def _methods(namespace: Mapping[str, object]) -> Iterator[tuple[str, object]]:
 
 def _defining_library(method: object) -> str | None:
     namespace = getattr(getattr(method, "__func__", method), "__globals__", None)
-    return None if namespace is None else _library(namespace.get("__name__", ""))
+    return None if namespace is None else library_of(namespace.get("__name__", ""))
 
 
 def known_class(value: object, known: Container[str], may_override: Container[str] = ()) -> str:
@@ -57,10 +71,11 @@ def known_class(value: object, known: Container[str], may_override: Container[st
     Raises Unsupported if a subclass, a patch or an attribute of the object changes that class.
     """
     lineage = type(value).__mro__
-    base = next((cls for cls in lineage if qualified_name(cls) in known), None)
+    named = ((cls, name(cls)) for cls in lineage for name in (qualified_name, public_name))
+    base, known_name = next((pair for pair in named if pair[1] in known), (None, ""))
     if base is None:
         return ""
-    title, library = type(value).__name__, _library(base.__module__)
+    title, library = type(value).__name__, library_of(base.__module__)
     for cls in lineage[: lineage.index(base)]:
         for name, method in _methods(vars(cls)):
             is_setting = callable(value) and isinstance(method, property)  # which may vary
@@ -71,7 +86,7 @@ def known_class(value: object, known: Container[str], may_override: Container[st
     if any("__call__" in vars(cls) for cls in lineage if cls not in base.__mro__):
         raise Unsupported(f"{title} overrides __call__, so it is your own code")
     if library != "fastloader":
-        for cls in (cls for cls in base.__mro__ if _library(cls.__module__) == library):
+        for cls in (cls for cls in base.__mro__ if library_of(cls.__module__) == library):
             for name, method in _methods(vars(cls)):
                 is_own = _defining_library(method) in (None, library, "fastloader")
                 if (not is_own or is_foreign(method)) and name not in may_override:
@@ -80,8 +95,8 @@ def known_class(value: object, known: Container[str], may_override: Container[st
     for name, _ in _methods(attributes):
         if callable(getattr(base, name, None)) and name not in may_override:
             raise Unsupported(f"this {title} has its own {name}")
-    if attributes.get("_forward_hooks") or attributes.get("_forward_pre_hooks"):
+    if any(map(attributes.get, HOOK_ATTRIBUTES)):
         raise Unsupported(f"this {title} has hooks")
     if library != "fastloader" and callable(value) and (patch := transforming_patch()):
         raise LibraryPatched(patch)
-    return qualified_name(base)
+    return known_name

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _core
+from .._adapters.hugging_face.images import HUGGING_FACE_DATASET
 from .._adapters.lazy_reading import can_read_lazily, read_lazily
 from .._base.dtypes import DType
-from .._base.recognition import Unsupported, qualified_name
+from .._base.recognition import Unsupported, is_ours, qualified_name
 from .._base.versions import require_supported
 from ..transforms._lowering import ImageType, SampleSpec, lower
 from ..transforms._substitute import draws_as_originals, steps_of
-from .search import HUGGING_FACE, Search
+from .search import Search
 
 _INPUTS = (
     SampleSpec(ImageType.PIL, 3),
@@ -24,7 +25,7 @@ _INPUTS = (
 _STOCK = (
     "fastloader.datasets.",
     "torchvision.datasets.",
-    HUGGING_FACE,
+    HUGGING_FACE_DATASET,
     "torch.utils.data.dataset.Subset",
     "torch.utils.data.dataset.ConcatDataset",
 )
@@ -72,10 +73,6 @@ def _is_stock(kind: type) -> bool:
     return qualified_name(kind).startswith(_STOCK)
 
 
-def _is_ours(transform: Any) -> bool:
-    return qualified_name(type(transform)).startswith("fastloader.")
-
-
 def _takes_targets(transform: Any) -> bool:
     return str(transform.__class__.__module__).startswith(
         ("fastloader.", "torchvision.transforms.v2")
@@ -105,7 +102,7 @@ class MixedPlan:
         copied: list[Any] = []
         if not is_patched:
             replaced = set(map(id, self._substituted(copied.append)[1]))
-            usable = [t for t in found if id(t) in replaced or _is_ours(t)]
+            usable = [t for t in found if id(t) in replaced or is_ours(t)]
         for transform in usable[:_MAX_DESCRIBED]:
             guesses = (_describe(transform, spec) for spec in _INPUTS)
             native, reasons = min(guesses, key=lambda guess: len(guess[1]))

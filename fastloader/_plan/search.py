@@ -10,7 +10,8 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._base.recognition import LibraryPatched, Unsupported, known_class, qualified_name
+from .._adapters.hugging_face.images import HUGGING_FACE_DATASET, transform_function
+from .._base.recognition import LibraryPatched, Unsupported, is_ours, known_class, qualified_name
 from ..transforms._lowering import registered_classes
 from ..transforms._substitute import NativeTransform
 
@@ -18,7 +19,6 @@ from ..transforms._substitute import NativeTransform
 _MAX_ITEMS = 100
 _MAX_OBJECTS = 20_000
 _MAX_DEPTH = 12
-HUGGING_FACE = "datasets.arrow_dataset.Dataset"
 _LEAVES = (str, bytes, int, float, type(None), types.ModuleType)
 _CONTAINERS: tuple[tuple[type, Any], ...] = (
     (dict, dict.values),
@@ -36,10 +36,6 @@ def is_known_transform(value: object) -> bool:
     except Unsupported:
         return False
     return bool(name) and not name.startswith("torch.")  # a Sequential is most often a model
-
-
-def _is_our_transform(value: object) -> bool:
-    return qualified_name(type(value)).startswith("fastloader.") and is_known_transform(value)
 
 
 def _parts(value: Any) -> list[Any]:
@@ -103,12 +99,10 @@ class Search:
                 self._follow(value, _parts(value), near if is_near else far, depth + 1)
                 if everywhere:
                     self._follow(value, _surroundings(value), far, depth + 3)
-                elif qualified_name(type(value)) == HUGGING_FACE:
+                elif qualified_name(type(value)) == HUGGING_FACE_DATASET:
                     # Its copy gives lazy images, which a global transform of ours makes use of.
-                    function = value._format_kwargs.get("transform")
-                    self._follow(
-                        value, filter(_is_our_transform, _surroundings(function)), far, depth
-                    )
+                    ours = filter(is_ours, _surroundings(transform_function(value)))
+                    self._follow(value, filter(is_known_transform, ours), far, depth)
 
     def _follow(self, holder: Any, parts: Iterable[Any], queue: deque[Any], depth: int) -> None:
         for part in parts:
@@ -203,5 +197,5 @@ def _is_plain(kind: type) -> bool:
     """All of its state is in its __dict__, and dropping a copy closes nothing."""
     has_slots = any(vars(cls).get("__slots__") for cls in kind.__mro__)
     create: object = kind.__new__
-    closes = hasattr(kind, "__del__") and qualified_name(kind) != HUGGING_FACE
+    closes = hasattr(kind, "__del__") and qualified_name(kind) != HUGGING_FACE_DATASET
     return create is object.__new__ and not has_slots and not closes

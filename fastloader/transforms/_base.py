@@ -5,21 +5,41 @@ from __future__ import annotations
 import importlib
 import inspect
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 from .._base.dtypes import dtype_name
-from .._base.recognition import Unsupported
+from .._base.recognition import Unsupported, public_name
 from ._apply import Compiled, read_input
+from ._arguments import probability
 from ._interpolation import InterpolationMode
-from ._lowering import lower
+from ._lowering import Builder, lower, lowers
 from ._replay import has_torchvision, torchvision_mode
 
 
 class Transform:
-    """A transform with the name and the arguments of one in torchvision v2.
+    """A transform with the name and the arguments of one in torchvision v2, its twin.
 
-    Subclasses keep each argument in an attribute of its name. What C cannot do goes to that twin.
+    A subclass keeps each argument in an attribute of the same name, and defines `_lower`.
+    A sample that C cannot take is given to the twin.
     """
+
+    def __init_subclass__(cls, twins: Iterable[str] = ("transforms", "v2"), **options: Any) -> None:
+        """Registers `_lower` for the class, and for its namesake in each of the modules `twins`.
+
+        Those are submodules of torchvision.transforms, of which `transforms` holds most of v1.
+        """
+        super().__init_subclass__(**options)
+        if "_lower" in vars(cls) and cls.__module__.startswith(__package__):
+            names = (f"torchvision.transforms.{module}.{cls.__name__}" for module in twins)
+            lowers(public_name(cls), *names)(lambda builder, it: cls._lower(it, builder))
+
+    def _lower(self, builder: Builder) -> None:
+        """Adds the transform's nodes, or raises Unsupported if they would not be exact.
+
+        `self` may be a twin, so this reads only the public attributes that the classes share.
+        """
+        raise NotImplementedError
 
     def __call__(self, *inputs: Any) -> Any:
         try:
@@ -61,9 +81,19 @@ class Transform:
         return f"{type(self).__name__}({arguments})"
 
 
+class Sometimes(Transform):
+    """A transform whose only argument is the probability that it applies."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        self.p = probability(p)
+
+
 def _for_torchvision(name: str, value: Any) -> Any:
     if isinstance(value, InterpolationMode):
         return torchvision_mode(value)
+    if name == "policy":
+        policies = importlib.import_module("torchvision.transforms").AutoAugmentPolicy
+        return policies(getattr(value, "value", value))
     if name == "dtype" and not isinstance(value, dict):
         return getattr(importlib.import_module("torch"), dtype_name(value))
     return value

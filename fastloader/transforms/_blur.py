@@ -14,7 +14,7 @@ from .._base.recognition import Unsupported
 from ._arguments import height_and_width, interval
 from ._base import Transform
 from ._generators import Generator, python_random
-from ._lowering import Builder, lowers
+from ._lowering import Builder, Layout
 from ._replay import Step, always_replays, replays, through_numpy
 
 # Time grows with the radius here, and not in Pillow.
@@ -49,16 +49,18 @@ class GaussianBlur(Transform):
         self.kernel_size = _kernel_sides(kernel_size)
         self.sigma = _sigmas(sigma)
 
-
-@lowers(GaussianBlur, v1="transforms.GaussianBlur", v2="_misc.GaussianBlur")
-def _lower_gaussian_blur(builder: Builder, blur: Any) -> None:
-    builder.require_image(DType.UINT8, DType.FLOAT32)
-    width, height = _kernel_sides(blur.kernel_size)
-    low, high = _sigmas(blur.sigma)
-    builder.draws_from(Generator.TORCH)
-    builder.add(
-        "gaussian_blur", kernel_width=width, kernel_height=height, min_sigma=low, max_sigma=high
-    )
+    def _lower(self, builder: Builder) -> None:
+        builder.require_image(DType.UINT8, DType.FLOAT32)
+        width, height = _kernel_sides(self.kernel_size)
+        low, high = _sigmas(self.sigma)
+        builder.add_random(
+            "gaussian_blur",
+            layout=Layout.PLANAR,
+            kernel_width=width,
+            kernel_height=height,
+            min_sigma=low,
+            max_sigma=high,
+        )
 
 
 def _gaussian_blur_array(image: Any, step: Step) -> Any:
@@ -71,13 +73,13 @@ def _gaussian_blur_array(image: Any, step: Step) -> Any:
     return (blurred.round() if image.dtype == np.uint8 else blurred).astype(image.dtype)
 
 
-@replays("gaussian_blur", without_torchvision=through_numpy(_gaussian_blur_array))
+@replays("gaussian_blur", without_torchvision=through_numpy(_gaussian_blur_array), keeps_info=False)
 def _replay_gaussian_blur(image: Any, step: Step) -> Any:
     size = step.ints("kernel_width kernel_height")
     return step.functional.gaussian_blur(image, size, [step["sigma"]] * 2)
 
 
-class PILGaussianBlur(Transform):
+class PILGaussianBlur(Transform, twins=[]):
     """Pillow's ImageFilter.GaussianBlur, with a `radius` that is a number or drawn uniformly.
 
     This is the blur of DINO and MoCo. It takes PIL images; RandomApply gives it a probability.
@@ -94,19 +96,18 @@ class PILGaussianBlur(Transform):
         others = (item.filter(blur) if isinstance(item, Image.Image) else item for item in rest)
         return (image.filter(blur), *others) if rest else image.filter(blur)
 
-
-@lowers(PILGaussianBlur)
-def _lower_pillow_blur(builder: Builder, blur: Any) -> None:
-    builder.require(
-        not builder.spec.on_tensor, "it takes PIL images; move it before the conversion to a tensor"
-    )
-    builder.require_image(DType.UINT8)
-    low, high = _range(blur.radius, "radius", 0)
-    builder.require(
-        high <= _MAX_NATIVE_RADIUS, f"a radius above {_MAX_NATIVE_RADIUS} is not native"
-    )
-    builder.draws_from(Generator.PYTHON)
-    builder.add("pillow_blur", min_radius=low, max_radius=high)
+    def _lower(self, builder: Builder) -> None:
+        builder.require(
+            not builder.spec.on_tensor,
+            "it takes PIL images; move it before the conversion to a tensor",
+        )
+        builder.require_image(DType.UINT8)
+        low, high = _range(self.radius, "radius", 0)
+        builder.require(
+            high <= _MAX_NATIVE_RADIUS, f"a radius above {_MAX_NATIVE_RADIUS} is not native"
+        )
+        builder.draws_from(Generator.PYTHON)
+        builder.add("pillow_blur", min_radius=low, max_radius=high)
 
 
 @always_replays("pillow_blur")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ._base import Transform
-from ._lowering import Builder, lowers
+from ._lowering import Builder
 from ._substitute import call_natively
 
 
@@ -39,8 +39,6 @@ class Compose(Transform):
             self, inputs[0], lambda _, image: call_in_turn(self.transforms, (image,))
         )
 
-
-@lowers(Compose, v1="transforms.Compose", v2="_container.Compose")
-def _lower_compose(builder: Builder, compose: Any) -> None:
-    for transform in compose.transforms:
-        builder.lower(transform)
+    def _lower(self, builder: Builder) -> None:
+        for transform in self.transforms:
+            builder.lower(transform)

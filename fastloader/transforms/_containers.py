@@ -11,14 +11,17 @@ from ._arguments import probability
 from ._base import Transform
 from ._compose import call_in_turn, transform_list
 from ._generators import Generator, python_random
-from ._lowering import Builder, Family, lowers
+from ._lowering import Builder, Family
 
 
-class Identity(Transform):
+class Identity(Transform, twins=["v2"]):
     """Changes nothing."""
 
     def __call__(self, *inputs: Any) -> Any:
         return inputs if len(inputs) > 1 else inputs[0]
+
+    def _lower(self, builder: Builder) -> None:
+        pass
 
 
 class Lambda(Transform):
@@ -34,6 +37,9 @@ class Lambda(Transform):
         outputs = [self.lambd(item) if isinstance(item, self.types) else item for item in inputs]
         return tuple(outputs) if len(inputs) > 1 else outputs[0]
 
+    def _lower(self, builder: Builder) -> None:
+        raise Unsupported("it calls a Python function")
+
 
 class RandomApply(Transform):
     """Applies all of the transforms with probability `p`, else none."""
@@ -44,6 +50,11 @@ class RandomApply(Transform):
 
     def _call_in_python(self, inputs: tuple[Any, ...], reason: Unsupported) -> Any:
         return call_in_turn(self.transforms if python_random().random() < self.p else [], inputs)
+
+    def _lower(self, builder: Builder) -> None:
+        child, spec = builder.branch(list(self.transforms))
+        builder.add_random("random_apply", p=float(self.p), children=[child])
+        builder.merge([spec, builder.spec])
 
 
 class RandomChoice(Transform):
@@ -58,6 +69,13 @@ class RandomChoice(Transform):
     def _call_in_python(self, inputs: tuple[Any, ...], reason: Unsupported) -> Any:
         return call_in_turn(python_random().choices(self.transforms, self.p), inputs)
 
+    def _lower(self, builder: Builder) -> None:
+        children, specs = zip(*(builder.branch([t]) for t in self.transforms), strict=True)
+        # torch.multinomial, which v2 calls, draws through a vendor's library.
+        builder.draws_from(Generator.PYTHON, exactly=builder.family is Family.V1)
+        builder.add("random_choice", values=_weights(self.p, len(children)), children=children)
+        builder.merge(specs)
+
 
 class RandomOrder(Transform):
     """Applies all of the transforms, in a random order."""
@@ -68,8 +86,20 @@ class RandomOrder(Transform):
     def _call_in_python(self, inputs: tuple[Any, ...], reason: Unsupported) -> Any:
         return call_in_turn(python_random().sample(self.transforms, len(self.transforms)), inputs)
 
+    def _lower(self, builder: Builder) -> None:
+        size = builder.spec.size
+        # Any of them may come first or last, so none may rely on what another leaves.
+        builder.update(size=None)
+        children, specs = zip(*(builder.branch([t]) for t in self.transforms), strict=True)
+        builder.merge([*specs, builder.spec])
+        builder.update(size=size)
+        if any(builder.branch([t])[1].size != size for t in self.transforms):
+            builder.update(size=None)
+        builder.draws_from(Generator.PYTHON if builder.version == 1 else Generator.TORCH)
+        builder.add("random_order", children=children)
 
-class MultiView(Transform):
+
+class MultiView(Transform, twins=[]):
     """Gives a list with one view of the image for each transform, from a single decode.
 
     `MultiView([augment, augment])` draws twice. A batch then holds one array for each view.
@@ -81,66 +111,16 @@ class MultiView(Transform):
     def _call_in_python(self, inputs: tuple[Any, ...], reason: Unsupported) -> Any:
         return [transform(*inputs) for transform in self.transforms]
 
+    def _lower(self, builder: Builder) -> None:
+        builder.require_single_image()
+        children, specs = zip(*(builder.branch([t]) for t in self.transforms), strict=True)
+        builder.require(not any(spec.views for spec in specs), "a view cannot be split again")
+        builder.add("multi_view", children=children)
+        builder.spec = replace(builder.spec, views=specs, container=list)
+
 
 def _weights(p: Sequence[float] | None, count: int) -> list[float]:
     weights = [1.0] * count if p is None else [float(weight) for weight in p]
     if len(weights) != count or not all(w >= 0 for w in weights) or not 0 < sum(weights) < 1e300:
         raise ValueError(f"p must be {count} weights, none negative and not all zero, not {p!r}")
     return weights
-
-
-@lowers(Identity, v2="_misc.Identity", others=["torch.nn.modules.linear.Identity"])
-def _lower_identity(builder: Builder, _: Any) -> None:
-    pass
-
-
-@lowers(Lambda, v1="transforms.Lambda", v2="_misc.Lambda")
-def _lower_lambda(builder: Builder, _: Any) -> None:
-    raise Unsupported("it calls a Python function")
-
-
-@lowers(others=["torch.nn.modules.container.Sequential"])
-def _lower_sequential(builder: Builder, modules: Any) -> None:
-    builder.require(not builder.spec.has_mask and not builder.spec.has_boxes, "it takes one input")
-    for module in modules:
-        builder.lower(module)
-
-
-@lowers(RandomApply, v1="transforms.RandomApply", v2="_container.RandomApply")
-def _lower_random_apply(builder: Builder, apply: Any) -> None:
-    child, spec = builder.branch(list(apply.transforms))
-    builder.draws_from(Generator.TORCH)
-    builder.add("random_apply", p=float(apply.p), children=[child])
-    builder.merge([spec, builder.spec])
-
-
-@lowers(RandomChoice, v1="transforms.RandomChoice", v2="_container.RandomChoice")
-def _lower_random_choice(builder: Builder, choice: Any) -> None:
-    children, specs = zip(*(builder.branch([t]) for t in choice.transforms), strict=True)
-    # torch.multinomial, which v2 calls, draws through a vendor's library.
-    builder.draws_from(Generator.PYTHON, exactly=builder.family is Family.V1)
-    builder.add("random_choice", values=_weights(choice.p, len(children)), children=children)
-    builder.merge(specs)
-
-
-@lowers(RandomOrder, v1="transforms.RandomOrder", v2="_container.RandomOrder")
-def _lower_random_order(builder: Builder, order: Any) -> None:
-    size = builder.spec.size
-    # Any of them may come first or last, so none may rely on what another leaves.
-    builder.update(size=None)
-    children, specs = zip(*(builder.branch([t]) for t in order.transforms), strict=True)
-    builder.merge([*specs, builder.spec])
-    builder.update(size=size)
-    if any(builder.branch([t])[1].size != size for t in order.transforms):
-        builder.update(size=None)
-    builder.draws_from(Generator.PYTHON if builder.version == 1 else Generator.TORCH)
-    builder.add("random_order", children=children)
-
-
-@lowers(MultiView)
-def _lower_multi_view(builder: Builder, multi_view: Any) -> None:
-    builder.require_single_image()
-    children, specs = zip(*(builder.branch([t]) for t in multi_view.transforms), strict=True)
-    builder.require(not any(spec.views for spec in specs), "a view cannot be split again")
-    builder.add("multi_view", children=children)
-    builder.spec = replace(builder.spec, views=specs, container=list)

@@ -8,8 +8,7 @@ from typing import Any
 from ._arguments import height_and_width
 from ._base import Transform
 from ._fill import Fill, checked_fill
-from ._generators import Generator
-from ._lowering import Builder, Family, lowers
+from ._lowering import Builder, Layout
 from ._padding import checked_mode, margins, pad_args
 from ._replay import Step, replays, through_numpy
 
@@ -20,8 +19,11 @@ class CenterCrop(Transform):
     def __init__(self, size: int | Sequence[int]) -> None:
         self.size = height_and_width(size)
 
+    def _lower(self, builder: Builder) -> None:
+        add_center_crop(builder, self.size)
 
-class RandomCrop(Transform):
+
+class RandomCrop(Transform, twins=["transforms"]):
     """Takes a part of the image from anywhere, after padding it if asked to."""
 
     def __init__(
@@ -39,35 +41,24 @@ class RandomCrop(Transform):
         self.fill = checked_fill(fill)
         self.padding_mode = checked_mode(padding_mode)
 
+    def _lower(self, builder: Builder) -> None:
+        builder.require_image()
+        height, width = height_and_width(self.size)
+        builder.add_random(
+            "random_crop",
+            layout=Layout.VIEW,
+            height=height,
+            width=width,
+            pad_if_needed=bool(self.pad_if_needed),
+            **pad_args(builder, self.padding or 0, self),
+        )
+        builder.update(size=(height, width))
+
 
 def add_center_crop(builder: Builder, size: Any) -> None:
     builder.require_image()
     height, width = height_and_width(size)
-    builder.add("center_crop", height=height, width=width)
-    builder.update(size=(height, width))
-
-
-@lowers(CenterCrop, v1="transforms.CenterCrop", v2="_geometry.CenterCrop")
-def _lower_center_crop(builder: Builder, crop: Any) -> None:
-    add_center_crop(builder, crop.size)
-
-
-@lowers(RandomCrop, v1="transforms.RandomCrop", v2="_geometry.RandomCrop")
-def _lower_random_crop(builder: Builder, crop: Any) -> None:
-    builder.require_image()
-    height, width = height_and_width(crop.size)
-    padding: Any = crop.padding or 0
-    if padding and builder.family is Family.V2:
-        left, right, top, bottom = padding  # v2 keeps them in torch's order
-        padding = left, top, right, bottom
-    builder.draws_from(Generator.TORCH)
-    builder.add(
-        "random_crop",
-        height=height,
-        width=width,
-        pad_if_needed=bool(crop.pad_if_needed),
-        **pad_args(builder, padding, crop),
-    )
+    builder.add("center_crop", layout=Layout.VIEW, height=height, width=width)
     builder.update(size=(height, width))
 
 

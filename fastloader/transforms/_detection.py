@@ -8,14 +8,13 @@ from typing import Any
 from ._arguments import interval, probability, side
 from ._base import Transform
 from ._fill import Fill, checked_fill, fill_args
-from ._generators import Generator
 from ._interpolation import InterpolationMode
-from ._lowering import Builder, Family, lowers
+from ._lowering import Builder, Family, Layout
 from ._replay import BoxSet, Step, always_replays, replays_on_boxes
 from ._resize import Resizing, resize_style
 
 
-class ScaleJitter(Resizing):
+class ScaleJitter(Resizing, twins=["v2"]):
     """Fits the image into `target_size`, which is (width, height), times a random scale."""
 
     def __init__(
@@ -30,8 +29,23 @@ class ScaleJitter(Resizing):
         self.scale_range = interval(scale_range, "scale_range", least=0)
         self._set_filter(interpolation, antialias)
 
+    def _lower(self, builder: Builder) -> None:
+        low, high = interval(self.scale_range, "scale_range", least=0)
+        width, height = (side(value, "target_size") for value in self.target_size)
+        style = resize_style(builder, self.interpolation, self.antialias)
+        builder.add_random(
+            "scale_jitter",
+            layout=Layout.RESIZED,
+            width=width,
+            height=height,
+            min_scale=low,
+            max_scale=high,
+            **style,
+        )
+        builder.update(size=None)
 
-class RandomResize(Resizing):
+
+class RandomResize(Resizing, twins=["v2"]):
     """Makes the shorter side any length from `min_size` up to, but not including, `max_size`."""
 
     def __init__(
@@ -45,8 +59,17 @@ class RandomResize(Resizing):
         self.max_size = side(max_size, "max_size", least=min_size + 1)
         self._set_filter(interpolation, antialias)
 
+    def _lower(self, builder: Builder) -> None:
+        least = side(self.min_size, "min_size")
+        limit = side(self.max_size, "max_size", least=least + 1)
+        style = resize_style(builder, self.interpolation, self.antialias)
+        builder.add_random(
+            "random_resize", layout=Layout.RESIZED, min_size=least, max_size=limit, **style
+        )
+        builder.update(size=None)
 
-class RandomShortestSize(Resizing):
+
+class RandomShortestSize(Resizing, twins=["v2"]):
     """Makes the shorter side one of `min_size`, or less if the longer would pass `max_size`."""
 
     def __init__(
@@ -60,6 +83,18 @@ class RandomShortestSize(Resizing):
         self.max_size = None if max_size is None else side(max_size, "max_size")
         self._set_filter(interpolation, antialias)
 
+    def _lower(self, builder: Builder) -> None:
+        limit = 0 if self.max_size is None else side(self.max_size, "max_size")
+        style = resize_style(builder, self.interpolation, self.antialias)
+        builder.add_random(
+            "random_shortest_size",
+            layout=Layout.RESIZED,
+            values=_sides(self.min_size),
+            max_size=limit,
+            **style,
+        )
+        builder.update(size=None)
+
 
 def _sides(sizes: Any) -> list[int]:
     sides = [side(size, "min_size") for size in (sizes if isinstance(sizes, Sequence) else [sizes])]
@@ -68,7 +103,7 @@ def _sides(sizes: Any) -> list[int]:
     return sides
 
 
-class RandomZoomOut(Transform):
+class RandomZoomOut(Transform, twins=["v2"]):
     """With probability `p`, places the image anywhere on a larger canvas."""
 
     def __init__(
@@ -78,8 +113,16 @@ class RandomZoomOut(Transform):
         self.side_range = interval(side_range, "side_range", least=1)
         self.p = probability(p)
 
+    def _lower(self, builder: Builder) -> None:
+        builder.require_image()
+        low, high = interval(self.side_range, "side_range", least=1)
+        fill: dict[str, Any] = fill_args(builder, self.fill)
+        child = builder.node("zoom_out", min_side=low, max_side=high, mode=0, **fill)
+        builder.add_random("random_apply", p=float(self.p), children=[child])
+        builder.update(size=None)
 
-class RandomIoUCrop(Transform):
+
+class RandomIoUCrop(Transform, twins=[]):
     """SSD's crop. Boxes whose centre it cuts off become zeros, for SanitizeBoundingBoxes."""
 
     def __init__(
@@ -101,8 +144,23 @@ class RandomIoUCrop(Transform):
         if not self.sampler_options:
             raise ValueError("sampler_options must not be empty")
 
+    def _lower(self, builder: Builder) -> None:
+        builder.require(builder.spec.has_boxes, "it needs boxes")
+        builder.require(self.sampler_options, "it has no sampler_options")
+        low, high = interval((self.min_scale, self.max_scale), "the scales", 0, 1)
+        builder.add_random(
+            "iou_crop",
+            values=map(float, self.sampler_options),
+            min_scale=low,
+            max_scale=high,
+            min_aspect=float(self.min_aspect_ratio),
+            max_aspect=float(self.max_aspect_ratio),
+            trials=side(self.trials, "trials"),
+        )
+        builder.update(size=None)
 
-class SanitizeBoundingBoxes(Transform):
+
+class SanitizeBoundingBoxes(Transform, twins=["v2"]):
     """Removes the boxes that are too small or reach outside the image, and their labels."""
 
     def __init__(
@@ -120,87 +178,22 @@ class SanitizeBoundingBoxes(Transform):
         self.min_area = min_area
         self.labels_getter = labels_getter
 
+    def _lower(self, builder: Builder) -> None:
+        spec = builder.spec
+        builder.require(spec.has_boxes, "it needs boxes")
+        getters: list[str | None] = ["default"] if spec.has_box_labels else [None]
+        if builder.family is Family.OURS:
+            getters.append("default")
+        builder.require(self.labels_getter in getters, f"it needs labels_getter={getters[0]!r}")
+        builder.add("sanitize_boxes", min_size=float(self.min_size), min_area=float(self.min_area))
 
-class ClampBoundingBoxes(Transform):
+
+class ClampBoundingBoxes(Transform, twins=["v2"]):
     """Cuts boxes down to the image."""
 
-
-@lowers(ScaleJitter, v2="_geometry.ScaleJitter")
-def _lower_scale_jitter(builder: Builder, jitter: Any) -> None:
-    low, high = interval(jitter.scale_range, "scale_range", least=0)
-    width, height = (side(value, "target_size") for value in jitter.target_size)
-    style = resize_style(builder, jitter.interpolation, jitter.antialias)
-    builder.draws_from(Generator.TORCH)
-    builder.add("scale_jitter", width=width, height=height, min_scale=low, max_scale=high, **style)
-    builder.update(size=None)
-
-
-@lowers(RandomResize, v2="_geometry.RandomResize")
-def _lower_random_resize(builder: Builder, resize: Any) -> None:
-    least = side(resize.min_size, "min_size")
-    limit = side(resize.max_size, "max_size", least=least + 1)
-    style = resize_style(builder, resize.interpolation, resize.antialias)
-    builder.draws_from(Generator.TORCH)
-    builder.add("random_resize", min_size=least, max_size=limit, **style)
-    builder.update(size=None)
-
-
-@lowers(RandomShortestSize, v2="_geometry.RandomShortestSize")
-def _lower_random_shortest_size(builder: Builder, resize: Any) -> None:
-    limit = 0 if resize.max_size is None else side(resize.max_size, "max_size")
-    style = resize_style(builder, resize.interpolation, resize.antialias)
-    builder.draws_from(Generator.TORCH)
-    builder.add("random_shortest_size", values=_sides(resize.min_size), max_size=limit, **style)
-    builder.update(size=None)
-
-
-@lowers(RandomZoomOut, v2="_geometry.RandomZoomOut")
-def _lower_zoom_out(builder: Builder, zoom: Any) -> None:
-    builder.require_image()
-    low, high = interval(zoom.side_range, "side_range", least=1)
-    fill: dict[str, Any] = fill_args(builder, zoom.fill)
-    child = builder.node("zoom_out", min_side=low, max_side=high, mode=0, **fill)
-    builder.draws_from(Generator.TORCH)
-    builder.add("random_apply", p=float(zoom.p), children=[child])
-    builder.update(size=None)
-
-
-@lowers(RandomIoUCrop, v2="_geometry.RandomIoUCrop")
-def _lower_iou_crop(builder: Builder, crop: Any) -> None:
-    builder.require(builder.spec.has_boxes, "it needs boxes")
-    options = crop.options if builder.family is Family.V2 else crop.sampler_options
-    builder.require(options, "it has no sampler_options")
-    low, high = interval((crop.min_scale, crop.max_scale), "the scales", 0, 1)
-    builder.draws_from(Generator.TORCH)
-    builder.add(
-        "iou_crop",
-        values=map(float, options),
-        min_scale=low,
-        max_scale=high,
-        min_aspect=float(crop.min_aspect_ratio),
-        max_aspect=float(crop.max_aspect_ratio),
-        trials=side(crop.trials, "trials"),
-    )
-    builder.update(size=None)
-
-
-@lowers(SanitizeBoundingBoxes, v2="_misc.SanitizeBoundingBoxes")
-def _lower_sanitize(builder: Builder, sanitize: Any) -> None:
-    spec = builder.spec
-    builder.require(spec.has_boxes, "it needs boxes")
-    getters: list[str | None] = ["default"] if spec.has_box_labels else [None]
-    if builder.family is Family.OURS:
-        getters.append("default")
-    builder.require(sanitize.labels_getter in getters, f"it needs labels_getter={getters[0]!r}")
-    builder.add(
-        "sanitize_boxes", min_size=float(sanitize.min_size), min_area=float(sanitize.min_area)
-    )
-
-
-@lowers(ClampBoundingBoxes, v2="_meta.ClampBoundingBoxes")
-def _lower_clamp(builder: Builder, clamp: Any) -> None:
-    if builder.spec.has_boxes and getattr(clamp, "clamping_mode", "auto") is not None:
-        builder.add("clamp_boxes")
+    def _lower(self, builder: Builder) -> None:
+        if builder.spec.has_boxes and getattr(self, "clamping_mode", "auto") is not None:
+            builder.add("clamp_boxes")
 
 
 @always_replays("zero_boxes_outside")

@@ -7,14 +7,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._base.dtypes import DType
+from .._base.recognition import public_name
 from ._lowering import Builder, ImageType
 from ._replay import Step
 
 Fill = float | Sequence[float] | Mapping[Any, Any] | None
 _KEYS = {
-    ImageType.PIL: "PIL.Image",
-    ImageType.IMAGE: "torchvision.tv_tensors._image",
-    ImageType.TENSOR: "torch",
+    ImageType.PIL: "PIL.Image.Image",
+    ImageType.IMAGE: "torchvision.tv_tensors.Image",
+    ImageType.TENSOR: "torch.Tensor",
 }
 
 
@@ -26,12 +27,12 @@ def checked_fill(fill: Fill) -> Fill:
     return fill
 
 
-def _entry(fill: Any, name: str, module: str) -> Any:
+def _entry(fill: Any, name: str, class_name: str) -> Any:
     """A dict is keyed by type as in torchvision, or by "image" and "mask" where that is absent."""
     if not isinstance(fill, Mapping):
         return fill
     for key, value in fill.items():
-        if key == name or (isinstance(key, type) and key.__module__ == module):
+        if key == name or (isinstance(key, type) and public_name(key) == class_name):
             return value
     return fill.get("others")
 
@@ -49,7 +50,7 @@ def fill_args(builder: Builder, fill: Any) -> dict[str, float]:
     if spec.dtype is DType.UINT8:
         builder.require(all(0 <= v <= 255 for v in values), "its fill is not from 0 to 255")
     args = {f"fill{c}": values[c % len(values)] for c in range(3)}
-    mask_fill = _entry(fill, "mask", "torchvision.tv_tensors._mask") if spec.has_mask else 0
+    mask_fill = _entry(fill, "mask", "torchvision.tv_tensors.Mask") if spec.has_mask else 0
     builder.require(
         not isinstance(mask_fill, Sequence) and abs(mask_fill or 0) < 2**31,
         'a mask needs one number as its fill, as in fill={"image": (9, 9, 9), "mask": 255}',

@@ -4,43 +4,28 @@ from __future__ import annotations
 
 from typing import Any
 
-from ._arguments import probability
-from ._base import Transform
-from ._generators import Generator
-from ._lowering import Builder, lowers
+from ._base import Sometimes
+from ._lowering import Builder
 from ._replay import Step, replays, through_numpy
 
 
-class RandomHorizontalFlip(Transform):
+class RandomHorizontalFlip(Sometimes):
     """Swaps left and right with probability `p`."""
 
-    def __init__(self, p: float = 0.5) -> None:
-        self.p = probability(p)
+    def _lower(self, builder: Builder) -> None:
+        _add_flip(builder, self.p, vertical=False)
 
 
-class RandomVerticalFlip(Transform):
+class RandomVerticalFlip(Sometimes):
     """Swaps top and bottom with probability `p`."""
 
-    def __init__(self, p: float = 0.5) -> None:
-        self.p = probability(p)
+    def _lower(self, builder: Builder) -> None:
+        _add_flip(builder, self.p, vertical=True)
 
 
 def _add_flip(builder: Builder, p: float, vertical: bool) -> None:
     builder.require_image()
-    builder.draws_from(Generator.TORCH)
-    builder.add("random_flip", p=float(p), vertical=vertical)
-
-
-@lowers(
-    RandomHorizontalFlip, v1="transforms.RandomHorizontalFlip", v2="_geometry.RandomHorizontalFlip"
-)
-def _lower_horizontal(builder: Builder, flip: Any) -> None:
-    _add_flip(builder, flip.p, vertical=False)
-
-
-@lowers(RandomVerticalFlip, v1="transforms.RandomVerticalFlip", v2="_geometry.RandomVerticalFlip")
-def _lower_vertical(builder: Builder, flip: Any) -> None:
-    _add_flip(builder, flip.p, vertical=True)
+    builder.add_random("random_flip", p=float(p), vertical=vertical)
 
 
 @replays("horizontal_flip", without_torchvision=through_numpy(lambda image, _: image[..., ::-1]))

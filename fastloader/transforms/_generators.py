@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from .. import _core
 from .._base.frameworks import loaded
 
-_WORDS = 624
+WORDS = 624
 # For each generator an FlTwister: its words, its position, and torch's spare normal number.
 States = NDArray[np.uint32]
-_STATE_SIZE = _WORDS + 4
-_SPARE, _HAS_SPARE = slice(_WORDS + 1, _WORDS + 3), _WORDS + 3
+_STATE_SIZE = WORDS + 4
+SPARE, HAS_SPARE = slice(WORDS + 1, WORDS + 3), WORDS + 3
 
 
 class Generator(enum.IntEnum):
@@ -59,49 +59,27 @@ def keyed(key: int) -> Iterator[None]:
         _ticket.key, _ticket.calls = outer
 
 
-def _borrow_torch(row: States) -> Callable[[], None]:
-    generator = loaded("torch").default_generator
-    state = generator.get_state()
-    # In 64-bit words: the seed; how many numbers are left, plus one; the position; the twister;
-    # three doubles, of which the second is the spare normal number; whether there is one.
-    words = state.numpy().view(np.uint64)
-    left = words[1:2].view(np.int32)
-    row[:_WORDS] = words[3 : 3 + _WORDS]
-    if had_spare := words[_WORDS + 6]:
-        row[_SPARE], row[_HAS_SPARE] = words[_WORDS + 4 : _WORDS + 5].view(np.uint32), 1
-    row[_WORDS] = _WORDS + 1 - left[0]
-
-    def give_back() -> None:
-        words[3 : 3 + _WORDS] = row[:_WORDS]
-        words[2] = position = int(row[_WORDS])
-        left[0] = _WORDS + 1 - position
-        if (has_spare := row[_HAS_SPARE]) or had_spare:
-            words[_WORDS + 6] = has_spare
-            words[_WORDS + 4 : _WORDS + 5].view(np.uint32)[:] = row[_SPARE]
-        generator.set_state(state)
-
-    return give_back
-
-
 def _borrow_python(row: States) -> Callable[[], None]:
     version, words, spare_gaussian = random.getstate()
-    twister = row[: _WORDS + 1]
+    twister = row[: WORDS + 1]
     twister[:] = words
     return lambda: random.setstate((version, tuple(twister.tolist()), spare_gaussian))
 
 
 def _borrow_numpy(row: States) -> Callable[[], None]:
     state: Any = np.random.get_state()
-    name, row[:_WORDS], row[_WORDS], *spare_gaussian = state
+    name, row[:WORDS], row[WORDS], *spare_gaussian = state
 
     def give_back() -> None:
-        advanced: Any = (name, row[:_WORDS], int(row[_WORDS]), *spare_gaussian)
+        advanced: Any = (name, row[:WORDS], int(row[WORDS]), *spare_gaussian)
         np.random.set_state(advanced)
 
     return give_back
 
 
-_BORROW = (_borrow_torch, _borrow_python, _borrow_numpy)
+# Each copies a generator's state into a row, and returns a function that copies it back.
+# The torch adapter adds the one for torch.
+BORROWERS = {Generator.PYTHON: _borrow_python, Generator.NUMPY: _borrow_numpy}
 
 
 def default_dtype() -> object:
@@ -146,7 +124,7 @@ def randomness(
         return fresh_key()
     states = np.zeros((len(Generator), _STATE_SIZE), np.uint32)
     with _lock:
-        give_backs = [_BORROW[generator](states[generator]) for generator in generators]
+        give_backs = [BORROWERS[generator](states[generator]) for generator in generators]
         before = states.copy()
         advance(states)
         for give_back in give_backs:

@@ -1,36 +1,22 @@
-"""PIL images that stay undecoded until a native transform takes them or anything touches them.
-
-A lazy image has a size, a mode and an `info`, and no other attribute. Pillow's methods all reach
-for another one, at which point the object turns into the real image.
-"""
+"""What native transforms know of images that are not decoded yet. The adapters make them."""
 
 from __future__ import annotations
 
 import contextlib
 import io
-import os
 import threading
 from collections.abc import Iterator
-from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from PIL import Image, ImageOps
 from PIL.JpegImagePlugin import JpegImageFile
 
 from .. import _core
-from .._base.errors import reading
 from .._base.patches import reading_patch
-from .._io.images import Decoding, decode_with_pillow, jpeg_segments, load_image, pixel_limit
-from .._io.store import jpeg_index_store
+from .._io.images import Decoding, jpeg_segments, pixel_limit
 
 JPEG_START = b"\xff\xd8\xff"
-_PLAIN = {mode: Decoding(mode) for mode in ("RGB", "L")}
+PLAIN_DECODINGS = {mode: Decoding(mode) for mode in ("RGB", "L")}
 _OUR_DECODER = ("jpeg_indexed", "jpeg_first_visit")
-_JFIF = b"\xff\xd8\xff\xe0\x00\x10"  # the start of a file, and of a segment that ends at 20
-_TABLES = (0xC0, 0xC1, 0xC4, 0xDB, 0xDD)  # markers that add nothing to `info`
-_JFIF_KEYS = {"jfif", "jfif_version", "jfif_unit", "jfif_density", "dpi"}
-_Info = dict[Any, Any]
 
 
 class Encoded(NamedTuple):
@@ -66,6 +52,11 @@ def encoded_of(image: object) -> Encoded | None:
     return encoded
 
 
+def count_as_loaded(image: object) -> None:
+    """Notes a use that would have made Pillow load the file, after which draft() does nothing."""
+    getattr(image, "__dict__", {}).pop("_fastloader_unloaded", None)
+
+
 def check_jpeg(data: bytes, store: _core.Store | None, exif: bool = False) -> Encoded | None:
     """None unless the file is a clean single-scan JPEG, in colour or grey."""
     if reading_patch():
@@ -81,7 +72,7 @@ def check_jpeg(data: bytes, store: _core.Store | None, exif: bool = False) -> En
         return None
     if not is_grey and decoder not in _OUR_DECODER and jpeg_header(data).mode != "RGB":
         return None
-    return Encoded(data, width, height, _PLAIN["L" if is_grey else "RGB"], store)
+    return Encoded(data, width, height, PLAIN_DECODINGS["L" if is_grey else "RGB"], store)
 
 
 def _is_multi_picture(data: bytes) -> bool:
@@ -91,192 +82,3 @@ def _is_multi_picture(data: bytes) -> bool:
 
 def jpeg_header(data: bytes) -> JpegImageFile:
     return JpegImageFile(io.BytesIO(data))
-
-
-_jfif_infos: dict[bytes, _Info] = {}
-
-
-def _read_info(encoded: Encoded) -> _Info:
-    """Pillow is slow to parse a header, and many files have the same one but for its tables."""
-    data = encoded.data
-    if data.startswith(_JFIF) and all(m in _TABLES for m, at in jpeg_segments(data) if at > 20):
-        if (info := _jfif_infos.get(data[:20])) is None:
-            info = jpeg_header(data).info
-            if len(_jfif_infos) < 256 and info.keys() <= _JFIF_KEYS:
-                _jfif_infos[data[:20]] = info
-        return info.copy()
-    stand_in = Image.new("L", (1, 1))
-    stand_in.info = jpeg_header(data).info
-    if encoded.decoding.exif:
-        ImageOps.exif_transpose(stand_in, in_place=True)  # which removes the orientation
-    return stand_in.info
-
-
-def count_as_loaded(image: object) -> None:
-    """For a use that makes Pillow load a file, after which draft() does nothing."""
-    if isinstance(image, LazyJpegFile):
-        vars(image).pop("_fastloader_unloaded", None)
-
-
-def _become_real(image: Any) -> None:
-    """Not a method, since another thread may change the image's class at any moment."""
-    attributes = vars(image)
-    with attributes.get("_fastloader_lock") or contextlib.nullcontext():
-        if (encoded := encoded_of(image)) is None:
-            return
-        real = image._real(encoded)
-        real.info = attributes.setdefault("info", real.info)
-        del attributes["_fastloader_encoded"]
-        attributes.update(vars(real))
-        object.__setattr__(image, "__class__", type(real))
-        for name in "_fastloader_unloaded", "_fastloader_file", "_fastloader_lock":
-            attributes.pop(name, None)
-
-
-class _Lazy:
-    def __getattr__(self, name: str) -> Any:
-        if name == "info" and (encoded := encoded_of(self)):
-            return vars(self).setdefault(name, _read_info(encoded))
-        _become_real(self)
-        return object.__getattribute__(self, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        _become_real(self)
-        object.__setattr__(self, name, value)
-
-    def __delattr__(self, name: str) -> None:
-        _become_real(self)
-        object.__delattr__(self, name)
-
-    def __eq__(self, other: object) -> bool:
-        for image in self, other:
-            if isinstance(image, _Lazy):
-                _become_real(image)
-        return self == other
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        _become_real(self)
-        return self.__reduce_ex__(protocol)
-
-    def __repr__(self) -> str:
-        _become_real(self)
-        return repr(self)
-
-    def __dir__(self) -> list[str]:
-        _become_real(self)
-        return dir(self)
-
-    def convert(self, mode: str | None = None, *args: Any, **options: Any) -> Image.Image:
-        encoded, info = encoded_of(self), vars(self).get("info")
-        # Only a file's own pixels can be converted without them: "L" to "RGB" is not the way back.
-        may_change = mode in _PLAIN and isinstance(self, LazyJpegFile)
-        if encoded and not args and not options and "transparency" not in (info or ()):
-            if mode != encoded.decoding.mode and may_change:
-                encoded = encoded._replace(decoding=_PLAIN[str(mode)])
-            if mode == encoded.decoding.mode:
-                count_as_loaded(self)
-                return make_lazy(LazyImage, encoded, **({} if info is None else {"info": {**info}}))
-        _become_real(self)
-        return self.convert(mode, *args, **options)
-
-
-class LazyImage(_Lazy, Image.Image):
-    """What convert() would have returned."""
-
-    def _real(self, encoded: Encoded) -> Image.Image:
-        data, decoding = encoded.data, encoded.decoding
-        decoded = (
-            None
-            if decoding.exif
-            else _core.decode(data, decoding.mode, False, None, 1, encoded.store)
-        )
-        if decoded is None:
-            return load_image(data, decoding).copy()
-        image = Image.merge(decoding.mode, [Image.fromarray(plane) for plane in decoded[0]])
-        image.info = _read_info(encoded)
-        return image
-
-
-class _NamedBytes(io.BytesIO):
-    name: str
-
-
-class LazyJpegFile(_Lazy, JpegImageFile):
-    """What Image.open would have returned."""
-
-    def _real(self, encoded: Encoded) -> Image.Image:
-        attributes = vars(self)
-        is_loaded = "_fastloader_unloaded" not in attributes
-        file = attributes.get("_fastloader_file")
-        if is_own_file := is_loaded or file is None or file.closed:
-            content = _NamedBytes(encoded.data)
-            content.name = attributes["filename"]
-            file = io.BufferedReader(content)
-        file.seek(0)
-        image = JpegImageFile(file, attributes["filename"])
-        image._exclusive_fp = is_own_file
-        if is_loaded:
-            image.load()
-        return image
-
-    def __exit__(self, *exception: Any) -> None:
-        """A loaded image has no file to close."""
-        if "_fastloader_unloaded" in vars(self):
-            _become_real(self)
-            self.__exit__(*exception)
-
-    def close(self) -> None:
-        is_loaded = "_fastloader_unloaded" not in vars(self)
-        if is_loaded:  # nothing is decoded only to be dropped
-            vars(self).update(_fastloader_unloaded=True, _fastloader_file=None)
-        _become_real(self)
-        if is_loaded:
-            self.tile, self.map, self.readonly = [], None, 0
-        self.close()
-
-
-def make_lazy(kind: type[Image.Image], encoded: Encoded, **attributes: Any) -> Image.Image:
-    """An image that Pillow would have loaded already."""
-    image = object.__new__(kind)
-    size, mode = (encoded.width, encoded.height), encoded.decoding.mode
-    vars(image).update(attributes, _fastloader_encoded=encoded, _size=size, _mode=mode)
-    vars(image)["_fastloader_lock"] = threading.RLock()
-    return image
-
-
-def open_lazy(
-    encoded: Encoded, filename: str | bytes, file: io.IOBase | None = None
-) -> Image.Image:
-    """An image that Pillow would only have opened, from its name or from the caller's `file`."""
-    return make_lazy(
-        LazyJpegFile, encoded, filename=filename, _fastloader_unloaded=True, _fastloader_file=file
-    )
-
-
-def defer(store: _core.Store | None, data: bytes, decoding: Decoding) -> Image.Image | None:
-    """For Decoding.defer."""
-    encoded = check_jpeg(data, store, decoding.exif) if decoding.mode in _PLAIN else None
-    if encoded is None:
-        return None
-    return make_lazy(LazyImage, encoded._replace(decoding=replace(decoding, defer=None)))
-
-
-def open_with(store: _core.Store | None, source: str | os.PathLike[str] | bytes) -> Image.Image:
-    if isinstance(source, bytes | bytearray | memoryview):
-        data, name = bytes(source), ""
-    else:
-        name = os.fspath(source)
-        data = _core.read_file(name) or Path(name).read_bytes()
-    if encoded := check_jpeg(data, store):
-        return open_lazy(encoded, name)
-    with reading(name or "an image in memory"):
-        return decode_with_pillow(data)
-
-
-def open_image(source: str | os.PathLike[str] | bytes) -> Image.Image:
-    """Like PIL.Image.open, from a path or a file's bytes, but the file is read and checked at once.
-
-    A plain JPEG stays undecoded, through `convert("RGB")` too, until something needs its pixels.
-    A native transform then decodes only the part that it uses.
-    """
-    return open_with(jpeg_index_store(context.jpeg_index), source)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from .._base.dtypes import DType
-from .._base.recognition import Unsupported, known_class, qualified_name
+from .._base.recognition import Unsupported, known_class
 from .._base.versions import has_changed, require_supported
 from .._batch.outputs import Output, Role
 from ._generators import Generator
@@ -33,10 +33,21 @@ class Node(NamedTuple):
 
 
 class Family(enum.Enum):
-    OURS = "fastloader"
-    V1 = "torchvision"
-    V2 = "torchvision v2"
-    TIMM = "timm"
+    """The library whose behaviour a transform has. Each value starts its classes' names."""
+
+    OURS = "fastloader."
+    V1 = "torchvision.transforms."
+    V2 = "torchvision.transforms.v2."
+    TIMM = "timm."
+
+
+class Layout(enum.Enum):
+    """What torchvision's version of an operation does to the order of a tensor in memory."""
+
+    UNCHANGED = enum.auto()
+    VIEW = enum.auto()  # The result is a slice of the input.
+    RESIZED = enum.auto()  # Only v2 keeps channels interleaved, and only if the input is no slice.
+    PLANAR = enum.auto()
 
 
 class ImageType(enum.Enum):
@@ -101,6 +112,8 @@ class Program:
     is_ours: bool  # no other library's transform draws in it
     # For explain(): each outermost transform, after the count of the root's children before it.
     titles: tuple[tuple[int, str], ...]
+    layouts: Mapping[str, Layout] = field(compare=False)  # The keys are the operations' names.
+    writes_to_input: bool  # The original transforms may change the caller's tensor in place.
     originals: tuple[Any, ...] = field(compare=False)  # the transforms that it stands for
 
 
@@ -108,24 +121,14 @@ Lowering = Callable[["Builder", Any], None]
 _lowerings: dict[str, tuple[Family, Lowering]] = {}
 
 
-def lowers(
-    ours: type | None = None, *, v1: str = "", v2: str = "", others: Iterable[str] = ()
-) -> Callable[[Lowering], Lowering]:
-    """Registers a lowering for our class and for foreign ones.
-
-    `v1` and `v2` are dotted names below torchvision.transforms and torchvision.transforms.v2;
-    `others` are whole names. Names spare us from importing those libraries.
-    """
+def lowers(*names: str) -> Callable[[Lowering], Lowering]:
+    """Registers a lowering for classes by name, so that their libraries need not be imported."""
 
     def register(lowering: Lowering) -> Lowering:
-        if ours is not None:
-            _lowerings[qualified_name(ours)] = Family.OURS, lowering
-        if v1:
-            _lowerings[f"torchvision.transforms.{v1}"] = Family.V1, lowering
-        if v2:
-            _lowerings[f"torchvision.transforms.v2.{v2}"] = Family.V2, lowering
-        for name in others:
-            _lowerings[name] = Family.TIMM if name.startswith("timm.") else Family.V1, lowering
+        for name in names:
+            families = (Family.OURS, Family.V2, Family.TIMM)
+            family = next((f for f in families if name.startswith(f.value)), Family.V1)
+            _lowerings[name] = family, lowering
         return lowering
 
     return register
@@ -147,6 +150,9 @@ class Builder:
         self.is_ours = True
         self.generators: set[Generator] = set()
         self.titles: list[tuple[int, str]] = []
+        self.layouts: dict[str, Layout] = {}
+        self.writes_to_input = False
+        self._source = spec
         self._nodes: list[Node] = []
         self._nesting = 0
 
@@ -165,9 +171,19 @@ class Builder:
     ) -> Node:
         return Node(op, args, tuple(values), tuple(children), self.version, self.spec.on_tensor)
 
-    def add(self, op: str, /, **args: Any) -> None:
-        """Takes what `node` takes."""
+    def add(self, op: str, /, *, layout: Any = Layout.UNCHANGED, **args: Any) -> None:
+        """Appends a node for the FL_OP of this name. It also takes the arguments of `node`."""
         self._nodes.append(self.node(op, **args))
+        self.layouts[op] = layout
+
+    def add_random(self, op: str, /, **args: Any) -> None:
+        """Appends a node whose original draws from torch's generator."""
+        self.draws_from(Generator.TORCH)
+        self.add(op, **args)
+
+    def works_in_place(self) -> None:
+        """Notes that the original overwrites its tensor, which is the caller's until converted."""
+        self.writes_to_input |= self._source.on_tensor and self.spec.dtype is self._source.dtype
 
     def draws_from(self, *generators: Generator, exactly: bool = True) -> None:
         self.generators.update(generators)
@@ -220,6 +236,8 @@ class Builder:
                 and self.spec.kind is ImageType.IMAGE
             ):
                 self.update(kind=ImageType.TENSOR)
+            if vars(transform).get("inplace"):
+                self.works_in_place()
             lowering(self, transform)
             if not name.endswith((".Compose", ".Sequential")):
                 self.titles[listed:] = [(place, title)]
@@ -228,7 +246,7 @@ class Builder:
         except Unsupported as reason:
             raise _Refusal(f"{title}: {reason}") from None
         except (AttributeError, TypeError, ValueError, IndexError, KeyError) as error:
-            is_missing = isinstance(error, AttributeError) and error.obj is transform
+            is_missing = isinstance(error, AttributeError) and type(error.obj) is type(transform)
             if is_missing and self.family is not Family.OURS:
                 raise _Refusal(f"{title}: {has_changed(library, error)}") from error
             # A foreign object may hold anything. Run as Python, it reports its own mistakes.
@@ -282,7 +300,14 @@ def lower_all(transforms: Sequence[Any], spec: SampleSpec) -> Program:
         narrowing = Node("to_float", {"dtype": spec.dtype, "scaling": 0})
         root = root._replace(children=(narrowing, *root.children))
         builder.titles = [(place + 1, title) for place, title in builder.titles]
-    generators, titles = frozenset(builder.generators), tuple(builder.titles)
     return Program(
-        root, result, generators, builder.draws_exactly, builder.is_ours, titles, tuple(transforms)
+        root,
+        result,
+        frozenset(builder.generators),
+        builder.draws_exactly,
+        builder.is_ours,
+        tuple(builder.titles),
+        builder.layouts,
+        builder.writes_to_input,
+        tuple(transforms),
     )

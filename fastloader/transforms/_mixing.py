@@ -13,9 +13,8 @@ import numpy as np
 
 from .. import _core
 from .._base.dtypes import Array, DType
-from .._base.frameworks import is_tensor, loaded
-from .._base.recognition import Unsupported, known_class, qualified_name
-from .._base.versions import reading_private_names
+from .._base.frameworks import is_tensor
+from .._base.recognition import Unsupported, known_class, public_name
 from .._batch.collation import as_array
 from .._batch.delivery import channel_axis, in_kind_of
 from ._apply import dtype_of
@@ -115,36 +114,29 @@ class CutMix(_BatchMix):
     """Pastes into each image of a batch a patch of the one before it. A `batch_transform`."""
 
 
-_V2 = "torchvision.transforms.v2"
-_KINDS = {
-    qualified_name(MixUp): MixKind.BLEND,
-    qualified_name(CutMix): MixKind.PATCH,
-    f"{_V2}._augment.MixUp": MixKind.BLEND,
-    f"{_V2}._augment.CutMix": MixKind.PATCH,
+# Each class maps to its kind, and to a function that reads its alpha. Adapters add theirs.
+MIXERS: dict[str, tuple[MixKind, Callable[[Any], float]]] = {
+    public_name(MixUp): (MixKind.BLEND, lambda mixer: mixer.alpha),
+    public_name(CutMix): (MixKind.PATCH, lambda mixer: mixer.alpha),
 }
 _CHOICES = (
-    qualified_name(RandomChoice),
-    f"{_V2}._container.RandomChoice",
+    public_name(RandomChoice),
+    "torchvision.transforms.v2.RandomChoice",
     "torchvision.transforms.transforms.RandomChoice",
 )
 
 
 def recognise_mixer(transform: Any, dtype: DType) -> Mixer:
     """MixUp, CutMix or a RandomChoice of them, ours or torchvision's."""
-    name = known_class(transform, (*_KINDS, *_CHOICES))
+    name = known_class(transform, (*MIXERS, *_CHOICES))
     if name in _CHOICES:
         mixers = [recognise_mixer(choice, dtype) for choice in transform.transforms]
         weights = transform.p and list(transform.p)
         return lambda rng: rng.choices(mixers, weights)[0](rng)
     if not name:
         raise Unsupported("it is not MixUp, CutMix or a RandomChoice of them")
-    kind, alpha, num_classes = _KINDS[name], transform.alpha, transform.num_classes
-    if name.startswith(_V2):
-        with reading_private_names("torchvision"):
-            alpha = float(transform._dist.concentration0)
-            default_getter = loaded(f"{_V2}._utils")._find_labels_default_heuristic
-            if transform._labels_getter is not default_getter:
-                raise Unsupported("it has a labels_getter")
+    kind, read_alpha = MIXERS[name]
+    alpha, num_classes = read_alpha(transform), transform.num_classes
     if kind is MixKind.BLEND and dtype is DType.UINT8:
         raise ValueError("MixUp needs floats; end the transform with ToTensor or ToDtype")
     return lambda rng: Mixing(

@@ -10,7 +10,7 @@ import numpy as np
 from ._arguments import side
 from ._base import Transform
 from ._fill import Fill, checked_fill, fill_args, image_fill, replayed_fill
-from ._lowering import MAX_SIDE, Builder, lowers
+from ._lowering import MAX_SIDE, Builder, Layout
 from ._replay import Step, replays, through_numpy
 
 _MODES = ("constant", "edge", "reflect", "symmetric")  # in the order of FlPadMode
@@ -64,18 +64,16 @@ class Pad(Transform):
         self.fill = checked_fill(fill)
         self.padding_mode = checked_mode(padding_mode)
 
-
-@lowers(Pad, v1="transforms.Pad", v2="_geometry.Pad")
-def _lower_pad(builder: Builder, pad: Any) -> None:
-    builder.require_image()
-    args = pad_args(builder, pad.padding, pad)
-    builder.add("pad", **args)
-    if size := builder.spec.size:
-        height, width = (
-            size[0] + args["top"] + args["bottom"],
-            size[1] + args["left"] + args["right"],
-        )
-        builder.update(size=(height, width))
+    def _lower(self, builder: Builder) -> None:
+        builder.require_image()
+        args = pad_args(builder, self.padding, self)
+        builder.add("pad", layout=Layout.PLANAR, **args)
+        if size := builder.spec.size:
+            height, width = (
+                size[0] + args["top"] + args["bottom"],
+                size[1] + args["left"] + args["right"],
+            )
+            builder.update(size=(height, width))
 
 
 def _pad_array(image: Any, step: Step) -> Any:
@@ -89,7 +87,7 @@ def _pad_array(image: Any, step: Step) -> Any:
     return np.stack(planes)
 
 
-@replays("pad", without_torchvision=through_numpy(_pad_array))
+@replays("pad", without_torchvision=through_numpy(_pad_array), keeps_info=False)
 def _replay_pad(image: Any, step: Step) -> Any:
     padding = step.ints("left top right bottom")
     return step.functional.pad(

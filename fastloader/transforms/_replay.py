@@ -49,11 +49,13 @@ def torchvision_mode(mode: InterpolationMode) -> Any:
 
 Replay = Callable[[Any, Step], Any]
 _with_torchvision: dict[str, Replay] = {}
-_without_torchvision: dict[str, Replay] = {}
+WITHOUT_TORCHVISION: dict[str, Replay] = {}
+# For these steps the original makes a new PIL image, which has none of its input's `info`.
+DROP_INFO: set[str] = set()
 
 
 def replays(
-    primitive: str, *, without_torchvision: Replay | None = None
+    primitive: str, *, without_torchvision: Replay | None = None, keeps_info: bool = True
 ) -> Callable[[Replay], Replay]:
     """Registers the function that does a primitive step through torchvision.
 
@@ -63,15 +65,19 @@ def replays(
     def register(replay: Replay) -> Replay:
         _with_torchvision[primitive] = replay
         if without_torchvision is not None:
-            _without_torchvision[primitive] = without_torchvision
+            WITHOUT_TORCHVISION[primitive] = without_torchvision
+        if not keeps_info:
+            DROP_INFO.add(primitive)
         return replay
 
     return register
 
 
-def always_replays(primitive: str) -> Callable[[Replay], Replay]:
+def always_replays(primitive: str, keeps_info: bool = True) -> Callable[[Replay], Replay]:
     """For a reference that is the same with and without torchvision."""
-    return lambda replay: replays(primitive, without_torchvision=replay)(replay)
+    return lambda replay: replays(primitive, without_torchvision=replay, keeps_info=keeps_info)(
+        replay
+    )
 
 
 class BoxSet(NamedTuple):
@@ -135,7 +141,7 @@ def _as_tensor(image: Any) -> Any:
 
 def replay_trace(steps: Sequence[_Step], image: Image.Image, mask: Any = None) -> list[Any]:
     """The result of every step."""
-    table = _with_torchvision if has_torchvision() else _without_torchvision
+    table = _with_torchvision if has_torchvision() else WITHOUT_TORCHVISION
     results: list[Any] = []
     for name, args, inputs, version, on_tensor, on_mask in steps:
         if not inputs:

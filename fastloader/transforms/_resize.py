@@ -15,9 +15,8 @@ from .._base.frameworks import is_tensor, loaded, to_tensor
 from .._base.recognition import Unsupported
 from ._arguments import height_and_width, interval, side
 from ._base import Transform
-from ._generators import Generator
 from ._interpolation import FILTERS, Dialect, InterpolationMode, interpolation_mode, pillow_code
-from ._lowering import Builder, Family, lowers
+from ._lowering import Builder, Family, Layout
 from ._replay import Step, replays, through_numpy, through_pillow, torchvision_mode
 from ._tensorflow_resize import resize_like_tensorflow
 
@@ -58,8 +57,12 @@ class Resize(Resizing):
         self.max_size = max_size
         self._set_filter(interpolation, antialias)
 
+    def _lower(self, builder: Builder) -> None:
+        style = resize_style(builder, self.interpolation, self.antialias)
+        add_resize(builder, self.size, style, self.max_size)
 
-class RandomResizedCrop(Resizing):
+
+class RandomResizedCrop(Resizing, twins=["transforms"]):
     """Crops a part with a random share of the area and a random shape, and resizes it."""
 
     def __init__(
@@ -74,6 +77,23 @@ class RandomResizedCrop(Resizing):
         self.scale = interval(scale, "scale", least=0)
         self.ratio = interval(ratio, "ratio", least=1e-30)
         self._set_filter(interpolation, antialias)
+
+    def _lower(self, builder: Builder) -> None:
+        height, width = height_and_width(self.size)
+        min_scale, max_scale = interval(self.scale, "scale", least=0)
+        min_ratio, max_ratio = interval(self.ratio, "ratio", least=1e-30)
+        builder.add_random(
+            "random_resized_crop",
+            layout=Layout.PLANAR,
+            height=height,
+            width=width,
+            **resize_style(builder, self.interpolation, self.antialias),
+            min_scale=min_scale,
+            max_scale=max_scale,
+            min_ratio=min_ratio,
+            max_ratio=max_ratio,
+        )
+        builder.update(size=(height, width))
 
 
 def _size_args(size: Any, max_size: Any) -> dict[str, int]:
@@ -136,36 +156,10 @@ def resize_style(builder: Builder, interpolation: Any, antialias: Any) -> dict[s
 def add_resize(builder: Builder, size: Any, style: dict[str, int], max_size: Any = None) -> None:
     args = _size_args(size, max_size)
     is_fixed = "height" in args
-    builder.add("resize" if is_fixed else "resize_short_side", **args, **style)
-    builder.update(size=(args["height"], args["width"]) if is_fixed else None)
-
-
-@lowers(Resize, v1="transforms.Resize", v2="_geometry.Resize")
-def _lower_resize(builder: Builder, resize: Any) -> None:
-    style = resize_style(builder, resize.interpolation, resize.antialias)
-    add_resize(builder, resize.size, style, resize.max_size)
-
-
-@lowers(RandomResizedCrop, v1="transforms.RandomResizedCrop", v2="_geometry.RandomResizedCrop")
-def _lower_random_resized_crop(builder: Builder, crop: Any) -> None:
-    height, width = height_and_width(crop.size)
-    min_scale, max_scale = interval(crop.scale, "scale", least=0)
-    min_ratio, max_ratio = interval(crop.ratio, "ratio", least=1e-30)
-    if builder.family is Family.V2:
-        kept = np.exp(crop._log_ratio.tolist())
-        builder.require(np.allclose(kept, crop.ratio), "its ratio was changed after it was built")
-    builder.draws_from(Generator.TORCH)
     builder.add(
-        "random_resized_crop",
-        height=height,
-        width=width,
-        **resize_style(builder, crop.interpolation, crop.antialias),
-        min_scale=min_scale,
-        max_scale=max_scale,
-        min_ratio=min_ratio,
-        max_ratio=max_ratio,
+        "resize" if is_fixed else "resize_short_side", layout=Layout.RESIZED, **args, **style
     )
-    builder.update(size=(height, width))
+    builder.update(size=(args["height"], args["width"]) if is_fixed else None)
 
 
 def _resize_array_like_tensorflow(image: Any, step: Step) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ._arguments import height_and_width
 from ._base import Transform
-from ._lowering import Builder, lowers
+from ._lowering import Builder, Layout
 
 
 class FiveCrop(Transform):
@@ -16,6 +16,9 @@ class FiveCrop(Transform):
 
     def __init__(self, size: int | Sequence[int]) -> None:
         self.size = height_and_width(size)
+
+    def _lower(self, builder: Builder) -> None:
+        _add_crops(builder, self.size, 5, False)
 
 
 class TenCrop(Transform):
@@ -25,21 +28,21 @@ class TenCrop(Transform):
         self.size = height_and_width(size)
         self.vertical_flip = vertical_flip
 
+    def _lower(self, builder: Builder) -> None:
+        _add_crops(builder, self.size, 10, bool(self.vertical_flip))
+
 
 def _add_crops(builder: Builder, size: Any, count: int, vertical: bool) -> None:
     builder.require_image()
     builder.require_single_image()
     height, width = height_and_width(size)
-    builder.add("several_crops", height=height, width=width, count=count, vertical=vertical)
+    builder.add(
+        "several_crops",
+        layout=Layout.VIEW,
+        height=height,
+        width=width,
+        count=count,
+        vertical=vertical,
+    )
     builder.update(size=(height, width))
     builder.spec = replace(builder.spec, views=(builder.spec,) * count, container=tuple)
-
-
-@lowers(FiveCrop, v1="transforms.FiveCrop", v2="_geometry.FiveCrop")
-def _lower_five_crop(builder: Builder, crop: Any) -> None:
-    _add_crops(builder, crop.size, 5, False)
-
-
-@lowers(TenCrop, v1="transforms.TenCrop", v2="_geometry.TenCrop")
-def _lower_ten_crop(builder: Builder, crop: Any) -> None:
-    _add_crops(builder, crop.size, 10, bool(crop.vertical_flip))

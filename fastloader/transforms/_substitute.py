@@ -12,7 +12,7 @@ import numpy as np
 
 from .._base.frameworks import is_tensor
 from .._base.patches import look_again, transforming_patch
-from .._base.recognition import Unsupported, known_class
+from .._base.recognition import Unsupported, is_ours, known_class, public_name
 from ._apply import Compiled, Input, read_input
 from ._generators import can_draw_as, default_dtype
 from ._lowering import (
@@ -28,9 +28,9 @@ from ._lowering import (
 from ._traits import converts_to_interleaved, ends_interleaved
 
 _COMPOSES = (
-    "fastloader.transforms._compose.Compose",
+    "fastloader.transforms.Compose",
     "torchvision.transforms.transforms.Compose",
-    "torchvision.transforms.v2._container.Compose",
+    "torchvision.transforms.v2.Compose",
 )
 _TRANSFORM_MODULES = ("torchvision.transforms.", "timm.data.", "torch.nn.modules.container")
 # Pillow and torch do these in less time than it takes to hand them an image.
@@ -82,22 +82,8 @@ def _is_trivial(node: Node) -> bool:
     return node.op in ops and all(map(_is_trivial, node.children))
 
 
-def _writes_to_input(step: Any) -> bool:
-    """Also if one of the transforms inside it does."""
-    if type(step).__module__ == "timm.data.random_erasing":
-        return True
-    if not _has_settings(step):
-        return False
-    parts = getattr(step, "transforms", vars(step).get("_modules", {}).values())
-    return bool(vars(step).get("inplace")) or any(map(_writes_to_input, parts))
-
-
 def draws_as_originals(program: Program) -> bool:
     return program.is_ours or (program.draws_exactly and can_draw_as(program.generators))
-
-
-def _is_ours(step: Any) -> bool:
-    return type(step).__module__.startswith("fastloader.")
 
 
 def _surroundings() -> tuple[object, ...]:
@@ -147,19 +133,11 @@ class _Prepared:
                 return program, end
         return None
 
-    def _may_write_to_input(self, start: int, end: int, spec: SampleSpec) -> bool:
-        """C never does, but the caller may count on it. Until its type changes, what a step
-        is given may be the input itself, or a view of it."""
-        writer = next((i for i in range(start, end) if _writes_to_input(self.steps[i])), None)
-        if writer is None or not spec.on_tensor:
-            return False
-        return lower_all(self.steps[start:writer], spec).result.dtype is spec.dtype
-
     def _compile(self, start: int, given: Input) -> _Run | None:
         if not (found := self._longest_program(start, given.spec)):
             return None
         program, end = found
-        if self._may_write_to_input(start, end, given.spec):
+        if program.writes_to_input:  # C never does, but the caller may count on it.
             return None
         if not given.encoded and _is_trivial(program.root):
             return None
@@ -168,9 +146,9 @@ class _Prepared:
             given.spec.kind is ImageType.PIL and converts_to_interleaved(steps)
         )
         interleaved = (
-            not all(map(_is_ours, steps))
+            not all(map(is_ours, steps))
             and all(view.channels == 3 for view in program.result.images)
-            and ends_interleaved(program.root, interleaved)
+            and ends_interleaved(program, interleaved)
         )
         return _Run(Compiled(program, given, interleaved), end)
 
@@ -210,10 +188,6 @@ def call_natively(transform: Any, image: Any, original: Callable[[Any, Any], Any
     return image
 
 
-def _call(transform: Any, image: Any) -> Any:
-    return transform(image)
-
-
 class NativeTransform:
     """Stands in for a transform: has its attributes and gives its results."""
 
@@ -225,7 +199,7 @@ class NativeTransform:
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         if len(inputs) != 1 or options:
             return self.transform(*inputs, **options)
-        return call_natively(self.transform, inputs[0], _call)
+        return call_natively(self.transform, inputs[0], lambda step, image: step(image))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name == "transform":
@@ -250,7 +224,7 @@ class NativeTransform:
         return f"native({self.transform!r})"
 
 
-@lowers(NativeTransform)
+@lowers(public_name(NativeTransform))
 def _lower_native(builder: Builder, wrapper: Any) -> None:
     builder.lower(wrapper.transform)
 

@@ -13,7 +13,7 @@ from .._base.dtypes import DType, dtype_name, native_dtype
 from .._base.frameworks import loaded
 from .._base.recognition import Unsupported
 from ._base import Transform
-from ._lowering import Builder, ImageType, lowers
+from ._lowering import Builder, ImageType
 from ._replay import Step, replays
 
 
@@ -28,17 +28,37 @@ class _Scaling(enum.IntEnum):
 class ToTensor(Transform):
     """A PIL image becomes float32 from 0 to 1, of shape (channels, height, width)."""
 
+    def _lower(self, builder: Builder) -> None:
+        if builder.spec.on_tensor:
+            builder.require(builder.version == 2, "its input is a tensor already")
+        else:
+            add_to_tensor(builder)
+
 
 class PILToTensor(Transform):
     """A PIL image becomes uint8 of shape (channels, height, width)."""
 
+    def _lower(self, builder: Builder) -> None:
+        builder.require_image()
+        if builder.spec.on_tensor:
+            builder.require(builder.version == 2, "its input is a tensor already")
+        else:
+            builder.update(kind=ImageType.TENSOR)
 
-class ToImage(Transform):
+
+class ToImage(Transform, twins=["v2"]):
     """As PILToTensor; where torchvision is in use, the result is a tv_tensors.Image."""
 
+    def _lower(self, builder: Builder) -> None:
+        builder.update(kind=ImageType.IMAGE)
 
-class ToPureTensor(Transform):
+
+class ToPureTensor(Transform, twins=["v2"]):
     """A tv_tensors.Image becomes a plain tensor."""
+
+    def _lower(self, builder: Builder) -> None:
+        if builder.spec.on_tensor:
+            builder.update(kind=ImageType.TENSOR)
 
 
 def _checked_dtype(dtype: Any) -> Any:
@@ -51,12 +71,23 @@ def _checked_dtype(dtype: Any) -> Any:
     return dtype
 
 
-class ToDtype(Transform):
+class ToDtype(Transform, twins=["v2"]):
     """Converts a tensor to a dtype: torch's, NumPy's or a name. `scale` maps 255 to 1.0."""
 
     def __init__(self, dtype: Any, scale: bool = False) -> None:
         self.dtype = _checked_dtype(dtype)
         self.scale = scale
+
+    def _lower(self, builder: Builder) -> None:
+        if not builder.spec.on_tensor:
+            return  # v2 passes anything else through
+        dtype = self.dtype
+        if isinstance(dtype, Mapping):
+            dtype = _dtype_for_image(builder, dtype)
+        if dtype is not None:
+            _add_conversion(
+                builder, dtype, _Scaling.MULTIPLIED if self.scale else _Scaling.UNSCALED
+            )
 
 
 class ConvertImageDtype(Transform):
@@ -64,6 +95,10 @@ class ConvertImageDtype(Transform):
 
     def __init__(self, dtype: Any = "float32") -> None:
         self.dtype = _checked_dtype(dtype)
+
+    def _lower(self, builder: Builder) -> None:
+        builder.require(builder.spec.on_tensor, "its input is not a tensor")
+        add_scaled_conversion(builder, self.dtype)
 
 
 class Normalize(Transform):
@@ -75,6 +110,9 @@ class Normalize(Transform):
         self.inplace = inplace
         if not all(self.std):
             raise ValueError(f"std must not be zero, but is {std!r}")
+
+    def _lower(self, builder: Builder) -> None:
+        add_normalize(builder, self.mean, self.std)
 
 
 def _numbers(values: Any) -> list[float]:
@@ -105,34 +143,6 @@ def add_to_tensor(builder: Builder) -> None:
     _add_conversion(builder, torch.get_default_dtype() if torch else "float32", _Scaling.DIVIDED)
 
 
-@lowers(ToTensor, v1="transforms.ToTensor", v2="_deprecated.ToTensor")
-def _lower_to_tensor(builder: Builder, _: Any) -> None:
-    if builder.spec.on_tensor:
-        builder.require(builder.version == 2, "its input is a tensor already")
-    else:
-        add_to_tensor(builder)
-
-
-@lowers(PILToTensor, v1="transforms.PILToTensor", v2="_type_conversion.PILToTensor")
-def _lower_pil_to_tensor(builder: Builder, _: Any) -> None:
-    builder.require_image()
-    if builder.spec.on_tensor:
-        builder.require(builder.version == 2, "its input is a tensor already")
-    else:
-        builder.update(kind=ImageType.TENSOR)
-
-
-@lowers(ToImage, v2="_type_conversion.ToImage")
-def _lower_to_image(builder: Builder, _: Any) -> None:
-    builder.update(kind=ImageType.IMAGE)
-
-
-@lowers(ToPureTensor, v2="_type_conversion.ToPureTensor")
-def _lower_to_pure_tensor(builder: Builder, _: Any) -> None:
-    if builder.spec.on_tensor:
-        builder.update(kind=ImageType.TENSOR)
-
-
 def _dtype_for_image(builder: Builder, dtypes: Mapping[Any, Any]) -> Any:
     by_name = {getattr(key, "__name__", key).lower(): dtype for key, dtype in dtypes.items()}
 
@@ -150,23 +160,6 @@ def _dtype_for_image(builder: Builder, dtypes: Mapping[Any, Any]) -> Any:
     return chosen("image" if is_image else "tensor")
 
 
-@lowers(ToDtype, v2="_misc.ToDtype")
-def _lower_to_dtype(builder: Builder, convert: Any) -> None:
-    if not builder.spec.on_tensor:
-        return  # v2 passes anything else through
-    dtype = convert.dtype
-    if isinstance(dtype, Mapping):
-        dtype = _dtype_for_image(builder, dtype)
-    if dtype is not None:
-        _add_conversion(builder, dtype, _Scaling.MULTIPLIED if convert.scale else _Scaling.UNSCALED)
-
-
-@lowers(ConvertImageDtype, v1="transforms.ConvertImageDtype", v2="_misc.ConvertImageDtype")
-def _lower_convert_image_dtype(builder: Builder, convert: Any) -> None:
-    builder.require(builder.spec.on_tensor, "its input is not a tensor")
-    add_scaled_conversion(builder, convert.dtype)
-
-
 def add_normalize(builder: Builder, mean: Any, std: Any) -> None:
     spec = builder.spec
     builder.require(
@@ -181,11 +174,6 @@ def add_normalize(builder: Builder, mean: Any, std: Any) -> None:
         args |= {f"{name}{c}": values[c % len(values)] for c in range(3)}
     builder.require(all(_numbers(std)), "its std is zero")
     builder.add("normalize", **args)
-
-
-@lowers(Normalize, v1="transforms.Normalize", v2="_misc.Normalize")
-def _lower_normalize(builder: Builder, normalize: Any) -> None:
-    add_normalize(builder, normalize.mean, normalize.std)
 
 
 def _to_float_array(image: Any, step: Step) -> Any:

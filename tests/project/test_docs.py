@@ -13,7 +13,7 @@ from shard_files import example, record
 import fastloader
 from fastloader import transforms
 from fastloader.transforms._lowering import registered_classes
-from fastloader.transforms._mixing import _KINDS
+from fastloader.transforms._mixing import MIXERS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -21,7 +21,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_the_table_of_transforms_is_the_registry():
     page = (ROOT / "docs/transforms.md").read_text()
     expected = {}
-    for name in sorted([*registered_classes(), *_KINDS]):
+    for name in sorted([*registered_classes(), *MIXERS]):
         title = name.rpartition(".")[2]
         if name.startswith(("timm.", "torch.")) or "._presets." in name:
             assert f"{title}`" in page

@@ -90,7 +90,7 @@ def difference_from_original(transform, image, seed=0, original=None):
 def rounding_as(library):
     """Our classes warp as torchvision does where its BLAS does not fuse, whatever this one does."""
     from fastloader import transforms
-    from fastloader.transforms._warps._grid import unfused
+    from fastloader._adapters.torchvision.warps import unfused
 
     return unfused() if library is transforms else contextlib.nullcontext()
 

@@ -28,7 +28,7 @@ static const FlPrimitive solarize_add_step = {
     .run = solarize_add,
 };
 
-/* The order is shared with fastloader/transforms/_policies/_timm_policies.py. */
+/* The order is shared with fastloader/_adapters/timm.py. */
 typedef enum Function {
     SHEAR_X,
     SHEAR_Y,

@@ -12,13 +12,23 @@ from PIL import ExifTags
 
 from ... import _core
 from ..._base.frameworks import loaded
+from ..._base.patches import reading_patch
 from ..._base.versions import too_old
 from ..._io.images import jpeg_segments
 from ...datasets._tables.hugging_face import is_image_feature
-from ...transforms._lazy_images import LazyJpegFile, check_jpeg, jpeg_header, make_lazy
+from ...transforms._lazy_images import check_jpeg, jpeg_header
+from ..pillow import LazyJpegFile, make_lazy
 from .datasets import release_obstacle
 
+HUGGING_FACE_DATASET = "datasets.arrow_dataset.Dataset"
 _EXIF_OR_XMP = 0xE1
+
+reading_patch.places.append("datasets.features.image:Image.decode_example")
+
+
+def transform_function(dataset: Any) -> Any:
+    """Returns the function that was given to `with_transform`, or None."""
+    return dataset._format_kwargs.get("transform")
 
 
 def _is_upright(data: bytes) -> bool:

@@ -9,8 +9,8 @@ from typing import Any
 
 from .._arguments import interval, probability
 from .._base import Transform
-from .._lowering import Builder, lowers
-from ._common import MAX_FACTOR, add_random
+from .._lowering import Builder
+from ._common import MAX_FACTOR, add_color_op
 
 _Jitter = float | Sequence[float] | None
 _ADJUSTMENTS = ("brightness", "contrast", "saturation", "hue")
@@ -34,8 +34,11 @@ class ColorJitter(Transform):
         self.saturation = _jitter_range(saturation, "saturation")
         self.hue = _jitter_range(hue, "hue")
 
+    def _lower(self, builder: Builder) -> None:
+        add_color_op(builder, "color_jitter", **_range_args(self, optional=True))
 
-class RandomPhotometricDistort(Transform):
+
+class RandomPhotometricDistort(Transform, twins=["v2"]):
     """SSD's distortion: four adjustments and a shuffle of channels, each with probability `p`."""
 
     def __init__(
@@ -51,6 +54,9 @@ class RandomPhotometricDistort(Transform):
         self.saturation = _checked_range(saturation, "saturation")
         self.hue = _checked_range(hue, "hue")
         self.p = probability(p)
+
+    def _lower(self, builder: Builder) -> None:
+        add_color_op(builder, "photometric_distort", **_range_args(self, optional=False), p=self.p)
 
 
 def _checked_range(pair: Any, name: str) -> tuple[float, float]:
@@ -78,13 +84,3 @@ def _range_args(transform: Any, optional: bool) -> dict[str, float]:
         bounds = (math.nan, math.nan) if optional and pair is None else _checked_range(pair, name)
         args[f"{name}_min"], args[f"{name}_max"] = bounds
     return args
-
-
-@lowers(ColorJitter, v1="transforms.ColorJitter", v2="_color.ColorJitter")
-def _lower_color_jitter(builder: Builder, jitter: Any) -> None:
-    add_random(builder, "color_jitter", **_range_args(jitter, optional=True))
-
-
-@lowers(RandomPhotometricDistort, v2="_color.RandomPhotometricDistort")
-def _lower_photometric_distort(builder: Builder, distort: Any) -> None:
-    add_random(builder, "photometric_distort", **_range_args(distort, optional=False), p=distort.p)

@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-import copy
-import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+from PIL import Image
+
 from ..._base.dtypes import DType
-from ..._base.recognition import Unsupported
+from ..._base.frameworks import is_tensor, to_tensor
 from .._arguments import whole_number
 from .._base import Transform
 from .._fill import Fill, checked_fill
 from .._generators import Generator
 from .._interpolation import InterpolationMode
-from .._lowering import Builder, Family, ImageType, lowers
-from .._replay import has_torchvision
+from .._lowering import Builder, ImageType
+from .._replay import Step, always_replays, planar, through_numpy
 from .._warps._style import checked_interpolation, warp_style
 from . import _spaces
-from ._chains import MAX_SUMMANDS
 from ._learned import AutoAugmentPolicy, learned_pairs
-from ._spaces import MAX_BINS, Choice, Design
+from ._spaces import MAX_BINS, Choice, Design, designed_space
 
 MAX_REPEATS = 1000  # of an operation on one image
+MAX_SUMMANDS = 16  # This is FL_MAX_SUMMANDS.
 _LEARNED_BINS = 10
 _Interpolation = InterpolationMode | str | int
+_SpaceOf = Callable[[Design, int], list[Choice]]  # It is given a design and a number of bins.
 
 
 def concentration(alpha: Any) -> float:
@@ -47,7 +49,7 @@ class _Policy(Transform):
         self.fill = checked_fill(fill)
 
 
-class RandAugment(_Policy):
+class RandAugment(_Policy, twins=[]):
     """Applies `num_ops` operations, each chosen from fourteen, at one magnitude."""
 
     def __init__(
@@ -63,8 +65,17 @@ class RandAugment(_Policy):
         self.magnitude = _bin(magnitude, num_magnitude_bins)
         self._set_warping(interpolation, fill)
 
+    def _lower(self, builder: Builder, space_of: _SpaceOf = designed_space) -> None:
+        bins = _bins(self.num_magnitude_bins)
+        builder.add(
+            "rand_augment",
+            **_space_args(builder, self, space_of(_spaces.RAND, bins), bins),
+            count=whole_number(self.num_ops, "num_ops", 0, MAX_REPEATS),
+            bin=_bin(self.magnitude, bins),
+        )
 
-class TrivialAugmentWide(_Policy):
+
+class TrivialAugmentWide(_Policy, twins=[]):
     """Applies one of fourteen operations at any magnitude."""
 
     def __init__(
@@ -76,8 +87,13 @@ class TrivialAugmentWide(_Policy):
         self.num_magnitude_bins = _bins(num_magnitude_bins)
         self._set_warping(interpolation, fill)
 
+    def _lower(self, builder: Builder, space_of: _SpaceOf = designed_space) -> None:
+        bins = _bins(self.num_magnitude_bins)
+        space = space_of(_spaces.WIDE, bins)
+        builder.add("trivial_augment", **_space_args(builder, self, space, bins))
 
-class AutoAugment(_Policy):
+
+class AutoAugment(_Policy, twins=[]):
     """Applies one of a learned policy's 25 pairs of operations."""
 
     def __init__(
@@ -89,19 +105,30 @@ class AutoAugment(_Policy):
         self.policy = _checked_policy(policy)
         self._set_warping(interpolation, fill)
 
-    def _call_in_python(self, inputs: tuple[Any, ...], reason: Unsupported) -> Any:
-        twin = copy.copy(self)
-        if has_torchvision():
-            theirs = importlib.import_module("torchvision.transforms").AutoAugmentPolicy
-            twin.policy = theirs(_checked_policy(self.policy).value)
-        return _Policy._call_in_python(twin, inputs, reason)
+    def _lower(
+        self, builder: Builder, space_of: _SpaceOf = designed_space, pairs: Any = None
+    ) -> None:
+        if pairs is None:
+            pairs = learned_pairs(_checked_policy(self.policy))
+        builder.require(
+            pairs and all(len(pair) == 2 for pair in pairs), "its policy is not of pairs"
+        )
+        space = space_of(_spaces.AUTO, _LEARNED_BINS)
+        places = {choice.name: place for place, choice in enumerate(space)}
+        stages: list[float] = []
+        for name, probability, level in (stage for pair in pairs for stage in pair):
+            choice = space[places[name]]
+            level = _bin(level, _LEARNED_BINS) if choice.magnitudes or choice.share else 0
+            stages += places[name], float(probability), level
+        args = _space_args(builder, self, space, _LEARNED_BINS, stages)
+        builder.add("auto_augment", **args, count=len(pairs))
 
 
 def _checked_policy(policy: Any) -> AutoAugmentPolicy:
     return AutoAugmentPolicy(getattr(policy, "value", policy))
 
 
-class AugMix(_Policy):
+class AugMix(_Policy, twins=[]):
     """Mixes the image with `mixture_width` chains of operations on it."""
 
     def __init__(
@@ -123,16 +150,33 @@ class AugMix(_Policy):
         if self.interpolation.value not in ("nearest", "bilinear"):
             raise ValueError(f"interpolation must be nearest or bilinear, not {interpolation!r}")
 
+    def _lower(
+        self, builder: Builder, space_of: _SpaceOf = designed_space, bins: int = _LEARNED_BINS
+    ) -> None:
+        bins = _bins(bins)
+        width = whole_number(self.mixture_width, "mixture_width", 1, MAX_REPEATS)
+        builder.require(width < MAX_SUMMANDS, f"it mixes more than {MAX_SUMMANDS - 1} chains")
+        space = space_of(_spaces.FULL_MIX if self.all_ops else _spaces.PARTIAL_MIX, bins)
+        builder.require_image()
+        kind = builder.spec.kind
+        builder.update(kind=ImageType.TENSOR)  # as its operations see the image
+        args = _space_args(builder, self, space, bins)
+        builder.update(kind=kind)
+        # The weights take normal numbers, of which torch keeps a spare one from call to call.
+        builder.draws_from(Generator.TORCH, exactly=False)
+        builder.add(
+            "aug_mix",
+            **args,
+            severity=whole_number(self.severity, "severity", 1, bins),
+            width=width,
+            depth=chain_length(self.chain_depth),
+            alpha=concentration(self.alpha),
+        )
+
 
 def chain_length(depth: Any) -> int:
     """One that is not positive stands for a random one."""
     return whole_number(depth, "chain_depth", -MAX_REPEATS, MAX_REPEATS)
-
-
-def _space(builder: Builder, policy: Any, design: Design, bins: int) -> list[Choice]:
-    if builder.family is Family.OURS:
-        return _spaces.designed_space(design, bins)
-    return _spaces.held_space(builder, policy, design, bins)
 
 
 def _space_args(
@@ -142,71 +186,24 @@ def _space_args(
     builder.require_image(DType.UINT8)
     builder.require_single_image()
     builder.draws_from(Generator.TORCH)
-    fill = policy._fill if builder.family is Family.V2 else policy.fill
     return {
         "values": [*_spaces.space_rows(space, bins), *more],
         "choices": len(space),
         "bins": bins,
-        **warp_style(builder, policy.interpolation, fill),
+        **warp_style(builder, policy.interpolation, policy.fill),
     }
 
 
-@lowers(RandAugment, v1="autoaugment.RandAugment", v2="_auto_augment.RandAugment")
-def _lower_rand_augment(builder: Builder, policy: Any) -> None:
-    bins = _bins(policy.num_magnitude_bins)
-    builder.add(
-        "rand_augment",
-        **_space_args(builder, policy, _space(builder, policy, _spaces.RAND, bins), bins),
-        count=whole_number(policy.num_ops, "num_ops", 0, MAX_REPEATS),
-        bin=_bin(policy.magnitude, bins),
-    )
+@always_replays("weighted_sum", keeps_info=False)
+@through_numpy
+def _weighted_sum(first: Any, step: Step) -> Any:
+    total = np.zeros(first.shape, np.float32)
+    for i, image in enumerate([first, *step.others]):
+        total += np.float32(step[f"w{i}"]) * np.asarray(planar(image))
+    levels = total.clip(0, 255).astype(np.uint8)
+    return to_tensor(levels) if is_tensor(first) else levels
 
 
-@lowers(
-    TrivialAugmentWide, v1="autoaugment.TrivialAugmentWide", v2="_auto_augment.TrivialAugmentWide"
-)
-def _lower_trivial_augment(builder: Builder, policy: Any) -> None:
-    bins = _bins(policy.num_magnitude_bins)
-    space = _space(builder, policy, _spaces.WIDE, bins)
-    builder.add("trivial_augment", **_space_args(builder, policy, space, bins))
-
-
-@lowers(AutoAugment, v1="autoaugment.AutoAugment", v2="_auto_augment.AutoAugment")
-def _lower_auto_augment(builder: Builder, policy: Any) -> None:
-    if builder.family is Family.OURS:
-        pairs = learned_pairs(_checked_policy(policy.policy))
-    else:
-        pairs = policy.policies if builder.version == 1 else policy._policies
-    builder.require(pairs and all(len(pair) == 2 for pair in pairs), "its policy is not of pairs")
-    space = _space(builder, policy, _spaces.AUTO, _LEARNED_BINS)
-    places = {choice.name: place for place, choice in enumerate(space)}
-    stages: list[float] = []
-    for name, probability, level in (stage for pair in pairs for stage in pair):
-        choice = space[places[name]]
-        level = _bin(level, _LEARNED_BINS) if choice.magnitudes or choice.share else 0
-        stages += places[name], float(probability), level
-    args = _space_args(builder, policy, space, _LEARNED_BINS, stages)
-    builder.add("auto_augment", **args, count=len(pairs))
-
-
-@lowers(AugMix, v1="autoaugment.AugMix", v2="_auto_augment.AugMix")
-def _lower_aug_mix(builder: Builder, mix: Any) -> None:
-    bins = _bins(getattr(mix, "_PARAMETER_MAX", _LEARNED_BINS))
-    width = whole_number(mix.mixture_width, "mixture_width", 1, MAX_REPEATS)
-    builder.require(width < MAX_SUMMANDS, f"it mixes more than {MAX_SUMMANDS - 1} chains")
-    space = _space(builder, mix, _spaces.FULL_MIX if mix.all_ops else _spaces.PARTIAL_MIX, bins)
-    builder.require_image()
-    kind = builder.spec.kind
-    builder.update(kind=ImageType.TENSOR)  # as its operations see the image
-    args = _space_args(builder, mix, space, bins)
-    builder.update(kind=kind)
-    # The weights take normal numbers, of which torch keeps a spare one from call to call.
-    builder.draws_from(Generator.TORCH, exactly=False)
-    builder.add(
-        "aug_mix",
-        **args,
-        severity=whole_number(mix.severity, "severity", 1, bins),
-        width=width,
-        depth=chain_length(mix.chain_depth),
-        alpha=concentration(mix.alpha),
-    )
+@always_replays("cross_fade")
+def _cross_fade(image: Image.Image, step: Step) -> Image.Image:
+    return Image.blend(image, step.others[0], step["weight"])

@@ -12,15 +12,13 @@ from typing import Any
 import numpy as np
 
 from ..._base.dtypes import DType
-from .._arguments import interval, probability, whole_number
+from .._arguments import interval, probability
 from .._base import Transform
-from .._generators import Generator
-from .._lowering import Builder, Family, lowers
+from .._lowering import Builder
 from .._replay import Step, replays, through_numpy
-from ._augments import MAX_REPEATS
 
 
-class _Filling(enum.IntEnum):
+class Filling(enum.IntEnum):
     """In the order of csrc/ops/transforms/erase.c."""
 
     CONSTANT = 0
@@ -28,7 +26,7 @@ class _Filling(enum.IntEnum):
     RANDOM_COLOR = 2
 
 
-class RandomErasing(Transform):
+class RandomErasing(Transform, twins=["transforms"]):
     """With probability `p`, overwrites a rectangle with `value`, or with noise if "random"."""
 
     def __init__(
@@ -46,6 +44,26 @@ class RandomErasing(Transform):
         self.value = value
         self.inplace = inplace
 
+    def _lower(self, builder: Builder, log_ratio: Any = None) -> None:
+        spec = builder.spec
+        builder.require_image()
+        if builder.version == 1:
+            builder.require_single_image()
+            builder.require(spec.on_tensor, "it needs a tensor; put ToTensor before it")
+        color = _color(self.value)
+        log_ratio = log_ratio or [math.log(np.float32(ratio)) for ratio in self.ratio]
+        values = color or [0.0]
+        builder.require(len(values) in (1, spec.channels), "its value does not match the channels")
+        if spec.dtype is DType.UINT8:
+            builder.require(all(0 <= v <= 255 for v in values), "its value is not from 0 to 255")
+        builder.add_random(
+            "random_erasing",
+            p=float(self.p),
+            **shape_args(self.scale, log_ratio),
+            filling=Filling.CONSTANT if color else Filling.NOISE,
+            **{f"value{c}": values[c % len(values)] for c in range(3)},
+        )
+
 
 def _color(value: Any) -> list[float] | None:
     """None stands for noise."""
@@ -59,62 +77,10 @@ def _color(value: Any) -> list[float] | None:
     return [float(one) for one in values]
 
 
-def _shape_args(scale: Any, log_ratio: Any) -> dict[str, float]:
+def shape_args(scale: Any, log_ratio: Any) -> dict[str, float]:
     bounds = *interval(scale, "scale", least=0), *interval(log_ratio, "ratio", -100, 100)
     names = "min_scale", "max_scale", "min_log_ratio", "max_log_ratio"
     return dict(zip(names, bounds, strict=True))
-
-
-@lowers(RandomErasing, v1="transforms.RandomErasing", v2="_augment.RandomErasing")
-def _lower_random_erasing(builder: Builder, erasing: Any) -> None:
-    spec = builder.spec
-    builder.require_image()
-    if builder.version == 1:
-        builder.require_single_image()
-        builder.require(spec.on_tensor, "it needs a tensor; put ToTensor before it")
-    if builder.family is Family.V2:
-        color = None if erasing.value is None else _color(erasing.value)
-        log_ratio = erasing._log_ratio.tolist()
-    else:
-        color = _color(erasing.value)
-        log_ratio = [math.log(np.float32(ratio)) for ratio in erasing.ratio]
-    values = color or [0.0]
-    builder.require(len(values) in (1, spec.channels), "its value does not match the channels")
-    if spec.dtype is DType.UINT8:
-        builder.require(all(0 <= v <= 255 for v in values), "its value is not from 0 to 255")
-    builder.draws_from(Generator.TORCH)
-    builder.add(
-        "random_erasing",
-        p=float(erasing.p),
-        **_shape_args(erasing.scale, log_ratio),
-        filling=_Filling.CONSTANT if color else _Filling.NOISE,
-        **{f"value{c}": values[c % len(values)] for c in range(3)},
-    )
-
-
-@lowers(others=["timm.data.random_erasing.RandomErasing"])
-def _lower_timm_erasing(builder: Builder, erasing: Any) -> None:
-    spec = builder.spec
-    builder.require_single_image()
-    builder.require(spec.on_tensor, "it needs a tensor; put ToTensor before it")
-    builder.require(str(erasing.device) == "cpu", 'it erases on a GPU; pass device="cpu"')
-    filling = _Filling.RANDOM_COLOR if erasing.rand_color else _Filling.CONSTANT
-    filling = _Filling.NOISE if erasing.per_pixel else filling
-    if filling is not _Filling.CONSTANT:
-        builder.require(spec.dtype is not DType.UINT8, "random values need an image of floats")
-        # torch keeps a spare number after three, and uses other words for narrow floats.
-        is_exact = filling is _Filling.NOISE and spec.dtype is DType.FLOAT32
-        builder.draws_from(Generator.TORCH, exactly=is_exact)
-    builder.draws_from(Generator.PYTHON)
-    least = whole_number(erasing.min_count, "min_count", 0, MAX_REPEATS)
-    builder.add(
-        "timm_erasing",
-        p=float(erasing.probability),
-        **_shape_args((erasing.min_area, erasing.max_area), erasing.log_aspect_ratio),
-        filling=filling,
-        min_count=least,
-        max_count=whole_number(erasing.max_count, "max_count", least, MAX_REPEATS),
-    )
 
 
 def _erase_array(image: Any, step: Step) -> Any:
@@ -125,14 +91,14 @@ def _erase_array(image: Any, step: Step) -> Any:
     return erased
 
 
-@replays("erase", without_torchvision=through_numpy(_erase_array))
+@replays("erase", without_torchvision=through_numpy(_erase_array), keeps_info=False)
 def _replay_erase(image: Any, step: Step) -> Any:
     torch = importlib.import_module("torch")
     color = torch.tensor([[[step[f"value{c}"]]] for c in range(step.channels(image))])
     return step.functional.erase(image, *step.ints("top left height width"), color)
 
 
-@replays("erase_with_noise")
+@replays("erase_with_noise", keeps_info=False)
 def _replay_erase_with_noise(image: Any, step: Step) -> Any:
     torch = importlib.import_module("torch")
     top, left, height, width, seed = step.ints("top left height width seed")

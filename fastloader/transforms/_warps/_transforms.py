@@ -9,9 +9,8 @@ from typing import Any
 from .._arguments import interval, probability
 from .._base import Transform
 from .._fill import Fill, checked_fill
-from .._generators import Generator
 from .._interpolation import InterpolationMode
-from .._lowering import MAX_SIDE, Builder, lowers
+from .._lowering import MAX_SIDE, Builder, Layout
 from ._style import checked_interpolation, warp_style
 
 
@@ -87,22 +86,24 @@ class RandomRotation(Transform):
         self.center = center
         self.fill = checked_fill(fill)
 
-
-@lowers(RandomRotation, v1="transforms.RandomRotation", v2="_geometry.RandomRotation")
-def _lower_rotation(builder: Builder, rotation: Any) -> None:
-    spec = builder.spec
-    builder.draws_from(Generator.TORCH)
-    builder.add("random_rotation", expand=bool(rotation.expand), **_turn_args(builder, rotation))
-    if rotation.expand:
-        builder.require(
-            not spec.has_boxes,
-            "with expand=True torchvision may give boxes another canvas than their image's",
+    def _lower(self, builder: Builder) -> None:
+        spec = builder.spec
+        builder.add_random(
+            "random_rotation",
+            layout=Layout.PLANAR,
+            expand=bool(self.expand),
+            **_turn_args(builder, self),
         )
-        builder.require(
-            spec.on_tensor or not spec.has_mask,
-            "with expand=True a PIL image and its mask may differ in size; put ToImage before it",
-        )
-        builder.update(size=None)
+        if self.expand:
+            builder.require(
+                not spec.has_boxes,
+                "with expand=True torchvision may give boxes another canvas than their image's",
+            )
+            builder.require(
+                spec.on_tensor or not spec.has_mask,
+                "with expand=True a PIL image and its mask may differ in size; put ToImage before it",
+            )
+            builder.update(size=None)
 
 
 class RandomAffine(Transform):
@@ -129,17 +130,15 @@ class RandomAffine(Transform):
         self.fill = checked_fill(fill)
         self.center = center
 
-
-@lowers(RandomAffine, v1="transforms.RandomAffine", v2="_geometry.RandomAffine")
-def _lower_affine(builder: Builder, affine: Any) -> None:
-    builder.draws_from(Generator.TORCH)
-    builder.add(
-        "random_affine",
-        **_turn_args(builder, affine),
-        **_translate_args(affine.translate),
-        **_scale_args(affine.scale),
-        **_shear_args(affine.shear),
-    )
+    def _lower(self, builder: Builder) -> None:
+        builder.add_random(
+            "random_affine",
+            layout=Layout.PLANAR,
+            **_turn_args(builder, self),
+            **_translate_args(self.translate),
+            **_scale_args(self.scale),
+            **_shear_args(self.shear),
+        )
 
 
 class RandomPerspective(Transform):
@@ -157,13 +156,11 @@ class RandomPerspective(Transform):
         self.interpolation = checked_interpolation(interpolation)
         self.fill = checked_fill(fill)
 
-
-@lowers(RandomPerspective, v1="transforms.RandomPerspective", v2="_geometry.RandomPerspective")
-def _lower_perspective(builder: Builder, perspective: Any) -> None:
-    builder.draws_from(Generator.TORCH)
-    builder.add(
-        "random_perspective",
-        p=probability(perspective.p),
-        distortion_scale=probability(perspective.distortion_scale, "distortion_scale"),
-        **warp_style(builder, perspective.interpolation, perspective.fill),
-    )
+    def _lower(self, builder: Builder) -> None:
+        builder.add_random(
+            "random_perspective",
+            layout=Layout.PLANAR,
+            p=probability(self.p),
+            distortion_scale=probability(self.distortion_scale, "distortion_scale"),
+            **warp_style(builder, self.interpolation, self.fill),
+        )

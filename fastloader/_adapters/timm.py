@@ -1,23 +1,29 @@
-"""timm's RandAugment, AutoAugment and AugMix, read from the operations that they hold."""
+"""Lowers timm's transforms. Its policies are read from the operations that they hold."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from PIL import Image
 
-from ..._base.recognition import Unsupported
-from .._arguments import whole_number
-from .._blur import PILGaussianBlur
-from .._generators import Generator
-from .._lowering import Builder, ImageType, Node, lowers
-from .._replay import Step, always_replays
-from .._warps._style import warp_style
-from ._augments import MAX_REPEATS, chain_length, concentration
-from ._chains import MAX_SUMMANDS
+from .._base.dtypes import DType
+from .._base.patches import transforming_patch
+from .._base.recognition import Unsupported
+from ..transforms import PILGaussianBlur, ToDtype
+from ..transforms._arguments import height_and_width, interval, side, whole_number
+from ..transforms._generators import Generator
+from ..transforms._lowering import Builder, ImageType, Layout, Lowering, Node, lowers
+from ..transforms._padding import pad_style
+from ..transforms._policies._augments import MAX_REPEATS, MAX_SUMMANDS, chain_length, concentration
+from ..transforms._policies._erasing import Filling, shape_args
+from ..transforms._replay import Step, always_replays
+from ..transforms._resize import resize_style
+from ..transforms._traits import CONVERSIONS
+from ..transforms._values import add_to_tensor
+from ..transforms._warps._style import warp_style
 
 _MODULE = "timm.data.auto_augment"
 # In the order of Function in csrc/ops/transforms/timm_policies.c.
@@ -32,6 +38,161 @@ _FUNCTIONS = (
     *("posterize", "solarize", "solarize_add", "auto_contrast", "equalize", "invert"),
     *_BLURS,
 )
+
+transforming_patch.places += "timm.data.transforms", _MODULE, "timm.data.random_erasing"
+for _name in "MaybeToTensor", "MaybePILToTensor", "ToTensor":
+    CONVERSIONS[f"timm.data.transforms.{_name}"] = _name != "MaybeToTensor"
+
+
+def _lowers(name: str) -> Callable[[Lowering], Lowering]:
+    def register(lowering: Lowering) -> Lowering:
+        def lower_on_one_image(builder: Builder, transform: Any) -> None:
+            builder.require_single_image()
+            lowering(builder, transform)
+
+        return lowers(f"timm.data.transforms.{name}")(lower_on_one_image)
+
+    return register
+
+
+@_lowers("MaybeToTensor")
+def _lower_maybe_to_tensor(builder: Builder, _: Any) -> None:
+    if not builder.spec.on_tensor:
+        add_to_tensor(builder)
+
+
+@_lowers("MaybePILToTensor")
+def _lower_maybe_pil_to_tensor(builder: Builder, _: Any) -> None:
+    builder.require_image()
+    builder.update(kind=ImageType.TENSOR)
+
+
+@_lowers("ToTensor")
+def _lower_unscaled_to_tensor(builder: Builder, convert: Any) -> None:
+    builder.require(builder.spec.kind is ImageType.PIL, "it takes PIL images only")
+    builder.update(kind=ImageType.TENSOR)
+    builder.lower(ToDtype(convert.dtype))
+
+
+def _resize_args(builder: Builder, resize: Any, scale: Any, ratio: Any) -> dict[str, Any]:
+    """RESIZE_PARAMS, and a list of the filters to choose from."""
+    chooses = isinstance(resize.interpolation, tuple | list)
+    modes = resize.interpolation if chooses else [resize.interpolation]
+    styles = [resize_style(builder, mode, antialias=True) for mode in modes]
+    if chooses:
+        builder.draws_from(Generator.PYTHON)
+    height, width = height_and_width(resize.size)
+    bounds = *interval(scale, "scale", least=0), *interval(ratio, "ratio", least=1e-30)
+    return {
+        "values": [style["filter"] for style in styles if chooses],
+        "height": height,
+        "width": width,
+        **styles[0],
+        **dict(zip(("min_scale", "max_scale", "min_ratio", "max_ratio"), bounds, strict=True)),
+    }
+
+
+@_lowers("RandomResizedCropAndInterpolation")
+def _lower_resized_crop(builder: Builder, crop: Any) -> None:
+    builder.draws_from(Generator.PYTHON)
+    builder.add(
+        "timm_resized_crop",
+        layout=Layout.PLANAR,
+        **_resize_args(builder, crop, crop.scale, crop.ratio),
+    )
+    builder.update(size=height_and_width(crop.size))
+
+
+@_lowers("ResizeKeepRatio")
+def _lower_resize_keep_ratio(builder: Builder, resize: Any) -> None:
+    builder.require(0 <= resize.longest <= 1, "its `longest` is not from 0 to 1")
+    if resize.random_scale_prob > 0 or resize.random_aspect_prob > 0:
+        builder.draws_from(Generator.PYTHON)
+    builder.add(
+        "timm_resize_keep_ratio",
+        layout=Layout.PLANAR,
+        **_resize_args(builder, resize, resize.random_scale_range, resize.random_aspect_range),
+        longest=float(resize.longest),
+        scale_p=float(resize.random_scale_prob),
+        scales_area=bool(getattr(resize, "random_scale_area", False)),
+        ratio_p=float(resize.random_aspect_prob),
+    )
+    builder.update(size=None)
+
+
+def _add_fitting(
+    builder: Builder,
+    op: str,
+    size: Any,
+    padding_mode: Any,
+    fill: Any,
+    layout: Layout = Layout.UNCHANGED,
+) -> tuple[int, int]:
+    builder.require_image()
+    height, width = height_and_width(size)
+    builder.add(
+        op, layout=layout, height=height, width=width, **pad_style(builder, padding_mode, fill)
+    )
+    return height, width
+
+
+@_lowers("CenterCropOrPad")
+def _lower_center_crop_or_pad(builder: Builder, crop: Any) -> None:
+    size = _add_fitting(builder, "timm_center_crop_or_pad", crop.size, crop.padding_mode, crop.fill)
+    builder.update(size=size)
+
+
+@_lowers("RandomCropOrPad")
+def _lower_random_crop_or_pad(builder: Builder, crop: Any) -> None:
+    builder.draws_from(Generator.PYTHON)
+    size = _add_fitting(builder, "timm_random_crop_or_pad", crop.size, crop.padding_mode, crop.fill)
+    builder.update(size=size)
+
+
+@_lowers("RandomPad")
+def _lower_random_pad(builder: Builder, pad: Any) -> None:
+    builder.draws_from(Generator.PYTHON)
+    height, width = _add_fitting(
+        builder, "timm_random_pad", pad.input_size, "constant", pad.fill, Layout.PLANAR
+    )
+    if size := builder.spec.size:
+        builder.update(size=(max(size[0], height), max(size[1], width)))
+
+
+@_lowers("TrimBorder")
+def _lower_trim_border(builder: Builder, trim: Any) -> None:
+    builder.require_image()
+    border = side(trim.border_size, "border_size", least=0)
+    builder.add("timm_trim_border", layout=Layout.VIEW, border=border)
+    if size := builder.spec.size:
+        builder.require(min(size) > 2 * border, "it leaves nothing of the image")
+        builder.update(size=(size[0] - 2 * border, size[1] - 2 * border))
+
+
+@lowers("timm.data.random_erasing.RandomErasing")
+def _lower_timm_erasing(builder: Builder, erasing: Any) -> None:
+    spec = builder.spec
+    builder.works_in_place()
+    builder.require_single_image()
+    builder.require(spec.on_tensor, "it needs a tensor; put ToTensor before it")
+    builder.require(str(erasing.device) == "cpu", 'it erases on a GPU; pass device="cpu"')
+    filling = Filling.RANDOM_COLOR if erasing.rand_color else Filling.CONSTANT
+    filling = Filling.NOISE if erasing.per_pixel else filling
+    if filling is not Filling.CONSTANT:
+        builder.require(spec.dtype is not DType.UINT8, "random values need an image of floats")
+        # torch keeps a spare number after three, and uses other words for narrow floats.
+        is_exact = filling is Filling.NOISE and spec.dtype is DType.FLOAT32
+        builder.draws_from(Generator.TORCH, exactly=is_exact)
+    builder.draws_from(Generator.PYTHON)
+    least = whole_number(erasing.min_count, "min_count", 0, MAX_REPEATS)
+    builder.add(
+        "timm_erasing",
+        p=float(erasing.probability),
+        **shape_args((erasing.min_area, erasing.max_area), erasing.log_aspect_ratio),
+        filling=filling,
+        min_count=least,
+        max_count=whole_number(erasing.max_count, "max_count", least, MAX_REPEATS),
+    )
 
 
 class _Level(NamedTuple):
@@ -112,7 +273,7 @@ def _require_pil_image(builder: Builder) -> None:
     builder.require(builder.spec.kind is ImageType.PIL, "it takes PIL images only")
 
 
-@lowers(others=[f"{_MODULE}.AugmentOp"])
+@lowers(f"{_MODULE}.AugmentOp")
 def _lower_operation(builder: Builder, op: Any) -> None:
     _require_pil_image(builder)
     function = _own_name(op.aug_fn)
@@ -155,7 +316,7 @@ def _choices(builder: Builder, ops: Any) -> tuple[Node, ...]:
     return _operations(builder, ops).children
 
 
-@lowers(others=[f"{_MODULE}.RandAugment"])
+@lowers(f"{_MODULE}.RandAugment")
 def _lower_rand_augment(builder: Builder, augment: Any) -> None:
     children = _choices(builder, augment.ops)
     count = whole_number(augment.num_layers, "num_layers", 0, MAX_REPEATS)
@@ -170,14 +331,14 @@ def _lower_rand_augment(builder: Builder, augment: Any) -> None:
     builder.add("timm_rand_augment", count=count, values=weights, children=children)
 
 
-@lowers(others=[f"{_MODULE}.AutoAugment"])
+@lowers(f"{_MODULE}.AutoAugment")
 def _lower_auto_augment(builder: Builder, augment: Any) -> None:
     builder.require(len(augment.policy), "its policy is empty")
     builder.draws_from(Generator.PYTHON)
     builder.add("timm_auto_augment", children=[_operations(builder, ops) for ops in augment.policy])
 
 
-@lowers(others=[f"{_MODULE}.AugMixAugment"])
+@lowers(f"{_MODULE}.AugMixAugment")
 def _lower_aug_mix(builder: Builder, mix: Any) -> None:
     alpha = concentration(mix.alpha)
     # Other weights take normal numbers, of which NumPy keeps a spare one from call to call.

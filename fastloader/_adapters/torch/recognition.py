@@ -1,0 +1,91 @@
+"""Tells the lower layers of torch's hooks, containers and generator, without importing torch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._base.frameworks import loaded
+from ..._base.patches import (
+    Patch,
+    collating_patch,
+    is_foreign,
+    library_of,
+    patch_at,
+    transforming_patch,
+)
+from ..._base.recognition import HOOK_ATTRIBUTES
+from ...transforms._generators import BORROWERS, HAS_SPARE, SPARE, WORDS, Generator, States
+from ...transforms._lowering import Builder, lowers
+
+_COLLATE = "torch.utils.data._utils.collate"
+# Native collation handles the types of these libraries.
+_COLLATED = ("builtins", "numpy", "torch", "torchvision", "collections")
+
+
+def _global_hook() -> str:
+    modules = loaded("torch.nn.modules.module")
+    if modules and (modules._global_forward_hooks or modules._global_forward_pre_hooks):
+        return "a global forward hook has been registered for all modules"
+    return ""
+
+
+def _find_collate_function() -> Patch | None:
+    functions = loaded(_COLLATE).default_collate_fn_map
+    for key, function in functions.items():
+        for kind in key if isinstance(key, tuple) else (key,):
+            is_ordinary = library_of(kind.__module__) in _COLLATED and kind is not type(None)
+            if is_ordinary and is_foreign(function):
+                said = f"default_collate_fn_map has been given a function for {kind.__name__}"
+                return patch_at(functions, key, said)
+    return None
+
+
+def _borrow_torch(row: States) -> Callable[[], None]:
+    generator = loaded("torch").default_generator
+    state = generator.get_state()
+    # In 64-bit words: the seed; how many numbers are left, plus one; the position; the twister;
+    # three doubles, of which the second is the spare normal number; whether there is one.
+    words = state.numpy().view(np.uint64)
+    left = words[1:2].view(np.int32)
+    row[:WORDS] = words[3 : 3 + WORDS]
+    if had_spare := words[WORDS + 6]:
+        row[SPARE], row[HAS_SPARE] = words[WORDS + 4 : WORDS + 5].view(np.uint32), 1
+    row[WORDS] = WORDS + 1 - left[0]
+
+    def give_back() -> None:
+        words[3 : 3 + WORDS] = row[:WORDS]
+        words[2] = position = int(row[WORDS])
+        left[0] = WORDS + 1 - position
+        if (has_spare := row[HAS_SPARE]) or had_spare:
+            words[WORDS + 6] = has_spare
+            words[WORDS + 4 : WORDS + 5].view(np.uint32)[:] = row[SPARE]
+        generator.set_state(state)
+
+    return give_back
+
+
+@lowers("torch.nn.modules.linear.Identity")
+def _lower_identity(builder: Builder, _: Any) -> None:
+    pass
+
+
+@lowers("torch.nn.modules.container.Sequential")
+def _lower_sequential(builder: Builder, modules: Any) -> None:
+    builder.require(not builder.spec.has_mask and not builder.spec.has_boxes, "it takes one input")
+    for module in modules:
+        builder.lower(module)
+
+
+BORROWERS[Generator.TORCH] = _borrow_torch
+HOOK_ATTRIBUTES.extend(["_forward_hooks", "_forward_pre_hooks"])
+transforming_patch.checks.append(_global_hook)
+transforming_patch.places += (
+    "torch.nn.modules.module:Module.__call__ Module._call_impl",
+    "torch.nn.functional:interpolate pad grid_sample",
+    "torch:rand randint randperm multinomial",
+)
+collating_patch.finders.append(_find_collate_function)
+collating_patch.places += _COLLATE, "torch.utils.data._utils.fetch", "torch:stack"

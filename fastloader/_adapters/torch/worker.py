@@ -1,0 +1,65 @@
+"""Replaces parts of torch in one of our worker processes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch.utils.data._utils import collate as torch_collate
+
+from ... import _core
+from ..._base.dtypes import native_dtype
+from ..._base.frameworks import from_tensor, loaded
+from ..._base.patches import collating_patch
+from .lazy_tensor import LazyTensor
+from .shared_batches import SharedPool
+
+
+def patch_resizing() -> None:
+    """The memory of a native transform's result cannot grow, so the tensor moves out of it."""
+    original: Any = torch.Tensor.resize_
+
+    def resize_(self: torch.Tensor, *size: Any, **options: Any) -> Any:
+        if type(self) is not LazyTensor and self.layout is torch.strided and self.is_cpu:
+            storage: Any = self.untyped_storage()
+            offset = self.storage_offset()
+            if not storage.resizable():
+                grown = original(torch.empty(0, device="meta"), *size, **options)
+                if (offset + grown.numel()) * self.element_size() > storage.nbytes():
+                    self.set_(storage.clone(), offset, self.shape, self.stride())
+        return original(self, *size, **options)
+
+    torch.Tensor.resize_ = resize_  # type: ignore[assignment, method-assign]
+
+
+def _stack_interleaved(batch: Any, out: torch.Tensor) -> bool:
+    """torch takes three times as long for images whose channels lie together. False for others."""
+    if out.ndim != 4 or batch[0].stride(0) != 1 or native_dtype(out.dtype) is None:
+        return False
+    plain = torch.Tensor, getattr(loaded("torchvision.tv_tensors"), "Image", None)
+    if any(type(image) not in plain for image in batch):
+        return False
+    with torch._C.DisableTorchFunctionSubclass():
+        like = out.dtype, out.shape[1:], False
+        if any((image.dtype, image.shape, image.requires_grad) != like for image in batch):
+            return False
+        return _core.stack(tuple(map(from_tensor, batch)), from_tensor(out))
+
+
+def patch_stacking(pool: SharedPool) -> None:
+    original = torch_collate.collate_tensor_fn
+
+    def stack(batch: Any, *, collate_fn_map: Any = None) -> Any:
+        first = batch[0]
+        if (
+            first.is_nested
+            or first.layout is not torch.strided
+            or first.is_quantized
+            or not first.is_cpu
+        ):
+            return original(batch, collate_fn_map=collate_fn_map)
+        out = pool.empty((len(batch), *first.shape), first.dtype)
+        return out if _stack_interleaved(batch, out) else torch.stack(batch, 0, out=out)
+
+    if torch_collate.default_collate_fn_map[torch.Tensor] is original and not collating_patch():
+        torch_collate.default_collate_fn_map[torch.Tensor] = stack

@@ -1,4 +1,4 @@
-"""What we know of other libraries: what we recognise in each, and what we replace in a worker.
+"""Holds what we recognise in other libraries, and what we replace in them inside a worker.
 
 The modules imported here register that knowledge with the layers below. Only Pillow, on which
 fastloader depends, is imported along with its adapter.

@@ -26,7 +26,7 @@ from ..transforms._values import add_to_tensor
 from ..transforms._warps._style import warp_style
 
 _MODULE = "timm.data.auto_augment"
-# In the order of Function in csrc/ops/transforms/timm_policies.c.
+# These are in the order of Function in csrc/ops/transforms/timm_policies.c.
 _WARPS = (
     *("shear_x", "shear_y", "translate_x_abs", "translate_y_abs"),
     *("translate_x_rel", "translate_y_rel", "rotate"),
@@ -75,7 +75,7 @@ def _lower_unscaled_to_tensor(builder: Builder, convert: Any) -> None:
 
 
 def _resize_args(builder: Builder, resize: Any, scale: Any, ratio: Any) -> dict[str, Any]:
-    """RESIZE_PARAMS, and a list of the filters to choose from."""
+    """Returns the arguments that RESIZE_PARAMS names, and the filters to choose from."""
     chooses = isinstance(resize.interpolation, tuple | list)
     modes = resize.interpolation if chooses else [resize.interpolation]
     styles = [resize_style(builder, mode, antialias=True) for mode in modes]
@@ -120,7 +120,7 @@ def _lower_resize_keep_ratio(builder: Builder, resize: Any) -> None:
     builder.update(size=None)
 
 
-def _add_fitting(
+def _add_crop_or_pad(
     builder: Builder,
     op: str,
     size: Any,
@@ -138,21 +138,25 @@ def _add_fitting(
 
 @_lowers("CenterCropOrPad")
 def _lower_center_crop_or_pad(builder: Builder, crop: Any) -> None:
-    size = _add_fitting(builder, "timm_center_crop_or_pad", crop.size, crop.padding_mode, crop.fill)
+    size = _add_crop_or_pad(
+        builder, "timm_center_crop_or_pad", crop.size, crop.padding_mode, crop.fill
+    )
     builder.update(size=size)
 
 
 @_lowers("RandomCropOrPad")
 def _lower_random_crop_or_pad(builder: Builder, crop: Any) -> None:
     builder.draws_from(Generator.PYTHON)
-    size = _add_fitting(builder, "timm_random_crop_or_pad", crop.size, crop.padding_mode, crop.fill)
+    size = _add_crop_or_pad(
+        builder, "timm_random_crop_or_pad", crop.size, crop.padding_mode, crop.fill
+    )
     builder.update(size=size)
 
 
 @_lowers("RandomPad")
 def _lower_random_pad(builder: Builder, pad: Any) -> None:
     builder.draws_from(Generator.PYTHON)
-    height, width = _add_fitting(
+    height, width = _add_crop_or_pad(
         builder, "timm_random_pad", pad.input_size, "constant", pad.fill, Layout.PLANAR
     )
     if size := builder.spec.size:
@@ -200,14 +204,14 @@ class _Level(NamedTuple):
 
     base: float = 0
     reach: float = 0
-    is_whole: bool = False  # the second term is cut off
-    is_signed: bool = False  # and half of the time negated
+    is_whole: bool = False  # The second term is rounded toward zero.
+    is_signed: bool = False  # The second term is negated half of the time.
     least: float = -math.inf
     most: float = math.inf
 
 
 _ENHANCING = "brightness color contrast sharpness"
-# For each of timm's level functions: its level, and the functions that timm uses it for.
+# Each of timm's level functions maps to its level, and to the functions that timm uses it for.
 _LEVELS = {
     "": (_Level(), "auto_contrast equalize invert"),
     "rotate": (_Level(0, 30, is_signed=True), "rotate"),
@@ -255,13 +259,13 @@ def _level_of(builder: Builder, op: Any, function: str) -> _Level:
 
 
 def _warp_args(builder: Builder, op: Any, warps: bool) -> dict[str, Any]:
-    """The filter and the fill, and a list of the filters to choose from."""
+    """Returns the filter and the fill, and a list of the filters to choose from."""
     builder.require(set(op.kwargs) == {"fillcolor", "resample"}, f"its {op.name} has been altered")
     resample: Any = op.kwargs["resample"] if warps else 0
     fill = op.kwargs["fillcolor"] if warps else 0
     if isinstance(fill, Sequence):
         builder.require(len(fill) == builder.spec.channels, "its fill does not match the channels")
-    else:  # to Pillow, one number is a packed colour
+    else:  # Pillow reads one number as a packed colour.
         builder.require(not fill or builder.spec.channels == 1, "its fill is not a tuple")
     chooses = isinstance(resample, tuple | list)
     styles = [warp_style(builder, mode, fill) for mode in (resample if chooses else [resample])]
@@ -299,7 +303,7 @@ def _lower_operation(builder: Builder, op: Any) -> None:
 
 
 def _operations(builder: Builder, ops: Any) -> Node:
-    """A node whose children are the operations."""
+    """Returns a node whose children are the operations."""
     _require_pil_image(builder)
     node, _ = builder.branch(list(ops))
     builder.require(

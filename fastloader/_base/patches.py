@@ -47,7 +47,7 @@ def is_foreign(value: Any) -> bool:
 
 @functools.cache
 def _source_names(module: str) -> tuple[set[str], set[str]]:
-    """All the names in a module's source, and those of its top-level functions and classes."""
+    """Returns all names in a module's source, and those of its top-level functions and classes."""
     read = getattr(getattr(loaded(module), "__loader__", None), "get_code", None)
     codes = [code] if read and (code := read(module)) else []
     defined = {c.co_name for top in codes for c in top.co_consts if isinstance(c, CodeType)}
@@ -74,7 +74,7 @@ def patch_at(namespace: Mapping[Any, Any], key: Any, description: str) -> Patch:
 
 
 def _patch_of_class(cls: type, names: Iterable[str]) -> Patch | None:
-    """A method that the library never had replaces nothing."""
+    """Finds a replaced method among `names`. One that the library never had replaces nothing."""
     module, attributes = cls.__module__, vars(cls)
     for name in names:
         if is_foreign(attributes.get(name)) and not name.startswith(_FOR_DISPLAY):
@@ -118,7 +118,7 @@ _answers: dict[object, Patch | None] = {}
 def look_again() -> None:
     """Forgets the answers. An epoch begins with this, and a worker after its worker_init_fn."""
     global _answers
-    _answers = {}  # a search that is under way on another thread fills the old one
+    _answers = {}  # A search that is under way on another thread fills the old dict.
 
 
 os.register_at_fork(after_in_child=look_again)

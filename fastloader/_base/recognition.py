@@ -1,4 +1,4 @@
-"""Whether an object certainly behaves as a class that we know."""
+"""Decides whether an object certainly behaves as a class that we know."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ HOOK_ATTRIBUTES: list[str] = []
 
 
 class Unsupported(Exception):
-    """Why something cannot run natively, and if possible what to change."""
+    """Says why something cannot run natively, and if possible what to change."""
 
 
 class LibraryPatched(Unsupported):
@@ -48,12 +48,12 @@ def is_ours(value: object) -> bool:
 
 
 def derives_from(value: object, name: str) -> bool:
-    """isinstance() by a qualified name, which needs no import."""
+    """Does isinstance() by a qualified name, which needs no import."""
     return name in map(qualified_name, type(value).__mro__)
 
 
 def _methods(namespace: Mapping[str, object]) -> Iterator[tuple[str, object]]:
-    """The functions and properties in a namespace that can act on a sample."""
+    """Yields the functions and properties in a namespace that can act on a sample."""
     for name, attribute in namespace.items():
         acts = name in _ENTRY_POINTS or not (name.startswith("__") or name == "extra_repr")
         if acts and (callable(attribute) or hasattr(attribute, "__get__")):
@@ -66,7 +66,7 @@ def _defining_library(method: object) -> str | None:
 
 
 def known_class(value: object, known: Container[str], may_override: Container[str] = ()) -> str:
-    """The qualified name of the known class that `value` behaves as; "" if it derives from none.
+    """Returns the name in `known` of the class that `value` behaves as, or "" if there is none.
 
     Raises Unsupported if a subclass, a patch or an attribute of the object changes that class.
     """
@@ -78,7 +78,7 @@ def known_class(value: object, known: Container[str], may_override: Container[st
     title, library = type(value).__name__, library_of(base.__module__)
     for cls in lineage[: lineage.index(base)]:
         for name, method in _methods(vars(cls)):
-            is_setting = callable(value) and isinstance(method, property)  # which may vary
+            is_setting = callable(value) and isinstance(method, property)  # Its value may vary.
             is_override = hasattr(base, name) and name not in may_override
             if name in _ENTRY_POINTS or is_override or is_setting:
                 raise Unsupported(f"{title} overrides {name}, so it is your own code")

@@ -20,7 +20,7 @@ from ._replay import has_torchvision
 
 
 def _target(mask: Array | None, boxes: Array | None, labels: Array | None, size: Any) -> Any:
-    """As the types that v2's transforms know, where the program has them."""
+    """Returns the target in the types that v2's transforms know, if the program has them."""
     if mask is not None:
         mask = mask.astype(np.int64, copy=False)
     items: list[Any] = [mask, boxes, labels]
@@ -73,10 +73,10 @@ def transform_annotated(
     boxes: Array | None,
     labels: Array | None,
 ) -> tuple[Any, Any]:
-    """v2's transforms and users' own take (image, target). Ours and v1's go through C."""
+    """Runs ours and v1's transforms in C. Those of v2 and of users take (image, target)."""
     if type(transform).__module__.startswith(("fastloader.", "torchvision.transforms.transforms")):
         with contextlib.suppress(Unsupported):
             return run_natively(transform, image, mask, boxes, labels)
         if has_torchvision():
-            importlib.import_module("torch")  # which our transforms' twins need for their inputs
+            importlib.import_module("torch")  # torchvision's classes need tensors as their inputs.
     return run_in_python(transform, image, mask, boxes, labels)

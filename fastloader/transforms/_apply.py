@@ -24,9 +24,9 @@ from ._traits import infos_after
 if TYPE_CHECKING:
     from .._core import _Record
 
-_WORTH_CROPPING = 1 << 18  # pixels
+_MIN_PIXELS_TO_CROP = 1 << 18
 _pool = _core.Pool()
-_pool.keep(512 << 20)  # a batch of samples, which come back together
+_pool.keep(512 << 20)  # This holds a batch of samples, which are freed together.
 
 
 class Planar(np.ndarray[Any, Any]):
@@ -53,23 +53,23 @@ def _tensor_kind(tensor: Any) -> ImageType:
 
 
 class Input(NamedTuple):
-    """An image that C can take."""
+    """Holds an image that C can take."""
 
     spec: SampleSpec
-    shape: tuple[int, int, int]  # height, width, channels
-    image: Any  # a PIL image, an undecoded tensor, or pixels of that shape
+    shape: tuple[int, int, int]  # The axes are height, width and channels.
+    image: Any  # This is a PIL image, an undecoded tensor, or pixels of that shape.
     encoded: Encoded | None = None
 
     @property
     def is_interleaved(self) -> bool:
-        """For a tensor, whether the channels of a pixel lie together."""
+        """Whether this is a tensor in which the channels of a pixel lie together."""
         if not self.spec.on_tensor or self.shape[2] == 1:
             return False
         return self.encoded is not None or self.image.strides[2] < self.image.strides[1]
 
     @property
     def key(self) -> tuple[Any, ...]:
-        """All that a recipe for it depends on."""
+        """Returns everything that a recipe for this input depends on."""
         return self.spec, self.encoded and (self.encoded.decoding, self.encoded.store)
 
 
@@ -117,7 +117,7 @@ def run_record(record: _Record, result: SampleSpec) -> list[Array] | None:
 
 
 def _run(record: _Record, outputs: Sequence[Output]) -> list[Array] | None:
-    """One array an output, or None if the codecs decline the file."""
+    """Returns one array for each output, or None if the codecs decline the file."""
     batch = _core.Batch(_pool, tuple(output.for_engine() for output in outputs), [record])
     if batch.run():
         return [output.dtype.mark(batch.ragged(k)[0]) for k, output in enumerate(outputs)]
@@ -127,7 +127,7 @@ def _run(record: _Record, outputs: Sequence[Output]) -> list[Array] | None:
 
 
 def wrap_image(pixels: Array, spec: SampleSpec) -> Any:
-    """A result, as the type that the original transforms would have given."""
+    """Returns a result in the type that the original transforms would have given."""
     if not spec.on_tensor:
         pixels = pixels[:, :, 0] if spec.channels == 1 else pixels
         if spec.kind is not ImageType.PIL:
@@ -151,7 +151,7 @@ def wrap_views(arrays: list[Array], result: SampleSpec) -> Any:
 
 
 class Compiled:
-    """A program, ready for inputs like a given one."""
+    """Runs a program on inputs that have the same `key` as a given one."""
 
     def __init__(self, program: Program, like: Input, interleaved: bool = False) -> None:
         """With `interleaved`, the tensors that it gives have the channels of a pixel together."""
@@ -168,7 +168,7 @@ class Compiled:
         image = given.image
         if not isinstance(image, Image.Image):
             return image
-        if image.width * image.height > _WORTH_CROPPING:
+        if image.width * image.height > _MIN_PIXELS_TO_CROP:
             x, y, width, height = draw()
             if 2 * width * height < image.width * image.height:
                 # Taking pixels out of Pillow is slow, and C reads none but these.
@@ -182,13 +182,13 @@ class Compiled:
     def arrays(
         self, given: Input, mask: Array | None = None, boxes: Array | None = None
     ) -> list[Array]:
-        """Moves the libraries' generators on as the original transforms would have."""
+        """Runs the program, and advances the generators as the original transforms would."""
         return self._arrays(given, mask, boxes)[0]
 
     def _arrays(
         self, given: Input, mask: Array | None, boxes: Array | None
     ) -> tuple[list[Array], int | States]:
-        """Also returns what they were drawn from."""
+        """Returns the arrays, and the key or generator states that they were drawn from."""
         program, recipe = self._program, self._recipe
         is_float = given.spec.dtype is not DType.UINT8
 

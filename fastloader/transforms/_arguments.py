@@ -1,4 +1,4 @@
-"""Arguments that several transforms take, read as torchvision reads them."""
+"""Checks the arguments that several transforms take, and reads them as torchvision does."""
 
 from __future__ import annotations
 

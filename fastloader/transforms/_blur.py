@@ -1,4 +1,4 @@
-"""Gaussian blurs: torchvision's and Pillow's."""
+"""Defines the Gaussian blurs of torchvision and of Pillow."""
 
 from __future__ import annotations
 
@@ -22,18 +22,14 @@ _MAX_NATIVE_RADIUS = 20
 
 
 def _range(value: Any, name: str, least: float) -> tuple[float, float]:
-    """A number, or (min, max)."""
+    """Reads a number, or a pair (min, max)."""
     values = [value] if isinstance(value, numbers.Real) else value
     is_single = isinstance(values, Sequence) and len(values) == 1
     return interval([values[0]] * 2 if is_single else values, name, least)
 
 
-def _sigmas(sigma: Any) -> tuple[float, float]:
-    return _range(sigma, "sigma", 1e-30)
-
-
 def _kernel_sides(kernel_size: Any) -> tuple[int, int]:
-    """Width and height, unlike other sizes."""
+    """Returns (width, height), which is the reverse of other sizes."""
     width, height = height_and_width(kernel_size)
     if width % 2 == 0 or height % 2 == 0:
         raise ValueError(f"kernel_size must be odd, not {kernel_size!r}")
@@ -41,18 +37,23 @@ def _kernel_sides(kernel_size: Any) -> tuple[int, int]:
 
 
 class GaussianBlur(Transform):
-    """Blurs with a Gaussian whose `sigma` is drawn uniformly, cut off at `kernel_size`."""
+    """Blurs the image with a Gaussian kernel.
+
+    Args:
+        kernel_size: The kernel's side, or its (width, height). Each must be odd.
+        sigma: The standard deviation, or a range (min, max) to draw it from.
+    """
 
     def __init__(
         self, kernel_size: int | Sequence[int], sigma: float | Sequence[float] = (0.1, 2.0)
     ) -> None:
         self.kernel_size = _kernel_sides(kernel_size)
-        self.sigma = _sigmas(sigma)
+        self.sigma = _range(sigma, "sigma", 1e-30)
 
     def _lower(self, builder: Builder) -> None:
         builder.require_image(DType.UINT8, DType.FLOAT32)
         width, height = _kernel_sides(self.kernel_size)
-        low, high = _sigmas(self.sigma)
+        low, high = _range(self.sigma, "sigma", 1e-30)
         builder.add_random(
             "gaussian_blur",
             layout=Layout.PLANAR,
@@ -79,10 +80,10 @@ def _replay_gaussian_blur(image: Any, step: Step) -> Any:
     return step.functional.gaussian_blur(image, size, [step["sigma"]] * 2)
 
 
-class PILGaussianBlur(Transform, twins=[]):
-    """Pillow's ImageFilter.GaussianBlur, with a `radius` that is a number or drawn uniformly.
+class PILGaussianBlur(Transform, torchvision=[]):
+    """Blurs a PIL image with Pillow's ImageFilter.GaussianBlur, as DINO and MoCo do.
 
-    This is the blur of DINO and MoCo. It takes PIL images; RandomApply gives it a probability.
+    `radius` is a number, or a range (min, max) to draw it from. RandomApply adds a probability.
     """
 
     def __init__(self, radius: float | Sequence[float] = (0.1, 2.0)) -> None:

@@ -1,4 +1,4 @@
-"""Compose, which runs as many of its steps in C as it can."""
+"""Defines Compose, which runs as many of its steps in C as it can."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def transform_list(transforms: Any) -> list[Callable[..., Any]]:
     return list(transforms)
 
 
-def call_in_turn(transforms: Sequence[Callable[..., Any]], inputs: tuple[Any, ...]) -> Any:
+def call_in_sequence(transforms: Sequence[Callable[..., Any]], inputs: tuple[Any, ...]) -> Any:
     several = len(inputs) > 1
     for transform in transforms:
         outputs = transform(*inputs)
@@ -27,16 +27,17 @@ def call_in_turn(transforms: Sequence[Callable[..., Any]], inputs: tuple[Any, ..
 
 
 class Compose(Transform):
-    """Applies transforms in turn. They may be ours, torchvision's or any callables."""
+    """Applies `transforms` in turn. They may be ours, torchvision's or any callables."""
 
     def __init__(self, transforms: Sequence[Callable[..., Any]]) -> None:
         self.transforms = transform_list(transforms)
 
     def __call__(self, *inputs: Any) -> Any:
+        """Passes `inputs` to the first transform, and each result to the next one."""
         if len(inputs) != 1:
-            return call_in_turn(self.transforms, inputs)
+            return call_in_sequence(self.transforms, inputs)
         return call_natively(
-            self, inputs[0], lambda _, image: call_in_turn(self.transforms, (image,))
+            self, inputs[0], lambda _, image: call_in_sequence(self.transforms, (image,))
         )
 
     def _lower(self, builder: Builder) -> None:

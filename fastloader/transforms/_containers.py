@@ -1,4 +1,4 @@
-"""Transforms that choose among, or repeat, other transforms."""
+"""Defines the transforms that choose among, or repeat, other transforms."""
 
 from __future__ import annotations
 
@@ -9,15 +9,16 @@ from typing import Any
 from .._base.recognition import Unsupported
 from ._arguments import probability
 from ._base import Transform
-from ._compose import call_in_turn, transform_list
+from ._compose import call_in_sequence, transform_list
 from ._generators import Generator, python_random
 from ._lowering import Builder, Family
 
 
-class Identity(Transform, twins=["v2"]):
+class Identity(Transform, torchvision=["v2"]):
     """Changes nothing."""
 
     def __call__(self, *inputs: Any) -> Any:
+        """Returns its one input, or a tuple of several `inputs`."""
         return inputs if len(inputs) > 1 else inputs[0]
 
     def _lower(self, builder: Builder) -> None:
@@ -25,7 +26,7 @@ class Identity(Transform, twins=["v2"]):
 
 
 class Lambda(Transform):
-    """Calls a function, in Python; with `types`, only on inputs of those types."""
+    """Calls the function `lambd` in Python. If `types` are given, other inputs pass unchanged."""
 
     def __init__(self, lambd: Callable[[Any], Any], *types: type) -> None:
         if not callable(lambd):
@@ -34,6 +35,7 @@ class Lambda(Transform):
         self.types = types or (object,)
 
     def __call__(self, *inputs: Any) -> Any:
+        """Applies the function to each of `inputs`, and returns one result or a tuple of them."""
         outputs = [self.lambd(item) if isinstance(item, self.types) else item for item in inputs]
         return tuple(outputs) if len(inputs) > 1 else outputs[0]
 
@@ -42,14 +44,16 @@ class Lambda(Transform):
 
 
 class RandomApply(Transform):
-    """Applies all of the transforms with probability `p`, else none."""
+    """Applies all of `transforms` with probability `p`, and otherwise none of them."""
 
     def __init__(self, transforms: Sequence[Callable[..., Any]], p: float = 0.5) -> None:
         self.transforms = transform_list(transforms)
         self.p = probability(p)
 
     def _call_in_python(self, inputs: tuple[Any, ...], reason: Unsupported) -> Any:
-        return call_in_turn(self.transforms if python_random().random() < self.p else [], inputs)
+        return call_in_sequence(
+            self.transforms if python_random().random() < self.p else [], inputs
+        )
 
     def _lower(self, builder: Builder) -> None:
         child, spec = builder.branch(list(self.transforms))
@@ -58,7 +62,7 @@ class RandomApply(Transform):
 
 
 class RandomChoice(Transform):
-    """Applies one of the transforms, chosen evenly or by the weights `p`."""
+    """Applies one of `transforms`, chosen by the weights `p`, or uniformly if that is None."""
 
     def __init__(
         self, transforms: Sequence[Callable[..., Any]], p: Sequence[float] | None = None
@@ -67,7 +71,7 @@ class RandomChoice(Transform):
         self.p = _weights(p, len(self.transforms))
 
     def _call_in_python(self, inputs: tuple[Any, ...], reason: Unsupported) -> Any:
-        return call_in_turn(python_random().choices(self.transforms, self.p), inputs)
+        return call_in_sequence(python_random().choices(self.transforms, self.p), inputs)
 
     def _lower(self, builder: Builder) -> None:
         children, specs = zip(*(builder.branch([t]) for t in self.transforms), strict=True)
@@ -78,13 +82,15 @@ class RandomChoice(Transform):
 
 
 class RandomOrder(Transform):
-    """Applies all of the transforms, in a random order."""
+    """Applies all of `transforms`, in a random order."""
 
     def __init__(self, transforms: Sequence[Callable[..., Any]]) -> None:
         self.transforms = transform_list(transforms)
 
     def _call_in_python(self, inputs: tuple[Any, ...], reason: Unsupported) -> Any:
-        return call_in_turn(python_random().sample(self.transforms, len(self.transforms)), inputs)
+        return call_in_sequence(
+            python_random().sample(self.transforms, len(self.transforms)), inputs
+        )
 
     def _lower(self, builder: Builder) -> None:
         size = builder.spec.size
@@ -99,8 +105,8 @@ class RandomOrder(Transform):
         builder.add("random_order", children=children)
 
 
-class MultiView(Transform, twins=[]):
-    """Gives a list with one view of the image for each transform, from a single decode.
+class MultiView(Transform, torchvision=[]):
+    """Returns a list with one view of the image for each of `transforms`, from a single decode.
 
     `MultiView([augment, augment])` draws twice. A batch then holds one array for each view.
     """

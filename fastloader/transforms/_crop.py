@@ -1,4 +1,4 @@
-"""CenterCrop and RandomCrop."""
+"""Defines CenterCrop and RandomCrop."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ._replay import Step, replays, through_numpy
 
 
 class CenterCrop(Transform):
-    """Takes the middle of the image, padding one that is too small with zeros."""
+    """Crops the middle to `size`, a side or (height, width). A smaller image is padded with 0."""
 
     def __init__(self, size: int | Sequence[int]) -> None:
         self.size = height_and_width(size)
@@ -23,8 +23,16 @@ class CenterCrop(Transform):
         add_center_crop(builder, self.size)
 
 
-class RandomCrop(Transform, twins=["transforms"]):
-    """Takes a part of the image from anywhere, after padding it if asked to."""
+class RandomCrop(Transform, torchvision=["v1"]):
+    """Crops the image at a random place, after padding it if asked to.
+
+    Args:
+        size: The side of the crop, or its (height, width).
+        padding: The margins to add first, as in Pad.
+        pad_if_needed: Whether to pad an image that is smaller than the crop.
+        fill: The colour of constant padding, as in Pad.
+        padding_mode: "constant", "edge", "reflect" or "symmetric".
+    """
 
     def __init__(
         self,

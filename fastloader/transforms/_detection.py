@@ -1,4 +1,4 @@
-"""The transforms of torchvision's detection and segmentation recipes."""
+"""Defines the transforms of torchvision's detection and segmentation recipes."""
 
 from __future__ import annotations
 
@@ -14,8 +14,11 @@ from ._replay import BoxSet, Step, always_replays, replays_on_boxes
 from ._resize import Resizing, resize_style
 
 
-class ScaleJitter(Resizing, twins=["v2"]):
-    """Fits the image into `target_size`, which is (width, height), times a random scale."""
+class ScaleJitter(Resizing, torchvision=["v2"]):
+    """Fits the image into `target_size`, (width, height), times a scale from `scale_range`.
+
+    `interpolation` and `antialias` are as in Resize.
+    """
 
     def __init__(
         self,
@@ -32,21 +35,16 @@ class ScaleJitter(Resizing, twins=["v2"]):
     def _lower(self, builder: Builder) -> None:
         low, high = interval(self.scale_range, "scale_range", least=0)
         width, height = (side(value, "target_size") for value in self.target_size)
-        style = resize_style(builder, self.interpolation, self.antialias)
-        builder.add_random(
-            "scale_jitter",
-            layout=Layout.RESIZED,
-            width=width,
-            height=height,
-            min_scale=low,
-            max_scale=high,
-            **style,
+        _add_resize(
+            builder, self, "scale_jitter", width=width, height=height, min_scale=low, max_scale=high
         )
-        builder.update(size=None)
 
 
-class RandomResize(Resizing, twins=["v2"]):
-    """Makes the shorter side any length from `min_size` up to, but not including, `max_size`."""
+class RandomResize(Resizing, torchvision=["v2"]):
+    """Makes the shorter side any length from `min_size` up to, but not including, `max_size`.
+
+    `interpolation` and `antialias` are as in Resize.
+    """
 
     def __init__(
         self,
@@ -62,15 +60,14 @@ class RandomResize(Resizing, twins=["v2"]):
     def _lower(self, builder: Builder) -> None:
         least = side(self.min_size, "min_size")
         limit = side(self.max_size, "max_size", least=least + 1)
-        style = resize_style(builder, self.interpolation, self.antialias)
-        builder.add_random(
-            "random_resize", layout=Layout.RESIZED, min_size=least, max_size=limit, **style
-        )
-        builder.update(size=None)
+        _add_resize(builder, self, "random_resize", min_size=least, max_size=limit)
 
 
-class RandomShortestSize(Resizing, twins=["v2"]):
-    """Makes the shorter side one of `min_size`, or less if the longer would pass `max_size`."""
+class RandomShortestSize(Resizing, torchvision=["v2"]):
+    """Makes the shorter side one of `min_size`, or less if the longer would pass `max_size`.
+
+    `interpolation` and `antialias` are as in Resize.
+    """
 
     def __init__(
         self,
@@ -85,15 +82,14 @@ class RandomShortestSize(Resizing, twins=["v2"]):
 
     def _lower(self, builder: Builder) -> None:
         limit = 0 if self.max_size is None else side(self.max_size, "max_size")
-        style = resize_style(builder, self.interpolation, self.antialias)
-        builder.add_random(
-            "random_shortest_size",
-            layout=Layout.RESIZED,
-            values=_sides(self.min_size),
-            max_size=limit,
-            **style,
-        )
-        builder.update(size=None)
+        sides = _sides(self.min_size)
+        _add_resize(builder, self, "random_shortest_size", values=sides, max_size=limit)
+
+
+def _add_resize(builder: Builder, resize: Resizing, op: str, **args: Any) -> None:
+    style = resize_style(builder, resize.interpolation, resize.antialias)
+    builder.add_random(op, layout=Layout.RESIZED, **args, **style)
+    builder.update(size=None)
 
 
 def _sides(sizes: Any) -> list[int]:
@@ -103,8 +99,11 @@ def _sides(sizes: Any) -> list[int]:
     return sides
 
 
-class RandomZoomOut(Transform, twins=["v2"]):
-    """With probability `p`, places the image anywhere on a larger canvas."""
+class RandomZoomOut(Transform, torchvision=["v2"]):
+    """With probability `p`, places the image anywhere on a larger canvas of the colour `fill`.
+
+    `side_range` is the range (min, max) of the factor by which the sides grow.
+    """
 
     def __init__(
         self, fill: Fill = 0, side_range: Sequence[float] = (1.0, 4.0), p: float = 0.5
@@ -122,8 +121,18 @@ class RandomZoomOut(Transform, twins=["v2"]):
         builder.update(size=None)
 
 
-class RandomIoUCrop(Transform, twins=[]):
-    """SSD's crop. Boxes whose centre it cuts off become zeros, for SanitizeBoundingBoxes."""
+class RandomIoUCrop(Transform, torchvision=[]):
+    """Crops as SSD does. Boxes whose centre is cut off become zeros, for SanitizeBoundingBoxes.
+
+    Args:
+        min_scale: The shortest side of the crop, as a fraction of the image's.
+        max_scale: The longest side of the crop, as a fraction of the image's.
+        min_aspect_ratio: The crop's lowest ratio of width to height.
+        max_aspect_ratio: The crop's highest ratio of width to height.
+        sampler_options: The thresholds to choose from for the crop's overlap (IoU) with a box.
+            A threshold of 1 or more keeps the whole image.
+        trials: How many crops to try before choosing a threshold again.
+    """
 
     def __init__(
         self,
@@ -160,8 +169,15 @@ class RandomIoUCrop(Transform, twins=[]):
         builder.update(size=None)
 
 
-class SanitizeBoundingBoxes(Transform, twins=["v2"]):
-    """Removes the boxes that are too small or reach outside the image, and their labels."""
+class SanitizeBoundingBoxes(Transform, torchvision=["v2"]):
+    """Removes the boxes that are too small or reach outside the image, and their labels.
+
+    Args:
+        min_size: The shortest side that a box may have, in pixels.
+        min_area: The smallest area that a box may have, in pixels.
+        labels_getter: "default" finds the target's "labels", and None means that there are none.
+            A function of the sample may return them instead, and then this runs in Python.
+    """
 
     def __init__(
         self, min_size: float = 1.0, min_area: float = 1.0, labels_getter: Any = "default"
@@ -188,8 +204,8 @@ class SanitizeBoundingBoxes(Transform, twins=["v2"]):
         builder.add("sanitize_boxes", min_size=float(self.min_size), min_area=float(self.min_area))
 
 
-class ClampBoundingBoxes(Transform, twins=["v2"]):
-    """Cuts boxes down to the image."""
+class ClampBoundingBoxes(Transform, torchvision=["v2"]):
+    """Clips the boxes to the image."""
 
     def _lower(self, builder: Builder) -> None:
         if builder.spec.has_boxes and getattr(self, "clamping_mode", "auto") is not None:

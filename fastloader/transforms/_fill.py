@@ -1,4 +1,4 @@
-"""The colour of what a geometric transform uncovers."""
+"""Reads the `fill` argument, the colour of what a geometric transform uncovers."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def checked_fill(fill: Fill) -> Fill:
 
 
 def _entry(fill: Any, name: str, class_name: str) -> Any:
-    """A dict is keyed by type as in torchvision, or by "image" and "mask" where that is absent."""
+    """Looks up a dict by type, as torchvision does, or by the name "image" or "mask"."""
     if not isinstance(fill, Mapping):
         return fill
     for key, value in fill.items():
@@ -42,7 +42,7 @@ def image_fill(builder: Builder, fill: Any) -> Any:
 
 
 def fill_args(builder: Builder, fill: Any) -> dict[str, float]:
-    """As FL_FILL_PARAMS. On uint8 images fractions are cut off, as Pillow and torch do."""
+    """Returns FL_FILL_PARAMS. On uint8 images fractions are cut off, as in Pillow and torch."""
     spec = builder.spec
     colour = image_fill(builder, fill)
     values = [float(v) for v in colour] if isinstance(colour, Sequence) else [float(colour or 0)]
@@ -59,7 +59,7 @@ def fill_args(builder: Builder, fill: Any) -> dict[str, float]:
 
 
 def replayed_fill(image: Any, step: Step) -> Any:
-    """A step's fill, as torchvision's functions take it."""
+    """Returns a step's fill in the form that torchvision's functions take."""
     if step.on_mask:
         return int(step["mask_fill"])
     values = [step[f"fill{c}"] for c in range(step.channels(image))]

@@ -1,22 +1,22 @@
-"""RandomHorizontalFlip and RandomVerticalFlip."""
+"""Defines RandomHorizontalFlip and RandomVerticalFlip."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from ._base import Sometimes
+from ._base import ProbabilisticTransform
 from ._lowering import Builder
 from ._replay import Step, replays, through_numpy
 
 
-class RandomHorizontalFlip(Sometimes):
+class RandomHorizontalFlip(ProbabilisticTransform):
     """Swaps left and right with probability `p`."""
 
     def _lower(self, builder: Builder) -> None:
         _add_flip(builder, self.p, vertical=False)
 
 
-class RandomVerticalFlip(Sometimes):
+class RandomVerticalFlip(ProbabilisticTransform):
     """Swaps top and bottom with probability `p`."""
 
     def _lower(self, builder: Builder) -> None:

@@ -1,4 +1,4 @@
-"""The filters of resizes and warps, under the names of each library."""
+"""Names the filters of resizes and warps as each library does."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from typing import Any
 
 
 class InterpolationMode(enum.Enum):
-    """As in torchvision. Its members, their strings and Pillow's constants are taken too."""
+    """Names a filter. Its string, torchvision's member or Pillow's constant serves too."""
 
-    # In the order of FlFilter.
+    # These are in the order of FlFilter.
     NEAREST = "nearest"
     NEAREST_EXACT = "nearest-exact"
     BILINEAR = "bilinear"
@@ -20,7 +20,7 @@ class InterpolationMode(enum.Enum):
 
 
 class Dialect(enum.IntEnum):
-    """Whose resize; in the order of FlResizeDialect."""
+    """Says which library's resize to match, in the order of FlResizeDialect."""
 
     PILLOW = 0
     TORCH_UINT8 = 1

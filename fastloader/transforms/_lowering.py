@@ -1,4 +1,4 @@
-"""From transform objects, ours or another library's, to a program for C.
+"""Lowers transform objects, ours or another library's, to a program for C.
 
 A lowering reads one object's attributes, adds nodes to a Builder, and says what the sample looks
 like afterwards. It raises Unsupported for whatever it cannot do exactly.
@@ -22,7 +22,7 @@ _MAX_NESTING = 24
 
 
 class Node(NamedTuple):
-    """As csrc/python/recipe.c reads it."""
+    """Holds one operation of a program, in the form that csrc/python/recipe.c reads."""
 
     op: str
     args: dict[str, float]
@@ -33,7 +33,7 @@ class Node(NamedTuple):
 
 
 class Family(enum.Enum):
-    """The library whose behaviour a transform has. Each value starts its classes' names."""
+    """Names the library whose behaviour a transform has. Each value starts its classes' names."""
 
     OURS = "fastloader."
     V1 = "torchvision.transforms."
@@ -42,7 +42,7 @@ class Family(enum.Enum):
 
 
 class Layout(enum.Enum):
-    """What torchvision's version of an operation does to the order of a tensor in memory."""
+    """Says what torchvision's version of an operation does to the order of a tensor in memory."""
 
     UNCHANGED = enum.auto()
     VIEW = enum.auto()  # The result is a slice of the input.
@@ -51,26 +51,26 @@ class Layout(enum.Enum):
 
 
 class ImageType(enum.Enum):
-    """The Python type that the image would have between two transforms."""
+    """Names the Python type that the image would have between two transforms."""
 
     PIL = "a PIL image"
-    ARRAY = "a NumPy image"  # height, width, channels; our transforms treat it as a PIL image
+    ARRAY = "a NumPy image"  # Its channels come last, and ours treat it as a PIL image.
     TENSOR = "a tensor"
     IMAGE = "a tv_tensors.Image"
 
 
 @dataclass(frozen=True)
 class SampleSpec:
-    """What is known about every sample at one point of a pipeline."""
+    """Holds what is known about every sample at one point of a pipeline."""
 
     kind: ImageType
     channels: int
     dtype: DType = DType.UINT8
-    size: tuple[int, int] | None = None  # height and width, if they are always the same
+    size: tuple[int, int] | None = None  # This is (height, width), or None if it varies.
     has_mask: bool = False
     has_boxes: bool = False
     has_box_labels: bool = False
-    # Once the image has been split: each view's spec, and the type that holds the views.
+    # Once the image has been split, these give each view's spec and the type that holds the views.
     views: tuple[SampleSpec, ...] = ()
     container: type = list
 
@@ -83,7 +83,7 @@ class SampleSpec:
         return self.views or (self,)
 
     def outputs(self, interleaved: bool | None = None) -> tuple[Output, ...]:
-        """The views, then the mask, then the boxes and their origins.
+        """Returns the outputs for the views, then the mask, then the boxes and their origins.
 
         By default tensors are planar and other images interleaved.
         """
@@ -105,16 +105,18 @@ class SampleSpec:
 
 @dataclass(frozen=True)
 class Program:
+    """Holds lowered transforms, and what is known about their draws and results."""
+
     root: Node
     result: SampleSpec
-    generators: frozenset[Generator]  # from which the original transforms draw
-    draws_exactly: bool  # whether, given those generators, it draws what the originals would
-    is_ours: bool  # no other library's transform draws in it
-    # For explain(): each outermost transform, after the count of the root's children before it.
+    generators: frozenset[Generator]  # The original transforms draw from these.
+    draws_exactly: bool  # Given those generators, it draws what the originals would.
+    is_ours: bool  # No other library's transform draws in it
+    # explain() lists each outermost transform, after the count of the root's children before it.
     titles: tuple[tuple[int, str], ...]
     layouts: Mapping[str, Layout] = field(compare=False)  # The keys are the operations' names.
     writes_to_input: bool  # The original transforms may change the caller's tensor in place.
-    originals: tuple[Any, ...] = field(compare=False)  # the transforms that it stands for
+    originals: tuple[Any, ...] = field(compare=False)  # It stands for these transforms.
 
 
 Lowering = Callable[["Builder", Any], None]
@@ -138,14 +140,16 @@ def registered_classes() -> Mapping[str, tuple[Family, Lowering]]:
     return _lowerings
 
 
-class _Refusal(Unsupported):
-    """Already names its transform."""
+class _NamedUnsupported(Unsupported):
+    """Gives a reason that already names its transform."""
 
 
 class Builder:
+    """Collects the nodes of a program, and tracks the sample's spec from one to the next."""
+
     def __init__(self, spec: SampleSpec) -> None:
         self.spec = spec
-        self.family = Family.OURS  # of the transform that is being lowered
+        self.family = Family.OURS  # This follows the transform that is being lowered.
         self.draws_exactly = True
         self.is_ours = True
         self.generators: set[Generator] = set()
@@ -196,11 +200,12 @@ class Builder:
         self.spec = replace(self.spec, **changes, views=views)
 
     def require(self, condition: object, otherwise: str) -> None:
+        """Raises Unsupported, with `otherwise` as its reason, unless the condition holds."""
         if not condition:
             raise Unsupported(otherwise)
 
     def require_image(self, *dtypes: DType) -> None:
-        """The input is something that the original accepts, of one of these types if given."""
+        """Requires an input that the original accepts, with one of `dtypes` if any are given."""
         spec = self.spec
         self.require(
             spec.kind is not ImageType.ARRAY or self.family is Family.OURS,
@@ -220,7 +225,7 @@ class Builder:
         name = known_class(transform, _lowerings)
         title = getattr(transform, "__name__", type(transform).__name__)
         if not name:
-            raise _Refusal(f"{title} is not a transform that fastloader knows")
+            raise _NamedUnsupported(f"{title} is not a transform that fastloader knows")
         outer, listed, place = self.family, len(self.titles), len(self._nodes)
         self.family, lowering = _lowerings[name]
         library = name.partition(".")[0]
@@ -229,7 +234,7 @@ class Builder:
             require_supported(library)
             self.require(self._nesting <= _MAX_NESTING, "it is nested too deeply")
             if self.spec.views and not name.endswith(".Compose"):
-                self._require_like_views()
+                self._require_shared_draw()
             if (
                 self.family is not Family.OURS
                 and self.version == 1
@@ -241,22 +246,22 @@ class Builder:
             lowering(self, transform)
             if not name.endswith((".Compose", ".Sequential")):
                 self.titles[listed:] = [(place, title)]
-        except _Refusal:
+        except _NamedUnsupported:
             raise
         except Unsupported as reason:
-            raise _Refusal(f"{title}: {reason}") from None
+            raise _NamedUnsupported(f"{title}: {reason}") from None
         except (AttributeError, TypeError, ValueError, IndexError, KeyError) as error:
             is_missing = isinstance(error, AttributeError) and type(error.obj) is type(transform)
             if is_missing and self.family is not Family.OURS:
-                raise _Refusal(f"{title}: {has_changed(library, error)}") from error
+                raise _NamedUnsupported(f"{title}: {has_changed(library, error)}") from error
             # A foreign object may hold anything. Run as Python, it reports its own mistakes.
-            raise _Refusal(f"{title}: its arguments are unusual ({error})") from error
+            raise _NamedUnsupported(f"{title}: its arguments are unusual ({error})") from error
         finally:
             self.family = outer
             self._nesting -= 1
 
-    def _require_like_views(self) -> None:
-        """v2 gives one draw to all images of a sample, but only to the first of plain tensors."""
+    def _require_shared_draw(self) -> None:
+        """Requires one draw for all views. v2 does that, except on plain tensors."""
         spec = self.spec
         self.require(spec.container is tuple, "it comes after MultiView; put it into each view")
         self.require(
@@ -277,7 +282,7 @@ class Builder:
             self._nodes, self.spec = nodes, spec
 
     def merge(self, specs: Iterable[SampleSpec]) -> None:
-        """Goes on after a random choice among branches with these results."""
+        """Continues after a random choice among branches that have these results."""
         first, *rest = specs
         sizes = {spec.size for spec in (first, *rest)}
         self.require(

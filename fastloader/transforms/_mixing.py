@@ -1,4 +1,4 @@
-"""MixUp and CutMix, which work on a whole batch."""
+"""Defines MixUp and CutMix, which work on a whole batch."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class MixKind(enum.IntEnum):
-    """In the order of FlMixKind."""
+    """Says how two images are mixed, in the order of FlMixKind."""
 
     BLEND = 1
     PATCH = 2
@@ -36,22 +36,22 @@ class MixKind(enum.IntEnum):
 
 @dataclass(frozen=True)
 class Mixing:
-    """What was drawn for one batch."""
+    """Holds the parameters that were drawn for one batch."""
 
     kind: MixKind
-    own_share: float
-    centre: tuple[float, float]  # of a patch, in fractions of the width and the height
+    lam: float  # Each image keeps this share of itself.
+    centre: tuple[float, float]  # A patch lies here, in fractions of the width and the height.
     num_classes: int | None
 
     def for_engine(self, height: int, width: int) -> _Mix:
-        half = 0.5 * math.sqrt(1 - self.own_share)
+        half = 0.5 * math.sqrt(1 - self.lam)
         x, y = int(self.centre[0] * width), int(self.centre[1] * height)
         left, right = max(x - int(half * width), 0), min(x + int(half * width), width)
         top, bottom = max(y - int(half * height), 0), min(y + int(half * height), height)
-        return self.kind, self.own_share, (left, top, right - left, bottom - top)
+        return self.kind, self.lam, (left, top, right - left, bottom - top)
 
     def mixed_labels(self, labels: Array, height: int, width: int) -> Array:
-        own = self.own_share
+        own = self.lam
         if self.kind is MixKind.PATCH:
             _, _, (_, _, patch_width, patch_height) = self.for_engine(height, width)
             own = 1 - patch_width * patch_height / (width * height)
@@ -86,6 +86,7 @@ class _BatchMix(Transform):
         self.num_classes = None if num_classes is None else side(num_classes, "num_classes")
 
     def __call__(self, *inputs: Any) -> Any:
+        """Returns the mixed images and labels. `inputs` are a batch of each, or a pair of them."""
         pair = inputs[0] if len(inputs) == 1 else inputs
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             return self._call_in_python(inputs, Unsupported("it takes images and labels"))
@@ -98,7 +99,7 @@ class _BatchMix(Transform):
             return self._call_in_python(inputs, Unsupported("it takes a batch of images"))
         interleaved = channel_axis(pixels.shape) == -1
         height, width = pixels.shape[1:3] if interleaved else pixels.shape[2:]
-        mixing = recognise_mixer(self._as_defined(), dtype)(random.Random(fresh_key()))
+        mixing = recognise_mixer(self._without_subclass(), dtype)(random.Random(fresh_key()))
         pixels = pixels.copy(order="C")
         _core.mix(pixels, dtype, interleaved, mixing.for_engine(height, width))
         mixed = pixels, mixing.mixed_labels(np.asarray(as_array(labels)), height, width)
@@ -107,11 +108,19 @@ class _BatchMix(Transform):
 
 
 class MixUp(_BatchMix):
-    """Blends each image and label of a batch with the one before it. A `batch_transform`."""
+    """Blends each image and label of a batch with the one before it. Use it as a batch_transform.
+
+    The weight is drawn from a beta distribution with both parameters `alpha`. `num_classes` is
+    needed unless the labels are rows of probabilities already.
+    """
 
 
 class CutMix(_BatchMix):
-    """Pastes into each image of a batch a patch of the one before it. A `batch_transform`."""
+    """Pastes into each image of a batch a patch of the one before it. Use it as a batch_transform.
+
+    The area is drawn from a beta distribution with both parameters `alpha`. `num_classes` is
+    needed unless the labels are rows of probabilities already.
+    """
 
 
 # Each class maps to its kind, and to a function that reads its alpha. Adapters add theirs.
@@ -127,7 +136,7 @@ _CHOICES = (
 
 
 def recognise_mixer(transform: Any, dtype: DType) -> Mixer:
-    """MixUp, CutMix or a RandomChoice of them, ours or torchvision's."""
+    """Returns the draw of a MixUp, a CutMix or a RandomChoice of them, ours or torchvision's."""
     name = known_class(transform, (*MIXERS, *_CHOICES))
     if name in _CHOICES:
         mixers = [recognise_mixer(choice, dtype) for choice in transform.transforms]

@@ -1,4 +1,4 @@
-"""Pad, and the arguments that crops with padding share with it."""
+"""Defines Pad, and reads the arguments that crops with padding share with it."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from ._fill import Fill, checked_fill, fill_args, image_fill, replayed_fill
 from ._lowering import MAX_SIDE, Builder, Layout
 from ._replay import Step, replays, through_numpy
 
-_MODES = ("constant", "edge", "reflect", "symmetric")  # in the order of FlPadMode
+_MODES = ("constant", "edge", "reflect", "symmetric")  # These are in the order of FlPadMode.
 _EDGES = ("left", "top", "right", "bottom")
 
 
 def margins(padding: Any) -> dict[str, int]:
-    """From one number, (left and right, top and bottom), or (left, top, right, bottom)."""
+    """Reads one number, (left and right, top and bottom), or (left, top, right, bottom)."""
     values = list(padding) if isinstance(padding, Sequence) else [padding]
     if len(values) not in (1, 2, 4):
         raise ValueError(f"padding must be 1, 2 or 4 integers, not {padding!r}")
@@ -34,7 +34,7 @@ def checked_mode(padding_mode: str) -> str:
 
 
 def pad_style(builder: Builder, padding_mode: Any, fill: Any) -> dict[str, float]:
-    """As FL_PAD_STYLE_PARAMS."""
+    """Returns the arguments that FL_PAD_STYLE_PARAMS names."""
     mode = _MODES.index(checked_mode(padding_mode))
     builder.require(mode == 0 or not builder.spec.has_boxes, "boxes need padding_mode='constant'")
     colour = image_fill(builder, fill)
@@ -47,14 +47,21 @@ def pad_style(builder: Builder, padding_mode: Any, fill: Any) -> dict[str, float
 
 
 def pad_args(builder: Builder, padding: Any, transform: Any) -> dict[str, float]:
-    """The margins, then the transform's style."""
+    """Returns the margins, followed by the transform's padding mode and fill."""
     edges = margins(padding)
     builder.require(min(edges.values()) >= 0, "negative padding is not native; crop instead")
     return {**edges, **pad_style(builder, transform.padding_mode, transform.fill)}
 
 
 class Pad(Transform):
-    """Adds margins, of one colour or taken from the image."""
+    """Adds margins, of one colour or taken from the image.
+
+    Args:
+        padding: One margin for all edges, (horizontal, vertical), or (left, top, right, bottom).
+        fill: The colour of constant padding: a number, a number for each channel, or a dict such
+            as `{"image": 0, "mask": 255}`.
+        padding_mode: "constant", "edge", "reflect" or "symmetric".
+    """
 
     def __init__(
         self, padding: int | Sequence[int], fill: Fill = 0, padding_mode: str = "constant"
@@ -69,11 +76,8 @@ class Pad(Transform):
         args = pad_args(builder, self.padding, self)
         builder.add("pad", layout=Layout.PLANAR, **args)
         if size := builder.spec.size:
-            height, width = (
-                size[0] + args["top"] + args["bottom"],
-                size[1] + args["left"] + args["right"],
-            )
-            builder.update(size=(height, width))
+            height = size[0] + args["top"] + args["bottom"]
+            builder.update(size=(height, size[1] + args["left"] + args["right"]))
 
 
 def _pad_array(image: Any, step: Step) -> Any:

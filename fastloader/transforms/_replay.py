@@ -1,4 +1,4 @@
-"""The references that verify() runs a trace through: torchvision, or else Pillow and NumPy."""
+"""Replays a trace for verify() through its references: torchvision, or else Pillow and NumPy."""
 
 from __future__ import annotations
 
@@ -21,11 +21,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Step:
+    """Holds one primitive step of a trace, with the arguments that were drawn for it."""
+
     args: dict[str, float]
     version: int
     on_tensor: bool
     on_mask: bool
-    others: list[Any]  # the results of its further inputs
+    others: list[Any]  # These are the results of its further inputs.
 
     def __getitem__(self, name: str) -> float:
         return self.args[name]
@@ -33,12 +35,15 @@ class Step:
     def channels(self, image: Any) -> int:
         return int(image.shape[-3]) if self.on_tensor else len(image.getbands())
 
+    def floats(self, names: str) -> list[float]:
+        return [self.args[name] for name in names.split()]
+
     def ints(self, names: str) -> list[int]:
         return [int(self.args[name]) for name in names.split()]
 
     @property
     def functional(self) -> Any:
-        """torchvision's functions, of the version that the user's transform has."""
+        """Returns torchvision's functional module, of the version of the user's transform."""
         package = "torchvision.transforms.v2" if self.version == 2 else "torchvision.transforms"
         return importlib.import_module(f"{package}.functional")
 
@@ -59,7 +64,8 @@ def replays(
 ) -> Callable[[Replay], Replay]:
     """Registers the function that does a primitive step through torchvision.
 
-    The other one gets a PIL image, or for a tensor a NumPy array (channels, height, width).
+    `without_torchvision` gets a PIL image, or for a tensor a NumPy array (channels, height, width).
+    Pass `keeps_info=False` if the original's PIL result has none of its input's `info`.
     """
 
     def register(replay: Replay) -> Replay:
@@ -74,15 +80,13 @@ def replays(
 
 
 def always_replays(primitive: str, keeps_info: bool = True) -> Callable[[Replay], Replay]:
-    """For a reference that is the same with and without torchvision."""
-    return lambda replay: replays(primitive, without_torchvision=replay, keeps_info=keeps_info)(
-        replay
-    )
+    """Registers a reference that is the same with and without torchvision."""
+    return lambda it: replays(primitive, without_torchvision=it, keeps_info=keeps_info)(it)
 
 
 class BoxSet(NamedTuple):
-    corners: Any  # tv_tensors.BoundingBoxes
-    origins: Any  # each box's row at the start
+    corners: Any  # This is a tv_tensors.BoundingBoxes.
+    origins: Any  # This holds each box's row before the first step.
 
 
 BoxReplay = Callable[[BoxSet, Step], BoxSet]
@@ -90,7 +94,7 @@ _on_boxes: dict[str, BoxReplay] = {}
 
 
 def replays_on_boxes(primitive: str) -> Callable[[BoxReplay], BoxReplay]:
-    """For a step that touches only boxes. Steps that move masks move boxes by the same replay."""
+    """Registers a step that touches only boxes. Other steps move boxes as they move masks."""
 
     def register(replay: BoxReplay) -> BoxReplay:
         _on_boxes[primitive] = replay
@@ -100,7 +104,7 @@ def replays_on_boxes(primitive: str) -> Callable[[BoxReplay], BoxReplay]:
 
 
 def through_pillow(function: Callable[[Image.Image, Step], Image.Image]) -> Replay:
-    """A reference without torchvision that has no counterpart for tensors."""
+    """Makes a reference, for use without torchvision, that takes only PIL images."""
 
     def replay(image: Any, step: Step) -> Any:
         if not isinstance(image, Image.Image):
@@ -111,7 +115,7 @@ def through_pillow(function: Callable[[Image.Image, Step], Image.Image]) -> Repl
 
 
 def through_numpy(function: Callable[[Any, Step], Any]) -> Replay:
-    """A reference without torchvision that only moves values, along the last two axes."""
+    """Makes a reference from a function of arrays with the axes (channels, height, width)."""
 
     def replay(image: Any, step: Step) -> Any:
         if not isinstance(image, Image.Image):
@@ -140,7 +144,7 @@ def _as_tensor(image: Any) -> Any:
 
 
 def replay_trace(steps: Sequence[_Step], image: Image.Image, mask: Any = None) -> list[Any]:
-    """The result of every step."""
+    """Returns the result of every step."""
     table = _with_torchvision if has_torchvision() else WITHOUT_TORCHVISION
     results: list[Any] = []
     for name, args, inputs, version, on_tensor, on_mask in steps:
@@ -159,7 +163,7 @@ def replay_trace(steps: Sequence[_Step], image: Image.Image, mask: Any = None) -
 
 
 def replay_boxes(steps: Sequence[_Step], corners: Any, size: tuple[int, int]) -> BoxSet:
-    """The steps must have been drawn with a mask, whose steps are those that move things."""
+    """Replays steps on boxes. They must have been drawn with a mask, which moves as boxes do."""
     if not has_torchvision():
         raise ImportError("verify() needs torchvision as the reference for boxes")
     import torch

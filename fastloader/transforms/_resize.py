@@ -1,4 +1,4 @@
-"""Resize and RandomResizedCrop, and the style that all resizes share."""
+"""Defines Resize and RandomResizedCrop, and the filter settings that all resizes share."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _core.follow_pillow(*map(int, PIL.__version__.split(".")[:2]))
 
 
 class Resizing(Transform):
-    """Has `interpolation` and `antialias`. Without antialiasing it follows tf.image.resize."""
+    """Holds `interpolation` and `antialias`. Without antialiasing it follows tf.image.resize."""
 
     def _set_filter(self, interpolation: Any, antialias: bool | None) -> None:
         self.interpolation = interpolation_mode(interpolation)
@@ -37,13 +37,20 @@ class Resizing(Transform):
             raise ValueError(f"{self.interpolation.value} interpolation needs antialias=True")
 
     def _call_in_python(self, inputs: tuple[Any, ...], reason: Unsupported) -> Any:
-        if self.antialias is False:  # torchvision's pixels would be others
+        if self.antialias is False:  # torchvision would give other pixels.
             raise TypeError(f"with antialias=False this sample cannot be resized: {reason}")
         return super()._call_in_python(inputs, reason)
 
 
 class Resize(Resizing):
-    """Resizes to (height, width), or makes the shorter side `size` long."""
+    """Resizes the image.
+
+    Args:
+        size: The result's (height, width), or its shorter side. None makes the longer `max_size`.
+        interpolation: The filter, as an InterpolationMode, its name, or Pillow's constant.
+        max_size: The limit on the longer side, unless `size` gives both sides.
+        antialias: Whether to widen the filter when shrinking. False follows tf.image.resize.
+    """
 
     def __init__(
         self,
@@ -62,8 +69,16 @@ class Resize(Resizing):
         add_resize(builder, self.size, style, self.max_size)
 
 
-class RandomResizedCrop(Resizing, twins=["transforms"]):
-    """Crops a part with a random share of the area and a random shape, and resizes it."""
+class RandomResizedCrop(Resizing, torchvision=["v1"]):
+    """Crops a part with a random area and aspect ratio, and resizes it.
+
+    Args:
+        size: The result's side, or its (height, width).
+        scale: The range (min, max) of the crop's share of the area.
+        ratio: The range (min, max) of the crop's ratio of width to height.
+        interpolation: The filter, as in Resize.
+        antialias: Whether to widen the filter when shrinking, as in Resize.
+    """
 
     def __init__(
         self,
@@ -122,13 +137,13 @@ def _tensor_dialect(builder: Builder, mode: InterpolationMode, antialias: bool) 
 
 
 def _has_nearest_exact_masks() -> bool:
-    """torchvision's earlier releases resize every mask with the plain nearest filter."""
+    """Whether masks follow the filter. Earlier torchvisions always use plain nearest for them."""
     resize_mask = loaded("torchvision.transforms.v2.functional").resize_mask
     return "interpolation" in inspect.signature(resize_mask).parameters
 
 
 def resize_style(builder: Builder, interpolation: Any, antialias: Any) -> dict[str, int]:
-    """As FL_RESIZE_STYLE_PARAMS."""
+    """Returns the arguments that FL_RESIZE_STYLE_PARAMS names."""
     mode, spec = interpolation_mode(interpolation), builder.spec
     builder.require_image(*([] if mode in _NEAREST else [DType.UINT8, DType.FLOAT32]))
     if spec.has_mask and builder.family is Family.V2 and mode is InterpolationMode.NEAREST_EXACT:
@@ -139,7 +154,7 @@ def resize_style(builder: Builder, interpolation: Any, antialias: Any) -> dict[s
             builder.require(
                 mode is InterpolationMode.BILINEAR, "resize before converting to floats"
             )
-            dialect = Dialect.TORCH_FLOAT  # whose bilinear filter is TensorFlow's
+            dialect = Dialect.TORCH_FLOAT  # Its bilinear filter is the same as TensorFlow's.
     elif spec.on_tensor:
         # torchvision 0.16 takes its default of "warn" as off, and later releases take it as on.
         builder.require(

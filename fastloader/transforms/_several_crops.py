@@ -1,4 +1,4 @@
-"""FiveCrop and TenCrop."""
+"""Defines FiveCrop and TenCrop."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ from ._lowering import Builder, Layout
 
 
 class FiveCrop(Transform):
-    """Gives a tuple of the four corners and the centre. Later transforms apply to each."""
+    """Returns a tuple of crops from the four corners and the centre.
+
+    `size` is their side, or their (height, width). Later transforms apply to each crop.
+    """
 
     def __init__(self, size: int | Sequence[int]) -> None:
         self.size = height_and_width(size)
@@ -22,7 +25,10 @@ class FiveCrop(Transform):
 
 
 class TenCrop(Transform):
-    """FiveCrop of the image, then of its mirror image."""
+    """Returns FiveCrop's crops of `size` from the image, and then from its mirror image.
+
+    The image is mirrored from left to right, or with `vertical_flip` from top to bottom.
+    """
 
     def __init__(self, size: int | Sequence[int], vertical_flip: bool = False) -> None:
         self.size = height_and_width(size)

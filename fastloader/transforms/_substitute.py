@@ -197,6 +197,7 @@ class NativeTransform:
         vars(self)["transform"] = transform
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
+        """Returns what the wrapped transform would return for these `inputs` and `options`."""
         if len(inputs) != 1 or options:
             return self.transform(*inputs, **options)
         return call_natively(self.transform, inputs[0], lambda step, image: step(image))
@@ -230,9 +231,9 @@ def _lower_native(builder: Builder, wrapper: Any) -> None:
 
 
 def native(transform: Callable[..., Any]) -> Callable[..., Any]:
-    """The same transform, with every step that fastloader knows run in C, without the GIL.
+    """Returns a stand-in for `transform` that runs each step that fastloader knows in C.
 
-    It draws from torch's generator as the original does, and works in any loader or closure.
+    It releases the GIL, draws from torch's generator as the original does, and works in any loader.
     """
     if not callable(transform):
         raise TypeError(f"native() takes a transform, not {transform!r}")

@@ -1,4 +1,4 @@
-"""tf.image.resize without antialiasing, in NumPy, as a reference for verify()."""
+"""Computes tf.image.resize without antialiasing in NumPy, as a reference for verify()."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def _weights(old: int, new: int, mode: InterpolationMode) -> Array:
 
 
 def resize_like_tensorflow(image: Array, height: int, width: int, mode: InterpolationMode) -> Array:
-    """The image's axes are (channels, height, width)."""
+    """Resizes an image whose axes are (channels, height, width)."""
     resized = (
         _weights(image.shape[1], height, mode) @ image @ _weights(image.shape[2], width, mode).T
     )

@@ -1,4 +1,4 @@
-"""What the original transforms' results have besides pixels: an `info`, or an order in memory."""
+"""Predicts what the originals' results have besides pixels: an `info`, or an order in memory."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ._replay import DROP_INFO
 if TYPE_CHECKING:
     from .._core import _Step
 
-# What Pillow does for the steps that change a transparent colour, or may keep only that.
+# Pillow does these for the steps that change a transparent colour, or may keep only that.
 _TOUCH_TRANSPARENCY: dict[str, Callable[[Image.Image], Image.Image]] = {
     "grayscale": lambda image: image.convert("L"),
     "saturation": lambda image: ImageEnhance.Color(image).enhance(0.5),
@@ -27,13 +27,13 @@ CONVERSIONS = {
     for module in ("transforms", "v2")
     for name in ("ToTensor", "PILToTensor", "ToImage")
 }
-_SOMETIMES = {"random_apply", "random_choice"}
+_BRANCHING = {"random_apply", "random_choice"}
 
 
 def infos_after(
     steps: Sequence[_Step], ends: Sequence[int], info: dict[Any, Any]
 ) -> list[dict[Any, Any]]:
-    """The `info` of each view of a trace, for a source with this `info`."""
+    """Returns the `info` of each view of a trace, for a source with this `info`."""
     infos: list[dict[Any, Any]] = []
     for name, args, inputs, *_ in steps:
         kept = infos[inputs[0]] if inputs else info
@@ -65,7 +65,7 @@ def ends_interleaved(program: Program, starts_interleaved: bool) -> bool:
     nodes = [program.root]
     while nodes:
         node = nodes.pop()
-        if node.op not in _SOMETIMES:
+        if node.op not in _BRANCHING:
             nodes += reversed(node.children)
         if not node.on_tensor or node.children:
             continue

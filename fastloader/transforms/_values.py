@@ -1,4 +1,4 @@
-"""Conversions of an image's type, and Normalize."""
+"""Defines the conversions of an image's type, and Normalize."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ._replay import Step, replays
 
 
 class _Scaling(enum.IntEnum):
-    """How levels become fractions; v1 divides by 255 and v2 multiplies, which rounds otherwise."""
+    """Says how levels become fractions. v1 divides by 255; v2 multiplies, and rounds otherwise."""
 
     UNSCALED = 0
     DIVIDED = 1
@@ -26,7 +26,7 @@ class _Scaling(enum.IntEnum):
 
 
 class ToTensor(Transform):
-    """A PIL image becomes float32 from 0 to 1, of shape (channels, height, width)."""
+    """Converts a PIL image to float32 from 0 to 1, of shape (channels, height, width)."""
 
     def _lower(self, builder: Builder) -> None:
         if builder.spec.on_tensor:
@@ -36,7 +36,7 @@ class ToTensor(Transform):
 
 
 class PILToTensor(Transform):
-    """A PIL image becomes uint8 of shape (channels, height, width)."""
+    """Converts a PIL image to uint8 of shape (channels, height, width)."""
 
     def _lower(self, builder: Builder) -> None:
         builder.require_image()
@@ -46,15 +46,15 @@ class PILToTensor(Transform):
             builder.update(kind=ImageType.TENSOR)
 
 
-class ToImage(Transform, twins=["v2"]):
-    """As PILToTensor; where torchvision is in use, the result is a tv_tensors.Image."""
+class ToImage(Transform, torchvision=["v2"]):
+    """Converts as PILToTensor does, but to a tv_tensors.Image where torchvision is in use."""
 
     def _lower(self, builder: Builder) -> None:
         builder.update(kind=ImageType.IMAGE)
 
 
-class ToPureTensor(Transform, twins=["v2"]):
-    """A tv_tensors.Image becomes a plain tensor."""
+class ToPureTensor(Transform, torchvision=["v2"]):
+    """Converts a tv_tensors.Image to a plain tensor."""
 
     def _lower(self, builder: Builder) -> None:
         if builder.spec.on_tensor:
@@ -71,8 +71,13 @@ def _checked_dtype(dtype: Any) -> Any:
     return dtype
 
 
-class ToDtype(Transform, twins=["v2"]):
-    """Converts a tensor to a dtype: torch's, NumPy's or a name. `scale` maps 255 to 1.0."""
+class ToDtype(Transform, torchvision=["v2"]):
+    """Converts a tensor to another type.
+
+    Args:
+        dtype: A dtype of torch or NumPy, its name, or a dict with one for each kind of input.
+        scale: Whether to rescale the values, so that 255 in uint8 corresponds to 1.0 in floats.
+    """
 
     def __init__(self, dtype: Any, scale: bool = False) -> None:
         self.dtype = _checked_dtype(dtype)
@@ -80,7 +85,7 @@ class ToDtype(Transform, twins=["v2"]):
 
     def _lower(self, builder: Builder) -> None:
         if not builder.spec.on_tensor:
-            return  # v2 passes anything else through
+            return  # v2 passes anything else through.
         dtype = self.dtype
         if isinstance(dtype, Mapping):
             dtype = _dtype_for_image(builder, dtype)
@@ -91,7 +96,7 @@ class ToDtype(Transform, twins=["v2"]):
 
 
 class ConvertImageDtype(Transform):
-    """ToDtype with `scale`."""
+    """Converts a tensor to `dtype` and rescales it, as ToDtype does with `scale=True`."""
 
     def __init__(self, dtype: Any = "float32") -> None:
         self.dtype = _checked_dtype(dtype)
@@ -102,7 +107,10 @@ class ConvertImageDtype(Transform):
 
 
 class Normalize(Transform):
-    """Subtracts each channel's mean and divides by its standard deviation."""
+    """Subtracts each channel's `mean` from a float tensor, and divides by its `std`.
+
+    With `inplace`, the input may be overwritten.
+    """
 
     def __init__(self, mean: Sequence[float], std: Sequence[float], inplace: bool = False) -> None:
         self.mean = _numbers(mean)

@@ -23,7 +23,7 @@ from torchvision.transforms import v2
 
 from fastloader import Loader, datasets
 from fastloader import transforms as ours
-from fastloader._adapters.torchvision.policies import held_space
+from fastloader._adapters.torchvision.policies import read_space
 from fastloader._base.recognition import Unsupported
 from fastloader.transforms._lowering import Builder, Family, ImageType, SampleSpec, lower
 from fastloader.transforms._policies import _learned, _spaces
@@ -110,8 +110,8 @@ def test_our_magnitudes_are_torchvisions(design, original):
     builder = Builder(SampleSpec(ImageType.PIL, 3))
     builder.family = Family.V2
     for bins in range(2, 100):
-        held = held_space(builder, original, design, bins)
-        designed = _spaces.designed_space(design, bins)
+        held = read_space(builder, original, design, bins)
+        designed = _spaces.standard_space(design, bins)
         assert _spaces.space_rows(designed, bins) == _spaces.space_rows(held, bins), bins
 
 

@@ -17,7 +17,7 @@ from ..._base.patches import (
     transforming_patch,
 )
 from ..._base.recognition import HOOK_ATTRIBUTES
-from ...transforms._generators import BORROWERS, HAS_SPARE, SPARE, WORDS, Generator, States
+from ...transforms._generators import HAS_SPARE, SPARE, STATE_LOADERS, WORDS, Generator, States
 from ...transforms._lowering import Builder, lowers
 
 _COLLATE = "torch.utils.data._utils.collate"
@@ -43,7 +43,7 @@ def _find_collate_function() -> Patch | None:
     return None
 
 
-def _borrow_torch(row: States) -> Callable[[], None]:
+def _load_torch_state(row: States) -> Callable[[], None]:
     generator = loaded("torch").default_generator
     state = generator.get_state()
     # In 64-bit words: the seed; how many numbers are left, plus one; the position; the twister;
@@ -55,7 +55,7 @@ def _borrow_torch(row: States) -> Callable[[], None]:
         row[SPARE], row[HAS_SPARE] = words[WORDS + 4 : WORDS + 5].view(np.uint32), 1
     row[WORDS] = WORDS + 1 - left[0]
 
-    def give_back() -> None:
+    def write_back() -> None:
         words[3 : 3 + WORDS] = row[:WORDS]
         words[2] = position = int(row[WORDS])
         left[0] = WORDS + 1 - position
@@ -64,7 +64,7 @@ def _borrow_torch(row: States) -> Callable[[], None]:
             words[WORDS + 4 : WORDS + 5].view(np.uint32)[:] = row[SPARE]
         generator.set_state(state)
 
-    return give_back
+    return write_back
 
 
 @lowers("torch.nn.modules.linear.Identity")
@@ -79,7 +79,7 @@ def _lower_sequential(builder: Builder, modules: Any) -> None:
         builder.lower(module)
 
 
-BORROWERS[Generator.TORCH] = _borrow_torch
+STATE_LOADERS[Generator.TORCH] = _load_torch_state
 HOOK_ATTRIBUTES.extend(["_forward_hooks", "_forward_pre_hooks"])
 transforming_patch.checks.append(_global_hook)
 transforming_patch.places += (

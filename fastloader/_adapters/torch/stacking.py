@@ -1,4 +1,4 @@
-"""torch's collation for worker threads."""
+"""Collates as torch does, for worker threads."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def _safe_to_move(leaf: Any) -> Any:
 
 
 def collate_labels(samples: Any) -> Any:
-    """default_collate, with tensors whose NumPy views survive a move to shared memory.
+    """Runs default_collate, and gives tensors whose NumPy views survive a move to shared memory.
 
     Those of torch's workers are in shared memory from the start, so scripts rely on that.
     """
@@ -31,7 +31,7 @@ def collate_labels(samples: Any) -> Any:
 
 
 def collate_into(memory: BatchMemory) -> Callable[[Any], Any]:
-    """default_collate, into pooled memory and without waking torch's own threads."""
+    """Returns a default_collate that stacks into pooled memory and wakes no threads of torch."""
     stock = torch_collate.default_collate_fn_map[torch.Tensor]
 
     def stack(batch: Any, *, collate_fn_map: Any = None) -> Any:

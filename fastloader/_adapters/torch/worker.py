@@ -16,7 +16,7 @@ from .shared_batches import SharedPool
 
 
 def patch_resizing() -> None:
-    """The memory of a native transform's result cannot grow, so the tensor moves out of it."""
+    """Lets `resize_` grow a native result, by moving the tensor to memory of torch's own."""
     original: Any = torch.Tensor.resize_
 
     def resize_(self: torch.Tensor, *size: Any, **options: Any) -> Any:
@@ -33,7 +33,7 @@ def patch_resizing() -> None:
 
 
 def _stack_interleaved(batch: Any, out: torch.Tensor) -> bool:
-    """torch takes three times as long for images whose channels lie together. False for others."""
+    """Stacks images with interleaved channels faster than torch. Returns False for others."""
     if out.ndim != 4 or batch[0].stride(0) != 1 or native_dtype(out.dtype) is None:
         return False
     plain = torch.Tensor, getattr(loaded("torchvision.tv_tensors"), "Image", None)
@@ -47,6 +47,7 @@ def _stack_interleaved(batch: Any, out: torch.Tensor) -> bool:
 
 
 def patch_stacking(pool: SharedPool) -> None:
+    """Makes default_collate stack tensors straight into the worker's shared memory."""
     original = torch_collate.collate_tensor_fn
 
     def stack(batch: Any, *, collate_fn_map: Any = None) -> Any:

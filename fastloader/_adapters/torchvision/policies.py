@@ -17,7 +17,7 @@ from ...transforms._policies._spaces import (
     SHIFTS,
     SIGNED,
     Choice,
-    Design,
+    SpaceSpec,
     linspace,
 )
 from .transforms import V2, with_settings
@@ -28,7 +28,7 @@ _PROBES = ((331, 331), (1000, 77))
 
 
 def _tables(builder: Builder, transform: Any, bins: int, size: tuple[int, int]) -> dict[str, Any]:
-    """Each operation's magnitudes and whether it takes a sign, for an image of this size."""
+    """Returns each operation's magnitudes for an image of this size, and whether it is signed."""
     if builder.version == 1:
         method = transform._augmentation_space
         tables = method(bins, size) if "image_size" in method.__annotations__ else method(bins)
@@ -48,8 +48,8 @@ def _tables(builder: Builder, transform: Any, bins: int, size: tuple[int, int]) 
     return tables
 
 
-def held_space(builder: Builder, transform: Any, design: Design, bins: int) -> list[Choice]:
-    """What one of torchvision's objects chooses from, which may be less than its design."""
+def read_space(builder: Builder, transform: Any, spec: SpaceSpec, bins: int) -> list[Choice]:
+    """Returns what a policy of torchvision's chooses from, which may be less than its spec."""
     tables, others = (_tables(builder, transform, bins, size) for size in _PROBES)
     builder.require(tables, "it has no operations")
     choices = []
@@ -61,9 +61,9 @@ def held_space(builder: Builder, transform: Any, design: Design, bins: int) -> l
         if magnitudes != others[name][0]:
             builder.require(name in SHIFTS, altered)
             side = _PROBES[1][name == "TranslateX"]
-            expected = linspace(0, design.shift_share * side, bins)
+            expected = linspace(0, spec.shift_share * side, bins)
             builder.require(np.allclose(others[name][0], expected), altered)
-            choices.append(Choice(name, share=design.shift_share))
+            choices.append(Choice(name, share=spec.shift_share))
             continue
         if name == "Solarize" and builder.version == 2:
             magnitudes = [255 * magnitude for magnitude in magnitudes]
@@ -79,7 +79,7 @@ def _lower_policy(ours: Any, builder: Builder, policy: Any) -> None:
         options["pairs"] = (policy._policies if is_v2 else policy.policies) or ()
     elif ours is AugMix and hasattr(policy, "_PARAMETER_MAX"):
         options["bins"] = policy._PARAMETER_MAX
-    space_of = functools.partial(held_space, builder, policy)
+    space_of = functools.partial(read_space, builder, policy)
     settings = with_settings(policy, fill=policy._fill) if is_v2 else policy
     ours._lower(settings, builder, space_of, **options)
 

@@ -56,7 +56,7 @@ def _lower_random_erasing(builder: Builder, erasing: Any) -> None:
     RandomErasing._lower(with_settings(erasing, value=value), builder, erasing._log_ratio.tolist())
 
 
-def _add_resize(builder: Builder, preset: Any) -> None:
+def _add_preset_resize(builder: Builder, preset: Any) -> None:
     style = resize_style(builder, preset.interpolation, preset.antialias)
     add_resize(builder, preset.resize_size, style)
 
@@ -80,7 +80,7 @@ def _lower_detection(builder: Builder, _: Any) -> None:
 
 @lowers(f"{_PRESETS}.ImageClassification")
 def _lower_classification(builder: Builder, preset: Any) -> None:
-    _add_resize(builder, preset)
+    _add_preset_resize(builder, preset)
     add_center_crop(builder, preset.crop_size)
     _add_normalized_tensor(builder, preset)
 
@@ -88,7 +88,7 @@ def _lower_classification(builder: Builder, preset: Any) -> None:
 @lowers(f"{_PRESETS}.SemanticSegmentation")
 def _lower_segmentation(builder: Builder, preset: Any) -> None:
     if isinstance(preset.resize_size, list):
-        _add_resize(builder, preset)
+        _add_preset_resize(builder, preset)
     _add_normalized_tensor(builder, preset)
 
 

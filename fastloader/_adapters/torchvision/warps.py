@@ -1,4 +1,4 @@
-"""How torchvision rounds the positions at which it samples a tensor, and references for verify().
+"""Follows how torchvision rounds a warp's sampling positions, and registers its references.
 
 The positions come from a matrix product. Some BLAS kernels fuse a multiplication with an addition
 in it, which now and then takes a pixel from a neighbour.
@@ -14,21 +14,15 @@ from typing import Any
 from ...transforms._fill import replayed_fill
 from ...transforms._lowering import Family
 from ...transforms._replay import Step, replays, torchvision_mode
-from ...transforms._warps._style import (
-    FUSES,
-    step_center,
-    step_mode,
-    step_numbers,
-    transform_in_pillow,
-)
+from ...transforms._warps._style import FUSES, step_center, step_mode, transform_in_pillow
 
 
 @functools.cache
 def torch_fuses() -> bool:
-    """torchvision's classes follow this. Ours never fuse, so that they are alike everywhere."""
+    """Whether torch's BLAS fuses. Our classes never do, so that they are alike on all machines."""
     import torch
 
-    factor = 1 + 2**-12  # its square needs one bit more than a float32 has
+    factor = 1 + 2**-12  # Its square needs one bit more than a float32 has.
     with torch.autocast("cpu", enabled=False):
         points, rows = (
             torch.tensor([[row] * count], dtype=torch.float32, device="cpu")
@@ -80,9 +74,9 @@ def _replay_affine(image: Any, step: Step) -> Any:
         step.functional.affine,
         image,
         step["angle"],
-        step_numbers(step, "translate_x translate_y"),
+        step.floats("translate_x translate_y"),
         step["scale"],
-        step_numbers(step, "shear_x shear_y"),
+        step.floats("shear_x shear_y"),
         center=step_center(step),
         **_torchvision_style(image, step),
     )
@@ -90,7 +84,7 @@ def _replay_affine(image: Any, step: Step) -> Any:
 
 @replays("perspective")
 def _replay_perspective(image: Any, step: Step) -> Any:
-    coefficients = step_numbers(step, "a b c d e f g h")
+    coefficients = step.floats("a b c d e f g h")
     if not step.on_tensor:
         return transform_in_pillow(image, step)
     style = _torchvision_style(image, step)

@@ -20,7 +20,7 @@ from ..torch.shared_batches import SharedPool
 
 
 def _patch_decoder(name: str, store: _core.Store | None) -> None:
-    """At the operator, since scripts hold the Python function under a name of their own."""
+    """Patches the operator, since scripts hold the Python function under a name of their own."""
     original: Any = getattr(torch.ops.image, name, None)
     modes = loaded("torchvision.io").ImageReadMode
 
@@ -44,7 +44,7 @@ def _decode_bytes(decode: Callable[..., Any], data: bytes, mode: int) -> Any:
 
 
 def _patch_mixer(cls: Any, pool: SharedPool) -> None:
-    """The original draws and mixes the labels. Its arithmetic on images makes three new batches."""
+    """Replaces the arithmetic on images, which makes three new batches. The rest stays."""
     original = cls.transform
 
     def transform(self: Any, images: Any, params: dict[str, Any]) -> Any:

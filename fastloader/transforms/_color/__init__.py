@@ -1,1 +1,1 @@
-"""Transforms that change colours."""
+"""Holds the transforms that change colours."""

@@ -1,17 +1,18 @@
-"""Transforms that merge, repeat or reorder channels."""
+"""Defines the transforms that merge, repeat or reorder channels."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from ..._base.dtypes import DType
 from .._arguments import probability
 from .._base import Transform
 from .._lowering import Builder, Layout
-from ._common import add_color_op, require_colours
+from ._common import add_color_op
 
 
 class Grayscale(Transform):
-    """Converts to grey, in one channel or in three equal ones."""
+    """Converts the image to grey, in `num_output_channels` (1 or 3) equal channels."""
 
     def __init__(self, num_output_channels: int = 1) -> None:
         self.num_output_channels = _channel_count(num_output_channels)
@@ -34,7 +35,7 @@ class RandomGrayscale(Transform):
         add_color_op(builder, "random_grayscale", p=self.p)
 
 
-class RGB(Transform, twins=["v2"]):
+class RGB(Transform, torchvision=["v2"]):
     """Repeats the channel of a grey image three times."""
 
     def _lower(self, builder: Builder) -> None:
@@ -43,7 +44,7 @@ class RGB(Transform, twins=["v2"]):
             _add_grayscale(builder, 3)
 
 
-class RandomChannelPermutation(Transform, twins=["v2"]):
+class RandomChannelPermutation(Transform, torchvision=["v2"]):
     """Puts the channels in a random order."""
 
     def _lower(self, builder: Builder) -> None:
@@ -57,6 +58,6 @@ def _channel_count(count: Any) -> int:
 
 
 def _add_grayscale(builder: Builder, channels: int) -> None:
-    require_colours(builder)
+    builder.require_image(DType.UINT8, DType.FLOAT32)
     builder.add("grayscale", layout=Layout.PLANAR, channels=channels)
     builder.update(channels=channels)

@@ -1,4 +1,4 @@
-"""What the lowerings of the colour transforms share."""
+"""Lowers colour operations, and registers the references for the colour steps of C."""
 
 from __future__ import annotations
 
@@ -11,15 +11,11 @@ from ..._base.dtypes import DType
 from .._lowering import Builder, Layout
 from .._replay import Step, replays, through_numpy, through_pillow
 
-MAX_FACTOR = 1e6  # far beyond where every value saturates, and within what C converts to integers
-
-
-def require_colours(builder: Builder) -> None:
-    builder.require_image(DType.UINT8, DType.FLOAT32)
+MAX_FACTOR = 1e6  # Every value saturates long before this, and C can convert it to an integer.
 
 
 def add_color_op(builder: Builder, op: str, layout: Any = Layout.UNCHANGED, **args: float) -> None:
-    require_colours(builder)
+    builder.require_image(DType.UINT8, DType.FLOAT32)
     builder.add_random(op, layout=layout, **{name: float(value) for name, value in args.items()})
 
 
@@ -30,7 +26,7 @@ def _register(
     *names: str,
     keeps_info: bool = True,
 ) -> None:
-    """The step is that function of torchvision's, or else `pillow`, with the arguments `names`."""
+    """Registers a torchvision `function` and a `pillow` fallback, which take these arguments."""
 
     def with_pillow(image: Image.Image, step: Step) -> Image.Image:
         return pillow(image, *(step[name] for name in names))

@@ -1,4 +1,4 @@
-"""Random changes of brightness, contrast, saturation and hue."""
+"""Defines the random changes of brightness, contrast, saturation and hue."""
 
 from __future__ import annotations
 
@@ -19,7 +19,9 @@ _ADJUSTMENTS = ("brightness", "contrast", "saturation", "hue")
 class ColorJitter(Transform):
     """Changes brightness, contrast, saturation and hue by random amounts, in a random order.
 
-    Each argument is a range (min, max), or how far to go either way from no change.
+    `brightness`, `contrast` and `saturation` each give the range (min, max) of a factor, and a
+    number x means (1 - x, 1 + x). `hue` gives the range of a shift within (-0.5, 0.5), and a
+    number x means (-x, x). None leaves that property unchanged.
     """
 
     def __init__(
@@ -38,8 +40,12 @@ class ColorJitter(Transform):
         add_color_op(builder, "color_jitter", **_range_args(self, optional=True))
 
 
-class RandomPhotometricDistort(Transform, twins=["v2"]):
-    """SSD's distortion: four adjustments and a shuffle of channels, each with probability `p`."""
+class RandomPhotometricDistort(Transform, torchvision=["v2"]):
+    """Applies SSD's four adjustments and channel shuffle, each with probability `p`.
+
+    `brightness`, `contrast` and `saturation` each give the range (min, max) of a factor. `hue`
+    gives the range of a shift within (-0.5, 0.5).
+    """
 
     def __init__(
         self,
@@ -64,7 +70,7 @@ def _checked_range(pair: Any, name: str) -> tuple[float, float]:
 
 
 def _jitter_range(value: Any, name: str) -> tuple[float, float] | None:
-    """None if it would change nothing."""
+    """Returns the range, or None if it would change nothing."""
     if value is None:
         return None
     if isinstance(value, numbers.Real):
@@ -77,7 +83,7 @@ def _jitter_range(value: Any, name: str) -> tuple[float, float] | None:
 
 
 def _range_args(transform: Any, optional: bool) -> dict[str, float]:
-    """RANGE_PARAMS of csrc/ops/transforms/color.c."""
+    """Returns the arguments that RANGE_PARAMS names in csrc/ops/transforms/color.c."""
     args = {}
     for name in _ADJUSTMENTS:
         pair = getattr(transform, name)

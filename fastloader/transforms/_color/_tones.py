@@ -1,4 +1,4 @@
-"""Transforms that make one fixed change with some probability."""
+"""Defines the transforms that make one fixed change of tone with some probability."""
 
 from __future__ import annotations
 
@@ -8,26 +8,26 @@ from typing import Any
 
 from ..._base.dtypes import DType
 from .._arguments import probability
-from .._base import Sometimes, Transform
+from .._base import ProbabilisticTransform, Transform
 from .._lowering import Builder, Layout
 from ._common import MAX_FACTOR, add_color_op
 
 
-class RandomInvert(Sometimes):
-    """Gives the negative with probability `p`."""
+class RandomInvert(ProbabilisticTransform):
+    """Inverts the colours with probability `p`."""
 
     def _lower(self, builder: Builder) -> None:
         add_color_op(builder, "random_invert", p=self.p)
 
 
-class RandomAutocontrast(Sometimes):
+class RandomAutocontrast(ProbabilisticTransform):
     """Stretches each channel over the whole range, with probability `p`."""
 
     def _lower(self, builder: Builder) -> None:
         add_color_op(builder, "random_autocontrast", p=self.p)
 
 
-class RandomEqualize(Sometimes):
+class RandomEqualize(ProbabilisticTransform):
     """Flattens each channel's histogram, with probability `p`."""
 
     def _lower(self, builder: Builder) -> None:
@@ -66,7 +66,7 @@ class RandomSolarize(Transform):
 
 
 class RandomAdjustSharpness(Transform):
-    """Blurs (a factor below 1) or sharpens (above 1), with probability `p`."""
+    """Blurs (`sharpness_factor` below 1) or sharpens (above 1) with probability `p`."""
 
     def __init__(self, sharpness_factor: float, p: float = 0.5) -> None:
         self.sharpness_factor = _checked_factor(sharpness_factor)

@@ -1,1 +1,1 @@
-"""Augmentation policies and random erasing."""
+"""Holds the augmentation policies and random erasing."""

@@ -1,4 +1,4 @@
-"""RandAugment, TrivialAugmentWide, AutoAugment and AugMix."""
+"""Defines RandAugment, TrivialAugmentWide, AutoAugment and AugMix."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ from .._replay import Step, always_replays, planar, through_numpy
 from .._warps._style import checked_interpolation, warp_style
 from . import _spaces
 from ._learned import AutoAugmentPolicy, learned_pairs
-from ._spaces import MAX_BINS, Choice, Design, designed_space
+from ._spaces import MAX_BINS, Choice, SpaceSpec, standard_space
 
-MAX_REPEATS = 1000  # of an operation on one image
+MAX_REPEATS = 1000  # No operation is repeated more often on one image.
 MAX_SUMMANDS = 16  # This is FL_MAX_SUMMANDS.
 _LEARNED_BINS = 10
 _Interpolation = InterpolationMode | str | int
-_SpaceOf = Callable[[Design, int], list[Choice]]  # It is given a design and a number of bins.
+_SpaceOf = Callable[[SpaceSpec, int], list[Choice]]  # It is given a spec and a number of bins.
 
 
 def concentration(alpha: Any) -> float:
@@ -49,8 +49,12 @@ class _Policy(Transform):
         self.fill = checked_fill(fill)
 
 
-class RandAugment(_Policy, twins=[]):
-    """Applies `num_ops` operations, each chosen from fourteen, at one magnitude."""
+class RandAugment(_Policy, torchvision=[]):
+    """Applies `num_ops` operations, each chosen from fourteen, at one strength.
+
+    `magnitude` picks that strength from `num_magnitude_bins` levels. The geometric operations take
+    `interpolation` and `fill` as RandomAffine does.
+    """
 
     def __init__(
         self,
@@ -65,7 +69,7 @@ class RandAugment(_Policy, twins=[]):
         self.magnitude = _bin(magnitude, num_magnitude_bins)
         self._set_warping(interpolation, fill)
 
-    def _lower(self, builder: Builder, space_of: _SpaceOf = designed_space) -> None:
+    def _lower(self, builder: Builder, space_of: _SpaceOf = standard_space) -> None:
         bins = _bins(self.num_magnitude_bins)
         builder.add(
             "rand_augment",
@@ -75,8 +79,11 @@ class RandAugment(_Policy, twins=[]):
         )
 
 
-class TrivialAugmentWide(_Policy, twins=[]):
-    """Applies one of fourteen operations at any magnitude."""
+class TrivialAugmentWide(_Policy, torchvision=[]):
+    """Applies one of fourteen operations, at any of `num_magnitude_bins` strengths.
+
+    The geometric operations take `interpolation` and `fill` as RandomAffine does.
+    """
 
     def __init__(
         self,
@@ -87,14 +94,17 @@ class TrivialAugmentWide(_Policy, twins=[]):
         self.num_magnitude_bins = _bins(num_magnitude_bins)
         self._set_warping(interpolation, fill)
 
-    def _lower(self, builder: Builder, space_of: _SpaceOf = designed_space) -> None:
+    def _lower(self, builder: Builder, space_of: _SpaceOf = standard_space) -> None:
         bins = _bins(self.num_magnitude_bins)
         space = space_of(_spaces.WIDE, bins)
         builder.add("trivial_augment", **_space_args(builder, self, space, bins))
 
 
-class AutoAugment(_Policy, twins=[]):
-    """Applies one of a learned policy's 25 pairs of operations."""
+class AutoAugment(_Policy, torchvision=[]):
+    """Applies one of the 25 pairs of operations in a learned `policy`, an AutoAugmentPolicy.
+
+    The geometric operations take `interpolation` and `fill` as RandomAffine does.
+    """
 
     def __init__(
         self,
@@ -106,7 +116,7 @@ class AutoAugment(_Policy, twins=[]):
         self._set_warping(interpolation, fill)
 
     def _lower(
-        self, builder: Builder, space_of: _SpaceOf = designed_space, pairs: Any = None
+        self, builder: Builder, space_of: _SpaceOf = standard_space, pairs: Any = None
     ) -> None:
         if pairs is None:
             pairs = learned_pairs(_checked_policy(self.policy))
@@ -128,8 +138,18 @@ def _checked_policy(policy: Any) -> AutoAugmentPolicy:
     return AutoAugmentPolicy(getattr(policy, "value", policy))
 
 
-class AugMix(_Policy, twins=[]):
-    """Mixes the image with `mixture_width` chains of operations on it."""
+class AugMix(_Policy, torchvision=[]):
+    """Mixes the image with the results of several random chains of operations on it.
+
+    Args:
+        severity: The greatest strength of an operation, from 1 to 10.
+        mixture_width: The number of chains.
+        chain_depth: The operations in each chain. If it is not positive, 1 to 3 are drawn.
+        alpha: The concentration of the Dirichlet distributions of the weights.
+        all_ops: Whether to include brightness, colour, contrast and sharpness.
+        interpolation: The filter of the geometric operations, nearest or bilinear.
+        fill: The colour of what they uncover, as in Pad.
+    """
 
     def __init__(
         self,
@@ -151,7 +171,7 @@ class AugMix(_Policy, twins=[]):
             raise ValueError(f"interpolation must be nearest or bilinear, not {interpolation!r}")
 
     def _lower(
-        self, builder: Builder, space_of: _SpaceOf = designed_space, bins: int = _LEARNED_BINS
+        self, builder: Builder, space_of: _SpaceOf = standard_space, bins: int = _LEARNED_BINS
     ) -> None:
         bins = _bins(bins)
         width = whole_number(self.mixture_width, "mixture_width", 1, MAX_REPEATS)
@@ -159,7 +179,7 @@ class AugMix(_Policy, twins=[]):
         space = space_of(_spaces.FULL_MIX if self.all_ops else _spaces.PARTIAL_MIX, bins)
         builder.require_image()
         kind = builder.spec.kind
-        builder.update(kind=ImageType.TENSOR)  # as its operations see the image
+        builder.update(kind=ImageType.TENSOR)  # Its operations see the image as a tensor.
         args = _space_args(builder, self, space, bins)
         builder.update(kind=kind)
         # The weights take normal numbers, of which torch keeps a spare one from call to call.
@@ -175,14 +195,14 @@ class AugMix(_Policy, twins=[]):
 
 
 def chain_length(depth: Any) -> int:
-    """One that is not positive stands for a random one."""
+    """Checks a chain's depth. One that is not positive stands for a random depth."""
     return whole_number(depth, "chain_depth", -MAX_REPEATS, MAX_REPEATS)
 
 
 def _space_args(
     builder: Builder, policy: Any, space: Sequence[Choice], bins: int, more: Sequence[float] = ()
 ) -> dict[str, Any]:
-    """SPACE_PARAMS, and the list."""
+    """Returns the arguments that SPACE_PARAMS names, and the node's list of values."""
     builder.require_image(DType.UINT8)
     builder.require_single_image()
     builder.draws_from(Generator.TORCH)

@@ -1,4 +1,4 @@
-"""RandomErasing: ours, torchvision's and timm's."""
+"""Defines RandomErasing, and the arguments that timm's erasing shares with it."""
 
 from __future__ import annotations
 
@@ -19,15 +19,23 @@ from .._replay import Step, replays, through_numpy
 
 
 class Filling(enum.IntEnum):
-    """In the order of csrc/ops/transforms/erase.c."""
+    """Says what is written into the rectangle, in the order of csrc/ops/transforms/erase.c."""
 
     CONSTANT = 0
     NOISE = 1
     RANDOM_COLOR = 2
 
 
-class RandomErasing(Transform, twins=["transforms"]):
-    """With probability `p`, overwrites a rectangle with `value`, or with noise if "random"."""
+class RandomErasing(Transform, torchvision=["v1"]):
+    """Overwrites a random rectangle of the image.
+
+    Args:
+        p: The probability of erasing.
+        scale: The range (min, max) of the rectangle's share of the area.
+        ratio: The range (min, max) of its aspect ratio.
+        value: A number, a number for each channel, or "random" for normal noise.
+        inplace: Whether the input may be overwritten.
+    """
 
     def __init__(
         self,
@@ -66,7 +74,7 @@ class RandomErasing(Transform, twins=["transforms"]):
 
 
 def _color(value: Any) -> list[float] | None:
-    """None stands for noise."""
+    """Returns the colour, or None for noise."""
     if isinstance(value, str):
         if value != "random":
             raise ValueError(f'the only name that value takes is "random", not {value!r}')

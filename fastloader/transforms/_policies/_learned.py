@@ -1,15 +1,15 @@
-"""The policies that Cubuk et al. (2019) found, in "AutoAugment", with torchvision's names."""
+"""Lists the policies that Cubuk et al. (2019) found in "AutoAugment", with torchvision's names."""
 
 from __future__ import annotations
 
 import enum
 import functools
 
-Stage = tuple[str, float, int | None]  # an operation, its probability, and its magnitude's bin
+Stage = tuple[str, float, int | None]  # It has an operation, a probability and a magnitude's bin.
 
 
 class AutoAugmentPolicy(enum.Enum):
-    """The data set that a policy was learned on. torchvision's members are taken too."""
+    """Names the data set that a policy was learned on. torchvision's members are taken too."""
 
     IMAGENET = "imagenet"
     CIFAR10 = "cifar10"

@@ -1,1 +1,1 @@
-"""Rotation, affine maps and perspective."""
+"""Holds the rotations, affine maps and perspective maps."""

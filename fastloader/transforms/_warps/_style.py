@@ -1,4 +1,4 @@
-"""The filter and the fill of a warp, which the augmentation policies take too."""
+"""Reads the filter and the fill of a warp, and registers Pillow as the warps' reference."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def checked_interpolation(interpolation: Any) -> InterpolationMode:
 
 
 def warp_style(builder: Builder, interpolation: Any, fill: Any) -> dict[str, float]:
-    """As FL_WARP_STYLE_PARAMS."""
+    """Returns the arguments that FL_WARP_STYLE_PARAMS names."""
     builder.require_image(DType.UINT8, DType.FLOAT32)
     mode = checked_interpolation(interpolation)
     builder.require(
@@ -42,16 +42,12 @@ def warp_style(builder: Builder, interpolation: Any, fill: Any) -> dict[str, flo
     }
 
 
-def step_numbers(step: Step, names: str) -> list[float]:
-    return [step[name] for name in names.split()]
-
-
 def step_mode(step: Step) -> InterpolationMode:
     return InterpolationMode.NEAREST if step.on_mask else FILTERS[int(step["filter"])]
 
 
 def step_center(step: Step) -> Any:
-    return step_numbers(step, "center_x center_y") if step["has_center"] else None
+    return step.floats("center_x center_y") if step["has_center"] else None
 
 
 def _pillow_style(image: Image.Image, step: Step) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""RandomRotation, RandomAffine and RandomPerspective."""
+"""Defines RandomRotation, RandomAffine and RandomPerspective."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ._style import checked_interpolation, warp_style
 
 
 def _angles(value: Any, name: str, lengths: tuple[int, ...] = (2,)) -> list[float]:
-    """One or two ranges, end to end. A number stands for that much either way."""
+    """Returns the ends of one or two ranges. A number x stands for (-x, x)."""
     if isinstance(value, numbers.Real):
         if value < 0:
             raise ValueError(f"{name} must not be negative if it is one number, but is {value}")
@@ -61,7 +61,7 @@ def _shear_args(shear: Any) -> dict[str, float]:
     return args
 
 
-def _turn_args(builder: Builder, transform: Any) -> dict[str, float]:
+def _rotation_args(builder: Builder, transform: Any) -> dict[str, float]:
     low, high = _angles(transform.degrees, "degrees")
     center = _center_args(transform.center)
     style = warp_style(builder, transform.interpolation, transform.fill)
@@ -69,7 +69,15 @@ def _turn_args(builder: Builder, transform: Any) -> dict[str, float]:
 
 
 class RandomRotation(Transform):
-    """Turns the image anticlockwise by a random angle. `expand` makes room for its corners."""
+    """Rotates the image anticlockwise by a random angle.
+
+    Args:
+        degrees: The range (min, max) of the angle. A number x means (-x, x).
+        interpolation: The filter: nearest, bilinear or, for PIL images, bicubic.
+        expand: Whether to enlarge the result so that it holds the corners.
+        center: The point (x, y) to rotate about, in pixels. None means the middle.
+        fill: The colour of what is uncovered, as in Pad.
+    """
 
     def __init__(
         self,
@@ -92,7 +100,7 @@ class RandomRotation(Transform):
             "random_rotation",
             layout=Layout.PLANAR,
             expand=bool(self.expand),
-            **_turn_args(builder, self),
+            **_rotation_args(builder, self),
         )
         if self.expand:
             builder.require(
@@ -101,13 +109,24 @@ class RandomRotation(Transform):
             )
             builder.require(
                 spec.on_tensor or not spec.has_mask,
-                "with expand=True a PIL image and its mask may differ in size; put ToImage before it",
+                "with expand=True a PIL image and its mask may differ in size; "
+                "put ToImage before it",
             )
             builder.update(size=None)
 
 
 class RandomAffine(Transform):
-    """Turns, shifts, scales and shears the image by random amounts, keeping its size."""
+    """Rotates, shifts, scales and shears the image by random amounts, keeping its size.
+
+    Args:
+        degrees: The range (min, max) of the angle. A number x means (-x, x).
+        translate: The largest shifts (x, y), as fractions of the width and the height.
+        scale: The range (min, max) of the scale factor.
+        shear: The range of the shear along x, as for `degrees`, or four numbers for x and y.
+        interpolation: The filter: nearest, bilinear or, for PIL images, bicubic.
+        fill: The colour of what is uncovered, as in Pad.
+        center: The point (x, y) to rotate about, in pixels. None means the middle.
+    """
 
     def __init__(
         self,
@@ -134,7 +153,7 @@ class RandomAffine(Transform):
         builder.add_random(
             "random_affine",
             layout=Layout.PLANAR,
-            **_turn_args(builder, self),
+            **_rotation_args(builder, self),
             **_translate_args(self.translate),
             **_scale_args(self.scale),
             **_shear_args(self.shear),
@@ -142,7 +161,10 @@ class RandomAffine(Transform):
 
 
 class RandomPerspective(Transform):
-    """With probability `p`, pulls each corner up to `distortion_scale` of the way to the middle."""
+    """With probability `p`, pulls each corner up to `distortion_scale` of the way to the middle.
+
+    `interpolation` and `fill` are as in RandomAffine.
+    """
 
     def __init__(
         self,

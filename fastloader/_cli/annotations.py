@@ -24,8 +24,10 @@ def _parts(name: str) -> tuple[str, ...]:
 
 
 def _matcher(entries: Iterable[tuple[str, Value]]) -> Callable[[str], Value | None]:
-    """Finds the entry with an image's name, but for the extension. Among several, it is the one
-    whose folders agree most."""
+    """Returns a function that finds the entry with an image's name, but for the extension.
+
+    Among several, it takes the one whose folders agree most.
+    """
     by_stem = defaultdict(list)
     for name, value in entries:
         by_stem[_parts(name)[-1]].append((_parts(name)[::-1], value))
@@ -78,7 +80,7 @@ def _read_coco(file: str) -> tuple[Callable[[str], _Boxes | None], dict[int, str
 def annotated(
     source: ImageFiles, masks: str | None, boxes: str | None, transform: Any
 ) -> tuple[ImageList, Mapping[int, str]]:
-    """The images that have their annotations, and the names of the labels."""
+    """Returns a dataset of the images that have their annotations, and the labels' names."""
     paths, names = list(source.images.paths), source.classes
     finders: dict[str, Callable[[str], Any]] = {}
     if masks is not None:

@@ -20,13 +20,14 @@ class Shard:
     samples: int = 0
     bytes: int = 0
     resized: int = 0
-    order: int = 0  # a checksum of the names of its samples, and of the broken ones
-    broken: list[dict[str, str]] = field(default_factory=list)  # left out in its turn
+    order: int = 0  # It is a checksum of the samples' names, the broken ones included.
+    # These were left out while it was written.
+    broken: list[dict[str, str]] = field(default_factory=list)
 
 
 @dataclass
 class Manifest:
-    source: str  # a digest of the files' names, sizes and times
+    source: str  # It is a digest of the files' names, sizes and times.
     options: dict[str, Any]
     class_to_idx: dict[str, int]
     is_complete: bool = False

@@ -13,7 +13,7 @@ from .packing.images import DEFAULT_QUALITY
 from .packing.packer import Packer
 from .sources import Choices, open_source
 
-# Those that decide the shards' bytes.
+# These options decide the shards' bytes.
 _FIXED_OPTIONS = ("image", "label", "seed", "shard_samples", "max_side", "quality")
 
 
@@ -77,7 +77,7 @@ def _show(folder: str, summary: dict[str, Any]) -> None:
 
 
 def _require_apart(names: list[str], folder: str) -> None:
-    """A new folder among the classes would be one more."""
+    """Refuses a folder inside the source, where it would be taken for one more class."""
     for name in filter(os.path.isdir, map(os.path.expanduser, names)):
         inside = os.path.realpath(name)
         if os.path.commonpath([inside, os.path.realpath(folder)]) == inside:

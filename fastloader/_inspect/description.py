@@ -45,10 +45,11 @@ def _parameters(cls: type) -> tuple[str, ...]:
 
 
 def describe(value: Any, in_full: bool = False, within: tuple[int, ...] = ()) -> Any:
-    """An object is its class and those of its arguments that it keeps under their own names.
+    """Returns any value as plain data.
 
-    Only `in_full` has what may change between a run and its resumption: the source of a function,
-    and the seed and strings, most likely paths, of the user's own objects.
+    An object becomes its class and those of its arguments that it keeps under their own names. Only
+    `in_full` adds what may change between a run and its resumption: the source of a function, and
+    the seed and strings, most likely paths, of the user's own objects.
     """
     if len(within) > _DEEPEST or id(value) in within:
         return "..."
@@ -101,7 +102,7 @@ def _is_a_librarys(definition: Any) -> bool:
 
 
 def _source_digest(definition: Any) -> str:
-    """Of the user's own function or class, if its source can be found."""
+    """Returns a digest of the source of the user's own function or class, or "" for any other."""
     try:
         if not _is_a_librarys(definition) and "site-packages" not in inspect.getfile(definition):
             return digest("".join(inspect.getsource(definition).split()).encode())[:8]
@@ -148,7 +149,10 @@ def _shown(value: Any) -> str:
 
 
 def first_difference(then: Any, now: Any, path: str = "") -> str | None:
-    """An argument that only one side has is none, since libraries add some from time to time."""
+    """Describes the first difference between two descriptions, if they have one.
+
+    An argument that only one side has does not count, since libraries add some from time to time.
+    """
     if isinstance(then, dict) and isinstance(now, dict) and then.get("class") == now.get("class"):
         pairs = [(then[k], now[k], f"{path}.{k}".lstrip(".")) for k in now if k in then]
     elif isinstance(then, list) and isinstance(now, list) and _are_alike(then, now):

@@ -9,9 +9,10 @@ from .._batch.cuda.driver import describe_cuda
 
 
 def features() -> dict[str, Any]:
-    """What this build does natively: its `codecs`, and the instruction set (`cpu`) in use.
+    """Returns what this build does natively.
 
-    `cuda` has the version of the `driver`, and the `kernel` that finishes batches on the GPU; each
-    is None if it is missing. Asking does not start CUDA.
+    `codecs` has the image formats that C decodes, and `cpu` the instruction set in use. `cuda` has
+    the version of the `driver`, and the `kernel` that finishes batches on the GPU; each is None if
+    it is missing. Asking does not start CUDA.
     """
     return {"codecs": _core.formats(), "cpu": _core.cpu_level(), "cuda": describe_cuda()}

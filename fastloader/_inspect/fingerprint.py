@@ -16,12 +16,16 @@ from ..datasets._source import Source
 MANIFEST_VERSION = 1
 _PATH_COLUMNS = ("file", "mask", "paths", "image_paths", "files", "filenames")
 _PERHAPS_PATHS = ("samples", "images", "data")
-_THREADS = 16  # which mostly wait for storage
+_THREADS = 16  # They mostly wait for storage.
 _PIECE = 256
 
 
 class Fingerprint:
-    """`hash` is the SHA-256 of `text`, the manifest as JSON with a line for each file."""
+    """What `loader.fingerprint()` returns. Its `hash` is the SHA-256 of its `text`.
+
+    Args:
+        text: The manifest as JSON, with a line for each file.
+    """
 
     def __init__(self, text: str) -> None:
         # A byte of a name that is not UTF-8 becomes an escape, which JSON reads back.
@@ -31,10 +35,16 @@ class Fingerprint:
 
     @property
     def manifest(self) -> dict[str, Any]:
+        """The manifest as a dict."""
         parsed: dict[str, Any] = json.loads(self.text)
         return parsed
 
     def save(self, file: str | os.PathLike[str]) -> None:
+        """Writes the manifest's text.
+
+        Args:
+            file: The path to write.
+        """
         with open(file, "wb") as out:
             out.write(self.text.encode())
 
@@ -66,7 +76,7 @@ def _block(brackets: str, lines: Iterable[str], indent: str) -> str:
 
 
 def _laid_out(value: Any, indent: str) -> str:
-    """Each transform on a line of its own."""
+    """Returns JSON in which each transform has a line of its own."""
     if not _holds_objects(value):
         return _one_line(value)
     if isinstance(value, list):
@@ -116,7 +126,7 @@ class _Lines:
             try:
                 entry[prefix + "size"] = os.stat(path).st_size
             except (FileNotFoundError, NotADirectoryError):
-                entry[prefix + "size"] = None  # on_error may be there to pass over it
+                entry[prefix + "size"] = None  # The loader's on_error may be there to pass over it.
                 continue
             if self._contents:
                 entry[prefix + "sha256"] = _content_hash(path)

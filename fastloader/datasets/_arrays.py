@@ -20,11 +20,16 @@ from ._source import Source
 
 
 class Arrays:
-    """Samples that are the rows of some columns: a tuple of them, or a dict if they have names.
+    """Samples that are the rows of some columns.
 
     A column is a NumPy array, a memory map, a tensor, the path of a .npy file or a Ragged.
-    `transform` applies to the first column and `target_transform` to the second. NumPy rows that
-    are uint8 images reach `transform` as PIL images; any others reach it as they are.
+
+    Args:
+        *columns: The columns, if a sample is to be a tuple.
+        transform: A function of each row of the first column. It gets NumPy rows that are uint8
+            images as PIL images, and any others as they are.
+        target_transform: A function of each row of the second column.
+        **named: The columns by name, if a sample is to be a dict.
     """
 
     def __init__(
@@ -52,6 +57,7 @@ class Arrays:
         self.target_transform = target_transform
 
     def __len__(self) -> int:
+        """Returns the number of rows."""
         return len(self._columns[0])
 
     def __repr__(self) -> str:
@@ -67,6 +73,7 @@ class Arrays:
         return self.transform(row if image is None else image)
 
     def __getitem__(self, index: int) -> Any:
+        """Returns the sample at `index`, transformed."""
         index = operator.index(index)
         if not -len(self) <= index < len(self):
             raise IndexError(f"index {index} is out of range for {len(self)} rows")

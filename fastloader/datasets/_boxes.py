@@ -13,7 +13,7 @@ from .._batch.collation import as_array
 
 
 class BoxTable:
-    """Each image's boxes, and a label for each box, packed like the paths."""
+    """Each image's boxes and their labels, packed into arrays that forked workers share."""
 
     def __init__(self, boxes: Iterable[Any], labels: Iterable[Any] | None) -> None:
         groups = [_checked_boxes(group, i) for i, group in enumerate(boxes)]

@@ -17,10 +17,10 @@ _IMAGES_THAT_SETTLE = 8
 
 
 class Content(enum.Enum):
-    """What a field holds."""
+    """What a field holds. An IMAGE is a file's bytes, a path or a PIL image."""
 
-    IMAGE = enum.auto()  # a file's bytes, a path or a PIL image
-    PIXELS = enum.auto()  # an array, which is an image only to a transform
+    IMAGE = enum.auto()
+    PIXELS = enum.auto()  # Such an array counts as an image only if there is a transform.
     OTHER = enum.auto()
 
 
@@ -94,7 +94,7 @@ class Evidence:
         return self._by_type is not None or self._others >= USUAL_SAMPLE
 
     def content(self) -> Content:
-        """Raises if the values fit neither answer."""
+        """Returns what the field holds, or raises if its values leave that unclear."""
         if self._is_mostly_images or self._by_type is Content.IMAGE:
             return Content.IMAGE
         if self._images or self._signatures > self._others:

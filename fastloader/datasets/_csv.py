@@ -22,7 +22,8 @@ _ID_NAMES = _PATH_NAMES | {"id", "image_id", "imageid", "image_name", "img"}
 _KNOWN_NAMES = _LABEL_NAMES | _ID_NAMES
 _BOOKKEEPING_NAMES = frozenset(["unnamed: 0", "index", "id", "#", "split", "fold"])
 _MISSING_TO_SHOW = 20
-_LONGEST_HEADING = 10_000  # characters of the titles and the header of a list without rows
+# A list without rows has at most so many characters of titles and header.
+_LONGEST_HEADING = 10_000
 
 
 class ListedFiles(NamedTuple):
@@ -37,7 +38,7 @@ def _folded(name: str) -> str:
 
 
 def _counts_columns(row: Row) -> bool:
-    """The header that pandas writes for columns without names."""
+    """Whether the row is the header that pandas writes for columns without names."""
     filled = [cell for cell in row.cells if cell]
     return filled == [str(i) for i in range(len(filled))]
 
@@ -75,7 +76,7 @@ class Layout:
         return first[1:2] in ("", " ") or not any(map(looks_like_path, row.cells))
 
     def _find_header(self, wanted: list[str]) -> Row | None:
-        """Of the rows above the samples, the likeliest; the others are titles."""
+        """Returns the likeliest header among the rows above the samples. The others are titles."""
         known = {*map(_folded, wanted)} or _LABEL_NAMES | _PATH_NAMES
         width = self._samples[0].width
 
@@ -92,7 +93,7 @@ class Layout:
         return _folded(self.names[column]) if column < len(self.names) else None
 
     def _id_columns(self, columns: list[int], labels: Sequence[ColumnKey]) -> list[int]:
-        """Where images are numbered, labels and row numbers name files too, by chance."""
+        """Leaves out labels and row numbers, which name files by chance if images are numbered."""
         chosen = set(map(self.column, labels))
         columns = [i for i in columns if i not in chosen and self._name(i) not in _LABEL_NAMES]
         if not columns:
@@ -144,14 +145,15 @@ class Layout:
         return matches[0]
 
     def label_columns(self, cells: Mapping[int, Cells]) -> list[int]:
-        """Where the user chose none."""
+        """Chooses the columns of the labels, if the user chose none."""
         names = dict(enumerate(map(_folded, self.names)))
         others = [
             i
             for i, column in cells.items()
             if (any(column.texts) or names.get(i))
             and names.get(i) not in _BOOKKEEPING_NAMES
-            and (names.get(i) != "" or i > self.path_column)  # pandas leaves its index unnamed
+            # An unnamed column before the paths is the index that pandas writes.
+            and (names.get(i) != "" or i > self.path_column)
         ]
         named = [i for i in others if names.get(i) in _LABEL_NAMES]
         if len(named) == 1 or len(others) <= 1:
@@ -168,7 +170,7 @@ class Layout:
         )
 
     def lost_samples(self, cells: Mapping[int, Cells]) -> list[Row]:
-        """Rows above the first known sample that hold labels too: their files must be missing."""
+        """Returns the rows above the first sample that hold labels. Their files are missing."""
 
         def is_label(cell: str, column: Cells) -> bool:
             return bool(cell) and (is_number(cell) if column.is_numeric else cell in column.texts)
@@ -185,7 +187,7 @@ class Layout:
         ]
 
     def _has_id(self, row: Row) -> bool:
-        """No extension marks an id whose file is missing, so its row and its digits must."""
+        """Whether a row looks as if it had an id, since no extension marks a missing file."""
         if self._seen.dialect.ids is None or row.width != self._samples[0].width:
             return False
         if _KNOWN_NAMES.intersection(map(_folded, row.cells)):
@@ -197,7 +199,7 @@ class Layout:
 
 
 def _sample_rows(text: str, seen: Survey, layout: Layout) -> Iterator[Row]:
-    """The rows from the first sample on, checked for cells that have slipped out of line."""
+    """Yields the rows from the first sample on, and raises for cells that are out of line."""
     header = layout.header and layout.header.cells
     widest = shortest = None
     for row in seen.dialect.rows(text):

@@ -14,7 +14,7 @@ from .._base.dtypes import Array
 _INTEGER = re.compile(r"[-+]?\d+")
 _DECIMAL = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-# With a currency, a percent sign, grouped digits or a spreadsheet's quoting; or several numbers.
+# This matches several numbers, or one with a currency, a percent sign, grouping or quotes.
 _FORMATTED = re.compile(r"[-+($€£¥='\"\s]*\d[\d.,;'\u2019\s]*[-%)$€£¥\"\s]*")
 _MISSING = frozenset(["", "-", "?", "na", "n/a", "#n/a", "nan", "null", "\\n"])
 _TRUTH = {"false": "0", "true": "1"}
@@ -26,7 +26,8 @@ class Cells:
 
     def __init__(self) -> None:
         self._codes = array.array("i")
-        self._distinct: dict[str, tuple[int, int]] = {}  # its code, and the first row that has it
+        # Each text has a code, and the first row that holds it.
+        self._distinct: dict[str, tuple[int, int]] = {}
 
     def add(self, cell: str, row: int) -> None:
         self._codes.append(self._distinct.setdefault(cell, (len(self._distinct), row))[0])
@@ -51,7 +52,7 @@ class Cells:
         return f"row {self._distinct[text][1]} has the label {text!r}"
 
     def spread(self, values: Array) -> Array:
-        """From a value for each distinct text to one for each row."""
+        """Returns a value for each row, given one for each distinct text."""
         return np.asarray(values[np.asarray(self._codes)])
 
     def require_all(self, allowed: Mapping[str, int]) -> None:
@@ -107,7 +108,7 @@ def numbers(cells: Cells, delimiter: str) -> Array:
 
 
 def _check_names(cells: Cells) -> None:
-    """A damaged column of numbers, or a misspelt class, must not quietly become more classes."""
+    """Raises if damaged numbers or a misspelt name would quietly become more classes."""
     texts = cells.texts
     names = [text for text in texts if not is_number(text.replace("\u2212", "-"))]
     if all(map(_FORMATTED.fullmatch, names)):
@@ -132,7 +133,7 @@ def _composed(text: str) -> str:
 def read_labels(
     columns: Sequence[Cells], delimiter: str, class_to_idx: Mapping[str, int] | None
 ) -> tuple[Array, dict[str, int] | None]:
-    """The labels, and the classes' numbers if they were names."""
+    """Returns the labels, and the number of each class if they were names."""
     if len(columns) > 1:
         return np.stack([numbers(cells, delimiter) for cells in columns], axis=1), None
     (cells,) = columns

@@ -26,19 +26,19 @@ _ROW_INSIDE_CELL = re.compile(rf"[\r\n][^\r\n]*({_ANY_EXTENSION})\b", re.IGNOREC
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _BLANKS = " \t\r\n\xa0\u200b\ufeff"
 _ROWS_TO_TRY = 64
-_CELLS_TO_TRY = 128  # in each row, since each costs several look-ups on disk
+_CELLS_TO_TRY = 128  # Each cell of a row that is tried costs several look-ups on disk.
 # Where several fit equally, as in a list of one column, the first is taken.
 _SPACE, _SPACE_AFTER_PATH, _WHOLE_LINE = " ", "space after the path", "\x1f"
 _DELIMITERS = ("\t", ";", ",", "|", _SPACE, _SPACE_AFTER_PATH, _WHOLE_LINE)
 
 
 class Row(NamedTuple):
-    number: int  # from 1, as an editor counts lines
+    number: int  # It counts from 1, as an editor does.
     cells: list[str]
 
     @property
     def width(self) -> int:
-        """Without the empty cells at its end."""
+        """The number of cells, without the empty ones at the end."""
         width = len(self.cells)
         while not self.cells[width - 1]:
             width -= 1
@@ -53,7 +53,7 @@ def looks_like_path(cell: str) -> bool:
 
 
 def find_file(root: str, cell: str) -> str | None:
-    """The path that a cell stands for, if there is such a file."""
+    """Returns the path that a cell stands for, if there is such a file."""
     if os.path.isfile(path := os.path.join(root, cell)):
         return path
     return next(filter(os.path.isfile, _spellings(root, cell)), None)
@@ -64,7 +64,7 @@ def _spellings(root: str, cell: str) -> Iterator[str]:
     # lists start each path below their root with a slash.
     slashed = os.path.expanduser(cell.replace("\\", "/"))
     for spelling in slashed, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD")):
-        name = os.fsdecode(spelling.encode("utf-8", "surrogateescape"))  # whatever the locale
+        name = os.fsdecode(spelling.encode("utf-8", "surrogateescape"))
         yield os.path.join(root, name)
         yield os.path.join(root, name.lstrip("/"))
 
@@ -98,10 +98,10 @@ class ImagesById:
 class Dialect:
     delimiter: str
     root: str
-    ids: ImagesById | None = None  # if the list leaves out the extensions
+    ids: ImagesById | None = None  # It is set if the list leaves out the extensions.
 
     def files(self, cell: str) -> list[str]:
-        """The files that a cell may stand for. Only an id can stand for several."""
+        """Returns the files that a cell may stand for. Only an id can stand for several."""
         if self.ids is not None:
             return self.ids.matches(self.root, cell)
         return [path] if (path := find_file(self.root, cell)) else []
@@ -111,7 +111,7 @@ class Dialect:
         return self.delimiter in (_SPACE, _SPACE_AFTER_PATH)
 
     def rows(self, text: str) -> Iterator[Row]:
-        """Those that hold anything."""
+        """Yields the rows that are not empty."""
         lines: Iterator[str] = (line.group() for line in _LINE.finditer(text))
         if self.is_spaced:
             lines = (line.replace("\t", " ") for line in lines)
@@ -138,8 +138,8 @@ class Survey(NamedTuple):
 
     dialect: Dialect
     rows: list[Row]
-    found: Counter[int]  # by column, the cells that name a file
-    plausible: Counter[int]  # and those that end as images do
+    found: Counter[int]  # It counts each column's cells that name a file.
+    plausible: Counter[int]  # It counts each column's cells that end as images' names do.
 
     @property
     def score(self) -> tuple[int, int]:
@@ -153,6 +153,7 @@ def _worth_trying(cells: list[str]) -> list[int]:
 
 
 def survey(text: str, roots: list[str], ids: ImagesById | None = None) -> Survey:
+    """Tries each root and delimiter on the first rows, and returns the one that fits best."""
     find, surveys = functools.cache(find_file if ids is None else ids.matches), []
     failure: ValueError | None = None
     for root, delimiter in itertools.product(roots, _DELIMITERS):

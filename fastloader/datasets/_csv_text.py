@@ -10,7 +10,7 @@ from typing import NamedTuple
 from .._base.errors import warn_user
 from .._base.frameworks import required
 
-_LONGEST_LINE = 1 << 20  # bytes
+_LONGEST_LINE = 1 << 20
 # The first that fits is taken. With more code pages to choose from, a short list of a few accented
 # names is usually given the wrong one.
 _ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
@@ -69,7 +69,7 @@ def read_text(file: str, encoding: str | None = None) -> ListText:
 
 
 def check_guessed_names(file: str, names: Iterable[str]) -> None:
-    """The files on disk confirm a guessed path, but nothing confirms the name of a class."""
+    """Warns of class names in a guessed encoding, which no file on disk can confirm."""
     guessed = [name for name in names if not name.isascii()]
     if foreign := next(filter(_FOREIGN_NAME.search, guessed), None):
         raise ValueError(f"the label {foreign!r} seems to be misread. {GUESS_NOTE}")

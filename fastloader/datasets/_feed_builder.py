@@ -43,6 +43,7 @@ class FeedBuilder:
     def pipeline(
         self, dataset: Any, decoding: Decoding, has_targets: bool = True, **form: Any
     ) -> Pipeline:
+        """Lowers a dataset's transform. `form` has the fields of its images' SampleSpec."""
         if decoding.mode not in ("RGB", "L"):
             raise Unsupported(f'mode="{decoding.mode}" is not native; "RGB" and "L" are')
         source = replace(SampleSpec(ImageType.PIL, decoding.channels), **form)
@@ -58,6 +59,7 @@ class FeedBuilder:
 
 
 def require_images(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, ...]:
+    """Returns the axes of such arrays as images, or raises Unsupported if they are none."""
     axes = image_axes(shape, dtype)
     if axes is None:
         raise Unsupported(

@@ -16,10 +16,10 @@ LABEL_NAME = re.compile(r"(^|[^a-z])(labels?|targets?|cls|class)$", re.IGNORECAS
 
 @dataclass(frozen=True)
 class Nest:
-    """How a sample holds its fields."""
+    """Whether a sample holds its fields in a tuple or a dict, or is its only field."""
 
-    keys: tuple[Any, ...] | None = None  # of a dict
-    is_bare: bool = False  # the sample is its only field
+    keys: tuple[Any, ...] | None = None
+    is_bare: bool = False
 
     def sample(self, values: Sequence[Any]) -> Any:
         if self.keys is not None:
@@ -30,12 +30,12 @@ class Nest:
         return columns if self.keys is None and not self.is_bare else self.sample(columns)
 
     def column(self, values: Sequence[Any]) -> Sequence[Any]:
-        """As a collate function meets it, which shows in a batch of text."""
+        """Returns a field's values in the container that torch's collation would put them in."""
         return tuple(values) if self.keys is None else list(values)
 
 
 class Fields:
-    """`names` say what to read, in the format's own terms. `decoders` are the user's, or None."""
+    """The parsed argument: each field's name in the format, and the user's decoder or None."""
 
     def __init__(self, fields: FieldsArgument) -> None:
         given: Sequence[Any]
@@ -60,7 +60,7 @@ class Fields:
         return repr(self.nest.sample(self.names))
 
     def label(self, transformed: int) -> int | None:
-        """The first other field that is named like a label, or else the first other field."""
+        """Returns the first other field that is named like a label, or else the first other."""
         others = [i for i in range(len(self)) if i != transformed]
         for names in self.nest.keys or self.names, self.names:
             for i in others:

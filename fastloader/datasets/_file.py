@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from .._core import _File, _Range
 
-_CLOCK_TICK = 0.011  # the longest by which the kernel's time for files lags
+_CLOCK_TICK = 0.011  # The kernel's clock for files lags by at most so many seconds.
 
 
 class File(NamedTuple):
-    """As it was when the dataset was made."""
+    """A file's path, size, times and inode, as they were when the dataset was made."""
 
     path: str
     size: int
@@ -35,7 +35,7 @@ class File(NamedTuple):
 
     @property
     def version(self) -> tuple[str, int, int, int]:
-        """For keys of the store. The last time tells of a writer that put the other one back."""
+        """The file's key in the store. The ctime reveals a writer that restored the mtime."""
         return self.path, self.size, self.mtime_ns, self.ctime_ns
 
     @property
@@ -46,7 +46,7 @@ class File(NamedTuple):
         return self.for_ranges, offset, size, 0, 0
 
     def fits(self, status: os.stat_result) -> bool:
-        """By the rule of the engine's reads, which csrc/io/range.c explains."""
+        """Whether the file is unchanged, by the rule that csrc/io/range.c explains."""
         return (status.st_size, status.st_mtime_ns) == (self.size, self.mtime_ns) and (
             status.st_ino == self.inode or status.st_ctime_ns == self.ctime_ns
         )

@@ -11,7 +11,7 @@ from ._paths import IMAGE_EXTENSIONS, PathLike, has_image_name, is_hidden
 
 
 def _folders(folder: str, ancestors: frozenset[str]) -> Iterator[tuple[str, list[str]]]:
-    """Each folder with its images' names. Links are followed, but not in circles."""
+    """Yields each folder with its images' names. It follows links, but not in circles."""
     real = os.path.realpath(folder)
     if real in ancestors:
         return
@@ -25,7 +25,7 @@ def _folders(folder: str, ancestors: frozenset[str]) -> Iterator[tuple[str, list
 
 
 def _images_below(folder: str) -> list[str]:
-    """In torchvision's order."""
+    """Returns the images below a folder, in torchvision's order."""
     found = sorted(_folders(folder, frozenset()))
     return [os.path.join(parent, name) for parent, names in found for name in names]
 
@@ -33,8 +33,17 @@ def _images_below(folder: str) -> list[str]:
 class ImageFolder(ImageList):
     """Images in a folder for each class, numbered as torchvision numbers them.
 
-    Hidden files and folders are passed over. Give another split's `class_to_idx` to keep its
-    numbers where this one lacks a class. The other options are those of ImageList.
+    A sample is `(image, label)`. Hidden files and folders are passed over.
+
+    Args:
+        root: The folder that holds the classes' folders.
+        transform: A function of each image.
+        target_transform: A function of each label.
+        class_to_idx: The number of each class. Another split's keeps the numbers the same where
+            this split lacks a class.
+        mode: The Pillow mode to which images are converted. "RGB" and "L" are native.
+        exif: Whether to turn images upright by their EXIF orientation.
+        draft: Whether large JPEGs may be shrunk as they are decoded, which changes pixels slightly.
     """
 
     _HAS_CLASS_FOLDERS = True

@@ -40,7 +40,7 @@ from ._schema import Field, Role, Schema
 
 
 def _packed(labels: Any) -> Any:
-    """Numbers as one array, for the reason that paths are packed; anything else as a list."""
+    """Returns numbers as one array, which forked workers share, and other labels as a list."""
     if is_tensor(labels):
         labels = from_tensor(labels)
     elif not isinstance(labels, np.ndarray):
@@ -52,19 +52,23 @@ def _packed(labels: Any) -> Any:
 
 
 class ImageList(ImageDataset):
-    """Image files, with a label each if `labels` is given.
+    """Image files, each with a label, a mask or boxes if those are given.
 
-    A sample is `(image, label)`, or the image alone. With `masks`, which are files, it is
-    `(image, mask)` and then any label. With `boxes`, a list of (left, top, right, bottom) for each
-    image, it is `(image, target)`: a dict of "boxes", a "labels" for each box, and any "mask".
-    The transform then moves them all alike.
+    A sample is `(image, label)`, or the image alone. With masks it is `(image, mask)` and then any
+    label. With boxes it is `(image, target)`, whose target is a dict of "boxes", "labels" and any
+    "mask". The transform moves them all alike.
 
-    A list of .npy files gives their arrays; uint8 images among them reach a transform as PIL
-    images, as those of any other file do.
-
-    `mode` is a mode of Pillow, of which "RGB" and "L" are native. `exif` turns photographs upright.
-    `draft` lets a loader shrink large JPEGs while it decodes them, which changes the pixels
-    slightly.
+    Args:
+        paths: The image files. Files in .npy format give their arrays, and uint8 images among those
+            reach a transform as PIL images.
+        labels: A label for each image or, with boxes, a list with one for each box.
+        masks: A mask's file for each image.
+        boxes: A list of (left, top, right, bottom) for each image.
+        transform: A function of each image.
+        target_transform: A function of each label.
+        mode: The Pillow mode to which images are converted. "RGB" and "L" are native.
+        exif: Whether to turn images upright by their EXIF orientation.
+        draft: Whether large JPEGs may be shrunk as they are decoded, which changes pixels slightly.
     """
 
     _HAS_CLASS_FOLDERS = False
@@ -109,11 +113,14 @@ class ImageList(ImageDataset):
     ) -> ImageList:
         """Reads a file of paths and labels, whatever its delimiter, with or without a header.
 
-        Paths start from `root`: by default the file's folder, or else the current one. `path` and
-        `label` choose columns by name or by number, from 0; `label` may be a list. Labels that
-        are names are numbered in sorted order, or by `class_to_idx`. Paths may lack their
-        extensions. `encoding` is needed for a list that is neither Unicode nor Windows-1252. The
-        other options are those of ImageList.
+        Args:
+            file: The list. Its paths may lack their extensions.
+            root: The folder where paths start. The default is the list's, or else the current one.
+            path: The column of the paths, by name or by number from 0.
+            label: The column of the labels, or a list of columns.
+            class_to_idx: The number of each class name. By default names are numbered in order.
+            encoding: The encoding of a list that is neither Unicode nor Windows-1252.
+            **options: The other arguments of ImageList.
         """
         if cls._HAS_CLASS_FOLDERS:
             raise TypeError(f"{cls.__name__} takes its labels from folders; use ImageList.from_csv")
@@ -130,6 +137,7 @@ class ImageList(ImageDataset):
         self.classes = sorted(class_to_idx, key=class_to_idx.__getitem__)
 
     def __len__(self) -> int:
+        """Returns the number of images."""
         return len(self.paths)
 
     def __repr__(self) -> str:
@@ -171,6 +179,7 @@ class ImageList(ImageDataset):
         return transform_annotated(self.transform, image, mask, corners, labels)
 
     def __getitem__(self, index: int) -> Any:
+        """Returns the sample at `index`, decoded and transformed."""
         index = operator.index(index)
         path = self.paths[index]
         with reading(path):

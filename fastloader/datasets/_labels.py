@@ -13,7 +13,7 @@ _PLAIN_TYPES = (np.dtype(np.int64), np.dtype(np.float64), np.dtype(np.bool_))
 
 
 def plain_labels(labels: Sequence[Any] | Array) -> list[Any]:
-    """As samples hold them: Python's numbers, where those are collated to the same type again."""
+    """Returns labels as a list, with Python's numbers where those collate to the same dtype."""
     if isinstance(labels, np.ndarray) and labels.ndim == 1 and labels.dtype in _PLAIN_TYPES:
         return list(labels.tolist())
     return list(labels)

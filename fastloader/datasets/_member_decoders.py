@@ -18,7 +18,7 @@ from ._records import IMAGE, FormatDecoder
 
 _MOST_INFLATED = 1 << 30
 _KEPT_UNMEASURED = 64 << 20
-_PIECE = 120 << 10  # below the size at which malloc maps fresh pages
+_PIECE = 120 << 10  # This is below the size at which malloc maps fresh pages.
 _DEEPEST_JSON = 100
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[{]}"'))
@@ -41,7 +41,7 @@ def _check_inflated(size: int) -> None:
 
 
 def _inflated(data: bytes) -> bytes:
-    """gzip does not state its size, so a large member is measured before any of it is kept."""
+    """Inflates a member. gzip does not state its size, so a large one is measured first."""
     with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
         pieces, size = [], 0
         while piece := file.read(_PIECE):
@@ -74,7 +74,7 @@ def _nesting(text: str) -> int:
 
 
 def _json(data: bytes) -> Any:
-    """The parser recurses, and so do collation and pickling, whose errors would name no sample."""
+    """Parses JSON. Deep nesting is refused here, since a later RecursionError names no sample."""
     text = data.decode(json.detect_encoding(data), "surrogatepass")
     if text.count("[") + text.count("{") > _DEEPEST_JSON and _nesting(text) > _DEEPEST_JSON:
         raise ValueError(f"it is nested more than {_DEEPEST_JSON} deep")
@@ -96,12 +96,12 @@ def is_gzipped(field: str) -> bool:
 
 
 def decoder_of(field: str) -> FormatDecoder:
-    """For the member's content, once it is inflated."""
+    """Returns the decoder for a member's content, once that is inflated."""
     return _DECODERS.get(field.removesuffix(".gz").rpartition(".")[2])
 
 
 def decode_member(field: str, data: bytes) -> Any:
-    """An image stays encoded."""
+    """Inflates and decodes a member by its extension. An image stays encoded."""
     if is_gzipped(field):
         data = _inflated(data)
     decoder = decoder_of(field)

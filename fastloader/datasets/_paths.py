@@ -21,8 +21,11 @@ UNCOMMITTED_FOLDER = "_temporary"
 
 
 class PathTable(Sequence[str]):
-    """Paths packed into one string. A list would be copied into every forked worker, page by
-    page, as its items' reference counts change."""
+    """Paths packed into one string.
+
+    A list would be copied into every forked worker, page by page, as its items' reference counts
+    change.
+    """
 
     def __init__(self, paths: Iterable[PathLike], name: str = "paths") -> None:
         if isinstance(paths, str | bytes | os.PathLike):

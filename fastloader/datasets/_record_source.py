@@ -71,7 +71,7 @@ def _on_one(transform: Callable[[Any], Any], place: int, values: Sequence[Any]) 
 def _record_pipeline(
     dataset: RecordDataset, pipeline: Pipeline, image: int, label: int | None
 ) -> Pipeline:
-    """An (image, label) pair gets no arrangement, so that it can join other datasets' pairs."""
+    """Completes the pipeline. A plain pair gets no arrangement, so that it can join other pairs."""
     fields = dataset._fields
     arrangement = Arrangement(fields.nest, image, len(fields))
     notes = [

@@ -28,7 +28,7 @@ FormatDecoder = Decoder | Literal[Content.IMAGE] | None
 
 
 def unknown_field(kind: str, name: str, existing: Iterable[str]) -> ValueError:
-    """`kind` is the format's word for a field, such as "column"."""
+    """Returns the error for a missing field. `kind` is the format's word, such as "column"."""
     names = list(map(repr, existing))
     found = ", ".join(names[:_FIELDS_TO_NAME]) or "none"
     if len(names) > _FIELDS_TO_NAME:
@@ -56,39 +56,41 @@ class RecordDataset(ImageDataset, abc.ABC):
         if target_transform is not None and len(self._fields) < 2:
             raise ValueError("target_transform needs a second field")
 
-    # What a format supplies. Several threads may call these at once.
+    # A format supplies the following methods. Several threads may call them at once.
 
     @abc.abstractmethod
     def _read(self, keys: Sequence[Any]) -> Sequence[Sequence[Any]]:
-        """A column for each of `_fields.names`, with an undecoded value for each key.
+        """Returns a column for each of `_fields.names`, with an undecoded value for each key.
 
-        Bytes may come as a memoryview or, as any tuple is taken, a range of a file.
-        One bad key fails the whole call.
+        Bytes may come as a memoryview, or as a tuple that is a range of a file. One bad key fails
+        the whole call.
         """
 
     @abc.abstractmethod
     def _name(self, key: Any) -> str:
-        """For errors: the file, and the record's key or offset in it. It must not fail."""
+        """Returns the file and the record's place in it, for errors. It must not raise."""
 
     @abc.abstractmethod
     def _files(self) -> list[tuple[str, int | None]]:
-        """The name of each file, without credentials, and its size."""
+        """Returns the name of each file, without credentials, and its size."""
 
     def _decoder(self, name: str) -> FormatDecoder:
-        """For a field that the user gave no decoder: a function of its value, or IMAGE. With None
-        the value stays as it is, and a sample of records shows whether it is an image."""
+        """Returns the format's own decoder for a field, or IMAGE if it holds image files.
+
+        With None the value stays as it is, and a few records show whether it is an image.
+        """
         return None
 
     def _first_keys(self) -> Iterable[Any]:
-        """A few records that show what the fields hold. They are read only while in doubt."""
+        """Returns the keys of a few records, which are read if a field's content is in doubt."""
         return itertools.islice(spread_rows(len(self)), USUAL_SAMPLE)  # type: ignore[arg-type]
 
     @property
     def _reading_may_block(self) -> bool:
-        """False only if `_read` is a quick look-up in memory."""
+        """Whether `_read` may be slower than a look-up in memory."""
         return True
 
-    # Which field is what.
+    # The following properties work out each field's role.
 
     @cached_property
     def _decoders(self) -> list[FormatDecoder]:
@@ -105,7 +107,7 @@ class RecordDataset(ImageDataset, abc.ABC):
         for key in keys:
             try:
                 columns = self._columns([key], undecoded=None)
-            except Exception as error:  # which on_error may be there to pass over
+            except Exception as error:  # The loader's on_error may be there to pass over it.
                 errors.append(error)
                 if not has_read and len(errors) == 2 * USUAL_SAMPLE:
                     break
@@ -117,11 +119,11 @@ class RecordDataset(ImageDataset, abc.ABC):
 
     @cached_property
     def _contents(self) -> list[Content]:
-        """The format says which fields hold images, or else most of their values do."""
+        """What each field holds. The format may declare images, or else most values show it."""
         contents = [IMAGE if decoder is IMAGE else Content.OTHER for decoder in self._decoders]
         owns = self._fields.decoders
         unknown = [i for i, own in enumerate(owns) if own or self._decoders[i] is None]
-        if IMAGE not in contents:  # a format's own decoder may give an array
+        if IMAGE not in contents:  # A format's own decoder may give an array of pixels.
             unknown = list(range(len(contents)))
         evidence = {i: Evidence(self._fields.names[i]) for i in unknown}
         for values in self._sampled_records() if unknown else ():
@@ -135,7 +137,7 @@ class RecordDataset(ImageDataset, abc.ABC):
 
     @cached_property
     def _needs_labels(self) -> bool:
-        """Whether the label field is one by its name or its numbers, and not just by its place."""
+        """Whether the label field's name or values show it to be one, so that null is an error."""
         label = self._label_field
         assert label is not None
         names = self._fields.names[label], (self._fields.nest.keys or self._fields.names)[label]
@@ -147,7 +149,7 @@ class RecordDataset(ImageDataset, abc.ABC):
 
     @property
     def _image_field(self) -> int | None:
-        """The one that `transform` takes as a PIL image."""
+        """The position of the field that `transform` takes as a PIL image."""
         for content in (IMAGE,) if self.transform is None else (IMAGE, Content.PIXELS):
             if content in self._contents:
                 return self._contents.index(content)
@@ -157,7 +159,7 @@ class RecordDataset(ImageDataset, abc.ABC):
     def _label_field(self) -> int | None:
         return self._fields.label(self._image_field or 0)
 
-    # Reading.
+    # The following methods read samples.
 
     def _checked_keys(self, keys: Sequence[Any]) -> Sequence[Any]:
         if not hasattr(self, "__len__"):
@@ -186,7 +188,7 @@ class RecordDataset(ImageDataset, abc.ABC):
             raise in_field(self._fields.names[field], error) from None
 
     def _columns(self, keys: Sequence[Any], undecoded: int | None) -> list[Sequence[Any]]:
-        """Every field through its decoder; but the bytes of `undecoded` stay where they lie."""
+        """Reads and decodes every field, but leaves the bytes of field `undecoded` in place."""
         try:
             return [
                 values
@@ -197,7 +199,7 @@ class RecordDataset(ImageDataset, abc.ABC):
         except Exception as error:
             if len(keys) == 1:
                 raise self._blame(keys[0], error) from None
-            for key in keys:  # to find the one at fault
+            for key in keys:  # One of these raises an error that names its sample.
                 self._columns([key], undecoded)
             raise
 
@@ -210,7 +212,7 @@ class RecordDataset(ImageDataset, abc.ABC):
         return results
 
     def _untransformed(self, keys: Sequence[Any]) -> list[Sequence[Any]]:
-        """The columns of a batch. All are decoded but the image, which the engine may take."""
+        """Returns a batch's columns. All are decoded but the image, which the engine may take."""
         image = self._image_field
         columns = self._columns(keys, image)
         for i, content in enumerate(self._contents):
@@ -222,7 +224,7 @@ class RecordDataset(ImageDataset, abc.ABC):
         return columns
 
     def _require_labels(self, keys: Sequence[Any], columns: Sequence[Sequence[Any]]) -> None:
-        """A null label is a bad sample, unless the user's own function is there to take it."""
+        """Raises for a null label, unless a function of the user's is there to take it."""
         label = self._label_field
         if label is None or self.target_transform is not None or self._fields.decoders[label]:
             return
@@ -235,7 +237,7 @@ class RecordDataset(ImageDataset, abc.ABC):
                 raise self._blame(key, ValueError(cause))
 
     def _further_image(self, value: Any, as_array: bool) -> Any:
-        """In its file's own mode, since it may be a mask."""
+        """Decodes a second image field. It keeps its file's mode, since it may be a mask."""
         if not isinstance(value, Image.Image):
             value = decode_with_pillow(_encoded(value), self.exif)
         return np.array(value) if as_array else value
@@ -260,10 +262,14 @@ class RecordDataset(ImageDataset, abc.ABC):
         return samples
 
     def __getitem__(self, key: Any) -> Any:
+        """Returns the sample at the index `key`, decoded and transformed."""
         return self._samples([key])[0]
 
     def __getitems__(self, keys: Sequence[Any]) -> list[Any]:
-        """torch's loader prefers this, even to the __getitem__ of a subclass."""
+        """Returns the samples at the indices `keys`, which are read together.
+
+        torch's loader prefers this method even to a subclass's `__getitem__`, so it calls that.
+        """
         if type(self).__getitem__ is not RecordDataset.__getitem__ or not len(keys):
             return [self[key] for key in keys]
         return self._samples(keys)

@@ -23,7 +23,7 @@ NOTHING_TO_PAD = "collate.pad is native where it pads just the Ragged columns of
 
 
 class NpyFiles:
-    """A column of one file a row. C reads those whose header is the same as the first's."""
+    """A column with a .npy file for each row. C reads those that have the first file's header."""
 
     is_numeric, is_on_disk, is_bfloat16 = True, True, False
     may_move = False
@@ -53,7 +53,7 @@ class NpyFiles:
 
 
 def first_header(paths: PathTable) -> Header:
-    """Of the first file that has one, since `on_error` may be there to pass over others."""
+    """Returns the first readable header, since `on_error` may be there to pass over others."""
     for path in paths[:_FILES_TO_TRY]:
         try:
             with open(path, "rb") as file:
@@ -67,19 +67,19 @@ AnyColumn = Column | Ragged | NpyFiles
 
 
 class Part(NamedTuple):
-    """One dataset that holds rows."""
+    """The columns of one dataset. If it `is_bare`, a sample is the row of its only column."""
 
     columns: Sequence[AnyColumn]
     names: Sequence[str] | None = None
-    is_bare: bool = False  # a sample is the row of the only column, and no tuple
+    is_bare: bool = False
 
 
 class Portion(NamedTuple):
     """The rows that one part gives to a batch."""
 
-    columns: Sequence[Any]  # each of the kind that the first part has there
+    columns: Sequence[Any]  # Each is of the same class as in the first part.
     indices: Array
-    slots: Array | None  # in the batch; None for all, in order
+    slots: Array | None  # These are the rows' places in the batch. None means all, in order.
 
 
 Locate = Callable[[Array], list[Portion]]
@@ -87,7 +87,9 @@ Locate = Callable[[Array], list[Portion]]
 
 @dataclass(frozen=True)
 class Table:
-    parts: Sequence[Part]  # which are alike
+    """Parts that have columns of the same names, types and shapes."""
+
+    parts: Sequence[Part]
     locate: Locate
     padding: Padding | None
 
@@ -106,7 +108,7 @@ class Table:
 
     @property
     def row_bytes(self) -> int:
-        """On average, and without padding."""
+        """The average size of a row, without padding."""
         return sum(
             len(c._values) * c._values.row_bytes // max(len(c), 1)
             if isinstance(c, Ragged)
@@ -126,7 +128,7 @@ class Table:
         ]
 
     def nest(self, values: list[Any]) -> Any:
-        """A batch's fields, as collation would have held them."""
+        """Returns a batch's fields in the container that collation would give."""
         _, names, is_bare = self.parts[0]
         if names:
             return dict(zip(names, values, strict=True))
@@ -144,7 +146,7 @@ def as_indices(keys: Sequence[Any] | Array) -> Array:
 
 
 def as_row_numbers(keys: Sequence[Any] | Array) -> Array:
-    """Raises TypeError for keys such as True or tensor([3]), with which a tensor gains an axis."""
+    """Returns the keys as an array. It refuses True or tensor([3]), which add an axis to a row."""
     if not isinstance(keys, np.ndarray) and not all(map(_is_integer_type, set(map(type, keys)))):
         for key in keys:
             dtype = dtype_name(getattr(key, "dtype", type(key)))

@@ -23,11 +23,11 @@ if TYPE_CHECKING:
 
 
 class Arrangement(NamedTuple):
-    """Of a sample that is more than (image, label). Its target is a tuple of its other fields."""
+    """The form of a sample that is more than (image, label). Its target is its other fields."""
 
     nest: Nest
-    image: int  # its place among the fields
-    field_count: int  # which tells (image, label) from longer tuples
+    image: int  # This is the image's position among the fields.
+    field_count: int
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,16 @@ class Pipeline:
     """What happens to the samples of one dataset."""
 
     decoding: Decoding
-    source: SampleSpec  # which has a size where the images are the rows of an array
+    source: SampleSpec  # It has a size if the images are the rows of an array.
     program: Program
     recipe: _core.Recipe
     has_targets: bool
     target_transform: Callable[[Any], Any] | None
-    # Of a record dataset.
+    # Only record datasets set the following fields.
     arrangement: Arrangement | None = None
-    name_of: Callable[[Any], str] | None = None  # by key
-    may_block: bool = False  # whether its feed may be slow
-    notes: tuple[str, ...] = ()  # for explain()
+    name_of: Callable[[Any], str] | None = None  # It names a sample, given its key.
+    may_block: bool = False  # A feed that may be slow runs ahead on threads.
+    notes: tuple[str, ...] = ()  # The loader's explain() shows these.
 
 
 @dataclass
@@ -53,10 +53,10 @@ class Rows:
 
     pipelines: list[Pipeline]
     images: list[_Field]
-    targets: Sequence[Any] | Array  # labels, before any target_transform; or those of the boxes
+    targets: Sequence[Any] | Array  # These are the images' or the boxes' labels, untransformed.
     masks: Sequence[_Field] = ()
     boxes: Sequence[Array] = ()
-    keys: Sequence[Any] = ()  # in the record dataset that holds the sample
+    keys: Sequence[Any] = ()  # These are the keys within the record dataset that holds each sample.
 
     @staticmethod
     def joined(parts: Sequence[Rows]) -> Rows:
@@ -81,7 +81,7 @@ class Rows:
         return Rows(*([column[i] for i in indices] if len(column) else [] for column in columns))
 
     def decoded(self) -> Rows:
-        """One row, with pixels from Pillow in place of files."""
+        """Returns this single row with its files decoded by Pillow."""
         decoding, (image,), masks = self.pipelines[0].decoding, self.images, list(self.masks)
         if not isinstance(image, np.ndarray):
             with reading(self.name(0)):
@@ -97,7 +97,7 @@ class Rows:
         return list(zip(recipes, random_keys, self.images, masks, boxes, strict=False))
 
     def target_list(self) -> list[Any]:
-        """As the dataset's __getitem__ gives them."""
+        """Returns the labels as the dataset's `__getitem__` gives them."""
         return plain_labels(self.targets)
 
 

@@ -26,7 +26,7 @@ class Damage(NamedTuple):
 
     problem: str
     offset: int
-    member: str  # empty unless known
+    member: str  # It is empty if the member is not known.
 
     def describe(self, title: str) -> str:
         if self.member:
@@ -36,8 +36,10 @@ class Damage(NamedTuple):
 
 
 class ShardFormat(abc.ABC):
+    """How the shards of one format are scanned, split and turned into rows of fields."""
+
     title: ClassVar[str]
-    # The names by which a sample may hold each field that is read from it.
+    # For each field that is read, these are the member names that may hold it.
     choices: Sequence[Sequence[str]]
 
     @abc.abstractmethod
@@ -53,9 +55,9 @@ class ShardFormat(abc.ABC):
 
     @abc.abstractmethod
     def row(self, shard: str, key: Any, members: Members) -> list[Any]:
-        """The undecoded value of each field."""
+        """Returns the undecoded value of each field, given a record's members."""
 
-    # Indexed shards.
+    # The following methods serve shards that are read by offset.
 
     @staticmethod
     @abc.abstractmethod
@@ -67,17 +69,17 @@ class ShardFormat(abc.ABC):
     @staticmethod
     @abc.abstractmethod
     def place(index: ShardIndex, number: int) -> str:
-        """Where a sample is in its shard."""
+        """Describes where a sample is in its shard."""
 
-    # Streamed shards.
+    # The following methods serve shards that are streamed.
 
     @staticmethod
     @abc.abstractmethod
     def split(window: memoryview, final: bool, start: int) -> tuple[int, Parsed, Any]:
-        """The bytes consumed, their samples, and any damage. `start` is the window's offset."""
+        """Returns the bytes consumed, their samples and any damage, for a window at `start`."""
 
     def wanted(self, members: Members) -> Members:
-        """A sample that lacks a field stays whole, so that its error can say what it has."""
+        """Keeps the members that are read. A sample that lacks one stays whole, for its error."""
         kept = {}
         for names in self.choices:
             name = first_present(names, members)
@@ -103,7 +105,11 @@ class WindowParser:
         self.broken = False
 
     def feed(self, window: memoryview, final: bool, /) -> tuple[int, Parsed]:
-        """What is not consumed must come again. Long values are slices of the window."""
+        """Returns the bytes consumed, and each sample's key and members.
+
+        What is not consumed must come again. Long values are slices of the window. Once the parser
+        is `broken`, its last entry was the damage that ends the shard.
+        """
         consumed, samples, found = self._format.split(window, final, self._start)
         wanted = self._format.wanted
         samples = [(key, wanted(it) if isinstance(it, dict) else it) for key, it in samples]

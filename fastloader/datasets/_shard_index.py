@@ -19,7 +19,8 @@ from ._shard_format import Damage, Members, ShardFormat
 
 _VERSION = 1
 _MAGIC = b"FLSI"
-_HEADER = struct.Struct("<4sIII")  # magic, version, size of the description, count of entries
+# It holds the magic, the version, the description's size and the count of entries.
+_HEADER = struct.Struct("<4sIII")
 _END_SIZE = 4
 
 _THREADS = 16  # They mostly wait for storage.
@@ -39,12 +40,14 @@ class ShardIndex(NamedTuple):
         return len(self.ends) // _END_SIZE
 
     def entry(self, number: int) -> tuple[str, Members, str | None, int, int]:
-        """The key, the members, a field that is repeated, and the record's offset and size.
-        None stands for a value that the index cannot place."""
+        """Returns a sample's key, members, any repeated field, offset and size.
+
+        A member is None if the index cannot place its value.
+        """
         return _core.look_up_sample(self.ends, self.entries, self.fields, self.file, number)
 
     def narrowed(self, choices: Sequence[Sequence[str]]) -> ShardIndex:
-        """Without the fields that are none of the choices."""
+        """Returns the index without the fields that are none of the choices."""
         bits = [1 << i % 64 for i in range(len(choices))]
         serves = dict.fromkeys(self.fields, 0)
         for bit, names in zip(bits, choices, strict=True):
@@ -93,7 +96,7 @@ class _Indexing:
         self.store = open_store(Kind.SHARD_OFFSETS, cache_folder())
 
     def index(self, path: str) -> tuple[ShardIndex, int]:
-        """With how many of the shard's bytes the scanner did not have to pass."""
+        """Returns a shard's index, and its size if the store spared the scan, or else 0."""
         file = File.at(path)
         if stored := self.store.get(_key(self._format, file)):
             index, spared = _unpacked(stored, file), file.size
@@ -121,9 +124,11 @@ def index_shards(
     format: type[ShardFormat],
     choices: Sequence[Sequence[str]] | None,
 ) -> list[ShardIndex]:
-    """Takes paths and sizes. `choices` are the alternatives of each wanted field, or None for all.
+    """Returns the index of each shard, given its path and size.
 
-    Even one shard is scanned on another thread, so that Ctrl-C reaches this one."""
+    `choices` are the alternatives of each wanted field, or None for all fields. Even one shard is
+    scanned on another thread, so that Ctrl-C reaches this one.
+    """
     indexing, indexes, spared = _Indexing(format, choices), [], 0
     pool = futures.ThreadPoolExecutor(_THREADS, "fastloader-scan")
     try:

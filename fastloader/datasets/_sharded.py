@@ -50,7 +50,7 @@ class Catalogue:
         return self.indexes[shard], sample - self._starts[shard]
 
     def find(self, sample: int) -> tuple[ShardIndex, int]:
-        """The sample's shard, and its number there."""
+        """Returns the sample's shard and its number there, or raises the shard's damage."""
         index, number = self._locate(sample)
         if index.damage is not None and number == index.entry_count:
             lost = (noted_size(Location(index.path), read_local) or 0) - number
@@ -64,7 +64,7 @@ class Catalogue:
         return f"{index.path}, {self._format.place(index, number)}"
 
     def losses(self) -> list[str]:
-        """A sampler may never come to the bad sample that stands for a loss."""
+        """Describes what is lost, since a sampler may never come to the damage itself."""
         found = []
         for index in self.indexes:
             if index.damage is not None:
@@ -143,6 +143,7 @@ class ShardedDataset(ContainerDataset):
         become_stream(self, locations, streaming)
 
     def __len__(self) -> int:
+        """Returns the number of samples. The damage that ends a shard counts as one."""
         return len(self._catalogue)
 
     def _read(self, keys: Sequence[int]) -> Sequence[Sequence[Any]]:
@@ -160,7 +161,7 @@ class ShardedDataset(ContainerDataset):
 
     @property
     def _reading_may_block(self) -> bool:
-        """Not if the index holds all but the image, which the engine reads."""
+        """Whether the index lacks any value besides the image, which the engine reads."""
         for key in self._first_keys():
             try:
                 row = [column[0] for column in self._read([key])]

@@ -60,7 +60,7 @@ class Source:
         self.name = type(dataset).__name__
         self._is_iterable = is_iterable
 
-    # How the samples are reached.
+    # The following members say how the samples are reached.
 
     @property
     def access(self) -> Access:
@@ -119,7 +119,7 @@ class Source:
         """Whether reading the samples uses them up."""
         return self._is_iterable and isinstance(self.dataset, Iterator)
 
-    # What a sample holds.
+    # The following members say what a sample holds.
 
     @property
     def schema(self) -> Schema:
@@ -151,7 +151,7 @@ class Source:
         """Whether every sample has a mask or boxes, which need a collation of their own."""
         return False
 
-    # What the dataset holds, as far as that shows without making a sample.
+    # The following members describe the dataset without making a sample.
 
     @property
     def parts(self) -> Sequence[Source]:
@@ -217,7 +217,7 @@ class Source:
             if name in attributes and type(attributes[name]).__name__ != "StandardTransform"
         }
 
-    # How the native executors read it.
+    # The native executors read the dataset through the following methods.
 
     def feed(self, builder: FeedBuilder) -> Feed:
         """Returns the function that turns keys into rows for the engine, or raises Unsupported."""

@@ -37,10 +37,13 @@ class StreamSamples:
 
 
 class Stream(Streamed):
-    """The values of an iterable, or of a function that returns a new one for each epoch.
+    """The values of any iterable, each given once whatever the number of workers and ranks.
 
-    Each value comes once, whatever the number of workers and ranks. `length` declares the values
-    of an epoch; a list's is known. The methods return a new Stream.
+    The methods return a new Stream.
+
+    Args:
+        iterable: An iterable, or a function that returns a new one for each epoch.
+        length: How many values an epoch has. A list's length is known without it.
     """
 
     def __init__(
@@ -70,14 +73,23 @@ class Stream(Streamed):
         return stream
 
     def shuffle(self, buffer_size: int, seed: int | None = None) -> Stream:
-        """Draws from a buffer, in a new order each epoch. Without a seed it is the loader's."""
+        """Draws the values from a buffer, in a new order each epoch.
+
+        Args:
+            buffer_size: How many values the buffer holds.
+            seed: The seed of the order. The default is the loader's.
+        """
         size = positive("buffer_size", buffer_size)
         seed = None if seed is None else operator.index(seed)
         return self._then(steps.Shuffle(self._step, size, seed))
 
     def map(self, function: Callable[[Any], Any], *, batch_size: int | None = None) -> Stream:
-        """Runs on the loader's workers, and keeps the order. With a `batch_size` the function
-        takes a list of values and returns one."""
+        """Applies a function to the values on the loader's workers, and keeps their order.
+
+        Args:
+            function: A function of one value or, with a batch_size, from a list to a list.
+            batch_size: How many values the function takes at once.
+        """
         if not callable(function):
             raise TypeError(f"map takes a function, not {type(function).__name__}")
         if batch_size is None:
@@ -86,7 +98,13 @@ class Stream(Streamed):
         return self._then(steps.MapBatches(self._step, function, size))
 
     def interleave(self, *others: Iterable[Any], weights: Sequence[float] | None = None) -> Stream:
-        """A value of each in turn, or of one drawn by its weight, until all have ended."""
+        """Mixes this stream's values with those of others, until all have ended.
+
+        Args:
+            *others: Further Streams or iterables.
+            weights: The chance of each to give the next value, starting with this stream's. By
+                default they take turns.
+        """
         streams = [self, *(each if isinstance(each, Stream) else Stream(each) for each in others)]
         if weights is not None:
             weights = [float(weight) for weight in weights]
@@ -95,7 +113,11 @@ class Stream(Streamed):
         return self._then(steps.Interleave([stream._step for stream in streams], weights))
 
     def take(self, count: int) -> Stream:
-        """The first `count` values, over all ranks."""
+        """Keeps only the first values.
+
+        Args:
+            count: How many values to keep, over all ranks.
+        """
         if operator.index(count) < 0:
             raise ValueError(f"count must not be negative, but is {count}")
         return self._then(steps.Take(self._step, operator.index(count)))
@@ -139,7 +161,7 @@ class Stream(Streamed):
             stop_all([reader])
 
     def _one_pass(self, reserve: list[steps.Item], share: Share, repeat: int) -> Records:
-        """`reserve` has the first items of the first repeat, for a source that allows no second."""
+        """Yields a rank's items once. `reserve` keeps some to pad a source that is read once."""
         is_one_shot = self._is_one_shot
         if repeat and is_one_shot:
             if repeat > 1:

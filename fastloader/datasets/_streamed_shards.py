@@ -36,13 +36,13 @@ def _first_records(locations: list[Location], format: ShardFormat) -> Iterator[R
 
 def _members(record: Record) -> dict[str, Any]:
     if isinstance(record.members, Exception):
-        # A copy: raising the record's own would tie it, and these frames, into a cycle.
+        # Raising the record's own error would tie it and these frames into a cycle.
         raise copy.copy(record.members)
     return record.members
 
 
 class ShardRecords(RecordDataset):
-    """Its keys are the records themselves."""
+    """The samples of streamed shards, as a dataset whose keys are the records themselves."""
 
     def __init__(self, fields: Fields, format: ShardFormat, locations: list[Location]) -> None:
         self._fields, self._format, self._locations = fields, format, locations
@@ -69,7 +69,7 @@ class ShardRecords(RecordDataset):
 
 
 class ShardStream(StreamedShards):
-    """Goes before the indexed class among the bases, so that isinstance() still holds."""
+    """A mixin that goes before WebDataset or TFRecord, so that isinstance() still holds."""
 
     _fields: Fields
     _format: ShardFormat
@@ -83,7 +83,7 @@ class ShardStream(StreamedShards):
         return ShardRecords(self._fields, self._format, self._locations)
 
     def _by_record(self) -> ShardRecords:
-        # The user may have assigned to them since.
+        # The user may have assigned to these attributes since the last call.
         vars(self._keyed).update({name: getattr(self, name) for name in _IMAGE_OPTIONS})
         return self._keyed
 

@@ -37,7 +37,7 @@ def _not_an_example() -> ValueError:
 
 
 def _read_example(index: ShardIndex, offset: int, size: int) -> Members:
-    """All the features of the record there, whose checksum is verified."""
+    """Reads all the features of one record, and verifies its checksum."""
     features = _core.parse_example(_core.read_range((index.file, offset, size, offset, size)))
     if features is None:
         raise _not_an_example()
@@ -101,15 +101,28 @@ class ExampleFormat(ShardFormat):
 
 
 class TFRecord(ShardedDataset, file_name=_FILE_NAME, signature=_SIGNATURE):
-    """Samples from TFRecord files of `tf.train.Example`. Every checksum is verified.
+    """Samples from TFRecord files of `tf.train.Example`, whose checksums are all verified.
 
-    `shards` is a path, a URL, a folder, a glob, a pattern such as "train-{00..15}.tfrecord", or a
-    list of these. `fields` are names of features; a tuple gives tuples and a dict gives dicts. A
-    feature with one value gives that value, unless its name is followed by "[]", and any other an
-    array or a list of bytes. Image files are recognised by their content, and decoded.
+    Local files are read in any order. Remote or compressed ones are streamed. Image files are
+    recognised by their content, and decoded.
 
-    Local files are read in any order. Remote or compressed ones are streamed, and only they take
-    the last five options.
+    Args:
+        shards: A path, a URL, a folder, a glob, a pattern such as "train-{00..15}.tfrecord", or a
+            list of these.
+        fields: The features to read. One name gives a bare value, a tuple gives tuples, and a dict
+            gives dicts. A pair (name, decoder) passes the stored value through your function. A
+            feature with one value gives that value, unless "[]" follows its name. Any other gives
+            an array or a list of bytes.
+        transform: A function of each image.
+        target_transform: A function of each label.
+        mode: The Pillow mode to which images are converted. "RGB" and "L" are native.
+        exif: Whether to turn images upright by their EXIF orientation.
+        draft: Whether large JPEGs may be shrunk as they are decoded, which changes pixels slightly.
+        length: For streamed shards, the samples of an epoch, or a list of each shard's count.
+        shuffle_buffer: For streamed shards, how many samples the shuffle buffer holds.
+        storage_options: For remote shards, the credentials and other options of fsspec.
+        shard_cache: For remote shards, a folder that keeps downloads, or True for the default one.
+        shard_cache_bytes: The cap on that folder's shards.
     """
 
     _FORMAT = ExampleFormat

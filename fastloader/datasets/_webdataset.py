@@ -23,7 +23,7 @@ _FILE_NAME = r"\.(tar|tgz|taz)" + COMPRESSED_END
 
 
 def _alternatives(name: str) -> tuple[str, ...]:
-    # Lower case as the scan makes it: of ASCII alone.
+    # The scan lowers the case of ASCII letters alone, so this does too.
     parts = name.encode(errors="surrogateescape").lower().decode(errors="surrogateescape")
     return tuple(part.strip().removeprefix(".") for part in parts.split(";"))
 
@@ -70,7 +70,7 @@ class TarFormat(ShardFormat):
 
     @staticmethod
     def image_fields(values: dict[str, list[Any]], records: list[Members]) -> list[str]:
-        """Extensions that never meet in one sample, such as "jpg" and "png", are one field."""
+        """Joins extensions that never meet in one sample, such as "jpg" and "png"."""
         by_stem, fields = defaultdict(list), []
         for name, found in values.items():
             if _holds_images(name, found):
@@ -94,7 +94,7 @@ class TarFormat(ShardFormat):
         return IMAGE if IMAGE in map(decoder_of, names) else None
 
     def _values(self, shard: str, key: str, members: Members) -> list[Any] | str:
-        """Or else the name of a field that is missing."""
+        """Returns each field's value, or else the name of a field that is missing."""
         values = []
         for name, alternatives, decodes_now in self._fields:
             found = first_present(alternatives, members)
@@ -157,13 +157,26 @@ class TarFormat(ShardFormat):
 class WebDataset(ShardedDataset, file_name=_FILE_NAME, signature=rb".{257}ustar"):
     """Samples from tar shards: the members `0001.jpg` and `0001.cls` are two fields of one sample.
 
-    `shards` is a path, a URL, a folder, a glob, a pattern such as "train-{000..146}.tar", or a list
-    of these. `fields` are extensions, with alternatives as in "jpg;png", or "__key__" or "__url__";
-    a tuple gives tuples and a dict gives dicts. Images, classes, text, JSON and NumPy arrays are
-    decoded, and anything else is bytes. The default is ("jpg", "cls").
+    Local shards are read in any order. Remote or compressed ones are streamed. Images, classes,
+    text, JSON and NumPy arrays are decoded, and any other member is bytes.
 
-    Local shards are read in any order. Remote or compressed ones are streamed, and only they take
-    the last five options.
+    Args:
+        shards: A path, a URL, a folder, a glob, a pattern such as "train-{000..146}.tar", or a list
+            of these.
+        fields: The extensions to read, with alternatives as in "jpg;png", or "__key__" or
+            "__url__". The default is ("jpg", "cls"). One name gives a bare value, a tuple gives
+            tuples, and a dict gives dicts. A pair (name, decoder) passes the stored value through
+            your function.
+        transform: A function of each image.
+        target_transform: A function of each label.
+        mode: The Pillow mode to which images are converted. "RGB" and "L" are native.
+        exif: Whether to turn images upright by their EXIF orientation.
+        draft: Whether large JPEGs may be shrunk as they are decoded, which changes pixels slightly.
+        length: For streamed shards, the samples of an epoch, or a list of each shard's count.
+        shuffle_buffer: For streamed shards, how many samples the shuffle buffer holds.
+        storage_options: For remote shards, the credentials and other options of fsspec.
+        shard_cache: For remote shards, a folder that keeps downloads, or True for the default one.
+        shard_cache_bytes: The cap on that folder's shards.
     """
 
     _FORMAT = TarFormat

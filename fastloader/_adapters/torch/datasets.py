@@ -28,7 +28,7 @@ class TensorSource(Source, of="torch.utils.data.dataset.TensorDataset"):
         return {str(i): tensor for i, tensor in enumerate(self.dataset.tensors)}
 
     def feed(self, builder: FeedBuilder) -> Feed:
-        """The planner asks for a feed only if some other part of the dataset is not plain rows."""
+        """Refuses, since the planner asks only if another part of the dataset is not plain rows."""
         self._require_unchanged()
         raise Unsupported("a TensorDataset is native on its own, or joined to other rows")
 

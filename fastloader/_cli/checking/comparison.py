@@ -24,14 +24,14 @@ def _duplicates(ours: Roster, theirs: Roster) -> dict[str, Any]:
 
 
 def _size_drift(ours: dict[str, int], theirs: dict[str, int]) -> float:
-    """The Kolmogorov-Smirnov distance."""
+    """Returns the Kolmogorov-Smirnov distance between two histograms of sizes."""
     sizes = sorted({*ours, *theirs}, key=int)
     a, b = (np.cumsum([counts.get(size, 0) for size in sizes]) for counts in (ours, theirs))
     return float(np.abs(a / a[-1] - b / b[-1]).max())
 
 
 def _class_counts(*summaries: dict[str, Any]) -> list[Counter[str]]:
-    """By name if both sides have names, since a missing folder shifts the numbers."""
+    """Counts classes by name if both sides have names, since a missing folder shifts numbers."""
     rows = [summary["classes"] for summary in summaries]
     key = "name" if all(row["name"] is not None for side in rows for row in side) else "label"
     return [+Counter({str(row[key]): row["count"] for row in side}) for side in rows]
@@ -47,7 +47,7 @@ def _renumbered(*summaries: dict[str, Any]) -> list[str]:
 
 
 def _image_drift(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, float]:
-    """The mean and the standard deviation move in units of the larger standard deviation."""
+    """Returns each figure's drift. That of mean and std is in units of the larger std."""
     unit = np.maximum(np.maximum(ours["std"], theirs["std"]), 1 / 255)
     drift = {
         field: float((np.abs(np.subtract(ours[field], theirs[field])) / unit).max())
@@ -64,7 +64,7 @@ def compare(report: Report, other: Report) -> dict[str, Any]:
     here, there = _class_counts(ours, theirs)
     if here and there:
         totals = here.total(), there.total()
-        # The total variation distance: the share of samples that would have to change class.
+        # This total variation distance is the share of samples that would have to change class.
         moved = (abs(here[name] / totals[0] - there[name] / totals[1]) for name in here | there)
         drift["classes"] = sum(moved) / 2
     return {

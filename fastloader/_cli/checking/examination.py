@@ -16,7 +16,7 @@ from ..._io.images import Decoding, load_image, pixel_limit
 from ..._io.npy import as_image
 from . import jpeg
 
-# What is odd, and what comes of it.
+# Each kind of oddity comes with what the loader makes of it.
 ODDITIES = {
     "rotated": "EXIF turns it; the loader does only with exif=True",
     "transparent": "the alpha channel is dropped",
@@ -31,8 +31,8 @@ ODDITIES = {
 }
 DIGEST_BYTES = 8
 ORIENTATION = 0x0112
-_PNG_DEPTH = 24  # its place in the file
-_VALUES_AT_A_TIME = 1 << 17  # so that their floats stay in the cache
+_PNG_DEPTH = 24  # A PNG's bit depth is at this offset.
+_VALUES_AT_A_TIME = 1 << 17  # So many floats stay in the processor's cache.
 _JPEG_FORMATS = ("JPEG", "MPO")
 
 
@@ -44,8 +44,8 @@ class Findings(NamedTuple):
     format: str
     width: int
     height: int
-    sums: Array  # of each channel's values, and of their squares
-    digest: bytes  # of the pixels
+    sums: Array  # These are the sums of each channel's values, and of their squares.
+    digest: bytes  # It is a digest of the pixels.
     oddities: list[str]
 
 
@@ -104,7 +104,7 @@ def _oddities(header: Image.Image, data: bytes, name: str, is_native: bool) -> l
 
 
 def _read_the_rest(header: Image.Image, data: bytes) -> None:
-    """What a loader passes over: a PNG's checksums, and later frames."""
+    """Reads what a loader passes over: a PNG's checksums, and later frames."""
     try:
         if header.format == "PNG":
             Image.open(io.BytesIO(data)).verify()

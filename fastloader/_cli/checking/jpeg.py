@@ -8,20 +8,20 @@ from typing import NamedTuple
 
 from ... import _core
 
-STRICT_DECODERS = ("jpeg_first_visit", "jpeg_indexed")  # which refuse anything irregular
+STRICT_DECODERS = ("jpeg_first_visit", "jpeg_indexed")  # These refuse anything irregular.
 
 _START, _END = b"\xff\xd8", b"\xff\xd9"
-_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # but for those that restart a scan
+_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # It passes over restart markers.
 _HUFFMAN_TABLES, _END_OF_IMAGE, _SCAN, _QUANTISATION, _RESTARTS = 0xC4, 0xD9, 0xDA, 0xDB, 0xDD
 _HUFFMAN_FRAMES = (0xC0, 0xC1, 0xC2)
 _NEEDED = (*_HUFFMAN_FRAMES, _HUFFMAN_TABLES, _QUANTISATION, _RESTARTS, _SCAN)
-_PADDING = 8  # bytes that a sloppy encoder may leave after a scan
+_PADDING = 8  # A sloppy encoder may leave so many bytes after a scan.
 
 
 class _Segment(NamedTuple):
     marker: int
     header: bytes
-    coded: bytes  # a scan's data
+    coded: bytes  # Only a scan has coded data.
 
 
 def _segments(data: bytes) -> Iterator[_Segment]:
@@ -35,14 +35,17 @@ def _segments(data: bytes) -> Iterator[_Segment]:
 
 
 def _decoder_of(segments: list[_Segment], store: _core.Store | None = None) -> str | None:
-    """None if libjpeg-turbo complains. The smallest scale still reads every bit."""
+    """Returns the decoder that reads the segments, or None if libjpeg-turbo complains.
+
+    It decodes at the smallest scale, which still reads every bit.
+    """
     data = b"".join([_START, *(part.header + part.coded for part in segments), _END])
     decoded = _core.decode(data, "RGB", False, None, 8, store)
     return decoded[1] if decoded else None
 
 
 def _finishes_early(segments: list[_Segment]) -> bool:
-    """Damage may use up a scan's blocks before its bytes, of which the library says nothing."""
+    """Whether a scan's blocks end before its bytes do, which the library does not report."""
     for i, part in enumerate(segments):
         coded = part.coded.rstrip(b"\0\xff")
         shortened = [*segments[:i], part._replace(coded=coded[:-_PADDING]), *segments[i + 1 :]]
@@ -52,7 +55,7 @@ def _finishes_early(segments: list[_Segment]) -> bool:
 
 
 def _is_plain(segments: list[_Segment]) -> bool:
-    """Of the kind that the strict decoder reads, and with one place for padding."""
+    """Whether the strict decoder reads such a JPEG, and padding can be in only one place."""
     markers = [part.marker for part in segments]
     if markers.count(_SCAN) != 1 or markers[-1] != _SCAN or _RESTARTS in markers:
         return False
@@ -72,10 +75,10 @@ def _is_only_padded(segments: list[_Segment], store: _core.Store) -> bool:
 
 
 def find_damage(data: bytes, was_native: bool, store: _core.Store) -> str | None:
-    """For a file that Pillow reads, and that the strict decoder did not vouch for."""
+    """Describes any damage in a file that Pillow reads but the strict decoder did not."""
     segments = [part for part in _segments(data) if part.marker in _NEEDED]
     if not any(part.marker in _HUFFMAN_FRAMES for part in segments):
-        return None  # a rare coding, of which only Pillow can judge
+        return None  # Only Pillow can judge this rare coding.
     if not was_native and not _decoder_of(segments):
         return "it decodes, but its JPEG data is corrupt or incomplete"
     if _finishes_early(segments):

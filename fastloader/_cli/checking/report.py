@@ -16,7 +16,7 @@ FORMAT, VERSION = "fastloader-check", 1
 
 class Report(NamedTuple):
     summary: dict[str, Any]
-    roster: Roster | None  # which the output of --json lacks
+    roster: Roster | None  # The output of --json has none.
 
 
 def save_report(report: Report, path: str) -> None:
@@ -28,7 +28,7 @@ def save_report(report: Report, path: str) -> None:
 
 
 def is_report(path: str) -> bool:
-    """No source is JSON, so whatever looks like it is meant as a report."""
+    """Whether a file looks like JSON. No source is JSON, so it is then meant as a report."""
     try:
         with open(path, "rb") as file:
             start = file.read(256)
@@ -48,7 +48,7 @@ def _is_count(value: Any) -> bool:
 
 
 def _validate(summary: dict[str, Any]) -> None:
-    """All that a comparison reads."""
+    """Checks everything that a comparison reads."""
     _require(isinstance(summary["source"], str), "source")
     for row in summary["classes"]:
         is_named = isinstance(row["label"], int | str) and isinstance(row["name"], str | None)

@@ -12,7 +12,7 @@ import numpy as np
 from ..._base.dtypes import Array
 from .examination import ODDITIES, Findings
 
-_ODD_NAMES_TO_KEEP = 1000  # of each kind
+_ODD_NAMES_TO_KEEP = 1000  # So many are kept of each kind.
 _MOST_CLASSES = 100_000  # Labels with more values than this are texts or measurements.
 
 
@@ -43,7 +43,7 @@ class Roster:
 
 
 def class_of(label: Any) -> int | str | None:
-    """None for a label that names no class."""
+    """Returns the class that a label names, or None if it names none."""
     if isinstance(label, np.ndarray | np.generic | list) and np.size(label) == 1:
         label = np.asarray(label).item()
     if isinstance(label, bytes):
@@ -134,7 +134,7 @@ class Tally:
     def finish(self) -> tuple[dict[str, Any], Roster]:
         roster = Roster(bytes(self._digests), bytes(self._names + self._deflater.flush()))
         good = len(roster.digests)
-        if self._odd_counts["grey"] == good:  # which is then not odd
+        if self._odd_counts["grey"] == good:  # Grey is not odd if every image is grey.
             del self._odd_counts["grey"]
         summary = {
             "samples": self.samples,

@@ -19,7 +19,7 @@ _START_AGAIN = "give another folder, or --overwrite to start again"
 
 
 def identify(source: Samples, folder: str) -> str:
-    """A digest that changes with any of the source's files. Refuses one that we would replace."""
+    """Returns a digest of the source's files, and refuses any that packing would replace."""
     digest, real_folder = hashlib.sha256(), os.path.realpath(folder)
     for name, size in source.files():
         changed = None
@@ -81,9 +81,9 @@ def remove_shards(folder: str, first: int) -> None:
 
 
 def begin(folder: str, wanted: Manifest, overwrite: bool) -> Manifest:
-    """The manifest to go on from."""
+    """Prepares the folder, and returns the manifest from which packing goes on."""
     if overwrite:
-        # First, so that an interruption leaves no manifest that speaks of deleted shards.
+        # The manifest goes first, so that an interruption leaves none that lists deleted shards.
         with contextlib.suppress(FileNotFoundError):
             os.remove(os.path.join(folder, MANIFEST))
         remove_shards(folder, first=0)

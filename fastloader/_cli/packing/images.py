@@ -37,7 +37,7 @@ def extension_of(header: Image.Image) -> str:
 
 
 def _with_plain_mode(image: Image.Image) -> Image.Image:
-    """One that can be interpolated, and keeps grey, alpha and depth."""
+    """Converts an image to a mode that can be interpolated, and keeps grey, alpha and depth."""
     if image.mode.startswith(("I", "F")):
         return image if image.mode == "F" else Image.fromarray(np.asarray(image).astype(np.int32))
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
@@ -57,7 +57,7 @@ def _resized(image: Image.Image, size: tuple[int, int]) -> Image.Image:
 
 
 def _saved(image: Image.Image, quality: int | None, **metadata: Any) -> tuple[str, bytes]:
-    """A JPEG of that quality if one can hold the image; else, or without a quality, lossless."""
+    """Encodes a JPEG if there is a quality and the mode allows it, or else a lossless file."""
     file = io.BytesIO()
     if quality is not None and image.mode in ("RGB", "L"):
         image.save(file, "JPEG", quality=quality, **metadata)
@@ -68,7 +68,7 @@ def _saved(image: Image.Image, quality: int | None, **metadata: Any) -> tuple[st
 
 
 def _shrunk(image: Image.Image, max_side: int, quality: int | None) -> PackedImage:
-    """The pixels stay as they are stored, and the orientation tag goes with them."""
+    """Shrinks an image without turning it, and keeps its orientation tag."""
     scale = max_side / max(image.size)
     metadata: dict[str, Any] = {"icc_profile": None}
     if image.mode != "CMYK":

@@ -24,11 +24,11 @@ _PLACES_IN_AN_IMAGE = re.compile("mask|seg|box|point|polygon|depth", re.IGNORECA
 
 
 class PackedSample(NamedTuple):
-    members: dict[str, bytes]  # by extension
+    members: dict[str, bytes]  # The keys are extensions.
     image_extension: str
     label_extension: str | None
     was_resized: bool
-    unscaled: list[str]  # fields that seem to describe the image as it was before resizing
+    unscaled: list[str]  # These fields seem to describe the image as it was before resizing.
 
 
 def _as_json(value: Any) -> Any:
@@ -57,7 +57,7 @@ def _label_member(label: Any) -> tuple[str, bytes]:
 
 
 def _add(members: dict[str, bytes], extension: str, data: bytes) -> str:
-    """Under another name, with the same ending, if that one is taken."""
+    """Adds a member and returns its extension, which gets a prefix if it is taken."""
     while extension in members:
         extension = f"other.{extension}"
     members[extension] = data
@@ -65,7 +65,7 @@ def _add(members: dict[str, bytes], extension: str, data: bytes) -> str:
 
 
 def _add_fields(members: dict[str, bytes], fields: dict[str, Any]) -> None:
-    """Bytes and arrays get a member each, and the rest share one of JSON."""
+    """Gives bytes and arrays a member each. The other fields share one member of JSON."""
     plain = {}
     for name, value in fields.items():
         stem = re.sub(r"[^a-z0-9_-]+", "_", name.lower())
@@ -129,7 +129,7 @@ def pack_sample(source: Samples, key: Any, resizing: Resizing) -> PackedSample:
 
 
 def tar_entries(key: str, members: dict[str, bytes]) -> bytes:
-    """With no time and no owner, so that the same sample always gives the same bytes."""
+    """Returns tar entries without a time or an owner, so that packing is repeatable."""
     parts = []
     for extension, data in members.items():
         entry = tarfile.TarInfo(f"{key}.{extension}")

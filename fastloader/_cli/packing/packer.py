@@ -20,7 +20,7 @@ from .folder import remove_shards
 from .images import Resizing
 from .members import END_OF_TAR, PackedSample, pack_sample, tar_entries
 
-# A sample's key, and the sample or why it is broken.
+# An outcome is a sample's key, with the sample or the reason that it is broken.
 Outcome = tuple[Any, PackedSample | str]
 
 
@@ -31,17 +31,20 @@ class Packer:
         self._written = self._broken = 0
         self._shard = Shard()
         self._unscaled: set[str] = set()
-        self.kept = 0  # shards of an earlier run
+        self.kept = 0  # It counts the shards that are kept from an earlier run.
 
     def _checksum(self, before: int, key: Any) -> int:
-        """Only a stream's order is in doubt."""
+        """Adds a sample to the checksum of a stream's order. No other order is in doubt."""
         if self._source.count is not None:
             return before
         return zlib.crc32(ascii(self._source.short_name(key)).encode(), before)
 
     def _remaining_keys(self) -> Generator[Any, None, None]:
-        """A read that failed in an earlier run changed the order of a stream from there on, before
-        the error came out of the shuffle. Shards that were written in that order do not count."""
+        """Yields the keys that the shards of an earlier run do not hold.
+
+        A read that failed in that run changed a stream's order from there on, before the error came
+        out of the shuffle. Shards that were written in that order do not count.
+        """
         shards, seed = self._manifest.shards, self._arguments.seed
         with contextlib.closing(self._source.keys(seed)) as keys:
             for number, shard in enumerate(shards):

@@ -72,7 +72,7 @@ def _without_side_files(paths: list[str]) -> list[str]:
 
 
 def _is_img2dataset_folder(path: str) -> bool:
-    """By default img2dataset writes each shard as a folder of files."""
+    """Whether this is a shard that img2dataset wrote as a folder of files, its default."""
     return path[-5:].isdecimal() and os.path.isdir(path) and os.path.isfile(f"{path}_stats.json")
 
 

@@ -77,7 +77,7 @@ class Records(Samples):
             return self._format.dataset_class(self._files, fields=fields)
 
     def keys(self, seed: int | None = None, skip: int = 0) -> Generator[Any, None, None]:
-        """A stream's keys are its records, and `others` needs them with all their fields."""
+        """Yields the keys. A stream's are its records, which `others` needs whole."""
         return (self._others or self._source).keys(seed, skip)
 
     def cause(self, key: Any, error: Exception) -> str:

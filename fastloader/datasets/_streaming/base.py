@@ -15,35 +15,35 @@ from ..._order.share import Share
 
 # Deriving from ABC would change its layout, and an indexed dataset could not become one.
 class Streamed(metaclass=abc.ABCMeta):
-    length: int | None  # the declared samples of an epoch, over all ranks
-    _keeps_to_quota = False  # whether it chooses records for any length that a share names
-    _next_epoch = 0  # when it is iterated without one of our loaders
-    _epoch_told = (0, 0)  # how often set_epoch was called, and with what; loaders watch it
+    length: int | None  # It declares the samples of an epoch, over all ranks.
+    _keeps_to_quota = False  # If so, it chooses records for any length that a share names.
+    _next_epoch = 0  # It counts the iterations that are not by one of our loaders.
+    _epoch_told = (0, 0)  # Loaders watch how often set_epoch was called, and with what.
 
     @abc.abstractmethod
     def _records(self, share: Share) -> Generator[Any, None, None]:
-        """Picklable records with a short repr. Closing the generator ends its threads.
+        """Yields picklable records with a short repr. Closing the generator ends its threads.
 
         A record's `loss` is None, or an error of reading, which may stand for many samples.
         """
 
     @abc.abstractmethod
     def _by_record(self) -> Any:
-        """A picklable map-style dataset whose `[record]` is the sample."""
+        """Returns a picklable map-style dataset whose `[record]` is the sample."""
 
     @abc.abstractmethod
     def _files(self) -> list[tuple[str, int | None]]:
-        """The name of each shard, without credentials, and its size if that is known."""
+        """Returns the name of each shard, without credentials, and its size if that is known."""
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """isinstance() looks here first. So we are an IterableDataset by the time torch asks,
-        whether it was imported before us or after."""
+        """Registers as an IterableDataset when isinstance() asks, however late torch came."""
         if (data := loaded("torch.utils.data")) and hasattr(data, "IterableDataset"):
             data.IterableDataset.register(Streamed)
         return type(self)
 
     def __len__(self) -> int:
+        """Returns the declared `length`, or raises TypeError if there is none."""
         if self.length is None:
             raise TypeError("this stream has no len(); declare its epoch's samples with length=")
         return self.length
@@ -52,11 +52,16 @@ class Streamed(metaclass=abc.ABCMeta):
         return True
 
     def set_epoch(self, epoch: int) -> None:
-        """Sets the epoch of the next iteration, plain or through a loader."""
+        """Sets the epoch of the next iteration, plain or through a loader.
+
+        Args:
+            epoch: The epoch's number, on which a shuffled order depends.
+        """
         self._next_epoch = operator.index(epoch)
         self._epoch_told = self._epoch_told[0] + 1, self._next_epoch
 
     def __iter__(self) -> Iterator[Any]:
+        """Starts the next epoch. In a worker of torch's loader, it gives that worker's share."""
         share = Share(epoch=self._next_epoch).fitted_to(self.length)
         self._next_epoch += 1
         data = loaded("torch.utils.data")

@@ -20,7 +20,7 @@ DEFAULT_BUFFER = 1000
 
 
 def draws(*key: int) -> Callable[[], float]:
-    """random() is the one method whose values Python promises to keep."""
+    """Returns a seeded `random()`, the one method whose values Python promises to keep."""
     return random.Random(_core.key(*key)).random
 
 
@@ -38,7 +38,7 @@ def shuffled(items: Iterator[T], size: int, draw: Callable[[], float]) -> Iterat
 
 
 def round_robin(sources: Iterable[Iterator[T]], width: int) -> Iterator[T]:
-    """An item from each of `width` sources in turn. One that ends makes room for the next."""
+    """Yields an item from each of `width` sources in turn. The next replaces one that ends."""
     waiting = iter(sources)
     active = deque(itertools.islice(waiting, width))
     while active:

@@ -28,7 +28,7 @@ class Part(NamedTuple):
         return rounds * self.period + self.turns[rest]
 
     def count_in(self, size: int) -> int:
-        """How many records it has, if the shard has `size`."""
+        """Returns how many records the part has, if its shard has `size`."""
         end = size if self.stop is None else min(size, self.stop)
         return max(self._count_before(end) - self._count_before(self.start), 0)
 
@@ -38,8 +38,11 @@ class Part(NamedTuple):
 
 
 def parts_of(shards: int, rank: int, world_size: int) -> Iterator[Part]:
-    """Laid end to end, the shards are cut into equal lengths, one for each rank. So a rank shares
-    at most its first and its last shard with others, however few there are."""
+    """Yields a rank's parts of the shards.
+
+    The shards are laid end to end and cut into equal lengths. So a rank shares at most its first
+    and its last shard with others, however few there are.
+    """
     common = math.gcd(shards, world_size)
     span, period = shards // common, world_size // common
     start, end = rank * span, (rank + 1) * span
@@ -55,7 +58,7 @@ def _total(parts: Iterable[Part], sizes: Sequence[int] | dict[int, int]) -> int:
 def _cut(
     parts: list[Part], sizes: Sequence[int] | dict[int, int], start: int, count: int
 ) -> list[Part]:
-    """The parts that hold `count` records from `start` on, if all are laid end to end."""
+    """Returns the parts that hold `count` records from `start` on, if all are laid end to end."""
     kept = []
     for part in parts:
         size = sizes[part.shard]
@@ -67,7 +70,7 @@ def _cut(
 
 
 def window_start(total: int, count: int, epoch: int) -> int:
-    """Where an epoch's `count` records begin, so that epochs in a row come to all `total`."""
+    """Returns where an epoch's `count` records begin, so that later epochs cover all `total`."""
     if not 0 < count < total:
         return 0
     return min(epoch % -(-total // count) * count, total - count)
@@ -76,7 +79,7 @@ def window_start(total: int, count: int, epoch: int) -> int:
 def in_window(
     parts: list[Part], sizes: Sequence[int] | dict[int, int], count: int, epoch: int
 ) -> list[Part]:
-    """The parts in their order, less the records beyond `count`, which other epochs give."""
+    """Returns the parts in order, without the records beyond `count`, which other epochs give."""
     total = _total(parts, sizes)
     if total <= count:
         return parts
@@ -87,6 +90,6 @@ def in_window(
 
 
 def even_share(parts: list[Part], sizes: Sequence[int], rank: int, world_size: int) -> list[Part]:
-    """The first ranks get one record more where the count does not divide."""
+    """Returns a rank's parts. The first ranks get one record more if the count does not divide."""
     each, more = divmod(_total(parts, sizes), world_size)
     return _cut(parts, sizes, rank * each + min(rank, more), each + (rank < more))

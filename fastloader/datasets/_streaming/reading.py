@@ -22,7 +22,7 @@ _LARGEST_WINDOW = 1 << 30  # A small file may inflate to any size.
 _POOLED_BYTES = 16 << 10  # Smaller values are left to Python's allocator.
 _MOST_VIEWS = 16
 _MOST_VIEWED_BYTES = 192 << 20
-_RECORD_OVERHEAD = 512  # about what its Python objects take
+_RECORD_OVERHEAD = 512  # A record's Python objects take about so many bytes.
 _WAITING_BUDGET = 1  # A shard whose turn is yet to come reads one window.
 
 Members = dict[str, Any] | Exception
@@ -68,7 +68,7 @@ class Window:
         self._memory = pool.empty((_WINDOW_BYTES,), np.uint8).data
         self._filled = 0
         self.has_ended = False
-        self.error: Exception | None = None  # which ended it
+        self.error: Exception | None = None  # It is set if a failed read ended the shard.
 
     def _grow(self) -> None:
         try:
@@ -94,7 +94,7 @@ class Window:
         return self._memory[: self._filled]
 
     def consume(self, count: int, is_viewed: bool) -> None:
-        """Memory that `is_viewed` is left to the views."""
+        """Drops the first bytes. If the memory `is_viewed`, the rest moves to new memory."""
         rest = self._memory[count : self._filled]
         if is_viewed:
             self._memory = self._pool.empty((len(self._memory),), np.uint8).data
@@ -116,9 +116,9 @@ class ShardReader:
         cache: _core.Store | None = None,
         held: int = 0,
     ) -> None:
-        self.count = 0  # of the shard's records so far, whoever's they are
+        self.count = 0  # It counts the shard's records so far, of every rank.
         self.has_read_all = False
-        self.loss: Record | None = None  # the last record, if the shard broke off
+        self.loss: Record | None = None  # It is the last record, if the shard broke off.
         self._held = held
         self._name, self._part, self._parser, self._pool = location.name, part, parser, pool
         download = None
@@ -163,8 +163,11 @@ class ShardReader:
             raise window.error
 
     def _can_view(self, count: int, kept: int, consumed: int) -> bool:
-        """A view saves a copy, but keeps its whole window alive: in a shuffle buffer that takes
-        about three times the records' own size, and more if they are small or far apart."""
+        """Whether records may be views of the window instead of copies.
+
+        A view keeps its whole window alive. In a shuffle buffer that takes about three times the
+        records' own size, and more if they are small or far apart.
+        """
         is_dense = 0 < count <= _MOST_VIEWS and kept >= consumed * 3 // 4
         return is_dense and self._held * kept // count <= _MOST_VIEWED_BYTES
 
@@ -178,7 +181,7 @@ class ShardReader:
     def _take(
         self, entries: list[tuple[Any, Members]], window: Window, consumed: int
     ) -> tuple[list[Record], int]:
-        """The records, which outlast the window's next filling, and their cost."""
+        """Returns records that outlast the window's next filling, and their size in bytes."""
         views = [
             (members, name)
             for _, members in entries

@@ -40,9 +40,10 @@ class Cursor:
     """
 
     def __init__(self, size: int | None = None, looks_ahead: bool = False) -> None:
-        """With `looks_ahead` it asks for one value more, so that a source which ends can close."""
+        """Takes the source's size. `looks_ahead` reads one value more, so that its end is seen."""
         self._size, self._looks_ahead = size, looks_ahead
-        self._paused: dict[int, _Pass] = {}  # by process, since a fork shares open files
+        # Each process has its own, since a fork shares open files.
+        self._paused: dict[int, _Pass] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Cursor, (self._size, self._looks_ahead)
@@ -67,7 +68,7 @@ class Cursor:
     def values(
         self, read: Callable[[int], Iterator[T]], length: int, epoch: int
     ) -> Generator[T, None, None]:
-        """Up to `length` values. `read` starts a pass over the source, given the epoch."""
+        """Yields up to `length` values. `read` starts a pass over the source, given the epoch."""
         first = max(epoch, 0) * length
         current = self._seek(read, length, first)
         end = first + length
@@ -90,8 +91,11 @@ class Cursor:
 def alternating(
     read: Callable[[], Generator[T, None, None]], count: int, epoch: int
 ) -> Generator[T, None, None]:
-    """Up to `count` values of a rank whose share may differ in each epoch. Even epochs give the
-    first ones. Odd epochs count the values, and give later ones if there are more."""
+    """Yields up to `count` values of a rank whose share may differ in each epoch.
+
+    Even epochs give the first ones. Odd epochs count the values, and give later ones if there are
+    more.
+    """
     start = 0
     if epoch % 2:
         later = 0

@@ -37,7 +37,7 @@ _INTERLEAVED = 4
 _GOLDEN_RATIO = 0.618033988749895
 
 _PREFETCHED_SHARDS = 8
-_READ_AHEAD_BYTES = 64 << 20  # over the shards whose turn it is; a large batch or two
+_READ_AHEAD_BYTES = 64 << 20  # The shards being read share this. It is a large batch or two.
 _IDLE_BYTES = 512 << 20
 
 
@@ -46,16 +46,17 @@ class _Pass:
     """One reading of a rank's parts."""
 
     share: Share
-    width: int  # how many shards take turns
-    opened: list[ShardReader] = field(default_factory=list)  # the readers that are at work
+    width: int  # So many shards take turns.
+    opened: list[ShardReader] = field(default_factory=list)  # These readers are at work.
     first: ShardReader | None = None
-    accounted_for: int = 0  # the samples that came, and those known to be lost
-    uncounted: Record | None = None  # where a shard of unknown size broke off
+    accounted_for: int = 0  # It counts the samples that came, and those known to be lost.
+    uncounted: Record | None = None  # It marks where a shard of unknown size broke off.
 
 
 class StreamedShards(Streamed):
     _keeps_to_quota = True
-    _sizes: list[int] | None = None  # of each shard, where every rank knows them without reading
+    # It has each shard's count of samples, if every rank knows those without reading.
+    _sizes: list[int] | None = None
     _has_looked_for_sizes = False
 
     def __init__(
@@ -130,7 +131,7 @@ class StreamedShards(Streamed):
         finally:
             stop_all(reader.background for reader in run.opened)
 
-    # Which records a rank reads.
+    # The following methods choose the records that a rank reads.
 
     def _order(self, seed: int, epoch: int, shuffles: bool) -> list[int]:
         count = len(self._locations)
@@ -163,7 +164,7 @@ class StreamedShards(Streamed):
         return parts[first:] + parts[:first]
 
     def _count(self, parts: list[Part], share: Share) -> dict[int, int]:
-        """The size of each part's shard, in which the damage that ends one counts as a record."""
+        """Counts the records of each part's shard. The damage that ends one counts as a record."""
         sizes = dict(self._counted)
         unknown = [part.shard for part in parts if part.shard not in sizes]
         run = _Pass(share, _INTERLEAVED)
@@ -188,7 +189,7 @@ class StreamedShards(Streamed):
         )
 
     def _last(self, records: Iterator[Record], run: _Pass) -> Iterator[Record]:
-        """Many shards come to the front in their turn. Raises if that will not reach the rest."""
+        """Yields the quota's last record. Raises if no epoch would ever read those after it."""
         last = list(itertools.islice(records, 2))
         is_fixed = run.width == run.share.world_size == 1
         if last[1:] and last[1].loss is None and (is_fixed or run.first in run.opened):
@@ -199,7 +200,7 @@ class StreamedShards(Streamed):
             )
         yield from last[:1]
 
-    # Reading them.
+    # The following methods read those records.
 
     def _readers(self, parts: Iterable[Part], run: _Pass) -> Iterator[ShardReader]:
         cache, remaining = None, iter(parts)
@@ -254,7 +255,7 @@ class StreamedShards(Streamed):
         yield loss
 
     def _report_shortfall(self, run: _Pass) -> Iterator[Record]:
-        """Only the epoch's end shows how much went with a shard of unknown size."""
+        """Yields an error for what a broken shard of unknown size lost, once the end shows it."""
         expected = run.share.quota or (self.length if run.share.world_size == 1 else None)
         if run.uncounted and (missing := (expected or 0) - run.accounted_for) > 0:
             name = run.uncounted.shard

@@ -27,7 +27,7 @@ def read_local(location: Location) -> bytes | None:
 
 
 def _sizes_in(file: Location, read: Reader, pick: Callable[[Any], list[Any]]) -> list[int] | None:
-    """A file that has the name but not the content is another program's."""
+    """Returns the counts that a JSON file holds, or None if it is another program's file."""
     content = read(file)
     with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
         sizes = pick(json.loads(content or b""))
@@ -37,7 +37,7 @@ def _sizes_in(file: Location, read: Reader, pick: Callable[[Any], list[Any]]) ->
 
 
 def packed_sizes(shards: Sequence[Location], read: Reader) -> list[int] | None:
-    """The sizes of shards that `fastloader pack` wrote into one folder."""
+    """Returns the sample counts of shards that `fastloader pack` wrote into one folder."""
     names = [name for shard in shards if (name := _PACKED_NAME.fullmatch(shard.name))]
     if len(names) < len(shards) or len({name[1] for name in names}) > 1:
         return None
@@ -48,7 +48,7 @@ def packed_sizes(shards: Sequence[Location], read: Reader) -> list[int] | None:
 
 
 def noted_size(shard: Location, read: Reader) -> int | None:
-    """The size of one shard that `fastloader pack` or img2dataset wrote."""
+    """Returns the sample count of one shard that `fastloader pack` or img2dataset wrote."""
     if name := _IMG2DATASET_NAME.fullmatch(shard.name):
         statistics = replace(shard, name=f"{name[1]}_stats.json", size=None)
         sizes = _sizes_in(statistics, read, lambda found: [found["successes"]])

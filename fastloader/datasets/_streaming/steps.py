@@ -37,16 +37,18 @@ Function = Callable[[Any], Any]
 
 
 class SpentError(RuntimeError):
-    """Not a bad sample, so `on_error` does not pass over it."""
+    """An iterator was used up. That is no bad sample, so `on_error` does not pass over it."""
 
 
 @dataclass(slots=True)
 class Item:
-    number: int  # in its source
+    """A value, its number in its source, and the maps that it still needs."""
+
+    number: int
     value: Any
-    pending: tuple[int, ...] = ()  # places in the stream's list of functions
+    pending: tuple[int, ...] = ()  # These are positions in the stream's list of functions.
     error: Exception | None = None
-    loss: Exception | None = None  # if reading broke here
+    loss: Exception | None = None  # It is set if reading broke off here.
 
     def __repr__(self) -> str:
         return f"item {self.number}"
@@ -77,7 +79,7 @@ class Run(NamedTuple):
 class Step(abc.ABC):
     inputs: Sequence[Step] = ()
     length: int | None = None
-    function: Function | None = None  # which is left pending on items
+    function: Function | None = None  # It runs only when an item's sample is asked for.
 
     @abc.abstractmethod
     def _items(self, run: Run) -> Items: ...
@@ -95,7 +97,7 @@ class Step(abc.ABC):
         return _items_of_rank(everything, share)
 
     def _quota(self, share: Share) -> int | None:
-        """The most items that this rank can take of the step's, if the epoch's count is fixed."""
+        """Returns the most items that this rank can take, if the epoch's count is fixed."""
         if self.length is None or share.length is None:
             return None
         return share.quota if self.length == share.length else _share_of(self.length, share)
@@ -107,7 +109,7 @@ class Step(abc.ABC):
     def _rotated(
         self, read: Callable[[int], Generator[T, None, None]], count: int | None, run: Run
     ) -> Generator[T, None, None]:
-        """Up to `count` of what `read` gives for an epoch. Other epochs give any that are left."""
+        """Yields up to `count` of what `read` gives for an epoch. Other epochs give the rest."""
         share = run.share
         if not count or run.is_padding or not share.rotates:
             return _first(read(share.epoch), count)
@@ -122,7 +124,7 @@ class Step(abc.ABC):
 
 
 def _items_of_rank(items: Items, share: Share) -> Items:
-    """Each rank reads the source for itself, so a loss is its own, whoever's turn it is."""
+    """Yields a rank's items and every loss, since each rank reads the source for itself."""
     with contextlib.closing(items):
         for number, item in enumerate(items):
             if number % share.world_size == share.rank or item.loss is not None:
@@ -154,7 +156,8 @@ class Source(Step):
 
     @property
     def is_sharded(self) -> bool:
-        return _is_hugging_face_stream(self._source)  # by files where it can, which saves downloads
+        # Hugging Face splits by files where it can, which saves downloads.
+        return _is_hugging_face_stream(self._source)
 
     @property
     def is_one_shot(self) -> bool:
@@ -182,7 +185,7 @@ class Source(Step):
         return Cursor(operator.length_hint(self._source) or None)
 
     def _has_many_files(self, share: Share) -> bool:
-        """Hugging Face's own order of files then decides what an epoch leaves out."""
+        """Whether Hugging Face's own order of files decides what an epoch leaves out."""
         return self.is_sharded and getattr(self._source, "n_shards", 0) > (
             FEW_SHARDS * share.world_size
         )
@@ -224,7 +227,7 @@ def is_factory(source: object) -> bool:
 
 
 def _name(thing: object) -> str:
-    """Never its repr, which may hold an address or credentials."""
+    """Returns a name that is never the repr, which may hold an address or credentials."""
     return str(getattr(thing, "__name__", type(thing).__name__))
 
 
@@ -366,7 +369,7 @@ class Interleave(Step):
         self.length = sum(lengths) if len(lengths) == len(steps) else None
 
     def _sources(self, run: Run) -> Iterator[Items]:
-        """Each input is dealt on from the rank at which the last one ended, so counts stay even."""
+        """Yields each input's items, dealt on from the rank where the last input ended."""
         share = run.share
         for step in self.inputs:
             yield step.items(run._replace(share=share))

@@ -32,7 +32,7 @@ def is_binary(kind: Any) -> bool:
 
 
 def is_file_struct(kind: Any) -> bool:
-    """How Hugging Face holds images and sound: the bytes, or if those are null, a path."""
+    """Whether this is Hugging Face's type for files: their bytes or, if those are null, a path."""
     names = [field.name for field in kind] if required("pyarrow").types.is_struct(kind) else []
     return sorted(names) == ["bytes", "path"] and is_binary(kind.field("bytes").type)
 
@@ -43,7 +43,7 @@ def _is_number(kind: Any) -> bool:
 
 
 def _binary(array: Any) -> Getter:
-    """Views of the array's own memory, where its values lie in one buffer."""
+    """Returns a getter that gives views of the array's memory, if its values lie in one buffer."""
     if str(array.type) == "binary_view":
         return lambda row: array[row].as_py()
     _, offsets, data = array.buffers()
@@ -63,7 +63,7 @@ def _file_struct(array: Any) -> Getter:
 
 
 def _numbers(scalar: Any) -> Any:
-    """Lists of numbers as an array, if they have one shape and no nulls."""
+    """Returns nested lists of numbers as an array, if they have one shape and no nulls."""
     values = scalar.values
     if values is not None and not values.null_count:
         if _is_number(values.type):
@@ -98,7 +98,7 @@ def _getter(array: Any) -> Getter:
 
 
 class ArrowColumn:
-    """Bytes come as views, lists of numbers as arrays, and the rest as pyarrow gives it."""
+    """Gives bytes as views, lists of numbers as arrays, and other values as pyarrow does."""
 
     def __init__(self, chunks: list[Any]) -> None:
         self._starts = [0, *itertools.accumulate(map(len, chunks))]

@@ -60,7 +60,7 @@ def merge_classes(
 
 
 def renumber(label: Any, numbers: Sequence[int]) -> Any:
-    """Hugging Face marks a row without a label with -1, which stays as it is."""
+    """Returns a label's common number. Hugging Face's -1, for no label, stays as it is."""
     if label is None or label < 0:
         return label
     if label >= len(numbers):

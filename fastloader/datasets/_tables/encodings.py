@@ -45,7 +45,7 @@ def _read_signed(file: BinaryIO) -> int:
 
 
 def _read_thrift(file: BinaryIO, kind: int) -> Any:
-    """What is no integer, struct or list is passed over."""
+    """Reads an integer, a struct or a list, and passes over any other value."""
     if kind in _INTEGERS:
         return _read_signed(file)
     if kind == _STRUCT:
@@ -62,7 +62,7 @@ def _read_thrift(file: BinaryIO, kind: int) -> Any:
 
 
 def read_thrift_struct(file: BinaryIO) -> dict[int, Any]:
-    """In the compact protocol, by field number."""
+    """Reads a struct in Thrift's compact protocol, and returns its fields by number."""
     fields: dict[int, Any] = {}
     number = 0
     while head := file.read(1)[0]:
@@ -73,7 +73,7 @@ def read_thrift_struct(file: BinaryIO) -> dict[int, Any]:
 
 
 def unpack_runs(data: bytes, width: int, count: int) -> Array:
-    """Parquet's hybrid of run lengths and bit packing."""
+    """Decodes Parquet's hybrid of run lengths and bit packing."""
     if width > 32:
         raise ValueError("the numbers are too wide")
     file, runs = io.BytesIO(data), [np.empty(0, np.int64)]
@@ -113,7 +113,7 @@ def snappy_blocks(file: BinaryIO, start: int, end: int) -> tuple[list[int], list
                 plain.append(made)
             tag = window[at]
             kind, length, at, allowance = tag & 3, (tag >> 2) + 1, at + 1, allowance - 1
-            if kind == 0:  # a literal
+            if kind == 0:  # The tag starts a literal.
                 if length > 60:
                     extra = length - 60
                     length, at = int.from_bytes(window[at : at + extra], "little") + 1, at + extra

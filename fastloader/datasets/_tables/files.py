@@ -15,6 +15,6 @@ class Spans:
         self.total = int(self._starts[-1])
 
     def locate(self, indices: Sequence[int]) -> list[tuple[int, int]]:
-        """The part of each row, and its number there."""
+        """Returns the part that holds each row, and the row's number there."""
         parts = np.searchsorted(self._starts, indices, "right") - 1
         return list(zip(parts.tolist(), (indices - self._starts[parts]).tolist(), strict=True))

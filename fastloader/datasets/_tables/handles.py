@@ -15,14 +15,14 @@ _MAX_OPEN = 32
 
 
 class Memo(dict[Any, Any]):
-    """What a process can work out again, and so leaves out of a pickle."""
+    """A dict of values that a process can work out again, and so leaves out of a pickle."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Memo, ()
 
 
 class ForkSafeLock:
-    """For the life of the process. A child does not inherit the thread that may hold it."""
+    """A lock that a forked child gets anew. It is never freed, so make only a few."""
 
     def __init__(self) -> None:
         self._renew()

@@ -29,8 +29,11 @@ _in_h5py = ForkSafeLock()
 
 @functools.cache
 def _guard_exit() -> None:
-    """A daemon thread that the exit stops inside h5py would keep the lock which h5py needs to close
-    its files. Registered after h5py's own handlers, this runs before them."""
+    """Makes the exit wait until no thread is inside h5py.
+
+    A daemon thread that is stopped there would keep the lock that h5py needs to close its files.
+    This handler is registered after h5py's own, so it runs before them.
+    """
     atexit.register(_in_h5py.__enter__)
 
 
@@ -38,7 +41,8 @@ class _Opened:
     def __init__(self, file: File) -> None:
         self.root = required("h5py").File(file.path, "r")
         _guard_exit()
-        self._dataset = functools.cache(self.root.__getitem__)  # each has its cache of chunks
+        # Each dataset has its own cache of chunks.
+        self._dataset = functools.cache(self.root.__getitem__)
 
     def row(self, name: str, row: int, is_text: bool) -> Any:
         dataset = self._dataset(name)
@@ -56,7 +60,8 @@ class _Column(NamedTuple):
     name: str
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    offset: int | None  # if it is plain numbers in one piece, which are read without h5py's lock
+    # It is set for plain numbers in one piece, which are read without h5py's lock.
+    offset: int | None
     is_text: bool
     given_as: np.dtype[Any] | None = None
 
@@ -98,9 +103,9 @@ def _column(opened: _Opened, file: File, name: str) -> _Column:
     dtype, text = dataset.dtype, h5py.check_string_dtype(dataset.dtype)
     is_plain = (
         dtype.kind in "iuf"
-        and opened.root.mode == "r"  # and not being written by this process
+        and opened.root.mode == "r"  # This process is not writing the file.
         and dataset.id.get_type() == h5py.h5t.py_create(dtype)
-        and dataset.file == opened.root  # and not behind a link to another
+        and dataset.file == opened.root  # It is not behind a link to another file.
         and dataset.id.get_storage_size() == dataset.nbytes > 0
     )
     offset = dataset.id.get_offset() if is_plain else None
@@ -135,7 +140,7 @@ def _require_same_enums(files: Sequence[File], layouts: list[list[_Column]]) -> 
 
 
 def _alike(layouts: list[list[_Column]]) -> list[list[_Column]]:
-    """Files that store a field in different types of number give the one that holds them all."""
+    """Gives a field the dtype that holds its numbers in every file, if the files differ."""
     types = [{column.dtype for column in field} for field in zip(*layouts, strict=True)]
     common = [
         np.result_type(*found) if len(found) > 1 and all(t.kind in "biuf" for t in found) else None
@@ -148,9 +153,19 @@ def _alike(layouts: list[list[_Column]]) -> list[list[_Column]]:
 
 
 class HDF5(TableDataset, file_name=r"\.(h5|hdf5|hdf|he5)$", signature=rb"(.{512})?\x89HDF\r\n"):
-    """The rows of the datasets that `fields` names. `file` is a path, a glob, a folder or a list.
+    """The rows of HDF5 datasets, in any order.
 
     Images are uint8 arrays, which reach `transform` as PIL images, or the bytes of image files.
+
+    Args:
+        file: A path, a glob, a folder, a list of these, or an open `h5py.File`.
+        fields: The datasets to read. One name gives a bare value, a tuple gives tuples, and a dict
+            gives dicts. A pair (name, decoder) passes the stored value through your function.
+        transform: A function of each image.
+        target_transform: A function of each label.
+        mode: The Pillow mode to which images are converted. "RGB" and "L" are native.
+        exif: Whether to turn images upright by their EXIF orientation.
+        draft: Whether large JPEGs may be shrunk as they are decoded, which changes pixels slightly.
     """
 
     def __init__(
@@ -204,7 +219,7 @@ class HDF5(TableDataset, file_name=r"\.(h5|hdf5|hdf|he5)$", signature=rb"(.{512}
         rows = self._rows.locate(keys)
         for file in {file for file, _ in rows}:
             self._sources[file].require_unchanged()
-        # In the files' order, so that each is opened once and neighbours share a chunk.
+        # Rows are read in order, so that each file is opened once and neighbours share a chunk.
         found = {
             (file, row): [column.value(self._handles[file], row) for column in self._layouts[file]]
             for file, row in sorted(rows)

@@ -40,8 +40,16 @@ def is_image_feature(feature: Any) -> bool:
 class HuggingFace(RecordDataset):
     """The rows of a `datasets.Dataset`, whose images the loader reads where Arrow holds them.
 
-    `fields` names columns; by default a sample is a dict of them all. Images are turned upright,
-    as that library does it.
+    Args:
+        dataset: One split, without a transform of its own.
+        fields: The columns to read. The default is a dict of them all. One name gives a bare value,
+            a tuple gives tuples, and a dict gives dicts. A pair (name, decoder) passes the stored
+            value through your function.
+        transform: A function of each image.
+        target_transform: A function of each label.
+        mode: The Pillow mode to which images are converted. "RGB" and "L" are native.
+        exif: Whether to turn images upright by their EXIF orientation, as that library does.
+        draft: Whether large JPEGs may be shrunk as they are decoded, which changes pixels slightly.
     """
 
     def __init__(
@@ -78,6 +86,7 @@ class HuggingFace(RecordDataset):
             self.classes = list(classes)
 
     def __len__(self) -> int:
+        """Returns the number of rows."""
         return len(self._dataset)
 
     def _files(self) -> list[tuple[str, int | None]]:
@@ -85,7 +94,7 @@ class HuggingFace(RecordDataset):
         return [(path, os.path.getsize(path) if os.path.exists(path) else None) for path in paths]
 
     def _table_rows(self, keys: Sequence[int]) -> Sequence[int]:
-        """Shuffling, selecting and splitting leave the table as it is."""
+        """Returns the keys' rows in the table, which shuffling and selecting leave as it is."""
         if None not in self._memo:
             self._memo[None] = cast(ArrowSource, Source.of(self._dataset)).table_rows()
         rows = self._memo[None]

@@ -74,7 +74,7 @@ def _keys(transaction: Any, prefix: bytes = b"") -> Iterator[bytes]:
 
 
 def _patterns_in(transaction: Any) -> list[str]:
-    """Of the keys, with a placeholder for the last number in each."""
+    """Returns the patterns of the keys, with a placeholder for the number in each."""
 
     def pattern(key: bytes) -> str:
         text = _text(key).replace("{", "{{").replace("}", "}}")
@@ -107,7 +107,7 @@ class _Pattern:
         return _bytes(self.text.format(sample))
 
     def samples(self, transaction: Any) -> Iterator[int | str]:
-        """What stands in the placeholder, for each key that fits."""
+        """Yields what stands in the placeholder, for each key that fits."""
         for key in _keys(transaction, self._prefix):
             middle = key[len(self._prefix) : len(key) - len(self._suffix)]
             if middle.strip().isdigit() and len(middle) < 19 and self.key(int(middle)) == key:
@@ -119,7 +119,7 @@ class _Pattern:
 
 
 def _samples_in(transaction: Any, patterns: Sequence[_Pattern]) -> Array | PathTable:
-    """All that any field has or that the database counts, so that a missing key is an error."""
+    """Returns every id that a field has or the database counts, so that a gap is an error."""
     found: set[int | str] = set()
     for pattern in patterns:
         samples = set(pattern.samples(transaction))
@@ -140,10 +140,21 @@ def _samples_in(transaction: Any, patterns: Sequence[_Pattern]) -> Array | PathT
 
 
 class LMDB(TableDataset, file_name=r"(?<!lock)\.l?mdb$", signature=rb".{16}\xde\xc0\xef\xbe"):
-    """The samples of LMDB databases. `path` is a database's folder or file, a glob or a list.
+    """The samples of LMDB databases, in any order.
 
-    Each of `fields` is a pattern of keys, such as "image-{:09d}". Values that are not images stay
-    bytes unless the field has a decoder, as in `("label-{:09d}", int)`.
+    Values that are not images stay bytes unless the field has a decoder, as `("label-{:09d}", int)`
+    does.
+
+    Args:
+        path: A database's folder or file, a glob, or a list of these.
+        fields: The patterns of the keys to read, such as "image-{:09d}". One name gives a bare
+            value, a tuple gives tuples, and a dict gives dicts. A pair (name, decoder) passes the
+            stored value through your function.
+        transform: A function of each image.
+        target_transform: A function of each label.
+        mode: The Pillow mode to which images are converted. "RGB" and "L" are native.
+        exif: Whether to turn images upright by their EXIF orientation.
+        draft: Whether large JPEGs may be shrunk as they are decoded, which changes pixels slightly.
     """
 
     _FIELDS_ARE_PATTERNS = True

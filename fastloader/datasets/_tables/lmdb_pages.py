@@ -15,7 +15,7 @@ import numpy as np
 _MAGIC = 0xBEEFC0DE
 _NO_PAGE = (1 << 64) - 1
 _BRANCH_PAGE, _BIG_DATA = 1, 1
-# Of MDB_meta: the magic, the version, the free list's root, the last page and the transaction.
+# This reads MDB_meta's magic, version, free list root, last page and transaction.
 _META = struct.Struct("=II56xQ48xQQ")
 _NODE = struct.Struct("=IHH")
 

@@ -23,7 +23,7 @@ from .class_labels import merge_classes, renumber
 from .parquet_columns import InPlace, Resident, Spilled, find_chunks, find_places, opened
 from .table import Files, TableDataset
 
-# Of one column, over all files.
+# A column stays in memory if it has at most so many bytes, over all files.
 MAX_RESIDENT_BYTES = 64 << 20
 _SCANNING_THREADS = 4
 
@@ -33,14 +33,14 @@ class _Scan(NamedTuple):
 
     file: File
     group_rows: list[int]
-    sizes: dict[str, int]  # uncompressed, of each column that pyarrow is to read
-    places: dict[str, Array]  # of the others
-    structs: dict[str, str]  # for each struct of bytes and path, Hugging Face's name for its type
-    features: dict[str, Any]  # Hugging Face's description of each column
+    sizes: dict[str, int]  # These are the uncompressed sizes of the columns that pyarrow reads.
+    places: dict[str, Array]  # These say where the values of the other columns lie.
+    structs: dict[str, str]  # This has Hugging Face's type for each struct of bytes and path.
+    features: dict[str, Any]  # This is Hugging Face's description of each column.
 
 
 def _features(schema: Any) -> dict[str, Any]:
-    """What Hugging Face has noted of each column."""
+    """Returns what Hugging Face has noted of each column."""
     with contextlib.suppress(KeyError, TypeError, ValueError, AttributeError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         return dict(features)
@@ -98,7 +98,7 @@ def _scan_all(files: list[File], names: Sequence[str]) -> list[_Scan]:
 
 
 def _column(name: str, scans: list[_Scan]) -> list[InPlace | Resident | Spilled]:
-    """Its reader in each file."""
+    """Returns a column's reader for each file."""
     paths = f"{name}.path"
     totals = {part: sum(scan.sizes.get(part, 0) for scan in scans) for part in (name, paths)}
     if totals[name] > max(MAX_RESIDENT_BYTES, disk_cap()):
@@ -123,19 +123,29 @@ def _column(name: str, scans: list[_Scan]) -> list[InPlace | Resident | Spilled]
 
 
 def _beside(file: File, path: str) -> str:
-    """Hugging Face takes a relative path from the current folder, so that comes first."""
+    """Resolves an image's path from the current folder, as Hugging Face does, or the file's."""
     nearby = os.path.join(os.path.dirname(file.path), path)
     return nearby if not os.path.exists(path) and os.path.exists(nearby) else path
 
 
 class Parquet(TableDataset, file_name=r"\.(parquet|parq|pq)$", signature=rb"PAR1"):
-    """The rows of Parquet files, in any order. `files` is a path, a glob, a folder or a list.
+    """The rows of Parquet files, in any order.
 
-    `fields` names columns. Images are binary values or Hugging Face's structs of bytes and path.
-    By default the latter alone are turned upright, as that library does it; see `exif`.
+    Images are binary values, or Hugging Face's structs of bytes and path.
+
+    Args:
+        files: A path, a glob, a folder, or a list of these.
+        fields: The columns to read. One name gives a bare value, a tuple gives tuples, and a dict
+            gives dicts. A pair (name, decoder) passes the stored value through your function.
+        transform: A function of each image.
+        target_transform: A function of each label.
+        mode: The Pillow mode to which images are converted. "RGB" and "L" are native.
+        exif: Whether to turn images upright by their EXIF orientation. By default only those in
+            Hugging Face's structs are turned, as that library does it.
+        draft: Whether large JPEGs may be shrunk as they are decoded, which changes pixels slightly.
     """
 
-    # For each column, and each file that numbers its classes in its own way, the common numbers.
+    # This has the common class numbers by column and file, if the files disagree.
     _class_numbers: Mapping[str, Mapping[str, list[int]]] = MappingProxyType({})
 
     def __init__(
@@ -155,7 +165,7 @@ class Parquet(TableDataset, file_name=r"\.(parquet|parq|pq)$", signature=rb"PAR1
 
     @classmethod
     def _files_in(cls, folder: str) -> list[str]:
-        """As pyarrow does, this leaves out files and folders whose names start with "." or "_"."""
+        """Leaves out files and folders whose names start with "." or "_", as pyarrow does."""
         paths = super()._files_in(folder)
         return [p for p in paths if f"{os.sep}_" not in os.sep + os.path.relpath(p, folder)]
 

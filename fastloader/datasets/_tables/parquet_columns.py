@@ -55,26 +55,26 @@ def find_chunks(file: File, groups: int, leaves: int) -> Array:
 
 
 def find_places(file: File, leaf: Any, chunks: Array, group_rows: list[int]) -> Array | None:
-    """None if the values cannot be read in place."""
+    """Returns where each value lies, or None if the values cannot be read in place."""
     key, top = _store_key("parquet places 1", file, leaf.path), leaf.max_definition_level
     try:
         return _remembered(key, PLACE, lambda: find_values(file.path, chunks, group_rows, top))
-    except Exception:  # if the file is at fault, pyarrow will say so for the rows concerned
+    except Exception:  # If the file is at fault, pyarrow will say so for the rows concerned.
         return None
 
 
 def _require_rows(found: int, promised: int) -> None:
-    """pyarrow passes over a page of an unknown type, which would shift the values after it."""
+    """Raises if pyarrow has passed over a page of an unknown type, which shifts later values."""
     if found != promised:
         raise ValueError(f"its row group is damaged: it has {found} of its {promised} values")
 
 
 class InPlace:
-    """Binary values: a range of the file, or else a view of the few blocks that hold one."""
+    """Gives a binary value as a range of the file, or decompresses the few blocks that hold it."""
 
     def __init__(self, file: File, places: Array, paths: Resident | Spilled | None) -> None:
         self._file, self._places = file, places
-        self._paths = paths  # which stand in for null values
+        self._paths = paths  # An image whose bytes are null has a path instead.
 
     def __getitem__(self, row: int) -> Any:
         offset, stored, size, skip, length, codec = self._places.item(row)
@@ -116,7 +116,7 @@ class Resident:
 class Spilled:
     """A large column. A row group is read once, and kept in the store in pieces of a few rows."""
 
-    _one_at_a_time = ForkSafeLock()  # which bounds the memory, and spares double work
+    _one_at_a_time = ForkSafeLock()  # It bounds the memory, and spares double work.
 
     def __init__(self, file: File, name: str, group_rows: list[int], size: int) -> None:
         self._file, self._name, self._groups = file, name, Spans(group_rows)
@@ -128,7 +128,7 @@ class Spilled:
         return _store_key("parquet rows 1", self._file, self._name, self._piece_rows, group, piece)
 
     def _spill(self, store: _core.Store, group: int, wanted: int) -> bytes:
-        """Returns one piece itself, since the store may be too small to keep it."""
+        """Stores a row group and returns its `wanted` piece, which the store may not keep."""
         pa, kept, rows = required("pyarrow"), b"", 0
         with opened(self._file) as parquet:
             batches = parquet.iter_batches(self._piece_rows, [group], [self._name], False)
@@ -146,7 +146,7 @@ class Spilled:
         return kept
 
     def _stored(self, store: _core.Store, group: int, piece: int) -> bytes | None:
-        """Pieces count only once all of their row group has proved sound."""
+        """Returns a stored piece, but only once all of its row group has proved sound."""
         return store.get(self._key(group, "whole")) and store.get(self._key(group, piece))
 
     def __getitem__(self, row: int) -> Any:

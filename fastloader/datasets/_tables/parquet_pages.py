@@ -27,19 +27,19 @@ PLACE = np.dtype(
         *(("skip", "<u4"), ("length", "<u4"), ("codec", "u1")),
     ]
 )
-# One column of one row group, as the footer describes it. The codec has Parquet's number.
+# A chunk is one column of one row group. Its codec has Parquet's number.
 CHUNK = np.dtype([(name, "<i8") for name in ("start", "stored", "size", "values", "codec")])
-# The most that may be decompressed beside a value. Writers aim at pages of 1 MiB.
+# At most so much is decompressed for one value. Writers aim at pages of 1 MiB.
 _MAX_BLOCK = 2 << 20
-_MAX_PADDING = 8  # which fastparquet leaves after a page's values
+_MAX_PADDING = 8  # A page by fastparquet has so many bytes after its values.
 _DATA_PAGE, _DICTIONARY_PAGE, _DATA_PAGE_V2 = 0, 2, 3
 _PLAIN, _PLAIN_DICTIONARY, _RLE, _RLE_DICTIONARY = 0, 2, 3, 8
 
 
 class Codec(enum.IntEnum):
-    """The numbers are stored."""
+    """How a value is compressed. The store keeps these numbers, so they must not change."""
 
-    NULL = 0  # there is no value
+    NULL = 0  # The row has no value.
     UNCOMPRESSED = 1
     SNAPPY = 2
     ZSTD = 3
@@ -53,7 +53,7 @@ _CODEC_NAMES = {0: "UNCOMPRESSED", 1: "SNAPPY", 2: "GZIP", 4: "BROTLI", 6: "ZSTD
 
 def decompress(codec: int, stored: bytes, size: int) -> memoryview:
     if codec == Codec.SNAPPY:
-        stored = varint(size) + stored  # which makes a stream of some blocks
+        stored = varint(size) + stored  # With its size in front, a run of blocks is a stream.
     # A codec may keep state, so threads do not share one.
     decoder = required("pyarrow").Codec(Codec(codec).name.lower())
     return memoryview(decoder.decompress(stored, size)).cast("B")
@@ -65,7 +65,7 @@ def _require(condition: object) -> None:
 
 
 def _require_filled(codec: Codec, stored: bytes, size: int) -> None:
-    """Some codecs do not say if they made less than `size`, and leave the rest as it was found."""
+    """Raises if a page is shorter than `size`, which some codecs do not report."""
     try:
         decompress(codec, stored, size - 1)
     except OSError:
@@ -167,7 +167,7 @@ class _Chunk:
         return self._rows(page, at, details[1], details[2], levels)
 
     def _data_page_v2(self, details: dict[int, Any], start: int, end: int, size: int) -> Array:
-        """Its levels come before the compressed part."""
+        """Reads a page of version 2, whose levels come before the compressed part."""
         at = start + details[6] + details[5]
         _require(start <= start + details[6] <= at <= end)
         levels = os.pread(self._file.fileno(), details[5], start + details[6])
@@ -193,7 +193,7 @@ class _Chunk:
 
 
 def read_chunks(path: str) -> Array:
-    """A CHUNK for each row group and leaf column, from a footer that pyarrow has accepted.
+    """Returns a CHUNK for each row group and leaf column, from a footer that pyarrow accepts.
 
     pyarrow's own description of a chunk aborts the process if that part of the footer is damaged.
     """
@@ -215,7 +215,7 @@ def read_chunks(path: str) -> Array:
 
 
 def find_values(path: str, chunks: Array, group_rows: list[int], max_level: int) -> Array:
-    """A PLACE for each row of a leaf column that is not inside a list."""
+    """Returns a PLACE for each row of a leaf column that is not inside a list."""
     pages = [np.empty(0, PLACE)]
     with open(path, "rb") as file:
         for chunk, rows in zip(chunks, group_rows, strict=True):

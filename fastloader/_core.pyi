@@ -1,4 +1,4 @@
-"""The C extension. csrc/python holds its source."""
+"""Declares the C extension, whose source is in csrc/python."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -7,40 +7,49 @@ from typing import Any, TypeAlias, final
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-# A key, or the states of the libraries' generators.
+# Randomness is a key, or the states of the libraries' generators.
 _Random: TypeAlias = int | NDArray[np.uint32]
-# A path, with the file's size, its times of modification and change in nanoseconds, and its inode.
+# A file is its path, size, times of modification and change in nanoseconds, and inode.
 _File: TypeAlias = tuple[bytes, int, int, int, int]
-# The offset and size of what is wanted; then those of a checksummed payload around it, or zeros.
+# A range is a file, an offset and a size, and then those of a checksummed payload around it or 0s.
 _Range: TypeAlias = tuple[_File, int, int, int, int]
-# A path, a range, encoded bytes, or pixels of shape (height, width, channels).
+# A field is a path, a range, encoded bytes, or pixels of shape (height, width, channels).
 _Field: TypeAlias = str | _Range | bytes | memoryview | NDArray[Any]
-# Recipe, randomness, image, mask, boxes.
+# A record is one sample's recipe, randomness, image, mask and boxes.
 _Record: TypeAlias = tuple[Recipe, _Random, _Field, _Field | None, NDArray[np.float32] | None]
-# Role, dtype, interleaved, expected (channels, height, width), memory for the whole batch, and
-# whether that holds images packed for the GPU.
+# An output is its role, dtype, whether it is interleaved, the expected (channels, height, width),
+# the memory for the whole batch, and whether that holds images packed for the GPU.
 _Output: TypeAlias = tuple[int, int, bool, tuple[int, int, int], NDArray[Any] | None, bool]
-# Name, arguments, input steps, torchvision version, on a tensor, on the mask.
+# A step is its name, arguments, input steps and torchvision's version, and then whether it works on
+# a tensor and whether on the mask.
 _Step: TypeAlias = tuple[str, dict[str, float], list[int], int, bool, bool]
-# Kind, the image's own share in a blend, the patch as (x, y, width, height).
+# A mix is its kind, the image's own share in a blend, and the patch as (x, y, width, height).
 _Mix: TypeAlias = tuple[int, float, tuple[int, int, int, int]]
-# An array; or a file's descriptor, first byte, count of rows, and need of a byte swap.
+# Rows are an array, or a file's descriptor, first byte, count of rows and need of a byte swap.
 _Rows: TypeAlias = NDArray[Any] | tuple[int, int, int, bool]
-# What packed images become: (channels, height, width), dtype, interleaved.
+# Packed images are finished to this (channels, height, width) and dtype, interleaved or not.
 _Finish: TypeAlias = tuple[tuple[int, int, int], int, bool]
-# The problem, its offset, and the member's name if it is known.
+# Damage is the problem, its offset, and the member's name if that is known.
 _Damage: TypeAlias = tuple[str, int, str]
-# An index's ends and entries, the names of its fields, any damage, and a count of symbolic links.
+# A scan gives an index's ends and entries, its fields' names, any damage, and a count of symlinks.
 _Scan: TypeAlias = tuple[bytes, bytes, tuple[str, ...], _Damage | None, int]
 
-FINISH_PTX: str  # empty in a build without the CUDA Toolkit
+FINISH_PTX: str  # It is empty in a build without the CUDA Toolkit.
 TIMED_OUT: int
 PARKED: int
 
-def cpu_level() -> str: ...
-def cap_cpu(level: str, /) -> None: ...
-def follow_pillow(major: int, minor: int, /) -> None: ...
-def formats() -> list[str]: ...
+def cpu_level() -> str:
+    """Returns the name of the instruction set that the kernels use."""
+
+def cap_cpu(level: str, /) -> None:
+    """Keeps the kernels from using an instruction set above `level`."""
+
+def follow_pillow(major: int, minor: int, /) -> None:
+    """Makes resizing give the pixels of this version of Pillow."""
+
+def formats() -> list[str]:
+    """Returns the image formats that this build decodes."""
+
 def decode(
     data: bytes,
     mode: str,
@@ -50,24 +59,31 @@ def decode(
     store: Store | None,
     /,
 ) -> tuple[NDArray[np.uint8], str] | None:
-    """Planar pixels and the decoder's name, or None for a file that is left to Pillow."""
+    """Returns planar pixels and the decoder's name, or None for a file that is left to Pillow."""
 
 def check(data: bytes, exif: bool, store: Store | None, /) -> tuple[int, int, bool, str] | None:
-    """If Pillow will read the whole file: its width and height, whether it is a grey JPEG, and the
-    decoder's name. Decodes one pixel. None for a file that is left to Pillow."""
+    """Checks that Pillow will read the whole file, by decoding one pixel.
+
+    Returns the width, the height, whether it is a grey JPEG, and the decoder's name, or None for a
+    file that is left to Pillow.
+    """
 
 def key(*values: int) -> int:
-    """A 64-bit hash of the values, the same in every release."""
+    """Returns a 64-bit hash of the values, which is the same in every release."""
 
 def sample_keys(epoch_key: int, position: int, stride: int, indices: Iterable[Any], /) -> list[int]:
-    """key(epoch_key, position + i * stride, index) for each; one that is no integer counts as 0."""
+    """Returns key(epoch_key, position + i * stride, index) for each index; a non-integer is 0."""
 
-def permutation(key: int, count: int, /) -> NDArray[np.int64]: ...
-def mix(images: NDArray[Any], dtype: int, interleaved: bool, how: _Mix, /) -> None: ...
+def permutation(key: int, count: int, /) -> NDArray[np.int64]:
+    """Returns the numbers below `count` in an order that depends only on `key`."""
+
+def mix(images: NDArray[Any], dtype: int, interleaved: bool, how: _Mix, /) -> None:
+    """Applies MixUp or CutMix to a batch of images, in place."""
+
 def gather(
     rows: _Rows, indices: NDArray[np.int64], slots: NDArray[np.int64] | None, batch: NDArray[Any], /
 ) -> None:
-    """batch[slots] = rows[indices]; without slots, batch[:] is filled."""
+    """Does batch[slots] = rows[indices], or fills all of `batch` if `slots` is None."""
 
 def gather_padded(
     rows: _Rows,
@@ -78,29 +94,36 @@ def gather_padded(
     mask: NDArray[np.bool_],
     fill: bytes,
     /,
-) -> None: ...
+) -> None:
+    """Copies each sequence into its slot of `batch`, pads it with `fill`, and sets its `mask`."""
+
 def gather_files(paths: tuple[str, ...], header: bytes, batch: NDArray[Any], /) -> int:
-    """How many rows it read before a file that it could not, or that has another header."""
+    """Reads a .npy file into each row, and returns how many it read.
+
+    It stops at a file that it cannot read, or that has another header.
+    """
 
 def read_file(path: str | bytes, /) -> bytes | None:
-    """None for a file that is large or unreadable."""
+    """Returns a file's bytes, or None if it is large or unreadable."""
 
 def read_range(range: _Range, /) -> bytes: ...
 def close_idle_files() -> None: ...
 def stack(rows: tuple[NDArray[Any], ...], batch: NDArray[Any], /) -> bool:
-    """Copies the rows. False, having done nothing, unless each is contiguous or interleaved."""
+    """Copies the rows into `batch`, or returns False unless each is contiguous or interleaved."""
 
 def task_times(task: int, /) -> tuple[int, int] | None:
-    """The nanoseconds that a thread has run, and has waited for a core."""
+    """Returns the nanoseconds that a thread has run, and those that it has waited for a core."""
 
-def is_pooled(array: object, /) -> bool: ...
+def is_pooled(array: object, /) -> bool:
+    """Returns whether the array's memory comes from a Pool."""
+
 def dlpack_capsule(
     array: NDArray[Any], type_code: int, versioned: bool, copied: bool, /
 ) -> object: ...
 
 @final
 class ShardScanner:
-    """Shared by the threads that scan one dataset. Scans release the GIL."""
+    """Indexes shards. The threads that scan one dataset share it, and scans release the GIL."""
 
     def tar(self, file: int, size: int, /) -> _Scan: ...
     def tfrecord(self, file: int, size: int, /) -> _Scan: ...
@@ -113,23 +136,30 @@ def narrow_index(
 def look_up_sample(
     ends: bytes, entries: bytes, fields: tuple[str, ...], file: _File, number: int, /
 ) -> tuple[str, dict[str, Any], str | None, int, int]:
-    """The key, the values, a repeated field, and the record's offset and size."""
+    """Returns a sample's key, its values, any repeated field, and its offset and size."""
 
 def split_tar(
     window: memoryview, final: bool, /
 ) -> tuple[int, list[tuple[str, dict[str, Any], str | None]], _Damage | None]:
-    """Bytes consumed, and each sample's key, members and repeated field."""
+    """Returns the bytes consumed, each sample's key, members and repeated field, and any damage."""
 
 def split_tfrecord(
     window: memoryview, final: bool, /
 ) -> tuple[int, list[tuple[int, dict[str, Any] | None, bool]], _Damage | None]:
-    """Bytes consumed, and each record's offset, features and whether its checksum is right."""
+    """Returns the bytes consumed, the records, and any damage.
 
-def parse_example(payload: bytes, /) -> dict[str, Any] | None: ...
+    A record is its offset, its features, and whether its checksum is right.
+    """
+
+def parse_example(payload: bytes, /) -> dict[str, Any] | None:
+    """Returns the features of a tf.train.Example, or None if the bytes are not one."""
+
 def is_tfrecord(start: bytes, /) -> bool: ...
 
 @final
 class Store:
+    """Keeps values by key, on disk under `folder` or else in memory, within the given sizes."""
+
     def __new__(
         cls,
         folder: str | os.PathLike[str] | None,
@@ -140,35 +170,39 @@ class Store:
     ) -> Store: ...
     def get(self, key: bytes, /) -> bytes | None: ...
     def put(self, key: bytes, value: bytes | bytearray | memoryview, /) -> bool:
-        """Whether it went to disk. A value has at most 1 GiB."""
+        """Stores a value of at most 1 GiB, and returns whether it went to disk."""
     def flush(self) -> None: ...
     def unsaved(self) -> int:
-        """How many values could not be written to disk."""
+        """Returns how many values could not be written to disk."""
 
 def make_store_folder(folder: str, is_private: bool, /) -> None:
-    """Unless it is private, it gets the permissions of the folder above. The path is absolute."""
+    """Makes the folder at an absolute path, with its parent's permissions unless it is private."""
 
 def measure_store(folder: str, /) -> tuple[int, int]:
-    """The count of values, and their bytes on disk."""
+    """Returns the count of a store's values, and their bytes on disk."""
 
 def clear_store(folder: str, /) -> tuple[int, int]:
-    """Returns what the store measured before."""
+    """Deletes a store's values, and returns what `measure_store` would have returned."""
 
 @final
 class Cache:
-    """Of samples; in memory without a folder."""
+    """Keeps decoded samples within `budget` bytes, in `folder` or else in memory."""
 
     def __new__(cls, folder: str | None, budget: int, /) -> Cache: ...
     def memory_used(self) -> int: ...
 
 @final
 class Pool:
+    """Lends memory as arrays, and reuses it once no view of them is left."""
+
     def empty(self, shape: Sequence[int], dtype: DTypeLike, /) -> NDArray[Any]: ...
     def keep(self, idle_bytes: int, /) -> None: ...
     def idle_bytes(self) -> int: ...
 
 @final
 class Recipe:
+    """Holds a compiled program, with the settings by which its images are decoded."""
+
     def __new__(
         cls,
         program: tuple[Any, ...],
@@ -179,11 +213,11 @@ class Recipe:
         jpeg_index: Store | None,
     ) -> Recipe: ...
     def head_length(self) -> int:
-        """How many of the program's first nodes a cache saves."""
+        """Returns how many of the program's first nodes a cache can skip."""
     def cache_key(self, settings: bytes, /) -> bytes:
-        """The part that all samples' keys share. `settings` are whatever else changes pixels."""
+        """Returns what all samples' keys share. `settings` are whatever else changes pixels."""
     def use_cache(self, cache: Cache, key: bytes, /) -> None:
-        """At most once, before any batch has the recipe."""
+        """Attaches a cache. Call it at most once, before any batch has the recipe."""
     def draw(
         self,
         random: _Random,
@@ -194,12 +228,16 @@ class Recipe:
         describe: bool,
         /,
     ) -> Any:
-        """Advances generators' states in place, and returns the (x, y, width, height) of the image
-        that the result depends on. To `describe` is to return instead the list of _Step, and the
-        last step of each view and of the mask."""
+        """Draws one sample's random parameters, and advances generators' states in place.
+
+        Returns the (x, y, width, height) of the image that the result depends on. With `describe`
+        it returns the list of _Step instead, and the last step of each view and of the mask.
+        """
 
 @final
 class Batch:
+    """Holds the records of one batch, and the memory into which their results go."""
+
     def __new__(
         cls,
         pool: Pool,
@@ -210,26 +248,30 @@ class Batch:
     ) -> Batch:
         """A record of None is a sample that has already failed."""
     def run(self) -> bool:
-        """Works on this thread, without an engine. True if every sample is done."""
+        """Works on this thread, without an engine, and returns whether every sample is done."""
     def failures(self) -> list[tuple[int, Exception | None]]: ...
     def ragged(self, output: int, /) -> dict[int, NDArray[Any]]:
-        """By row, the results that did not fit the output's memory."""
+        """Returns, by row, the results that did not fit the output's memory."""
     def counters(self) -> dict[str, int]: ...
     def slower_than(self, ns: int, /) -> list[tuple[int, int]]:
-        """The time and the slot of each sample that took longer."""
+        """Returns the time and the slot of each sample that took longer than `ns` nanoseconds."""
 
 @final
 class Engine:
+    """Runs batches on threads of C. A sample that needs Python's help is parked until it gets
+    it."""
+
     def __new__(cls, workers: int, read_ahead_bytes: int = ..., /) -> Engine: ...
     def limit(self, workers: int, /) -> None:
-        """No more compute at once, unless the consumer is waiting for them."""
+        """Lets only so many workers compute at once, unless the consumer is waiting for them."""
     def reading(self) -> tuple[int, int]:
-        """The threads that read ahead, and the bytes of their buffers."""
-    def stop(self, patience: float, /) -> bool: ...
+        """Returns the count of threads that read ahead, and the bytes of their buffers."""
+    def stop(self, timeout: float, /) -> bool:
+        """Stops the threads, and returns whether they ended within `timeout` seconds."""
     def submit(self, batch: Batch, /) -> None: ...
     def withdraw(self, batch: Batch, /) -> None: ...
     def wait(self, batches: tuple[Batch, ...], report_parked: bool, timeout: float, /) -> int:
-        """The index of a settled batch, PARKED or TIMED_OUT."""
+        """Returns the index of a batch that has no work left, or PARKED or TIMED_OUT."""
     def wait_for_parked(self) -> bool: ...
     def take_parked(self) -> tuple[Batch, int] | None: ...
     def resubmit(self, batch: Batch, slot: int, record: _Record, /) -> None: ...
@@ -237,7 +279,7 @@ class Engine:
     def drop(self, batch: Batch, slot: int, /) -> None: ...
 
 def packed_size(finish: _Finish, /) -> int:
-    """The bytes of one packed image, or 0 if such images cannot be packed."""
+    """Returns the bytes of one packed image, or 0 if such images cannot be packed."""
 
 def finish_on_host(finish: _Finish, packed: NDArray[np.uint8], out: NDArray[Any], /) -> None: ...
 def cuda_dlpack_capsule(
@@ -254,18 +296,21 @@ def cuda_dlpack_capsule(
 
 @final
 class CudaBlock:
-    """One reference to memory that it does not own."""
+    """Counts as one reference to memory that it does not own."""
 
     def __new__(cls, address: int, /) -> CudaBlock: ...
     def address(self) -> int: ...
     def share(self) -> CudaBlock: ...
     def is_shared(self) -> bool: ...
     def bytes(self, size: int, /) -> NDArray[np.uint8]:
-        """For host memory only."""
+        """Returns an array over the block, which must be in host memory."""
 
 @final
 class CudaDriver:
-    """Failed calls raise RuntimeError or MemoryError. Only `version` works before `start`."""
+    """Loads the driver. A failed call raises RuntimeError or MemoryError.
+
+    Only `version` works before `start`.
+    """
 
     def __new__(cls, library: str, /) -> CudaDriver: ...
     def version(self) -> int: ...
@@ -277,7 +322,7 @@ class CudaDriver:
 
 @final
 class CudaContext:
-    """Only the `wait_for` methods wait on the host."""
+    """Calls the driver for one device. Only the `wait_for` methods block the host."""
 
     def allocate(self, size: int, /) -> int: ...
     def free_memory(self, address: int, /) -> None: ...
@@ -287,7 +332,7 @@ class CudaContext:
     def new_event(self, timed: bool, /) -> int: ...
     def record(self, event: int, stream: int, /) -> None: ...
     def record_everything(self, event: int, /) -> bool:
-        """False if the driver is too old for it."""
+        """Records an event after all streams' work, or returns False if the driver is too old."""
     def hold_stream(self, stream: int, event: int, /) -> None: ...
     def has_happened(self, event: int, /) -> bool: ...
     def milliseconds_between(self, first: int, second: int, /) -> float: ...

@@ -1,4 +1,4 @@
-"""Collate functions, for our loaders and for torch's."""
+"""Provides collate functions that work with our loaders and with torch's."""
 
 from __future__ import annotations
 
@@ -20,12 +20,15 @@ def pad(
 ) -> _Any:
     """Collates samples whose sequences differ in length: `collate_fn=pad`, or `pad(multiple=8)`.
 
-    Each sequence field becomes `Padded(values, mask)`, as long as the batch's longest rounded up
-    to a `multiple`. Other fields are stacked as usual. The sequences are a sample's Ragged
-    columns, or else all of its arrays and lists of numbers. To choose them yourself, make `value`
-    a dict by name or position: `{"input_ids": 0, "labels": -100}`.
+    Each sequence field becomes `Padded(values, mask)`, as long as the batch's longest sequence.
+    Other fields are stacked as usual. The sequences are a sample's Ragged columns, or else all of
+    its arrays and lists of numbers. The results are tensors if the program has imported torch.
 
-    The arrays are tensors if the program has imported torch.
+    Args:
+        samples: The samples of one batch. Without them, `pad` returns a collate function.
+        value: The number to pad with. A dict by name or position also chooses the fields to pad,
+            as in `{"input_ids": 0, "labels": -100}`.
+        multiple: The padded length is rounded up to a multiple of this.
     """
     padding = _Padding(value, multiple)
     if samples is None:
@@ -34,7 +37,7 @@ def pad(
 
 
 def _padding_of(collate_fn: object) -> _Padding | None:
-    """The options of `pad`, if that is what this function is."""
+    """Returns the arguments that `collate_fn` gives to `pad`, or None if it is another function."""
     if collate_fn is pad:
         return _Padding()
     if type(collate_fn) is _functools.partial and collate_fn.func is pad and not collate_fn.args:

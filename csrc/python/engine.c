@@ -74,13 +74,13 @@ static void engine_dealloc(Engine *self)
 
 static PyObject *engine_stop(Engine *self, PyObject *args)
 {
-    double patience;
-    if (!PyArg_ParseTuple(args, "d", &patience))
+    double timeout;
+    if (!PyArg_ParseTuple(args, "d", &timeout))
         return NULL;
     bool ended = true;
     if (self->process == getpid()) {
         Py_BEGIN_ALLOW_THREADS
-        ended = fl_engine_stop(self->engine, to_ns(patience));
+        ended = fl_engine_stop(self->engine, to_ns(timeout));
         Py_END_ALLOW_THREADS
     }
     return PyBool_FromLong(ended);

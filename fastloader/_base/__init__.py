@@ -1,1 +1,1 @@
-"""What every other part may use. It knows of no loader and no dataset."""
+"""Holds what every layer may use, such as errors and dtypes. It knows no loader or dataset."""

@@ -1,4 +1,4 @@
-"""A cached property that is safe across a fork."""
+"""Provides a cached property that is safe across a fork."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class cached_property(functools.cached_property[T]):
-    """Before Python 3.12 the standard one holds a lock, which a forked child may inherit held."""
+    """Takes no lock. Before Python 3.12 the standard one does, and a fork may inherit it held."""
 
     if not TYPE_CHECKING:
 

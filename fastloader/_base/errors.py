@@ -1,6 +1,4 @@
-"""Errors that name their sample, the log of those that are passed over, and warnings."""
-
-from __future__ import annotations
+"""Makes errors name their sample, logs those that an epoch skips, and warns the user."""
 
 import contextlib
 import sys
@@ -15,7 +13,7 @@ _LOST = "_samples_lost"
 
 
 def naming(source: str, error: Exception) -> Exception:
-    """An error of the same type whose message names the file."""
+    """Returns an error of the same type whose message starts with `source`, the file's name."""
     if getattr(error, "filename", None) or hasattr(error, _NAMED):
         return error
     try:
@@ -29,23 +27,24 @@ def naming(source: str, error: Exception) -> Exception:
 
 
 def already_named(error: Exception) -> Exception:
-    """Marks an error whose message has its file, so that `naming` leaves it alone."""
+    """Marks an error whose message names its file, so that `naming` leaves it alone."""
     vars(error)[_NAMED] = True
     return error
 
 
 def standing_for(count: int, error: Exception) -> Exception:
-    """Marks an error that took `count` samples with it."""
+    """Marks an error as the cause of `count` lost samples, and returns it."""
     vars(error)[_LOST] = max(count, 1)
     return error
 
 
 def samples_lost(error: Exception) -> int:
+    """Returns the count that `standing_for` gave the error, or else 1."""
     return int(vars(error).get(_LOST, 1))
 
 
 def in_field(name: str, error: Exception) -> Exception:
-    """An error that names its field, and has its file still to come."""
+    """Returns an error that names its field. `naming` can still add the file to it."""
     named = naming(f"field {name!r}", error)
     vars(named).pop(_NAMED, None)
     return named
@@ -53,6 +52,7 @@ def in_field(name: str, error: Exception) -> Exception:
 
 @contextlib.contextmanager
 def reading(source: str) -> Iterator[None]:
+    """Adds `source`, the file's name, to any error that the block raises."""
     try:
         yield
     except Exception as error:
@@ -60,6 +60,7 @@ def reading(source: str) -> Iterator[None]:
 
 
 def no_replacement(last_error: Exception) -> RuntimeError:
+    """Returns the error for when on_error="replace" runs out of samples to try."""
     return RuntimeError(
         f"found no good sample to replace a bad one. The last to be tried gave "
         f"{type(last_error).__name__}: {last_error}"
@@ -68,7 +69,13 @@ def no_replacement(last_error: Exception) -> RuntimeError:
 
 @dataclass(frozen=True)
 class BadSample:
-    """An entry of `loader.errors`."""
+    """An entry of `loader.errors`.
+
+    Attributes:
+        index: The sample's key in its dataset.
+        path: The file that it came from, if that is known.
+        error: What reading or transforming it raised.
+    """
 
     index: Any
     path: str | None
@@ -76,7 +83,7 @@ class BadSample:
 
     @property
     def lost(self) -> int:
-        """How many samples went with it: one, or more for a shard or a source that broke off."""
+        """The count of lost samples: one, or more for a shard or a source that broke off."""
         return samples_lost(self.error)
 
     def __str__(self) -> str:
@@ -85,7 +92,7 @@ class BadSample:
 
 
 class ErrorLog:
-    """The bad samples of one epoch."""
+    """Lists the bad samples of one epoch, and raises once more than `limit` are lost."""
 
     def __init__(self, limit: int | None, counts: Counter[str]) -> None:
         self.entries: list[BadSample] = []

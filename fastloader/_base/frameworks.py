@@ -1,6 +1,4 @@
-"""Frameworks' objects, recognised without importing a framework."""
-
-from __future__ import annotations
+"""Recognises and converts frameworks' arrays, without importing a framework unasked."""
 
 import importlib
 import sys
@@ -16,11 +14,12 @@ is_distributed: dict[str, Callable[[Any], bool]] = {}
 
 
 def loaded(module: str) -> Any:
-    """The module if the program has imported it, else None."""
+    """Returns the module if the program has imported it, and None otherwise."""
     return sys.modules.get(module)
 
 
 def required(package: str) -> Any:
+    """Imports an optional package, or raises an ImportError that says how to install it."""
     try:
         return importlib.import_module(package)
     except ModuleNotFoundError as error:
@@ -49,11 +48,12 @@ def is_jax_distributed() -> bool:
 
 
 def is_bfloat16(array: Array) -> bool:
-    """Of ml_dtypes, in which TensorFlow and JAX hand such values to NumPy."""
+    """Returns whether the array has ml_dtypes' bfloat16, which TensorFlow and JAX give to NumPy."""
     return array.dtype.type.__name__ == "bfloat16"
 
 
 def to_numpy(array: Array) -> Array:
+    """Returns the array as a user of NumPy expects it, which for bfloat16 needs ml_dtypes."""
     if not isinstance(array, Bfloat16Bits):
         return array
     try:
@@ -80,6 +80,7 @@ def to_tensor(array: Array) -> Any:
 
 
 def from_tensor(tensor: Any) -> Array:
+    """Returns a NumPy array that shares the tensor's memory, or a copy if that is on a GPU."""
     torch = loaded("torch")
     if tensor.requires_grad or not tensor.is_cpu:
         tensor = tensor.detach().cpu()

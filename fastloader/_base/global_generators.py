@@ -1,6 +1,4 @@
-"""The generators that Python, NumPy and torch keep for the whole program."""
-
-from __future__ import annotations
+"""Seeds the random generators that Python, NumPy and torch keep for the whole program."""
 
 import contextlib
 import random
@@ -13,7 +11,7 @@ from .frameworks import loaded
 
 @contextlib.contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seeds them all, and afterwards puts them back as they were."""
+    """Seeds all the global generators for the block, and afterwards restores their states."""
     torch = loaded("torch")
     with contextlib.ExitStack() as restore:
         restore.callback(random.setstate, random.getstate())

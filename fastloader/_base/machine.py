@@ -1,6 +1,4 @@
-"""What this process may use of the machine: cores and memory, within its container's limits."""
-
-from __future__ import annotations
+"""Finds the cores and the memory that this process may use, within its container's limits."""
 
 import math
 import os
@@ -22,9 +20,9 @@ def _read(file: Path) -> str:
 
 
 def _groups(controller: str) -> Iterator[Path]:
-    """The folders of our cgroup and its ancestors, whose limits all apply; innermost first.
+    """Yields the folders of our cgroup and then of its ancestors, whose limits all apply.
 
-    A container often sees only the last, mounted where the root would be.
+    A container often sees only its own cgroup, mounted where the root would be.
     """
     for line in _read(_MEMBERSHIPS).splitlines():
         controllers, _, name = line.partition(":")[2].partition(":")
@@ -46,7 +44,7 @@ def _cpu_quota() -> float:
 
 
 def _container_cpus() -> int:
-    """The cores that a launcher can have bound its ranks to."""
+    """Counts the container's cores, among which a launcher may have divided its ranks."""
     for group in _groups("cpuset"):
         text = _read(group / "cpuset.cpus.effective") or _read(group / "cpuset.cpus")
         if spans := re.findall(r"([0-9]+)(?:-([0-9]+))?", text):
@@ -55,14 +53,14 @@ def _container_cpus() -> int:
 
 
 def usable_cpus() -> int:
-    """This rank's share of the cores. A rank that is bound to its share is not divided again."""
+    """Returns this rank's share of the cores. A rank that is bound to some cores gets those."""
     allowed = len(os.sched_getaffinity(0))
     shared = min(max(_container_cpus(), allowed), _cpu_quota())
     return max(min(allowed, math.floor(shared / local_ranks() + 0.5)), 1)
 
 
 def memory_limit() -> int:
-    """In bytes, for all the ranks on the machine together."""
+    """Returns the bytes of memory that all the ranks on this machine may use together."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for group in _groups("memory"):
         text = _read(group / "memory.max") or _read(group / "memory.limit_in_bytes")
@@ -72,11 +70,11 @@ def memory_limit() -> int:
 
 
 def memory_share() -> int:
-    """This rank's part of the limit."""
+    """Returns this rank's share of the memory limit, in bytes."""
     return memory_limit() // local_ranks()
 
 
 def resident_bytes() -> int:
-    """Of this process, or 0 where the system does not tell."""
+    """Returns the resident memory of this process, or 0 where the system does not report it."""
     pages = _read(Path("/proc/self/statm")).split()
     return int(pages[1]) * os.sysconf("SC_PAGE_SIZE") if pages else 0

@@ -1,3 +1,3 @@
-"""The number of this release of fastloader."""
+"""Holds the version number of fastloader."""
 
 VERSION = "0.1.0"

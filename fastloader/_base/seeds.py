@@ -1,11 +1,11 @@
-"""The uses of a seed, whose numbers keep their hashes apart."""
+"""Numbers the uses of a seed, so that each use hashes to different random values."""
 
 import enum
 
 
 @enum.unique
 class Use(enum.IntEnum):
-    """To change a number is to change what every seed and saved state means."""
+    """The numbers must never change, since every seeded order and saved state depends on them."""
 
     SHUFFLE = 0
     SAMPLES = 1

@@ -1,6 +1,4 @@
-"""Waiting for Python threads: for their results, and for their end."""
-
-from __future__ import annotations
+"""Waits for the results of Python threads, and for the threads to end."""
 
 import ctypes
 import sys
@@ -17,14 +15,14 @@ Result = TypeVar("Result")
 
 STOP_SECONDS = 0.3
 _EXIT_SECONDS = 10
-# Python threads that were still in a sample when they were stopped.
+# These threads were still working on a sample when they were told to stop.
 _stragglers: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 
 
 def results_in_order(
     pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
 ) -> Iterator[Result]:
-    """Unlike an executor's map(), it takes only so many items ahead of the consumer."""
+    """Works like `pool.map`, but submits only `ahead` items beyond the one that is awaited."""
     tasks: deque[Future[Result]] = deque()
     for item in items:
         tasks.append(pool.submit(function, item))
@@ -35,7 +33,11 @@ def results_in_order(
 
 
 def join_by(deadline: float, threads: Sequence[threading.Thread]) -> None:
-    """The garbage collector may close a loader on one of its own threads."""
+    """Waits for the threads until `deadline`, a time of time.monotonic().
+
+    It skips the current thread, since the garbage collector may close a loader on one of the
+    loader's own threads.
+    """
     for thread in threads:
         if thread is not threading.current_thread():
             thread.join(max(deadline - time.monotonic(), 0))
@@ -44,8 +46,11 @@ def join_by(deadline: float, threads: Sequence[threading.Thread]) -> None:
 
 
 def _end_stragglers() -> None:
-    """A thread that comes back from one of torch's operations while the interpreter is ending
-    aborts the process. So each is told to leave its sample, and is given time to."""
+    """Raises SystemExit in each thread that is still working, and waits for it to end.
+
+    A thread that returns from one of torch's operations while the interpreter is shutting down
+    would abort the process.
+    """
     threads = [thread for thread in _stragglers if thread.is_alive()]
     if "torch" not in sys.modules or not threads:
         return

@@ -1,6 +1,4 @@
-"""The releases of other libraries whose behaviour and private names fastloader relies on."""
-
-from __future__ import annotations
+"""Checks the versions of the libraries whose behaviour and private names we rely on."""
 
 import contextlib
 import functools
@@ -27,7 +25,8 @@ MINIMUMS = {
 
 @functools.cache
 def _numbers(version: str) -> tuple[int, ...]:
-    """A pre-release or a vendor's build, such as 0.20.0a0+nv24, counts as its release."""
+    """Parses a version. A pre-release or vendor's build, as 0.20.0a0+nv24, counts as its
+    release."""
     return tuple(map(int, re.findall(r"\d+", re.split(r"[^\d.]", version)[0])))
 
 
@@ -36,7 +35,7 @@ def _version(library: str) -> str:
 
 
 def too_old(library: str) -> str | None:
-    """The reason, if the program has imported a release that is below the minimum."""
+    """Returns a message if the program has imported a release below the minimum, or else None."""
     if library not in MINIMUMS:
         return None
     version, minimum = _version(library), MINIMUMS[library]
@@ -49,6 +48,7 @@ def too_old(library: str) -> str | None:
 
 
 def has_changed(library: str, detail: object) -> str:
+    """Returns the message for a release that differs from those we know, as `detail` shows."""
     return (
         f"{library} {_version(library)} differs from the releases that fastloader knows "
         f"({detail}); upgrade fastloader, or use an earlier {library}"
@@ -56,6 +56,7 @@ def has_changed(library: str, detail: object) -> str:
 
 
 def require_supported(library: str) -> None:
+    """Raises Unsupported if the imported release of the library is too old."""
     if reason := too_old(library):
         raise Unsupported(reason)
 
@@ -71,7 +72,10 @@ def reading_private_names(library: str) -> Iterator[None]:
 
 
 def check_release(library: str, owner: object = None, *names: str) -> None:
-    """For a feature that cannot do without the library, whose `owner` must have these names."""
+    """Raises ImportError if the library is too old, or if its object `owner` lacks one of `names`.
+
+    This is for a feature that has no slower way to work without the library.
+    """
     if reason := too_old(library):
         raise ImportError(reason, name=library)
     for name in names:

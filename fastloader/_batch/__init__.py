@@ -1,1 +1,1 @@
-"""What becomes of a batch's arrays: stacking, padding, layout, library and device."""
+"""Stacks and pads a batch's arrays, and gives them their layout, framework and device."""

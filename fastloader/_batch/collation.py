@@ -1,6 +1,4 @@
-"""Stacking samples into NumPy arrays, and walking the nests that batches are."""
-
-from __future__ import annotations
+"""Stacks samples into NumPy arrays, and walks nests of lists, tuples and dicts."""
 
 import copy
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
@@ -16,7 +14,7 @@ from .dlpack import DLPackArray
 
 
 def nest_like(nest: Any, items: Any) -> Any:
-    """A container of the same type around other items."""
+    """Returns a container of the same type as `nest` that holds `items`."""
     if isinstance(nest, MutableMapping):
         clone = copy.copy(nest)
         clone.update(items)
@@ -29,6 +27,7 @@ def nest_like(nest: Any, items: Any) -> Any:
 def map_leaves(
     function: Callable[[Any], Any], nest: Any, is_leaf: Callable[[Any], bool] | None = None
 ) -> Any:
+    """Applies `function` to each leaf of a nest. `is_leaf` can make a container count as one."""
     if is_leaf is not None and is_leaf(nest):
         return function(nest)
     if isinstance(nest, Mapping):
@@ -41,7 +40,7 @@ def map_leaves(
 
 
 def is_array(leaf: Any) -> bool:
-    """Of numbers, in any library."""
+    """Returns whether this is an array of numbers in host memory or of a framework."""
     if isinstance(leaf, np.ndarray):
         return leaf.dtype.kind in "biufc" or is_bfloat16(leaf)
     if is_tf_tensor(leaf):
@@ -50,7 +49,7 @@ def is_array(leaf: Any) -> bool:
 
 
 def as_array(value: Any) -> Any:
-    """An image or a tensor as a NumPy array; anything else as it is."""
+    """Returns an image or any framework's array as a NumPy array, and anything else unchanged."""
     if isinstance(value, Bfloat16Bits):
         return value
     if isinstance(value, Image.Image):
@@ -65,12 +64,12 @@ def as_array(value: Any) -> Any:
 
 
 class BatchMemory:
-    """Pooled arrays for the batches that Python threads stack."""
+    """Stacks arrays into memory from `pool`, which keeps enough for `batches_alive` batches."""
 
     def __init__(self, pool: _core.Pool, batches_alive: int) -> None:
         self._pool = pool
         self._batches_alive = batches_alive
-        self._largest: dict[tuple[Any, ...], int] = {}  # for each kind of array in a batch
+        self._largest: dict[tuple[Any, ...], int] = {}  # It has the bytes of each kind of array.
 
     def stack(self, arrays: Sequence[Array]) -> Array:
         first = arrays[0]
@@ -93,8 +92,19 @@ class BatchMemory:
         return marked
 
 
+def collate_fields(samples: Sequence[Any], combine: Callable[[Any, Sequence[Any]], Any]) -> Any:
+    """Calls `combine(key, values)` for each field of the samples, and nests as torch does."""
+    first = samples[0]
+    if isinstance(first, Mapping):
+        return nest_like(first, {key: combine(key, [s[key] for s in samples]) for key in first})
+    if any(len(sample) != len(first) for sample in samples):
+        raise RuntimeError("each element in list of batch should be of equal size")
+    columns = [combine(*field) for field in enumerate(zip(*samples, strict=True))]
+    return nest_like(first, columns) if hasattr(first, "_fields") else columns
+
+
 def collate(samples: Sequence[Any], stack: Callable[[Any], Array] | None = None) -> Any:
-    """As torch's default_collate, with NumPy arrays for tensors."""
+    """Works like torch's default_collate, but gives NumPy arrays, which `stack` makes."""
     first = samples[0]
     if isinstance(first, str | bytes):
         return samples
@@ -108,15 +118,8 @@ def collate(samples: Sequence[Any], stack: Callable[[Any], Array] | None = None)
     if isinstance(first, np.ndarray | Image.Image) or is_array(first) or is_tf_tensor(first):
         stack = stack or BatchMemory(_core.Pool(), 0).stack
         return stack([np.asanyarray(as_array(sample)) for sample in samples])
-    if isinstance(first, Mapping):
-        return nest_like(
-            first, {key: collate([sample[key] for sample in samples], stack) for key in first}
-        )
-    if isinstance(first, Sequence):
-        if any(len(sample) != len(first) for sample in samples):
-            raise RuntimeError("each element in list of batch should be of equal size")
-        columns = [collate(column, stack) for column in zip(*samples, strict=True)]
-        return nest_like(first, columns) if hasattr(first, "_fields") else columns
+    if isinstance(first, Mapping | Sequence):
+        return collate_fields(samples, lambda _, values: collate(values, stack))
     raise TypeError(
         "a batch is made of arrays, images, numbers, strings, dicts and lists, "
         f"not {type(first).__name__}; pass a collate_fn"

@@ -1,4 +1,4 @@
-"""The columns of Arrays: rows that C can gather, wherever they lie."""
+"""Holds the columns of `Arrays`, in memory or in files, so that the C can gather their rows."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _PYTHON_TYPES = (np.int64, np.float64, np.bool_, np.str_, np.bytes_)
 
 
 class Column:
-    """Rows of one shape and type, along the first axis of an array or a .npy file."""
+    """Holds rows of one shape and type. `values` is an array, a tensor or a .npy file's path."""
 
     def __init__(self, values: Any, name: str) -> None:
         self._given, self._name = values, name
@@ -53,18 +53,18 @@ class Column:
 
     @property
     def may_move(self) -> bool:
-        """Whether share_memory_(), or sending it to a process, could free it under a worker."""
+        """Whether share_memory_(), or sending the tensor away, could free memory that C reads."""
         return self.is_tensor and not self._given.is_shared()
 
     @property
     def source(self) -> _Rows:
-        """share_memory_() frees a tensor's memory even under a NumPy view, so that is renewed."""
+        """The rows as the C takes them. It is renewed once share_memory_() has moved a tensor."""
         if self.is_tensor and (address := self._given.data_ptr()) != self._address:
             self._source, self._address = _array_of(self._given, self._name), address
         return self._source
 
     def _open(self, path: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
-        """The file is read and never mapped: a mapped file that shrinks kills the process."""
+        """Opens the file for reading. It is not mapped, since a shrunken map kills the process."""
         with open(path, "rb") as file:
             header = read_header(file)
             if header.is_fortran or header.dtype.kind not in "biufc" or not header.shape:
@@ -90,12 +90,14 @@ class Column:
         return self._count
 
     def gather(self, indices: Array, slots: Array | None, batch: Array) -> None:
+        """Copies the rows at `indices` into `batch`, at `slots` or else in order."""
         try:
             _core.gather(self.source, indices, slots, batch)
         except OSError as error:
             raise naming(self.path or self._name, error) from None
 
     def take(self, indices: Array) -> Array:
+        """Returns the rows at `indices` as one new array."""
         if not self.is_numeric:
             assert isinstance(self.source, np.ndarray)
             return packed_copy(self.source[indices])
@@ -104,7 +106,7 @@ class Column:
         return rows.view(Bfloat16Bits) if self.is_bfloat16 else rows
 
     def objects(self, indices: Array) -> list[Any]:
-        """As samples hold them: copies, so that a transform may write to them."""
+        """Returns rows as samples hold them. They are copies, so a transform may write to them."""
         rows = self.take(indices)
         if self.is_tensor:
             return list(to_tensor(rows))
@@ -139,14 +141,17 @@ def _array_of(values: Any, name: str) -> Array:
 
 
 class RaggedRow(np.ndarray[Any, Any]):
-    """Tells collate.pad which fields of a sample vary in length, even where a batch's do not."""
+    """Marks a row of a Ragged column, so that collate.pad pads it even if a batch's rows match."""
 
 
 class Ragged:
-    """A column whose rows differ in length: row `i` is `values[offsets[i]:offsets[i + 1]]`.
+    """A column of `Arrays` whose rows differ in length.
 
-    Both may be arrays, memory maps or .npy files. Without `offsets`, `values` is a list of rows,
-    which are packed into one array.
+    Args:
+        values: All the rows, one after another, as an array, a memory map or the path of a .npy
+            file. Without `offsets` it is a list of rows, which are packed into one array.
+        offsets: Integers in any of those forms, one more than there are rows. Row `i` is
+            `values[offsets[i]:offsets[i + 1]]`.
     """
 
     def __init__(self, values: Any, offsets: Any = None) -> None:
@@ -162,7 +167,7 @@ class Ragged:
 
     @property
     def lengths(self) -> Array:
-        """Of every row, as samplers.LengthBuckets takes them."""
+        """The length of every row, as `samplers.LengthBuckets` takes them."""
         return np.diff(self._offsets)
 
     def __len__(self) -> int:
@@ -183,13 +188,13 @@ class Ragged:
         return row[0].view(RaggedRow)
 
     def _spans(self, indices: Array) -> tuple[Array, Array]:
-        """Where these rows start, and their lengths."""
+        """Returns where these rows start, and their lengths."""
         starts = self._offsets[:-1].take(indices)
         return starts, self._offsets[1:].take(indices) - starts
 
 
 def join_rows(rows: Iterable[Any]) -> tuple[Any, Array]:
-    """The values and the offsets of a list of sequences."""
+    """Concatenates sequences, and returns the values and the offset at which each one starts."""
     rows = list(rows)
     arrays = [from_tensor(row) if is_tensor(row) else np.asarray(row) for row in rows]
     # An empty list has no type or shape of its own.

@@ -1,6 +1,4 @@
-"""The last things that happen to a batch: its layout, its array type and `batch_transform`."""
-
-from __future__ import annotations
+"""Gives a finished batch its layout and its framework's arrays, and calls `batch_transform`."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -22,7 +20,7 @@ _IS_NATIVE_TO = {"torch": is_tensor, "tensorflow": is_tf_tensor, "jax": is_jax_a
 
 
 def channel_axis(shape: Sequence[int]) -> int | None:
-    """-3 or -1 for what looks like images, one or a batch. If both fit, it is torch's -3."""
+    """Returns the axis, -3 or -1, that looks like images' channels. If both do, it is -3."""
     return next((axis for axis in (-3, -1) if shape[axis] in CHANNEL_COUNTS), None)
 
 
@@ -35,7 +33,7 @@ def _contiguous(array: Any) -> Any:
 
 
 def channels_first(images: Any) -> Any:
-    """A view of interleaved images, one or a batch, with the channels before the rows."""
+    """Returns a view of interleaved images, one or a batch, with the channels before the rows."""
     return _permuted(images, (0, 3, 1, 2) if images.ndim == 4 else (2, 0, 1))
 
 
@@ -48,7 +46,7 @@ def _has_rank_of_images(leaf: Any, is_stacked: bool) -> bool:
 
 
 def lay_out(batch: Any, layout: Layout, is_stacked: bool) -> Any:
-    """Rearranges the images of a batch that Python made, which only their shapes give away."""
+    """Gives `layout` to the images of a batch that Python made. It knows them by their shapes."""
     found = False
 
     def rearrange(leaf: Any) -> Any:
@@ -71,21 +69,21 @@ def lay_out(batch: Any, layout: Layout, is_stacked: bool) -> Any:
 
 
 def _interleaved_if_planar(leaf: Any, is_stacked: bool) -> Any:
-    """No layout was asked for, so whatever could be NHWC already is left alone."""
+    """Moves the channels last, unless the array could already be NHWC."""
     if not _has_rank_of_images(leaf, is_stacked) or leaf.shape[-1] in CHANNEL_COUNTS:
         return leaf
     return _channels_last(as_array(leaf)) if channel_axis(leaf.shape) else leaf
 
 
 def _ready_for_jax_on_a_gpu(leaf: Any) -> Any:
-    """An upload keeps an array's type and the order of its axes."""
+    """Narrows the type and makes the array row-major, since an upload changes neither."""
     return np.asanyarray(jax_arrays.narrowed(as_array(leaf)), order="C") if is_array(leaf) else leaf
 
 
 def arranger(
     options: Options, is_stacked: bool, *, is_native: bool, has_engine: bool
 ) -> Callable[[Any], Any] | None:
-    """What a route leaves undone of a batch's arrangement in memory."""
+    """Returns a function that arranges a batch's memory where its executor has not, or None."""
     steps: list[Callable[[Any], Any]] = []
     if options.layout is not None and not is_native:
         steps.append(functools.partial(lay_out, layout=options.layout, is_stacked=is_stacked))
@@ -104,13 +102,13 @@ def arranger(
 
 
 def is_text(nest: Any) -> bool:
-    """A column of strings, as collation leaves it."""
+    """Returns whether this is a collated field of strings."""
     if isinstance(nest, np.ndarray):
         return nest.dtype.kind in "SUTO" and all(isinstance(x, str | bytes) for x in nest.flat)
     return type(nest) in (list, tuple) and {isinstance(x, str | bytes) for x in nest} == {True}
 
 
-def text_tensor(text: Any) -> Any:
+def _text_tensor(text: Any) -> Any:
     tf, items = required("tensorflow"), np.array(text, object)
     # A file's name that is not UTF-8 gets its own bytes back.
     encoded = [x.encode(errors="surrogateescape") if isinstance(x, str) else x for x in items.flat]
@@ -129,13 +127,14 @@ def _converted(array: Array, output: OutputKind, pool: _core.Pool) -> Any:
 
 
 def convert(batch: Any, output: OutputKind, pool: _core.Pool) -> Any:
+    """Turns each array of a batch into the type that `output` names. Any copy comes from `pool`."""
     is_done = _IS_NATIVE_TO.get(output, lambda _: False)
 
     def convert_leaf(leaf: Any) -> Any:
         if is_array(leaf):
             return leaf if is_done(leaf) else _converted(as_array(leaf), output, pool)
         if output == "tensorflow" and is_text(leaf):
-            return text_tensor(leaf)
+            return _text_tensor(leaf)
         if output == "jax" and isinstance(leaf, CudaArray):
             return jax_arrays.from_gpu(leaf)
         return leaf
@@ -144,11 +143,12 @@ def convert(batch: Any, output: OutputKind, pool: _core.Pool) -> Any:
 
 
 def in_kind_of(original: Any, array: Array) -> Any:
-    """The array, as one of the library that `original` is from."""
+    """Converts the array to the framework that `original` belongs to."""
     outputs: dict[Any, Any] = {**_IS_NATIVE_TO, "dlpack": lambda x: isinstance(x, DLPackArray)}
     output: Any = next((name for name, is_its in outputs.items() if is_its(original)), "numpy")
     return _converted(array, output, _core.Pool())
 
 
 def transform_batch(transform: Callable[..., Any], batch: Any) -> Any:
+    """Calls a `batch_transform`, with the fields of a list or tuple as separate arguments."""
     return transform(*batch) if isinstance(batch, list | tuple) else transform(batch)

@@ -1,6 +1,4 @@
-"""Arrays in host memory that other libraries can share."""
-
-from __future__ import annotations
+"""Shares arrays in host memory with other libraries, through DLPack."""
 
 from typing import Any
 
@@ -15,11 +13,12 @@ _BFLOAT = 4
 
 
 def type_code(storage: np.dtype[Any], is_bfloat16: bool) -> int:
+    """Returns DLPack's code for the kind of the values."""
     return _BFLOAT if is_bfloat16 else _TYPE_CODES[storage.kind]
 
 
 def _pooled_copy(array: Array, pool: _core.Pool) -> Array:
-    """With its axes in the same order in memory."""
+    """Returns a copy whose axes lie in the same order in memory."""
     axes = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
     memory = pool.empty([array.shape[axis] for axis in axes], array.dtype.newbyteorder("="))
     copy = memory.transpose([axes.index(axis) for axis in range(array.ndim)])
@@ -28,8 +27,10 @@ def _pooled_copy(array: Array, pool: _core.Pool) -> Array:
 
 
 def row_major(array: Array, pool: _core.Pool) -> Array:
-    """As TensorFlow and JAX share it: aligned, without gaps, and not memory that a dataset may
-    fill again. A copy only if it is not all that already."""
+    """Returns the array as TensorFlow and JAX can share it, and copies it only if it must.
+
+    They need memory that is aligned, has no gaps, and will not be refilled by a dataset.
+    """
     if _core.is_pooled(array) and array.flags.c_contiguous and array.dtype.isnative:
         return array
     copy = pool.empty(array.shape, array.dtype.newbyteorder("="))
@@ -38,7 +39,10 @@ def row_major(array: Array, pool: _core.Pool) -> Array:
 
 
 class DLPackArray:
-    """An array for any library's `from_dlpack`. Its memory lives as long as any importer's."""
+    """An array in host memory, for any library's `from_dlpack`. output="dlpack" gives these.
+
+    Its memory lives as long as it does, or any array that was imported from it.
+    """
 
     def __init__(self, array: Array, pool: _core.Pool) -> None:
         self._is_bfloat16 = isinstance(array, Bfloat16Bits)
@@ -47,10 +51,12 @@ class DLPackArray:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
         return self._array.shape
 
     @property
     def dtype(self) -> str:
+        """The name of the values' type, such as "float32"."""
         return "bfloat16" if self._is_bfloat16 else self._array.dtype.name
 
     def __len__(self) -> int:

@@ -1,6 +1,4 @@
-"""A batch's arrays as JAX's."""
-
-from __future__ import annotations
+"""Turns a batch's arrays into JAX's."""
 
 from typing import Any
 
@@ -20,7 +18,7 @@ def _jax() -> Any:
 
 
 def narrowed(array: Array) -> Array:
-    """In the type that JAX would give it, but without letting integers wrap around."""
+    """Converts the array to the type that JAX would give it, but raises if an integer overflows."""
     if isinstance(array, Bfloat16Bits):
         return array
     dtype = _jax().dtypes.canonicalize_dtype(array.dtype.newbyteorder("="))
@@ -34,16 +32,20 @@ def narrowed(array: Array) -> Array:
 
 
 def from_host(array: Array, pool: _core.Pool) -> Any:
-    """Shares the memory. DLPack would commit the array to the CPU, and with it any computation
-    that it enters, whereas this one follows a model to its devices."""
+    """Returns a JAX array that shares the memory, and is not committed to a device.
+
+    DLPack would commit it to the CPU, and with it any computation that it enters.
+    """
     jax = _jax()
     with jax.default_device(jax.local_devices(backend="cpu")[0]):
         return jax.device_put(to_numpy(row_major(narrowed(array), pool)))
 
 
 def from_gpu(array: CudaArray) -> Any:
-    """JAX names a stream that is to wait for the upload. It computes on another, which the fence
-    of our pool covers."""
+    """Imports an uploaded array. JAX names a stream, which is made to wait for the upload.
+
+    JAX computes on another stream, which is why our pool waits for all streams before any reuse.
+    """
     return _jax().dlpack.from_dlpack(array)
 
 

@@ -1,6 +1,4 @@
-"""The memory into which the engine writes a batch."""
-
-from __future__ import annotations
+"""Allocates the memory into which the engine writes a batch."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,10 +11,10 @@ from .outputs import Output
 
 
 class Memory(NamedTuple):
-    """Room for one output of a batch."""
+    """Holds one output of a batch. The engine fills `array`, and the consumer gets `owner`."""
 
-    array: Array  # which the engine fills
-    owner: Any  # the same memory as the consumer is to get it
+    array: Array
+    owner: Any  # It is the same memory, perhaps as a tensor or as PackedImages.
 
     @property
     def is_packed(self) -> bool:

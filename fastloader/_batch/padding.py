@@ -1,9 +1,7 @@
-"""Padding: which fields, how far and with what; and collate.pad for samples that Python made."""
-
-from __future__ import annotations
+"""Pads sequences of different lengths into one array and a mask."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,12 +11,17 @@ from .. import _core
 from .._base.arguments import positive
 from .._base.dtypes import Array, Bfloat16Bits
 from .._base.frameworks import is_tensor, loaded, to_tensor
-from .collation import collate, map_leaves, nest_like
+from .collation import collate, collate_fields, map_leaves
 from .columns import Column, RaggedRow, join_rows
 
 
 class Padded(NamedTuple):
-    """Sequences of one length, and a mask that is True where they hold values and no padding."""
+    """A padded field of a batch.
+
+    Attributes:
+        values: The sequences, padded at their ends to one length.
+        mask: Booleans of shape (batch, length), which are True where there is no padding.
+    """
 
     values: Any
     mask: Any
@@ -29,7 +32,9 @@ Padded.__module__ = "fastloader.collate"
 
 @dataclass(frozen=True)
 class Padding:
-    value: Any = 0  # a number, or a mapping from the fields to be padded to their numbers
+    """Holds the arguments of `collate.pad`, which describes them."""
+
+    value: Any = 0
     multiple: int = 1
 
     def __post_init__(self) -> None:
@@ -49,10 +54,11 @@ class Padding:
         return _pad_samples(samples, self)
 
     def width(self, lengths: Array) -> int:
+        """Returns the length to which sequences of these lengths are padded."""
         return int(-(-int(lengths.max(initial=0)) // self.multiple) * self.multiple)
 
     def fill(self, field: Any, column: Column) -> bytes:
-        """One padding value of this field."""
+        """Returns the bytes of one padding value for this field."""
         value = self.value[field] if self.names_fields else self.value
         try:
             return _encoded(value, column.dtype, column.is_bfloat16)
@@ -66,7 +72,7 @@ class Padding:
 def _encoded(value: Any, dtype: np.dtype[Any], is_bfloat16: bool) -> bytes:
     if is_bfloat16:
         bits = int(np.array(value, np.float32).view(np.uint32))
-        return np.uint16((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).tobytes()  # to nearest even
+        return np.uint16((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).tobytes()  # Ties round to even.
     with np.errstate(all="raise"):
         stored = np.array(value, dtype)
     if dtype.kind in "biu" and stored.item() != value:
@@ -79,7 +85,11 @@ def _is_number(value: Any) -> bool:
 
 
 def _is_sequence(column: Sequence[Any], is_sample: bool) -> bool:
-    """A sample that is a list of anything but numbers holds fields; a field holds steps."""
+    """Returns whether these values are sequences to pad.
+
+    A whole sample that is a list counts only if it holds numbers, since its items are otherwise
+    fields. A field may also be a list of lists of numbers.
+    """
     first = column[0]
     if isinstance(first, list):
         items = next((row for row in column if len(row)), [0])
@@ -90,16 +100,6 @@ def _is_sequence(column: Sequence[Any], is_sample: bool) -> bool:
         return _is_number(items)
     is_numeric = is_tensor(first) or (isinstance(first, np.ndarray) and first.dtype.kind in "biufc")
     return is_numeric and first.ndim > 0
-
-
-def _fields(column: Sequence[Any]) -> Iterator[tuple[Any, Sequence[Any]]]:
-    """The columns of one level of nesting, in the types that torch's collation gives them."""
-    first = column[0]
-    if isinstance(first, Mapping):
-        return ((key, [sample[key] for sample in column]) for key in first)
-    if any(len(sample) != len(first) for sample in column):
-        raise RuntimeError("each element in list of batch should be of equal size")
-    return enumerate(zip(*column, strict=True))
 
 
 def _pad_field(field: Any, rows: Sequence[Any], padding: Padding) -> Padded:
@@ -143,14 +143,8 @@ def _pad_samples(samples: Sequence[Any], padding: Padding) -> Any:
         if is_chosen(field, column):
             padded.add(field)
             return _pad_field(field, column, padding)
-        first = column[0]
-        if not isinstance(first, Mapping | tuple | list):
-            return collate(column)
-        parts = {key: combine(key, inner) for key, inner in _fields(column)}
-        if isinstance(first, Mapping):
-            return nest_like(first, parts)
-        columns = list(parts.values())
-        return nest_like(first, columns) if hasattr(first, "_fields") else columns
+        is_nested = isinstance(column[0], Mapping | tuple | list)
+        return collate_fields(column, combine) if is_nested else collate(column)
 
     batch = combine(None, samples)
     if padding.names_fields and (missing := [key for key in padding.value if key not in padded]):

@@ -1,6 +1,4 @@
-"""Where an epoch's batches are put: in plain memory, in pinned memory or on a GPU."""
-
-from __future__ import annotations
+"""Chooses where an epoch's batches are put: in plain memory, in pinned memory or on a GPU."""
 
 import functools
 from collections.abc import Callable
@@ -22,14 +20,23 @@ from .memory import Allocate, pooled_memory
 
 @dataclass(frozen=True)
 class Placement:
-    allocate: Allocate | None = None  # what workers write into, if not plain memory
-    pin: Callable[[Any], Any] | None = None  # copies the rest of a batch into pinned memory
+    """Says where batches go. The default is plain memory.
+
+    Attributes:
+        allocate: Gives the memory that workers write into.
+        pin: Copies the rest of a batch into pinned memory.
+        destination: Makes the arrays on the GPU.
+        uses_driver: Whether the CUDA driver's pools are used, and so have idle memory to free.
+    """
+
+    allocate: Allocate | None = None
+    pin: Callable[[Any], Any] | None = None
     destination: Destination | None = None
-    uses_driver: bool = False  # whose pools then have spare memory to free
+    uses_driver: bool = False
 
     @property
     def can_finish(self) -> bool:
-        """Whether images may be packed."""
+        """Whether images may travel as uint8, for the GPU to convert."""
         return self.destination is not None and self.destination.gpu.kernel is not None
 
 
@@ -50,7 +57,7 @@ def _pin(pool: PinnedPool, batch: Any) -> Any:
 
 
 def in_pinned_memory(output: OutputKind) -> Placement:
-    """Raises NoGpu."""
+    """Returns the placement for pin_memory=True, or raises NoGpu."""
     if output == "torch":
         from .cuda.torch_memory import check_pinning, pin, pinned_memory
 
@@ -61,6 +68,7 @@ def in_pinned_memory(output: OutputKind) -> Placement:
 
 
 def on_gpu(options: Options) -> Placement:
+    """Returns the placement for a `device`, or raises a RuntimeError that says what is missing."""
     destination: Destination
     try:
         if options.output == "torch":

@@ -1,4 +1,7 @@
-"""The `fastloader` command. Each subcommand is a module with `add_parser`, which sets `run`."""
+"""Implements the `fastloader` command.
+
+Each subcommand is a module with a function `add_parser`, which sets the parser's default `run`.
+"""
 
 import argparse
 import os
@@ -32,6 +35,7 @@ def make_parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs the command with `argv`, by default the process's arguments, and returns its status."""
     try:
         arguments = make_parser().parse_args(argv)
         status: int = arguments.run(arguments)
@@ -48,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         complain(describe(error))
         return FAILED
-    # What a user's script raises is not ours to reword.
+    # A user's script runs outside the try block, so that its errors reach the user unchanged.
     if hasattr(arguments, "then"):
         arguments.then(arguments)
     return status

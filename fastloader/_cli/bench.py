@@ -1,4 +1,4 @@
-"""`fastloader bench`: sweeps worker counts on the user's data and machine."""
+"""Implements `fastloader bench`, which times several worker counts on the user's data."""
 
 import argparse
 import itertools
@@ -13,8 +13,9 @@ from .output import FAILED, counted, describe, ending_with, say, say_json, say_t
 from .pipelines import add_transform
 from .sources import Choices, open_source
 
-_AS_GOOD = 0.95  # of the highest rate; fewer workers leave more to the model
-_MUCH_SLOWER = 0.2  # than indexing alone can explain
+# The fewest workers that reach this share of the highest rate win, to leave cores free.
+_AS_GOOD = 0.95
+_MUCH_SLOWER = 0.2  # Indexing alone cannot slow the first pass to this share of the best rate.
 
 
 def _worker_counts(text: str) -> list[int]:
@@ -57,6 +58,7 @@ def _default_counts(cores: int) -> list[int]:
 
 
 def best_row(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """Returns the row with the fewest workers that is nearly as fast as any."""
     highest = max(row["fastloader"] for row in rows)
     return next(row for row in rows if row["fastloader"] >= _AS_GOOD * highest)
 

@@ -1,6 +1,7 @@
-"""`fastloader cache`: lists and clears the stores, and pre-builds the JPEG seek indexes."""
+"""Implements `fastloader cache`, which lists and clears the stores and builds JPEG indexes."""
 
 import argparse
+import functools
 import os
 from collections import Counter
 from collections.abc import Callable
@@ -54,18 +55,11 @@ def add_parser(add: AddParser) -> None:
         "--kind", choices=[kind.value for kind in Kind], help="delete only this kind"
     )
     # Without a default, an option that came before the action's name is not overwritten.
+    text = "a folder given as cache=, jpeg_index= or shard_cache=, instead of the default"
     for each in (parser, listing, building, clearing):
-        each.add_argument(
-            "--dir",
-            default=argparse.SUPPRESS,
-            help="a folder given as cache=, jpeg_index= or shard_cache=, instead of the default",
-        )
-        each.add_argument(
-            "--json",
-            action="store_true",
-            default=argparse.SUPPRESS,
-            help="print the result as JSON",
-        )
+        add_option = functools.partial(each.add_argument, default=argparse.SUPPRESS)
+        add_option("--dir", help=text)
+        add_option("--json", action="store_true", help="print the result as JSON")
 
 
 def require_folder(path: str) -> None:
@@ -75,16 +69,14 @@ def require_folder(path: str) -> None:
 
 
 def chosen_cache(arguments: argparse.Namespace) -> str:
-    cache: str | None = arguments.dir
-    if cache is None:
-        cache = cache_folder()
-        if cache is None:
+    """Returns the folder that --dir names, or else the default cache folder."""
+    if arguments.dir is None:
+        if (default := cache_folder()) is None:
             raise CommandError("this user has no home folder: set FASTLOADER_CACHE_DIR", MISUSED)
-    else:
-        cache = os.path.expanduser(cache)
-        to_be_made = arguments.run is build_cache and cache and not os.path.exists(cache)
-        if not to_be_made:
-            require_folder(cache)
+        return default
+    cache: str = os.path.expanduser(arguments.dir)
+    if arguments.run is not build_cache or not cache or os.path.exists(cache):
+        require_folder(cache)
     return cache
 
 
@@ -129,8 +121,9 @@ def clear_cache(arguments: argparse.Namespace) -> int:
 
 
 def index_image(path: str, store: _core.Store) -> str | OSError:
+    """Indexes one file, and returns the outcome or the error of reading it."""
     try:
-        # Opened without waiting, in case it is a pipe.
+        # O_NONBLOCK keeps a named pipe from blocking the open.
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as f:
             if os.pread(f.fileno(), len(JPEG_START), 0) != JPEG_START:
                 return NOT_INDEXABLE

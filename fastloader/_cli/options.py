@@ -1,4 +1,4 @@
-"""Options that several subcommands have, and the types of options' values."""
+"""Adds the options that several subcommands share, and parses options' values."""
 
 import argparse
 import math
@@ -17,6 +17,8 @@ _SOURCES = (
 
 
 def whole_number(least: int = 0, most: int = (1 << 63) - 1) -> Callable[[str], int]:
+    """Returns an argparse type for the integers from `least` to `most`."""
+
     def parse(text: str) -> int:
         try:
             number = int(text)
@@ -31,6 +33,7 @@ def whole_number(least: int = 0, most: int = (1 << 63) - 1) -> Callable[[str], i
 
 
 def amount(text: str) -> float:
+    """Parses a finite number that is not negative."""
     try:
         if 0 <= (number := float(text)) < math.inf:
             return number
@@ -40,7 +43,7 @@ def amount(text: str) -> float:
 
 
 def file_to_write(*extensions: str) -> Callable[[str], str]:
-    """Finds out before the work, not after it, that its result could not be saved."""
+    """Returns an argparse type for an output file, which fails before the work if it must fail."""
 
     def parse(text: str) -> str:
         path = os.path.expanduser(text)
@@ -59,7 +62,7 @@ def file_to_write(*extensions: str) -> Callable[[str], str]:
 
 
 def add_command(add: AddParser, name: str, summary: str, more: str) -> argparse.ArgumentParser:
-    """A subcommand that reads a SOURCE."""
+    """Adds a subcommand that reads a SOURCE. Its own help has `more` after the `summary`."""
     parser = add(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}. {more}")
     formats = ", ".join(format.name for format in FORMATS)
     parser.add_argument("source", nargs="+", metavar="SOURCE", help=_SOURCES + formats)

@@ -1,12 +1,13 @@
-"""What the subcommands print, and how they end."""
+"""Prints the subcommands' results and errors, and writes their files."""
 
 import contextlib
 import json
 import os
 import sys
-import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, TextIO
+
+from rich.cells import cell_len
 
 from .._base.text import printable
 
@@ -24,7 +25,7 @@ class CommandError(Exception):
 
 
 def say(line: str, stream: TextIO | None = None) -> None:
-    """Prints one line, whatever the file names in it hold."""
+    """Prints one line, and escapes whatever the terminal could not show."""
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
     text = printable(line)
@@ -32,11 +33,12 @@ def say(line: str, stream: TextIO | None = None) -> None:
 
 
 def complain(message: str) -> None:
+    """Prints one line on the standard error."""
     say(f"fastloader: {message}", sys.stderr)
 
 
 def describe(error: BaseException) -> str:
-    """An error of the library, or of one that it uses, as one line."""
+    """Returns any error's message as one line."""
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{os.fsdecode(error.filename)}: {error.strerror}"
     text = str(error.args[0]) if isinstance(error, KeyError) and error.args else str(error)
@@ -45,7 +47,10 @@ def describe(error: BaseException) -> str:
 
 @contextlib.contextmanager
 def ending_with(status: int, about: str = "") -> Iterator[None]:
-    """For work on the user's data or code, where any error is news about those."""
+    """Turns any error of the block into one line that starts with `about`, and exit `status`.
+
+    It is for work on the user's data or code, where a traceback would not help.
+    """
     try:
         yield
     except (CommandError, BrokenPipeError):
@@ -55,23 +60,18 @@ def ending_with(status: int, about: str = "") -> Iterator[None]:
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
+    """Returns a phrase such as "1 sample" or "2,000 samples"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def _width(text: str) -> int:
-    """In a terminal's cells."""
-    wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
-    return len(text) + wide - sum(unicodedata.combining(letter) > 0 for letter in text)
-
-
 def say_table(rows: Sequence[Sequence[str]], alignment: str) -> None:
-    """`alignment` has a "<" or a ">" for each column."""
+    """Prints rows in aligned columns. `alignment` has a "<" or a ">" for each column."""
     cells = [list(map(printable, row)) for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         line = ""
         for cell, width, side in zip(row, widths, alignment, strict=True):
-            padding = " " * (width - _width(cell))
+            padding = " " * (width - cell_len(cell))
             line += f"  {cell}{padding}" if side == "<" else f"  {padding}{cell}"
         say(line.rstrip())
 
@@ -82,7 +82,7 @@ def say_json(value: Any) -> None:
 
 @contextlib.contextmanager
 def whole_file(path: str) -> Iterator[BinaryIO]:
-    """A file that has its name only once all of it is on the disk."""
+    """Opens a file for writing, which gets its name only once all of it is on the disk."""
     folder, name = os.path.split(path)
     partial = os.path.join(folder, f".{name}.partial")
     try:

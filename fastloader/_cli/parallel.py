@@ -1,4 +1,4 @@
-"""Work on threads, with results in order."""
+"""Runs a function over many items on threads."""
 
 import contextlib
 import itertools
@@ -20,7 +20,10 @@ _ITEMS_PER_TASK = 8
 def mapped(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int | None
 ) -> Iterator[Iterator[Result]]:
-    """Few tasks wait at a time, so memory is bounded and an interruption ends the work promptly."""
+    """Yields an iterator over `function`'s results, in order, which `workers` threads compute.
+
+    Few tasks wait at a time, so memory is bounded and an interruption ends the work promptly.
+    """
     threads = workers or 2 * usable_cpus()  # Half of them may be waiting for the disk.
     pool = ThreadPoolExecutor(threads)
 
@@ -30,7 +33,7 @@ def mapped(
     remaining = iter(items)
     groups = iter(lambda: list(itertools.islice(remaining, _ITEMS_PER_TASK)), [])
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="PIL")  # which name no file
+        warnings.filterwarnings("ignore", module="PIL")  # Pillow's warnings name no file.
         try:
             yield itertools.chain.from_iterable(results_in_order(pool, work, groups, 2 * threads))
         finally:

@@ -1,6 +1,4 @@
-"""The option --transform."""
-
-from __future__ import annotations
+"""Builds the transform that the option --transform describes."""
 
 import argparse
 import ast
@@ -59,7 +57,7 @@ def _member(library: Any, name: str) -> Any:
 
 
 def _value(node: ast.expr, library: Any) -> Any:
-    """Nothing is run but the transforms' constructors."""
+    """Evaluates an expression. It runs no code but the constructors of `library`'s transforms."""
     match node:
         case ast.Call(func=ast.Name(id=name) | ast.Attribute(value=ast.Name(), attr=name)):
             given = {str(word.arg): _value(word.value, library) for word in node.keywords}
@@ -80,7 +78,7 @@ def _value(node: ast.expr, library: Any) -> Any:
 
 
 def make_transform(text: str, library: Any = transforms) -> Any:
-    """`library` has the classes that steps name: ours, or torchvision's."""
+    """Builds the transform that `text` describes, from our classes or from torchvision's."""
     with ending_with(MISUSED, _ABOUT):
         if reference := _REFERENCE.fullmatch(text):
             return _from_code(*reference.groups())

@@ -1,4 +1,4 @@
-"""`fastloader run`: a script, with our DataLoader in place of torch's."""
+"""Implements `fastloader run`, which runs a script with our DataLoader in place of torch's."""
 
 import argparse
 import importlib.machinery
@@ -46,7 +46,7 @@ def _run(arguments: argparse.Namespace) -> None:
 
 
 def _run_script(path: str) -> None:
-    """Unlike runpy's, this __main__ outlives the script's last line, for threads and atexit."""
+    """Runs a file. Unlike runpy's, its __main__ outlives the last line, for threads and atexit."""
     loader = importlib.machinery.SourceFileLoader("__main__", path)
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(main).update(__file__=path, __loader__=loader, __cached__=None)

@@ -1,6 +1,4 @@
-"""Checks the native route's pixels against the reference libraries."""
-
-from __future__ import annotations
+"""Checks the pixels and rows that the C makes against the reference libraries."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -26,9 +24,17 @@ from ..transforms._substitute import steps_of
 
 @dataclass(frozen=True)
 class Verification:
+    """The result of `loader.verify()`.
+
+    Attributes:
+        samples: How many samples were compared.
+        max_difference: The largest difference of any value, in the output's own units.
+        worst: The file or row that has this difference, or None if nothing differs.
+    """
+
     samples: int
-    max_difference: float  # in the output's own units
-    worst: str | None  # the file with that difference, if there is any
+    max_difference: float
+    worst: str | None
 
     def __str__(self) -> str:
         if self.samples == 0:
@@ -49,7 +55,7 @@ def _difference(ours: Array, reference: Any) -> float:
 
 
 def _expected(decoded: Rows, random_key: int) -> list[Any]:
-    """The outputs of one row, from the reference."""
+    """Returns the outputs of one sample, which the reference libraries compute from its trace."""
     pipeline, pixels = decoded.pipelines[0], np.asarray(decoded.images[0])
     result, (height, width, channels) = pipeline.program.result, pixels.shape
     boxes = decoded.boxes[0] if decoded.boxes else None
@@ -80,8 +86,10 @@ def _views(result: Any) -> list[Any]:
 
 
 def _difference_from_originals(decoded: Rows, seed: int) -> float:
-    """Calls the user's own transforms. A replay takes its arguments from the program, so it
-    cannot show that one of them was misread."""
+    """Compares our result with that of the user's own transforms.
+
+    A replay takes its arguments from the program, so it cannot show that one of them was misread.
+    """
     pipeline, pixels = decoded.pipelines[0], np.asarray(decoded.images[0])
     program, source = pipeline.program, pipeline.source
     steps = [step for transform in program.originals for step in steps_of(transform)]
@@ -114,7 +122,7 @@ def _compare(rows: Rows, decoded: Rows, random_key: int) -> float:
 
 
 def verify(feed: Feed, keys: Iterable[tuple[Any, int]], passes_over_bad: bool) -> Verification:
-    """`keys` are pairs of a sample's key and its random key."""
+    """Compares samples with the reference. `keys` pairs each sample's key with its random key."""
     count, largest, worst = 0, 0.0, None
     for index, random_key in keys:
         name = f"row {index}"
@@ -134,11 +142,11 @@ def verify(feed: Feed, keys: Iterable[tuple[Any, int]], passes_over_bad: bool) -
 
 
 def _row_difference(ours: Any, reference: Any) -> float:
-    """`ours` is one field of a batch of one row."""
+    """Compares one field of a batch of one row with that field of the dataset's sample."""
     if isinstance(ours, Padded):
         ours = ours.values[ours.mask][None]
     if not isinstance(ours, np.ndarray):
-        return 0.0  # Python made it
+        return 0.0  # Python made this field, so there is nothing to check.
     expected = np.asarray(as_array(reference))
     is_same = ours.shape[1:] == expected.shape and ours.tobytes() == expected.tobytes()
     return 0.0 if is_same else float("inf")
@@ -160,7 +168,7 @@ def verify_rows(
         try:
             fields = gather(np.array([index], np.int64))
         except OSError:
-            continue  # an unusual file, which the loader leaves to the dataset too
+            continue  # The loader leaves such an unusual file to the dataset too.
         count += 1
         expected = [sample] if table.parts[0].is_bare else [sample[f] for f in table.fields]
         if (difference := max(map(_row_difference, fields, expected))) > largest:

@@ -1,6 +1,4 @@
-"""A thread that runs a generator ahead of its consumer."""
-
-from __future__ import annotations
+"""Runs a generator on a thread, ahead of its consumer."""
 
 import contextlib
 import math
@@ -20,7 +18,13 @@ _CHECK_SECONDS = 0.1
 
 
 class BackgroundReader(Generic[T]):
-    """`pieces` gives items, each with its cost. The thread rests while `budget` is used up."""
+    """Starts a thread that queues the items of a generator.
+
+    Args:
+        pieces: Yields each item together with its cost.
+        budget: The thread pauses while the queued items cost at least this much.
+        interrupt: Is called from another thread to make a blocked generator return.
+    """
 
     def __init__(
         self,
@@ -30,7 +34,7 @@ class BackgroundReader(Generic[T]):
     ) -> None:
         self._interrupt = interrupt
         self._process = os.getpid()
-        self._changed = threading.Condition()  # guards all below
+        self._changed = threading.Condition()  # It guards all the fields below.
         self._budget = budget
         self._ready: deque[tuple[T, int]] = deque()
         self._cost = 0
@@ -75,6 +79,11 @@ class BackgroundReader(Generic[T]):
             self._changed.wait(min(left, _CHECK_SECONDS))
 
     def items(self, timeout: float, closed: threading.Event | None = None) -> Iterator[T]:
+        """Yields the items in order, and then raises the generator's error if it had one.
+
+        A wait ends in RuntimeError after `timeout` seconds, unless that is 0, or once `closed` is
+        set.
+        """
         while True:
             with self._changed:
                 if not self._ready:
@@ -83,7 +92,7 @@ class BackgroundReader(Generic[T]):
                     break
                 item, cost = self._ready.popleft()
                 self._cost -= cost
-                # Waking it for every item would cost more than the item.
+                # Waking the thread for every item would cost more than making the item.
                 if self._cost <= self._budget * 3 // 4:
                     self._changed.notify()
             yield item
@@ -99,7 +108,10 @@ class BackgroundReader(Generic[T]):
 
 
 def stop_all(readers: Iterable[BackgroundReader[Any]]) -> None:
-    """One that is stuck ends when it comes back. A forked child leaves its parent's alone."""
+    """Stops the readers and waits briefly for them. One that is blocked ends when it wakes.
+
+    A forked child leaves its parent's readers alone.
+    """
     if sys.is_finalizing():  # The threads are frozen by now, perhaps with their lock held.
         return
     ours = [reader for reader in readers if reader._process == os.getpid()]

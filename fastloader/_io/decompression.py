@@ -1,17 +1,15 @@
-"""gzip and zlib around a whole shard, recognised by content."""
-
-from __future__ import annotations
+"""Inflates a shard that gzip or zlib has compressed, which its content shows."""
 
 import zlib
 from typing import Protocol
 
 from .. import _core
 
-# How the name of a compressed shard may end, as a regular expression.
+# This regular expression matches the end of a shard's name, with any suffix of compression.
 COMPRESSED_END = r"(\.(gz|gzip|z|zz|zlib|deflate))?$"
 HEAD_BYTES = 512
 _INPUT_BYTES = 64 << 10
-_OUTPUT_BYTES = 120 << 10  # Below the size at which malloc maps fresh pages.
+_OUTPUT_BYTES = 120 << 10  # This is below the size at which malloc maps fresh pages.
 _EITHER_HEADER = 32 + zlib.MAX_WBITS
 
 
@@ -20,14 +18,17 @@ class Readable(Protocol):
 
 
 def is_compressed(head: bytes) -> bool:
-    """A TFRecord's first length may spell a header. So may a tar's first name, but what follows
-    then does not inflate."""
+    """Returns whether a file that starts with `head` is compressed.
+
+    A TFRecord's first length may look like a header of zlib, so TFRecords are ruled out first. A
+    tar's first name may too, but what follows it then does not inflate.
+    """
     if _core.is_tfrecord(head):
         return False
     try:
         zlib.decompressobj(_EITHER_HEADER).decompress(head, HEAD_BYTES)
     except zlib.error:
-        return head.startswith(b"\x1f\x8b\x08")  # No name begins so: it is gzip, but damaged.
+        return head.startswith(b"\x1f\x8b\x08")  # No name starts so, so it is a damaged gzip.
     return len(head) >= 2
 
 
@@ -39,8 +40,11 @@ def _fill(source: Readable, buffer: memoryview) -> memoryview:
 
 
 class Decompressed:
-    """A source's bytes, inflated if need be. Input comes in whole blocks, so that how much
-    precedes an error does not depend on how the network cut it up."""
+    """Reads the bytes of `source`, and inflates them if they are compressed.
+
+    It takes its input in whole blocks, so that the output before an error does not depend on how
+    the network divided the data.
+    """
 
     def __init__(self, source: Readable) -> None:
         self._source = source
@@ -68,7 +72,7 @@ class Decompressed:
             if self._inflater.eof:
                 if is_last:
                     return b""
-                # Members may follow one another, and zeros may pad them.
+                # A gzip file may hold several members, with zeros between them.
                 self._input = bytes(self._input).lstrip(b"\0")
                 if not self._input:
                     continue

@@ -1,6 +1,4 @@
-"""Image files on which Pillow would spend minutes or gigabytes before it gave up."""
-
-from __future__ import annotations
+"""Rejects image files on which Pillow would spend minutes or gigabytes before it gave up."""
 
 import os
 import re
@@ -8,16 +6,16 @@ from typing import IO
 
 from PIL import Image
 
-_SCANS_AT_ANY_SIZE = 500  # encoders write about ten
-_MOST_SCANNED_PIXELS = 10**10  # each scan passes over the whole image; this many take seconds
-_SHORTEST_SCAN = 10  # bytes
+_SCANS_AT_ANY_SIZE = 500  # Encoders write about ten.
+_MOST_SCANNED_PIXELS = 10**10  # Each scan visits every pixel, and this many take seconds.
+_SHORTEST_SCAN_BYTES = 10
 _BLOCK = 1 << 13
 _END_OR_SEGMENT = re.compile(rb"\xff(?:\xd9|([\xc0-\xcf\xda-\xfe])(..))", re.DOTALL)
 
 
 def _has_more_scans(file: IO[bytes], most: int) -> bool:
-    """Segments and whatever follows the image may hold any bytes, so they are passed over."""
-    if file.seek(0, os.SEEK_END) <= most * _SHORTEST_SCAN:
+    """Counts a JPEG's scans. It skips segments and trailing data, which may hold any bytes."""
+    if file.seek(0, os.SEEK_END) <= most * _SHORTEST_SCAN_BYTES:
         return False
     at = 2
     while most >= 0:
@@ -25,7 +23,7 @@ def _has_more_scans(file: IO[bytes], most: int) -> bool:
         block = file.read(_BLOCK)
         found = _END_OR_SEGMENT.search(block)
         if found is None and len(block) == _BLOCK:
-            at += _BLOCK - 3  # a marker and its length may straddle two blocks
+            at += _BLOCK - 3  # A marker and its length may straddle two blocks.
         elif found is None or found[1] is None:
             return False
         else:
@@ -35,7 +33,7 @@ def _has_more_scans(file: IO[bytes], most: int) -> bool:
 
 
 def check_scans(file: IO[bytes], image: Image.Image) -> None:
-    """Between opening and loading, which seeks for itself."""
+    """Raises for a JPEG with too many scans. Call it between Image.open() and load()."""
     if image.format not in ("JPEG", "MPO") or Image.MAX_IMAGE_PIXELS is None:
         return
     most = max(_SCANS_AT_ANY_SIZE, _MOST_SCANNED_PIXELS // (image.width * image.height))
@@ -60,7 +58,7 @@ def _webp_size(head: bytes) -> tuple[int, int]:
 
 
 def check_webp_size(file: IO[bytes]) -> None:
-    """Before opening: Pillow allocates two canvases for a WebP, and only then applies its limit."""
+    """Raises for a WebP above Pillow's limit, which Pillow checks only after it has allocated."""
     width, height = _webp_size(file.read(30))
     file.seek(0)
     if (limit := Image.MAX_IMAGE_PIXELS) is not None and width * height > 2 * limit:

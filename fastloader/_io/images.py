@@ -1,4 +1,4 @@
-"""Images through Pillow, which is the reference, and the reader of what C declines."""
+"""Decodes images with Pillow, which is our reference and reads the files that the C declines."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .._base.dtypes import Array
 from .image_limits import check_scans, check_webp_size
 from .npy import is_npy, load_npy, load_npy_image
 
-# The modes of more than 8 bits, with the type of their values.
+# This maps each of Pillow's modes of more than 8 bits to the dtype of its values.
 _WIDE_MODES = {
     "I;16": "<u2",
     "I;16L": "<u2",
@@ -33,20 +33,20 @@ _SIGNATURES = re.compile(
     rb"|....ftypavi[fs]|\0\0\0\x0cjP  |P[56]\s+(#.*?\n)*\d+\s+\d+\s+\d+\s",
     re.DOTALL,
 )
-# The marker, length and precision of the header of a frame with one to four components.
+# This matches the marker, length and precision of a frame header with one to four components.
 _JPEG_FRAME = re.compile(rb"\xff[\xc0-\xcf]\0[\x0b\x0e\x11\x14][\x02-\x10]")
 _warned_of_clipping = False
 
 
 @dataclass(frozen=True)
 class Decoding:
-    """How a dataset turns a file into pixels."""
+    """Says how a dataset turns a file into pixels."""
 
     mode: str = "RGB"
     exif: bool = False
     draft: bool = False
-    scales_16_bit: bool = True  # Pillow clips such images, so torchvision's datasets do too
-    # May give a lazy image for a file's bytes.
+    scales_16_bit: bool = True  # If it is False they are clipped, as in torchvision's datasets.
+    # This takes a file's bytes, and returns a lazy image if it can make one.
     defer: Callable[[bytes, Decoding], Image.Image | None] | None = None
 
     @property
@@ -55,17 +55,19 @@ class Decoding:
 
 
 def pixel_limit() -> int:
-    """Above this Pillow warns or refuses, so C leaves such a file to it."""
+    """Returns the pixel count above which Pillow warns or refuses. The C leaves such files to
+    it."""
     limit = Image.MAX_IMAGE_PIXELS
     return 1 << 62 if limit is None else int(min(limit, 1 << 62))
 
 
 def is_encoded_image(data: bytes) -> bool:
+    """Returns whether the bytes start with the signature of an image format."""
     return _SIGNATURES.match(data) is not None
 
 
 def has_image_header(data: bytes) -> bool:
-    """Also checks what follows the shortest signatures, with which other data may start."""
+    """Is stricter than `is_encoded_image`, since other data may start with a short signature."""
     if data.startswith(b"\xff\xd8\xff"):
         return _JPEG_FRAME.search(data) is not None
     if data.startswith((b"II*\0", b"MM\0*")):
@@ -75,7 +77,7 @@ def has_image_header(data: bytes) -> bool:
 
 
 def jpeg_segments(data: bytes | memoryview) -> Iterator[tuple[int, int]]:
-    """The marker of each segment before the first scan, and where its content starts."""
+    """Yields the marker of each segment before the first scan, and the offset of its content."""
     at = 2
     while at + 4 <= len(data) and data[at] == 0xFF and data[at + 1] != 0xDA:
         yield data[at + 1], at + 4
@@ -83,7 +85,7 @@ def jpeg_segments(data: bytes | memoryview) -> Iterator[tuple[int, int]]:
 
 
 def stored_mode(data: memoryview) -> str | None:
-    """The mode that Pillow gives a JPEG or PNG file, if its header shows that to be RGB or L."""
+    """Returns "RGB" or "L" if the header shows that Pillow gives a JPEG or PNG that mode."""
     if bytes(data[:4]) == b"\x89PNG":
         return {b"\x08\x00": "L", b"\x08\x02": "RGB"}.get(bytes(data[24:26]))
     for marker, at in jpeg_segments(data) if bytes(data[:2]) == b"\xff\xd8" else ():
@@ -93,13 +95,14 @@ def stored_mode(data: memoryview) -> str | None:
 
 
 def as_bytes(value: Any) -> Any:
-    """The bytes of a memoryview or of a range of a file; anything else as it is."""
+    """Returns the bytes of a memoryview or of a range of a file, and any other value unchanged."""
     if isinstance(value, memoryview):
         return value.tobytes()
     return _core.read_range(value) if type(value) is tuple else value
 
 
 def decode_with_pillow(source: str | bytes, exif: bool = False) -> Image.Image:
+    """Loads an image from a path or from bytes, and turns it upright if `exif` is set."""
     if isinstance(source, str) and is_npy(source):
         return load_npy_image(source)
     with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
@@ -129,7 +132,8 @@ def _does_not_fit(image: Image.Image, mode: str) -> ValueError:
 
 
 def in_mode(image: Image.Image, mode: str) -> Image.Image:
-    """Scales 16 bits to 8, and raises where Pillow's convert() would clip or round values."""
+    """Converts an image, scaling 16 bits to 8. It raises where Pillow would clip or round
+    values."""
     if image.mode == mode:
         return image
     if image.mode not in _WIDE_MODES:
@@ -147,6 +151,7 @@ def in_mode(image: Image.Image, mode: str) -> Image.Image:
 
 
 def load_image(source: str | bytes, decoding: Decoding) -> Image.Image:
+    """Loads an image from a path or from bytes, as `decoding` says."""
     global _warned_of_clipping
     if decoding.defer is not None:
         data = source if isinstance(source, bytes) else Path(source).read_bytes()
@@ -167,7 +172,7 @@ def load_image(source: str | bytes, decoding: Decoding) -> Image.Image:
 
 
 def load_mask(source: str | bytes, exif: bool) -> Array:
-    """Class numbers, never colours: uint8 or int32, of shape (height, width, 1)."""
+    """Loads a mask's class numbers, not its colours, as uint8 or int32 (height, width, 1)."""
     if isinstance(source, str) and is_npy(source):
         mask = pixels_of(load_npy(source))
     else:
@@ -184,10 +189,11 @@ def load_mask(source: str | bytes, exif: bool) -> Array:
 
 
 def pixels_of(image: Image.Image | Array) -> Array:
-    """With the axes (height, width, channels)."""
+    """Returns the pixels with the axes (height, width, channels)."""
     pixels = np.asarray(image)
     return pixels[:, :, None] if pixels.ndim == 2 else pixels
 
 
 def source_name(source: object) -> str:
+    """Returns what an error calls an image's source."""
     return source if isinstance(source, str) else "an image in memory"

@@ -1,6 +1,4 @@
-"""Where a shard is, and the name by which it may be shown."""
-
-from __future__ import annotations
+"""Finds the shards at a URL, and keeps their credentials out of names and errors."""
 
 import base64
 import errno
@@ -15,7 +13,7 @@ from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from .._base.errors import already_named
-from .remote.connection import ATTEMPTS, Busy, Refusal
+from .remote.connection import ATTEMPTS, PermanentError, ServerBusyError
 from .remote.credentials import possible_secrets, scrub, split_user_info
 from .remote.private_requests import confined_to
 from .remote.rate_limits import WaitBudget, seconds_asked_by
@@ -26,7 +24,7 @@ _URL = re.compile(r"([A-Za-z][A-Za-z0-9+]+)://")
 _PACKAGES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "hf": "huggingface_hub"}
 _KEPT_TYPES = (FileNotFoundError, PermissionError, IsADirectoryError, TimeoutError, ImportError)
 
-# fsspec would make a new client for each thread. By process, as its event loop is lost in a fork.
+# fsspec would make a new client for each thread. Ours are per process, as a fork loses their loop.
 _systems: dict[tuple[object, ...], Any] = {}
 
 
@@ -36,7 +34,9 @@ def is_url(shard: object) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Location:
-    name: str  # a path, or a URL without credentials
+    """Says where a shard is. Only `query` and `options` may hold credentials."""
+
+    name: str  # It is a path or a URL.
     size: int | None = None
     query: str = field(default="", repr=False)
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -60,7 +60,7 @@ class Location:
                 raise ImportError(f"{self.name} needs {package}: pip install {package}")
 
     def filesystem(self) -> tuple[Any, str]:
-        """fsspec's, and the path in it."""
+        """Returns fsspec's file system for this location, and the path within it."""
         self.require_packages()
         import fsspec
 
@@ -71,18 +71,18 @@ class Location:
         return _systems[key], fsspec.core.strip_protocol(self.url)
 
     def safe_error(self, error: Exception) -> Exception:
-        """A new error, since a library's may hold a URL in its arguments, fields or causes."""
+        """Returns a new error without credentials, which the old one may hold in any field."""
         values = (pair.partition("=")[2] for pair in self.query.split("&"))
         text = scrub(str(error), [self.query, *values, *possible_secrets(self.options)])
         kind = next((kind for kind in _KEPT_TYPES if isinstance(error, kind)), OSError)
-        if type(error) not in (kind, OSError, Busy, Refusal) or not text:
+        if type(error) not in (kind, OSError, ServerBusyError, PermanentError) or not text:
             text = f"{type(error).__name__}: {text}".removesuffix(": ")
         elif kind is FileNotFoundError and self.name.endswith(text):
             text = "no such object"
         return already_named(kind(f"{self.name}: {text}"))
 
     def safely(self, action: Callable[[], T]) -> T:
-        """Waits and tries again where the server says when to."""
+        """Calls `action`, again after any wait that the server asks for, and raises safe errors."""
         budget = WaitBudget(self.name)
         for attempt in itertools.count(1):
             try:
@@ -92,7 +92,7 @@ class Location:
             if not asked or attempt == ATTEMPTS or not (granted := budget.grant(asked, safe)):
                 break
             time.sleep(granted)
-        raise safe  # Out here it has no context.
+        raise safe  # Outside the except block it has no context, which might show credentials.
 
 
 def _with_login(location: Location, user_info: str) -> Location:
@@ -113,11 +113,11 @@ def _matches(pattern: Location) -> list[Location]:
     system, path = pattern.filesystem()
     system.invalidate_cache()
     if pattern.is_http:
-        # A page of links is listed, and the query is for the files.
+        # fsspec lists a page of links. The query belongs to the files, not to that page.
         found = system.glob(pattern.name, detail=True)
         return [replace(pattern, name=url.partition("?")[0]) for url in sorted(found)]
     found = system.glob(path, detail=True)
-    # The path may lack the host, and spell a revision in another way.
+    # fsspec's path may lack the host or respell a revision, so names start as the pattern does.
     plain = re.split(r"[*?\[]", pattern.name)[0].rpartition("/")[0]
     depth = re.split(r"[*?\[]", path)[0].count("/")
     return [
@@ -128,7 +128,7 @@ def _matches(pattern: Location) -> list[Location]:
 
 
 def locate(url: str, options: Mapping[str, Any]) -> list[Location]:
-    """The shard at a URL, or those that it matches. Only a glob asks the server anything."""
+    """Returns the shard at a URL, or those that a glob matches. Only a glob contacts the server."""
     bare, user_info = split_user_info(url)
     location = Location(bare, options=options)
     name, _, query = bare.partition("?")

@@ -1,6 +1,4 @@
-"""NumPy's .npy files, and arrays that stand for images."""
-
-from __future__ import annotations
+"""Reads NumPy's .npy files, and turns arrays into images."""
 
 import math
 import os
@@ -11,7 +9,7 @@ from PIL import Image
 
 from .._base.dtypes import Array
 
-# NumPy's own limit, which it applies only after reading all that is claimed.
+# NumPy has the same limit, but applies it only after reading as much as the file claims.
 _LONGEST_HEADER = 10_000
 
 
@@ -19,7 +17,7 @@ class Header(NamedTuple):
     shape: tuple[int, ...]
     is_fortran: bool
     dtype: np.dtype[np.generic]
-    raw: bytes  # all that precedes the values
+    raw: bytes  # These are all the bytes before the values.
 
 
 def is_npy(source: object) -> bool:
@@ -27,7 +25,7 @@ def is_npy(source: object) -> bool:
 
 
 def read_header(file: BinaryIO) -> Header:
-    """Also checks that the file holds all the values, and that they need no unpickling."""
+    """Reads the header, and checks that the file holds all its values and no pickles."""
     magic = np.lib.format.MAGIC_PREFIX
     if file.read(len(magic)) != magic:
         raise ValueError("it is not a .npy file, as numpy.save writes them")
@@ -55,7 +53,7 @@ def read_header(file: BinaryIO) -> Header:
 
 
 def packed_copy(array: Array) -> Array:
-    """In C order and this machine's byte order, as every framework takes it."""
+    """Returns a copy in C order and native byte order, which every framework accepts."""
     return np.array(array, array.dtype.newbyteorder("="), order="C")
 
 
@@ -68,7 +66,7 @@ def load_npy(path: str) -> Array:
 
 
 def image_axes(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> tuple[int, ...] | None:
-    """The axes of the height, the width and any channels, if such an array is an image."""
+    """Returns the axes of the height, width and any channels, or None if this is no image."""
     if dtype != np.uint8 or 0 in shape:
         return None
     if len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3)):
@@ -77,6 +75,7 @@ def image_axes(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> tuple[int
 
 
 def as_image(array: Array) -> Image.Image | None:
+    """Returns the array as a Pillow image, or None if it has not the shape and type of one."""
     axes = image_axes(array.shape, array.dtype)
     if axes is None:
         return None

@@ -1,6 +1,4 @@
-"""From what a user writes for `shards` to a list of them: braces, globs, folders and lists."""
-
-from __future__ import annotations
+"""Expands the braces, globs, folders and lists of a `shards` argument into a list of shards."""
 
 import errno
 import glob
@@ -19,7 +17,8 @@ Shards = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _MOST_SHARDS = 10_000_000
 _OTHER_COMPRESSIONS = (".bz2", ".xz", ".lzma", ".zst", ".zstd", ".lz4")
-_SEPARATOR = re.compile(r"::(?![0-9A-Fa-f:.]*\]|[^/]*@)")  # not in an IPv6 address or a password
+# A "::" separates patterns, except within an IPv6 address or a password.
+_SEPARATOR = re.compile(r"::(?![0-9A-Fa-f:.]*\]|[^/]*@)")
 _COLLAPSED_URL = re.compile(r"(https?|s3a?|gc?s|hf):/")
 _RANGE = re.compile(r"\{(-?\d+)\.\.(-?\d+)(?:\.\.-?\d+)?\}")
 
@@ -37,7 +36,10 @@ def _expand_braces(pattern: str) -> Iterator[str]:
 
 
 def refuse_other_compressions(paths: list[str], is_shard: Callable[[str], object]) -> None:
-    """Passing over such a shard would lose its samples, unless it lies there unpacked too."""
+    """Raises for a shard that we cannot inflate, unless a readable copy of it is among `paths`.
+
+    Ignoring such a shard would silently lose its samples.
+    """
     readable = {re.sub(COMPRESSED_END, "", path) for path in paths}
     for path in sorted(paths):
         stem, extension = os.path.splitext(path)
@@ -47,7 +49,7 @@ def refuse_other_compressions(paths: list[str], is_shard: Callable[[str], object
 
 
 def _local(pattern: str, is_shard: Callable[[str], bool]) -> list[Location]:
-    # Neither is shown, since it may hold credentials.
+    # These two errors do not show the pattern, since it may hold credentials.
     if pattern.startswith("pipe:"):
         raise ValueError('shards are never commands: give the URL itself instead of "pipe:..."')
     if _COLLAPSED_URL.match(pattern):
@@ -68,11 +70,12 @@ def _local(pattern: str, is_shard: Callable[[str], bool]) -> list[Location]:
 
 
 def plain_patterns(text: str) -> Iterator[str]:
-    if os.path.exists(text):  # whatever its name looks like
+    """Splits a text at "::", and expands its environment variables and braces but not its globs."""
+    if os.path.exists(text):  # An existing file is never a pattern, whatever its name.
         yield text
         return
     for part in _SEPARATOR.split(text):
-        # As in the webdataset library, but an unset variable stays as it is written.
+        # The webdataset library does this too. Here an unset variable stays as it is written.
         part = re.sub(r"\$\{(\w+)\}", lambda found: os.environ.get(found[1], found[0]), part)
         yield from _expand_braces(part.removeprefix("file://"))
 
@@ -82,12 +85,15 @@ def expand(
     storage_options: Mapping[str, Any] | None = None,
     is_shard: Callable[[str], bool] = lambda name: True,
 ) -> list[Location]:
-    """In the order given, with what a glob or a folder holds sorted. `is_shard` chooses among the
-    names in a folder. Local shards exist, and have their size and an absolute path."""
+    """Returns the shards in the order given, with those of each glob or folder sorted.
+
+    `is_shard` chooses among the names in a folder. Each local shard in the result exists, and has
+    its size and an absolute path.
+    """
     locations, options = [], dict(storage_options or {})
     for each in [shards] if isinstance(shards, str | bytes | os.PathLike) else shards:
         for pattern in plain_patterns(os.fsdecode(each)):
-            url = pattern.strip()  # as the lines of a file need
+            url = pattern.strip()  # A URL that was read from a file may end in a newline.
             locations += locate(url, options) if is_url(url) else _local(pattern, is_shard)
     if not locations:
         raise ValueError("shards is empty")
@@ -95,7 +101,7 @@ def expand(
 
 
 def must_stream(locations: Iterable[Location]) -> bool:
-    """Whether any is remote or compressed."""
+    """Returns whether any shard is remote or compressed, and so cannot be read at random."""
     for location in locations:
         if location.protocol is not None:
             return True

@@ -1,6 +1,4 @@
-"""The stores: a folder for each kind of value, under a cache folder."""
-
-from __future__ import annotations
+"""Opens the stores on disk, each of which has a folder of its own under the cache folder."""
 
 import atexit
 import contextlib
@@ -18,7 +16,7 @@ _stores: dict[tuple[str | None, int, int], _core.Store] = {}
 
 
 class Kind(enum.Enum):
-    """The values are the folders' names."""
+    """Says what a store holds. Each value is the name of that store's folder."""
 
     JPEG_INDEX = "jpeg-index"
     SAMPLES = "samples"
@@ -31,7 +29,7 @@ class Kind(enum.Enum):
 
 
 def cache_folder() -> str | None:
-    """None for a user who has no home folder, as in some containers."""
+    """Returns the cache folder, or None for a user without a home, as in some containers."""
     if chosen := os.environ.get("FASTLOADER_CACHE_DIR"):
         return chosen
     for caches in (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache")):
@@ -55,8 +53,10 @@ def _make_private(path: Path) -> bool:
 
 
 def secure_if_default(cache: str | os.PathLike[str] | None) -> bool:
-    """Returns whether this is the default cache folder, which is then the owner's alone. A folder
-    that the user has named keeps its permissions, so that a team can share it."""
+    """Closes the default cache folder to other users, and returns whether `cache` is that folder.
+
+    A folder that the user has named keeps its permissions, so that a team can share it.
+    """
     if cache is None or not _is_default(cache):
         return False
     _make_private(Path(os.path.expanduser(cache)))
@@ -69,6 +69,7 @@ def secure_if_default(cache: str | os.PathLike[str] | None) -> bool:
 
 
 def disk_cap() -> int:
+    """Returns the bytes that one store may take on disk, which FASTLOADER_CACHE_BYTES sets."""
     text = os.environ.get("FASTLOADER_CACHE_BYTES", "").strip()
     if not text:
         return _DISK_BYTES
@@ -87,8 +88,11 @@ def open_store(
     disk_bytes: int | None = None,
     memory_bytes: int = 0,
 ) -> _core.Store:
-    """The process's store of that kind under `cache`. What cannot go to disk, or all without a
-    folder, stays in memory up to `memory_bytes`."""
+    """Returns this process's store of that kind under the folder `cache`.
+
+    It keeps up to `disk_bytes` on disk, by default `disk_cap()`. Values that cannot go there, which
+    is all of them if `cache` is None, stay in memory up to `memory_bytes`.
+    """
     folder = None if cache is None else kind.folder(cache)
     if disk_bytes is None:
         disk_bytes = disk_cap() if folder else 0
@@ -99,7 +103,7 @@ def open_store(
 
 
 def jpeg_index_store(choice: str | os.PathLike[str] | None) -> _core.Store | None:
-    """The process's store for a `jpeg_index` option."""
+    """Returns the store that a loader's `jpeg_index` argument chooses, if any."""
     if choice is None:
         return None
     cache = None if choice == "memory" else cache_folder() if choice == "auto" else choice

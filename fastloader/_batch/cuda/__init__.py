@@ -1,2 +1,5 @@
-"""Pinned memory and uploads, through the CUDA driver alone. Only the thread that iterates calls it,
-so nothing here can disturb a graph that the training loop captures."""
+"""Pins memory and uploads batches, through the CUDA driver alone.
+
+Only the thread that iterates calls the driver, so nothing here can disturb a CUDA graph that the
+training loop is capturing.
+"""

@@ -1,4 +1,4 @@
-"""Batches on the GPU without a framework."""
+"""Holds batches on the GPU without a framework."""
 
 from __future__ import annotations
 
@@ -28,8 +28,11 @@ def _stream_to_hold(stream: Any) -> int | None:
 
 
 class CudaArray:
-    """An array on the GPU for any library's `from_dlpack`. Its memory lives as long as any
-    importer's, and until the work that was queued by then is done."""
+    """An array on the GPU, for any library's `from_dlpack`. output="dlpack" gives these.
+
+    Its memory lives as long as it does, or any array that was imported from it, and then until the
+    work that was queued by that time is done.
+    """
 
     def __init__(self, gpu: Gpu, blueprint: Blueprint, written: Event) -> None:
         self._gpu, self._blueprint, self._written = gpu, blueprint, written
@@ -37,10 +40,12 @@ class CudaArray:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
         return self._blueprint.shape
 
     @property
     def dtype(self) -> str:
+        """The name of the values' type, such as "float32"."""
         return self._blueprint.dtype
 
     def __len__(self) -> int:
@@ -93,7 +98,7 @@ class CudaArray:
         gpu, size = self._gpu, self._blueprint.nbytes
         gpu.memory.reclaim()
         copy = CudaArray(gpu, self._blueprint, gpu.event())
-        gpu.after_everything().hold(gpu.stream)  # an importer may be writing to this array
+        gpu.after_everything().hold(gpu.stream)  # An importer may be writing to this array.
         if size:
             to, source = copy._block.address(), self._block.address()
             gpu.context.copy_on_device(to, source, size, gpu.stream)
@@ -115,6 +120,8 @@ class CudaArray:
 
 
 class DLPackDestination:
+    """Is the Destination whose arrays are CudaArrays."""
+
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
 
@@ -127,7 +134,7 @@ class DLPackDestination:
     def make_room(self, blueprints: Sequence[Blueprint], written: Event) -> Room:
         self.gpu.memory.reclaim()
         arrays = [CudaArray(self.gpu, blueprint, written) for blueprint in blueprints]
-        # Which stream is to wait is known only in __dlpack__.
+        # There is nothing to hand over, since only __dlpack__ learns which stream must wait.
         return Room(arrays, [array._block.address() for array in arrays], lambda: None)
 
     def dress(self, array: Any, like: Any) -> Any:

@@ -1,6 +1,4 @@
-"""How an array lies in memory, so that a copy can lie in the same way."""
-
-from __future__ import annotations
+"""Describes how an array lies in memory, so that a copy can lie in the same way."""
 
 import math
 from collections.abc import Sequence
@@ -12,10 +10,10 @@ from ..._base.dtypes import Array, Bfloat16Bits
 
 
 class Blueprint(NamedTuple):
-    """An array without gaps, whose axes may be in any order."""
+    """Describes an array without gaps, whose axes may lie in any order."""
 
     shape: tuple[int, ...]
-    order: tuple[int, ...]  # the axes, from the outermost in memory
+    order: tuple[int, ...]  # It lists the axes, starting with the outermost in memory.
     storage: np.dtype[Any]
     is_bfloat16: bool
 
@@ -29,7 +27,7 @@ class Blueprint(NamedTuple):
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """In elements."""
+        """The step along each axis, in elements."""
         strides, stride = [0] * len(self.shape), 1
         for axis in reversed(self.order):
             strides[axis] = stride
@@ -37,21 +35,23 @@ class Blueprint(NamedTuple):
         return tuple(strides)
 
     def over(self, memory: Array) -> Array:
-        """Such an array, in `nbytes` contiguous bytes."""
+        """Returns such an array as a view of `memory`, which is `nbytes` contiguous bytes."""
         stored = memory.view(self.storage).reshape([self.shape[axis] for axis in self.order])
         array = stored.transpose(inverse(self.order))
         return array.view(Bfloat16Bits) if self.is_bfloat16 else array
 
     def describes(self, array: Array) -> bool:
+        """Returns whether the array already lies in memory in this way."""
         return array.dtype == self.storage and array.transpose(self.order).flags.c_contiguous
 
 
 def inverse(axes: Sequence[int]) -> tuple[int, ...]:
+    """Returns the permutation that undoes `axes`."""
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))
 
 
 def blueprint_of(array: Array) -> Blueprint:
-    """For a copy, which keeps the order of the axes if the array has no gaps."""
+    """Describes a copy of the array, which keeps the order of its axes if it has no gaps."""
     order = tuple(range(array.ndim))
     if not array.flags.c_contiguous:
         by_stride = inverse([-stride for stride in array.strides])

@@ -1,6 +1,4 @@
-"""What an upload asks of the library whose arrays a batch becomes on the GPU."""
-
-from __future__ import annotations
+"""Defines what an upload needs from the library whose arrays it makes on the GPU."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -10,24 +8,26 @@ from .gpu import Event, Gpu
 
 
 class Room(NamedTuple):
-    """Arrays on the GPU, which our stream may write from here on."""
+    """Holds new arrays on the GPU, which our stream may now write."""
 
     arrays: list[Any]
     addresses: list[int]
-    hand_over: Callable[[], None]  # makes them safe for the consumer to use and to drop
+    hand_over: Callable[[], None]  # It makes them safe for the consumer to use and to drop.
 
 
 class Destination(Protocol):
-    """A kind of array on the GPU."""
+    """Makes one library's arrays on the GPU."""
 
     gpu: Gpu
 
     def takes(self, leaf: Any) -> bool:
-        """Whether this is an array whose bytes are to be copied."""
+        """Returns whether this is an array whose bytes the upload is to copy."""
 
-    def move_other(self, leaf: Any) -> Any: ...
+    def move_other(self, leaf: Any) -> Any:
+        """Moves any other leaf to the GPU by its own means, if it has some."""
 
-    def make_room(self, blueprints: Sequence[Blueprint], written: Event) -> Room: ...
+    def make_room(self, blueprints: Sequence[Blueprint], written: Event) -> Room:
+        """Allocates the arrays. The event `written` will mark the end of their upload."""
 
     def dress(self, array: Any, like: Any) -> Any:
-        """What stands in the batch for the leaf `like`."""
+        """Returns the uploaded array as the same kind of object as the leaf `like`."""

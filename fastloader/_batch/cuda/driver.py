@@ -1,6 +1,4 @@
-"""The driver, loaded on first use so that importing and forking stay safe."""
-
-from __future__ import annotations
+"""Loads the CUDA driver at its first use, so that importing and forking stay safe."""
 
 import functools
 import re
@@ -15,11 +13,12 @@ LIBRARY = "libcuda.so.1"
 
 
 class NoGpu(RuntimeError):
-    """Its message begins with what is missing: the driver, the device or the build."""
+    """Reports that no GPU is usable. The message first says what is missing, such as the driver."""
 
 
 class Cuda:
-    """The process's GPUs. They and their pools last as long as it does, as batches may."""
+    """Holds the process's GPUs. They and their pools are never released, since batches may live
+    on."""
 
     def __init__(self, library: str) -> None:
         try:
@@ -36,6 +35,7 @@ class Cuda:
         return f"{number // 1000}.{number % 1000 // 10}"
 
     def count(self) -> int:
+        """Starts the driver, and returns the number of GPUs. It raises NoGpu if there is none."""
         try:
             count = self._driver.start()
         except RuntimeError as error:
@@ -50,7 +50,7 @@ class Cuda:
         return [index for index in range(self.count()) if self._driver.is_in_use(index)]
 
     def gpu(self, index: int | None) -> Gpu:
-        """By default the one that a framework has made current, or else is using."""
+        """Returns a GPU. For None it is the one that a framework has made current or is using."""
         count = self.count()
         if index is None:
             index = self._driver.current_device()
@@ -68,7 +68,8 @@ class Cuda:
         return lambda: all(event.has_happened() for event in events)
 
     def pinned(self) -> PinnedPool:
-        """For batches that the user gets, and may copy from on any stream of any GPU."""
+        """Returns the pool for pinned batches, which the user may copy from on any stream or
+        GPU."""
         context = self.gpu(None).context
         with self._lock:
             self._pinned = self._pinned or PinnedPool(context, self._fence_every_gpu)
@@ -78,6 +79,7 @@ class Cuda:
         return list(self._gpus.values())
 
     def trim(self) -> None:
+        """Frees the idle memory of every pool."""
         for gpu in self.started_gpus():
             gpu.staging.trim()
             gpu.memory.trim()
@@ -91,14 +93,13 @@ def cuda() -> Cuda:
 
 
 def kernel_failures() -> dict[int, str | None]:
-    """For each GPU that a loader has used, why it cannot finish images, or None. This does not
-    start CUDA."""
+    """Maps each GPU in use to why it cannot finish images, or to None. It does not start CUDA."""
     gpus = cuda().started_gpus() if cuda.cache_info().currsize else []
     return {gpu.index: gpu.kernel_failure for gpu in gpus}
 
 
 def describe_cuda() -> dict[str, Any]:
-    """Without starting CUDA."""
+    """Returns the versions of the driver and of our kernel. It does not start CUDA."""
     label = re.search(r"^\.version (\S+)\s+\.target (\S+)", _core.FINISH_PTX, re.MULTILINE)
     try:
         version = cuda().version()

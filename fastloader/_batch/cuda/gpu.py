@@ -1,4 +1,4 @@
-"""One GPU: our stream on it, its events and its memory."""
+"""Holds our stream, events and memory on one GPU."""
 
 from __future__ import annotations
 
@@ -8,13 +8,16 @@ from ..._base.errors import warn_user
 from .kernel_check import kernel_agrees_with_cpu
 from .pool import Fence, PinnedPool, Pool
 
-# Buffers whose copies could not be seen to end.
+# These buffers are kept for ever, since a copy that uses them may not have ended.
 _stranded: list[object] = []
 
 
 class Event:
-    """Dropping one calls no CUDA, since that can happen anywhere. Its handle is used again, which
-    does not affect the waits that were queued on it."""
+    """Wraps a CUDA event. Dropping it calls no CUDA, since that can happen on any thread.
+
+    Its handle goes back to `spares`. Using that again does not affect waits that are already
+    queued.
+    """
 
     def __init__(self, context: _core.CudaContext, spares: list[int], timed: bool) -> None:
         self._context, self._spares = context, spares
@@ -31,7 +34,7 @@ class Event:
         self._context.record(self.handle, stream)
 
     def hold(self, stream: int) -> None:
-        """Makes the stream's later work wait for this event. The host goes on."""
+        """Makes the stream's later work wait for this event, without blocking the host."""
         self._context.hold_stream(stream, self.handle)
 
     def has_happened(self) -> bool:
@@ -49,23 +52,28 @@ def _passed() -> bool:
 
 
 class Gpu:
+    """Holds our stream on one device, with pools of staging memory and of device memory."""
+
     def __init__(self, index: int, context: _core.CudaContext) -> None:
         self.index = index
         self.context = context
         self.stream = context.new_stream()
         self._spare_events: dict[bool, list[int]] = {False: [], True: []}
-        # Never shown to the user, and held by each upload until it has ended, so it needs no fence.
+        # Staging needs no fence: users never see it, and each upload holds it until its end.
         self.staging = PinnedPool(context, lambda: _passed)
-        # To be written on our stream only.
+        # Only our stream may write to memory that is fresh from this pool.
         self.memory = Pool(context.allocate, self._free, self._fence_our_stream)
-        self.kernel_failure: str | None = None  # why `kernel` turned out to be unusable
+        self.kernel_failure: str | None = None  # It says why `kernel` is unusable.
 
     def event(self, timed: bool = False) -> Event:
         return Event(self.context, self._spare_events[timed], timed)
 
     def after_everything(self) -> Event:
-        """An event that follows all queued work. DLPack does not say on which streams a consumer
-        has used an array, and JAX computes on another than the one it names."""
+        """Returns an event that follows the work that is queued on all streams.
+
+        DLPack does not say on which streams a consumer has used an array, and JAX computes on
+        another than the one that it names.
+        """
         event = self.event()
         if not self.context.record_everything(event.handle):
             self.context.wait_for_everything()
@@ -91,8 +99,8 @@ class Gpu:
 
     @cached_property
     def kernel(self) -> int | None:
-        """The kernel that finishes packed images, if this build has it and this GPU gives the
-        CPU's result with it."""
+        """The kernel that finishes packed images. It is None if absent or unlike the CPU's
+        result."""
         if not _core.FINISH_PTX:
             return None
         try:

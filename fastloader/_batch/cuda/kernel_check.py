@@ -25,8 +25,8 @@ _SLOT_BYTES = 80 << 10
 
 class _Launch(NamedTuple):
     finish: _Finish
-    source: int  # the offset of the packed images
-    result: int  # the offset of the finished ones
+    source: int  # The packed images start at this offset.
+    result: int  # The finished images start at this one.
 
 
 def _run_on_gpu(gpu: Gpu, kernel: int, launches: list[_Launch], memory: Array) -> Array:

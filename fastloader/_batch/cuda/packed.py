@@ -1,4 +1,7 @@
-"""Images that travel as uint8, to be finished on the GPU. csrc/cuda/finish_element.h says how."""
+"""Describes images that travel as uint8, for the GPU to convert to floats.
+
+csrc/cuda/finish_element.h has the format.
+"""
 
 from __future__ import annotations
 
@@ -17,16 +20,16 @@ if TYPE_CHECKING:
 
 
 def packed_size(output: Output, shape: Shape) -> int:
-    """The bytes of one image, or 0 if it cannot be packed."""
+    """Returns the bytes of one packed image, or 0 if such an image cannot be packed."""
     is_image = output.role is Role.IMAGE
     return _core.packed_size((shape, output.dtype, output.interleaved)) if is_image else 0
 
 
 @dataclass(frozen=True)
 class PackedImages:
-    """Stands in a batch for the array that they will become, until the upload."""
+    """Stands in a batch, until the upload, for the array that these images will become."""
 
-    slots: Array  # a row for each image
+    slots: Array  # It has a row of bytes for each image.
     output: Output
     image_shape: Shape
     axes: tuple[int, ...] = (0, 1, 2, 3)
@@ -57,7 +60,7 @@ class PackedImages:
         return Blueprint(shape, inverse(self.axes), dtype.storage, dtype is DType.BFLOAT16)
 
     def finished_on_host(self, row: int) -> Array:
-        """For a batch of which some other image could not be packed."""
+        """Finishes one image on the CPU, for a batch in which another could not be packed."""
         image = np.empty(self._stored_shape[1:], self.output.storage)
         _core.finish_on_host(self.finish, self.slots[row], image)
         return image

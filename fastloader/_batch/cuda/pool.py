@@ -1,6 +1,4 @@
-"""The driver's memory, pooled, since allocating and freeing it can stall the GPU."""
-
-from __future__ import annotations
+"""Pools the driver's memory, since allocating and freeing it can stall the GPU."""
 
 import math
 import os
@@ -17,24 +15,25 @@ from ..._base.dtypes import Array
 
 _SMALLEST = 4096
 
-# Set when memory has lost its last user. Says whether the work that was queued by then is out of
-# the next user's way.
+# A fence is set when memory loses its last user. It returns True once the work that was queued by
+# then can no longer disturb the next user.
 Fence = Callable[[], bool]
 
 
 class _Allocation(NamedTuple):
-    block: _core.CudaBlock  # the pool's own reference
+    block: _core.CudaBlock  # This is the pool's own reference.
     capacity: int
 
 
 def _capacity_for(size: int) -> int:
-    """Eight sizes an octave, so that arrays of varying size find memory to reuse."""
+    """Rounds up to one of eight sizes per doubling, so that arrays of varying size reuse memory."""
     step = max(_SMALLEST, 1 << max(size.bit_length() - 4, 0))
     return max(-(-size // step), 1) * step
 
 
 class Pool:
-    """Memory goes round: lent, then fenced once `reclaim` finds it unused, then idle."""
+    """Lends memory. Once `reclaim` finds a block unused, it waits behind a fence and is then
+    idle."""
 
     def __init__(
         self,
@@ -44,11 +43,11 @@ class Pool:
     ) -> None:
         self._allocate, self._free, self._set_fence = allocate, free, set_fence
         self._process = os.getpid()
-        self._lock = threading.Lock()  # guards all below
-        self._lent: dict[int, _Allocation] = {}  # by address
+        self._lock = threading.Lock()  # It guards all the fields below.
+        self._lent: dict[int, _Allocation] = {}  # The keys are addresses.
         self._fenced: deque[tuple[Fence, list[_Allocation]]] = deque()
-        self._idle: dict[int, list[_Allocation]] = {}  # by capacity
-        self._most_lent = 0  # bytes
+        self._idle: dict[int, list[_Allocation]] = {}  # The keys are capacities.
+        self._most_lent = 0  # It counts bytes.
 
     def _reclaim(self) -> None:
         self._most_lent = max(self._most_lent, sum(a.capacity for a in self._lent.values()))
@@ -88,8 +87,10 @@ class Pool:
             return allocation.block.share()
 
     def trim(self) -> None:
-        """Frees what is unused. It does not wait for the lock, which its own thread may hold if the
-        garbage collector closes a loader."""
+        """Frees the unused memory, unless the lock is held.
+
+        This very thread may hold it, if the garbage collector is closing a loader.
+        """
         if self._process == os.getpid() and self._lock.acquire(blocking=False):
             try:
                 self._reclaim()
@@ -104,6 +105,8 @@ def address_of(array: Array) -> int:
 
 
 class PinnedPool(Pool):
+    """Lends page-locked host memory as NumPy arrays."""
+
     def __init__(self, context: _core.CudaContext, set_fence: Callable[[], Fence]) -> None:
         super().__init__(context.allocate_pinned, context.free_pinned, set_fence)
 
@@ -112,10 +115,10 @@ class PinnedPool(Pool):
         return self.take(size).bytes(size).view(dtype).reshape(shape)
 
     def empty(self, shape: Sequence[int], dtype: DTypeLike, /) -> Array:
-        """As `_core.Pool.empty`. For many arrays, `reclaim` once and call `array`."""
+        """Works like `_core.Pool.empty`. For many arrays, call `reclaim` once and then `array`."""
         self.reclaim()
         return self.array(shape, dtype)
 
     def holds(self, array: Array) -> bool:
-        """Whether the array starts a piece of this pool's memory."""
+        """Returns whether the array starts at the start of one of this pool's blocks."""
         return address_of(array) in self._lent

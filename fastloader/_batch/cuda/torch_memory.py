@@ -1,6 +1,4 @@
-"""Pinned and GPU memory from torch's allocators, the only ones that know of torch's queued work."""
-
-from __future__ import annotations
+"""Takes pinned and GPU memory from torch's allocators, which alone know torch's queued work."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -40,7 +38,7 @@ def pinned_memory(output: Output, shape: tuple[int, ...]) -> Memory:
 
 def _pinned(leaf: Any) -> Any:
     if hasattr(leaf, "pin_memory"):
-        return leaf.pin_memory()  # a tensor that is pinned already returns itself
+        return leaf.pin_memory()  # A tensor that is already pinned returns itself.
     if not is_array(leaf):
         return leaf
     leaf = as_array(leaf)
@@ -51,6 +49,7 @@ def _pinned(leaf: Any) -> Any:
 
 
 def pin(batch: Any) -> Any:
+    """Returns the batch with each of its arrays in a pinned tensor."""
     return map_leaves(_pinned, batch, lambda nest: hasattr(nest, "pin_memory"))
 
 
@@ -60,13 +59,16 @@ def _is_tv_tensor(leaf: Any) -> bool:
 
 
 class TorchDestination:
-    """Tensors are allocated on the consumer's stream like any others of the training loop, so
-    torch's usual rules hold for them, and memory comes back as soon as they are dropped."""
+    """Is the Destination whose arrays are tensors.
+
+    They are allocated on the consumer's stream like the training loop's own, so torch's usual rules
+    hold for them, and their memory is free as soon as they are dropped.
+    """
 
     def __init__(self, index: int | None) -> None:
         if torch.version.cuda is None:
             raise NoGpu(f"a CUDA build of torch is missing: {torch.__version__} has no CUDA")
-        cuda().count()  # for a clearer error than torch's
+        cuda().count()  # This raises a clearer error than torch would.
         self.gpu = cuda().gpu(torch.cuda.current_device() if index is None else index)
         self._device = torch.device("cuda", self.gpu.index)
 

@@ -1,1 +1,1 @@
-"""The parts of `fastloader bench`: timing loaders, and drawing the result."""
+"""Times loaders and plots the result, for `fastloader bench`."""

@@ -1,6 +1,4 @@
-"""The result of a sweep as a chart."""
-
-from __future__ import annotations
+"""Draws the result of `fastloader bench` as a chart."""
 
 import importlib.util
 import os
@@ -24,7 +22,7 @@ def save_plot(result: dict[str, Any], path: str) -> None:
 
     figure = Figure(figsize=(7, 4.2), dpi=120, layout="constrained")
     axes, rows, best = figure.subplots(), result["rates"], result["best"]
-    # At equal steps, since the counts double and may start with 0.
+    # The counts stand at equal steps, since they double and may start with 0.
     places = {row["workers"]: place for place, row in enumerate(rows)}
     for key, label, colour in _LINES:
         if rows[0][key] is not None:

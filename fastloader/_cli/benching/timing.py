@@ -1,6 +1,4 @@
-"""How many samples a second the loaders give, on the same samples and the same work."""
-
-from __future__ import annotations
+"""Measures the samples a second that our loader and torch's give for the same work."""
 
 import importlib
 import importlib.util
@@ -8,7 +6,7 @@ import itertools
 import math
 import random
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Any
 
@@ -17,11 +15,11 @@ from ..output import CommandError, complain, counted
 from ..pipelines import make_transform
 from ..sources import Samples
 
-_PREFETCH_FACTOR = 2  # the default of both loaders
+_PREFETCH_FACTOR = 2  # Both loaders have this default.
 
 
 class _Cycle:
-    """A sampler without an end, so that no measurement holds the start of an epoch."""
+    """Repeats the keys without end, so that no measurement includes the start of an epoch."""
 
     def __init__(self, keys: list[int]) -> None:
         self._keys = keys
@@ -30,15 +28,11 @@ class _Cycle:
         return itertools.cycle(self._keys)
 
 
-def _without_end(loader: Iterable[Any]) -> Iterator[Any]:
-    while True:
-        yield from loader
-
-
 def _rate(batches: Iterator[Any], at_once: int, batch_size: int, seconds: float) -> float:
-    """`at_once` batches are made side by side and arrive together, so it times whole rounds."""
-    for _ in itertools.islice(batches, _PREFETCH_FACTOR * at_once):  # made during the start
-        pass
+    """Returns samples a second. It times whole rounds of `at_once` batches, which arrive
+    together."""
+    for _ in itertools.islice(batches, _PREFETCH_FACTOR * at_once):
+        pass  # These were made while the loader started.
     start, count = perf_counter(), 0
     while count == 0 or perf_counter() - start < seconds:
         count += sum(batch_size for _ in itertools.islice(batches, at_once))
@@ -46,7 +40,7 @@ def _rate(batches: Iterator[Any], at_once: int, batch_size: int, seconds: float)
 
 
 def _torch_transform(text: str) -> tuple[Callable[..., Any], str]:
-    """As a user of torch would write it, and whose it is."""
+    """Returns the transform as a user of torch would write it, and the library that it is from."""
     if importlib.util.find_spec("torchvision") is not None:
         try:
             v2 = importlib.import_module("torchvision.transforms.v2")
@@ -57,6 +51,8 @@ def _torch_transform(text: str) -> tuple[Callable[..., Any], str]:
 
 
 class Bench:
+    """Times loaders on one source, for `seconds` at each setting."""
+
     def __init__(self, source: Samples, transform: str, batch_size: int, seconds: float) -> None:
         self._source, self._transform = source, transform
         self._dataset = source.dataset(make_transform(transform))
@@ -80,7 +76,7 @@ class Bench:
         )
 
     def first_pass(self, samples: int, workers: int) -> float:
-        """Reads some samples from all over the source, which the later runs then find cached."""
+        """Reads samples from all over the source, which warms the caches, and returns the rate."""
         count = self._source.count
         if count is not None:
             self._keys = random.Random(0).sample(range(count), min(samples, count))
@@ -134,7 +130,7 @@ def _length(batch: Any) -> int:
 
 
 def _stream_rate(loader: Loader, seconds: float) -> float:
-    batches = _without_end(loader)
+    batches = itertools.chain.from_iterable(itertools.repeat(loader))
     next(batches)
     start, count = perf_counter(), 0
     while count == 0 or perf_counter() - start < seconds:

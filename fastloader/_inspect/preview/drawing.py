@@ -1,7 +1,5 @@
 """Draws scenes in a grid."""
 
-from __future__ import annotations
-
 import colorsys
 import functools
 import math
@@ -14,18 +12,18 @@ from ..._base.dtypes import Array
 from ..._base.text import printable
 from .scenes import Box, Scene
 
-SIDE = 224  # of a sample's largest view
+SIDE = 224  # A sample's largest view is scaled to this many pixels.
 GAP = 8
 CAPTION = 20
 _GAP_BETWEEN_VIEWS = 2
 _PAPER, _INK = (245, 245, 245), (20, 20, 20)
-_IGNORED = (255, -1)  # how masks mark pixels that count for nothing
+_IGNORED = (255, -1)  # Masks use these values for pixels that the loss ignores.
 
 Colour = tuple[int, int, int]
 
 
 def class_colour(number: int) -> Colour:
-    """Steps of the golden ratio keep any run of classes far apart in hue."""
+    """Returns a class's colour. Steps of the golden ratio keep neighbours far apart in hue."""
     red, green, blue = colorsys.hsv_to_rgb((0.3 + number * 0.618034) % 1, 0.75, 1)
     return round(red * 255), round(green * 255), round(blue * 255)
 
@@ -33,14 +31,14 @@ def class_colour(number: int) -> Colour:
 @functools.cache
 def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     try:
-        return ImageFont.truetype("DejaVuSans.ttf", 12)  # which has more letters than Pillow's own
+        return ImageFont.truetype("DejaVuSans.ttf", 12)  # It has more letters than Pillow's font.
     except (OSError, ImportError):
         return ImageFont.load_default(13)
 
 
 @functools.cache
 def _drawable(character: str) -> str:
-    """A letter that the font lacks is spelled out, since boxes would all look alike."""
+    """Escapes a letter that the font lacks, since all such letters would look alike."""
     if character.isascii():
         return character
     try:
@@ -89,7 +87,7 @@ def _outline(view: Image.Image, boxes: Sequence[Box], scale: float) -> None:
 
 
 def _strip(scene: Scene) -> Image.Image:
-    """The views side by side, on one scale."""
+    """Draws a scene's views side by side, on one scale."""
     scale = SIDE / max(max(view.size) for view in scene.views)
     how = Image.Resampling.NEAREST if scale >= 2 else Image.Resampling.BICUBIC
     views = [
@@ -108,6 +106,7 @@ def _strip(scene: Scene) -> Image.Image:
 
 
 def draw_grid(scenes: Sequence[Scene]) -> Image.Image:
+    """Returns a picture of the scenes, each with its labels below it."""
     strips = list(map(_strip, scenes))
     caption = CAPTION if any(scene.labels for scene in scenes) else 0
     width = max(SIDE, *(strip.width for strip in strips))

@@ -1,6 +1,4 @@
-"""What a dataset's attributes say about its samples."""
-
-from __future__ import annotations
+"""Searches a dataset's attributes for its normalisation and the names of its classes."""
 
 import functools
 import itertools
@@ -16,7 +14,7 @@ from ..._batch.collation import as_array
 from ...datasets._source import Source
 
 _MOST_OBJECTS = 10_000
-_MOST_ITEMS = 100  # of one container, which may list a million samples
+_MOST_ITEMS = 100  # The search reads no more of one container, which may list a million samples.
 _OPAQUE = (str, bytes, int, float, type(None), type, types.ModuleType, np.ndarray)
 
 
@@ -43,7 +41,7 @@ def _parts(value: Any) -> Iterable[Any]:
 
 
 def reachable(*roots: Any) -> Iterator[Any]:
-    """The objects that attributes, containers and closures lead to, nearest first."""
+    """Yields the objects that attributes, containers and closures lead to, nearest first."""
     waiting, seen = deque(roots), set[int]()
     while waiting and len(seen) < _MOST_OBJECTS:
         value = waiting.popleft()
@@ -54,7 +52,7 @@ def reachable(*roots: Any) -> Iterator[Any]:
 
 
 def normalizations(objects: Iterable[Any]) -> list[Normalization]:
-    """Of any library's Normalize, and of Hugging Face's image processors."""
+    """Returns the mean and std of each Normalize or Hugging Face image processor among these."""
     found = []
     for value, prefix in itertools.product(objects, ("", "image_")):
         held = getattr(value, "__dict__", {})

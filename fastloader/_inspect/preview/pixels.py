@@ -1,6 +1,4 @@
-"""From any framework's array, in any layout and range of values, to a picture."""
-
-from __future__ import annotations
+"""Turns any framework's array, in any layout and range of values, into a picture."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +13,7 @@ from ..._batch.delivery import CHANNEL_COUNTS
 from .inspection import Normalization
 
 _UNCHANGED = Normalization(np.zeros(1, "f4"), np.ones(1, "f4"))
-# For code that normalises without an object that tells of it.
+# These are tried for code that normalises by plain arithmetic, which the search cannot see.
 _CUSTOMARY = [
     Normalization(np.array([0.485, 0.456, 0.406], "f4"), np.array([0.229, 0.224, 0.225], "f4")),
     Normalization(np.full(1, 0.5, "f4"), np.full(1, 0.5, "f4")),
@@ -24,6 +22,7 @@ _VALUES_TO_TRY = 4096
 
 
 def to_numpy(value: Any) -> Array:
+    """Returns any array, even one on a GPU, as a NumPy array, with float32 for bfloat16."""
     if isinstance(value, CudaArray):
         value = value._downloaded()
     value = as_array(value)
@@ -34,15 +33,18 @@ def to_numpy(value: Any) -> Array:
 
 
 def interleaved(array: Array) -> Array:
-    """With the axes (height, width, channels)."""
+    """Returns an image with the axes (height, width, channels)."""
     if array.ndim == 2:
         return array[:, :, None]
     return array.transpose(1, 2, 0) if array.shape[0] in CHANNEL_COUNTS else array
 
 
 def _levels(values: Array, found: Sequence[Normalization]) -> Array:
-    """Undoes the scaling. One pipeline may normalise its views in several ways, or not at all, so
-    each way is tried: the right one gives whole levels from 0 to 255, but for erased patches."""
+    """Undoes the normalisation, and returns levels from 0 to 255.
+
+    One pipeline may normalise its views in several ways, or not at all, so each way is tried. The
+    right one gives whole levels, except in erased patches.
+    """
     channels = values.shape[2]
     fitting = [
         [way for way in ways if {len(way.mean), len(way.std)} <= {1, channels}]
@@ -67,6 +69,7 @@ def _levels(values: Array, found: Sequence[Normalization]) -> Array:
 
 
 def to_picture(value: Any, found: Sequence[Normalization]) -> Image.Image:
+    """Returns an image or array as an RGB image. `found` lists how it may have been normalised."""
     if isinstance(value, Image.Image) and not value.mode.startswith(("I", "F")):
         return value.convert("RGB")
     pixels = interleaved(to_numpy(value))

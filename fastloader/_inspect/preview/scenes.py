@@ -1,7 +1,5 @@
 """Tells which parts of a sample are its images, mask, boxes and labels."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -17,20 +15,24 @@ from .pixels import interleaved, to_numpy, to_picture
 _BOX_NAMES = ("boxes", "bboxes", "bbox")
 _BOX_LABEL_NAMES = ("labels", "label", "category", "class_labels", "classes")
 _MASK_WORDS = ("mask", "seg", "annotation")
-_SMALLEST_SIDE = 5  # of an image that only its shape gives away
+_SMALLEST_SIDE = 5  # An array with a shorter side is not taken for an image.
 _VALUES_TO_SHOW = 4
 
 
 class Box(NamedTuple):
-    corners: Array  # left, top, right, bottom
-    number: int  # of its class
+    """Is a bounding box as (left, top, right, bottom), with its class's number and name."""
+
+    corners: Array
+    number: int
     text: str
 
 
 @dataclass
 class Scene:
+    """Holds what is drawn of one sample. The mask and the boxes belong to the first view."""
+
     views: list[Image.Image] = field(default_factory=list)
-    mask: Array | None = None  # like the boxes, it belongs to the first view
+    mask: Array | None = None
     boxes: list[Box] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
 
@@ -38,7 +40,7 @@ class Scene:
 class _Leaf(NamedTuple):
     name: str
     value: Any
-    holder: Any  # the container that it is in
+    holder: Any  # This is the container that holds the value.
 
 
 def _leaves(value: Any, name: str = "", holder: Any = None) -> Iterator[_Leaf]:
@@ -53,7 +55,7 @@ def _leaves(value: Any, name: str = "", holder: Any = None) -> Iterator[_Leaf]:
 
 
 def _corners(boxes: Any) -> Array:
-    """Boxes that do not say otherwise, as torchvision's can, are left, top, right, bottom."""
+    """Returns boxes as (left, top, right, bottom), which they are unless their `format` differs."""
     kind = getattr(getattr(boxes, "format", None), "name", "XYXY")
     array = to_numpy(boxes).astype(np.float64).reshape(-1, 4)
     start, rest = array[:, :2], array[:, 2:]
@@ -76,7 +78,7 @@ def _text(array: Array, names: Mapping[int, str]) -> str:
 
 
 def _are_shares(array: Array) -> bool:
-    """As one-hot labels are, and those of MixUp and CutMix."""
+    """Returns whether the values sum to 1, as one-hot labels and those of MixUp and CutMix do."""
     return bool(len(array) > 1 and array.min() >= 0 and abs(array.sum() - 1) < 1e-3)
 
 
@@ -85,10 +87,10 @@ class _Reader:
         self.scene = Scene()
         self._found = found
         self._names = names
-        self._first: _Leaf | None = None  # the first image
+        self._first: _Leaf | None = None  # This is the sample's first image.
 
     def add_boxes(self, leaf: _Leaf, leaves: list[_Leaf]) -> _Leaf | None:
-        """Returns the leaf that labels them."""
+        """Adds the boxes in `leaf`, and returns the one of `leaves` that holds their labels."""
         corners = _corners(leaf.value)
         for other in leaves:
             if other.holder is leaf.holder and other.name in _BOX_LABEL_NAMES:
@@ -116,7 +118,7 @@ class _Reader:
     def _add_mask(self, array: Array) -> None:
         if array.ndim == 3 and array.shape[2] == 1:
             array = array[:, :, 0]
-        if array.ndim == 3 and len(array) != 1:  # a plane for each object
+        if array.ndim == 3 and len(array) != 1:  # The mask has a plane for each object.
             array = ((array > 0) * np.arange(1, len(array) + 1)[:, None, None]).max(0, initial=0)
         self.scene.mask = array.reshape(array.shape[-2:]).astype(np.int64)
 
@@ -152,7 +154,7 @@ def _are_boxes(leaf: _Leaf) -> bool:
 def read_scene(
     sample: Any, found: Sequence[Normalization], names: Mapping[int, str]
 ) -> Scene | None:
-    """None for a sample without an image."""
+    """Returns what to draw of a sample, or None if it has no image."""
     reader, leaves = _Reader(found, names), list(_leaves(sample))
     boxes = list(filter(_are_boxes, leaves))
     used = {id(each) for leaf in boxes for each in (leaf, reader.add_boxes(leaf, leaves))}

@@ -1,6 +1,4 @@
-"""A remote shard's bytes, read on through whatever breaks."""
-
-from __future__ import annotations
+"""Downloads a remote shard, and resumes after a broken connection."""
 
 import contextlib
 import hashlib
@@ -14,9 +12,9 @@ from typing import TypeVar
 from ... import _core
 from ..background import BackgroundReader, stop_all
 from ..locations import Location
-from .connection import ATTEMPTS, Connection, Refusal, changed
+from .connection import ATTEMPTS, Connection, PermanentError, changed_error
 from .credentials import unsigned
-from .object_stores import Ranges
+from .object_stores import RangeConnection
 from .rate_limits import WaitBudget, seconds_asked_by
 from .web import connect_http, connect_hub
 
@@ -27,8 +25,8 @@ _LONGEST_PAUSE = 30.0
 _PIECE_BYTES = 1 << 20
 _LARGEST_SMALL_FILE = 256 << 20
 _CACHE_FORMAT = b"shard-piece-1"
-_FINAL = (Refusal, FileNotFoundError, PermissionError, IsADirectoryError, ImportError, MemoryError)
-_MISUSE = (TypeError, ValueError, NotImplementedError)
+_FINAL = (PermanentError, FileNotFoundError, PermissionError, IsADirectoryError, MemoryError)
+_MISUSE = (TypeError, ValueError, NotImplementedError, ImportError)
 
 
 def _is_final(error: Exception) -> bool:
@@ -40,27 +38,28 @@ def _is_final(error: Exception) -> bool:
 
 
 class Download:
-    """Every byte that it gives is of the object as it was at the first answer."""
+    """Reads one object. Every byte comes from the version that the first response described."""
 
     def __init__(self, location: Location) -> None:
         self._location = location
         self._connection: Connection | None = None
-        self._identity: tuple[int | None, str | None] | None = None  # size and version
+        self._identity: tuple[int | None, str | None] | None = None
         self._position = 0
         self.was_refused = False
-        # Of what was given, and only if there is no version. It is then all read again to go on.
+        # An object without a version is resumed by reading it again and comparing this checksum.
         self._checksum = 0
         self._interrupted = threading.Event()
-        self._jitter = random.Random()  # so that ranks do not all come back at once
+        self._jitter = random.Random()  # Ranks should not all retry at once.
 
     def identity(self) -> tuple[int | None, str | None]:
+        """Returns the object's size and version, and connects if they are not yet known."""
         if self._identity is None:
             self._with_retries(self._connect)
         assert self._identity is not None
         return self._identity
 
     def seek(self, position: int) -> None:
-        """Only for an object that has a version."""
+        """Moves to another offset. The object must have a version."""
         if position != self._position:
             self.close()
             self._position = position
@@ -87,30 +86,30 @@ class Download:
             if granted is None or self._interrupted.wait(max(granted, min(pause, _LONGEST_PAUSE))):
                 break
         self.was_refused = is_final
-        raise failure  # Out here it has no context, which might show credentials.
+        raise failure  # Outside the except block it has no context, which might show credentials.
 
     def _open(self, offset: int) -> Connection:
         location = self._location
         if location.is_http:
             return connect_http(location, offset)
-        return (connect_hub if location.protocol == "hf" else Ranges)(location, offset)
+        return (connect_hub if location.protocol == "hf" else RangeConnection)(location, offset)
 
     def _connect(self) -> Connection:
         has_version = self._identity is not None and self._identity[1] is not None
         opened = self._connection = self._open(self._position if has_version else 0)
         if self._interrupted.is_set():
-            raise Refusal("no longer wanted")
+            raise PermanentError("no longer wanted")
         if self._identity is None:
             self._identity = opened.size, opened.version
         size, version = self._identity
         is_resized = None not in (size, opened.size) and size != opened.size
         if is_resized or (has_version and version != opened.version):
-            raise changed()
+            raise changed_error()
         if opened.start > (self._position if has_version else 0):
-            raise Refusal("the server sent another part than was asked for")
+            raise PermanentError("the server sent another part than was asked for")
         checksum = self._skip(opened, self._position - opened.start)
         if version is None and checksum != self._checksum:
-            raise changed()
+            raise changed_error()
         return opened
 
     @staticmethod
@@ -147,7 +146,7 @@ class Download:
 
 
 def read_remote(location: Location, timeout: float, closed: threading.Event) -> bytes | None:
-    """A small file, or None if the server says that it has none for us."""
+    """Downloads a small file, or returns None if the server has none or denies access."""
     download = Download(location)
 
     def pieces() -> Generator[tuple[bytes, int], None, None]:
@@ -168,12 +167,12 @@ def read_remote(location: Location, timeout: float, closed: threading.Event) -> 
 
 
 class CachedDownload(Download):
-    """Kept in the store in pieces, so that a shard half read, or half forgotten, still counts."""
+    """Keeps a shard in `store` piece by piece, so that a partly cached shard still saves time."""
 
     def __init__(self, location: Location, store: _core.Store) -> None:
         super().__init__(location)
         self._store = store
-        self._offset = 0  # of the next piece
+        self._offset = 0  # The next piece starts here.
         self._unread = memoryview(b"")
         self._piece: memoryview | None = None
 

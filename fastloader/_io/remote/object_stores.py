@@ -1,6 +1,4 @@
-"""Object stores, and whatever else fsspec reaches: ranges, asked for one after another."""
-
-from __future__ import annotations
+"""Reads from object stores, and from whatever else fsspec reaches, one range at a time."""
 
 import asyncio
 import concurrent.futures
@@ -9,7 +7,7 @@ from typing import Any
 
 from ..locations import Location
 from . import connection
-from .connection import Connection, Refusal
+from .connection import Connection, PermanentError
 
 # Ranges grow, so that the first records come soon and a retry on a slow link asks for little.
 FIRST_RANGE = 1 << 20
@@ -43,7 +41,9 @@ def _version(about: Mapping[str, Any]) -> str | None:
     return next((str(about[name]) for name in _VERSION_FIELDS if about.get(name)), None)
 
 
-class Ranges(Connection):
+class RangeConnection(Connection):
+    """Requests one range after another, and checks after each that the object is unchanged."""
+
     size: int
 
     def __init__(self, location: Location, offset: int) -> None:
@@ -53,7 +53,7 @@ class Ranges(Connection):
         if about["type"] == "directory":
             raise IsADirectoryError("it is a folder; name its shards, as with /*.tar")
         if about.get("size") is None:
-            raise Refusal("the store does not tell its size")
+            raise PermanentError("the store does not tell its size")
         self.start, self.size, self.version = offset, about["size"], _version(about)
         self._offset, self._step = offset, FIRST_RANGE
         self._unread = memoryview(b"")
@@ -71,10 +71,10 @@ class Ranges(Connection):
     def _next_range(self) -> memoryview:
         start, end = self._offset, min(self._offset + self._step, self.size)
         data = memoryview(self._call("cat_file", start=start, end=end))
-        # Asked afterwards: if it is still the same object, the range was of that object.
+        # If the object is still the same after the request, the range came from that object.
         about = self._about()
         if (about["size"], _version(about)) != (self.size, self.version):
-            raise connection.changed()
+            raise connection.changed_error()
         if len(data) == self.size:  # The store may ignore ranges.
             data = data[start:]
         elif len(data) != end - start:

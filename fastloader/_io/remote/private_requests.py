@@ -1,7 +1,5 @@
 """Keeps aiohttp, which is fsspec's HTTP client, from taking credentials to another server."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +9,7 @@ PUBLIC_HEADERS = ("range", "accept-encoding", "user-agent")
 
 
 def confined_to(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Options under which the user's headers, login and cookies go only to the server of `url`."""
+    """Returns options that send the user's headers, login and cookies only to `url`'s server."""
     client = dict(options.get("client_kwargs") or {})
     base: Any = client.get("request_class") or importlib.import_module("aiohttp").ClientRequest
     origin = _origin(importlib.import_module("yarl").URL(url))
@@ -19,7 +17,7 @@ def confined_to(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
     cookies = {name for each in (options, client) for name in dict(each.get("cookies") or {})}
 
     class Request(base):  # type: ignore[misc]
-        """aiohttp makes one for each step of a redirect."""
+        """Drops credentials for other servers. aiohttp makes one for each step of a redirect."""
 
         def __init__(self, method: str, url: Any, **given: Any) -> None:
             if _origin(url) != origin:

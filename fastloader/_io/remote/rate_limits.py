@@ -1,6 +1,4 @@
-"""How long a server has asked us to wait, and waiting for it."""
-
-from __future__ import annotations
+"""Finds how long a server has asked us to wait, and limits the sum of such waits."""
 
 import contextlib
 import email.utils
@@ -11,12 +9,14 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-LONGEST_WAIT = 900.0  # in all, without a new byte; the Hugging Face Hub counts in five minutes
+# This limits the waiting for one new byte. The Hugging Face Hub's quotas last five minutes.
+LONGEST_WAIT = 900.0
 _SECONDS = r"\d+(?:\.\d+)?"
 _CAUSES_TO_EXAMINE = 4
 
 _log = logging.getLogger("fastloader")
-_announced: dict[str, float] = {}  # until when, by server, since many readers wait together
+# Many readers wait together, so this notes when the wait that was logged for each server ends.
+_announced: dict[str, float] = {}
 
 
 def _timestamp(text: str) -> float | None:
@@ -36,8 +36,11 @@ def _retry_after(headers: Mapping[str, str]) -> float:
 
 
 def _quota_resets(headers: Mapping[str, str]) -> list[float]:
-    """Every answer may carry these, so only a quota that is used up counts. The drafts of the
-    standard spell it `"api";r=0;t=55`, `remaining=0, reset=55`, or in headers of their own."""
+    """Returns the seconds until each quota that is used up is renewed.
+
+    The drafts of the standard write `"api";r=0;t=55`, or `remaining=0, reset=55`, or use a header
+    for each number. Any response may carry these, so only a quota at 0 counts.
+    """
     text = headers.get("ratelimit", "")
     items = [dict(re.findall(rf"(\w+)\s*=\s*({_SECONDS})", each)) for each in text.split(",")]
     found = [(item.get("r"), item.get("t", "")) for item in items]
@@ -47,14 +50,8 @@ def _quota_resets(headers: Mapping[str, str]) -> list[float]:
     return [float(reset) for left, reset in found if left == "0" and re.fullmatch(_SECONDS, reset)]
 
 
-def seconds_in(headers: Any) -> float:
-    """The wait that an answer's headers ask for, or 0."""
-    lowered = {str(name).lower(): str(value) for name, value in headers.items()}
-    return max(0, _retry_after(lowered), *_quota_resets(lowered))
-
-
 def _headers_of(error: BaseException) -> Any:
-    """botocore and huggingface_hub keep them in a response, aiohttp and `Busy` on the error."""
+    """botocore and huggingface_hub keep headers in a response; aiohttp keeps them on the error."""
     response = getattr(error, "response", None)
     if isinstance(response, Mapping):
         return response.get("ResponseMetadata", {}).get("HTTPHeaders")
@@ -62,25 +59,26 @@ def _headers_of(error: BaseException) -> Any:
 
 
 def seconds_asked_by(error: BaseException | None) -> float:
-    """The wait that the answer behind any client's error asks for, or 0."""
+    """Returns the wait that the response behind any client's error asks for, or 0."""
     for _ in range(_CAUSES_TO_EXAMINE):
         if error is None:
             break
         if headers := _headers_of(error):
-            return seconds_in(headers)
+            lowered = {str(name).lower(): str(value) for name, value in headers.items()}
+            return max(0, _retry_after(lowered), *_quota_resets(lowered))
         error = error.__cause__
     return 0
 
 
 class WaitBudget:
-    """The waits that a server asks for during one piece of work."""
+    """Adds up the waits that a server asks for during one piece of work on the shard `name`."""
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._waited = 0.0
 
     def grant(self, seconds: float, failure: Exception) -> float | None:
-        """How long to wait. None if that is too long, which `failure` then says."""
+        """Returns how long to wait, or None if the sum is too long, which it adds to `failure`."""
         self._waited += seconds
         if self._waited > LONGEST_WAIT:
             failure.args = (

@@ -1,6 +1,4 @@
-"""HTTP: one request for the rest of the object, whose answer says what the server really sent."""
-
-from __future__ import annotations
+"""Reads over HTTP, with one request for the rest of the object."""
 
 import contextlib
 import email.utils
@@ -19,19 +17,19 @@ from urllib.parse import quote, urlsplit
 
 from ..locations import Location
 from . import connection
-from .connection import Busy, Connection, Refusal
+from .connection import Connection, PermanentError, ServerBusyError
 from .object_stores import Awaiter
 from .private_requests import PUBLIC_HEADERS
 
 _URL_PUNCTUATION = "%/:?&=@+,;~!$'()*[]"
-_tls_locks: dict[int, threading.Lock] = {}  # by process, since a fork may find one held
+_tls_locks: dict[int, threading.Lock] = {}  # Each process has one, as a fork may copy it held.
 
 
 def _version(headers: Any) -> str | None:
     tag = headers.get("ETag")
     if tag and not tag.startswith("W/"):
         return str(tag)
-    # A time counts whole seconds, so it tells versions apart only once it is past.
+    # Last-Modified counts whole seconds, so it identifies a version only once that second is over.
     with contextlib.suppress(TypeError, ValueError):
         now, modified = (
             email.utils.parsedate_to_datetime(headers.get(name))
@@ -45,15 +43,15 @@ def _version(headers: Any) -> str | None:
 def _check_status(status: int, headers: Any) -> None:
     answer = f"the server answered {status}"
     if status in (408, 425, 429) or (status >= 500 and status != 501):
-        raise Busy(answer, headers)
+        raise ServerBusyError(answer, headers)
     if status in (404, 410):
         raise FileNotFoundError(f"{answer}, not found")
     if status in (401, 403):
         raise PermissionError(f"{answer}, access denied")
     if status == 416:
-        raise connection.changed()
+        raise connection.changed_error()
     if status not in (200, 206):
-        raise Refusal(answer)
+        raise PermanentError(answer)
 
 
 class _Response(Connection):
@@ -65,7 +63,7 @@ class _Response(Connection):
             elif span := re.fullmatch(r"bytes (\d+)-\d+/(.+)", headers.get("Content-Range", "")):
                 start, size = span.groups()
             else:
-                raise Refusal("the server sent a part of it without saying which")
+                raise PermanentError("the server sent a part of it without saying which")
         except OSError:
             self.close()
             raise
@@ -74,7 +72,7 @@ class _Response(Connection):
 
 
 class _Redirects(urllib.request.HTTPRedirectHandler):
-    """The user's headers go to the server that they were meant for, and no other."""
+    """Sends the user's headers only to the server that they were meant for."""
 
     def redirect_request(self, req: Any, fp: Any, code: int, *rest: Any) -> Any:
         onward: Any = super().redirect_request(req, fp, 307, *rest)
@@ -88,7 +86,7 @@ class _Redirects(urllib.request.HTTPRedirectHandler):
 
 
 class _Https(urllib.request.AbstractHTTPHandler):
-    """Loading the certificates takes longer than a request, so it is done once, and when needed."""
+    """Loads the certificates once, at the first use, since that takes longer than a request."""
 
     https_request = urllib.request.AbstractHTTPHandler.do_request_
 
@@ -119,7 +117,7 @@ def _opener() -> urllib.request.OpenerDirector:
 
 
 class _Direct(_Response):
-    """The standard library's client receives straight into the caller's memory."""
+    """Uses the standard library's client, which receives straight into the caller's memory."""
 
     def __init__(self, url: str, headers: Mapping[str, str]) -> None:
         request = urllib.request.Request(quote(url, _URL_PUNCTUATION), headers=dict(headers))
@@ -130,14 +128,14 @@ class _Direct(_Response):
             self._response = error
         except urllib.error.URLError as error:
             if isinstance(error.reason, str | ssl.SSLCertVerificationError):
-                raise Refusal(str(error.reason)) from None
+                raise PermanentError(str(error.reason)) from None
             raise error.reason from None
         self._read_headers(self._response.status, self._response.headers)
-        # A descriptor of our own, which cannot have come to mean another file when it is shut.
+        # With a descriptor of our own, interrupt() cannot hit a number that has been reused.
         self._socket = socket.socket(fileno=os.dup(self._response.fileno()))
 
     def readinto(self, buffer: memoryview) -> int:
-        # Only what has arrived: a read that broke half-way would not say how much it had got.
+        # This takes only what has arrived, since a longer read that failed would lose its count.
         if self._response.chunked:
             data = self._response.read1(len(buffer))
             buffer[: len(data)] = data
@@ -156,7 +154,7 @@ class _Direct(_Response):
 
 
 class _ThroughFsspec(_Response):
-    """For options that only fsspec's client, aiohttp, understands."""
+    """Uses fsspec's client, aiohttp, for storage options that only it understands."""
 
     def __init__(self, location: Location, headers: Mapping[str, str]) -> None:
         system, url = location.filesystem()
@@ -164,7 +162,7 @@ class _ThroughFsspec(_Response):
 
         async def request() -> Any:
             session = await system.set_session()
-            # aiohttp's own limit is on the whole download.
+            # aiohttp's default timeout would limit the whole download.
             options = {"timeout": None, **system.kwargs, "auto_decompress": False}
             options |= {"headers": headers, "raise_for_status": False}
             return await session.get(system.encode_url(url), **options)
@@ -197,7 +195,7 @@ def connect_http(location: Location, offset: int) -> Connection:
 
 
 def connect_hub(location: Location, offset: int) -> Connection:
-    """The Hub limits calls to its API, so fsspec only finds the file's address."""
+    """Connects to a file on the Hugging Face Hub, with one call to its rate-limited API."""
     system, path = location.filesystem()
     from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 

@@ -45,7 +45,7 @@ def start_server(folder):
 def make_dataset(contender, folder):
     from fastloader import datasets, transforms
     from fastloader._io.patterns import expand
-    from fastloader.datasets._streamed_shards import become_stream
+    from fastloader.datasets._shards.streamed import become_stream
 
     transform = recipes.normalised(recipes.geometry("train", transforms), transforms)
     place = start_server(folder) if contender in (HTTP, AIOHTTP) else folder

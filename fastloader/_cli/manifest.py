@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._io.locations import is_url
-from ..datasets._streaming.sizes import PACK_MANIFEST
+from ..datasets._shards.sizes import PACK_MANIFEST
 from .output import MISUSED, CommandError, whole_file
 
 MANIFEST = PACK_MANIFEST

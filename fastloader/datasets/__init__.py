@@ -2,15 +2,15 @@
 
 from .._batch.columns import Ragged
 from ._arrays import Arrays
-from ._image_folder import ImageFolder
-from ._image_list import ImageList
-from ._stream import Stream
+from ._images.image_folder import ImageFolder
+from ._images.image_list import ImageList
+from ._shards.tfrecord import TFRecord
+from ._shards.webdataset import WebDataset
+from ._streaming.stream import Stream
 from ._tables.hdf5 import HDF5
 from ._tables.hugging_face import HuggingFace
 from ._tables.lmdb import LMDB
 from ._tables.parquet import Parquet
-from ._tfrecord import TFRecord
-from ._webdataset import WebDataset
 
 __all__ = [
     "HDF5",

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 Decoder = Callable[[Any], Any]
-Field = str | tuple[str, Decoder]
-FieldsArgument = str | Sequence[Field] | Mapping[Any, Field]
+FieldArgument = str | tuple[str, Decoder]
+FieldsArgument = str | Sequence[FieldArgument] | Mapping[Any, FieldArgument]
 
 LABEL_NAME = re.compile(r"(^|[^a-z])(labels?|targets?|cls|class)$", re.IGNORECASE)
 

@@ -16,8 +16,7 @@ from .._base.cached import cached_property
 from .._base.errors import in_field, naming
 from .._io.images import as_bytes, decode_with_pillow, in_mode, load_image
 from .._io.npy import as_image
-from ._content import LARGEST_SAMPLE, USUAL_SAMPLE, Evidence, spread_rows
-from ._content import Content as Content
+from ._content import LARGEST_SAMPLE, USUAL_SAMPLE, Content, Evidence, spread_rows
 from ._fields import LABEL_NAME, Decoder, Fields, FieldsArgument
 from ._image_dataset import ImageDataset
 

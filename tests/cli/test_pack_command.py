@@ -206,7 +206,7 @@ def test_it_resumes_after_a_full_disk(folder, packed, tmp_path):
 
 
 def test_a_stream_that_broke_off_loses_and_repeats_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr("fastloader.datasets._streaming.shards.DEFAULT_BUFFER", 30)
+    monkeypatch.setattr("fastloader.datasets._shards.schedule.DEFAULT_BUFFER", 30)
     options = "--shard-samples", 2, "--workers", 1
     with serving(Server()) as server:
         image = jpeg(size=(8, 8))

@@ -16,8 +16,8 @@ from fastloader import _core, transforms
 from fastloader._io import store as _store
 from fastloader.datasets import TFRecord, WebDataset, _shard_index
 from fastloader.datasets._file import File
-from fastloader.datasets._tfrecord import ExampleFormat
-from fastloader.datasets._webdataset import TarFormat
+from fastloader.datasets._shards.tfrecord import ExampleFormat
+from fastloader.datasets._shards.webdataset import TarFormat
 
 SMALL = transforms.Compose([transforms.Resize((8, 8)), transforms.ToImage()])
 

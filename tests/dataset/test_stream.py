@@ -15,7 +15,7 @@ from shard_server import stream_threads, wait_until
 from fastloader import DataLoader, Loader
 from fastloader._order.share import Share
 from fastloader.datasets import Stream
-from fastloader.datasets._streaming.parts import parts_of
+from fastloader.datasets._shards.parts import parts_of
 
 
 def values(stream, **share):

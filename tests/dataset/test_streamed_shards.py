@@ -22,8 +22,8 @@ from fastloader._io.background import stop_all
 from fastloader._io.remote import download
 from fastloader._order.share import Share
 from fastloader.datasets import Stream, TFRecord, WebDataset
-from fastloader.datasets._streaming import reading
-from fastloader.datasets._streaming.parts import Part
+from fastloader.datasets._shards import reading
+from fastloader.datasets._shards.parts import Part
 
 SIZES = (4, 3, 2, 2, 7, 1)
 TOTAL = sum(SIZES)
@@ -200,7 +200,7 @@ def test_a_shard_that_waits_for_its_turn_reads_one_window(server):
     server.files["a"] = tar_of([0], size=5 << 20)
     dataset = remote(server, "a", fields="cls")
     location, whole = dataset._locations[0], Part(0, range(1), 1)
-    ahead = reading.ShardReader(location, whole, dataset._parser(), dataset._pool).background
+    ahead = reading.ShardReader(location, whole, dataset._format, dataset._pool).background
     wait_until(lambda: ahead._cost)
     stop_all([ahead])
     assert [records for records, _ in ahead._ready] == [[]]

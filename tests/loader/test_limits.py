@@ -209,7 +209,7 @@ def test_a_member_past_a_limit(refused, tmp_path, field):
 
 
 def test_members_within_the_limits(tmp_path, monkeypatch):
-    monkeypatch.setattr("fastloader.datasets._member_decoders._KEPT_UNMEASURED", 1000)
+    monkeypatch.setattr("fastloader.datasets._shards.member_decoders._KEPT_UNMEASURED", 1000)
     value = ["\\", '"[{' * 200, "\\é", "[" * 200, *[[]] * 200]
     for _ in range(98):
         value = [value]

@@ -36,7 +36,7 @@ FORMATS = {
     ),
     "shard-offsets": (
         1,
-        "fastloader/datasets/_shard_index.py",
+        "fastloader/datasets/_shards/index.py",
         r"_VERSION = (\d+)",
         "dataset/test_shard_index.py::test_version_1_is_still_read_and_written",
     ),

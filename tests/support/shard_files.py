@@ -7,7 +7,7 @@ import tarfile
 import numpy as np
 from helpers import photograph
 
-from fastloader.datasets._shard_format import WindowParser
+from fastloader.datasets._shards.format import WindowParser
 
 
 def encoded(seed, format="JPEG"):

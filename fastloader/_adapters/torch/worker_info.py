@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..._base.frameworks import loaded
 from ...datasets._streaming.order import Records
-from ...datasets._streaming.steps import Source
+from ...datasets._streaming.steps import Iterate
 
 
 def _as_outside_workers(values: Records) -> Records:
@@ -24,4 +24,4 @@ def _as_outside_workers(values: Records) -> Records:
         yield value
 
 
-Source.wrap_values = _as_outside_workers
+Iterate.wrap_values = _as_outside_workers

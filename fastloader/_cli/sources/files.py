@@ -12,7 +12,7 @@ from ..._base.cached import cached_property
 from ..._base.errors import reading
 from ..._io.npy import image_axes, read_header
 from ...datasets import Arrays, ImageList
-from ...datasets._csv import read_listing
+from ...datasets._images.csv_layout import read_listing
 from ..output import MISUSED, CommandError, describe
 from .samples import NO_LABEL, Choices, Samples
 

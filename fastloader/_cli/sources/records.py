@@ -16,7 +16,7 @@ from ...datasets import WebDataset
 from ...datasets._content import is_image
 from ...datasets._fields import LABEL_NAME
 from ...datasets._formats import Format
-from ...datasets._shard_format import WHOLE_RECORD
+from ...datasets._shards.format import WHOLE_RECORD
 from ...datasets._source import Source
 from ..manifest import manifest_beside
 from ..output import MISUSED, CommandError, complain

@@ -17,6 +17,8 @@ T = TypeVar("T")
 Records = Generator[Any, None, None]
 
 DEFAULT_BUFFER = 1000
+# With up to so many shards a rank, it is affordable to read them just to count their samples.
+FEW_SHARDS = 16
 
 
 def draws(*key: int) -> Callable[[], float]:
@@ -49,6 +51,13 @@ def round_robin(sources: Iterable[Iterator[T]], width: int) -> Iterator[T]:
         else:
             active.popleft()
             active.extendleft(itertools.islice(waiting, 1))
+
+
+def window_start(total: int, count: int, epoch: int) -> int:
+    """Returns where an epoch's `count` records begin, so that later epochs cover all `total`."""
+    if not 0 < count < total:
+        return 0
+    return min(epoch % -(-total // count) * count, total - count)
 
 
 def _padded(share: Share, one_pass: Callable[[Share, int], Records]) -> Records:

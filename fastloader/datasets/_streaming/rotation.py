@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from .parts import window_start
+from .order import window_start
 
 T = TypeVar("T")
 

@@ -28,8 +28,7 @@ from ..._base.seeds import Use
 from ..._base.threads import results_in_order
 from ..._order.share import Share
 from .base import Streamed
-from .order import Records, draws, round_robin, shuffled
-from .parts import FEW_SHARDS
+from .order import FEW_SHARDS, Records, draws, round_robin, shuffled
 from .rotation import Cursor, alternating
 
 T = TypeVar("T")
@@ -144,7 +143,7 @@ def _is_hugging_face_stream(source: object) -> bool:
     return isinstance(source, getattr(loaded("datasets"), "IterableDataset", ()))
 
 
-class Source(Step):
+class Iterate(Step):
     """Reads the user's iterable."""
 
     # The adapter for torch sets this, so that the iterable cannot tell that it runs in a worker.
@@ -199,7 +198,7 @@ class Source(Step):
             limit = self._quota(share) if share.rotates else None
 
         def read(epoch: int) -> Records:
-            return Source.wrap_values(self._values(replace(share, epoch=epoch)))
+            return Iterate.wrap_values(self._values(replace(share, epoch=epoch)))
 
         if self.is_one_shot or self._has_many_files(share):
             values = _first(read(share.epoch), limit)

@@ -1,1 +1,1 @@
-"""Record datasets that another library reads: Parquet, Hugging Face, HDF5 and LMDB."""
+"""Record datasets whose rows can be read in any order. table.py has the base for a new format."""

@@ -15,9 +15,9 @@ from ..._base.frameworks import required
 from ..._io.store import Kind, cache_folder, open_store
 from .._file import File
 from .arrow import ArrowColumn, Unreadable
-from .files import Spans
 from .handles import ForkSafeLock, Memo
 from .parquet_pages import CHUNK, PLACE, Codec, decompress, find_values, read_chunks
+from .table import Spans
 
 _READ_BYTES = 1 << 20
 _PIECE_BYTES = 32 << 10

@@ -10,6 +10,8 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from ... import _core
 from ..._base.errors import reading
 from ..._io.patterns import plain_patterns
@@ -19,9 +21,21 @@ from .._file import File
 from .._formats import ContainerDataset, Examples, first_values
 from .._paths import UNCOMMITTED_FOLDER, PathLike
 from .._records import IMAGE
-from .files import Spans
 
 Files = PathLike | Iterable[PathLike]
+
+
+class Spans:
+    """Numbers the rows of some parts, such as files, from end to end."""
+
+    def __init__(self, counts: Iterable[int]) -> None:
+        self._starts = np.cumsum([0, *counts], dtype=np.int64)
+        self.total = int(self._starts[-1])
+
+    def locate(self, indices: Sequence[int]) -> list[tuple[int, int]]:
+        """Returns the part that holds each row, and the row's number there."""
+        parts = np.searchsorted(self._starts, indices, "right") - 1
+        return list(zip(parts.tolist(), (indices - self._starts[parts]).tolist(), strict=True))
 
 
 class TableDataset(ContainerDataset):

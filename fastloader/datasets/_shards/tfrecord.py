@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core
-from .._io.decompression import COMPRESSED_END
-from .._io.images import as_bytes
-from ._fields import Fields
-from ._records import FormatDecoder, unknown_field
-from ._shard_format import WHOLE_RECORD, Members, Parsed, ShardFormat
-from ._shard_index import ShardIndex
-from ._sharded import ShardedDataset
+from ... import _core
+from ..._io.decompression import COMPRESSED_END
+from ..._io.images import as_bytes
+from .._fields import Fields
+from .._records import FormatDecoder, unknown_field
+from .dataset import ShardedDataset
+from .format import WHOLE_RECORD, Members, Parsed, ShardFormat
+from .index import ShardIndex
 
 _HEADER_SIZE = 12
 _AS_LIST = "[]"

@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .._base.dtypes import Array
-from ._csv_labels import Cells, is_number, read_labels
-from ._csv_rows import ImagesById, Row, Survey, looks_like_path, survey
-from ._csv_text import GUESS_NOTE, ListText, check_guessed_names, read_text
-from ._paths import PathTable
+from ..._base.dtypes import Array
+from .._paths import PathTable
+from .csv_labels import Cells, is_number, read_labels
+from .csv_rows import ImagesById, Row, Survey, looks_like_path, survey
+from .csv_text import GUESS_NOTE, ListText, check_guessed_names, read_text
 
 ColumnKey = str | int
 

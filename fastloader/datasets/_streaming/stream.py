@@ -11,16 +11,16 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._base.arguments import positive
-from .._io.background import BackgroundReader, stop_all
-from .._order.access import Access
-from .._order.share import Share
-from ._record_source import RecordSource
-from ._schema import Schema
-from ._source import Describe, Source
-from ._streaming import steps
-from ._streaming.base import Streamed
-from ._streaming.order import DEFAULT_BUFFER, Records, fitted
+from ..._base.arguments import positive
+from ..._io.background import BackgroundReader, stop_all
+from ..._order.access import Access
+from ..._order.share import Share
+from .._record_source import RecordSource
+from .._schema import Schema
+from .._source import Describe, Source
+from . import steps
+from .base import Streamed
+from .order import DEFAULT_BUFFER, Records, fitted
 
 _PREFETCHED_ITEMS = 256
 _PADDING_RESERVE = 64
@@ -64,7 +64,7 @@ class Stream(Streamed):
         if isinstance(iterable, Streamed):
             self._step = steps.Nested(iterable, length)
         else:
-            self._step = steps.Source(iterable, length)
+            self._step = steps.Iterate(iterable, length)
         self.length = self._step.length
 
     def _then(self, step: steps.Step) -> Stream:
@@ -139,7 +139,7 @@ class Stream(Streamed):
 
     @property
     def _is_one_shot(self) -> bool:
-        sources = (step for step in self._step.walk() if isinstance(step, steps.Source))
+        sources = (step for step in self._step.walk() if isinstance(step, steps.Iterate))
         return any(source.is_one_shot for source in sources) or any(
             isinstance(source, Stream) and source._is_one_shot for source in self._nested()
         )

@@ -6,13 +6,13 @@ import abc
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from .. import _core
-from ._content import is_image
-from ._fields import Fields
-from ._records import FormatDecoder
+from ... import _core
+from .._content import is_image
+from .._fields import Fields
+from .._records import FormatDecoder
 
 if TYPE_CHECKING:
-    from ._shard_index import ShardIndex
+    from .index import ShardIndex
 
 # The value of this field is a dict of all the record's members. No member can have this name.
 WHOLE_RECORD = "\0"

@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from ._image_list import ImageList
-from ._paths import IMAGE_EXTENSIONS, PathLike, has_image_name, is_hidden
+from .._paths import IMAGE_EXTENSIONS, PathLike, has_image_name, is_hidden
+from .image_list import ImageList
 
 
 def _folders(folder: str, ancestors: frozenset[str]) -> Iterator[tuple[str, list[str]]]:

@@ -10,16 +10,17 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from .. import _core
-from .._base.errors import standing_for
-from .._io.locations import Location
-from .._io.patterns import Shards, expand, must_stream
-from ._fields import FieldsArgument
-from ._formats import ContainerDataset, Examples, first_values
-from ._records import FormatDecoder
-from ._shard_format import WHOLE_RECORD, ShardFormat
-from ._shard_index import ShardIndex, index_shards
-from ._streaming.sizes import noted_size, read_local
+from ... import _core
+from ..._base.errors import standing_for
+from ..._io.locations import Location
+from ..._io.patterns import Shards, expand, must_stream
+from .._fields import FieldsArgument
+from .._formats import ContainerDataset, Examples, first_values
+from .._records import FormatDecoder
+from .format import WHOLE_RECORD, ShardFormat
+from .index import ShardIndex, index_shards
+from .sizes import noted_size, read_local
+from .streamed import become_stream
 
 _SHARDS_TO_NAME = 3
 
@@ -114,7 +115,7 @@ class ShardedDataset(ContainerDataset):
             "shard_cache_bytes": shard_cache_bytes,
         }
         if must_stream(locations):
-            self._become_stream(locations, streaming)
+            become_stream(self, locations, streaming)
             return
         if given := [name for name, value in streaming.items() if value is not None]:
             raise ValueError(
@@ -136,11 +137,6 @@ class ShardedDataset(ContainerDataset):
             for name, value in record.items():
                 values.setdefault(name, []).append(value)
         return Examples(values, cls._FORMAT.image_fields(values, records), {})
-
-    def _become_stream(self, locations: list[Location], streaming: dict[str, Any]) -> None:
-        from ._streamed_shards import become_stream  # whose HTTP client is slow to import
-
-        become_stream(self, locations, streaming)
 
     def __len__(self) -> int:
         """Returns the number of samples. The damage that ends a shard counts as one."""

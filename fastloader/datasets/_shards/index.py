@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _core
-from .._base.progress_bar import progress
-from .._io.store import Kind, cache_folder, open_store
-from ._file import File
-from ._shard_format import Damage, Members, ShardFormat
+from ... import _core
+from ..._base.progress_bar import progress
+from ..._io.store import Kind, cache_folder, open_store
+from .._file import File
+from .format import Damage, Members, ShardFormat
 
 _VERSION = 1
 _MAGIC = b"FLSI"

@@ -6,17 +6,17 @@ import contextlib
 from collections import defaultdict
 from typing import Any
 
-from .. import _core
-from .._base.errors import in_field
-from .._io.decompression import COMPRESSED_END
-from .._io.images import as_bytes
-from ._content import is_image
-from ._fields import Fields
-from ._member_decoders import IMAGE_SUFFIXES, decode_member, decoder_of, is_gzipped
-from ._records import IMAGE, FormatDecoder, unknown_field
-from ._shard_format import WHOLE_RECORD, Members, Parsed, ShardFormat, first_present
-from ._shard_index import ShardIndex
-from ._sharded import ShardedDataset
+from ... import _core
+from ..._base.errors import in_field
+from ..._io.decompression import COMPRESSED_END
+from ..._io.images import as_bytes
+from .._content import is_image
+from .._fields import Fields
+from .._records import IMAGE, FormatDecoder, unknown_field
+from .dataset import ShardedDataset
+from .format import WHOLE_RECORD, Members, Parsed, ShardFormat, first_present
+from .index import ShardIndex
+from .member_decoders import IMAGE_SUFFIXES, decode_member, decoder_of, is_gzipped
 
 _KEY, _URL = "__key__", "__url__"
 _FILE_NAME = r"\.(tar|tgz|taz)" + COMPRESSED_END

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.dtypes import Array
-from .._batch.collation import as_array
+from ..._base.dtypes import Array
+from ..._batch.collation import as_array
 
 
 class BoxTable:

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .._base.errors import warn_user
-from .._base.frameworks import required
+from ..._base.errors import warn_user
+from ..._base.frameworks import required
 
 _LONGEST_LINE = 1 << 20
 # The first that fits is taken. With more code pages to choose from, a short list of a few accented

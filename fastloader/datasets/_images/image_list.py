@@ -10,22 +10,20 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .._base.cached import cached_property
-from .._base.errors import reading
-from .._base.frameworks import from_tensor, is_tensor
-from .._base.recognition import Unsupported
-from .._batch.columns import Column
-from .._batch.values import plain
-from .._io.images import load_image, load_mask
-from .._io.npy import as_image, is_npy, load_npy
-from ..transforms._annotated import transform_annotated
-from ._boxes import BoxTable
-from ._csv import ColumnKey, read_listing
-from ._feed_builder import DIFFERENT_KINDS, FeedBuilder, require_images
-from ._image_dataset import ImageDataset, ImageSource
-from ._labels import plain_labels
-from ._paths import PathLike, PathTable
-from ._row_table import (
+from ..._base.cached import cached_property
+from ..._base.errors import reading
+from ..._base.frameworks import from_tensor, is_tensor
+from ..._base.recognition import Unsupported
+from ..._batch.columns import Column
+from ..._batch.values import plain
+from ..._io.images import load_image, load_mask
+from ..._io.npy import as_image, is_npy, load_npy
+from ...transforms._annotated import transform_annotated
+from .._feed_builder import DIFFERENT_KINDS, FeedBuilder, require_images
+from .._image_dataset import ImageDataset, ImageSource
+from .._labels import plain_labels
+from .._paths import PathLike, PathTable
+from .._row_table import (
     AnyColumn,
     Locate,
     NotRows,
@@ -35,8 +33,10 @@ from ._row_table import (
     as_indices,
     first_header,
 )
-from ._rows import Feed, Rows
-from ._schema import Field, Role, Schema
+from .._rows import Feed, Rows
+from .._schema import Field, Role, Schema
+from .boxes import BoxTable
+from .csv_layout import ColumnKey, read_listing
 
 
 def _packed(labels: Any) -> Any:

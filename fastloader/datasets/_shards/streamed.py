@@ -8,16 +8,16 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
-from .. import _core
-from .._base.cached import cached_property
-from .._io.background import stop_all
-from .._io.locations import Location
-from ._fields import Fields
-from ._records import FormatDecoder, RecordDataset
-from ._shard_format import ShardFormat, WindowParser
-from ._streaming.parts import Part
-from ._streaming.reading import Record, ShardReader
-from ._streaming.shards import StreamedShards
+from ... import _core
+from ..._base.cached import cached_property
+from ..._io.background import stop_all
+from ..._io.locations import Location
+from .._fields import Fields
+from .._records import FormatDecoder, RecordDataset
+from .format import ShardFormat
+from .parts import Part
+from .reading import Record, ShardReader
+from .schedule import StreamedShards
 
 _IMAGE_OPTIONS = ("transform", "target_transform", "mode", "exif", "draft")
 _SHARDS_TO_EXAMINE, _RECORDS_TO_EXAMINE = 4, 8
@@ -25,12 +25,12 @@ _SHARDS_TO_EXAMINE, _RECORDS_TO_EXAMINE = 4, 8
 
 def _first_records(locations: list[Location], format: ShardFormat) -> Iterator[Record]:
     for location in locations[:_SHARDS_TO_EXAMINE]:
-        ahead = ShardReader(location, Part(0), WindowParser(format), _core.Pool()).background
+        reader = ShardReader(location, Part(0), format, _core.Pool()).background
         try:
-            records = itertools.chain.from_iterable(ahead.items(0))
+            records = itertools.chain.from_iterable(reader.items(0))
             first = list(itertools.islice(records, _RECORDS_TO_EXAMINE))
         finally:
-            stop_all([ahead])
+            stop_all([reader])
         yield from first
 
 
@@ -72,11 +72,7 @@ class ShardStream(StreamedShards):
     """A mixin that goes before WebDataset or TFRecord, so that isinstance() still holds."""
 
     _fields: Fields
-    _format: ShardFormat
     transform: Any
-
-    def _parser(self) -> WindowParser:
-        return WindowParser(self._format)
 
     @cached_property
     def _keyed(self) -> ShardRecords:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Generator, Sequence
-from typing import Any, Protocol
+from collections.abc import Generator
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ..._io.background import BackgroundReader
 from ..._io.decompression import Decompressed, Readable
 from ..._io.locations import Location
 from ..._io.remote.download import CachedDownload, Download
+from .format import ShardFormat, WindowParser
 from .parts import Part
 
 _WINDOW_BYTES = 1 << 20
@@ -26,13 +27,6 @@ _RECORD_OVERHEAD = 512  # A record's Python objects take about so many bytes.
 _WAITING_BUDGET = 1  # A shard whose turn is yet to come reads one window.
 
 Members = dict[str, Any] | Exception
-
-
-class Parser(Protocol):
-    broken: bool  # if so, its last entry was the damage that ends the shard
-
-    def feed(self, window: memoryview, final: bool, /) -> tuple[int, Sequence[tuple[Any, Members]]]:
-        """How many bytes made whole samples, and each one's key and members."""
 
 
 class Record:
@@ -111,7 +105,7 @@ class ShardReader:
         self,
         location: Location,
         part: Part,
-        parser: Parser,
+        format: ShardFormat,
         pool: _core.Pool,
         cache: _core.Store | None = None,
         held: int = 0,
@@ -120,7 +114,8 @@ class ShardReader:
         self.has_read_all = False
         self.loss: Record | None = None  # It is the last record, if the shard broke off.
         self._held = held
-        self._name, self._part, self._parser, self._pool = location.name, part, parser, pool
+        self._name, self._part, self._pool = location.name, part, pool
+        self._parser = WindowParser(format)
         download = None
         if location.protocol is not None:
             download = Download(location) if cache is None else CachedDownload(location, cache)

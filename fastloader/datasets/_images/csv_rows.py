@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ._paths import IMAGE_EXTENSIONS
+from .._paths import IMAGE_EXTENSIONS
 
 _EXTENSIONS = (*IMAGE_EXTENSIONS, ".npy")
 _ANY_EXTENSION = "|".join(map(re.escape, _EXTENSIONS))

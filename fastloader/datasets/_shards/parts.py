@@ -6,8 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-# With up to so many shards a rank, it is affordable to read them just to count their samples.
-FEW_SHARDS = 16
+from .._streaming.order import window_start
 
 
 class Part(NamedTuple):
@@ -67,13 +66,6 @@ def _cut(
             kept.append(part.between(max(start, 0), start + count, size))
         start -= own
     return kept
-
-
-def window_start(total: int, count: int, epoch: int) -> int:
-    """Returns where an epoch's `count` records begin, so that later epochs cover all `total`."""
-    if not 0 < count < total:
-        return 0
-    return min(epoch % -(-total // count) * count, total - count)
 
 
 def in_window(

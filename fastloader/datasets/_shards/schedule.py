@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 import contextlib
 import functools
 import itertools
@@ -24,10 +23,19 @@ from ..._io.locations import Location
 from ..._io.remote.download import read_remote
 from ..._io.store import Kind, cache_folder, open_store
 from ..._order.share import Share
-from .base import Streamed
-from .order import DEFAULT_BUFFER, Records, draws, fitted, round_robin, shuffled
-from .parts import FEW_SHARDS, Part, even_share, in_window, parts_of
-from .reading import Parser, Record, ShardReader
+from .._streaming.base import Streamed
+from .._streaming.order import (
+    DEFAULT_BUFFER,
+    FEW_SHARDS,
+    Records,
+    draws,
+    fitted,
+    round_robin,
+    shuffled,
+)
+from .format import ShardFormat
+from .parts import Part, even_share, in_window, parts_of
+from .reading import Record, ShardReader
 from .sizes import PACK_MANIFEST, noted_size, packed_sizes, read_local
 
 # It decides the order of a shuffled epoch, and so what a saved state means.
@@ -54,6 +62,9 @@ class _Pass:
 
 
 class StreamedShards(Streamed):
+    """Decides which records of which shards a rank reads, and reads them."""
+
+    _format: ShardFormat
     _keeps_to_quota = True
     # It has each shard's count of samples, if every rank knows those without reading.
     _sizes: list[int] | None = None
@@ -83,9 +94,6 @@ class StreamedShards(Streamed):
             raise ValueError("shard_cache_bytes needs shard_cache")
         if self._cache_folder and not any(location.protocol for location in locations):
             raise ValueError("shard_cache keeps remote shards, but these are all local")
-
-    @abc.abstractmethod
-    def _parser(self) -> Parser: ...
 
     @cached_property
     def _pool(self) -> _core.Pool:
@@ -210,7 +218,7 @@ class StreamedShards(Streamed):
         while True:
             for part in itertools.islice(remaining, _PREFETCHED_SHARDS + 1 - len(waiting)):
                 location, held = self._locations[part.shard], run.share.held
-                reader = ShardReader(location, part, self._parser(), self._pool, cache, held)
+                reader = ShardReader(location, part, self._format, self._pool, cache, held)
                 run.first = run.first or reader
                 run.opened.append(reader)
                 waiting.append(reader)

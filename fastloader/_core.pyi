@@ -106,7 +106,9 @@ def gather_files(paths: tuple[str, ...], header: bytes, batch: NDArray[Any], /) 
 def read_file(path: str | bytes, /) -> bytes | None:
     """Returns a file's bytes, or None if it is large or unreadable."""
 
-def read_range(range: _Range, /) -> bytes: ...
+def read_range(range: _Range, /) -> bytes:
+    """Returns the bytes of a range, or raises if its file has changed or is corrupt."""
+
 def close_idle_files() -> None: ...
 def stack(rows: tuple[NDArray[Any], ...], batch: NDArray[Any], /) -> bool:
     """Copies the rows into `batch`, or returns False unless each is contiguous or interleaved."""
@@ -132,7 +134,9 @@ class ShardScanner:
 
 def narrow_index(
     ends: bytes, entries: bytes, serves: NDArray[np.uint64], needed: int, /
-) -> tuple[bytes, bytes]: ...
+) -> tuple[bytes, bytes]:
+    """Returns an index's ends and entries without the fields that are not needed."""
+
 def look_up_sample(
     ends: bytes, entries: bytes, fields: tuple[str, ...], file: _File, number: int, /
 ) -> tuple[str, dict[str, Any], str | None, int, int]:
@@ -196,7 +200,8 @@ class Pool:
     """Lends memory as arrays, and reuses it once no view of them is left."""
 
     def empty(self, shape: Sequence[int], dtype: DTypeLike, /) -> NDArray[Any]: ...
-    def keep(self, idle_bytes: int, /) -> None: ...
+    def keep(self, idle_bytes: int, /) -> None:
+        """Sets how many bytes of unused memory the pool keeps for reuse."""
     def idle_bytes(self) -> int: ...
 
 @final
@@ -249,7 +254,8 @@ class Batch:
         """A record of None is a sample that has already failed."""
     def run(self) -> bool:
         """Works on this thread, without an engine, and returns whether every sample is done."""
-    def failures(self) -> list[tuple[int, Exception | None]]: ...
+    def failures(self) -> list[tuple[int, Exception | None]]:
+        """Returns the slot of each failed sample, with its error if the C raised one."""
     def ragged(self, output: int, /) -> dict[int, NDArray[Any]]:
         """Returns, by row, the results that did not fit the output's memory."""
     def counters(self) -> dict[str, int]: ...
@@ -273,10 +279,13 @@ class Engine:
     def wait(self, batches: tuple[Batch, ...], report_parked: bool, timeout: float, /) -> int:
         """Returns the index of a batch that has no work left, or PARKED or TIMED_OUT."""
     def wait_for_parked(self) -> bool: ...
-    def take_parked(self) -> tuple[Batch, int] | None: ...
-    def resubmit(self, batch: Batch, slot: int, record: _Record, /) -> None: ...
+    def take_parked(self) -> tuple[Batch, int] | None:
+        """Returns the batch and slot of the oldest parked sample, if there is one."""
+    def resubmit(self, batch: Batch, slot: int, record: _Record, /) -> None:
+        """Runs a parked or failed sample again, from a new record."""
     def fail(self, batch: Batch, slot: int, /) -> None: ...
-    def drop(self, batch: Batch, slot: int, /) -> None: ...
+    def drop(self, batch: Batch, slot: int, /) -> None:
+        """Leaves a parked or failed sample out of its batch."""
 
 def packed_size(finish: _Finish, /) -> int:
     """Returns the bytes of one packed image, or 0 if such images cannot be packed."""
@@ -333,7 +342,8 @@ class CudaContext:
     def record(self, event: int, stream: int, /) -> None: ...
     def record_everything(self, event: int, /) -> bool:
         """Records an event after all streams' work, or returns False if the driver is too old."""
-    def hold_stream(self, stream: int, event: int, /) -> None: ...
+    def hold_stream(self, stream: int, event: int, /) -> None:
+        """Makes the stream's later work wait for the event."""
     def has_happened(self, event: int, /) -> bool: ...
     def milliseconds_between(self, first: int, second: int, /) -> float: ...
     def wait_for_event(self, event: int, /) -> None: ...

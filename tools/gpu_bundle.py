@@ -5,13 +5,14 @@ benchmark's images are taken from the folder JPEGS, or else made up.
 """
 
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from wheels import ROOT, build_sdist, build_wheel
+from wheels import ROOT, build_sdist, build_wheel, pip
 
 PARTS = ["tests/conftest.py", "pyproject.toml"]
 FOLDERS = ["tests/gpu", "tests/support", "benchmarks/gpu"]
@@ -19,7 +20,7 @@ MAX_BYTES, MAX_IMAGE_BYTES, MAX_IMAGES = 40_000_000, 28_000_000, 256
 
 
 def make_up_images(folder):
-    """Detail at every scale, so that they are about as large as ImageNet's."""
+    """Writes JPEGs with detail at every scale, so that they are about as large as ImageNet's."""
     rng = np.random.default_rng(0)
     for number in range(MAX_IMAGES * 3 // 4):
         size = (500, 375) if number % 4 else (375, 500)
@@ -35,10 +36,10 @@ def copy_images(source, folder):
     paths = sorted(path for path in source.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
     if not paths:
         sys.exit(f"There are no JPEGs in {source}.")
-    room = MAX_IMAGE_BYTES
+    bytes_left = MAX_IMAGE_BYTES
     for number, path in enumerate(paths[:: max(len(paths) // MAX_IMAGES, 1)][:MAX_IMAGES]):
-        if path.stat().st_size <= room:
-            room -= path.stat().st_size
+        if path.stat().st_size <= bytes_left:
+            bytes_left -= path.stat().st_size
             shutil.copyfile(path, folder / f"{number}.jpg")
 
 
@@ -56,6 +57,9 @@ def main(bundle, version, jpegs=None):
     shutil.copyfile(ROOT / "tools/gpu_run.py", bundle / "run.py")
     with tempfile.TemporaryDirectory() as scratch:
         build_wheel(build_sdist(scratch), version, bundle)
+    # torch brings NumPy and Pillow, but `import fastloader` needs this too.
+    download = ["download", "--no-deps", "--only-binary=:all:", "--dest", bundle, "braceexpand"]
+    subprocess.run([*pip(sys.executable), *download], check=True)
     size = sum(path.stat().st_size for path in bundle.rglob("*") if path.is_file())
     if size > MAX_BYTES:
         sys.exit(f"{bundle} has {size:,} bytes, more than {MAX_BYTES:,}.")

@@ -15,7 +15,7 @@ from pathlib import Path
 
 BUNDLE = Path(__file__).resolve().parent
 PYTEST = ["-m", "pytest", "-m", "gpu", "-q", "-rsfE", "--tb=short", "-p", "no:cacheprovider"]
-PARTS = [  # name, seconds, arguments
+PARTS = [  # Each has a name, a limit in seconds, and its arguments.
     ("build", 10, ["-c", "import fastloader as f; print(f.__file__, f.features(), sep='\\n')"]),
     ("tests", 150, [*PYTEST, "tests/gpu"]),
     ("upload", 40, ["-m", "benchmarks.gpu", "upload", "images"]),
@@ -32,18 +32,19 @@ def run(seconds, arguments, environment):
     except subprocess.TimeoutExpired:
         return "TIMED OUT"
     finally:
-        with contextlib.suppress(ProcessLookupError):  # its workers too
+        with contextlib.suppress(ProcessLookupError):  # This ends its workers too.
             os.killpg(process.pid, signal.SIGKILL)
 
 
 def main():
-    [wheel] = BUNDLE.glob("*.whl")
+    [wheel] = BUNDLE.glob("fastloader-*.whl")
     if "-cp{}{}-".format(*sys.version_info) not in wheel.name:
         sys.exit(f"{wheel.name} is not for Python {sys.version.split()[0]}.")
     results = []
     with tempfile.TemporaryDirectory() as folder:
-        with zipfile.ZipFile(wheel) as archive:
-            archive.extractall(folder)
+        for path in BUNDLE.glob("*.whl"):
+            with zipfile.ZipFile(path) as archive:
+                archive.extractall(folder)
         environment = {
             **os.environ,
             "PYTHONPATH": os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")])),

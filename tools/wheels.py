@@ -20,7 +20,7 @@ PTX = ROOT / "build/finish_ptx.inc"
 
 
 def find_python(version):
-    """The program itself, since pyenv's stand-in for it depends on the environment."""
+    """Returns the interpreter itself, since pyenv's shim for it depends on the environment."""
     if not shutil.which(f"python{version}"):
         sys.exit(f"python{version} is not on the PATH.")
     return subprocess.check_output(
@@ -35,11 +35,11 @@ def pip(python):
 
 
 def compiling_once(compiler):
-    """Variables under which all Pythons share the objects of the C that does not use Python."""
+    """Returns variables that let all Pythons share the objects of the C that is free of Python."""
     return {
         "CC": f"{TOOLCHAIN}/ccache {compiler}",
         "CCACHE_DIR": str(ROOT / "build/ccache"),
-        "CFLAGS": "-DNDEBUG",  # in place of each Python's own
+        "CFLAGS": "-DNDEBUG",  # This replaces each Python's own flags.
     }
 
 

@@ -101,6 +101,7 @@ class ErrorLog:
         self._counts = counts
 
     def add(self, sample: BadSample) -> None:
+        """Logs a bad sample, and raises RuntimeError if that passes the limit."""
         # A traceback would keep the sample's frames, and their pixels, alive.
         sample.error.__traceback__ = sample.error.__context__ = None
         self.entries.append(sample)

@@ -72,6 +72,7 @@ class BatchMemory:
         self._largest: dict[tuple[Any, ...], int] = {}  # It has the bytes of each kind of array.
 
     def stack(self, arrays: Sequence[Array]) -> Array:
+        """Works like numpy.stack, with torch's error for arrays of different shapes."""
         first = arrays[0]
         for row, array in enumerate(arrays):
             if array.shape != first.shape:

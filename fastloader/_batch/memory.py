@@ -25,6 +25,8 @@ Allocate = Callable[[Output, tuple[int, ...]], Memory]
 
 
 def pooled_memory(pool: _core.Pool | PinnedPool) -> Allocate:
+    """Returns a function that allocates a batch's outputs from `pool`."""
+
     def allocate(output: Output, shape: tuple[int, ...]) -> Memory:
         array = pool.empty(shape, output.storage)
         return Memory(array, output.dtype.mark(array))

@@ -48,6 +48,7 @@ class Padding:
 
     @property
     def names_fields(self) -> bool:
+        """Whether `value` is a dict, which then also chooses the fields to pad."""
         return isinstance(self.value, Mapping)
 
     def collate(self, samples: Sequence[Any]) -> Any:

@@ -1,4 +1,4 @@
-"""Plain values and digests of arbitrary objects, for states and manifests."""
+"""Turns arbitrary objects into plain values and digests, for states and manifests."""
 
 from __future__ import annotations
 
@@ -51,6 +51,7 @@ def plain(value: Any) -> Any:
 
 
 def length_of(value: Any) -> int | None:
+    """Returns len(value), or None for an object that has no length."""
     try:
         return len(value)
     except (TypeError, NotImplementedError):

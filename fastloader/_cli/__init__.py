@@ -17,6 +17,8 @@ SUBCOMMANDS = (bench, check, preview, pack, cache, run)
 
 
 class Parser(argparse.ArgumentParser):
+    """Reports a wrong argument as a CommandError, so that it takes one line."""
+
     def __init__(self, **settings: Any) -> None:
         # An abbreviation in a script would stop working when an option is added.
         super().__init__(allow_abbrev=False, **settings)

@@ -47,6 +47,13 @@ class Verification:
         )
 
 
+def summarize(differences: Iterable[tuple[str, float]]) -> Verification:
+    """Takes the name and the difference of each sample, and finds the first of the worst."""
+    found = list(differences)
+    worst, largest = max([(None, 0.0), *found], key=lambda each: each[1])
+    return Verification(len(found), largest, worst)
+
+
 def _difference(ours: Array, reference: Any) -> float:
     expected = as_array(reference)
     if ours.size != expected.size or ours.shape[-2:] != expected.shape[-2:]:
@@ -123,7 +130,7 @@ def _compare(rows: Rows, decoded: Rows, random_key: int) -> float:
 
 def verify(feed: Feed, keys: Iterable[tuple[Any, int]], passes_over_bad: bool) -> Verification:
     """Compares samples with the reference. `keys` pairs each sample's key with its random key."""
-    count, largest, worst = 0, 0.0, None
+    differences = []
     for index, random_key in keys:
         name = f"row {index}"
         try:
@@ -135,10 +142,8 @@ def verify(feed: Feed, keys: Iterable[tuple[Any, int]], passes_over_bad: bool) -
             if passes_over_bad:
                 continue
             raise naming(name, error) from None
-        count += 1
-        if (difference := _compare(rows, decoded, random_key)) > largest:
-            largest, worst = difference, name
-    return Verification(count, largest, worst)
+        differences.append((name, _compare(rows, decoded, random_key)))
+    return summarize(differences)
 
 
 def _row_difference(ours: Any, reference: Any) -> float:
@@ -157,7 +162,7 @@ def verify_rows(
 ) -> Verification:
     """Compares rows, bit for bit, with those that indexing the dataset gives."""
     gather = Gatherer(table, pooled_arrays(_core.Pool()), list)
-    count, largest, worst = 0, 0.0, None
+    differences = []
     for index in indices:
         try:
             sample = dataset[index]
@@ -169,8 +174,6 @@ def verify_rows(
             fields = gather(np.array([index], np.int64))
         except OSError:
             continue  # The loader leaves such an unusual file to the dataset too.
-        count += 1
         expected = [sample] if table.parts[0].is_bare else [sample[f] for f in table.fields]
-        if (difference := max(map(_row_difference, fields, expected))) > largest:
-            largest, worst = difference, f"row {index}"
-    return Verification(count, largest, worst)
+        differences.append((f"row {index}", max(map(_row_difference, fields, expected))))
+    return summarize(differences)

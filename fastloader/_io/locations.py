@@ -52,6 +52,7 @@ class Location:
 
     @property
     def url(self) -> str:
+        """The name with its query, which may hold credentials and must not be shown."""
         return f"{self.name}?{self.query}" if self.query else self.name
 
     def require_packages(self) -> None:

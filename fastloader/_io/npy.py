@@ -14,6 +14,8 @@ _LONGEST_HEADER = 10_000
 
 
 class Header(NamedTuple):
+    """Describes the array in a .npy file."""
+
     shape: tuple[int, ...]
     is_fortran: bool
     dtype: np.dtype[np.generic]
@@ -58,6 +60,7 @@ def packed_copy(array: Array) -> Array:
 
 
 def load_npy(path: str) -> Array:
+    """Reads a whole file into an array of native byte order. It refuses pickles."""
     with open(path, "rb") as file:
         header = read_header(file)
         values = np.fromfile(file, header.dtype, math.prod(header.shape))

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from braceexpand import UnbalancedBracesError, braceexpand
+from braceexpand import braceexpand
 
 from .decompression import COMPRESSED_END, HEAD_BYTES, is_compressed
 from .locations import Location, is_url, locate
@@ -31,7 +31,7 @@ def _expand_braces(pattern: str) -> Iterator[str]:
         raise ValueError(f"{shown} names more than {_MOST_SHARDS:,} shards")
     try:
         return braceexpand(pattern, escape=False)
-    except UnbalancedBracesError:
+    except ValueError:  # The braces are unbalanced, so they are part of the name.
         return iter([pattern])
 
 

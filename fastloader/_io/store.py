@@ -112,5 +112,6 @@ def jpeg_index_store(choice: str | os.PathLike[str] | None) -> _core.Store | Non
 
 @atexit.register
 def flush_stores() -> None:
+    """Makes all that this process has stored visible to other machines."""
     for store in list(_stores.values()):
         store.flush()

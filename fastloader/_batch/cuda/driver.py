@@ -89,6 +89,7 @@ class Cuda:
 
 @functools.cache
 def cuda() -> Cuda:
+    """Returns the process's one Cuda, or raises NoGpu if there is no driver."""
     return Cuda(LIBRARY)
 
 

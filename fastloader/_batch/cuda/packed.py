@@ -48,6 +48,7 @@ class PackedImages:
 
     @property
     def finish(self) -> _Finish:
+        """The shape, dtype and layout that the kernel is to give each image."""
         return self.image_shape, self.output.dtype, self.output.interleaved
 
     @property

@@ -59,6 +59,8 @@ class Pool:
                 self._idle.setdefault(allocation.capacity, []).append(allocation)
 
     def reclaim(self) -> None:
+        """Fences the blocks that have lost their users, and makes idle those whose fence is
+        past."""
         with self._lock:
             self._reclaim()
 
@@ -79,6 +81,7 @@ class Pool:
         return _Allocation(_core.CudaBlock(address), capacity)
 
     def take(self, size: int) -> _core.CudaBlock:
+        """Lends a block of at least `size` bytes, which comes back when it is dropped."""
         capacity = _capacity_for(size)
         with self._lock:
             fitting = [c for c, idle in self._idle.items() if idle and 1 <= c / capacity <= 2]

@@ -26,11 +26,13 @@ def _empty(blueprint: Blueprint, **where: Any) -> torch.Tensor:
 
 
 def check_pinning() -> None:
+    """Raises NoGpu if torch cannot pin memory."""
     if not torch.cuda.is_available():
         raise NoGpu("torch sees no GPU")
 
 
 def pinned_memory(output: Output, shape: tuple[int, ...]) -> Memory:
+    """Allocates one output of a batch as a pinned tensor."""
     name = output.dtype.label if output.role is Role.IMAGE else "int64"
     tensor = torch.empty(shape, dtype=getattr(torch, name), device="cpu", pin_memory=True)
     return Memory(from_tensor(tensor), tensor)

@@ -18,6 +18,7 @@ def require_matplotlib() -> None:
 
 
 def save_plot(result: dict[str, Any], path: str) -> None:
+    """Draws `result`, which is what --json prints, into the file at `path`."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(7, 4.2), dpi=120, layout="constrained")

@@ -101,6 +101,7 @@ class Bench:
 
     @property
     def why_not_torch(self) -> str | None:
+        """The reason why torch's loader cannot be timed, or None if it can."""
         if self._source.count is None:
             return "it is compared only on sources that can be indexed"
         return None if importlib.util.find_spec("torch") else "it is not installed"

@@ -19,6 +19,8 @@ _OPAQUE = (str, bytes, int, float, type(None), type, types.ModuleType, np.ndarra
 
 
 class Normalization(NamedTuple):
+    """Holds the mean and the standard deviation of each channel."""
+
     mean: Array
     std: Array
 

@@ -188,6 +188,7 @@ def _headers(given: Mapping[str, str], offset: int) -> dict[str, str]:
 
 
 def connect_http(location: Location, offset: int) -> Connection:
+    """Requests the object from `offset` on, with the fastest client that knows its options."""
     headers = _headers(location.options.get("headers", {}), offset)
     if location.options.keys() - {"headers"}:
         return _ThroughFsspec(location, headers)

@@ -47,9 +47,10 @@ def _from_code(place: str, name: str) -> Any:
 
 
 def _member(library: Any, name: str) -> Any:
-    if name[0].isupper() and name in transforms.__all__:
+    classes = [each for each in dir(transforms) if each[0].isupper()]
+    if name in classes:
         return getattr(library, name)
-    close = difflib.get_close_matches(name, transforms.__all__, 1)
+    close = difflib.get_close_matches(name, classes, 1)
     raise ValueError(
         f"{name} is neither {', '.join(PRESETS)} nor a class of fastloader.transforms"
         + (f"; did you mean {close[0]}?" if close else "")

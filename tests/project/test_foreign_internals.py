@@ -17,7 +17,7 @@ IMPORTERS = {"loaded", "required", "import_module"}
 # Python offers these for programs to change.
 SETTINGS = {"os.environ", "sys.argv", "sys.path", "sys.modules", "warnings.showwarning"}
 # We keep these on objects of other classes.
-OUR_MARKS = re.compile(r"_fastloader_\w+|_sample_name")
+OUR_MARKS = re.compile(r"_fastloader_\w+|_sample_name|_defined_as")
 
 
 def is_private(name):
@@ -29,6 +29,11 @@ def called(node):
     """Returns the last name of the function that a node calls, or None."""
     function = getattr(node, "func", None)
     return getattr(function, "id", getattr(function, "attr", None))
+
+
+def receiver(call):
+    """Returns the object whose method is called, or None."""
+    return getattr(call.func, "value", None)
 
 
 def text(node):
@@ -94,6 +99,8 @@ class Module:
                 owner, name = node.args[0], text(node.args[1])
             elif isinstance(node, ast.Subscript) and called(node.value) == "vars":
                 owner, name = node.value, text(node.slice)
+            elif called(node) in ("get", "pop") and called(receiver(node)) == "vars":
+                owner, name = receiver(node), text(node.args[0])
             elif re.fullmatch(r"(?!fastloader)\w+(\.\w+)*\._[A-Za-z][\w.]*", text(node)):
                 yield node
             is_ours = name in own or getattr(owner, "id", "") in self.ours
@@ -141,6 +148,7 @@ def test_only_adapters_and_integrations_know_the_insides_of_other_libraries():
         "size = image._size",
         "size = getattr(image, '_size', None)",
         "size = vars(image)['_size']",
+        "size = vars(image).get('_size')",
         "import torch\ntorch._ours",
         "loaded('torchvision.transforms._presets')",
         "from PIL import Image\nImage.open = fast_open",

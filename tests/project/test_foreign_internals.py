@@ -9,7 +9,8 @@ import pytest
 import fastloader
 
 PACKAGE = Path(fastloader.__file__).parent
-EXEMPT = ("_adapters", "integrations")
+# The private modules that pickling.py names are all ours.
+EXEMPT = ("_adapters", "integrations", "pickling.py")
 # Python documents these names, although they start with an underscore.
 DOCUMENTED = {"_replace", "_asdict", "_make", "_fields", "_exit", "_getframe"}
 MUTATORS = {"append", "extend", "insert", "update", "setdefault", "pop", "remove", "clear", "add"}

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import difference_from_original, photograph
+from helpers import difference_from_original, photograph, why_not_native
 from policy_helpers import check_native
 from torchvision import models
 from torchvision.datasets import ImageFolder
@@ -10,8 +10,6 @@ from torchvision.transforms import _presets
 from torchvision.transforms.v2.functional import pil_to_tensor, to_image
 
 import fastloader
-from fastloader._base.recognition import Unsupported
-from fastloader.transforms._lowering import ImageType, SampleSpec, lower
 
 FOR_IMAGES = _presets.ImageClassification, _presets.SemanticSegmentation, _presets.ObjectDetection
 
@@ -67,8 +65,5 @@ def test_presets_of_varying_size_are_native(folder, preset):
 
 
 def test_they_take_only_an_image():
-    with pytest.raises(Unsupported, match="no mask or boxes"):
-        lower(
-            _presets.SemanticSegmentation(resize_size=50),
-            SampleSpec(ImageType.PIL, 3, has_mask=True),
-        )
+    transform = _presets.SemanticSegmentation(resize_size=50)
+    assert "no mask or boxes" in why_not_native(transform, has_mask=True)

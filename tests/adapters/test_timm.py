@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from distributions import drawn_steps, same_distribution, same_frequencies, values_of
-from helpers import difference_from_original, photograph, seed_all
+from helpers import difference_from_original, photograph, seed_all, why_not_native
 from PIL import Image
 from policy_helpers import ROUNDING, any_image, check_native, difference_when_just_seeded
 from timm.data import auto_augment, create_transform
@@ -14,7 +14,6 @@ from timm.data import transforms as timm
 from timm.data.auto_augment import AugmentOp, rand_augment_transform
 from torchvision.transforms import Compose
 
-from fastloader._base.recognition import Unsupported
 from fastloader.transforms._lowering import ImageType, SampleSpec, lower
 
 SIZE = (3, 40, 48)
@@ -208,18 +207,21 @@ def altered(op, **attributes):
 
 
 @pytest.mark.parametrize(
-    ("transform", "channels", "reason"),
+    ("transform", "mode", "reason"),
     [
-        (altered(AugmentOp("Invert"), aug_fn=lambda image, **_: image), 3, "not timm's own"),
-        (altered(AugmentOp("Rotate"), level_fn=lambda *_: (3,)), 3, "not timm's own"),
-        (altered(AugmentOp("Rotate"), aug_fn=auto_augment.solarize), 3, "altered"),
-        (auto_augment.RandAugment([timm.TrimBorder(1)]), 3, "not an AugmentOp"),
-        (rand_augment_transform("rand-n16-tweights"), 3, "too few operations"),
-        (rand_augment_transform("rand-m9"), 1, "fill does not match"),
-        (Compose([timm.MaybeToTensor(), rand_augment_transform("rand-m9")]), 3, "PIL images only"),
-        (timm.ToNumpy(), 3, "ToNumpy"),
+        (altered(AugmentOp("Invert"), aug_fn=lambda image, **_: image), "RGB", "not timm's own"),
+        (altered(AugmentOp("Rotate"), level_fn=lambda *_: (3,)), "RGB", "not timm's own"),
+        (altered(AugmentOp("Rotate"), aug_fn=auto_augment.solarize), "RGB", "altered"),
+        (auto_augment.RandAugment([timm.TrimBorder(1)]), "RGB", "not an AugmentOp"),
+        (rand_augment_transform("rand-n16-tweights"), "RGB", "too few operations"),
+        (rand_augment_transform("rand-m9"), "L", "fill does not match"),
+        (
+            Compose([timm.MaybeToTensor(), rand_augment_transform("rand-m9")]),
+            "RGB",
+            "PIL images only",
+        ),
+        (timm.ToNumpy(), "RGB", "ToNumpy"),
     ],
 )
-def test_refusals(transform, channels, reason):
-    with pytest.raises(Unsupported, match=reason):
-        lower(transform, SampleSpec(ImageType.PIL, channels))
+def test_refusals(transform, mode, reason):
+    assert reason in why_not_native(transform, mode=mode)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from command_helpers import main
 from helpers import ROOT
 from PIL import Image
 
 import fastloader
-from fastloader._cli import main
 from fastloader._io import store
 
 COMMAND = [sys.executable, "-m", "fastloader"]

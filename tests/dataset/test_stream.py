@@ -10,17 +10,13 @@ import numpy as np
 import pytest
 import torch
 from helpers import run_python
+from orders import one_rank
 from shard_server import stream_threads, wait_until
 
 from fastloader import DataLoader, Loader
 from fastloader._order.share import Share
 from fastloader.datasets import Stream
 from fastloader.datasets._shards.parts import parts_of
-
-
-def values(stream, **share):
-    samples = stream._by_record()
-    return [samples[record] for record in stream._records(Share(**share))]
 
 
 def flat(loader):
@@ -96,8 +92,8 @@ def test_shuffles_are_fresh_each_epoch_and_pinned():
     first, second = list(stream), list(stream)
     assert first != second
     assert sorted(first) == sorted(second) == list(range(10))
-    assert values(stream, seed=99) == first == [1, 4, 3, 0, 5, 2, 6, 8, 7, 9]
-    assert values(Stream(range(10)).shuffle(4), seed=2) != values(Stream(range(10)).shuffle(4))
+    assert one_rank(stream, seed=99) == first == [1, 4, 3, 0, 5, 2, 6, 8, 7, 9]
+    assert one_rank(Stream(range(10)).shuffle(4), seed=2) != one_rank(Stream(range(10)).shuffle(4))
 
 
 @pytest.mark.parametrize("world_size", [2, 3, 40])
@@ -110,11 +106,11 @@ def test_ranks_part_before_maps(world_size, batch_size):
         return value
 
     stream = Stream(range(20)).interleave(range(20, 31)).map(note, batch_size=batch_size).shuffle(5)
-    ranks = [values(stream, rank=r, world_size=world_size) for r in range(world_size)]
+    ranks = [one_rank(stream, rank=r, world_size=world_size) for r in range(world_size)]
     assert sorted(itertools.chain(*ranks)) == sorted(mapped) == list(range(31))
     count = -(-31 // world_size)
     for rank, own in enumerate(ranks):
-        padded = values(stream, rank=rank, world_size=world_size, count=count)
+        padded = one_rank(stream, rank=rank, world_size=world_size, distributed=True)
         assert len(padded) == count
         assert not own or set(padded) == set(own)
 
@@ -122,7 +118,7 @@ def test_ranks_part_before_maps(world_size, batch_size):
 def test_what_is_skipped_is_not_mapped():
     mapped = []
     stream = Stream(range(9)).map(lambda value: mapped.append(value) or value).shuffle(4)
-    assert values(stream, skip=6) == mapped.copy() == values(stream)[6:]
+    assert one_rank(stream, skip=6) == mapped.copy() == one_rank(stream)[6:]
 
 
 def test_batched_maps_run_at_once_and_keep_their_order():
@@ -132,12 +128,12 @@ def test_batched_maps_run_at_once_and_keep_their_order():
         together.wait()
         return batch
 
-    assert values(Stream(range(12)).map(meet, batch_size=2), workers=3) == list(range(12))
+    assert one_rank(Stream(range(12)).map(meet, batch_size=2), num_workers=3) == list(range(12))
 
 
 def test_a_generator_is_good_for_one_epoch():
     stream = Stream((i for i in range(5)), length=5)
-    assert values(stream, rank=1, world_size=2, count=3) == [1, 3, 1]
+    assert one_rank(stream, rank=1, world_size=2, distributed=True) == [1, 3, 1]
     with pytest.raises(RuntimeError, match="generator was used up"):
         list(stream)
     spent = iter([1])
@@ -156,7 +152,7 @@ def test_closing_ends_the_thread_and_a_stall_times_out():
     wait_until(lambda: not stream_threads())
     release = threading.Event()
     with pytest.raises(RuntimeError, match="timed out"):
-        values(Stream(iter(release.wait, True)), workers=1, timeout=0.01)
+        one_rank(Stream(iter(release.wait, True)), num_workers=1, timeout=0.01)
     release.set()
     wait_until(lambda: not stream_threads())
 
@@ -195,7 +191,9 @@ def test_a_hugging_face_streaming_dataset(monkeypatch):
     source = datasets.Dataset.from_dict({"x": range(22)}).to_iterable_dataset(num_shards=4)
     stream = Stream(source).map(lambda row: row["x"]).shuffle(5)
     for world_size in 2, 3:
-        ranks = [values(stream, rank=r, world_size=world_size, epoch=1) for r in range(world_size)]
+        ranks = [
+            one_rank(stream, rank=r, world_size=world_size, epoch=1) for r in range(world_size)
+        ]
         assert sorted(itertools.chain(*ranks)) == list(range(22))
     assert sorted(flat(torch.utils.data.DataLoader(stream, 2, num_workers=2))) == list(range(22))
     assert sorted(flat(Loader(stream, 2, num_workers=2))) == list(range(22))
@@ -265,9 +263,9 @@ def test_a_source_that_breaks_tells_every_rank(shuffle):
 
     for rank in range(3):
         with pytest.raises(OSError, match="the source broke"):
-            values(Stream(source).map(double), rank=rank, world_size=3, shuffle=shuffle)
+            one_rank(Stream(source).map(double), rank=rank, world_size=3, shuffle=shuffle)
         with pytest.raises(OSError, match="the source broke"):
-            values(Stream(Stream(source)), rank=rank, world_size=3, shuffle=shuffle)
+            one_rank(Stream(Stream(source)), rank=rank, world_size=3, shuffle=shuffle)
 
 
 def test_a_bad_value_keeps_its_place_in_a_batched_map_of_several_sources():

@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import shard_files
+from command_helpers import main
 from PIL import Image
 from table_helpers import SMALL, encoded
 
 from fastloader import Loader
-from fastloader._cli import main
 from fastloader.datasets import HDF5, LMDB, HuggingFace, Parquet, TFRecord
 
 

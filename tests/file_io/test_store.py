@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from command_helpers import run_json
 from PIL import Image
 
-from fastloader import Loader, _core, datasets, transforms
+from fastloader import Loader, datasets, transforms
 from fastloader._io import store
 
 COUNT = 48
@@ -58,13 +59,13 @@ def count_indexed_in_new_process(root):
     return int(subprocess.check_output([sys.executable, "-uc", script], env=environment))
 
 
-def test_later_processes_find_the_index_warm(photos, expected, cache):
+def test_later_processes_find_the_index_warm(photos, expected):
     assert count_indexed_in_new_process(photos) == 0
     assert count_indexed_in_new_process(photos) == COUNT
     pixels, indexed = run_epoch(photos)
     assert indexed == COUNT
     assert np.array_equal(pixels, expected)
-    assert _core.measure_store(str(cache))[0] == COUNT
+    assert run_json("cache")["jpeg_index"]["entries"] == COUNT
 
 
 def test_an_index_follows_the_content(photos, tmp_path):
@@ -121,12 +122,12 @@ def test_memory_and_none_write_nothing(photos, cache):
     assert not cache.parent.exists()
 
 
-def test_the_cap_holds(photos, cache, monkeypatch):
+def test_the_cap_holds(photos, monkeypatch):
     monkeypatch.setenv("FASTLOADER_CACHE_BYTES", "2K")
     run_epoch(photos)
-    entries, size = _core.measure_store(str(cache))
-    assert 0 < entries < COUNT
-    assert size <= 2048
+    stored = run_json("cache")["jpeg_index"]
+    assert 0 < stored["entries"] < COUNT
+    assert stored["bytes"] <= 2048
 
 
 @pytest.mark.parametrize(

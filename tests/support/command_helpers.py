@@ -4,18 +4,26 @@ import contextlib
 import io
 import json
 import os
+import runpy
 import tarfile
 from typing import NamedTuple
+from unittest import mock
 
+import pytest
 from helpers import photograph
-
-from fastloader._cli import main
 
 
 class Result(NamedTuple):
     status: int
     out: str
     err: str
+
+
+def main(arguments):
+    """Does what `python -m fastloader` does, and returns its exit status."""
+    with mock.patch("sys.argv", ["fastloader", *arguments]), pytest.raises(SystemExit) as ended:
+        runpy.run_module("fastloader", run_name="__main__")
+    return ended.value.code
 
 
 def run(*arguments):

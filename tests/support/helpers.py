@@ -4,12 +4,14 @@ import contextlib
 import random
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from fastloader import Loader, datasets
 from fastloader._base.dtypes import widen
 from fastloader._batch.collation import as_array
 from fastloader.transforms import _annotated
@@ -34,6 +36,24 @@ def run_natively(transform, image):
     """Any library's transform on one image, wholly in C; raises Unsupported if it is not native."""
     given = read_input(image)
     return Compiled(lower(transform, given.spec), given)(given)
+
+
+def why_not_native(*steps, mode="RGB", has_mask=False, has_boxes=False):
+    """Returns what explain() says of an image dataset with these steps, which C must refuse."""
+    from torchvision.transforms import v2
+
+    with tempfile.NamedTemporaryFile(suffix=".png") as file:
+        photograph(20, 20, mode="L").save(file.name)
+        dataset = datasets.ImageList(
+            [file.name],
+            masks=[file.name] if has_mask else None,
+            boxes=[[[1, 1, 9, 9]]] if has_boxes else None,
+            transform=v2.Compose(steps),
+            mode=mode,
+        )
+        explanation = Loader(dataset).explain()
+    assert explanation.route != "native"
+    return "\n".join(explanation.reasons)
 
 
 def seed_all(seed):

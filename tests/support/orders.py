@@ -2,6 +2,7 @@
 
 from torch.utils import data
 
+from fastloader import Loader
 from fastloader import transforms as T
 from fastloader.datasets import ImageFolder
 
@@ -23,3 +24,13 @@ class Lines(data.IterableDataset):
     def __iter__(self):
         info = data.get_worker_info()
         return iter(range(info.id, 11, info.num_workers) if info else range(11))
+
+
+def one_rank(stream, epoch=0, skip=0, **options):
+    """Returns an epoch's values. With `skip`, it is resumed from a state after so many."""
+    options = {"seed": 0, "distributed": "exact" if "rank" in options else False, **options}
+    with Loader(stream, None, **options) as loader:
+        loader.set_epoch(epoch)
+        if skip:
+            loader.load_state_dict({**loader.state_dict(), "batches": skip})
+        return list(loader)

@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 import torch
 from distributions import drawn_steps, same_distribution, same_frequencies, values_of
-from helpers import MEAN, STD, difference_from_original, photograph, run_natively
+from helpers import MEAN, STD, difference_from_original, photograph, run_natively, why_not_native
 from PIL import Image, ImageEnhance, ImageOps
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from fastloader import Loader
 from fastloader import transforms as ours
-from fastloader._base.recognition import Unsupported
 from fastloader.datasets import ImageFolder
 from fastloader.transforms import _replay
 
@@ -324,8 +323,7 @@ def test_wrong_arguments_raise_when_built(name, argument, value):
     ],
 )
 def test_refusals_say_what_to_change(transform, dtype, reason):
-    with pytest.raises(Unsupported, match=reason):
-        run_natively(transform, torch.zeros(3, 4, 4, dtype=dtype))
+    assert reason in why_not_native(v2.PILToTensor(), v2.ToDtype(dtype, scale=True), transform)
 
 
 def test_ours_hands_what_is_not_native_to_torchvision():

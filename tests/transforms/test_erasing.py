@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 import torch
 from distributions import drawn_steps, same_distribution, same_frequencies, values_of
-from helpers import MEAN, STD, difference_from_original, photograph, run_natively, seed_all
+from helpers import (
+    MEAN,
+    STD,
+    difference_from_original,
+    photograph,
+    run_natively,
+    seed_all,
+    why_not_native,
+)
 from policy_helpers import ROUNDING, any_image, check_native, difference_when_just_seeded
 from scipy import stats
 from timm.data.random_erasing import RandomErasing as TimmErasing
@@ -12,8 +20,7 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from fastloader import transforms as ours
-from fastloader._base.recognition import Unsupported
-from fastloader.transforms._lowering import ImageType, SampleSpec, lower
+from fastloader.transforms._lowering import ImageType
 
 libraries = pytest.mark.parametrize("library", [v1, v2, ours], ids=["v1", "v2", "ours"])
 
@@ -123,18 +130,17 @@ def test_a_loaders_noise_is_normal_and_new_for_each_sample(folder):
 
 
 @pytest.mark.parametrize(
-    ("transform", "kind", "reason"),
+    ("transform", "conversion", "reason"),
     [
-        (v1.RandomErasing(), ImageType.PIL, "needs a tensor"),
-        (v2.RandomErasing(value=(1, 2)), ImageType.TENSOR, "does not match the channels"),
-        (v2.RandomErasing(value=-1), ImageType.TENSOR, "not from 0 to 255"),
-        (TimmErasing(), ImageType.TENSOR, "GPU"),
-        (TimmErasing(mode="pixel", device="cpu"), ImageType.TENSOR, "floats"),
+        (v1.RandomErasing(), v2.Identity, "needs a tensor"),
+        (v2.RandomErasing(value=(1, 2)), v2.PILToTensor, "does not match the channels"),
+        (v2.RandomErasing(value=-1), v2.PILToTensor, "not from 0 to 255"),
+        (TimmErasing(), v2.PILToTensor, "GPU"),
+        (TimmErasing(mode="pixel", device="cpu"), v2.PILToTensor, "floats"),
     ],
 )
-def test_refusals(transform, kind, reason):
-    with pytest.raises(Unsupported, match=reason):
-        lower(transform, SampleSpec(kind, 3))
+def test_refusals(transform, conversion, reason):
+    assert reason in why_not_native(conversion(), transform)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from torchvision.transforms import v2
 import fastloader
 from fastloader import transforms as ours
 from fastloader.datasets import ImageList
-from fastloader.transforms._annotated import run_natively
 
 FILL = {tv_tensors.Mask: 255, "others": (9, 80, 200)}
 GEOMETRY = {
@@ -56,12 +55,14 @@ def test_one_draw_moves_image_mask_and_boxes_as_torchvision_does(name, library, 
         assert differences == {"image": 0, "mask": 0, "boxes": 0, "labels": 0}
 
 
-def test_boxes_stay_on_their_pixels_when_a_centre_crop_pads():
+def test_boxes_stay_on_their_pixels_when_a_centre_crop_pads(tmp_path):
     """torchvision's own boxes are one pixel off its image here."""
-    mask, boxes = np.zeros((5, 5, 1), np.uint8), np.array([[1, 1, 3, 3]], np.float32)
+    mask = np.zeros((5, 5), np.uint8)
     mask[1:3, 1:3] = 1
-    _, target = run_natively(ours.CenterCrop(8), photograph(5, 5), mask, boxes, None)
-    left, top, right, bottom = target["boxes"][0].int().tolist()
+    Image.fromarray(mask).save(path := tmp_path / "mask.png")
+    dataset = ImageList([path], masks=[path], boxes=[[[1, 1, 3, 3]]], transform=ours.CenterCrop(8))
+    ((_, (target,)),) = fastloader.Loader(dataset, native=True)
+    left, top, right, bottom = map(int, target["boxes"][0])
     assert target["mask"][top:bottom, left:right].sum() == 4
 
 

@@ -15,6 +15,7 @@ from helpers import (
     run_natively,
     run_python,
     seed_all,
+    why_not_native,
 )
 from policy_helpers import any_image, check_native, difference_when_just_seeded
 from torchvision import transforms as v1
@@ -24,8 +25,7 @@ from torchvision.transforms import v2
 from fastloader import Loader, datasets
 from fastloader import transforms as ours
 from fastloader._adapters.torchvision.policies import read_space
-from fastloader._base.recognition import Unsupported
-from fastloader.transforms._lowering import Builder, Family, ImageType, SampleSpec, lower
+from fastloader.transforms._lowering import Builder, Family, ImageType, SampleSpec
 from fastloader.transforms._policies import _learned, _spaces
 
 libraries = pytest.mark.parametrize("library", [v1, v2, ours], ids=["v1", "v2", "ours"])
@@ -141,39 +141,37 @@ def altered(transform, **attributes):
 
 
 ROTATION = v2.RandAugment._AUGMENTATION_SPACE["Rotate"][0]
-PIL_IMAGE = SampleSpec(ImageType.PIL, 3)
 
 
 @pytest.mark.parametrize(
-    ("transform", "form", "reason"),
+    ("transform", "target", "reason"),
     [
         (
             altered(v2.RandAugment(), _AUGMENTATION_SPACE={"Rotate": (lambda *_: None, True)}),
-            PIL_IMAGE,
+            {},
             "your own function",
         ),
         (
             altered(v2.RandAugment(), _AUGMENTATION_SPACE={"Rotate": (ROTATION, False)}),
-            PIL_IMAGE,
+            {},
             "Rotate has been altered",
         ),
         (
             altered(v2.RandAugment(), _AUGMENTATION_SPACE={"Posterize": (ROTATION, False)}),
-            PIL_IMAGE,
+            {},
             "Posterize has been altered",
         ),
-        (altered(v1.AutoAugment(), policies=[[("Invert", 1, None)]]), PIL_IMAGE, "not of pairs"),
-        (v1.RandAugment(magnitude=31), PIL_IMAGE, "magnitude must be"),
-        (v2.AugMix(mixture_width=16), PIL_IMAGE, "more than 15 chains"),
-        (v2.AugMix(interpolation=Mode.BICUBIC), PIL_IMAGE, "bicubic"),
-        (v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32), v2.AugMix()]), PIL_IMAGE, "float32"),
-        (v2.RandAugment(), SampleSpec(ImageType.PIL, 3, has_mask=True), "no mask or boxes"),
-        (ours.AugMix(), SampleSpec(ImageType.PIL, 3, has_boxes=True), "no mask or boxes"),
+        (altered(v1.AutoAugment(), policies=[[("Invert", 1, None)]]), {}, "not of pairs"),
+        (v1.RandAugment(magnitude=31), {}, "magnitude must be"),
+        (v2.AugMix(mixture_width=16), {}, "more than 15 chains"),
+        (v2.AugMix(interpolation=Mode.BICUBIC), {}, "bicubic"),
+        (v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32), v2.AugMix()]), {}, "float32"),
+        (v2.RandAugment(), {"has_mask": True}, "no mask or boxes"),
+        (ours.AugMix(), {"has_boxes": True}, "no mask or boxes"),
     ],
 )
-def test_refusals(transform, form, reason):
-    with pytest.raises(Unsupported, match=reason):
-        lower(transform, form)
+def test_refusals(transform, target, reason):
+    assert reason in why_not_native(transform, **target)
 
 
 @pytest.mark.parametrize(

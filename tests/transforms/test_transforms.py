@@ -18,6 +18,7 @@ from helpers import (
     photograph,
     run_natively,
     seed_all,
+    why_not_native,
 )
 from PIL import Image
 from torchvision import tv_tensors
@@ -25,7 +26,6 @@ from torchvision.transforms import v2
 
 import fastloader
 from fastloader import transforms as ours
-from fastloader._base.recognition import Unsupported
 from fastloader.datasets import ImageFolder
 
 MODES = ("constant", "edge", "reflect", "symmetric")
@@ -151,8 +151,7 @@ def test_later_steps_apply_to_each_crop_and_batch_as_in_torch(folder):
     dataset = ImageFolder(folder, v2.Compose(steps))
     batch = next(iter(fastloader.DataLoader(dataset, 3, native=True)))
     assert_same(batch, next(iter(torch.utils.data.DataLoader(dataset, 3))))
-    with pytest.raises(Unsupported, match="every one of several crops"):
-        run_natively(v1.Compose([v1.FiveCrop(4), v1.ToTensor()]), photograph(9, 9))
+    assert "every one of several crops" in why_not_native(v1.FiveCrop(4), v1.ToTensor())
 
 
 def test_simclr_and_dino_views_come_from_one_decode(folder):

@@ -8,8 +8,8 @@ from helpers import (
     difference_from_original,
     photograph,
     rounding_as,
-    run_natively,
     target_differences,
+    why_not_native,
 )
 from PIL import Image
 from torchvision import transforms as v1
@@ -18,7 +18,6 @@ from torchvision.transforms import v2
 
 import fastloader
 from fastloader import transforms as ours
-from fastloader._base.recognition import Unsupported
 
 NEAREST, BILINEAR, BICUBIC = Image.NEAREST, Image.BILINEAR, Image.BICUBIC
 NAMES = ["RandomRotation", "RandomAffine", "RandomPerspective"]
@@ -233,13 +232,9 @@ def test_wrong_arguments_raise_when_built(name, arguments, message):
 
 
 def test_what_cannot_be_exact_is_refused():
-    image = photograph(20, 20)
-    with pytest.raises(Unsupported, match="bicubic"):
-        run_natively(v2.RandomRotation(9, BICUBIC), v2.functional.to_image(image))
-    with pytest.raises(Unsupported, match="float16"):
-        run_natively(v2.RandomRotation(9), torch.zeros(3, 9, 9, dtype=torch.float16))
+    assert "bicubic" in why_not_native(v2.ToImage(), v2.RandomRotation(9, BICUBIC))
+    to_half = v2.ToDtype(torch.float16, scale=True)
+    assert "float16" in why_not_native(v2.ToImage(), to_half, v2.RandomRotation(9))
     expanding = v2.RandomRotation(9, expand=True)
-    with pytest.raises(Unsupported, match="mask may differ in size"):
-        target_differences(expanding, image, np.zeros((20, 20, 1), np.uint8), None, None)
-    with pytest.raises(Unsupported, match="another canvas"):
-        target_differences(expanding, image, None, np.zeros((1, 4), np.float32), None)
+    assert "mask may differ in size" in why_not_native(expanding, has_mask=True)
+    assert "another canvas" in why_not_native(expanding, has_boxes=True)

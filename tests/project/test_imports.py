@@ -1,4 +1,4 @@
-"""An import of our own code stands inside a function only to put off loading an optional library.
+"""An import of our code stands inside a function only to put off an optional or a slow library.
 
 import-linter checks the layers. This keeps a cycle within one layer from being hidden.
 """
@@ -14,6 +14,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[2] / "fastloader"
 ALWAYS_INSTALLED = {"numpy", "PIL", "braceexpand", "charset_normalizer", "rich", "fastloader"}
+LOADED_AT_ONCE = (ALWAYS_INSTALLED | sys.stdlib_module_names) - {"ssl", "asyncio"}
 
 
 def imports_in(node, package, modules, in_function=False):
@@ -46,7 +47,7 @@ def hidden_imports(folder):
 
     def loads_an_optional_library(module, seen):
         if module not in files:
-            return module.partition(".")[0] not in ALWAYS_INSTALLED | sys.stdlib_module_names
+            return module.partition(".")[0] not in LOADED_AT_ONCE
         eager = {name for name, _, in_function in imports[module] if not in_function} - seen
         seen |= eager
         return any(loads_an_optional_library(name, seen) for name in eager)

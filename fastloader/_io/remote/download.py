@@ -14,9 +14,7 @@ from ..background import BackgroundReader, stop_all
 from ..locations import Location
 from .connection import ATTEMPTS, Connection, PermanentError, changed_error
 from .credentials import unsigned
-from .object_stores import RangeConnection
 from .rate_limits import WaitBudget, seconds_asked_by
-from .web import connect_http, connect_hub
 
 T = TypeVar("T")
 
@@ -37,11 +35,22 @@ def _is_final(error: Exception) -> bool:
     )
 
 
+def _client_for(location: Location) -> Callable[[Location, int], Connection]:
+    """The clients load ssl and asyncio, which are slow to import and which local data can spare."""
+    from .object_stores import RangeConnection
+    from .web import connect_http, connect_hub
+
+    if location.is_http:
+        return connect_http
+    return connect_hub if location.protocol == "hf" else RangeConnection
+
+
 class Download:
     """Reads one object. Every byte comes from the version that the first response described."""
 
     def __init__(self, location: Location) -> None:
         self._location = location
+        self._client = _client_for(location)
         self._connection: Connection | None = None
         self._identity: tuple[int | None, str | None] | None = None
         self._position = 0
@@ -89,10 +98,7 @@ class Download:
         raise failure  # Outside the except block it has no context, which might show credentials.
 
     def _open(self, offset: int) -> Connection:
-        location = self._location
-        if location.is_http:
-            return connect_http(location, offset)
-        return (connect_hub if location.protocol == "hf" else RangeConnection)(location, offset)
+        return self._client(self._location, offset)
 
     def _connect(self) -> Connection:
         has_version = self._identity is not None and self._identity[1] is not None

@@ -35,6 +35,10 @@ class ImageDataset:
 
 
 class ImageSource(Source, of=ImageDataset):
+    @property
+    def has_uint8_images(self) -> bool:
+        return not self.dataset.mode.startswith(("I", "F"))
+
     def _settings(self, describe: Describe, in_full: bool) -> dict[str, Any]:
         settings = super()._settings(describe, in_full)
         # Stored states have these settings for our own classes, but not for users' subclasses.

@@ -115,6 +115,11 @@ class Source:
         return False
 
     @property
+    def fetches_whole_batches(self) -> bool:
+        """Whether the dataset's `__getitems__` reads a batch in a way of its own."""
+        return bool(getattr(self.dataset, "__getitems__", None))
+
+    @property
     def is_one_shot(self) -> bool:
         """Whether reading the samples uses them up."""
         return self._is_iterable and isinstance(self.dataset, Iterator)
@@ -145,6 +150,16 @@ class Source:
             inner = [getattr(dataset, "dataset", None)]
         names = [Source.of(it).class_names for it in inner if it is not None and it is not dataset]
         return names[0] if names and all(each == names[0] for each in names) else {}
+
+    @property
+    def transform(self) -> Any:
+        """The dataset's transform, if it keeps one under that name."""
+        return getattr(self.dataset, "__dict__", {}).get("transform")
+
+    @property
+    def has_uint8_images(self) -> bool:
+        """Whether the images that reach the transform are known to have 8 bits a channel."""
+        return False
 
     @property
     def is_annotated(self) -> bool:

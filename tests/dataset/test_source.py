@@ -1,6 +1,7 @@
 """What a Source tells of any dataset: its schema, its stored values and its samples' names."""
 
 import numpy as np
+import torchvision
 from shard_files import encoded, write_tar
 from torch.utils.data import ConcatDataset, Subset
 
@@ -36,3 +37,12 @@ def test_wrappers_have_the_schema_that_their_parts_share():
         pass
 
     assert roles(Unlabelled(pairs, [0])) == []
+
+
+def test_torchvisions_folder_is_images_and_labels_unless_it_is_derived(folder):
+    class Derived(torchvision.datasets.ImageFolder):
+        pass
+
+    expected = [("image", "IMAGE"), ("label", "LABEL")]
+    assert roles(torchvision.datasets.ImageFolder(folder)) == expected
+    assert roles(Derived(folder)) == []

@@ -75,6 +75,14 @@ class SubsetSource(_Wrapper, of="torch.utils.data.dataset.Subset"):
     def parts(self) -> Sequence[Source]:
         return [Source.of(self.dataset.dataset)]
 
+    @property
+    def fetches_whole_batches(self) -> bool:
+        """Asks the inner dataset if `__getitems__` is torch's, which only passes the keys on."""
+        fetch = getattr(self.dataset, "__getitems__", None)
+        if getattr(fetch, "__qualname__", "") == "Subset.__getitems__":
+            return hasattr(self.dataset, "dataset") and self.parts[0].fetches_whole_batches
+        return bool(fetch)
+
     def entry(self, key: Any) -> dict[str, Any]:
         return self.parts[0].entry(self.dataset.indices[key])
 

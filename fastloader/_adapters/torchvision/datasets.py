@@ -15,6 +15,7 @@ from ..._batch.columns import Column
 from ..._io.images import Decoding
 from ...datasets._feed_builder import FeedBuilder, array_feed
 from ...datasets._rows import Feed, Rows
+from ...datasets._schema import Schema
 from ...datasets._source import Source
 
 # A subclass may override these methods, which decide what samples there are but never touch one.
@@ -24,7 +25,26 @@ _LISTING_METHODS = (
 )
 
 
-class FolderSource(Source, of="torchvision.datasets.folder.DatasetFolder"):
+def _is_torchvisions(definition: Any) -> bool:
+    return str(definition.__module__).startswith("torchvision.")
+
+
+class VisionSource(Source, of="torchvision.datasets.vision.VisionDataset"):
+    @property
+    def has_uint8_images(self) -> bool:
+        kind = type(self.dataset)
+        return all(map(_is_torchvisions, (kind, getattr(self.dataset, "loader", None) or kind)))
+
+
+class _LabelledSource(VisionSource):
+    @property
+    def schema(self) -> Schema:
+        """A subclass may give samples of any form, so it has no fields."""
+        names = ("image", "label") if _is_torchvisions(type(self.dataset)) else ()
+        return Schema.of(names, image=0, label=1)
+
+
+class FolderSource(_LabelledSource, of="torchvision.datasets.folder.DatasetFolder"):
     def feed(self, builder: FeedBuilder) -> Feed:
         self._require_unchanged(_LISTING_METHODS)
         folder = loaded("torchvision.datasets.folder")
@@ -41,7 +61,7 @@ class FolderSource(Source, of="torchvision.datasets.folder.DatasetFolder"):
         return rows
 
 
-class CifarSource(Source, of="torchvision.datasets.cifar.CIFAR10"):
+class CifarSource(_LabelledSource, of="torchvision.datasets.cifar.CIFAR10"):
     def feed(self, builder: FeedBuilder) -> Feed:
         self._require_unchanged(_LISTING_METHODS)
         images, targets = self.dataset.data, self.dataset.targets
@@ -58,7 +78,7 @@ class CifarSource(Source, of="torchvision.datasets.cifar.CIFAR10"):
         return array_feed(builder, self.dataset, Column(images, "data"), labels, as_tensors=False)
 
 
-class MnistSource(Source, of="torchvision.datasets.mnist.MNIST"):
+class MnistSource(_LabelledSource, of="torchvision.datasets.mnist.MNIST"):
     def feed(self, builder: FeedBuilder) -> Feed:
         self._require_unchanged(_LISTING_METHODS)
         images, targets = self.dataset.data, self.dataset.targets

@@ -55,7 +55,7 @@ class ListedImages(ImageFiles):
         root = choices.root and os.path.expanduser(choices.root)
         if root is not None and not os.path.isdir(root):
             raise CommandError(f"--root {choices.root}: no such folder", MISUSED)
-        label = [] if choices.label == NO_LABEL else _column_key(choices.label)
+        label: Any = [] if choices.label == NO_LABEL else _column_key(choices.label)
         self._options: Any = {"root": root, "path": _column_key(choices.image), "label": label}
         self._other_columns: dict[str, Sequence[str]] = {}
         try:

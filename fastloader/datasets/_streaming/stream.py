@@ -220,6 +220,10 @@ class StreamedSource(Source, of=Streamed):
     def schema(self) -> Schema:
         return self.keyed.schema
 
+    @property
+    def has_uint8_images(self) -> bool:
+        return self.keyed.has_uint8_images
+
     def files(self) -> list[tuple[str, int | None]]:
         return self.dataset._files()
 

@@ -148,14 +148,14 @@ def test_auto(case, corpus, effort, report, slow_reads):
 
 @contextlib.contextmanager
 def without_counting():
-    from fastloader._execute.engine_batch import NativeBatch
+    from fastloader._execute.engine_batch import EngineBatch
     from fastloader._execute.measuring.meter import Meter
     from fastloader._execute.prefetch import Prefetcher
 
     with (
         mock.patch.object(Meter, "time", lambda _, next_batch: next_batch()),
         mock.patch.object(Prefetcher, "_await_turn_measured", Prefetcher._await_turn),
-        mock.patch.multiple(NativeBatch, counts=lambda _: {}, report_slowest=lambda *_: None),
+        mock.patch.multiple(EngineBatch, counts=lambda _: {}, report_slowest=lambda *_: None),
     ):
         yield
 

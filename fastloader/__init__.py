@@ -6,6 +6,7 @@ from . import (
     _adapters,  # noqa: F401 (each adapter registers itself with the layers below it)
     collate,
     datasets,
+    integrations,  # noqa: F401 (so do the hooks for Lightning and Accelerate)
     samplers,
     transforms,
 )

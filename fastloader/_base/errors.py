@@ -114,9 +114,9 @@ class ErrorLog:
             ) from sample.error
 
 
-def warn_user(message: str) -> None:
-    """From the line of the user's code that called into the package."""
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastloader."):
+def warn_user(message: str, through: str = "fastloader.") -> None:
+    """Warns from the user's line that called into fastloader, perhaps `through` another package."""
+    level, frame, skipped = 1, sys._getframe(), ("fastloader.", through)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(skipped):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, stacklevel=level)

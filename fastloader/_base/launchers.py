@@ -8,7 +8,7 @@ import multiprocessing
 import os
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .frameworks import loaded
 
@@ -49,11 +49,6 @@ def process_group() -> World | None:
     if group is not None and group.is_available() and group.is_initialized():
         return World(group.get_rank(), group.get_world_size())
     return None
-
-
-def default_store() -> Any:
-    """Returns the key-value store of torch's process group."""
-    return loaded("torch.distributed").distributed_c10d._get_default_store()
 
 
 def _number(name: str) -> int | None:

@@ -1,4 +1,4 @@
-"""The options that both loaders add to torch's."""
+"""The arguments that a loader checks once, and that cannot change afterwards."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import operator
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, Literal
 
 from .arguments import check_choice, check_integer
@@ -20,10 +20,11 @@ JpegIndex = str | os.PathLike[str] | None
 Cache = str | os.PathLike[str] | None
 Distributed = Literal["exact"] | bool
 Count = Literal["auto"] | int
+WorkerMode = Literal["auto", "thread", "process"]
 
 
 class Auto(int):
-    """Where "auto" starts. An integer, for the frameworks that read a loader's attributes."""
+    """The count at which "auto" starts. Frameworks read a loader's attributes, so it is an int."""
 
 
 def counts_to_start_with(workers: Count, prefetch_factor: Count | None) -> tuple[int, int | None]:
@@ -37,7 +38,7 @@ def counts_to_start_with(workers: Count, prefetch_factor: Count | None) -> tuple
 
 
 def _device_name(device: object) -> str:
-    """From None, a string or a torch.device."""
+    """Takes None, a string or a torch.device."""
     name = "cpu" if device is None else str(device)
     if not re.fullmatch(r"(cpu|cuda)(:[0-9]+)?", name):
         raise ValueError(f'device must be None, "cpu", "cuda" or like "cuda:1", not {device!r}')
@@ -54,6 +55,8 @@ def check_unchanged(name: str, old: object, new: object) -> None:
 
 @dataclass(frozen=True)
 class Options:
+    """The options that we add to torch's, followed by what else is settled with a new loader."""
+
     output: OutputKind
     device: str
     layout: Layout | None
@@ -68,14 +71,20 @@ class Options:
     distributed: Distributed
     rank: int | None
     world_size: int | None
-    prefers_nhwc: bool = False  # for to_tf_dataset() and Keras, whatever the output is
+    prefers_nhwc: bool = False  # to_tf_dataset() and Keras set it, whatever the output is.
+    is_torch: bool = False  # The loader is a DataLoader, and follows torch's rules.
+    worker_mode: WorkerMode = field(default="thread", compare=False)
+    shuffle: bool = field(default=False, compare=False)
+    owns_sampler: bool = field(default=True, compare=False)  # The user gave no sampler.
+    is_iterable: bool = field(default=False, compare=False)  # The dataset is not indexed.
 
     @classmethod
-    def among(cls, arguments: Mapping[str, Any]) -> Options:
+    def among(cls, arguments: Mapping[str, Any], **facts: Any) -> Options:
         """Picks the options out of a loader's arguments."""
         chosen = {name: arguments[name] for name in OPTION_NAMES}
         chosen["device"] = _device_name(chosen["device"])
-        return cls(**chosen)
+        owns_sampler = arguments["sampler"] is arguments["batch_sampler"] is None
+        return cls(**chosen, **facts, shuffle=bool(arguments["shuffle"]), owns_sampler=owns_sampler)
 
     @property
     def implies_nhwc(self) -> bool:
@@ -127,6 +136,7 @@ class Options:
         if self.cache is None and self.cache_bytes is not None:
             raise ValueError('cache_bytes needs cache="memory" or a folder')
         self._check_ranks()
+        check_choice("worker_mode", self.worker_mode, "auto", "thread", "process")
 
     def _check_ranks(self) -> None:
         check_choice("distributed", self.distributed, False, True, "exact")
@@ -140,4 +150,4 @@ class Options:
             raise ValueError(f"rank={self.rank} must be less than world_size={self.world_size}")
 
 
-OPTION_NAMES = tuple(field.name for field in fields(Options) if field.default is MISSING)
+OPTION_NAMES = tuple(option.name for option in fields(Options) if option.default is MISSING)

@@ -5,6 +5,7 @@ import argparse
 from .. import Loader
 from .._inspect.preview import find_scenes
 from .._inspect.preview.drawing import draw_grid
+from .._loader.runtime import one_batch, runtime_of
 from .annotations import annotated
 from .options import AddParser, add_command, add_count, file_to_write
 from .output import FAILED, MISUSED, CommandError, counted, ending_with, say, say_json, whole_file
@@ -46,7 +47,9 @@ def run(arguments: argparse.Namespace) -> int:
         else:
             raise CommandError("--masks and --boxes need a folder or a list of images", MISUSED)
     with ending_with(FAILED):
-        scenes = find_scenes(Loader(dataset), arguments.samples, arguments.seed, names)
+        loader = Loader(dataset)
+        view = runtime_of(loader).view(loader)
+        scenes = find_scenes(*view, one_batch, arguments.samples, arguments.seed, names)
     picture = draw_grid(scenes)
     with whole_file(arguments.save) as file:
         picture.save(file, "PNG")

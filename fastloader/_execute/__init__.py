@@ -1,1 +1,5 @@
-"""The ways in which an epoch's batches are made, ahead of the consumer."""
+"""Makes an epoch's batches ahead of the consumer.
+
+epoch.py holds one pass over the data. executors.py starts the executor that its plan names, each
+of which has a file: engine.py, rows.py, threads.py and processes.py.
+"""

@@ -1,4 +1,4 @@
-"""One batch of the native route, from its tickets to its arrays."""
+"""One batch of the engine, from its tickets to its arrays."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from .._batch.outputs import Output, Role, Shape
 from .._order.tickets import Tickets
 from .._plan.plan import NativePlan
 from ..datasets._rows import Rows
-from .engine_workers import Workers
+from .engine_workers import EngineWorkers
 from .measuring.meter import Slowest
 
 if TYPE_CHECKING:
@@ -31,19 +31,25 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Epoch:
-    """What the batches of one epoch share."""
+class BatchContext:
+    """What the engine's batches share. Running threads hold it, so it is less than the Epoch.
+
+    Attributes:
+        packs: Whether a GPU can finish the images.
+        other_columns: Gathers the rest of the plan's table, by index.
+        own_randomness: Goes around a target_transform, whose draws must leave the consumer's
+            generator alone.
+    """
 
     plan: NativePlan
     outputs: tuple[Output, ...]
-    workers: Workers
+    workers: EngineWorkers
     pool: _core.Pool
     allocate: Allocate
-    packs: bool  # whether a GPU can finish the images
+    packs: bool
     on_error: OnError
     errors: ErrorLog
-    other_columns: Callable[[Array], list[Any]] | None  # of the plan's table, by index
-    # Around a target_transform, so that its draws leave the consumer's generator alone.
+    other_columns: Callable[[Array], list[Any]] | None
     own_randomness: Callable[[int], contextlib.AbstractContextManager[Any]]
 
 
@@ -51,59 +57,67 @@ class _Slot(NamedTuple):
     """A sample that was looked up on its own."""
 
     key: Any
-    rows: Rows | None  # None if the look-up failed
+    rows: Rows | None  # It is None if the look-up failed.
 
 
 class _Transformed(list[Any]):
     """Targets that must not go through target_transform again, if Ctrl-C has cut `submit` short."""
 
 
-class NativeBatch:
-    """The consumer's thread makes it, since torch allocates only there. `look_up` and `submit`
-    follow, on any thread; but where `submit` runs a target_transform, on the consumer's. Both
-    are due again whenever `settle` leaves samples `to_replace`."""
+class EngineBatch:
+    """Goes through `look_up`, `submit` and `settle`, and then gives its arrays.
+
+    The consumer's thread makes it, since torch allocates only there. `look_up` and `submit` may run
+    on any thread, unless `submit` runs a target_transform. Both are due again whenever `settle`
+    leaves samples in `to_replace`.
+    """
 
     def __init__(
-        self, epoch: Epoch, tickets: Tickets, shapes: Sequence[Shape | None], packs: Sequence[bool]
+        self,
+        context: BatchContext,
+        tickets: Tickets,
+        shapes: Sequence[Shape | None],
+        packs: Sequence[bool],
     ) -> None:
         if not tickets.keys:
             raise IndexError("the batch sampler gave an empty batch")
-        self._epoch = epoch
+        self._context = context
         self._tickets = tickets
         self._count = len(tickets.keys)
-        self._failures: dict[int, Exception] = {}  # that Python met, by slot
+        self._failures: dict[int, Exception] = {}  # These are the errors that Python met.
         self._dropped: set[int] = set()
         self._replacements: dict[int, Iterator[Any]] = {}
-        self.to_replace: dict[int, Exception] = {}  # by slot, with the last error
-        self._changed: dict[int, _Slot] = {}  # in place of the slot's entry in _rows
-        self._rescue_times: list[tuple[int, int]] = []  # with the slots
-        self.look_up_ns = 0  # on a thread of its own
+        self.to_replace: dict[int, Exception] = {}  # Each slot has its last error.
+        self._changed: dict[int, _Slot] = {}  # These replace their slots' entries in _rows.
+        self._rescue_times: list[tuple[int, int]] = []  # Each is a time and a slot.
+        self.look_up_ns = 0  # Only a look-up on a thread of its own counts.
         self._rows: Rows | None = None
-        self._handover = threading.RLock()  # guards the next two; the collector may cancel
+        # This guards the next two. It is reentrant, since the garbage collector may cancel.
+        self._handover = threading.RLock()
         self.is_submitted = self._is_cancelled = False
 
         self._shapes = tuple(shapes)
         self._memory = [
             shape and self._allocate(output, shape, may_pack)
-            for output, shape, may_pack in zip(epoch.outputs, shapes, packs, strict=True)
+            for output, shape, may_pack in zip(context.outputs, shapes, packs, strict=True)
         ]
         self._outputs = tuple(
             output.for_engine(shape, memory.array, memory.is_packed)
             if memory
             else output.for_engine()
-            for output, shape, memory in zip(epoch.outputs, shapes, self._memory, strict=True)
+            for output, shape, memory in zip(context.outputs, shapes, self._memory, strict=True)
         )
-        mixer = epoch.plan.mixer
+        mixer = context.plan.mixer
         self.mixing = mixer(random.Random(tickets.batch_key())) if mixer else None
 
     def _allocate(self, output: Output, shape: Shape, may_pack: bool) -> Memory:
         if may_pack and (size := packed_size(output, shape)):
-            slots = self._epoch.allocate(Output(Role.IMAGE), (self._count, size)).array
+            slots = self._context.allocate(Output(Role.IMAGE), (self._count, size)).array
             return Memory(slots, PackedImages(slots, output, shape))
-        return self._epoch.allocate(output, (self._count, *output.array_shape(shape)))
+        return self._context.allocate(output, (self._count, *output.array_shape(shape)))
 
     def look_up(self) -> None:
-        """The part that may block."""
+        """Turns the keys into records. This is the part that may block."""
         if self._is_cancelled:
             return
         if self.is_submitted:
@@ -111,9 +125,9 @@ class NativeBatch:
                 self._look_up_replacement(slot, error)
             return
         try:
-            self._rows = self._epoch.plan.feed(self._tickets.keys)
+            self._rows = self._context.plan.feed(self._tickets.keys)
         except Exception:
-            if self._epoch.on_error == "raise":
+            if self._context.on_error == "raise":
                 raise
             for slot, key in enumerate(self._tickets.keys):
                 if not self._is_cancelled:
@@ -125,23 +139,23 @@ class NativeBatch:
         if self.is_submitted:
             self._submit_replacements()
             return
-        epoch, shape = self._epoch, self._shapes[0]
+        context, shape = self._context, self._shapes[0]
         mix = self.mixing.for_engine(*shape[1:]) if self.mixing and shape else None
-        self.batch = _core.Batch(epoch.pool, self._outputs, self._records(), mix)
+        self.batch = _core.Batch(context.pool, self._outputs, self._records(), mix)
         with self._handover:
             if not self._is_cancelled:
-                epoch.workers.submit(self.batch, self._decode_with_pillow)
+                context.workers.submit(self.batch, self._decode_with_pillow)
                 self.is_submitted = True
 
     def cancel(self) -> None:
         with self._handover:
             self._is_cancelled = True
             if self.is_submitted:
-                self._epoch.workers.withdraw(self.batch)
+                self._context.workers.withdraw(self.batch)
 
     def _transform_targets(self, rows: Rows, random_key: int) -> None:
-        if self._epoch.plan.transforms_targets and not isinstance(rows.targets, _Transformed):
-            with self._epoch.own_randomness(random_key):
+        if self._context.plan.transforms_targets and not isinstance(rows.targets, _Transformed):
+            with self._context.own_randomness(random_key):
                 rows.targets = _Transformed(
                     target if p.target_transform is None else p.target_transform(target)
                     for p, target in zip(rows.pipelines, rows.target_list(), strict=True)
@@ -153,7 +167,7 @@ class NativeBatch:
             try:
                 self._transform_targets(rows, tickets.random_key(0, None))
             except Exception:
-                if self._epoch.on_error == "raise":
+                if self._context.on_error == "raise":
                     raise
                 self._changed = {slot: self._slot(slot) for slot in range(self._count)}
             else:
@@ -162,12 +176,12 @@ class NativeBatch:
 
     def _look_up_one(self, slot: int, key: Any) -> None:
         try:
-            self._changed[slot] = _Slot(key, self._epoch.plan.feed([key]))
+            self._changed[slot] = _Slot(key, self._context.plan.feed([key]))
         except Exception as error:
             self._changed[slot], self._failures[slot] = _Slot(key, None), error
 
     def _record(self, slot: int) -> _Record | None:
-        """Of a sample that was looked up on its own."""
+        """Returns the record of a sample that was looked up on its own."""
         key, rows = self._changed[slot]
         if rows is None:
             return None
@@ -189,7 +203,7 @@ class NativeBatch:
         return None if rows is None else rows.name(0)
 
     def _decode_with_pillow(self, slot: int) -> None:
-        engine, start = self._epoch.workers.engine, time.perf_counter_ns()
+        engine, start = self._context.workers.engine, time.perf_counter_ns()
         key, rows = self._slot(slot)
         assert rows is not None
         try:
@@ -202,7 +216,7 @@ class NativeBatch:
             engine.fail(self.batch, slot)
 
     def settle(self) -> bool:
-        """Deals with the failed samples of a settled batch. True if it is now complete."""
+        """Deals with the failed samples of a settled batch, and says if it is now complete."""
         failures = self.batch.failures()
         for slot, engine_error in failures:
             error, name = self._failures.pop(slot, engine_error), self._name(slot)
@@ -210,15 +224,15 @@ class NativeBatch:
             if name is not None:
                 error = naming(name, error)
             name = name or getattr(error, "_sample_name", None)
-            if self._epoch.on_error == "raise":
+            if self._context.on_error == "raise":
                 raise error
             if slot not in self._replacements:
-                self._epoch.errors.add(BadSample(self._slot(slot).key, name, error))
-            if self._epoch.on_error == "replace" or len(self._dropped) == self._count - 1:
+                self._context.errors.add(BadSample(self._slot(slot).key, name, error))
+            if self._context.on_error == "replace" or len(self._dropped) == self._count - 1:
                 self.to_replace[slot] = error
             else:
                 self._dropped.add(slot)
-                self._epoch.workers.engine.drop(self.batch, slot)
+                self._context.workers.engine.drop(self.batch, slot)
         return not failures
 
     def _look_up_replacement(self, slot: int, error: Exception) -> None:
@@ -230,13 +244,13 @@ class NativeBatch:
         raise no_replacement(error)
 
     def _submit_replacements(self) -> None:
-        """One that its target_transform refuses stays failed, and comes to `settle` again."""
+        """A replacement that target_transform refuses stays failed, and comes to `settle` again."""
         slots, self.to_replace = self.to_replace, {}
         for slot in slots:
             record = self._record(slot)
             with self._handover:
                 if record and not self._is_cancelled:
-                    self._epoch.workers.engine.resubmit(self.batch, slot, record)
+                    self._context.workers.engine.resubmit(self.batch, slot, record)
 
     def counts(self) -> Counter[str]:
         counts = Counter(self.batch.counters())
@@ -265,7 +279,7 @@ class NativeBatch:
         return Rows.joined([slot.rows for slot in slots if slot.rows is not None])
 
     def arrays(self, index: int) -> list[Array]:
-        """One output, a sample at a time."""
+        """Returns one output as an array for each sample."""
         ragged, memory = self.batch.ragged(index), self._memory[index]
         rows = range(self._count - len(self._dropped))
         if memory and memory.is_packed:
@@ -277,15 +291,15 @@ class NativeBatch:
         return memory is not None and memory.is_packed and bool(self.batch.ragged(index))
 
     def stacked(self, index: int) -> tuple[Any, Shape] | None:
-        """One output as a single array, and the shape of its samples; None if those differ."""
-        output, kept = self._epoch.outputs[index], self._count - len(self._dropped)
+        """Returns one output as a single array with its samples' shape, or None if they differ."""
+        output, kept = self._context.outputs[index], self._count - len(self._dropped)
         memory, shape = self._memory[index], self._shapes[index]
         if memory and shape and not self.batch.ragged(index):
             return memory.owner if kept == self._count else memory.owner[:kept], shape
         arrays = self.arrays(index)
         if any(array.shape != arrays[0].shape for array in arrays):
             return None
-        memory = self._epoch.allocate(output, (kept, *arrays[0].shape))
+        memory = self._context.allocate(output, (kept, *arrays[0].shape))
         np.stack(arrays, out=memory.array)
         shape = output.shape_of(arrays[0])
         if self.mixing is not None:
@@ -294,7 +308,9 @@ class NativeBatch:
         return memory.owner, shape
 
     def size_mismatch(self, index: int) -> RuntimeError:
-        shapes = [list(self._epoch.outputs[index].shape_of(array)) for array in self.arrays(index)]
+        shapes = [
+            list(self._context.outputs[index].shape_of(array)) for array in self.arrays(index)
+        ]
         other = next(row for row, shape in enumerate(shapes) if shape != shapes[0])
         name = self.kept_rows().name
         return RuntimeError(

@@ -20,11 +20,13 @@ _lingering: list[_core.Engine] = []
 Rescue = Callable[[int], None]
 
 
-class Workers:
+class EngineWorkers:
+    """Owns the engine, from epoch to epoch if the workers are persistent."""
+
     def __init__(self, count: int) -> None:
         _lingering[:] = [engine for engine in _lingering if not engine.stop(0)]
         self.engine = _core.Engine(count, min(_READ_AHEAD_BYTES, memory_share() // 16))
-        self.readers = 0  # as of the latest survey
+        self.readers = 0  # The latest survey found this many threads reading ahead.
         self._count = count
         self._rescues: dict[_core.Batch, Rescue] = {}
         self._python_threads: list[threading.Thread] = []
@@ -39,7 +41,7 @@ class Workers:
         self._rescues.pop(batch, None)
 
     def wait(self, batches: Sequence[_core.Batch], seconds: float) -> int | None:
-        """The index of a settled batch, if there is one soon."""
+        """Returns the index of a settled batch, if there is one soon."""
         news = self.engine.wait(tuple(batches), not self._python_threads, seconds)
         if news == _core.PARKED and not self._start_python_threads():
             self._rescue_one()
@@ -61,9 +63,10 @@ class Workers:
             self._rescue_one()
 
     def _start_python_threads(self) -> bool:
-        """Only once a sample needs one. Pillow decodes without the GIL, so several help.
+        """Starts them once a sample needs one, and returns whether the system allowed any.
 
-        Returns whether there are any: the system may refuse them."""
+        Pillow decodes without the GIL, so several threads help.
+        """
         with contextlib.suppress(RuntimeError):
             for _ in range(self._count):
                 thread = threading.Thread(

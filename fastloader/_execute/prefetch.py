@@ -1,4 +1,4 @@
-"""Keeps batches in the making ahead of the consumer, on any route that we schedule ourselves."""
+"""Keeps batches in the making ahead of the consumer, for the executors that we schedule."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import itertools
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from .._base.config import Config
 from .._order.tickets import Tickets
 from .measuring.meter import Meter, Survey
 
@@ -19,40 +19,16 @@ POLL_SECONDS = 0.05
 Job = TypeVar("Job")
 
 
-@dataclass(frozen=True)
-class Schedule:
-    workers: int
-    prefetch_factor: int
-    timeout: float
-    in_order: bool
-    meter: Meter = field(default_factory=Meter, compare=False)
-
-    @property
-    def lookahead(self) -> int:
-        """How far ahead of the consumer torch reads the sampler, which a sampler can notice."""
-        return self.workers * self.prefetch_factor
-
-    @property
-    def workers_now(self) -> int:
-        tuner = self.meter.tuner
-        return tuner.workers if tuner.tunes_workers else self.workers
-
-    @property
-    def prefetch_factor_now(self) -> int:
-        tuner = self.meter.tuner
-        return tuner.prefetch_factor if tuner.tunes_prefetch else self.prefetch_factor
-
-
 class Prefetcher(abc.ABC, Generic[Job]):
-    """One epoch's batches. Whatever goes wrong with a batch is raised at its turn."""
+    """Makes one epoch's batches. Whatever goes wrong with a batch is raised at its turn."""
 
-    def __init__(self, tickets: Iterator[Tickets], schedule: Schedule) -> None:
+    def __init__(self, tickets: Iterator[Tickets], config: Config, meter: Meter) -> None:
         self._tickets = tickets
-        self._schedule = schedule
+        self._config, self._meter = config, meter
         self._unstarted: deque[Tickets | Exception] = deque()
         self._jobs: deque[Job | Exception] = deque()
         self._closed = False
-        self._limit = 0  # as last given to the workers
+        self._limit = 0  # This is the count of workers that was last allowed to work.
         self._has_delivered = False
 
     @abc.abstractmethod
@@ -60,28 +36,42 @@ class Prefetcher(abc.ABC, Generic[Job]):
 
     @abc.abstractmethod
     def _wait(self, jobs: Sequence[Job], seconds: float) -> Job | None:
-        """A job that is ready to be collected, or None if there is none for a while."""
+        """Returns a job that is ready to be collected, or None if there is none for a while."""
 
     @abc.abstractmethod
     def _collect(self, job: Job) -> Any: ...
 
     @abc.abstractmethod
     def _cancel(self, job: Job) -> None:
-        """May come twice, and leaves a job that was ready fit to be collected."""
+        """The call may come twice, and leaves a job that was ready fit to be collected."""
 
     def _survey(self) -> Survey:
-        """All but `started`."""
+        """Returns all of its fields but `started`."""
         return Survey()
 
     def _limit_workers(self, count: int) -> None:
-        """Lets this many work from now on."""
+        """Lets this many workers work from now on."""
+
+    @property
+    def batches_started(self) -> int:
+        return len(self._jobs)
+
+    @property
+    def _workers_now(self) -> int:
+        tuner = self._meter.tuner
+        return tuner.workers if tuner.tunes_workers else self._config.num_workers
+
+    @property
+    def _prefetch_factor_now(self) -> int:
+        tuner = self._meter.tuner
+        return tuner.prefetch_factor if tuner.tunes_prefetch else self._config.prefetch_factor
 
     def _depth(self) -> int:
-        """How many batches may hold memory at once."""
-        return self._schedule.workers_now * self._schedule.prefetch_factor_now
+        """Returns how many batches may hold memory at once."""
+        return self._workers_now * self._prefetch_factor_now
 
     def fill(self, at_least: int = 0) -> None:
-        tuner, depth, reach = self._schedule.meter.tuner, self._depth(), self._schedule.lookahead
+        tuner, depth, reach = self._meter.tuner, self._depth(), self._config.lookahead
         if tuner.is_on:
             depth = min(depth, tuner.most_batches)
             reach = tuner.fixed_reach or depth
@@ -111,13 +101,13 @@ class Prefetcher(abc.ABC, Generic[Job]):
             return error
 
     def _await_turn(self) -> Job | Exception:
-        timeout = self._schedule.timeout
+        timeout = self._config.timeout
         deadline = time.monotonic() + timeout
         while not self._closed and self._jobs:
             first, *rest = self._jobs
             if isinstance(first, Exception):
                 return first
-            others = [] if self._schedule.in_order else rest
+            others = [] if self._config.in_order else rest
             jobs = [first, *(job for job in others if not isinstance(job, Exception))]
             if (job := self._wait(jobs, POLL_SECONDS)) is not None:
                 return job
@@ -126,7 +116,7 @@ class Prefetcher(abc.ABC, Generic[Job]):
         raise StopIteration
 
     def _await_turn_measured(self) -> Job | Exception:
-        meter = self._schedule.meter
+        meter = self._meter
         if meter.is_probing:
             meter.survey = self._survey()._replace(started=len(self._jobs))
         start = time.perf_counter_ns()
@@ -148,7 +138,7 @@ class Prefetcher(abc.ABC, Generic[Job]):
             return self._hand_over(job)
         except KeyboardInterrupt:
             if job not in self._jobs:
-                self._jobs.appendleft(job)  # for a consumer who goes on
+                self._jobs.appendleft(job)  # The consumer may go on.
             raise
 
     def _hand_over(self, job: Job | Exception) -> Any:
@@ -160,7 +150,6 @@ class Prefetcher(abc.ABC, Generic[Job]):
             self._cancel(job)
 
     def close(self) -> None:
-        """May come from another thread, or from the garbage collector."""
         self._closed = True
         self._tickets = iter(())
         for job in list(self._jobs):

@@ -1,66 +1,118 @@
-"""The Python route under DataLoader: torch's own iterators and worker processes."""
+"""The executor that runs the user's dataset in torch's own iterators and worker processes."""
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import functools
 import itertools
-import os
 import pickle
-import weakref
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from torch.utils.data import _DatasetKind, get_worker_info
-from torch.utils.data.dataloader import DataLoader as TorchDataLoader
+import torch
 
-from .._adapters.torch.shared_batches import forget
+from .. import _core
+from .._adapters.torch.iterators import TorchWorkers, queue_state, show_dataset
 from .._adapters.worker import WorkerSetup, collate_and_pack
-from .._base.errors import BadSample, ErrorLog
-from .._base.options import JpegIndex, OnError
-from .._order.epoch_tickets import unchanged
+from .._base.errors import BadSample
+from .._base.options import OnError
+from .._io.store import jpeg_index_store
+from .._order.sampler_pass import unchanged
 from .._order.tickets import Tickets
 from ..transforms._lazy_images import using_index
-from .dataset_state import Tracker
+from . import collating
+from .dataset_state import Tracker, resuming, tracker_for
+from .epoch import Epoch
 from .fetching import fetch_batch, fetch_each
-from .measuring.meter import Meter
-from .measuring.torch_iterators import measured_next
+from .measuring.meter import Survey
+from .repeats import WatchedForRepeats
+from .worker_set import WorkerSet
 
 _numbers = itertools.count()
-_iterators: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
-def _disown_workers() -> None:
-    """A forked child that dropped one of torch's iterators would end its parent's workers."""
-    for iterator in _iterators:
-        iterator._shutdown = True
+def start_processes(epoch: Epoch, workers: WorkerSet) -> None:
+    config, order, position = epoch.config, epoch.order, epoch.cursor.position
+    loader, seeds = _stand_in(epoch), order.timeline.seeds
+    seed = order.epoch_seed(position, workers.is_empty) if order.deals_itself else seeds.order or 0
+    processes = workers.get(TorchWorkers, lambda: TorchWorkers(next(_numbers)))
+    if config.num_workers > 0 and epoch.plan.route == "mixed":
+        setup = WorkerSetup(processes.number, config.jpeg_index, loader.worker_init_fn)
+        collate = functools.partial(collate_and_pack, loader.collate_fn)
+        vars(loader).update(worker_init_fn=setup, collate_fn=collate)
+    if (tracker := tracker_for(epoch, loader.dataset, loader.collate_fn)) is not None:
+        vars(loader).update(
+            dataset=tracker.dataset if order.has_keys else tracker,
+            collate_fn=tracker.collate,
+            worker_init_fn=functools.partial(_prepare_tracker, tracker, loader.worker_init_fn),
+        )
+    _give_keys(epoch, processes, loader, seed)
+    with contextlib.ExitStack() as seeding:
+        if not order.has_keys and seeds.order is None:
+            seeding.enter_context(order.generators().repeatable(position.generators, "iter"))
+        iterator = processes.start_epoch(loader)
+    if position.seed is None and order.has_keys:
+        position.seed = seeds.drawn = processes.base_seed
+    executor = resuming(ProcessExecutor(iterator, epoch), epoch, tracker)
+    if not order.has_keys and config.num_workers > 1:
+        settled = epoch.meter.settled_checks
+        executor = WatchedForRepeats(executor, config.num_workers, epoch.source.name, settled)
+    epoch.executor = executor
 
 
-os.register_at_fork(after_in_child=_disown_workers)
+def _stand_in(epoch: Epoch) -> Any:
+    """Returns a shallow copy of the loader to change, so that the user's keeps its attributes."""
+    config, cursor, position = epoch.config, epoch.cursor, epoch.cursor.position
+    loader: Any = copy.copy(config.loader())
+    if position.seed is not None:
+        # An iterable is read again from its start, so its workers need the seeds that they had.
+        skipped = [cursor.skipped] if cursor.skipped and epoch.order.has_keys else []
+        key = _core.key(position.seed, position.epoch, epoch.order.sharding_rank(), *skipped)
+        if position.augmentation_seed is not None:
+            key = _core.key(key, position.augmentation_seed)
+        loader.generator = torch.Generator().manual_seed(key)
+    loader.pin_memory = config.pin_memory and epoch.plan.torch_pins
+    loader.collate_fn = collating.for_samples(config, epoch.source)
+    vars(loader)["dataset"] = (
+        epoch.source.samples
+        if config.num_workers
+        else epoch.plan.dataset_for_threads(jpeg_index_store(config.jpeg_index))
+    )
+    return loader
 
 
-class _Epoch:
-    def __init__(
-        self,
-        iterator: Iterator[Any],
-        jpeg_index: JpegIndex,
-        unwrap: Callable[[Any], Any],
-        meter: Meter,
-    ) -> None:
-        self._meter = meter
-        self._iterator = iterator
-        self._jpeg_index = jpeg_index
-        self._unwrap = unwrap
+def _give_keys(epoch: Epoch, processes: TorchWorkers, loader: Any, seed: int) -> None:
+    """Has torch's iterator follow our order, unless the dataset or a subclass has its own."""
+    config, order = epoch.config, epoch.order
+    if config.on_error != "raise":
+        guard, tickets = _Guard(loader, config.on_error), epoch.tickets_from("list", seed)
+        vars(loader).update(
+            dataset=guard, batch_sampler=None, collate_fn=unchanged, worker_init_fn=guard.initialise
+        )
+        processes.give_keys(loader, lambda: tickets, order)
+        return
+    is_left_alone = config.has_own_iterators and order.has_sampler and not epoch.cursor.skipped
+    if order.has_keys and (processes.takes_our_keys or not is_left_alone):
 
-    def __next__(self) -> Any:
-        with using_index(self._jpeg_index):
-            return self._unwrap(measured_next(self._iterator, self._meter))
+        def keys() -> Iterator[Any]:
+            batches = epoch.tickets_from("given", seed)
+            return (batch.keys if config.is_batched else batch.keys[0] for batch in batches)
 
-    def close(self) -> None:
-        self._iterator = iter(())
+        processes.give_keys(loader, keys, order)
+
+
+def _prepare_tracker(tracker: Tracker, then: Callable[[int], None] | None, number: int) -> None:
+    is_iterated, tracker.worker = show_dataset(tracker.dataset) is tracker, number
+    if then is not None:
+        then(number)
+    if not is_iterated:
+        tracker.load()
 
 
 def _portable(error: Exception) -> Exception:
-    """One that survives the way back from a worker."""
+    """Returns the error, or a copy of its text if it would not survive the way from a worker."""
     try:
         pickle.loads(pickle.dumps(error))
     except Exception:
@@ -68,18 +120,17 @@ def _portable(error: Exception) -> Exception:
     return error
 
 
-class _Guarded:
-    """Stands in for the dataset in the workers: makes a whole batch from its tickets."""
+class _Guard:
+    """Stands in for the dataset under `on_error`, and makes a whole batch from its tickets."""
 
-    def __init__(self, loader: TorchDataLoader[Any], on_error: OnError) -> None:
-        self._dataset: Any = loader.dataset
-        self._collate = loader.collate_fn
+    def __init__(self, loader: Any, on_error: OnError) -> None:
+        self._dataset, self._collate = loader.dataset, loader.collate_fn
         self._initialise = loader.worker_init_fn
         self._is_batched = loader.batch_sampler is not None
         self._on_error = on_error
 
     def initialise(self, number: int) -> None:
-        object.__setattr__(get_worker_info(), "dataset", self._dataset)
+        show_dataset(self._dataset)
         if self._initialise is not None:
             self._initialise(number)
 
@@ -93,119 +144,29 @@ class _Guarded:
         return batch, [BadSample(s.index, s.path, _portable(s.error)) for s in bad]
 
 
-class _Relay:
-    """A sampler that gives the current epoch's order, which persistent workers keep asking."""
+class ProcessExecutor:
+    """Takes batches from torch's iterator, and measures what can be seen from outside it."""
 
-    begin: Callable[[], Iterator[Any]]
-    sized: Any = ()
+    def __init__(self, iterator: Iterator[Any], epoch: Epoch) -> None:
+        self._iterator, self._config = iterator, epoch.config
+        self._meter, self._errors = epoch.meter, epoch.errors
 
-    def __iter__(self) -> Iterator[Any]:
-        return self.begin()
+    def _measured_next(self) -> Any:
+        if self._meter.is_probing:
+            self._meter.survey = Survey(*queue_state(self._iterator))
+        start = time.perf_counter_ns()
+        batch = next(self._iterator)
+        self._meter.counts["ns/starved"] += time.perf_counter_ns() - start
+        return batch
 
-    def __len__(self) -> int:
-        return len(self.sized)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A subclass may hand a method of the loader to spawned workers, and so all of it."""
-        return _Relay, ()
-
-
-def _prepare_tracker(tracker: Tracker, then: Callable[[int], None] | None, number: int) -> None:
-    info: Any = get_worker_info()
-    is_iterable, tracker.worker = info.dataset is tracker, number
-    object.__setattr__(info, "dataset", tracker.dataset)
-    if then is not None:
-        then(number)
-    if not is_iterable:
-        tracker.load()
-
-
-def track(loader: TorchDataLoader[Any], tracker: Tracker, is_iterable: bool) -> None:
-    """Has each batch bring the state of the dataset that made it."""
-    vars(loader).update(
-        dataset=tracker if is_iterable else tracker.dataset,
-        collate_fn=tracker.collate,
-        worker_init_fn=functools.partial(_prepare_tracker, tracker, loader.worker_init_fn),
-    )
-
-
-class Processes:
-    """Holds torch's iterator, whose workers may persist from epoch to epoch.
-
-    Its methods change the loader that they are given, which is a copy of the user's.
-    """
-
-    def __init__(self, meter: Meter) -> None:
-        self._meter = meter
-        self._iterator: Any = None
-        self._relay = _Relay()
-        self._number = next(_numbers)
-
-    @property
-    def follows(self) -> bool:
-        """Whether torch's iterator has been given the relay, which it keeps."""
-        return hasattr(self._relay, "begin")
-
-    @property
-    def base_seed(self) -> int | None:
-        return getattr(self._iterator, "_base_seed", None)
-
-    def accelerate(self, loader: TorchDataLoader[Any], jpeg_index: JpegIndex) -> None:
-        loader.worker_init_fn = WorkerSetup(self._number, jpeg_index, loader.worker_init_fn)
-        loader.collate_fn = functools.partial(collate_and_pack, loader.collate_fn)
-
-    def follow(
-        self, loader: TorchDataLoader[Any], begin: Callable[[], Iterator[Tickets]], sized: Any
-    ) -> None:
-        """Has torch take its keys from tickets."""
-        is_batched = loader.batch_sampler is not None
-        self._relay.begin = lambda: (t.keys if is_batched else t.keys[0] for t in begin())
-        self._relay.sized = sized
-        order = "batch_sampler" if is_batched else "sampler"
-        vars(loader).update({order: self._relay, "_dataset_kind": _DatasetKind.Map})
-
-    def guard(
-        self,
-        loader: TorchDataLoader[Any],
-        tickets: Iterator[Tickets],
-        on_error: OnError,
-        errors: ErrorLog,
-    ) -> Callable[[Any], Any]:
-        """Has the workers pass over bad samples. Returns what takes a batch out of their result."""
-        self._relay.begin = lambda: tickets
-        guarded = _Guarded(loader, on_error)
-        vars(loader).update(
-            dataset=guarded,
-            _dataset_kind=_DatasetKind.Map,
-            sampler=self._relay,
-            batch_sampler=None,
-            collate_fn=unchanged,
-            worker_init_fn=guarded.initialise,
-        )
-
-        def unwrap(result: tuple[Any, list[BadSample]]) -> Any:
-            batch, bad = result
+    def __next__(self) -> Any:
+        with using_index(self._config.jpeg_index):
+            batch = self._measured_next() if self._config.num_workers else next(self._iterator)
+        if self._config.on_error != "raise":
+            batch, bad = batch
             for sample in bad:
-                errors.add(sample)
-            return batch
-
-        return unwrap
-
-    def start(
-        self,
-        loader: TorchDataLoader[Any],
-        jpeg_index: JpegIndex,
-        unwrap: Callable[[Any], Any] = unchanged,
-    ) -> _Epoch:
-        if self._iterator is None:
-            self._iterator = loader._get_iterator()
-            _iterators.add(self._iterator)
-        else:
-            self._iterator._reset(loader)
-        return _Epoch(self._iterator, jpeg_index, unwrap, self._meter)
+                self._errors.add(sample)
+        return batch
 
     def close(self) -> None:
-        iterator, self._iterator = self._iterator, None
-        if hasattr(iterator, "_shutdown_workers"):
-            iterator._shutdown_workers()
-        forget(self._number)
+        self._iterator = iter(())

@@ -11,11 +11,11 @@ import numpy as np
 from .._base.errors import warn_user
 from .._base.frameworks import is_tensor
 from .._batch.collation import as_array
-from .iterator import Route
+from .epoch import Executor
 
 
 def _content(value: Any) -> Any:
-    """Taken at once, since the consumer may write to a batch. Raises for what it cannot compare."""
+    """Returns a digest, since the consumer may write to the batch. Raises for unknown types."""
     if is_tensor(value) and value.is_cpu:
         value = as_array(value)
     if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
@@ -30,13 +30,14 @@ def _content(value: Any) -> Any:
 
 
 class WatchedForRepeats:
-    """Workers take turns. Two rounds of equal batches show copies, unless the second round equals
-    the first: constant data looks the same whether it is split or not.
+    """Warns if two rounds of the workers' turns each give equal batches.
 
-    `settled` is the loader's set of the checks that need not be made again."""
+    The rounds must differ from each other, since constant data looks the same whether it is split
+    or not. `settled` holds the loader's checks that need not be made again.
+    """
 
-    def __init__(self, route: Route, workers: int, name: str, settled: set[str]) -> None:
-        self._route, self._workers, self._name, self._settled = route, workers, name, settled
+    def __init__(self, executor: Executor, workers: int, name: str, settled: set[str]) -> None:
+        self._executor, self._workers, self._name, self._settled = executor, workers, name, settled
         self._seen: list[Any] = []
 
     def _may_repeat(self, batch: Any) -> bool:
@@ -48,7 +49,7 @@ class WatchedForRepeats:
         return len(self._seen) == 1 or (content == self._seen[-2]) != is_first_of_round
 
     def __next__(self) -> Any:
-        batch = next(self._route)
+        batch = next(self._executor)
         if "repeats" in self._settled:
             return batch
         if not self._may_repeat(batch):
@@ -63,4 +64,4 @@ class WatchedForRepeats:
         return batch
 
     def close(self) -> None:
-        self._route.close()
+        self._executor.close()

@@ -1,32 +1,47 @@
-"""The native route of plain rows, which need no engine: a batch is one call of C a column."""
+"""The executor for plain rows, which need no engine: each column of a batch is one call of C."""
 
 from __future__ import annotations
 
 import itertools
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _core
-from .._base.errors import BadSample, ErrorLog
-from .._base.options import Options
+from .._base.errors import BadSample
 from .._batch.delivery import lay_out
-from .._batch.memory import Allocate
 from .._order.tickets import Tickets
 from ..datasets._row_table import Table, as_row_numbers
+from . import collating
 from .engine import MIN_POOL_BYTES
+from .epoch import Epoch
 from .gathering import Gatherer, allocated_arrays, pooled_arrays, reserved_arrays
-from .iterator import Resources, Route
-from .prefetch import Schedule
 from .thread_pool import Job, Threads
-from .threads import ThreadRoute, from_map
+from .threads import ThreadExecutor, from_map
+from .worker_set import WorkerSet
 
 # A smaller batch is gathered sooner than another thread could hand it over.
 _MIN_THREADED_BYTES = 1 << 20
 _USUAL_BATCH_SIZE = 64
+
+
+def start_rows(epoch: Epoch, workers: WorkerSet) -> None:
+    assert epoch.plan.rows is not None
+    config, table = epoch.config, epoch.plan.rows.table
+    tickets, maker = epoch.tickets("array", workers.is_empty), RowMaker(epoch, table)
+    batch_size = getattr(config.batch_sampler, "batch_size", None)
+    rows = batch_size if isinstance(batch_size, int) else _USUAL_BATCH_SIZE
+    is_slow = table.is_on_disk or rows * table.row_bytes >= _MIN_THREADED_BYTES
+    count = config.num_workers if is_slow and not table.may_move else 0
+    # The pool is kept even if it is empty, since persistent workers draw their seed only once.
+    threads = workers.get((RowMaker, count), lambda: Threads(count, None))
+    executor = (
+        _Threaded(tickets, epoch, maker, threads) if count else _Inline(tickets, epoch, maker)
+    )
+    epoch.executor = executor
+    executor.fill()
 
 
 class _Made(NamedTuple):
@@ -38,27 +53,19 @@ class _Made(NamedTuple):
 class RowMaker:
     """Makes the batches of one epoch, on any thread."""
 
-    def __init__(
-        self,
-        dataset: Any,
-        table: Table,
-        options: Options,
-        collate: Callable[[Any], Any],
-        pool: _core.Pool,
-        allocate: Allocate | None,
-    ) -> None:
+    def __init__(self, epoch: Epoch, table: Table) -> None:
+        config, pool, allocate = epoch.config, epoch.pool, epoch.placement.allocate
         self.table, self.pool = table, pool
-        self._layout, self._skips = options.layout, options.on_error == "skip"
-        self._collate = collate
+        self._layout, self._skips = config.layout, config.on_error == "skip"
+        self._collate = collate = collating.for_labels(config)
         # What is rearranged afterwards has to be copied into pinned memory anyway.
         self._pinned = allocated_arrays(allocate) if allocate and self._layout is None else None
         self._gather = Gatherer(table, self._pinned or pooled_arrays(pool), collate)
         combine = collate if table.padding is None else table.padding.collate
-        self._in_python = from_map(dataset, options.on_error, True, combine)
+        self._in_python = from_map(config.dataset, config.on_error, True, combine)
 
     def gatherer_for_a_worker(self, count: int) -> Gatherer:
-        """Pinned memory is taken here: another thread might do so in the middle of a CUDA graph's
-        capture, and invalidate it."""
+        """Takes pinned memory now, since another thread could break a CUDA graph's capture."""
         if self._pinned is None:
             return self._gather
         empty = reserved_arrays(self.table, count, self._pinned, pooled_arrays(self.pool))
@@ -106,16 +113,10 @@ class _Ledger:
 class _Inline:
     """Reads the sampler ahead as workers would, but gathers each batch when it is asked for."""
 
-    def __init__(
-        self,
-        tickets: Iterator[Tickets],
-        schedule: Schedule,
-        maker: RowMaker,
-        errors: ErrorLog,
-        counts: Counter[str],
-    ) -> None:
-        self._tickets, self._lookahead = tickets, schedule.lookahead
-        self._maker, self._errors, self._ledger = maker, errors, _Ledger(maker, counts, 1)
+    def __init__(self, tickets: Iterator[Tickets], epoch: Epoch, maker: RowMaker) -> None:
+        self._tickets, self._lookahead = tickets, epoch.config.lookahead
+        self._maker, self._errors = maker, epoch.errors
+        self._ledger = _Ledger(maker, epoch.meter.counts, 1)
         self._pending: deque[Tickets | Exception] = deque()
 
     def fill(self, extra: int = 0) -> None:
@@ -145,50 +146,19 @@ class _Inline:
         self._pending.clear()
 
 
-class _Threaded(ThreadRoute):
+class _Threaded(ThreadExecutor):
     def __init__(
-        self,
-        tickets: Iterator[Tickets],
-        schedule: Schedule,
-        maker: RowMaker,
-        errors: ErrorLog,
-        counts: Counter[str],
-        threads: Threads,
+        self, tickets: Iterator[Tickets], epoch: Epoch, maker: RowMaker, threads: Threads
     ) -> None:
-        super().__init__(
-            tickets,
-            schedule,
-            threads,
-            lambda job: maker.make(job.tickets, job.bad, job.room),
-            errors,
-        )
-        self._maker, self._ledger = maker, _Ledger(maker, counts, schedule.lookahead)
+        def make(job: Job) -> _Made:
+            return maker.make(job.tickets, job.bad, job.reserved)
 
-    def _room_for(self, tickets: Tickets) -> Gatherer:
+        super().__init__(tickets, epoch, epoch.config, threads, make)
+        self._maker = maker
+        self._ledger = _Ledger(maker, epoch.meter.counts, epoch.config.lookahead)
+
+    def _reserve(self, tickets: Tickets) -> Gatherer:
         return self._maker.gatherer_for_a_worker(len(tickets.keys))
 
     def _collect(self, job: Job) -> Any:
         return self._ledger.deliver(super()._collect(job))
-
-
-def start_rows(
-    resources: Resources,
-    tickets: Iterator[Tickets],
-    schedule: Schedule,
-    maker: RowMaker,
-    batch_size: object,
-    errors: ErrorLog,
-    counts: Counter[str],
-) -> Route:
-    rows = batch_size if isinstance(batch_size, int) else _USUAL_BATCH_SIZE
-    is_slow = maker.table.is_on_disk or rows * maker.table.row_bytes >= _MIN_THREADED_BYTES
-    count = schedule.workers if is_slow and not maker.table.may_move else 0
-    # Kept even if there are none, since persistent workers draw their seed only once.
-    threads = resources.workers((RowMaker, count), lambda: Threads(count, None))
-    route: _Threaded | _Inline = (
-        _Threaded(tickets, schedule, maker, errors, counts, threads)
-        if count
-        else _Inline(tickets, schedule, maker, errors, counts)
-    )
-    route.fill()
-    return route

@@ -24,28 +24,28 @@ _loaders_caches: weakref.WeakSet[SampleCache] = weakref.WeakSet()
 
 
 def default_memory_budget() -> int:
-    """Half of what other loaders have left, of half of this rank's memory."""
+    """All loaders share half of this rank's memory, and each takes half of what is left of that."""
     taken = sum(cache.memory_used() for cache in list(_loaders_caches))
     return max(memory_share() // 2 - taken, 0) // 2
 
 
 def _settings(pipeline: Pipeline) -> bytes:
-    """What changes the kept pixels, beside what the recipe knows."""
+    """Returns what changes the kept pixels, beside what the recipe knows."""
     by_pillow = PIL.__version__, pipeline.decoding.scales_16_bit, ImageFile.LOAD_TRUNCATED_IMAGES
     return repr((VERSION, *by_pillow)).encode()
 
 
 def _head(pipeline: Pipeline) -> list[str]:
-    """The names of the steps whose result is kept."""
+    """Returns the names of the steps whose result is kept."""
     length = pipeline.recipe.head_length()
     titles = [title for place, title in pipeline.program.titles if place < length]
     return titles if pipeline.source.size else ["decode", *titles]
 
 
-def _cacheable(plan: Plan | str) -> NativePlan:
-    if isinstance(plan, str):
-        raise ValueError(f"cache needs the native route, but {plan}")
-    if not isinstance(plan, NativePlan):
+def _cacheable(whole_plan: Plan) -> NativePlan:
+    if not whole_plan.is_native:
+        raise ValueError(f"cache needs the native route, but {whole_plan.reasons[0]}")
+    if (plan := whole_plan.engine) is None:
         raise ValueError("cache keeps decoded images, but this dataset's rows are only gathered")
     if any(pipeline.decoding.draft for pipeline in plan.pipelines):
         raise ValueError(
@@ -60,7 +60,7 @@ def _cacheable(plan: Plan | str) -> NativePlan:
 
 
 def _usable_folder(cache: str | os.PathLike[str]) -> str:
-    """One that cannot be written will do if somebody else has filled it."""
+    """A folder that cannot be written will do if somebody else has filled it."""
     if "://" in os.fspath(cache):
         raise ValueError('cache must be "memory" or a folder of this machine, not a URL')
     folder = Kind.SAMPLES.folder(cache)
@@ -76,16 +76,16 @@ def _usable_folder(cache: str | os.PathLike[str]) -> str:
 
 
 class SampleCache:
-    """One loader's."""
+    """The cache of one loader, which outlives its plans."""
 
     def __init__(self) -> None:
-        self.reasons: list[str] = []  # for explain(), on the latest plan
+        self.reasons: list[str] = []  # explain() shows these for the latest plan.
         self._cache: _core.Cache | None = None
-        self._choice: object = None  # the options that it was opened for
+        self._choice: object = None  # These are the options that it was opened for.
         self._place = ""
         self._known_keys: set[bytes] = set()
 
-    def attach(self, plan: Plan | str, options: Options) -> None:
+    def attach(self, plan: Plan, options: Options) -> None:
         """Makes a fresh plan's recipes use the cache, or raises why they cannot."""
         if options.cache is None:
             self.release()

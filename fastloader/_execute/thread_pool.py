@@ -19,13 +19,21 @@ from .._order.tickets import Tickets
 
 @dataclass(eq=False)
 class Job:
+    """One batch for a thread to make.
+
+    Attributes:
+        reserved: What the consumer's thread has set aside for the batch.
+        ns: The time that making it took.
+        sample_ns: Each sample's time and slot.
+    """
+
     tickets: Tickets
     result: futures.Future[Any] = field(default_factory=futures.Future)
     bad: list[BadSample] = field(default_factory=list)
     abandoned: bool = False
-    room: Any = None  # what the consumer's thread has set aside for the batch
-    ns: int = 0  # that its making took
-    sample_ns: list[tuple[int, int]] = field(default_factory=list)  # with the slots
+    reserved: Any = None
+    ns: int = 0
+    sample_ns: list[tuple[int, int]] = field(default_factory=list)
 
 
 Make = Callable[[Job], Any]
@@ -42,13 +50,13 @@ def _run(make: Make, job: Job, caught: type[BaseException]) -> None:
 
 
 class Threads:
-    """Daemons, since an executor's threads would hold up the interpreter's exit."""
+    """A pool of daemons. The threads of concurrent.futures would hold up Python's exit."""
 
     def __init__(self, count: int, initialise: Callable[[int], None] | None) -> None:
         self._queue: queue.SimpleQueue[tuple[Make, Job] | None] = queue.SimpleQueue()
         self._initialise = initialise
         self._threads: list[threading.Thread] = []
-        # Queues, because unlike locks they are safe for the garbage collector to use.
+        # These are queues because, unlike locks, they are safe for the garbage collector to use.
         self._alarms: list[queue.SimpleQueue[None]] = []
         self._limit = count
         self._is_closed = False
@@ -79,7 +87,7 @@ class Threads:
                 self._add_thread()
         for alarm in self._alarms[:count]:
             alarm.put(None)
-        if self._is_closed:  # perhaps just now, on another thread
+        if self._is_closed:  # Another thread may have closed it just now.
             self._dismiss()
 
     def tasks(self) -> list[int]:

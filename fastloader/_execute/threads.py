@@ -1,4 +1,4 @@
-"""The Python route on threads."""
+"""The executor that runs the user's dataset on Python threads."""
 
 from __future__ import annotations
 
@@ -6,16 +6,49 @@ import concurrent.futures as futures
 import reprlib
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from .._base.errors import ErrorLog
+from .._base.config import Config
 from .._base.options import OnError
+from .._batch.collation import BatchMemory
+from .._io.store import jpeg_index_store
 from .._order.tickets import Tickets
 from ..transforms._generators import keyed
+from ..transforms._lazy_images import using_index
+from . import collating
+from .dataset_state import resuming, tracker_for
+from .epoch import Epoch
 from .fetching import fetch_batch, fetch_each
 from .measuring.meter import Survey
-from .prefetch import Prefetcher, Schedule
+from .prefetch import Prefetcher
 from .thread_pool import Job, Make, Threads
+from .worker_set import WorkerSet
+
+
+def start_threads(epoch: Epoch, workers: WorkerSet) -> None:
+    config = epoch.config
+    memory = BatchMemory(epoch.pool, config.lookahead + 2)
+    collate = collating.for_samples(config, epoch.source, memory)
+    tickets = epoch.tickets("list", workers.is_empty)
+    dataset = epoch.plan.dataset_for_threads(jpeg_index_store(config.jpeg_index))
+    if (tracker := tracker_for(epoch, dataset, collate)) is not None:
+        dataset, collate = tracker, tracker.collate
+    if epoch.order.has_keys:
+        make = from_map(dataset, config.on_error, config.is_batched, collate)
+    else:
+        config = replace(config, num_workers=min(config.num_workers, 1), in_order=True)
+        make = _from_iterable(dataset, config.drop_last, config.is_batched, collate)
+    jpeg_index = config.jpeg_index
+
+    def make_with_index(job: Job) -> Any:
+        with using_index(jpeg_index):
+            return make(job)
+
+    threads = workers.get(Threads, lambda: Threads(config.num_workers, config.worker_init_fn))
+    executor = ThreadExecutor(tickets, epoch, config, threads, make_with_index)
+    epoch.executor = resuming(executor, epoch, tracker)
+    executor.fill()
 
 
 class _Abandoned(BaseException):
@@ -56,10 +89,10 @@ def from_map(
     return make
 
 
-def from_iterable(
+def _from_iterable(
     dataset: Any, drop_last: bool, is_batched: bool, collate: Callable[[Any], Any]
 ) -> Make:
-    """For one thread, so that the dataset is read once and in its order."""
+    """One thread must make all the batches, so that the dataset is read once and in its order."""
     items: Iterator[Any] | None = None
 
     def make(job: Job) -> Any:
@@ -82,25 +115,21 @@ def from_iterable(
     return make
 
 
-class ThreadRoute(Prefetcher[Job]):
-    def __init__(
-        self,
-        tickets: Iterator[Tickets],
-        schedule: Schedule,
-        threads: Threads,
-        make: Make,
-        errors: ErrorLog,
-    ) -> None:
-        super().__init__(tickets, schedule)
-        self._threads = threads
-        self._make = make
-        self._errors = errors
+class ThreadExecutor(Prefetcher[Job]):
+    """Has the next free thread call `make` for each batch."""
 
-    def _room_for(self, tickets: Tickets) -> Any:
+    def __init__(
+        self, tickets: Iterator[Tickets], epoch: Epoch, config: Config, threads: Threads, make: Make
+    ) -> None:
+        super().__init__(tickets, config, epoch.meter)
+        self._threads, self._make, self._errors = threads, make, epoch.errors
+
+    def _reserve(self, tickets: Tickets) -> Any:
+        """Returns what the consumer's thread must set aside for a batch."""
         return None
 
     def _start(self, tickets: Tickets) -> Job:
-        job = Job(tickets, room=self._room_for(tickets))
+        job = Job(tickets, reserved=self._reserve(tickets))
         self._threads.submit(self._make, job)
         return job
 
@@ -116,7 +145,7 @@ class ThreadRoute(Prefetcher[Job]):
         self._threads.limit(count)
 
     def _collect(self, job: Job) -> Any:
-        meter, keys = self._schedule.meter, job.tickets.keys
+        meter, keys = self._meter, job.tickets.keys
         meter.counts["ns/busy"] += job.ns
         if job.sample_ns and max(job.sample_ns)[0] > meter.slowest.threshold_ns:
             meter.slowest.offer(job.sample_ns, lambda slot: f"sample {reprlib.repr(keys[slot])}")

@@ -1,11 +1,10 @@
-"""Copies each batch to the GPU one step before it is needed, on any route."""
+"""Copies each batch to the GPU one step before it is needed, whatever its executor."""
 
 from __future__ import annotations
 
 import contextlib
 import time
-from collections import Counter, deque
-from collections.abc import Callable
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +17,7 @@ from .._batch.cuda.destination import Destination, Room
 from .._batch.cuda.gpu import Event
 from .._batch.cuda.packed import PackedImages
 from .._batch.cuda.pool import address_of
-from .iterator import Route
+from .epoch import Epoch, Executor
 
 _ALIGNMENT = 256
 _WORTH_ANOTHER_THREAD = 1 << 20  # bytes
@@ -40,29 +39,21 @@ def _moves_itself(nest: Any) -> bool:
     return isinstance(nest, tuple) and hasattr(nest, "to")
 
 
-class UploadingRoute:
-    """Asking for a batch starts the upload of the one after it, which overlaps the step.
+class Uploader:
+    """Wraps an epoch's executor. Asking for a batch starts the upload of the one after it.
 
-    The host waits for the GPU only when it is `most_in_flight` batches ahead, which bounds the
-    memory, and once the epoch is over.
+    The host waits for the GPU only when it is a few batches ahead, which bounds the memory, and
+    once the epoch is over.
     """
 
-    def __init__(
-        self,
-        route: Route,
-        arrange: Callable[[Any], Any] | None,
-        destination: Destination,
-        most_in_flight: int,
-        has_workers: bool,
-        counts: Counter[str],
-    ) -> None:
-        self._route = route
-        self._arrange = arrange or (lambda batch: batch)
+    def __init__(self, executor: Executor, epoch: Epoch, destination: Destination) -> None:
+        self._executor = executor
+        self._arrange = epoch.finisher.arrange or (lambda batch: batch)
         self._destination = destination
         self._gpu = destination.gpu
-        self._most_in_flight = most_in_flight
-        self._has_workers = has_workers
-        self._counts = counts
+        self._most_in_flight = max(epoch.config.prefetch_factor, 2) + 1
+        self._has_workers = epoch.config.num_workers > 0
+        self._counts = epoch.meter.counts
         self._ahead: deque[_Flight | Exception] = deque()
         self._in_flight: dict[_Flight, bool] = {}  # an ordered set
         self._is_exhausted = self._is_closed = False
@@ -160,7 +151,7 @@ class UploadingRoute:
             if self._ahead and isinstance(self._ahead[-1], Exception):
                 return
             try:
-                batch = self._arrange(next(self._route))
+                batch = self._arrange(next(self._executor))
                 self._land(self._most_in_flight - 1)
                 self._ahead.append(self._upload(batch))
             except StopIteration:
@@ -170,7 +161,7 @@ class UploadingRoute:
 
     def __next__(self) -> Any:
         self._look_ahead()
-        if self._is_closed:  # perhaps just now, on another thread
+        if self._is_closed:  # Another thread may have closed it just now.
             self.close()
         try:
             flight = self._ahead.popleft()
@@ -187,7 +178,7 @@ class UploadingRoute:
         """May come from another thread, or from the garbage collector."""
         self._is_closed = True
         try:
-            self._route.close()
+            self._executor.close()
             with contextlib.suppress(RuntimeError, MemoryError):
                 self._land(0)
         finally:

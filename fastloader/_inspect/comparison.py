@@ -1,15 +1,44 @@
-"""Compares a dataset with its native copy, from the same seeds."""
+"""Chooses what verify() compares, and compares a dataset with its native copy."""
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._base.dtypes import widen
 from .._base.global_generators import seeded
 from .._batch.collation import as_array, map_leaves
-from .verification import Verification
+from .._io.store import jpeg_index_store
+from .._order.order import Order
+from .._order.share import Share
+from .._plan.plan import Plan
+from ..datasets._source import Source
+from .verification import Verification, verify, verify_rows
+
+
+def verify_plan(source: Source, order: Order, plan: Plan, samples: int) -> Verification:
+    config = order.config
+    if not plan.is_native:
+        ours = plan.dataset_for_threads(jpeg_index_store(config.jpeg_index))
+        return _compare(ours, source.samples, samples)
+    keys, passes_over_bad = _some_keys(source, order, samples), config.on_error != "raise"
+    if plan.rows is not None:
+        return verify_rows(plan.rows.table, source.dataset, keys, passes_over_bad)
+    assert plan.engine is not None
+    seeded_keys = [(key, _core.key(config.seed or 0, i)) for i, key in enumerate(keys)]
+    return verify(plan.engine.feed, seeded_keys, passes_over_bad)
+
+
+def _some_keys(source: Source, order: Order, count: int) -> list[Any]:
+    if order.deals_itself:
+        with contextlib.closing(source.records(Share())) as records:
+            return list(itertools.islice(records, count))
+    size = len(source.dataset)
+    return [i * size // count for i in range(count if size else 0)]
 
 
 def _arrays(dataset: Any, index: int, seed: int) -> list[Any]:
@@ -21,7 +50,7 @@ def _arrays(dataset: Any, index: int, seed: int) -> list[Any]:
     ]
 
 
-def compare(ours: Any, original: Any, samples: int) -> Verification:
+def _compare(ours: Any, original: Any, samples: int) -> Verification:
     if ours is original or not (hasattr(ours, "__len__") and hasattr(ours, "__getitem__")):
         return Verification(0, 0.0, None)
     indices = [i * len(ours) // samples for i in range(samples if len(ours) else 0)]

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
 
+from .._base.config import Config
 from .._batch.cuda.driver import kernel_failures
 from .._plan.native import finishing_obstacle
-from .._plan.plan import Plan, RowPlan
-
-RouteName = Literal["native", "mixed", "python"]
+from .._plan.plan import NativePlan, Plan, RouteName
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """How a loader makes its batches, and why."""
+    """How a loader makes its batches, and why.
+
+    Attributes:
+        route: "native", "mixed" or "python".
+        reasons: What runs where, and what keeps the rest out of C.
+    """
 
     route: RouteName
     reasons: list[str] = field(default_factory=list)
@@ -42,10 +45,17 @@ def _finishing_reasons() -> list[str]:
     return reasons
 
 
-def native_reasons(plan: Plan, on_gpu: bool) -> list[str]:
+def explain(config: Config, plan: Plan, cache_reasons: list[str]) -> Explanation:
+    reasons = list(plan.reasons)
+    if plan.rows is not None:
+        reasons += [*plan.rows.table.reasons(), plan.rows.batch_transform_note]
+    if plan.engine is not None:
+        reasons += _engine_reasons(plan.engine, config.on_gpu)
+    return Explanation(plan.route, list(filter(None, reasons + cache_reasons)))
+
+
+def _engine_reasons(plan: NativePlan, on_gpu: bool) -> list[str]:
     gathering = [] if plan.table is None else plan.table.reasons()
-    if isinstance(plan, RowPlan):
-        return list(filter(None, [*gathering, plan.batch_transform_note]))
     reasons = []
     for pipeline in plan.pipelines:
         decode = "decode (draft)" if pipeline.decoding.draft else "decode"
@@ -59,4 +69,4 @@ def native_reasons(plan: Plan, on_gpu: bool) -> list[str]:
         reasons += _finishing_reasons()
     if plan.transforms_targets:
         reasons.append("target_transform runs in Python, on the thread that iterates")
-    return list(filter(None, dict.fromkeys([*reasons, *gathering, plan.batch_transform_note])))
+    return list(dict.fromkeys([*reasons, *gathering, plan.batch_transform_note]))

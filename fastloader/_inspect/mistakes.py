@@ -6,22 +6,21 @@ import contextlib
 import functools
 import json
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .._adapters.sources import source_of
+from .._adapters.torch.distributed import default_store
 from .._base.errors import warn_user
-from .._base.launchers import World, default_store, process_group
+from .._base.launchers import World, process_group
 from .._base.recognition import Unsupported, known_class
 from .._batch.values import digest, plain
-from .._order.epoch_tickets import is_fixed
 from .._order.index_arrays import is_torchs
+from .._order.order import Order
+from .._order.sampler_pass import is_fixed
 from .._order.sharding import DISTRIBUTED_SAMPLER
 from ..datasets._image_dataset import ImageDataset
+from ..datasets._source import Source
 from ..transforms._lowering import registered_classes
 from .description import describe_dataset, samples_digest
-
-if TYPE_CHECKING:
-    from .._loader.ordered_loader import OrderedLoader
 
 
 def _known_name(value: Any, names: Any) -> str:
@@ -32,7 +31,7 @@ def _known_name(value: Any, names: Any) -> str:
 
 
 def _steps(transform: Any) -> Iterator[tuple[str, Any]]:
-    """With their names, which are empty for those that we do not know."""
+    """Yields the steps with their names, which are empty for those that we do not know."""
     name = _known_name(transform, registered_classes())
     if name in ("Compose", "Sequential"):
         for step in transform.transforms if name == "Compose" else transform:
@@ -42,7 +41,7 @@ def _steps(transform: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _means_of_bytes(step: Any) -> int:
-    """How many means a Normalize has, if they are those of values from 0 to 255."""
+    """Returns how many means a Normalize has, if they are those of values from 0 to 255."""
     means = plain(step.mean)
     means = means if isinstance(means, list) else [means]
     return len(means) * all(isinstance(mean, int | float) and 2 < mean <= 255 for mean in means)
@@ -75,8 +74,8 @@ def _normalize_after_scaling(transform: Any, gets_bytes: bool) -> tuple[str, Any
     return None
 
 
-def _wrong_normalize(dataset: Any) -> str | None:
-    for leaf in (each.dataset for each in source_of(dataset).leaves()):
+def _wrong_normalize(source: Source) -> str | None:
+    for leaf in (each.dataset for each in source.leaves()):
         transform = getattr(leaf, "__dict__", {}).get("transform")
         if found := _normalize_after_scaling(transform, _gives_bytes(leaf)):
             return (
@@ -87,12 +86,12 @@ def _wrong_normalize(dataset: Any) -> str | None:
     return None
 
 
-def _stuck_sampler(loader: OrderedLoader) -> str | None:
-    sampler, latest = loader._order_source, loader._epoch_timeline.latest
+def _stuck_sampler(order: Order) -> str | None:
+    sampler, latest = order.sampler, order.timeline.latest
     if not _known_name(sampler, [DISTRIBUTED_SAMPLER]) or not sampler.shuffle or latest is None:
         return None
     # An epoch that was left early may have been only a look at the data.
-    is_over = latest.position.batches == len(loader._key_sampler)
+    is_over = latest.position.batches == len(order)
     if not is_over or latest.is_resumed or latest.position.sampler_epoch != sampler.epoch:
         return None
     return (
@@ -102,22 +101,18 @@ def _stuck_sampler(loader: OrderedLoader) -> str | None:
     )
 
 
-def _unsharded_data(loader: OrderedLoader) -> str | None:
-    """A digest of the data, if this rank is to read all of it. Each may hold only its own part."""
-    dataset, source, is_stream = (
-        loader.dataset,
-        loader._order_source,
-        loader._stream_order is not None,
-    )
-    if loader._added_options.distributed or loader._is_plain_iterable:
+def _unsharded_data(source: Source, order: Order) -> str | None:
+    """Returns a digest of the data if this rank reads all of it. Ranks may hold different data."""
+    if order.config.distributed or not order.has_keys:
         return None
-    is_shuffle = is_torchs(source, "RandomSampler") and not source.replacement
-    if not (is_stream or ((is_fixed(source) or is_shuffle) and len(source) >= len(dataset))):
+    if order.has_sampler:
+        sampler = order.sampler
+        is_shuffle = is_torchs(sampler, "RandomSampler") and not sampler.replacement
+        if not ((is_fixed(sampler) or is_shuffle) and len(sampler) >= len(source.dataset)):
+            return None
+    if not (source.files() or (order.has_sampler and source.has_entries)):
         return None
-    data = source_of(dataset)
-    if not (data.files() or (not is_stream and data.has_entries)):
-        return None
-    whole = describe_dataset(data), samples_digest(data, keeps_folders=True)
+    whole = describe_dataset(source), samples_digest(source, keeps_folders=True)
     return digest(json.dumps(whole).encode())
 
 
@@ -146,21 +141,21 @@ def _check(name: str, find: Callable[[], str | None], settled: set[str]) -> None
         warn_user(message)
 
 
-def warn_of_mistakes(loader: OrderedLoader, settled: set[str]) -> None:
-    """Before an epoch."""
-    _check("normalize", lambda: _wrong_normalize(loader._keyed_dataset), settled)
-    _check("sampler", lambda: _stuck_sampler(loader), settled)
+def warn_of_mistakes(source: Source, order: Order, settled: set[str]) -> None:
+    """Makes the checks that are due before an epoch."""
+    _check("normalize", lambda: _wrong_normalize(source.keyed), settled)
+    _check("sampler", lambda: _stuck_sampler(order), settled)
 
 
 def comparing_with_other_ranks(
-    loader: OrderedLoader, settled: set[str]
+    source: Source, order: Order, settled: set[str]
 ) -> Callable[[], None] | None:
-    """For the first batch: where one rank loads for all, the others still call iter()."""
+    """Returns a check for the first batch. At iter() it would count ranks that load nothing."""
     if "ranks" in settled or (world := process_group()) is None or world.size == 1:
         return None
     with contextlib.suppress(Exception):
-        if data := _unsharded_data(loader):
-            find = functools.partial(_shared_data, data, type(loader.dataset).__name__, world)
+        if data := _unsharded_data(source, order):
+            find = functools.partial(_shared_data, data, source.name, world)
             return functools.partial(_check, "ranks", find, settled)
     settled.add("ranks")
     return None

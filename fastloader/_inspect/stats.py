@@ -119,9 +119,9 @@ class Stats:
 
 def _python_ns(setting: Setting, counts: Counter[str]) -> int:
     """In the dataset and the collate function. Of processes only the processor time is known."""
-    if setting.maker == "threads":
+    if setting.executor == "threads":
         return counts["ns/busy"]
-    if setting.maker != "processes":
+    if setting.executor != "processes":
         return 0
     if setting.workers == 0:
         return counts["ns/wait"]

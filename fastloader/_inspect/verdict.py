@@ -43,11 +43,11 @@ def _storage_advice(setting: Setting) -> str:
         return "The stream arrives too slowly. Cache its source on a local disk, or copy it there."
     if setting.workers == 0:
         return "Set num_workers, so that reading goes on while the model runs."
-    if setting.maker == "engine":
+    if setting.executor == "engine":
         if not isinstance(setting.prefetch_factor, Auto):
             return 'Try prefetch_factor="auto", to have more reads in flight.'
         return f"{_LOCAL_COPY}{'' if setting.has_cache else ', or keep it with cache='}."
-    if setting.maker == "processes":
+    if setting.executor == "processes":
         return f"The workers mostly wait. Try num_workers={2 * setting.workers}."
     if isinstance(setting.workers, Auto) or setting.is_iterable:
         return f"{_LOCAL_COPY}."
@@ -74,7 +74,7 @@ def _on_the_loops_thread(setting: Setting, counts: Counter[str], own_ns: int) ->
     cpu_ns = ratio(counts["probed/own_cpu_ns"], counts["probed/batches"]) * counts["batches"]
     if cpu_ns < _HARDLY_COMPUTES * elapsed_ns(counts):
         return Verdict("cpu", "The loop itself waits for a core. Use fewer workers, or more cores.")
-    if setting.maker == "rows" and counts["ns/read"] > own_ns / 2:
+    if setting.executor == "rows" and counts["ns/read"] > own_ns / 2:
         return Verdict("cpu", "Copying rows takes the time. Try a larger batch_size.")
     if setting.workers == 0 and not setting.is_native:
         return Verdict("python", f"Set num_workers. {_SEE_EXPLAIN}")
@@ -104,15 +104,15 @@ def _in_the_engine(setting: Setting, counts: Counter[str]) -> Verdict:
 def _in_python_workers(setting: Setting, counts: Counter[str]) -> Verdict:
     runnable, cores = runnable_workers(counts), cores_used(counts)
     # Threads may be asleep only because one of them holds the interpreter's lock.
-    at_once = setting.useful_workers if setting.maker == "processes" else 1
+    at_once = setting.useful_workers if setting.executor == "processes" else 1
     if runnable is not None and (runnable < at_once / 2 or cores < _HARDLY_COMPUTES):
         return Verdict("storage", _storage_advice(setting))
-    if setting.maker == "rows":
+    if setting.executor == "rows":
         advice = _more_workers(setting) if _can_add_workers(setting) else "Try a narrower dtype."
         return Verdict("cpu", advice)
     if setting.cpus > 1 and cores > 0.85 * setting.cpus:
         return Verdict("cpu", f"Every core is busy. {_SEE_EXPLAIN}")
-    if setting.maker == "threads" and (setting.is_iterable or cores < 0.6 * setting.workers):
+    if setting.executor == "threads" and (setting.is_iterable or cores < 0.6 * setting.workers):
         processes = 'worker_mode="process"' if setting.is_torch else "DataLoader's worker processes"
         advice = f"Python runs on one thread at a time. Try {processes}. {_SEE_EXPLAIN}"
         return Verdict("python", advice)
@@ -124,7 +124,7 @@ def _where_it_waits(setting: Setting, counts: Counter[str]) -> Verdict:
     own_ns = counts["ns/wait"] - counts["ns/gpu"] - counts["ns/starved"]
     if own_ns > counts["ns/starved"]:
         return _on_the_loops_thread(setting, counts, own_ns)
-    if setting.maker == "engine":
+    if setting.executor == "engine":
         return _in_the_engine(setting, counts)
     return _in_python_workers(setting, counts)
 
@@ -139,5 +139,5 @@ def judge(setting: Setting, counts: Counter[str]) -> Verdict:
     midway = counts["ns/wait"] - counts["ns/first"]
     if setting.workers and not setting.persistent and at_epoch_starts > midway:
         advice = "Most of the waiting is at the start of an epoch. Try persistent_workers=True."
-        return Verdict("python" if setting.maker == "processes" else verdict.bound, advice)
+        return Verdict("python" if setting.executor == "processes" else verdict.bound, advice)
     return verdict

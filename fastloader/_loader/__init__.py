@@ -1,5 +1,1 @@
-"""Loader, and all that DataLoader shares with it.
-
-Each class adds one job to the one before: OrderedLoader, ResumableLoader, BaseLoader, PythonLoader
-and InspectableLoader.
-"""
+"""Loader and DataLoader, which check their arguments and forward every call to one Runtime."""

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import abc
 import inspect
-import sys
-import warnings
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch.utils.data import DistributedSampler, IterableDataset
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
-from .._base.arguments import check_choice
+from .._adapters.sources import source_of
 from .._base.options import (
     OPTION_NAMES,
     Cache,
@@ -26,16 +23,17 @@ from .._base.options import (
     OnError,
     Options,
     OutputKind,
+    WorkerMode,
     check_unchanged,
     counts_to_start_with,
 )
-from .._order.own_samplers import InOrder, Shuffled
+from .._order.access import Access
+from .._order.kinds import ORDERS
+from .._order.sampler_order import with_own_samplers
 from .._order.sharding import Sharded, find_world, nested_samplers
-from ..datasets._streaming.base import Streamed
-from .frameworks import follow_lightnings_epoch, lightning_checkpoint, warning_of_accelerate
-from .ordered_loader import check_order, fixed_seed
-from .rank_states import with_other_ranks
-from .routes import TorchRoutes
+from .base import BaseLoader
+from .hooks import FRAMEWORKS
+from .runtime import Runtime, attach, has_runtime, order_of
 
 _Sample = TypeVar("_Sample", covariant=True)
 _TAKES_IN_ORDER = "in_order" in inspect.signature(TorchDataLoader.__init__).parameters
@@ -74,16 +72,56 @@ class _StandsForTorch(abc.ABCMeta):
         )
 
 
-class DataLoader(TorchRoutes[_Sample], metaclass=_StandsForTorch):
+def _read_context(loader: Any) -> Any:
+    """Reading this is all that a loader sees of a framework that replaces it with a copy."""
+    for framework in FRAMEWORKS:
+        framework.before_copy(loader)
+    return vars(TorchDataLoader)["multiprocessing_context"].fget(loader)
+
+
+class DataLoader(BaseLoader, TorchDataLoader[_Sample], metaclass=_StandsForTorch):
     """torch's DataLoader, with C threads for the datasets and transforms that it knows.
 
-    Anything else runs as it does under torch; `explain()` says which it is, and why.
-    docs/reference.md describes the keyword options that follow `in_order`.
+    Anything else runs as it does under torch; `explain()` says which it is, and why. The arguments
+    up to `in_order` are torch's. docs/reference.md has the details of each.
+
+    Args:
+        dataset: Any object that can be indexed or iterated.
+        batch_size: The samples in a batch. None hands them over one by one.
+        shuffle: Whether each epoch has a new order.
+        sampler: Gives the keys of an epoch.
+        batch_sampler: Gives the keys of each batch.
+        num_workers: How many workers make batches, or "auto".
+        collate_fn: Makes a batch of a list of samples.
+        pin_memory: Whether batches are put in page-locked memory.
+        drop_last: Whether to leave out a last batch that is not full.
+        timeout: The seconds to wait for a batch, or 0 for no limit.
+        worker_init_fn: Is called with each worker's number as it starts.
+        multiprocessing_context: How worker processes are started.
+        generator: The torch generator from which the order and the workers' seeds are drawn.
+        prefetch_factor: How many batches each worker makes ahead, or "auto".
+        persistent_workers: Whether the workers stay between epochs.
+        pin_memory_device: Is passed on to torch.
+        in_order: Whether batches come in the sampler's order, or as soon as they are ready.
+        output: The kind of array: "torch", "numpy", "tensorflow", "jax" or "dlpack".
+        device: A CUDA device, such as "cuda:0", to which each batch is uploaded ahead of its turn.
+        layout: The order of an image's axes: "NCHW", "NHWC" or "channels_last".
+        seed: An integer from which the order and the random transforms follow.
+        distributed: True gives each rank an equal share. "exact" gives every sample once.
+        rank: This process's rank, if the launcher's is not the right one.
+        world_size: The count of ranks, which goes with `rank`.
+        batch_transform: Is called with each batch, or with its parts if it is a list or a tuple.
+        native: True raises if C cannot make the batches. False runs only the dataset's own code.
+        worker_mode: Whether the dataset's own code runs in a "process" or on a "thread".
+        on_error: What a bad sample leads to: "raise", "skip" or "replace".
+        max_errors: How many bad samples an epoch may pass over, or None for any number.
+        cache: "memory" or a folder, in which samples are kept before their first random step.
+        cache_bytes: The most that the cache may hold.
+        jpeg_index: Where to keep the index that lets a crop decode only its part of a JPEG:
+            "auto", "memory", a folder or None.
     """
 
-    multiprocessing_context = warning_of_accelerate(
-        vars(TorchDataLoader)["multiprocessing_context"]
-    )
+    multiprocessing_context = vars(TorchDataLoader)["multiprocessing_context"].getter(_read_context)
 
     def __init__(
         self,
@@ -114,34 +152,34 @@ class DataLoader(TorchRoutes[_Sample], metaclass=_StandsForTorch):
         world_size: int | None = None,
         batch_transform: Callable[..., Any] | None = None,
         native: Native = "auto",
-        worker_mode: Literal["auto", "thread", "process"] = "auto",
+        worker_mode: WorkerMode = "auto",
         on_error: OnError = "raise",
         max_errors: int | None = 100,
         cache: Cache = None,
         cache_bytes: int | None = None,
         jpeg_index: JpegIndex = "auto",
     ) -> None:
-        options = Options.among(arguments := dict(locals()))
+        arguments = dict(locals())
+        source = source_of(dataset, isinstance(dataset, IterableDataset))
+        is_iterable = source.access is Access.ITERATED
+        options = Options.among(
+            arguments, is_torch=True, worker_mode=worker_mode, is_iterable=is_iterable
+        )
         num_workers, prefetch_factor = counts_to_start_with(num_workers, prefetch_factor)
-        check_choice("worker_mode", worker_mode, "auto", "thread", "process")
         if worker_mode == "thread" and multiprocessing_context is not None:
             raise ValueError('multiprocessing_context does not apply to worker_mode="thread"')
         if worker_mode == "process" and num_workers == 0:
             raise ValueError('worker_mode="process" needs num_workers > 0')
-        self._order_seed, self._was_told_to_shuffle = fixed_seed(options), bool(shuffle)
-        is_stream, owns_sampler = isinstance(dataset, Streamed), sampler is batch_sampler is None
-        is_iterable = isinstance(dataset, IterableDataset) and not is_stream
-        check_order(dataset, options, is_iterable, owns_sampler, drop_last)
-        if self._order_seed is not None and generator is not None:
+        runtime, order = Runtime(options), ORDERS[source.access]
+        order.check(source, options, drop_last)
+        if (order_seed := runtime.timeline.seeds.order) is not None and generator is not None:
             raise ValueError("generator is mutually exclusive with seed and with distributed")
-        if is_stream:
+        if order.has_sampler:
+            sampler, batch_sampler = with_own_samplers(
+                dataset, options, order_seed, sampler, batch_sampler, _sharded
+            )
+        if order.deals_itself or (options.owns_sampler and sampler is not None):
             shuffle = None
-        elif self._order_seed is not None and shuffle and owns_sampler and not is_iterable:
-            sampler, shuffle = Shuffled(dataset, self._order_seed), None
-        if options.distributed and batch_sampler is not None:
-            batch_sampler = _sharded(batch_sampler, options)
-        elif options.distributed and not is_stream:
-            sampler = _sharded(InOrder(dataset) if sampler is None else sampler, options)
         newer: dict[str, Any] = {"in_order": in_order} if _TAKES_IN_ORDER or not in_order else {}
         TorchDataLoader.__init__(
             self,
@@ -163,9 +201,7 @@ class DataLoader(TorchRoutes[_Sample], metaclass=_StandsForTorch):
             pin_memory_device=pin_memory_device,
             **newer,
         )
-        self._chosen_worker_mode = worker_mode
-        self._is_plain_iterable = is_iterable
-        self._adopt_options(options, arguments, owns_sampler)
+        attach(self, runtime, arguments)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Code that was written for torch may keep values of its own under these names. A subclass,
@@ -177,41 +213,30 @@ class DataLoader(TorchRoutes[_Sample], metaclass=_StandsForTorch):
         super().__setattr__(name, value)
 
     def __len__(self) -> int:
-        stream = self._stream_order if "_added_options" in vars(self) else None
-        return TorchDataLoader.__len__(self) if stream is None else len(stream)
-
-    def state_dict(self) -> dict[str, Any]:
-        """Where the loader stands, counting only the batches that it has handed over."""
-        if (checkpoint := lightning_checkpoint(self)) is None:
-            return super().state_dict()
-        return with_other_ranks(self._state_to_save(checkpoint.holds_a_batch), checkpoint.name)
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """The next iter() goes on from the state. An empty one restores nothing."""
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        if caller.startswith(("lightning.", "pytorch_lightning.")):
-            self._load_for_lightning(state)
-        else:
-            super().load_state_dict(state)
-
-    def _load_for_lightning(self, state: Mapping[str, Any]) -> None:
-        # Lightning does this unasked, and a script that ran with torch's loader must go on running.
-        try:
-            # Lightning saves the first rank's state, whether or not the state says so.
-            super().load_state_dict({"rank": 0, **state} if state else state)
-        except ValueError as error:
-            warnings.warn(f"the loader starts afresh, since {error}", stacklevel=3)
-        # Lightning never asks past an epoch's last batch, and goes on with the next epoch.
-        if (loaded := self._epoch_timeline.loaded) is not None and self._has_received_all():
-            if self.generator is not None and not self._is_plain_iterable:
-                deque(self, maxlen=0)  # moves the generator on, and makes no batch
-            self.set_epoch(loaded.epoch + 1)
-            keeps_dataset = self.persistent_workers or not self._dataset_copies
-            self._epoch_timeline.carry_over(loaded, keeps_dataset)
+        if has_runtime(self) and (order := order_of(self)).deals_itself:
+            return len(order)
+        return TorchDataLoader.__len__(self)
 
     def __iter__(self) -> Any:
-        # Some libraries' subclasses set torch's attributes themselves and skip __init__.
-        if "_added_options" not in vars(self):
+        if not has_runtime(self):
             return TorchDataLoader.__iter__(self)
-        follow_lightnings_epoch(self)
+        for framework in FRAMEWORKS:
+            framework.before_epoch(self)
         return super().__iter__()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Returns where the loader stands, counting only the batches that it has handed over."""
+        states = (framework.state_to_save(self) for framework in FRAMEWORKS)
+        return next(filter(None, states), None) or super().state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Has the next iter() go on from a saved state.
+
+        Args:
+            state: What state_dict() gave for the same dataset and sampling. An empty one
+                restores nothing.
+        """
+        for framework in FRAMEWORKS:
+            if framework.loads_state(self, state):
+                return
+        super().load_state_dict(state)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
-import math
-import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from .._adapters.sources import source_of
 from .._base.options import (
     OPTION_NAMES,
     Cache,
@@ -24,16 +22,12 @@ from .._base.options import (
     counts_to_start_with,
 )
 from .._base.recognition import derives_from
-from .._batch.collation import as_array, collate, map_leaves
-from .._execute.iterator import Resources, Route
-from .._order.epoch_tickets import keys_for
-from .._order.own_samplers import Batched, InOrder, Shuffled
-from .._order.sharding import Sharded
-from .._plan.plan import Plan
-from ..datasets._streaming.base import Streamed
-from .inspectable_loader import InspectableLoader
-from .lap import Lap
-from .ordered_loader import check_order, fixed_seed
+from .._order.access import Access
+from .._order.kinds import ORDERS
+from .._order.own_samplers import Batched, InOrder
+from .._order.sampler_order import with_own_samplers
+from .base import BaseLoader
+from .runtime import Runtime, attach, has_runtime, order_of, runtime_of
 
 _FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers")
 
@@ -48,15 +42,43 @@ def _check(condition: object, otherwise: str) -> None:
         raise ValueError(otherwise)
 
 
-class Loader(InspectableLoader):
-    """Batches of NumPy arrays from any dataset, with the arguments of torch's DataLoader.
+class Loader(BaseLoader):
+    """Gives batches of NumPy arrays from any dataset, with the arguments of torch's DataLoader.
 
     Known datasets and transforms run on C threads, and any others on Python threads.
-    docs/reference.md describes the keyword options.
-    """
+    docs/reference.md has the details of each argument.
 
-    _home_output = "numpy"
-    _stock_collate = None
+    Args:
+        dataset: Any object that can be indexed or iterated.
+        batch_size: The samples in a batch. None hands them over one by one.
+        shuffle: Whether each epoch has a new order.
+        sampler: Gives the keys of an epoch.
+        batch_sampler: Gives the keys of each batch.
+        num_workers: How many workers make batches, or "auto".
+        collate_fn: Makes a batch of a list of samples.
+        pin_memory: Whether batches are put in page-locked memory.
+        drop_last: Whether to leave out a last batch that is not full.
+        timeout: The seconds to wait for a batch, or 0 for no limit.
+        worker_init_fn: Is called with each worker's number as it starts.
+        prefetch_factor: How many batches each worker makes ahead, or "auto".
+        persistent_workers: Whether the workers stay between epochs.
+        in_order: Whether batches come in the sampler's order, or as soon as they are ready.
+        output: The kind of array: "torch", "numpy", "tensorflow", "jax" or "dlpack".
+        device: A CUDA device, such as "cuda:0", to which each batch is uploaded ahead of its turn.
+        layout: The order of an image's axes: "NCHW", "NHWC" or "channels_last".
+        seed: An integer from which the order and the random transforms follow.
+        distributed: True gives each rank an equal share. "exact" gives every sample once.
+        rank: This process's rank, if the launcher's is not the right one.
+        world_size: The count of ranks, which goes with `rank`.
+        batch_transform: Is called with each batch, or with its parts if it is a list or a tuple.
+        native: True raises if C cannot make the batches. False runs only the dataset's own code.
+        on_error: What a bad sample leads to: "raise", "skip" or "replace".
+        max_errors: How many bad samples an epoch may pass over, or None for any number.
+        cache: "memory" or a folder, in which samples are kept before their first random step.
+        cache_bytes: The most that the cache may hold.
+        jpeg_index: Where to keep the index that lets a crop decode only its part of a JPEG:
+            "auto", "memory", a folder or None.
+    """
 
     def __init__(
         self,
@@ -90,7 +112,9 @@ class Loader(InspectableLoader):
         cache_bytes: int | None = None,
         jpeg_index: JpegIndex = "auto",
     ) -> None:
-        options = Options.among(arguments := dict(locals()))
+        arguments = dict(locals())
+        source = source_of(dataset, _is_iterable_style(dataset))
+        options = Options.among(arguments, is_iterable=source.access is Access.ITERATED)
         num_workers, prefetch_factor = counts_to_start_with(num_workers, prefetch_factor)
         _check(num_workers >= 0, "num_workers should be non-negative")
         _check(timeout >= 0, "timeout should be non-negative")
@@ -104,26 +128,19 @@ class Loader(InspectableLoader):
             or (batch_size == 1 and sampler is None and not (shuffle or drop_last)),
             "batch_sampler is mutually exclusive with batch_size, shuffle, sampler, and drop_last",
         )
-        self._order_seed = fixed_seed(options)
-        if self._order_seed is None:
-            self._order_seed = int.from_bytes(os.urandom(8), "little") >> 11  # exact in JSON
-        is_stream, owns_sampler = isinstance(dataset, Streamed), sampler is batch_sampler is None
-        self._is_plain_iterable = not is_stream and _is_iterable_style(dataset)
-        self._was_told_to_shuffle = bool(shuffle)
-        check_order(dataset, options, self._is_plain_iterable, owns_sampler, drop_last)
-        if self._is_plain_iterable:
+        runtime, order = Runtime(options), ORDERS[source.access]
+        order.check(source, options, drop_last)
+        if not order.has_keys:
             if not isinstance(dataset, Iterable):
-                raise TypeError(f"a {type(dataset).__name__} can be neither indexed nor iterated")
-            _check(owns_sampler and not shuffle, "an iterable dataset takes no shuffle or sampler")
-        if self._is_plain_iterable or is_stream:
-            sampler = itertools.repeat(None)
-        else:
-            if sampler is None:
-                sampler = Shuffled(dataset, self._order_seed) if shuffle else InOrder(dataset)
-            if options.distributed and batch_sampler is None:
-                sampler = Sharded(sampler, options)
-            elif options.distributed:
-                batch_sampler = Sharded(batch_sampler, options)
+                raise TypeError(f"a {source.name} can be neither indexed nor iterated")
+            is_plain = options.owns_sampler and not shuffle
+            _check(is_plain, "an iterable dataset takes no shuffle or sampler")
+        if order.has_sampler:
+            sampler, batch_sampler = with_own_samplers(
+                dataset, options, runtime.timeline.seeds.order, sampler, batch_sampler
+            )
+        if sampler is None:
+            sampler = InOrder(dataset) if order.has_sampler else itertools.repeat(None)
         if batch_sampler is not None:
             batch_size = None
         elif batch_size is not None:
@@ -142,32 +159,14 @@ class Loader(InspectableLoader):
         self.prefetch_factor = 2 if num_workers and prefetch_factor is None else prefetch_factor
         self.persistent_workers = persistent_workers
         self.in_order = in_order
-        self._adopt_options(options, arguments, owns_sampler)
+        attach(self, runtime, arguments)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in OPTION_NAMES and "_added_options" in vars(self):
-            check_unchanged(name, getattr(self._added_options, name), value)
+        if name in OPTION_NAMES and has_runtime(self):
+            check_unchanged(name, getattr(runtime_of(self).options, name), value)
         elif name in _FIXED:
-            _check("_added_options" not in vars(self), f"{name} cannot be changed")
+            _check(not has_runtime(self), f"{name} cannot be changed")
         super().__setattr__(name, value)
 
     def __len__(self) -> int:
-        if self._stream_order is not None:
-            return len(self._stream_order)
-        if not self._is_plain_iterable:
-            return len(self._key_sampler)
-        batches = len(self.dataset) / (self.batch_size or 1)
-        return math.floor(batches) if self.drop_last else math.ceil(batches)
-
-    def _native_route(self, resources: Resources, plan: Plan, lap: Lap) -> Route:
-        tickets = self._begin_order(resources, lap, keys_for(plan))(self._order_seed or 0)
-        return self._start_native(resources, plan, lap, tickets, collate)
-
-    def _python_route(self, resources: Resources, lap: Lap) -> Route:
-        stock = self._collate_for_dataset(
-            functools.partial(collate, stack=self._batch_memory().stack)
-        )
-        if self.batch_sampler is None:
-            stock = functools.partial(map_leaves, as_array)
-        tickets = self._begin_order(resources, lap, "list")(self._order_seed or 0)
-        return self._thread_route(resources, lap, tickets, self.collate_fn or stock)
+        return order_of(self).expected_batches()

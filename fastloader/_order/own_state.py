@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import copy
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .._base.frameworks import loaded
 
 _END = object()
-# Hugging Face's iterable datasets go back to the state in this attribute at every iter().
-_STARTING_STATE = "_starting_state_dict"
 
 
 def keeps_state(value: Any) -> bool:
@@ -23,11 +21,11 @@ def keeps_state(value: Any) -> bool:
 
 
 def state_of(source: Any, iterator: Any = None, **more: Any) -> dict[str, Any]:
-    """With that of the iterator which is running over it."""
+    """Returns the source's state, with that of the iterator which is running over it."""
     state = {"own": source.state_dict(), "is_running": iterator is not None, **more}
     if iterator is not source and keeps_state(iterator):
         state["iterator"] = iterator.state_dict()
-    # A copy, and the proof that it can leave a worker: torch would wait for ever if it could not.
+    # Pickling copies it, and proves that it can leave a worker. Otherwise torch would hang.
     copied: dict[str, Any] = pickle.loads(pickle.dumps(state))
     return copied
 
@@ -41,14 +39,22 @@ def state_if_any(source: Any, iterator: Any = None, **more: Any) -> dict[str, An
 
 
 class StatefulPass(Iterator[Any]):
-    """One iteration, from the start or from a saved state."""
+    """Iterates over a sampler or a dataset once, from the start or from a saved state.
 
-    def __init__(self, source: Any, saved: dict[str, Any] | None = None) -> None:
-        self._source = source
-        if saved and not saved["is_running"] and hasattr(source, _STARTING_STATE):
-            saved = None  # which starts afresh between epochs in any case
-        self._saved = saved  # until the first item
-        self._is_exhausted = False  # the source may have started over by then
+    Some sources go back to a loaded state at every iter(). `forget_state` makes those stop.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        saved: dict[str, Any] | None = None,
+        forget_state: Callable[[], None] | None = None,
+    ) -> None:
+        self._source, self._forget_state = source, forget_state
+        if saved and not saved["is_running"] and forget_state:
+            saved = None  # Such a source starts afresh between epochs in any case.
+        self._saved = saved  # It is kept until the first item has been read.
+        self._is_exhausted = False  # The source cannot tell, since it may have started over.
         if saved:
             source.load_state_dict(copy.deepcopy(saved["own"]))
         self._iterator: Any = iter(source)
@@ -73,8 +79,8 @@ class StatefulPass(Iterator[Any]):
         elif item is not _END and saved.get("is_exhausted"):
             self._iterator, item = iter(()), _END
             self._source.load_state_dict(copy.deepcopy(saved["own"]))
-        if hasattr(self._source, _STARTING_STATE):
-            setattr(self._source, _STARTING_STATE, None)
+        if self._forget_state:
+            self._forget_state()
         return item
 
     def state(self, **more: Any) -> dict[str, Any] | None:

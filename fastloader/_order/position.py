@@ -17,7 +17,7 @@ _NOT_THE_BATCHS_FAULT = ("DataLoader timed out", "DataLoader worker (pid")
 
 @dataclass
 class Position:
-    """docs/stored-formats.md describes the fields."""
+    """A place in an order. docs/stored-formats.md describes the fields."""
 
     epoch: int
     batches: int = 0
@@ -32,6 +32,11 @@ class Position:
     rank: int | None = None
     stream_order: int | None = None
 
+    def at_start_of(self, epoch: int) -> Position:
+        """Returns the start of another epoch, with what outlives this one."""
+        own = {moment: s for moment, s in self.generators.items() if moment == "saved"}
+        return Position(epoch, seed=self.seed, world_size=self.world_size, generators=own)
+
 
 # A state has these keys only where they have a value.
 _OPTIONAL = ("augmentation_seed", "rank", "stream_order")
@@ -39,19 +44,31 @@ _OPTIONAL = ("augmentation_seed", "rank", "stream_order")
 Mark = tuple[int, dict[str, Any] | None, dict[str, Any] | None]
 
 
-class Progress:
-    """Of one epoch. What is noted as a batch is made counts once the consumer has received it."""
+class Cursor:
+    """Moves a position through one epoch, as the consumer receives its batches.
+
+    Samplers and datasets run ahead of the consumer. Their states are therefore noted as each batch
+    is made, and enter the position only once that batch has been received.
+
+    Attributes:
+        skipped: The batches of the epoch that the consumer had before it was resumed.
+        broken_by: The id of the exception with which the sampler or the stream broke off.
+        was_interrupted: Whether Ctrl-C came inside either of those, which ends it too.
+        sampler_counted_to: The epoch to which a sampler has moved itself on.
+        padding_starts: The list of that name in a stream's Share.
+        setup: The loader's description for its states. It is costly, and wanted at every step.
+    """
 
     def __init__(self, start: Position, is_resumed: bool) -> None:
         self.position = start
         self.skipped = start.batches
         self.is_resumed = is_resumed
         self.has_ended = False
-        self.broken_by: int | None = None  # the id of what the sampler or the stream raised
-        self.was_interrupted = False  # by Ctrl-C inside either of them, which ends it too
-        self.counted_to: Any = None  # the epoch to which a sampler has moved itself on
-        self.padding_starts: list[int] = []  # as in a stream's Share
-        self.setup: dict[str, Any] | None = None  # costly, and asked for at every step
+        self.broken_by: int | None = None
+        self.was_interrupted = False
+        self.sampler_counted_to: Any = None
+        self.padding_starts: list[int] = []
+        self.setup: dict[str, Any] | None = None
         self.before_latest = self.mark()
         self._notes: dict[str, deque[tuple[int, Any]]] = {"sampler": deque(), "dataset": deque()}
 
@@ -90,8 +107,11 @@ def _is_count(value: Any) -> bool:
     return type(value) is int and value >= 0
 
 
-def load(state: Mapping[str, Any]) -> tuple[Position, dict[str, Any]]:
-    """Keys that a framework has added are passed over."""
+def load(state: Mapping[str, Any], rank: int) -> tuple[Position, dict[str, Any]]:
+    """Returns the position and the setup: this rank's own, if the state holds them.
+
+    Keys that a framework has added are passed over.
+    """
     if not isinstance(state, Mapping) or state.get("format") != _FORMAT:
         raise ValueError("this is not a state that a fastloader's state_dict() gave")
     if state.get("version") != STATE_VERSION:
@@ -99,6 +119,8 @@ def load(state: Mapping[str, Any]) -> tuple[Position, dict[str, Any]]:
             f"the state has version {state.get('version')!r}, and this release of fastloader "
             f"reads version {STATE_VERSION}; upgrade it"
         )
+    if str(rank) in state.get("ranks", {}) and state.get("rank") != rank:
+        state = {**state, **state["ranks"][str(rank)], "rank": rank}
     state = {**dict.fromkeys(_OPTIONAL), **state}
     names = [field.name for field in fields(Position)]
     damaged = [name for name in (*names, "setup") if name not in state]
@@ -114,6 +136,6 @@ def load(state: Mapping[str, Any]) -> tuple[Position, dict[str, Any]]:
 
 
 def between_epochs(saved: dict[str, Any]) -> dict[str, Any]:
-    """The workers' states as they last were, for the start of the next epoch."""
+    """Returns the workers' last states in the form that starts the next epoch."""
     workers = {w: {"own": s["own"], "is_running": False} for w, s in saved["workers"].items()}
     return saved | {"last": -1, "workers": workers}

@@ -5,25 +5,35 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from .. import _core
 from .._base.seeds import Use
 
+# An executor takes a batch's keys as the sampler gave them, as a list, or if possible as an array.
+Keys = Literal["given", "list", "array"]
+
 RESERVE_SIZE = 256
 _MAX_REPLACEMENT_TRIES = 1000
 
 
 class Tickets(NamedTuple):
-    """The samples of one batch."""
+    """Names the samples of one batch.
+
+    Attributes:
+        position: The place of the first sample in the epoch.
+        keys: The samples' keys. For plain rows they are often an int64 array.
+        spares: Keys that may stand in for a bad one.
+        stride: The step from one position to the next. The other ranks have those between.
+    """
 
     epoch_key: int
-    position: int  # of the first, in the epoch
-    keys: list[Any]  # on the route of plain rows, often an int64 array
-    spares: Sequence[Any]  # keys that may stand in for a bad one
-    stride: int = 1  # from one position to the next; the other ranks have those between
+    position: int
+    keys: list[Any]
+    spares: Sequence[Any]
+    stride: int = 1
 
     def random_keys(self) -> list[int]:
         return _core.sample_keys(self.epoch_key, self.position, self.stride, self.keys)
@@ -39,7 +49,7 @@ class Tickets(NamedTuple):
         return _core.key(Use.BATCH, self.epoch_key, self.position)
 
     def replacements(self, slot: int) -> Iterator[Any]:
-        """Keys to try, in turn, in place of a bad sample."""
+        """Yields the keys to try, in turn, in place of a bad sample."""
         start = _core.key(Use.REPLACEMENT, self.epoch_key, self.position + slot * self.stride)
         count = len(self.spares)
         tries = min(count, _MAX_REPLACEMENT_TRIES)
@@ -68,7 +78,7 @@ def issue_tickets(
     stride: int = 1,
     skip: int = 0,
 ) -> Iterator[Tickets]:
-    """Lazily, since a sampler may be endless. `hold` makes a batch's keys ours.
+    """Yields tickets lazily, since a sampler may be endless. `hold` copies a batch's keys.
 
     Without `spares` the epoch's first keys serve. A sampler may stand for a split or a shard of
     the dataset, so a replacement must be a key that it gave.

@@ -2,34 +2,79 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from .epoch_counter import EpochCounter
 from .own_samplers import Seeded
-from .position import Position, Progress, between_epochs
+from .position import Cursor, Position, between_epochs
+from .seeds import Seeds
 
 
 class Timeline:
-    """Each method takes the sampler, if any, on which a script would call set_epoch."""
+    """The part of an order that outlives its epochs.
 
-    def __init__(self) -> None:
-        self.latest: Progress | None = None
-        self.loaded: Position | None = None  # for the next iter()
-        self.batches_to_skip: int | None = None  # likewise, of whichever epoch that begins
-        self._epochs = EpochCounter()
+    The epoch's number goes up at each iter(), unless set_epoch was called on the loader, a sampler
+    or a stream. Each method takes the sampler, if any, on which a script would call set_epoch.
+
+    Attributes:
+        latest: The cursor of the latest epoch that has begun.
+        loaded: A loaded state's position, from which the next iter() goes on.
+        batches_to_skip: How far into its epoch the next iter() begins, if a framework has said so.
+    """
+
+    def __init__(self, seeds: Seeds) -> None:
+        self.seeds = seeds
+        self.latest: Cursor | None = None
+        self.loaded: Position | None = None
+        self.batches_to_skip: int | None = None
+        self._next_epoch = 0
+        self._sampler_epoch_seen: int | None = None
+        self._stream_calls_seen = 0
         self._changes = 0
-        self._times_told = 0  # a stream its epoch, when we last looked
+
+    def _go_on_from(self, epoch: int, sampler: Any) -> None:
+        self._next_epoch, self._sampler_epoch_seen = epoch, getattr(sampler, "epoch", None)
+        if isinstance(sampler, Seeded):
+            sampler._epoch_was_set = False
+
+    def _was_told(self, sampler: Any) -> bool:
+        """Whether the sampler's epoch has been set since we last looked."""
+        told = getattr(sampler, "epoch", None)
+        was_set = getattr(sampler, "_epoch_was_set", False)
+        return isinstance(told, int) and (was_set or told != self._sampler_epoch_seen)
+
+    def _was_moved(self, sampler: Any) -> bool:
+        """Lightning sets the epoch after iter(), and some samplers count up as they begin."""
+        if self.latest is None or not self._was_told(sampler):
+            return False
+        return sampler.epoch not in (self.latest.position.epoch, self.latest.sampler_counted_to)
+
+    def next_epoch(self, sampler: Any) -> int:
+        return int(sampler.epoch) if self._was_told(sampler) else self._next_epoch
 
     def set_epoch(self, epoch: int, sampler: Any) -> None:
         self._changes += 1
         if self.loaded is not None and self.loaded.epoch != epoch:
-            self.loaded = self._moved_on(self.loaded, epoch)
+            self.loaded = self.loaded.at_start_of(epoch)
         if self.latest is not None:
             self.latest.has_ended = True
-        self._epochs.set(epoch, sampler)
+        if hasattr(sampler, "set_epoch"):
+            sampler.set_epoch(epoch)
+        self._go_on_from(epoch, sampler)
+
+    def follow_dataset(self, calls: int, epoch: int) -> None:
+        """Takes how often a script has called set_epoch on the dataset, and with what."""
+        if calls != self._stream_calls_seen:
+            self._stream_calls_seen = calls
+            self.set_epoch(epoch, None)
+
+    def load(self, position: Position, sampler: Any) -> None:
+        self._changes += 1
+        self.loaded, self.latest = position, None
+        if position.sampler_epoch is not None and hasattr(sampler, "set_epoch"):
+            sampler.set_epoch(position.sampler_epoch)
+        self._go_on_from(position.epoch, sampler)
 
     def carry_over(self, ended: Position, with_dataset: bool) -> None:
         """Starts the loaded epoch with the sampler and the dataset as an earlier one left them."""
@@ -40,65 +85,41 @@ class Timeline:
         if ended.dataset and with_dataset:
             self.loaded.dataset = between_epochs(ended.dataset)
 
-    def follow_stream(self, times_told: int, epoch: int) -> None:
-        """A script may call set_epoch on a stream, as it does under torch."""
-        if times_told != self._times_told:
-            self._times_told = times_told
-            self.set_epoch(epoch, None)
-
-    def load(self, position: Position, sampler: Any) -> None:
-        self._changes += 1
-        self.loaded, self.latest = position, None
-        if position.sampler_epoch is not None and hasattr(sampler, "set_epoch"):
-            sampler.set_epoch(position.sampler_epoch)
-        self._epochs.go_on_from(position.epoch, sampler)
-
-    def next_epoch(self, sampler: Any) -> int:
-        return self._epochs.peek(sampler)
-
-    @staticmethod
-    def _moved_on(position: Position, epoch: int) -> Position:
-        own = {moment: s for moment, s in position.generators.items() if moment == "saved"}
-        return Position(epoch, seed=position.seed, world_size=position.world_size, generators=own)
-
     def next_start(self, sampler: Any) -> Position:
-        """Where an iter() would begin now."""
+        """Returns where an iter() would begin now."""
         epoch, told = self.next_epoch(sampler), getattr(sampler, "epoch", None)
         start = self.loaded or Position(epoch)
         if start.epoch != epoch:
-            start = self._moved_on(start, epoch)
+            start = start.at_start_of(epoch)
         is_foreign = type(told) is int and not isinstance(sampler, Seeded)
         start = replace(start, sampler_epoch=told if is_foreign else None)
         if self.batches_to_skip is not None and self.batches_to_skip != start.batches:
             start = replace(start, batches=self.batches_to_skip, sampler=None, dataset=None)
         return start
 
-    def running(self, sampler: Any) -> Progress | None:
-        """The epoch that the consumer is in, even if it has left the loop."""
+    def running(self, sampler: Any) -> Cursor | None:
+        """Returns the cursor of the epoch that the consumer is in, even if it has left the loop."""
         latest = self.latest
-        if latest is None or latest.has_ended or self._was_moved(sampler):
-            return None
-        return latest
+        return None if latest is None or latest.has_ended or self._was_moved(sampler) else latest
 
-    def _was_moved(self, sampler: Any) -> bool:
-        """Lightning sets the epoch after iter(), and some samplers count up as they begin."""
-        if self.latest is None or not self._epochs.was_told(sampler):
-            return False
-        return sampler.epoch not in (self.latest.position.epoch, self.latest.counted_to)
-
-    def begin(self, sampler: Any) -> Progress:
-        progress = Progress(self.next_start(sampler), is_resumed=self.loaded is not None)
+    def begin(self, sampler: Any) -> Cursor:
+        cursor = Cursor(self.next_start(sampler), is_resumed=self.loaded is not None)
         self._changes += 1
-        self._epochs.begin(sampler)
-        self.latest, self.loaded, self.batches_to_skip = progress, None, None
-        return progress
+        if isinstance(sampler, Seeded):
+            sampler.epoch = cursor.position.epoch
+        self._go_on_from(cursor.position.epoch + 1, sampler)
+        self.latest, self.loaded, self.batches_to_skip = cursor, None, None
+        return cursor
 
     def bookmark(self, sampler: Any) -> Callable[[], bool]:
-        """What takes back the next `begin`, unless more has happened by then. It says if it did."""
-        saved: dict[str, Any] = vars(self) | {"_epochs": copy.copy(self._epochs)}
+        """Returns a function that undoes the next `begin`, and says whether it did.
+
+        The function does nothing once anything else has happened to the timeline.
+        """
+        saved = dict(vars(self))
         told = {n: getattr(sampler, n) for n in ("epoch", "_epoch_was_set") if hasattr(sampler, n)}
 
-        def go_back() -> bool:
+        def undo() -> bool:
             if self._changes != saved["_changes"] + 1 or self._was_moved(sampler):
                 return False
             vars(self).update(saved, _changes=self._changes + 1)
@@ -106,4 +127,4 @@ class Timeline:
                 setattr(sampler, name, value)
             return True
 
-        return go_back
+        return undo

@@ -1,25 +1,40 @@
-"""Chooses the route of an epoch."""
+"""What will run an epoch, and why, as plain data."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Literal
 
+from .. import _core
 from ..datasets._row_table import Table
 from ..datasets._rows import Arrangement, Feed, Pipeline
 from ..transforms._lowering import SampleSpec
 from ..transforms._mixing import Mixer
+from .mixed import MixedPlan
+
+ExecutorName = Literal["engine", "rows", "threads", "processes"]
+RouteName = Literal["native", "mixed", "python"]
 
 
 @dataclass(frozen=True)
 class NativePlan:
+    """What the engine runs.
+
+    Attributes:
+        feed: Turns a batch's keys into the engine's records.
+        result: What all the pipelines' results have in common.
+        mixer: The batch_transform, if the engine runs it.
+        table: Holds the columns that go beside the images, in place of targets.
+    """
+
     feed: Feed
     pipelines: Sequence[Pipeline]
-    result: SampleSpec  # common to all pipelines
+    result: SampleSpec
     has_targets: bool
-    mixer: Mixer | None  # the batch_transform, if the workers run it
+    mixer: Mixer | None
     batch_transform_note: str
-    table: Table | None  # whose later columns go beside the images, in place of targets
+    table: Table | None
 
     @property
     def arrangement(self) -> Arrangement | None:
@@ -36,10 +51,39 @@ class NativePlan:
 
 @dataclass(frozen=True)
 class RowPlan:
-    """For a dataset with nothing to decode or transform."""
+    """What is gathered from a dataset with nothing to decode or transform."""
 
     table: Table
     batch_transform_note: str
 
 
-Plan = NativePlan | RowPlan
+@dataclass(frozen=True)
+class Plan:
+    """Names the executor, and holds that executor's part: `engine`, `rows` or `mixed`.
+
+    Attributes:
+        reasons: Why the user's own code runs, and what inside it runs in C.
+        torch_pins: Whether `pin_memory` is left to torch's own iterator.
+    """
+
+    executor: ExecutorName
+    reasons: Sequence[str] = ()
+    engine: NativePlan | None = None
+    rows: RowPlan | None = None
+    mixed: MixedPlan | None = None
+    torch_pins: bool = False
+
+    @property
+    def is_native(self) -> bool:
+        return self.mixed is None
+
+    @property
+    def route(self) -> RouteName:
+        if self.mixed is None:
+            return "native"
+        return "mixed" if self.mixed.is_mixed else "python"
+
+    def dataset_for_threads(self, store: _core.Store | None) -> Any:
+        """Returns the dataset that the user's code runs on in this process."""
+        assert self.mixed is not None
+        return self.mixed.dataset_for_threads(store)

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._base.frameworks import required, to_numpy
 from .._batch.collation import as_array, is_array, map_leaves
 from .._batch.values import length_of
+from .._loader.base import BaseLoader
+from .._loader.runtime import runtime_of
 from .._loader.tf_data.passes import Pass, check_options, with_tuples
-
-if TYPE_CHECKING:
-    from .._loader.base_loader import BaseLoader
 
 _keras = required("keras")
 # Keras' public PyDataset is asked for batches by number, and cannot end at an unknown length.
@@ -20,9 +19,12 @@ _adapters = required("keras.src.trainers.data_adapters")
 
 
 def adapt(loader: BaseLoader) -> Any:
-    """What `fit`, `evaluate`, `predict` and `validation_data` take in place of the loader.
+    """Returns what `fit`, `evaluate`, `predict` and `validation_data` take in place of the loader.
 
     Each of Keras' epochs is the loader's next. Images are NHWC unless the loader has a `layout`.
+
+    Args:
+        loader: A Loader or a DataLoader.
     """
     check_options(loader, "Keras")
     return _Adapter(loader)
@@ -60,7 +62,7 @@ class _Adapter(_adapters.data_adapter.DataAdapter):  # type: ignore[misc, name-d
         if (
             getattr(distribution, "num_processes", 1) > 1
             and distribution.auto_shard_dataset
-            and not self._loader._added_options.distributed
+            and not runtime_of(self._loader).options.distributed
         ):
             raise ValueError(
                 "Keras cannot share this loader out among its processes. Give it distributed=True, "

@@ -12,38 +12,39 @@ import torch
 from accelerate.utils import gather, gather_object, recursively_apply
 
 from .._loader.data_loader import DataLoader
-from .._order.position import Progress
+from .._loader.runtime import order_of, runtime_of
+from .._order.position import Cursor
 from .._order.sharding import Sharded
 
 
 def padding_in_batch(loader: DataLoader[Any], is_last: bool) -> int | None:
-    """How many samples at the end of this rank's batch are repeats. None means all of them."""
-    sampler, progress = loader._order_source, loader._epoch_timeline.latest
-    if progress and progress.padding_starts:
-        return _padding_in_stream(loader, progress, is_last)
-    if not (is_last and isinstance(sampler, Sharded) and progress):
+    """Returns how many samples at the end of this rank's batch are repeats, or None if all are."""
+    order = order_of(loader)
+    sampler, cursor, size = order.sampler, order.timeline.latest, order.items_per_batch
+    if cursor and cursor.padding_starts:
+        return _padding_in_stream(loader, cursor, is_last)
+    if not (is_last and isinstance(sampler, Sharded) and cursor):
         return 0
-    size = loader._items_a_batch
-    positions = sampler._positions(progress.position.first, size, loader.drop_last)
+    positions = sampler._positions(cursor.position.first, size, loader.drop_last)
     is_cut_off = loader.drop_last and len(positions) % size != 0
     is_padded = bool(positions) and positions[-1] >= len(sampler._whole) and not is_cut_off
     if sampler is loader.batch_sampler:
         return None if is_padded else 0
-    was_skipped = loader._added_options.on_error == "skip" and _skipped_a_repeat(loader)
+    was_skipped = order.config.on_error == "skip" and _skipped_a_repeat(loader)
     return int(is_padded and not was_skipped)
 
 
-def _padding_in_stream(loader: DataLoader[Any], progress: Progress, is_last: bool) -> int | None:
-    """A rank whose shards are small may need several batches of it."""
-    size, ranks = loader.batch_size or 1, progress.position.world_size
-    received = progress.position.batches - (not is_last)  # Accelerate looks one batch ahead
-    own, count = progress.padding_starts[0], -(-loader.dataset.length // ranks)
+def _padding_in_stream(loader: Any, cursor: Cursor, is_last: bool) -> int | None:
+    """A rank whose shards are small may need several batches of padding."""
+    size, ranks = loader.batch_size or 1, cursor.position.world_size
+    received = cursor.position.batches - (not is_last)  # Accelerate looks one batch ahead.
+    own, count = cursor.padding_starts[0], -(-loader.dataset.length // ranks)
     return None if own <= (received - 1) * size else max(min(received * size, count) - own, 0)
 
 
 def _skipped_a_repeat(loader: DataLoader[Any]) -> bool:
     """Whether this rank's last bad sample is one that another rank met too. All ranks must ask."""
-    bad = [sample.index for sample in loader._running_parts.errors.entries]
+    bad = [sample.index for sample in runtime_of(loader).errors.entries]
     of_all_ranks = gather_object(bad)
     return bool(bad) and of_all_ranks.count(bad[-1]) > 1
 
@@ -53,7 +54,7 @@ def _kept(count: int, padding: int | None) -> int:
 
 
 def _gather_rows(tensor: torch.Tensor, padding: int | None) -> Any:
-    if tensor.ndim == 0:  # such as a mean loss, which has no row for each sample
+    if tensor.ndim == 0:  # A mean loss, say, has no row for each sample.
         return gather(tensor)
     kept = _kept(len(tensor), padding)
     counts = gather(torch.tensor([kept], device=tensor.device)).tolist()

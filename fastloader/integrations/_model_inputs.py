@@ -15,10 +15,11 @@ from torch.utils.data import default_collate
 
 from .._base.global_generators import seeded
 from .._loader.data_loader import DataLoader
+from .._loader.runtime import order_of
 
 
 def _as_tensor(column: Any, keeps_doubles: bool = False) -> torch.Tensor | None:
-    """None for text, which the collator drops."""
+    """Returns None for text, which the collator drops."""
     if isinstance(column, torch.Tensor):
         # torch stacks Python's floats as doubles, and the collator as floats.
         narrows = column.ndim == 1 and column.dtype == torch.float64 and not keeps_doubles
@@ -30,11 +31,17 @@ def _as_tensor(column: Any, keeps_doubles: bool = False) -> torch.Tensor | None:
 
 @dataclass(frozen=True)
 class ModelInputs:
-    """The names under which a model takes a batch."""
+    """The names under which a model takes a batch.
 
-    positional: tuple[str, str]  # of the input and the label, for samples that have no names
-    accepted: Sequence[str] | None  # None keeps every column
-    typed: frozenset[str] = frozenset()  # the columns whose values have a dtype of their own
+    Attributes:
+        positional: The names of the input and the label, for samples that have none.
+        accepted: The columns to keep, or None for all.
+        typed: The columns whose values have a dtype of their own.
+    """
+
+    positional: tuple[str, str]
+    accepted: Sequence[str] | None
+    typed: frozenset[str] = frozenset()
 
     def __call__(self, batch: Any) -> dict[str, Any]:
         if not isinstance(batch, Mapping):
@@ -74,17 +81,17 @@ class CollateDicts:
 class ModelInputLoader(DataLoader[Any]):
     """Yields a model's keyword arguments. Its `batch_transform` still sees the dataset's batch."""
 
-    def _stand_in_for(self, collator: Callable[[Any], Any], inputs: ModelInputs) -> None:
+    def stand_in_for(self, collator: Callable[[Any], Any], inputs: ModelInputs) -> None:
         self._inputs = inputs
         if self.explain().route != "native":
             self.collate_fn = CollateDicts(collator)
-        elif self._is_indexed:
+        elif order_of(self).has_sampler:
             self._inputs = replace(inputs, typed=self._typed_columns())
 
     def _typed_columns(self) -> frozenset[str]:
         """A batch no longer shows whether its doubles were NumPy's or Python's, so this looks."""
         sample = None
-        with seeded(0), contextlib.suppress(Exception):  # the epoch reports a bad sample
+        with seeded(0), contextlib.suppress(Exception):  # The epoch will report a bad sample.
             sample = self.dataset[0]
         columns = sample if isinstance(sample, Mapping) else {}
         return frozenset(name for name, value in columns.items() if hasattr(value, "dtype"))

@@ -14,6 +14,7 @@ from typing import Any
 from accelerate.data_loader import DataLoaderDispatcher, DataLoaderShard
 
 from .._loader.data_loader import DataLoader
+from .._loader.runtime import order_of, runtime_of
 from .._order.sharding import find_world, nested_samplers
 
 State = dict[str, Any]
@@ -44,7 +45,7 @@ class Prepared:
 
     @property
     def iteration(self) -> int:
-        return self.base_dataloader._peek_epoch()
+        return order_of(self.base_dataloader).next_epoch()
 
     @iteration.setter
     def iteration(self, epoch: int) -> None:
@@ -82,11 +83,11 @@ class Shard(Prepared, DataLoaderShard):  # type: ignore[misc]
     @property
     def total_batch_size(self) -> int:
         size: int = super().total_batch_size
-        return size * find_world(self.base_dataloader._added_options).size
+        return size * find_world(runtime_of(self.base_dataloader).options).size
 
     def __iter__(self) -> Iterator[Any]:
         if self._skipped:
-            self.base_dataloader._skip_into_epoch(self._skipped)
+            runtime_of(self.base_dataloader).timeline.batches_to_skip = self._skipped
         yield from super().__iter__()
 
     def _update_state_dict(self) -> None:
@@ -97,7 +98,7 @@ class Shard(Prepared, DataLoaderShard):  # type: ignore[misc]
 class Dispatcher(Prepared, DataLoaderDispatcher):  # type: ignore[misc]
     """The first process loads the batches of all. Only its loader advances, so each counts."""
 
-    _resumed_at: Mapping[int, int] = {}  # the batches received, of a loaded state's epoch
+    _resumed_at: Mapping[int, int] = {}  # It maps a loaded epoch to its batches received.
 
     def __iter__(self) -> Iterator[Any]:
         loader, epoch = self.base_dataloader, self.iteration
@@ -105,7 +106,8 @@ class Dispatcher(Prepared, DataLoaderDispatcher):  # type: ignore[misc]
         identity = loader.state_dict()
         if start:
             is_shared = self.split_batches or vars(self).get("submesh_tp")
-            loader._skip_into_epoch(start * (1 if is_shared else self.state.num_processes))
+            skipped = start * (1 if is_shared else self.state.num_processes)
+            runtime_of(loader).timeline.batches_to_skip = skipped
         for received, batch in enumerate(super().__iter__(), start + 1):
             position = [epoch + 1, 0] if self.end_of_dataloader else [epoch, received]
             self._progress.state = {**identity, "dispatched": position}

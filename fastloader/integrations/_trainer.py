@@ -11,9 +11,10 @@ import transformers
 from torch.utils.data import IterableDataset
 from transformers.data.data_collator import DefaultDataCollator, default_data_collator
 
+from .._adapters.sources import source_of
 from .._base.versions import check_release, has_changed
 from .._loader.data_loader import DataLoader
-from ..datasets._streaming.base import Streamed
+from .._order.access import Access
 from ._accelerator import Accelerator
 from ._model_inputs import ModelInputLoader, ModelInputs
 from ._prepared import Prepared
@@ -43,19 +44,26 @@ _WORKER_ARGUMENTS = (
 def _arguments_of(stock: Any) -> dict[str, Any]:
     if stock.batch_size is None:
         order = ["batch_sampler"]
-    elif isinstance(stock.dataset, IterableDataset | Streamed):
+    elif (
+        source_of(stock.dataset, isinstance(stock.dataset, IterableDataset)).access
+        is not Access.INDEXED
+    ):
         order = ["batch_size", "drop_last"]
     else:
         order = ["batch_size", "drop_last", "sampler"]
-    workers = [name for name in _WORKER_ARGUMENTS if hasattr(stock, name)]  # in_order is recent
+    workers = [name for name in _WORKER_ARGUMENTS if hasattr(stock, name)]  # in_order is recent.
     return {name: getattr(stock, name) for name in ("dataset", *order, *workers)}
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc]
     """The Trainer of Transformers, which loads with fastloader.
 
-    `train_loader_options` and `eval_loader_options` are keyword arguments of DataLoader, and
-    override those that the TrainingArguments give. The second also serves `predict`.
+    Args:
+        *args: Are those of Transformers' Trainer.
+        train_loader_options: Keyword arguments of DataLoader, which override those that the
+            TrainingArguments give.
+        eval_loader_options: The same for `evaluate` and `predict`.
+        **kwargs: Are those of Transformers' Trainer.
     """
 
     def __init__(
@@ -104,7 +112,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def _swapped(self, build: Callable[[], Any], is_training: bool) -> Any:
         """The Trainer builds its loader as always, and we swap it on its way to Accelerate."""
         if "prepare" in vars(self.accelerator):
-            return build()  # an outer call does the swap
+            return build()  # An outer call does the swap.
         prepare = self.accelerator.prepare
 
         def prepare_ours(*objects: Any, **options: Any) -> Any:
@@ -122,19 +130,19 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         return loader
 
     def _our_loader(self, stock: Any, is_training: bool) -> DataLoader[Any]:
-        arguments, dataset = _arguments_of(stock), stock.dataset
+        arguments, source = _arguments_of(stock), source_of(stock.dataset)
         arguments["seed"] = self.args.seed if self.args.data_seed is None else self.args.data_seed
-        if is_training and isinstance(dataset, Streamed):
+        if is_training and source.access is Access.STREAMED:
             config = self.accelerator.dataloader_config
             may_shard = not (config.split_batches or config.dispatch_batches)
             strategy = getattr(self.args, "train_sampling_strategy", "random")
             arguments["shuffle"] = strategy != "sequential"
-            arguments["distributed"] = may_shard and dataset.length is not None
+            arguments["distributed"] = may_shard and source.length is not None
         arguments |= self._train_loader_options if is_training else self._eval_loader_options
         if "collate_fn" in arguments or not self._has_default_collator():
             return DataLoader(**{"collate_fn": stock.collate_fn} | arguments)
         loader = ModelInputLoader(**arguments)
-        loader._stand_in_for(stock.collate_fn, self._model_inputs())
+        loader.stand_in_for(stock.collate_fn, self._model_inputs())
         return loader
 
     def _has_default_collator(self) -> bool:

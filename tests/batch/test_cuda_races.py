@@ -18,7 +18,7 @@ from fastloader import DataLoader, Loader
 from fastloader._batch.cuda import driver
 from fastloader._batch.cuda.gpu import Event
 from fastloader._batch.cuda.pool import Pool
-from fastloader._execute.upload import UploadingRoute
+from fastloader._execute.upload import Uploader
 
 AHEAD = {"seed": 0, "num_workers": 1, "prefetch_factor": 7}
 each_output = pytest.mark.parametrize("output", ["torch", "dlpack"])
@@ -128,7 +128,7 @@ def test_staging_memory_outlasts_a_late_upload(
             flight.sources.clear()
 
     if not waits:
-        monkeypatch.setattr(UploadingRoute, "_land", forget_sources)
+        monkeypatch.setattr(Uploader, "_land", forget_sources)
     dataset, key = (photographs(folder), 0) if native else (Nested(), "image")
     batches = start(dataset, "dlpack", num_workers=0, prefetch_factor=None)
     with double.stalled(our_stream()):
@@ -213,7 +213,7 @@ def test_uploads_are_outlasted_even_if_closing_is_interrupted(double, consumer, 
         monkeypatch.setattr(Event, "wait", interrupt)
         waits = double.controls.host_waits
         with pytest.raises(KeyboardInterrupt):
-            batches._resources.end_epoch()
+            batches._worker_set.end_epoch()
         assert double.controls.host_waits > waits
 
 

@@ -286,8 +286,8 @@ def test_closing_while_the_readers_start_ends_them(monkeypatch):
         routes.append(route)
         look_up(route, job)
 
-    routes, look_up, before = [], native_route.NativeRoute._look_up, readers()
-    monkeypatch.setattr(native_route.NativeRoute, "_look_up", noting)
+    routes, look_up, before = [], native_route.EngineExecutor._look_up, readers()
+    monkeypatch.setattr(native_route.EngineExecutor, "_look_up", noting)
     monkeypatch.setattr(native_route, "Threads", close_and_start)
     batches = iter(Loader(Listed(("jpg", "label")), 12, num_workers=2))
     assert routes

@@ -25,6 +25,7 @@ from fastloader import Loader, _core
 from fastloader import transforms as T
 from fastloader._base import machine
 from fastloader._execute import sample_cache as caching
+from fastloader._loader.runtime import runtime_of
 from fastloader.datasets import Arrays, ImageFolder, ImageList
 
 FILES = 24  # in the `folder` fixture
@@ -291,7 +292,7 @@ def test_past_the_budget_the_same_part_stays(folder, cache, budget):
     loaders = pair(ImageFolder(folder, EVAL), cache, budget)
     fitting = budget // (3 * 32 * 32 + 200)
     assert [compare_epoch(*loaders) for _ in range(3)] == [0, fitting, fitting]
-    used = loaders[0]._running_parts.cache.memory_used() if cache == "memory" else on_disk(cache)[1]
+    used = runtime_of(loaders[0]).cache.memory_used() if cache == "memory" else on_disk(cache)[1]
     assert used <= max(budget, 64)
 
 
@@ -315,7 +316,7 @@ def test_the_default_budget_is_shared_among_ranks_and_loaders(folder, monkeypatc
     list(loaders[0])
     loaders.append(Loader(ImageFolder(folder, TRAIN), cache="memory"))
     list(loaders[1])
-    first, second = (loader._running_parts.cache.memory_used() for loader in loaders)
+    first, second = (runtime_of(loader).cache.memory_used() for loader in loaders)
     assert 80_000 < first <= 100_000
     assert 30_000 < second <= (200_000 - first) / 2
 

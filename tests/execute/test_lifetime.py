@@ -20,8 +20,9 @@ from fastloader import DataLoader, Loader, _core
 from fastloader import transforms as T
 from fastloader._base.dtypes import DType
 from fastloader._batch.outputs import Output, Role
-from fastloader._execute.engine import NativeRoute
-from fastloader._execute.threads import ThreadRoute
+from fastloader._execute.engine import EngineExecutor
+from fastloader._execute.threads import ThreadExecutor
+from fastloader._loader.runtime import runtime_of
 from fastloader.datasets import ImageFolder, ImageList
 from fastloader.transforms._apply import make_recipe
 from fastloader.transforms._lowering import ImageType, SampleSpec, lower
@@ -60,9 +61,9 @@ def test_memory_is_reused_and_given_back(folder):
     loader = Loader(ImageFolder(folder, T.Resize((200, 200))), 4, num_workers=2)
     addresses = {images.ctypes.data for _ in range(10) for images, _ in loader}
     assert len(addresses) <= 6
-    assert loader._running_parts.pool.idle_bytes() > 0
+    assert runtime_of(loader).pool.idle_bytes() > 0
     loader.close()
-    assert loader._running_parts.pool.idle_bytes() == 0
+    assert runtime_of(loader).pool.idle_bytes() == 0
 
 
 @pytest.mark.parametrize("native", [True, False])
@@ -273,7 +274,7 @@ def test_going_on_after_ctrl_c_loses_no_batch(folder, monkeypatch, native, step)
     def loader():
         return Loader(ImageFolder(folder, SMALL), 2, num_workers=2, native=native)
 
-    route = NativeRoute if native else ThreadRoute
+    route = EngineExecutor if native else ThreadExecutor
     original, batches = getattr(route, step), iter(loader())
 
     def interrupted(*arguments):

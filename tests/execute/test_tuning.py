@@ -107,7 +107,9 @@ def test_python_threads_find_their_best_count(pipeline, workers):
     assert Simulation("threads").run(step_ms=1, **pipeline) == workers
 
 
-@pytest.mark.parametrize("setting", [{"maker": "processes"}, {"maker": "engine", "workers": 16}])
+@pytest.mark.parametrize(
+    "setting", [{"executor": "processes"}, {"executor": "engine", "workers": 16}]
+)
 def test_processes_and_given_numbers_stay(setting):
     assert Simulation(**setting).run(step_ms=500, cpu_ms=10) == 16
 

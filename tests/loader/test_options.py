@@ -66,7 +66,7 @@ def test_explain_names_the_users_classes(folder):
 def test_an_epoch_starts_no_more_batches_than_it_goes_on_with(folder):
     loader = Loader(ImageFolder(folder, EVAL), 4, num_workers=2, prefetch_factor=2)
     batches = iter(loader)
-    assert len(batches._resources.route._jobs) == 3
+    assert len(batches._epoch.executor._jobs) == 3
 
 
 def test_a_seed_fixes_every_byte(folder, cpu_level):

@@ -6,7 +6,6 @@ Every batch is timed. What costs more is looked at only on a probe, about ten ti
 from __future__ import annotations
 
 import heapq
-import sys
 import threading
 import time
 from collections import Counter
@@ -14,24 +13,29 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ... import _core
+from ..._adapters.torch.profiler import profiled
 from .batch_sizes import bytes_in, stacked_samples
-from .resource_warnings import warn_if_crowded
+from .resource_warnings import warn_of_resources
 from .setting import Setting
 from .tuning import Tuner
 
 _PROBE_NS = 100_000_000
 _PROBE_NS_A_TASK = 3_000_000
 _SLOWEST_KEPT = 5
-# Viewers of torch's traces book a range with this prefix as data loading.
-_PROFILER_RANGE = "enumerate(DataLoader)#fastloader.__next__"
 
 
 class Survey(NamedTuple):
-    """What a route holds at the moment that it is asked for a batch."""
+    """What an executor holds at the moment that it is asked for a batch.
 
-    ready: int = 0  # batches
-    started: int = 0  # batches, with those that are ready
-    tasks: Sequence[int] = ()  # the system's numbers for the workers that run Python
+    Attributes:
+        ready: The batches that are ready.
+        started: The batches that have been started, with those that are ready.
+        tasks: The system's ids of the workers that run Python.
+    """
+
+    ready: int = 0
+    started: int = 0
+    tasks: Sequence[int] = ()
     readers: int = 0
     read_bytes: int = 0
 
@@ -41,14 +45,14 @@ class Slowest:
 
     def __init__(self) -> None:
         self.ns_by_name: dict[str, int] = {}
-        self.threshold_ns = 0  # which a sample must exceed to be of interest
+        self.threshold_ns = 0  # A sample must take longer to be of interest.
 
     def offer(self, timed: Iterable[tuple[int, int]], name: Callable[[int], str]) -> None:
         """Takes the times and slots of a batch's samples."""
         for ns, slot in heapq.nlargest(_SLOWEST_KEPT, timed):
             if ns <= self.threshold_ns:
                 return
-            kept = dict(self.ns_by_name)  # stats() may be reading it on another thread
+            kept = dict(self.ns_by_name)  # stats() may be reading it on another thread.
             label = name(slot)
             kept[label] = max(ns, kept.get(label, 0))
             ranked = sorted(kept.items(), key=lambda entry: -entry[1])[:_SLOWEST_KEPT]
@@ -57,13 +61,13 @@ class Slowest:
 
 
 def _own_times() -> tuple[int, int]:
-    """How long this thread has run, and waited for a core."""
+    """Returns how long this thread has run, and waited for a core."""
     times = _core.task_times(threading.get_native_id())
     return time.thread_time_ns(), times[1] if times else 0
 
 
 class Meter:
-    """A loader's counts, which the routes add to. Those that only it adds to:
+    """A loader's counts, which the executors add to. The meter itself counts these:
 
     ns/loop      between the batches of an epoch, in the user's code
     ns/wait      in next(); ns/first of that for each epoch's first batch, ns/startup for the very
@@ -77,16 +81,16 @@ class Meter:
         self.setting = Setting()
         self.tuner = Tuner(self.setting, self.counts)
         self.slowest = Slowest()
-        self.survey = Survey()  # the latest; a route renews it if `is_probing`
+        self.survey = Survey()  # An executor renews it while `is_probing` is set.
         self.is_probing = False
+        self.settled_checks: set[str] = set()  # These need not be made, or warned of, again.
         self.batch_bytes = 0
-        self.prefetched = 0  # the most batches that were seen in the making
-        self._delivered_at = 0  # 0 until the epoch's first batch
+        self.prefetched = 0  # It is the most batches that were seen in the making.
+        self._delivered_at = 0  # It is 0 until the epoch's first batch.
         self._epoch_samples = 0
         self._next_probe = 0
         self._task_times: dict[int, tuple[int, int]] = {}
         self._tasks_seen_at = 0
-        self._warned: set[str] = set()
 
     def begin_epoch(self, setting: Setting) -> None:
         if not self.tuner.suits(setting):
@@ -96,9 +100,7 @@ class Meter:
 
     def time(self, next_batch: Callable[[], Any]) -> Any:
         """Calls `next_batch` for the loop, and returns its batch."""
-        profiler: Any = sys.modules.get("torch.autograd.profiler")
-        if getattr(profiler, "_is_profiler_enabled", False):
-            next_batch = profiler.record_function(_PROFILER_RANGE)(next_batch)
+        next_batch = profiled(next_batch)
         counts, start = self.counts, time.perf_counter_ns()
         delivered_at, self._delivered_at = self._delivered_at, 0
         if delivered_at:
@@ -147,7 +149,9 @@ class Meter:
         self.batch_bytes = bytes_in(batch)
         self.prefetched = max(self.prefetched, survey.started)
         self.tuner.adjust(self.batch_bytes)
-        warn_if_crowded(self.setting, counts, survey.started, self.batch_bytes, self._warned)
+        warn_of_resources(
+            self.setting, counts, survey.started, self.batch_bytes, self.settled_checks
+        )
         return batch
 
     def _watch(self, tasks: Sequence[int], now: int) -> None:

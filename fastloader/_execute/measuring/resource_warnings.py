@@ -22,7 +22,7 @@ def _too_many_workers(setting: Setting, counts: Counter[str]) -> str | None:
     queue_for_cores = (
         counts["watched/ns"] > _LONG_ENOUGH_NS and (runnable_workers(counts) or 0) > 2 * cpus
     )
-    if setting.maker != "engine" and not queue_for_cores:
+    if setting.executor != "engine" and not queue_for_cores:
         return None
     return (
         f"num_workers={workers}, but this process's share of the cores is {cpus}, so the workers "
@@ -41,7 +41,7 @@ def _too_many_bytes(room: int, batches: int, batch_bytes: int) -> str | None:
     )
 
 
-def warn_if_crowded(
+def warn_of_resources(
     setting: Setting, counts: Counter[str], batches: int, batch_bytes: int, warned: set[str]
 ) -> None:
     """`batches` are under way. `warned` remembers what has been said."""

@@ -45,7 +45,7 @@ class Tuner:
     def __init__(self, setting: Setting, counts: Counter[str]) -> None:
         self._setting, self._counts = setting, counts
         # torch's processes cannot come and go, and one thread reads an iterable.
-        adapts = setting.maker != "processes"
+        adapts = setting.executor != "processes"
         self.tunes_workers = (
             adapts and isinstance(setting.workers, Auto) and not setting.is_iterable
         )
@@ -54,7 +54,7 @@ class Tuner:
         self.workers, self.prefetch_factor = int(setting.workers), int(setting.prefetch_factor)
         if adapts and setting.is_iterable:
             self.workers = min(self.workers, 1)
-        self._tunes_python_threads = self.tunes_workers and setting.maker != "engine"
+        self._tunes_python_threads = self.tunes_workers and setting.executor != "engine"
         if self._tunes_python_threads:
             self.workers = min(self.workers, _FIRST_THREADS)
         self._ceiling = max(_MOST_BATCHES, setting.workers * setting.prefetch_factor)
@@ -72,7 +72,7 @@ class Tuner:
     def suits(self, setting: Setting) -> bool:
         def gist(of: Setting) -> tuple[object, ...]:
             numbers = of.workers, of.prefetch_factor
-            return of.maker, of.is_iterable, *numbers, *map(type, numbers)
+            return of.executor, of.is_iterable, *numbers, *map(type, numbers)
 
         return gist(setting) == gist(self._setting)
 
@@ -97,7 +97,7 @@ class Tuner:
 
     def _close_window(self) -> _Window | None:
         counts = self._counts - self._window_start
-        is_engine = self._setting.maker == "engine"
+        is_engine = self._setting.executor == "engine"
         # Batches that are made side by side arrive in waves.
         waves = 1 if self._is_settling else 2
         batches = max(waves * (self.prefetch_factor if is_engine else self.workers), 2)
@@ -125,7 +125,7 @@ class Tuner:
             self._calm_needed = min(2 * self._calm_needed, _MOST_PATIENCE)
         self._calm, self._has_relaxed = 0, False
         all_workers = int(self._setting.workers)
-        if self._setting.maker == "engine" and self.workers < all_workers:
+        if self._setting.executor == "engine" and self.workers < all_workers:
             self.workers = all_workers
         else:
             self._climb(window)
@@ -133,7 +133,7 @@ class Tuner:
     def _relax(self, window: _Window) -> None:
         self._way_back = None
         needed = max(math.ceil(window.busy * _HEADROOM), 1)
-        if self.tunes_workers and self._setting.maker == "engine" and needed > self.workers:
+        if self.tunes_workers and self._setting.executor == "engine" and needed > self.workers:
             self.workers = min(needed, int(self._setting.workers))
         self._calm += 1
         if self._calm < self._calm_needed:

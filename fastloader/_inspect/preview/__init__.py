@@ -8,44 +8,55 @@ from typing import Any
 
 from PIL import Image
 
-from ..._adapters.sources import source_of
+from ..._order.order import Order
+from ...datasets._source import Source
 from .drawing import draw_grid
-from .fetching import fetch_batched, fetch_samples, own_randomness
+from .fetching import MakeBatch, fetch_batched, fetch_samples, own_randomness
 from .inspection import class_names, normalizations, reachable
 from .scenes import Scene, read_scene
 
 
 def find_scenes(
-    loader: Any, samples: int, seed: int, names: Mapping[int, str] | None = None
+    source: Source,
+    order: Order,
+    make_batch: MakeBatch,
+    samples: int,
+    seed: int,
+    names: Mapping[int, str] | None = None,
 ) -> list[Scene]:
-    options = loader._added_options
-    objects = list(reachable(loader.dataset, loader.collate_fn, options.batch_transform))
+    config = order.config
+    objects = list(reachable(config.dataset, config.collate_fn, config.batch_transform))
     candidates = normalizations(objects)
-    names = names or class_names(source_of(loader.dataset))
+    names = names or class_names(source)
 
     def read(fetched: list[Any]) -> list[Scene]:
         return [scene for each in fetched if (scene := read_scene(each, candidates, names))]
 
     with own_randomness(objects, seed):
-        fetched = fetch_samples(loader, samples, seed)
+        fetched = fetch_samples(source, order, samples, seed)
         if not fetched:
             raise ValueError("there is nothing to preview: the dataset gave no sample")
-        scenes = [] if options.batch_transform else read(fetched)
-        if not scenes and (options.batch_transform or loader.collate_fn):
-            scenes = read(fetch_batched(loader, fetched))
+        scenes = [] if config.batch_transform else read(fetched)
+        if not scenes and (config.batch_transform or config.collate_fn):
+            scenes = read(fetch_batched(source, config, make_batch, fetched))
     if not scenes:
         raise ValueError("there is nothing to preview: the samples hold no images")
     return scenes
 
 
 def preview(
-    loader: Any, file: str | os.PathLike[str] | None, samples: int, seed: int
+    source: Source,
+    order: Order,
+    make_batch: MakeBatch,
+    file: str | os.PathLike[str] | None,
+    samples: int,
+    seed: int,
 ) -> Image.Image:
     if isinstance(file, int):
         raise TypeError(f"preview() takes a file first; for a count, write samples={file}")
     if samples < 1:
         raise ValueError(f"samples must be positive, not {samples}")
-    picture = draw_grid(find_scenes(loader, samples, seed))
+    picture = draw_grid(find_scenes(source, order, make_batch, samples, seed))
     if file is not None:
         picture.save(os.path.expanduser(file))
     return picture

@@ -6,20 +6,24 @@ import contextlib
 import copy
 import itertools
 import random
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from ... import _core
+from ..._base.config import Config
 from ..._base.frameworks import loaded
-from ..._batch.collation import collate as collate_arrays
+from ..._execute import collating
+from ..._order.order import Order
 from ..._order.share import Share
-from ...datasets import Stream
-from ...datasets._streaming.base import Streamed
+from ...datasets._source import Source
 from .pixels import to_numpy
 
-_SPARE_KEYS = 100  # to stand in for bad samples
+_SPARE_KEYS = 100  # These stand in for bad samples.
+
+# It gives the batch that a loader with this Config makes of some samples and a collate function.
+MakeBatch = Callable[[Config, list[Any], collating.Collate], Any]
 
 
 @contextlib.contextmanager
@@ -45,69 +49,46 @@ def own_randomness(objects: Iterable[Any], seed: int) -> Iterator[None]:
         yield
 
 
-def _keys(loader: Any, count: int, seed: int) -> Generator[Any, None, None]:
-    dataset = loader.dataset
-    if isinstance(dataset, Streamed):
-        yield from dataset._records(Share(seed))  # Shuffling would download a whole buffer.
+def _keys(source: Source, order: Order, count: int, seed: int) -> Generator[Any, None, None]:
+    config, dataset = order.config, source.dataset
+    if order.deals_itself:
+        yield from source.records(Share(seed))  # Shuffling would download a whole buffer.
         return
-    if not loader._owns_sampler:
+    if not config.owns_sampler:
         # A sampler may stand for a split of the dataset, and may change as it is read.
-        is_batched = loader.batch_sampler is not None
         try:
-            order = loader.batch_sampler if is_batched else loader.sampler
-            order = copy.deepcopy(order, {id(dataset): dataset})
+            keys = copy.deepcopy(order.key_sampler, {id(dataset): dataset})
         except (TypeError, RuntimeError):
             pass  # It holds a generator or a file. The dataset's own indices will do.
         else:
-            yield from itertools.chain.from_iterable(order) if is_batched else order
+            yield from itertools.chain.from_iterable(keys) if config.is_batched else keys
             return
     yield from random.Random(seed).sample(range(len(dataset)), min(count, len(dataset)))
 
 
-def fetch_samples(loader: Any, count: int, seed: int) -> list[Any]:
-    dataset = loader.dataset
-    is_one_shot = isinstance(dataset, Iterator) and loader._is_plain_iterable
-    if isinstance(dataset, Stream):
-        is_one_shot = dataset._is_one_shot
-    if is_one_shot:
+def fetch_samples(source: Source, order: Order, count: int, seed: int) -> list[Any]:
+    if source.is_one_shot:
         raise TypeError("preview() would use up samples of a dataset that is read only once")
-    if isinstance(dataset, Streamed):
-        dataset = dataset._by_record()
-    elif loader._is_plain_iterable:
+    dataset, samples = source.samples, []
+    if not order.has_keys:
         return list(itertools.islice(dataset, count))
-    samples = []
-    with contextlib.closing(_keys(loader, count + _SPARE_KEYS, seed)) as keys:
+    with contextlib.closing(_keys(source, order, count + _SPARE_KEYS, seed)) as keys:
         for key in itertools.islice(keys, count + _SPARE_KEYS):
             try:
                 samples.append(dataset[key])
             except Exception:
-                if loader._added_options.on_error == "raise":
+                if order.config.on_error == "raise":
                     raise
             if len(samples) == count:
                 break
     return samples
 
 
-def fetch_batched(loader: Any, samples: list[Any]) -> list[Any]:
-    """The samples after collate_fn and batch_transform, which get the arrays that they expect."""
-    from ..._loader.loader import Loader
-
-    options, collate = loader._added_options, loader.collate_fn
-    if collate is not None and collate is type(loader)._stock_collate:
-        collate = loader._collate_for_dataset(collate)
-    elif collate is None:
-        collate = loader._collate_for_dataset(collate_arrays)
-    with Loader(
-        samples,
-        len(samples),
-        collate_fn=collate,
-        output=options.output,
-        device=options.device,
-        layout=options.layout,
-        batch_transform=options.batch_transform,
-        native=False,
-    ) as one_batch:
-        batch = next(iter(one_batch))
+def fetch_batched(
+    source: Source, config: Config, make_batch: MakeBatch, samples: list[Any]
+) -> list[Any]:
+    """Returns the samples after collate_fn and batch_transform, which get their usual arrays."""
+    batch = make_batch(config, samples, collating.for_samples(config, source))
     return [_row(batch, row, len(samples), is_whole=True) for row in range(len(samples))]
 
 

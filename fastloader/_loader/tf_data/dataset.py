@@ -4,28 +4,24 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import json
-import os
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ..._adapters.tensorflow import map_on_this_thread, worker_count
 from ..._base.frameworks import required
 from ..._batch.values import length_of
-from .element_spec import element_spec, to_element
+from ..runtime import order_of, runtime_of
+from .element_spec import converter, element_spec
 from .passes import Pass, check_options
-
-if TYPE_CHECKING:
-    from ..base_loader import BaseLoader
 
 tf = required("tensorflow")
 
 # For a prefetching thread to hand over its batch, ask for the next and learn of the end.
 _LAST_CALL_SECONDS = 0.2
 _EXIT_SECONDS = 2
-_TRAINING_JOBS = ("chief", "worker")
 
 
 class _Outlet(Iterator[int]):
@@ -36,9 +32,10 @@ class _Outlet(Iterator[int]):
     py_function, which can return a tensor from DLPack, comes for each batch.
     """
 
-    def __init__(self, loader: BaseLoader) -> None:
+    def __init__(self, loader: Any) -> None:
         self.loader, self.is_busy = loader, False
         self._pass, self._number = Pass(loader), iter([id(self)])
+        self._to_element = converter(loader)
         _outlets[id(self)] = self
 
     def __next__(self) -> int:
@@ -47,7 +44,7 @@ class _Outlet(Iterator[int]):
     def take(self) -> Any:
         self.is_busy = True
         try:
-            return to_element(self.loader, next(self._pass))
+            return self._to_element(next(self._pass))
         finally:
             self.is_busy = False
 
@@ -77,12 +74,12 @@ def _let_prefetching_end() -> None:
 
 
 def _fits(tensor: Any, spec: Any) -> bool:
-    """Several times faster than the spec's own is_compatible_with()."""
+    """This is several times faster than the spec's own is_compatible_with()."""
     return bool(tensor.dtype == spec.dtype and spec.shape.is_compatible_with(tensor.shape))
 
 
-def _collector(loader: BaseLoader, spec: Any) -> Callable[[Any], Any]:
-    """From an outlet's number to the dataset of its batches."""
+def _collector(loader: Any, spec: Any) -> Callable[[Any], Any]:
+    """Returns the function that turns an outlet's number into the dataset of its batches."""
     parts = tf.nest.flatten(spec, expand_composites=True)
 
     def collect(number: Any) -> Any:
@@ -105,13 +102,8 @@ def _collector(loader: BaseLoader, spec: Any) -> Callable[[Any], Any]:
         return tf.nest.pack_sequence_as(spec, tensors, expand_composites=True)
 
     def batches(number: Any) -> Any:
-        # Unlike the public map(), it can end at StopIteration, and stay on the caller's thread.
-        return required("tensorflow.python.data.ops.map_op")._MapDataset(
-            tf.data.Dataset.from_tensors(number).repeat(),
-            tf.autograph.experimental.do_not_convert(in_graph),
-            use_inter_op_parallelism=False,
-            preserve_cardinality=False,
-        )
+        numbers = tf.data.Dataset.from_tensors(number).repeat()
+        return map_on_this_thread(numbers, tf.autograph.experimental.do_not_convert(in_graph))
 
     return batches
 
@@ -125,21 +117,8 @@ def _with_cardinality(dataset: Any, length: int) -> Any:
     ).take(length)
 
 
-def _worker_count() -> int:
-    """Of the tf.distribute cluster that this process is in."""
-    # A strategy leaves its cluster here, whichever resolver found it.
-    server = required("tensorflow.python.eager.context").context()._collective_ops_server_def
-    if server is not None:
-        return sum(len(job.tasks) for job in server.cluster.job if job.name in _TRAINING_JOBS)
-    try:
-        cluster = json.loads(os.environ["TF_CONFIG"])["cluster"]
-        return sum(len(cluster.get(job, ())) for job in _TRAINING_JOBS)
-    except (KeyError, TypeError, ValueError):
-        return 1
-
-
-def _dataset_options(loader: BaseLoader) -> Any:
-    ours, options = loader._added_options, tf.data.Options()
+def _dataset_options(loader: Any) -> Any:
+    ours, options = runtime_of(loader).options, tf.data.Options()
     policies = tf.data.experimental.AutoShardPolicy
     options.experimental_distribute.auto_shard_policy = (
         policies.OFF if ours.distributed else policies.DATA
@@ -150,15 +129,15 @@ def _dataset_options(loader: BaseLoader) -> Any:
     return options
 
 
-def dataset_of(loader: BaseLoader) -> Any:
+def dataset_of(loader: Any) -> Any:
     check_options(loader, "to_tf_dataset()")
-    if _worker_count() > 1:
+    if worker_count() > 1:
         # tf.distribute gives each worker a part of every batch, so all must shuffle alike.
-        loader._agree_on_order()
+        order_of(loader).agree_across_processes()
     look = Pass(loader, only_looks=True)
     try:
         with tf.init_scope():
-            spec = element_spec(loader, to_element(loader, next(look)))
+            spec = element_spec(loader, converter(loader)(next(look)))
     except StopIteration:
         raise ValueError("the loader gives no batch from which to take an element spec") from None
     finally:

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
+from ..._base.config import Config
 from ..._base.frameworks import required
 from ..._batch.collation import as_array, is_array, map_leaves
 from ..._batch.delivery import CHANNEL_COUNTS, convert
 from ..._batch.padding import Padded
-from ..._plan.plan import NativePlan, RowPlan
+from ..runtime import runtime_of
 from .passes import with_tuples
-
-if TYPE_CHECKING:
-    from ..base_loader import BaseLoader
 
 tf = required("tensorflow")
 
 
 def _joined(column: Any) -> Any:
-    """A part of a batch with masks or boxes, which may be a list with an entry for each sample."""
+    """Joins the entries of an annotated batch's part, if it has one for each sample."""
     if isinstance(column, list) and isinstance(column[0], Mapping):
         return {name: _target(name, [as_array(t[name]) for t in column]) for name in column[0]}
     if isinstance(column, list) and is_array(column[0]):
@@ -53,44 +51,38 @@ def _as_tensor(leaf: Any) -> Any:
     )
 
 
-def to_element(loader: BaseLoader, batch: Any) -> Any:
-    if _is_collated_by_us(loader) and loader._dataset_source.is_annotated:
-        batch = list(map(_joined, batch))
-    tensors = convert(with_tuples(batch), "tensorflow", loader._running_parts.pool)
-    return map_leaves(_as_tensor, tensors)
+def converter(loader: Any) -> Callable[[Any], Any]:
+    """Returns the function that turns one of the loader's batches into an element."""
+    runtime = runtime_of(loader)
+    source, order = runtime.view(loader)
+    is_annotated = _is_collated_by_us(order.config) and source.is_annotated
+
+    def to_element(batch: Any) -> Any:
+        batch = list(map(_joined, batch)) if is_annotated else batch
+        return map_leaves(_as_tensor, convert(with_tuples(batch), "tensorflow", runtime.pool))
+
+    return to_element
 
 
-def _is_collated_by_us(loader: BaseLoader) -> bool:
-    return (
-        loader.batch_sampler is not None
-        and loader.collate_fn is type(loader)._stock_collate
-        and loader._added_options.batch_transform is None
-    )
+def _is_collated_by_us(config: Config) -> bool:
+    return config.is_batched and config.has_default_collate and config.batch_transform is None
 
 
-def element_spec(loader: BaseLoader, first: Any) -> Any:
-    """Sizes are None wherever another batch might differ from the first."""
-    options, plan, is_stacked = (
-        loader._added_options,
-        loader._plan_route(),
-        loader.batch_sampler is not None,
-    )
-    images_vary = False
-    if isinstance(plan, RowPlan):
-        runs_users_code = options.batch_transform is not None
-    elif isinstance(plan, NativePlan):
-        runs_users_code = options.batch_transform is not None and plan.mixer is None
-        images_vary = any(view.size is None for view in plan.result.images)
-    else:
-        runs_users_code = not _is_collated_by_us(loader)
+def element_spec(loader: Any, first: Any) -> Any:
+    """Returns the spec of `first`, with None for each size in which another batch might differ."""
+    source, order = runtime_of(loader).view(loader)
+    config, is_stacked = order.config, order.config.is_batched
+    plan = runtime_of(loader).plan(config, source)
+    engine, runs_users_code = plan.engine, not _is_collated_by_us(config)
+    if plan.is_native:
+        runs_users_code = config.batch_transform is not None and not (engine and engine.mixer)
+    images_vary = engine is not None and any(view.size is None for view in engine.result.images)
     # Under shuffling any two samples may meet in a batch, where they must be of one shape.
-    must_agree = loader._was_told_to_shuffle and (loader.batch_size or 1) > 1
-    are_known = isinstance(plan, RowPlan) or (
-        isinstance(plan, NativePlan) and not plan.transforms_targets
-    )
+    must_agree = config.shuffle and (config.batch_size or 1) > 1
+    are_known = plan.is_native and not (engine and engine.transforms_targets)
     samples_agree = (are_known or must_agree) and not runs_users_code
-    is_full = loader.drop_last and options.on_error != "skip" and not runs_users_code
-    channels = -3 if options.layout == "NCHW" else -1
+    is_full = config.drop_last and config.on_error != "skip" and not runs_users_code
+    channels = -3 if config.layout == "NCHW" else -1
 
     def spec_of(value: Any) -> Any:
         if isinstance(value, Padded):
@@ -103,7 +95,7 @@ def element_spec(loader: BaseLoader, first: Any) -> Any:
             if len(shape) == 3 + is_stacked and seen[channels] in CHANNEL_COUNTS:
                 shape[channels] = seen[channels]
         if is_stacked and shape:
-            shape[0] = loader.batch_size if is_full else None
+            shape[0] = config.batch_size if is_full else None
         if isinstance(value, tf.RaggedTensor):
             return tf.RaggedTensorSpec(
                 shape, value.dtype, value.ragged_rank, value.row_splits.dtype

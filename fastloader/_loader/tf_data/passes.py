@@ -6,15 +6,12 @@ import itertools
 import threading
 import weakref
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import Any
 
 from ..._batch.delivery import is_text
 from ..._batch.values import length_of
-from ...datasets import Stream
-
-if TYPE_CHECKING:
-    from ..base_loader import BaseLoader
+from ..runtime import runtime_of
 
 # Keras looks at one batch, tf.distribute reads three more ahead, and a prefetch() some beyond that.
 _LONGEST_LOOK = 8
@@ -26,17 +23,17 @@ _MOST_LOOKS_IN_A_ROW = 3
 class _History:
     """What the passes over one loader share."""
 
-    lock: threading.RLock = field(default_factory=threading.RLock)  # also around next()
+    lock: threading.RLock = field(default_factory=threading.RLock)  # It guards next() too.
     started: int = 0
     looks_in_a_row: int = 0
-    put_back: Iterator[Any] | None = None  # an epoch that could not be started over
+    put_back: Iterator[Any] | None = None  # This is an epoch that could not be started over.
 
 
-_histories: weakref.WeakKeyDictionary[BaseLoader, _History] = weakref.WeakKeyDictionary()
+_histories: weakref.WeakKeyDictionary[Any, _History] = weakref.WeakKeyDictionary()
 
 
-def check_options(loader: BaseLoader, user: str) -> None:
-    options = loader._added_options
+def check_options(loader: Any, user: str) -> None:
+    options = runtime_of(loader).options
     if options.on_gpu:
         raise ValueError(
             f'{user} cannot go with device="{options.device}": it takes batches on the CPU and '
@@ -46,11 +43,10 @@ def check_options(loader: BaseLoader, user: str) -> None:
         raise ValueError(f'{user} has no strided arrays for layout="channels_last"; choose "NHWC"')
 
 
-def _can_be_read_only_once(loader: BaseLoader) -> bool:
-    if isinstance(loader.dataset, Stream):
-        return loader.dataset._is_one_shot
-    if loader._is_plain_iterable or loader._stream_order is not None:
-        return isinstance(loader.dataset, Iterator)
+def _can_be_read_only_once(loader: Any) -> bool:
+    source, order = runtime_of(loader).view(loader)
+    if not order.has_sampler:
+        return source.is_one_shot
     return isinstance(loader.sampler, Iterator) or isinstance(loader.batch_sampler, Iterator)
 
 
@@ -71,20 +67,21 @@ class Pass(Iterator[Any]):
     Frameworks make iterators that they never use, so make one only when a batch is wanted.
     """
 
-    def __init__(self, loader: BaseLoader, *, only_looks: bool = False) -> None:
-        self._is_over = True  # for __del__, should the epoch fail to start
+    def __init__(self, loader: Any, *, only_looks: bool = False) -> None:
+        self._is_over = True  # __del__ sees this if the epoch fails to start.
         self._loader, self._only_looks = loader, only_looks
         self._length, self._count = length_of(loader), 0
         self._seen: list[Any] | None = [] if _can_be_read_only_once(loader) else None
-        options = loader._added_options
+        runtime = runtime_of(loader)
+        options = runtime.options
         # A batch_transform gets the arrays that it was written for.
         output = "numpy" if options.batch_transform is None else options.output
         self._history = history = _histories.setdefault(loader, _History())
         with history.lock:
-            self._rewind = loader._bookmark()
+            self._rewind = runtime.bookmark(loader)
             batches, history.put_back = history.put_back, None
-            if batches is None or loader._epoch_timeline.loaded is not None:
-                batches = loader._iterate_with(replace(options, output=output, prefers_nhwc=True))
+            if batches is None or runtime.timeline.loaded is not None:
+                batches = runtime.iterate(loader, output=output, prefers_nhwc=True)
             self._batches = batches
             history.started += 1
             self._number, self._is_over = history.started, False
@@ -111,7 +108,7 @@ class Pass(Iterator[Any]):
             return batch
 
     def _end_on_time(self) -> None:
-        """Who knows the length never asks beyond it, and the loader would not see its epoch end."""
+        """A caller that knows the length asks no further, so the loader would not see the end."""
         surplus = list(itertools.islice(self._batches, 1))
         self.close(at_end=True)
         if surplus:

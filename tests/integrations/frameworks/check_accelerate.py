@@ -12,8 +12,8 @@ from accelerate import DataLoaderConfiguration
 from torch.utils import data
 
 from fastloader import DataLoader
-from fastloader._loader import frameworks
 from fastloader.datasets import ImageList
+from fastloader.integrations import _stock_accelerate
 from fastloader.integrations.accelerate import Accelerator
 
 from .common import (
@@ -293,13 +293,13 @@ def test_one_warning_when_accelerate_discards_our_loader(images, monkeypatch):
     def discard_by_skipping():
         return accelerate.skip_first_batches(prepared, 1)
 
-    monkeypatch.setattr(frameworks, "_has_warned", False)
+    monkeypatch.setattr(_stock_accelerate, "_has_warned", False)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         prepared = make_accelerator().prepare(DataLoader(numbered(images), 4))
         assert prepared.multiprocessing_context is None
     for discard in discard_by_preparing, discard_by_skipping:
-        frameworks._has_warned = False
+        _stock_accelerate._has_warned = False
         with pytest.warns(UserWarning, match="fastloader.integrations") as caught:
             discard()
             assert not isinstance(discard(), DataLoader)

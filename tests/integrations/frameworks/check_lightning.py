@@ -10,6 +10,7 @@ import train_lightning
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 from fastloader import DataLoader
+from fastloader._loader.runtime import runtime_of
 
 from .common import (
     RANK,
@@ -109,8 +110,10 @@ def test_a_rebuilt_loader_keeps_every_option(images, tmp_path, in_hook):
     assert sorted(index for share in predicted for index in share) == list(range(24))
     for loader in used, trainer.predict_dataloaders:
         assert_ran_natively(loader)
-        assert dataclasses.asdict(loader._added_options) == dataclasses.asdict(given._added_options)
-        assert loader._chosen_worker_mode == "process"
+        assert dataclasses.asdict(runtime_of(loader).options) == dataclasses.asdict(
+            runtime_of(given).options
+        )
+        assert runtime_of(loader).options.worker_mode == "process"
 
 
 @pytest.mark.parametrize("kind", ["indexed", "distributed", "streamed", "cut short"])
@@ -217,6 +220,6 @@ def test_a_checkpoint_that_one_rank_takes_alone_resumes_all(shared_path, monkeyp
         trainer.fit(model, DataLoader(CursorDataset(), 2), ckpt_path=checkpoint)
         return model.batches
 
-    monkeypatch.setattr("fastloader._loader.rank_states._PATIENCE", timedelta(seconds=0.1))
+    monkeypatch.setattr("fastloader.integrations._lightning._PATIENCE", timedelta(seconds=0.1))
     unbroken = fit()
     assert fit(shared_path / "alone.ckpt") == unbroken[2:]

@@ -65,16 +65,16 @@ def address(array):
 
 def watch_addresses(monkeypatch):
     """A list that gets the address of each batch of images as the engine has written it."""
-    from fastloader._execute.engine import NativeRoute
+    from fastloader._execute.engine import EngineExecutor
 
-    written, collect = [], NativeRoute._collect
+    written, collect = [], EngineExecutor._collect
 
     def watched(route, job):
         batch = collect(route, job)
         written.append(batch[0].ctypes.data)
         return batch
 
-    monkeypatch.setattr(NativeRoute, "_collect", watched)
+    monkeypatch.setattr(EngineExecutor, "_collect", watched)
     return written
 
 

@@ -22,6 +22,7 @@ from ground import (
 from fastloader import Loader, collate
 from fastloader import transforms as T
 from fastloader._base.frameworks import is_jax_array, is_tf_tensor
+from fastloader._loader.runtime import runtime_of
 from fastloader.datasets import Arrays, Ragged
 
 is_its_array = is_jax_array if FRAMEWORK == "jax" else is_tf_tensor
@@ -61,7 +62,7 @@ def test_a_batch_is_the_memory_that_the_engine_wrote(monkeypatch, dtype):
 
 def test_kept_batches_outlive_later_epochs_and_the_loader_and_may_go_on_any_thread():
     loader = loader_of(output=FRAMEWORK)
-    kept, pool = list(loader), loader._running_parts.pool
+    kept, pool = list(loader), runtime_of(loader).pool
     for _ in loader:
         pass
     loader.close()

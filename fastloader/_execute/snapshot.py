@@ -1,4 +1,4 @@
-"""Whatever some objects hold, to see later if any of it was replaced or changed."""
+"""Records what some objects hold, to see later if any of it was replaced or changed."""
 
 from __future__ import annotations
 
@@ -29,13 +29,13 @@ def _used_by(function: FunctionType) -> dict[str, Any]:
     code, known = function.__code__, function.__globals__
     used = {name: known[name] for name in code.co_names if name in known}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # an empty one
+        with contextlib.suppress(ValueError):  # The cell is empty.
             used[name] = cell.cell_contents
     return used
 
 
 def _attributes(value: Any) -> dict[str, Any]:
-    """All through which a change could reach what the value does."""
+    """Returns everything through which a change could reach what the value does."""
     if isinstance(value, ModuleType):
         return {}
     if isinstance(value, FunctionType):
@@ -56,7 +56,7 @@ def _attributes(value: Any) -> dict[str, Any]:
 
 
 def _contents(value: Any) -> Any:
-    """Of a short array, or of a value that multiprocessing shares."""
+    """Returns the contents of a short array, or of a value that multiprocessing shares."""
     if is_tensor(value):
         return plain(value) if value.numel() <= _LONGEST_ARRAY else None
     with contextlib.suppress(TypeError, ValueError, BufferError), memoryview(value) as view:
@@ -65,10 +65,10 @@ def _contents(value: Any) -> Any:
 
 
 class Snapshot:
-    """Of a long list or array it has only the identity. Too much to look at raises ValueError."""
+    """A long list or array counts only by its identity. Too many objects raise ValueError."""
 
     def __init__(self, *objects: Any) -> None:
-        self._held: dict[int, Any] = {}  # so that no id is used again
+        self._held: dict[int, Any] = {}  # Holding them keeps their ids from being used again.
         self._tree = [self._of(value, 0) for value in objects]
 
     def __eq__(self, other: object) -> bool:

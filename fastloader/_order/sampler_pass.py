@@ -1,4 +1,4 @@
-"""The tickets of one epoch of an indexed dataset, from wherever it starts."""
+"""One epoch's way through a sampler, from wherever the epoch starts."""
 
 from __future__ import annotations
 
@@ -6,28 +6,22 @@ import contextlib
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from .._plan.plan import Plan, RowPlan
+from .._base.config import Config
 from .generator_states import Generators
 from .index_arrays import cut, index_batches, is_torchs, only_batches
 from .own_samplers import InOrder, Shuffled, in_batches
 from .own_state import StatefulPass, keeps_state, state_if_any
-from .position import Progress
+from .position import Cursor
 from .sharding import Sharded, pick
-from .tickets import RESERVE_SIZE, Tickets, each, epoch_key, issue_tickets
+from .tickets import RESERVE_SIZE, Keys, Tickets, each, epoch_key, issue_tickets
 
-# How a route takes a batch's keys: as the sampler gave them, as a list, or best as an array.
-Keys = Literal["given", "list", "array"]
 # Under a batch sampler no rank knows the sizes of the others' batches, so each gets this many.
 _POSITIONS_A_BATCH = 1 << 24
 _END = object()
-
-
-def keys_for(plan: Plan | None) -> Keys:
-    return "array" if isinstance(plan, RowPlan) else "list"
 
 
 def unchanged(keys: Any) -> Any:
@@ -38,37 +32,39 @@ def _listed(keys: Any) -> list[Any]:
     return keys.tolist() if isinstance(keys, np.ndarray) else list(keys)
 
 
-class EpochOrder:
+class SamplerPass:
     def __init__(
         self,
-        sampler: Any,
-        batch_sampler: Any,
-        progress: Progress,
+        config: Config,
+        cursor: Cursor,
         skip: int,
         generators: Generators,
         rank: int,
         spares: Sequence[Any] | None,
     ) -> None:
-        """Without `spares`, the first keys of the epoch stand in for bad ones."""
+        """`spares` stand in for bad keys. Without them, the first keys of the epoch do."""
+        sampler, batch_sampler = config.sampler, config.batch_sampler
         self._batch_sampler, self._is_batched = batch_sampler, batch_sampler is not None
         self._cuts = only_batches(batch_sampler)
         self._source = source_of_order(sampler, batch_sampler)
         self._size = batch_sampler.batch_size if self._cuts else 1
         self._drop_last = self._cuts and batch_sampler.drop_last
-        self._progress, self._generators = progress, generators
+        self._cursor, self._generators = cursor, generators
         self._skip, self._rank, self._spares = skip, rank, spares
-        self._moments = dict(progress.position.generators)
-        self._sampler_state = progress.position.sampler
+        self._moments = dict(cursor.position.generators)
+        self._sampler_state = cursor.position.sampler
         self._whole_order: Any = None
         if keeps_state(self._source) and self._sampler_state is None:
-            progress.position.sampler = state_if_any(self._source)
+            cursor.position.sampler = state_if_any(self._source)
 
     def begin(self, keys: Keys) -> Callable[[int], Iterator[Tickets]]:
-        """Calls iter() on the sampler, as torch does before it draws the seed which the result
-        takes. The latest call is the one that counts."""
+        """torch calls iter() on a sampler before it draws the seed, and may do so twice.
+
+        The latest call is the one that counts.
+        """
         if isinstance(self._source, Sharded):
             return self._sharded(self._source, keys)
-        position, saved, skip, first = self._progress.position, self._sampler_state, self._skip, 0
+        position, saved, skip, first = self._cursor.position, self._sampler_state, self._skip, 0
         position.generators = dict(self._moments)
         if saved and saved["is_running"] and keeps_state(self._source):
             skip, first = 0, saved["position"]
@@ -85,10 +81,13 @@ class EpochOrder:
             batches, epoch_key(seed, position.epoch, self._rank), self._spares, hold, first, 1, skip
         )
 
+    def close(self) -> None:
+        """A sampler holds nothing open."""
+
     def _repeatable(self, moment: str) -> contextlib.AbstractContextManager[None]:
         if is_fixed(self._source):
             return contextlib.nullcontext()
-        return self._generators.repeatable(self._progress.position.generators, moment)
+        return self._generators.repeatable(self._cursor.position.generators, moment)
 
     @contextlib.contextmanager
     def _noting_its_epoch(self) -> Iterator[None]:
@@ -96,7 +95,7 @@ class EpochOrder:
         before = getattr(self._source, "epoch", None)
         yield
         if (after := getattr(self._source, "epoch", None)) is not before:
-            self._progress.counted_to = after
+            self._cursor.sampler_counted_to = after
 
     def _with_epochs_noted(self, batches: Iterator[Any]) -> Iterator[Any]:
         while True:
@@ -122,7 +121,8 @@ class EpochOrder:
                 None if is_lazy else StatefulPass(self._source), position, count
             )
         if self._cuts and type(self._source) is Shuffled:
-            return self._grouped(iter(self._source))  # now, since the next iter() changes its epoch
+            # The order is taken now, since the next iter() changes the sampler's epoch.
+            return self._grouped(iter(self._source))
         if self._is_batched:
             batches: Iterator[Any] = iter(self._batch_sampler)
             return batches
@@ -140,7 +140,7 @@ class EpochOrder:
                 items = StatefulPass(self._source, self._sampler_state)
         for keys in self._grouped(items):
             count, position = count + 1, position + operator.length_hint(keys)
-            self._progress.note("sampler", count, items.state(position=position))
+            self._cursor.note("sampler", count, items.state(position=position))
             yield keys
 
     def _sharded(self, sampler: Sharded, keys: Keys) -> Callable[[int], Iterator[Tickets]]:
@@ -148,7 +148,7 @@ class EpochOrder:
         if self._whole_order is None:
             with self._repeatable("iter"):
                 self._whole_order = sampler._order()
-        position, order, spares = self._progress.position, self._whole_order, self._spares
+        position, order, spares = self._cursor.position, self._whole_order, self._spares
         positions = sampler._positions(position.first, self._size, self._drop_last)
         positions = positions[self._skip * self._size :]
         items, gives_batches = pick(order, positions), self._is_batched and not self._cuts
@@ -175,7 +175,7 @@ class EpochOrder:
 
 
 def source_of_order(sampler: Any, batch_sampler: Any) -> Any:
-    """The sampler that decides the order, which may give whole batches."""
+    """Returns the sampler that decides the order, which may give whole batches."""
     if batch_sampler is None:
         return sampler
     return batch_sampler.sampler if only_batches(batch_sampler) else batch_sampler

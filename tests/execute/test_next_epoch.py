@@ -17,7 +17,8 @@ from torchvision import transforms as v1
 
 from fastloader import DataLoader, Loader
 from fastloader import transforms as T
-from fastloader._loader import head_start
+from fastloader._execute import next_epoch
+from fastloader._loader.runtime import runtime_of
 from fastloader._order.share import Share
 from fastloader._order.stream_order import Records
 from fastloader.datasets import Stream
@@ -25,21 +26,21 @@ from fastloader.datasets import Stream
 
 @pytest.fixture
 def taken(monkeypatch):
-    """For each head start that an iter() found, whether it was used."""
-    verdicts, check = [], head_start._still_holds
+    """For each early start that an iter() found, whether it was used."""
+    verdicts, check = [], next_epoch._StartedEpoch._still_holds
 
     def still_holds(*arguments):
         verdicts.append(check(*arguments))
         return verdicts[-1]
 
-    monkeypatch.setattr(head_start, "_still_holds", still_holds)
+    monkeypatch.setattr(next_epoch._StartedEpoch, "_still_holds", still_holds)
     return verdicts
 
 
 def run(make, between, monkeypatch=None):
     torch.manual_seed(0)
     if monkeypatch:
-        monkeypatch.setattr(head_start, "_is_foreseeable", lambda *_: False)
+        monkeypatch.setattr(next_epoch, "can_prefetch", lambda *_: False)
     loader, batches = make(), []
     for epoch in range(3):
         batches += loader
@@ -234,15 +235,15 @@ def test_the_errors_and_the_state_stay_those_of_the_epoch_that_ended(folder, tak
     assert taken == [True]
 
 
-def test_a_head_start_does_not_keep_the_loader_alive(folder):
+def test_an_early_start_does_not_keep_the_loader_alive(folder):
     gc.disable()
     try:
         loader = Loader(augmented(folder), 8, num_workers=2, persistent_workers=True)
         list(loader)
-        resources, reference = loader._running_parts.persistent._resources, weakref.ref(loader)
-        assert resources.ahead is not None
+        workers, reference = runtime_of(loader)._persistent[1], weakref.ref(loader)
+        assert workers.next_epoch is not None
         del loader
-        assert reference() is None and resources.ahead is None
+        assert reference() is None and workers.next_epoch is None
     finally:
         gc.enable()
 

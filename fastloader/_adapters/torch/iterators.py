@@ -1,0 +1,112 @@
+"""torch's own iterators and worker processes, which run the user's code for DataLoader."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from torch.utils.data import _DatasetKind, default_collate, get_worker_info
+from torch.utils.data.dataloader import DataLoader as TorchDataLoader
+
+from .shared_batches import forget
+
+_iterators: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def _disown_workers() -> None:
+    """A forked child that dropped one of torch's iterators would end its parent's workers."""
+    for iterator in _iterators:
+        iterator._shutdown = True
+
+
+os.register_at_fork(after_in_child=_disown_workers)
+
+
+def is_default_collate(collate_fn: object) -> bool:
+    return collate_fn is default_collate
+
+
+def overrides_iterators(loader: object) -> bool:
+    """Whether the loader's class changes how torch makes its iterators."""
+    return any(
+        getattr(type(loader), name) is not getattr(TorchDataLoader, name)
+        for name in ("_get_iterator", "_index_sampler")
+    )
+
+
+def show_dataset(dataset: Any) -> Any:
+    """Makes this the dataset of get_worker_info() in a worker, and returns the former one."""
+    info: Any = get_worker_info()
+    former = info.dataset
+    object.__setattr__(info, "dataset", dataset)
+    return former
+
+
+def queue_state(iterator: Any) -> tuple[int, int, list[int]]:
+    """Returns how many batches are ready, how many were started, and the workers' ids."""
+    try:
+        # A task's entry gains a second item when its batch has arrived before its turn.
+        entries = list(iterator._task_info.values())
+        ready = iterator._data_queue.qsize() + sum(len(entry) == 2 for entry in entries)
+        return ready, len(entries), [worker.pid for worker in iterator._workers]
+    except (AttributeError, NotImplementedError, OSError):  # A subclass may have its own iterator.
+        return 0, 0, []
+
+
+class _Relay:
+    """A sampler that gives the current epoch's keys. Persistent workers keep their first one."""
+
+    keys: Callable[[], Iterator[Any]] | None = None
+    sized: Any = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        assert self.keys is not None
+        return self.keys()
+
+    def __len__(self) -> int:
+        return len(self.sized)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A subclass may hand a method of the loader to spawned workers, and so all of it."""
+        return _Relay, ()
+
+
+class TorchWorkers:
+    """Holds torch's iterator, whose workers may persist from epoch to epoch."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number  # It names the shared memory of these workers' batches.
+        self._iterator: Any = None
+        self._relay = _Relay()
+
+    @property
+    def takes_our_keys(self) -> bool:
+        return self._relay.keys is not None
+
+    @property
+    def base_seed(self) -> int | None:
+        return getattr(self._iterator, "_base_seed", None)
+
+    def give_keys(self, loader: Any, keys: Callable[[], Iterator[Any]], sized: Any) -> None:
+        """Changes the loader so that its iterator takes each batch's keys from `keys()`."""
+        self._relay.keys, self._relay.sized = keys, sized
+        sampler = "sampler" if loader.batch_sampler is None else "batch_sampler"
+        vars(loader).update({sampler: self._relay, "_dataset_kind": _DatasetKind.Map})
+
+    def start_epoch(self, loader: Any) -> Iterator[Any]:
+        if self._iterator is None:
+            self._iterator = loader._get_iterator()
+            _iterators.add(self._iterator)
+        else:
+            self._iterator._reset(loader)
+        iterator: Iterator[Any] = self._iterator
+        return iterator
+
+    def close(self) -> None:
+        iterator, self._iterator = self._iterator, None
+        self._relay.keys, self._relay.sized = None, ()
+        if hasattr(iterator, "_shutdown_workers"):
+            iterator._shutdown_workers()
+        forget(self.number)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from ..datasets._formats import FORMATS
+from ..datasets._records.formats import FORMATS
 
 AddParser = Callable[..., argparse.ArgumentParser]
 

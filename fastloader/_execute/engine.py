@@ -20,8 +20,8 @@ from .._batch.memory import pooled_memory
 from .._batch.outputs import Role
 from .._order.tickets import Tickets
 from .._plan.native import finishing_obstacle
-from ..datasets._row_table import as_indices
-from ..datasets._rows import Arrangement
+from ..datasets._native.row_table import as_indices
+from ..datasets._native.rows import Arrangement
 from . import collating
 from .engine_batch import BatchContext, EngineBatch
 from .engine_workers import EngineWorkers
@@ -258,7 +258,7 @@ class EngineExecutor(Prefetcher[_Job]):
             parts.append(self._output(batch, 1))
         self._keep_memory_for(parts)
         if plan.table is not None and self._context.other_columns is not None:
-            return plan.table.nest(
+            return plan.table.nest.batch(
                 parts + self._context.other_columns(as_indices(batch.kept_keys()))
             )
         if plan.arrangement is not None:

@@ -22,7 +22,7 @@ from .._batch.memory import Allocate, Memory
 from .._batch.outputs import Output, Role, Shape
 from .._order.tickets import Tickets
 from .._plan.plan import NativePlan
-from ..datasets._rows import Rows
+from ..datasets._native.rows import Rows
 from .engine_workers import EngineWorkers
 from .measuring.meter import Slowest
 

@@ -15,7 +15,7 @@ from .._base.frameworks import is_tensor, to_tensor
 from .._batch.outputs import Output, Role
 from .._batch.padding import Padded
 from ..datasets import Ragged
-from ..datasets._row_table import Portion, Table
+from ..datasets._native.row_table import Portion, Table
 
 if TYPE_CHECKING:
     from .._batch.memory import Allocate
@@ -105,6 +105,4 @@ class Gatherer:
             rows = columns[number].objects(indices)
             for slot, row in zip(range(count) if slots is None else slots, rows, strict=True):
                 values[slot] = row
-        # In the container in which collation would have met them, which strings keep.
-        part = self._table.parts[0]
-        return self._collate(values if part.names or part.is_bare else tuple(values))
+        return self._collate(self._table.nest.column(values))

@@ -13,7 +13,7 @@ import numpy as np
 from .._base.errors import BadSample
 from .._batch.delivery import lay_out
 from .._order.tickets import Tickets
-from ..datasets._row_table import Table, as_row_numbers
+from ..datasets._native.row_table import Table, as_row_numbers
 from . import collating
 from .engine import MIN_POOL_BYTES
 from .epoch import Epoch
@@ -74,7 +74,7 @@ class RowMaker:
     def make(self, tickets: Tickets, bad: list[BadSample], gather: Gatherer | None = None) -> _Made:
         start, keys, gather = time.perf_counter_ns(), tickets.keys, gather or self._gather
         try:
-            batch = self.table.nest(gather(as_row_numbers(keys))) if len(keys) else None
+            batch = self.table.nest.batch(gather(as_row_numbers(keys))) if len(keys) else None
         except Exception:
             batch = None
         if batch is None:

@@ -17,7 +17,7 @@ from .._base.release import VERSION
 from .._base.text import format_size
 from .._io.store import Kind, disk_cap, secure_if_default
 from .._plan.plan import NativePlan, Plan
-from ..datasets._rows import Pipeline
+from ..datasets._native.rows import Pipeline
 
 _LARGEST_BUDGET = 1 << 62
 _loaders_caches: weakref.WeakSet[SampleCache] = weakref.WeakSet()

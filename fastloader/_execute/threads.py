@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from .._adapters.sources import source_of
 from .._base.config import Config
 from .._base.options import OnError
 from .._batch.collation import BatchMemory
@@ -55,17 +56,12 @@ class _Abandoned(BaseException):
     """Ends the making of a batch that nobody wants; no `on_error` policy catches it."""
 
 
-def _fetches_whole_batches(dataset: Any) -> bool:
-    """torch's Subset only passes the keys on. Its samples come singly, so that a batch can end."""
-    fetch = getattr(dataset, "__getitems__", None)
-    if getattr(fetch, "__qualname__", "") == "Subset.__getitems__" and hasattr(dataset, "dataset"):
-        return _fetches_whole_batches(dataset.dataset)
-    return bool(fetch)
-
-
 def from_map(
     dataset: Any, on_error: OnError, is_batched: bool, collate: Callable[[Any], Any]
 ) -> Make:
+    # Otherwise the samples are fetched singly, so that an abandoned batch can end early.
+    fetches_whole_batches = source_of(dataset).fetches_whole_batches
+
     def make(job: Job) -> Any:
         if job.abandoned:
             raise _Abandoned
@@ -80,7 +76,7 @@ def from_map(
             job.sample_ns.append((time.perf_counter_ns() - start, slot))
             return sample
 
-        if is_batched and on_error == "raise" and _fetches_whole_batches(dataset):
+        if is_batched and on_error == "raise" and fetches_whole_batches:
             with keyed(tickets.random_key(0, None)):
                 return collate(fetch_batch(dataset, tickets.keys))
         samples = fetch_each(fetch_one, tickets, on_error, job.bad)

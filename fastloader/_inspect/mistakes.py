@@ -17,7 +17,6 @@ from .._order.index_arrays import is_torchs
 from .._order.order import Order
 from .._order.sampler_pass import is_fixed
 from .._order.sharding import DISTRIBUTED_SAMPLER
-from ..datasets._image_dataset import ImageDataset
 from ..datasets._source import Source
 from ..transforms._lowering import registered_classes
 from .description import describe_dataset, samples_digest
@@ -47,15 +46,6 @@ def _means_of_bytes(step: Any) -> int:
     return len(means) * all(isinstance(mean, int | float) and 2 < mean <= 255 for mean in means)
 
 
-def _gives_bytes(dataset: Any) -> bool:
-    if isinstance(dataset, ImageDataset):
-        return not dataset.mode.startswith(("I", "F"))
-    loader = getattr(dataset, "loader", None) or type(dataset)
-    return all(
-        str(maker.__module__).startswith("torchvision.") for maker in (type(dataset), loader)
-    )
-
-
 def _normalize_after_scaling(transform: Any, gets_bytes: bool) -> tuple[str, Any] | None:
     """ToTensor and ToDtype leave floats as they are, so what reaches them must be known."""
     scaler, previous, least_means = "", "", 1
@@ -75,9 +65,8 @@ def _normalize_after_scaling(transform: Any, gets_bytes: bool) -> tuple[str, Any
 
 
 def _wrong_normalize(source: Source) -> str | None:
-    for leaf in (each.dataset for each in source.leaves()):
-        transform = getattr(leaf, "__dict__", {}).get("transform")
-        if found := _normalize_after_scaling(transform, _gives_bytes(leaf)):
+    for leaf in source.leaves():
+        if found := _normalize_after_scaling(leaf.transform, leaf.has_uint8_images):
             return (
                 f"Normalize has the mean {plain(found[1].mean)}, for values from 0 to 255, but "
                 f"{found[0]} before it gives values from 0 to 1. Divide the mean and the standard "

@@ -15,8 +15,8 @@ from .._base.global_generators import seeded
 from .._batch.collation import as_array
 from .._batch.padding import Padded
 from .._execute.gathering import Gatherer, pooled_arrays
-from ..datasets._row_table import Table
-from ..datasets._rows import Feed, Rows
+from ..datasets._native.row_table import Table
+from ..datasets._native.rows import Feed, Rows
 from ..transforms._apply import Compiled, read_input, run_record
 from ..transforms._replay import planar, replay_boxes, replay_trace
 from ..transforms._substitute import steps_of
@@ -174,6 +174,6 @@ def verify_rows(
             fields = gather(np.array([index], np.int64))
         except OSError:
             continue  # The loader leaves such an unusual file to the dataset too.
-        expected = [sample] if table.parts[0].is_bare else [sample[f] for f in table.fields]
+        expected = [sample] if table.nest.is_bare else [sample[f] for f in table.fields]
         differences.append((f"row {index}", max(map(_row_difference, fields, expected))))
     return summarize(differences)

@@ -11,9 +11,9 @@ from .._base.options import Options
 from .._base.recognition import Unsupported
 from .._batch.padding import Padding
 from .._io.store import jpeg_index_store
-from ..datasets._feed_builder import DIFFERENT_KINDS, FeedBuilder
-from ..datasets._row_table import NOTHING_TO_PAD, NotRows, Table, TableBuilder
-from ..datasets._rows import Pipeline
+from ..datasets._native.feed_builder import DIFFERENT_KINDS, FeedBuilder
+from ..datasets._native.row_table import NOTHING_TO_PAD, NotRows, Table, TableBuilder
+from ..datasets._native.rows import Pipeline
 from ..datasets._source import Source
 from ..transforms._lowering import ImageType, Node, SampleSpec
 from ..transforms._mixing import recognise_mixer

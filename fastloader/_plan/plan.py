@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from .. import _core
-from ..datasets._row_table import Table
-from ..datasets._rows import Arrangement, Feed, Pipeline
+from ..datasets._native.row_table import Table
+from ..datasets._native.rows import Arrangement, Feed, Pipeline
 from ..transforms._lowering import SampleSpec
 from ..transforms._mixing import Mixer
 from .mixed import MixedPlan

@@ -12,10 +12,10 @@ from .._base.cached import cached_property
 from .._base.recognition import Unsupported
 from .._batch.columns import Column, Ragged, RaggedRow
 from .._io.npy import as_image, image_axes
-from ._feed_builder import DIFFERENT_KINDS, FeedBuilder, Labels, array_feed
-from ._row_table import Locate, NotRows, Part, TableBuilder
-from ._rows import Feed
-from ._schema import Schema
+from ._native.feed_builder import DIFFERENT_KINDS, FeedBuilder, Labels, array_feed
+from ._native.row_table import Locate, NotRows, Part, TableBuilder
+from ._native.rows import Feed
+from ._schema import Nest, Schema
 from ._source import Source
 
 
@@ -130,4 +130,4 @@ class ArraysSource(Source, of=Arrays):
             raise Unsupported(
                 "a target_transform is native only on the labels of (image, label) rows"
             )
-        return builder.add(Part(self.dataset._columns, self.dataset._names))
+        return builder.add(Part(self.dataset._columns, Nest(self.dataset._names)))

@@ -16,9 +16,9 @@ from .._base.versions import require_supported
 from .._batch.values import length_of, plain
 from .._order.access import Access
 from .._order.share import Share
-from ._feed_builder import FeedBuilder
-from ._row_table import Locate, NotRows, TableBuilder
-from ._rows import Feed
+from ._native.feed_builder import FeedBuilder
+from ._native.row_table import Locate, NotRows, TableBuilder
+from ._native.rows import Feed
 from ._schema import Schema
 
 Describe = Callable[[Any, bool], Any]

@@ -10,11 +10,11 @@ from ..._base.dtypes import Array
 from ..._base.recognition import Unsupported, known_class, qualified_name
 from ..._base.versions import has_changed, too_old
 from ..._io.images import Decoding, stored_mode
-from ...datasets._content import Content
-from ...datasets._feed_builder import FeedBuilder
-from ...datasets._record_source import RecordSource
-from ...datasets._records import IMAGE
-from ...datasets._rows import Feed
+from ...datasets._native.feed_builder import FeedBuilder
+from ...datasets._native.rows import Feed
+from ...datasets._records.content import Content
+from ...datasets._records.dataset import IMAGE
+from ...datasets._records.source import RecordSource
 from ...datasets._tables.hugging_face import ArrowSource, HuggingFace, is_image_feature
 from ...transforms import PILToTensor
 

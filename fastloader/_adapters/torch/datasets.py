@@ -13,9 +13,16 @@ from ..._base.dtypes import Array
 from ..._base.frameworks import loaded
 from ..._base.recognition import Unsupported, qualified_name
 from ..._batch.columns import Column
-from ...datasets._feed_builder import FeedBuilder
-from ...datasets._row_table import Locate, Part, Portion, TableBuilder, as_indices, as_row_numbers
-from ...datasets._rows import Feed, Rows
+from ...datasets._native.feed_builder import FeedBuilder
+from ...datasets._native.row_table import (
+    Locate,
+    Part,
+    Portion,
+    TableBuilder,
+    as_indices,
+    as_row_numbers,
+)
+from ...datasets._native.rows import Feed, Rows
 from ...datasets._schema import Schema
 from ...datasets._source import Describe, Source
 

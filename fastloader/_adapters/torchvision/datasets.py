@@ -13,8 +13,8 @@ from ..._base.frameworks import from_tensor, is_tensor, loaded
 from ..._base.recognition import Unsupported
 from ..._batch.columns import Column
 from ..._io.images import Decoding
-from ...datasets._feed_builder import FeedBuilder, array_feed
-from ...datasets._rows import Feed, Rows
+from ...datasets._native.feed_builder import FeedBuilder, array_feed
+from ...datasets._native.rows import Feed, Rows
 from ...datasets._schema import Schema
 from ...datasets._source import Source
 

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from ..._io.images import is_encoded_image
-from ...datasets._content import is_image
+from ...datasets._records.content import is_image
 from ..sources import Samples
 from .images import PackedImage, Resizing, extension_of, pack_image
 

@@ -13,9 +13,9 @@ from ..._io.npy import is_npy
 from ..._io.patterns import expand, refuse_other_compressions
 from ..._io.remote.credentials import scrub
 from ...datasets import ImageFolder, ImageList
-from ...datasets._formats import Format, format_by_content, format_by_name
 from ...datasets._images.image_folder import some_of
 from ...datasets._paths import has_image_name, is_hidden
+from ...datasets._records.formats import Format, format_by_content, format_by_name
 from ..output import MISUSED, CommandError, complain, counted, describe, ending_with
 from ..walking import files_below, has_images
 from .files import ImageFiles, ListedImages, open_array

@@ -13,9 +13,9 @@ import numpy as np
 from ..._adapters.sources import source_of
 from ..._base.dtypes import Array
 from ...datasets import WebDataset
-from ...datasets._content import is_image
-from ...datasets._fields import LABEL_NAME
-from ...datasets._formats import Format
+from ...datasets._records.content import is_image
+from ...datasets._records.fields import LABEL_NAME
+from ...datasets._records.formats import Format
 from ...datasets._shards.format import WHOLE_RECORD
 from ...datasets._source import Source
 from ..manifest import manifest_beside

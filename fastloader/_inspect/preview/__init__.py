@@ -12,7 +12,7 @@ from ..._order.order import Order
 from ...datasets._source import Source
 from .drawing import draw_grid
 from .fetching import MakeBatch, fetch_batched, fetch_samples, own_randomness
-from .inspection import class_names, normalizations, reachable
+from .inspection import normalizations, reachable
 from .scenes import Scene, read_scene
 
 
@@ -27,7 +27,7 @@ def find_scenes(
     config = order.config
     objects = list(reachable(config.dataset, config.collate_fn, config.batch_transform))
     candidates = normalizations(objects)
-    names = names or class_names(source)
+    names = names or source.class_names
 
     def read(fetched: list[Any]) -> list[Scene]:
         return [scene for each in fetched if (scene := read_scene(each, candidates, names))]

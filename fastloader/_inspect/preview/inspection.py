@@ -4,14 +4,13 @@ import functools
 import itertools
 import types
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._base.dtypes import Array
 from ..._batch.collation import as_array
-from ...datasets._source import Source
 
 _MOST_OBJECTS = 10_000
 _MOST_ITEMS = 100  # The search reads no more of one container, which may list a million samples.
@@ -66,7 +65,3 @@ def normalizations(objects: Iterable[Any]) -> list[Normalization]:
         except (TypeError, ValueError):
             continue
     return found
-
-
-def class_names(source: Source) -> Mapping[int, str]:
-    return source.class_names

@@ -19,11 +19,10 @@ from ..._batch.values import plain
 from ..._io.images import load_image, load_mask
 from ..._io.npy import as_image, is_npy, load_npy
 from ...transforms._annotated import transform_annotated
-from .._feed_builder import DIFFERENT_KINDS, FeedBuilder, require_images
 from .._image_dataset import ImageDataset, ImageSource
 from .._labels import plain_labels
-from .._paths import PathLike, PathTable
-from .._row_table import (
+from .._native.feed_builder import DIFFERENT_KINDS, FeedBuilder, require_images
+from .._native.row_table import (
     AnyColumn,
     Locate,
     NotRows,
@@ -33,8 +32,9 @@ from .._row_table import (
     as_indices,
     first_header,
 )
-from .._rows import Feed, Rows
-from .._schema import Field, Role, Schema
+from .._native.rows import Feed, Rows
+from .._paths import PathLike, PathTable
+from .._schema import Field, Nest, Role, Schema
 from .boxes import BoxTable
 from .csv_layout import ColumnKey, read_listing
 
@@ -286,4 +286,4 @@ class ImageListSource(ImageSource, of=ImageList):
         if (labels := dataset.targets) is not None:
             is_array = isinstance(labels, np.ndarray)
             columns.append(Column(labels if is_array else np.fromiter(labels, object), "labels"))
-        return builder.add(Part(columns, is_bare=labels is None))
+        return builder.add(Part(columns, Nest(is_bare=labels is None)))

@@ -14,9 +14,9 @@ from ... import _core
 from ..._base.errors import standing_for
 from ..._io.locations import Location
 from ..._io.patterns import Shards, expand, must_stream
-from .._fields import FieldsArgument
-from .._formats import ContainerDataset, Examples, first_values
-from .._records import FormatDecoder
+from .._records.dataset import FormatDecoder
+from .._records.fields import FieldsArgument
+from .._records.formats import ContainerDataset, Examples, first_values
 from .format import WHOLE_RECORD, ShardFormat
 from .index import ShardIndex, index_shards
 from .sizes import noted_size, read_local

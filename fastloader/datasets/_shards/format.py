@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from ... import _core
-from .._content import is_image
-from .._fields import Fields
-from .._records import FormatDecoder
+from .._records.content import is_image
+from .._records.dataset import FormatDecoder
+from .._records.fields import Fields
 
 if TYPE_CHECKING:
     from .index import ShardIndex

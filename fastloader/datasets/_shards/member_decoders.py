@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._base.dtypes import Array
 from ..._io.npy import packed_copy, read_header
-from .._records import IMAGE, FormatDecoder
+from .._records.dataset import IMAGE, FormatDecoder
 
 _MOST_INFLATED = 1 << 30
 _KEPT_UNMEASURED = 64 << 20

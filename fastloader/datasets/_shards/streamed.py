@@ -12,8 +12,8 @@ from ... import _core
 from ..._base.cached import cached_property
 from ..._io.background import stop_all
 from ..._io.locations import Location
-from .._fields import Fields
-from .._records import FormatDecoder, RecordDataset
+from .._records.dataset import FormatDecoder, RecordDataset
+from .._records.fields import Fields
 from .format import ShardFormat
 from .parts import Part
 from .reading import Record, ShardReader

@@ -10,8 +10,8 @@ import numpy as np
 from ... import _core
 from ..._io.decompression import COMPRESSED_END
 from ..._io.images import as_bytes
-from .._fields import Fields
-from .._records import FormatDecoder, unknown_field
+from .._records.dataset import FormatDecoder, unknown_field
+from .._records.fields import Fields
 from .dataset import ShardedDataset
 from .format import WHOLE_RECORD, Members, Parsed, ShardFormat
 from .index import ShardIndex

@@ -10,9 +10,9 @@ from ... import _core
 from ..._base.errors import in_field
 from ..._io.decompression import COMPRESSED_END
 from ..._io.images import as_bytes
-from .._content import is_image
-from .._fields import Fields
-from .._records import IMAGE, FormatDecoder, unknown_field
+from .._records.content import is_image
+from .._records.dataset import IMAGE, FormatDecoder, unknown_field
+from .._records.fields import Fields
 from .dataset import ShardedDataset
 from .format import WHOLE_RECORD, Members, Parsed, ShardFormat, first_present
 from .index import ShardIndex

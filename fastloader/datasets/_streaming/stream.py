@@ -15,7 +15,7 @@ from ..._base.arguments import positive
 from ..._io.background import BackgroundReader, stop_all
 from ..._order.access import Access
 from ..._order.share import Share
-from .._record_source import RecordSource
+from .._records.source import RecordSource
 from .._schema import Schema
 from .._source import Describe, Source
 from . import steps

@@ -16,11 +16,11 @@ from ..._base.cached import cached_property
 from ..._base.errors import reading
 from ..._base.frameworks import required
 from ..._io.npy import packed_copy
-from .._content import Content, Evidence, spread_rows
-from .._fields import FieldsArgument
 from .._file import File
 from .._labels import plain_labels
-from .._records import unknown_field
+from .._records.content import Content, Evidence, spread_rows
+from .._records.dataset import unknown_field
+from .._records.fields import FieldsArgument
 from .handles import ForkSafeLock, Handle
 from .table import Files, TableDataset
 

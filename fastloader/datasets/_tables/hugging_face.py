@@ -9,8 +9,8 @@ from typing import Any, cast
 
 from ..._base.dtypes import Array
 from ..._base.frameworks import loaded
-from .._fields import FieldsArgument
-from .._records import IMAGE, FormatDecoder, RecordDataset, unknown_field
+from .._records.dataset import IMAGE, FormatDecoder, RecordDataset, unknown_field
+from .._records.fields import FieldsArgument
 from .._source import Source
 from .arrow import ArrowColumn
 from .handles import Memo

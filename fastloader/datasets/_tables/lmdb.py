@@ -15,10 +15,10 @@ import numpy as np
 from ..._base.dtypes import Array
 from ..._base.errors import reading
 from ..._base.frameworks import required
-from .._fields import FieldsArgument
 from .._file import File
 from .._paths import PathTable
-from .._records import unknown_field
+from .._records.dataset import unknown_field
+from .._records.fields import FieldsArgument
 from .handles import Handle
 from .lmdb_pages import lacks_only_free_pages
 from .table import Files, TableDataset

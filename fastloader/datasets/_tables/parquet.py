@@ -15,9 +15,9 @@ from ..._base.dtypes import Array
 from ..._base.errors import reading, warn_user
 from ..._base.progress_bar import progress
 from ..._io.store import disk_cap
-from .._fields import FieldsArgument
 from .._file import File
-from .._records import IMAGE, FormatDecoder, unknown_field
+from .._records.dataset import IMAGE, FormatDecoder, unknown_field
+from .._records.fields import FieldsArgument
 from .arrow import is_binary, is_file_struct
 from .class_labels import merge_classes, renumber
 from .parquet_columns import InPlace, Resident, Spilled, find_chunks, find_places, opened

@@ -15,12 +15,12 @@ import numpy as np
 from ... import _core
 from ..._base.errors import reading
 from ..._io.patterns import plain_patterns
-from .._content import is_image
-from .._fields import FieldsArgument
 from .._file import File
-from .._formats import ContainerDataset, Examples, first_values
 from .._paths import UNCOMMITTED_FOLDER, PathLike
-from .._records import IMAGE
+from .._records.content import is_image
+from .._records.dataset import IMAGE
+from .._records.fields import FieldsArgument
+from .._records.formats import ContainerDataset, Examples, first_values
 
 Files = PathLike | Iterable[PathLike]
 

@@ -12,13 +12,13 @@ from typing import Any, Literal
 import numpy as np
 from PIL import Image
 
-from .._base.cached import cached_property
-from .._base.errors import in_field, naming
-from .._io.images import as_bytes, decode_with_pillow, in_mode, load_image
-from .._io.npy import as_image
-from ._content import LARGEST_SAMPLE, USUAL_SAMPLE, Content, Evidence, spread_rows
-from ._fields import LABEL_NAME, Decoder, Fields, FieldsArgument
-from ._image_dataset import ImageDataset
+from ..._base.cached import cached_property
+from ..._base.errors import in_field, naming
+from ..._io.images import as_bytes, decode_with_pillow, in_mode, load_image
+from ..._io.npy import as_image
+from .._image_dataset import ImageDataset
+from .content import LARGEST_SAMPLE, USUAL_SAMPLE, Content, Evidence, spread_rows
+from .fields import LABEL_NAME, Decoder, Fields, FieldsArgument
 
 _FIELDS_TO_NAME = 50
 

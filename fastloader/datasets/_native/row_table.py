@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _core
-from .._base.dtypes import Array, dtype_name
-from .._base.recognition import Unsupported
-from .._batch.columns import Column, Ragged
-from .._batch.padding import Padding
-from .._io.npy import Header, read_header
-from ._paths import PathTable
+from ... import _core
+from ..._base.dtypes import Array, dtype_name
+from ..._base.recognition import Unsupported
+from ..._batch.columns import Column, Ragged
+from ..._batch.padding import Padding
+from ..._io.npy import Header, read_header
+from .._paths import PathTable
+from .._schema import Nest
 
 _FILES_TO_TRY = 16
 NOTHING_TO_PAD = "collate.pad is native where it pads just the Ragged columns of Arrays"
@@ -67,11 +68,10 @@ AnyColumn = Column | Ragged | NpyFiles
 
 
 class Part(NamedTuple):
-    """The columns of one dataset. If it `is_bare`, a sample is the row of its only column."""
+    """The columns of one dataset, and how a sample holds a row of each."""
 
     columns: Sequence[AnyColumn]
-    names: Sequence[str] | None = None
-    is_bare: bool = False
+    nest: Nest = Nest()
 
 
 class Portion(NamedTuple):
@@ -94,9 +94,13 @@ class Table:
     padding: Padding | None
 
     @property
+    def nest(self) -> Nest:
+        return self.parts[0].nest
+
+    @property
     def fields(self) -> Sequence[Any]:
         """The name or the position of each column."""
-        return self.parts[0].names or range(len(self.parts[0].columns))
+        return self.nest.keys or range(len(self.parts[0].columns))
 
     @property
     def may_move(self) -> bool:
@@ -126,13 +130,6 @@ class Table:
                 if not values_of(column).is_numeric
             ),
         ]
-
-    def nest(self, values: list[Any]) -> Any:
-        """Returns a batch's fields in the container that collation would give."""
-        _, names, is_bare = self.parts[0]
-        if names:
-            return dict(zip(names, values, strict=True))
-        return values[0] if is_bare else values
 
 
 def values_of(column: AnyColumn) -> Column | NpyFiles:
@@ -186,7 +183,7 @@ class TableBuilder:
 def _kind_of(part: Part, first_column: int) -> tuple[Any, ...]:
     columns = [(isinstance(c, Ragged), values_of(c)) for c in part.columns[first_column:]]
     kinds = [(r, c.is_numeric and (c.dtype.str, c.is_bfloat16, c.shape)) for r, c in columns]
-    return part.names, part.is_bare, *kinds
+    return part.nest, *kinds
 
 
 def _check_padding(table: Table) -> None:

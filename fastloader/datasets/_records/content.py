@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .._io.images import has_image_header, is_encoded_image
-from .._io.npy import image_axes
+from ..._io.images import has_image_header, is_encoded_image
+from ..._io.npy import image_axes
 
 USUAL_SAMPLE, LARGEST_SAMPLE = 16, 256
 _IMAGES_THAT_SETTLE = 8

@@ -4,34 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from .._schema import Nest
 
 Decoder = Callable[[Any], Any]
 FieldArgument = str | tuple[str, Decoder]
 FieldsArgument = str | Sequence[FieldArgument] | Mapping[Any, FieldArgument]
 
 LABEL_NAME = re.compile(r"(^|[^a-z])(labels?|targets?|cls|class)$", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Nest:
-    """Whether a sample holds its fields in a tuple or a dict, or is its only field."""
-
-    keys: tuple[Any, ...] | None = None
-    is_bare: bool = False
-
-    def sample(self, values: Sequence[Any]) -> Any:
-        if self.keys is not None:
-            return dict(zip(self.keys, values, strict=True))
-        return values[0] if self.is_bare else tuple(values)
-
-    def batch(self, columns: list[Any]) -> Any:
-        return columns if self.keys is None and not self.is_bare else self.sample(columns)
-
-    def column(self, values: Sequence[Any]) -> Sequence[Any]:
-        """Returns a field's values in the container that torch's collation would put them in."""
-        return tuple(values) if self.keys is None else list(values)
 
 
 class Fields:

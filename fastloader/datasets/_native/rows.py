@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .. import _core
-from .._base.dtypes import Array
-from .._base.errors import reading
-from .._io.images import Decoding, as_bytes, load_image, load_mask, pixels_of, source_name
-from ..transforms._lowering import Program, SampleSpec
-from ._fields import Nest
-from ._labels import plain_labels
+from ... import _core
+from ..._base.dtypes import Array
+from ..._base.errors import reading
+from ..._io.images import Decoding, as_bytes, load_image, load_mask, pixels_of, source_name
+from ...transforms._lowering import Program, SampleSpec
+from .._labels import plain_labels
+from .._schema import Nest
 
 if TYPE_CHECKING:
-    from .._core import _Field, _Record
+    from ..._core import _Field, _Record
 
 
 class Arrangement(NamedTuple):

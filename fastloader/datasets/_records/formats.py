@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from .._io.decompression import is_compressed
-from ._records import RecordDataset
-from ._source import Source
+from ..._io.decompression import is_compressed
+from .._source import Source
+from .dataset import RecordDataset
 
 _RECORDS_TO_EXAMINE = 16
 _HEAD_BYTES = 4096

@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from .._base.recognition import Unsupported, known_class, qualified_name
-from .._io.images import pixels_of
-from .._io.npy import image_axes
-from ._feed_builder import FeedBuilder
-from ._fields import Nest
-from ._image_dataset import ImageSource
-from ._records import IMAGE, RecordDataset
-from ._rows import Arrangement, Feed, Pipeline, Rows
-from ._schema import Role, Schema
+from ..._base.recognition import Unsupported, known_class, qualified_name
+from ..._io.images import pixels_of
+from ..._io.npy import image_axes
+from .._image_dataset import ImageSource
+from .._native.feed_builder import FeedBuilder
+from .._native.rows import Arrangement, Feed, Pipeline, Rows
+from .._schema import Nest, Role, Schema
+from .dataset import IMAGE, RecordDataset
 
 _IMAGE_AND_LABEL = Arrangement(Nest(), 0, 2)
 _IMAGE_ALONE = Arrangement(Nest(is_bare=True), 0, 1)

@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _core
-from .._base.dtypes import Array, DType, native_dtype
-from .._base.patches import reading_patch
-from .._base.recognition import Unsupported
-from .._batch.columns import Column
-from .._io.images import Decoding
-from .._io.npy import image_axes
-from ..transforms._apply import make_recipe
-from ..transforms._lowering import ImageType, SampleSpec, lower
-from ._row_table import as_indices
-from ._rows import Feed, Pipeline, Rows
+from ... import _core
+from ..._base.dtypes import Array, DType, native_dtype
+from ..._base.patches import reading_patch
+from ..._base.recognition import Unsupported
+from ..._batch.columns import Column
+from ..._io.images import Decoding
+from ..._io.npy import image_axes
+from ...transforms._apply import make_recipe
+from ...transforms._lowering import ImageType, SampleSpec, lower
+from .row_table import as_indices
+from .rows import Feed, Pipeline, Rows
 
 if TYPE_CHECKING:
-    from .._core import _Field
+    from ..._core import _Field
 
 DIFFERENT_KINDS = "the dataset's parts give samples of different kinds"
 _TENSOR_TYPES = (DType.UINT8, DType.FLOAT32)

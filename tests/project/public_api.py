@@ -5,6 +5,7 @@ PYTHONPATH=. .venv/bin/python tests/project/public_api.py
 
 import argparse
 import ast
+import contextlib
 import enum
 import functools
 import importlib
@@ -113,7 +114,9 @@ def module_lines(module_name):
         yield from members(name, value, value([0]) if is_loader else None)
 
 
-def returned_lines():
+@contextlib.contextmanager
+def returned_objects():
+    """Gives a loader, and by label the objects that users get without making them."""
     with tempfile.TemporaryDirectory() as folder:
         Image.new("RGB", (8, 8)).save(good := Path(folder, "good.png"))
         (bad := Path(folder, "bad.png")).write_bytes(b"not an image")
@@ -134,10 +137,15 @@ def returned_lines():
                 "host_array": array,
                 "transforms.native()": transforms.native(transforms.Compose([dataset.transform])),
             }
-            for label, value in returned.items():
-                yield from members(label, type(value), value)
-            yield from members("device_array", CudaArray)
-            yield from (f"loader.stats().to_dict()[{key!r}]" for key in loader.stats().to_dict())
+            yield loader, returned
+
+
+def returned_lines():
+    with returned_objects() as (loader, returned):
+        for label, value in returned.items():
+            yield from members(label, type(value), value)
+        yield from members("device_array", CudaArray)
+        yield from (f"loader.stats().to_dict()[{key!r}]" for key in loader.stats().to_dict())
     yield from (f"features()[{key!r}]" for key in fastloader.features())
     yield from (f"features()['cuda'][{key!r}]" for key in fastloader.features()["cuda"])
 

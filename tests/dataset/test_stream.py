@@ -270,8 +270,9 @@ def test_a_source_that_breaks_tells_every_rank(shuffle):
 
 def test_a_bad_value_keeps_its_place_in_a_batched_map_of_several_sources():
     stream = Stream([1, 0, 3]).interleave([6, 2, 1]).map(lambda value: 6 // value)
-    items = stream.map(doubles, batch_size=6)._records(Share())
-    assert [item.value for item in items] == [12, 2, None, 6, 4, 12]
+    loader = Loader(stream.map(doubles, batch_size=6), None, on_error="skip")
+    assert list(loader) == [12, 2, 6, 6, 4, 12]  # The next value stands in for the bad one.
+    assert [type(bad.error) for bad in loader.errors] == [ZeroDivisionError]
 
 
 def test_a_reader_frozen_by_the_interpreters_exit_does_not_hold_it_up():

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import photograph, run_python
+from orders import one_rank
 from sample_files import write_tfrecord
 from shard_server import Server, noise, serving, stream_threads, tar_of, wait_until
 
@@ -59,10 +60,6 @@ def server(tars, monkeypatch):
 
 def remote(server, pattern="{0..5}.tar", **options):
     return WebDataset(f"{server.url}/{pattern}", **options)
-
-
-def numbers(dataset, **share):
-    return [int(record.key) for record in dataset._records(Share(**share))]
 
 
 def labels(loader):
@@ -129,28 +126,29 @@ def test_samples_of_any_size_across_windows(server, monkeypatch, held):
 
 
 def test_the_order_depends_on_seed_and_epoch_but_not_on_timing(server):
-    dataset = remote(server, shuffle_buffer=3)
-    assert numbers(dataset, seed=1) == PINNED
+    dataset = remote(server, fields="cls", shuffle_buffer=3)
+    assert one_rank(dataset, seed=1) == PINNED
     server.delays.update({"0.tar": 0.03, "4.tar": 0.01})
     server.faults["1.tar"] += [("status", 503), ("drop", 3000)]
-    assert numbers(dataset, seed=1, workers=3) == PINNED
-    orders = [PINNED, numbers(dataset, seed=2), numbers(dataset, seed=1, epoch=1)]
+    assert one_rank(dataset, seed=1, num_workers=3) == PINNED
+    orders = [PINNED, one_rank(dataset, seed=2), one_rank(dataset, seed=1, epoch=1)]
     assert len(set(map(tuple, orders))) == 3
     assert all(sorted(order) == list(range(TOTAL)) for order in orders)
 
 
 @pytest.mark.parametrize(("shards", "world_size"), [(6, 2), (6, 4), (1, 2), (2, 3), (1, 6)])
 def test_ranks_never_share_a_sample(server, shards, world_size):
-    dataset, total = remote(server, f"{{0..{shards - 1}}}.tar"), sum(SIZES[:shards])
+    pattern, total = f"{{0..{shards - 1}}}.tar", sum(SIZES[:shards])
+    dataset = remote(server, pattern, fields="cls")
     shares = [{"rank": r, "world_size": world_size, "shuffle": True} for r in range(world_size)]
-    ranks = [numbers(dataset, **share) for share in shares]
+    ranks = [one_rank(dataset, **share) for share in shares]
     assert sorted(itertools.chain(*ranks)) == list(range(total))
-    count = -(-total // world_size)
+    count, dataset = -(-total // world_size), remote(server, pattern, fields="cls", length=total)
     for share, own in zip(shares, ranks, strict=True):
-        padded = numbers(dataset, **share, count=count)
+        padded = one_rank(dataset, **share, distributed=True)
         assert len(padded) == count
         assert not own or (set(padded) <= set(own) and len(set(padded)) == min(len(own), count))
-        assert numbers(dataset, **share, count=count, skip=1) == padded[1:]
+        assert one_rank(dataset, **share, distributed=True, skip=1) == padded[1:]
 
 
 def test_the_next_shards_are_opened_ahead_but_not_all(server):
@@ -165,9 +163,11 @@ def test_the_next_shards_are_opened_ahead_but_not_all(server):
 
 
 def test_a_stalled_shard_times_out(server):
+    dataset = remote(server, fields="cls")
+    assert len(one_rank(dataset)) == TOTAL
     server.faults["0.tar"] += [("stall", 600)]
     with pytest.raises(RuntimeError, match="timed out"):
-        numbers(remote(server), timeout=0.05)
+        one_rank(dataset, num_workers=1, timeout=0.05)
 
 
 def test_memory_does_not_grow_with_the_shards(server):

@@ -213,10 +213,13 @@ def open_with(store: _core.Store | None, source: str | os.PathLike[str] | bytes)
 
 
 def open_image(source: str | os.PathLike[str] | bytes) -> Image.Image:
-    """Like PIL.Image.open, from a path or a file's bytes, but the file is read and checked at once.
+    """Opens an image as PIL.Image.open does, but reads and checks the file at once.
 
     A plain JPEG stays undecoded, through `convert("RGB")` too, until something needs its pixels.
     A native transform then decodes only the part that it uses.
+
+    Args:
+        source: A path, or a file's bytes.
     """
     return open_with(jpeg_index_store(context.jpeg_index), source)
 

@@ -26,6 +26,7 @@ class Seeded:
         self._epoch_was_set = False
 
     def set_epoch(self, epoch: int) -> None:
+        """Makes the next pass the one with the number `epoch`."""
         self.epoch = epoch
         self._epoch_was_set = True
 
@@ -61,6 +62,8 @@ class InOrder:
 
 
 class Batched:
+    """Groups a sampler's keys into lists, as torch's BatchSampler does."""
+
     def __init__(self, sampler: Any, batch_size: int, drop_last: bool) -> None:
         if not isinstance(batch_size, int) or isinstance(batch_size, bool) or batch_size <= 0:
             raise ValueError(f"batch_size should be a positive integer, not {batch_size!r}")

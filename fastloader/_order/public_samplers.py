@@ -36,7 +36,7 @@ class CountsItself:
         self.epoch = 0
 
     def set_epoch(self, epoch: int) -> None:
-        """Sets the number of the next pass."""
+        """Makes the next pass the one with the number `epoch`."""
         self.epoch = operator.index(epoch)
 
     def _begin(self) -> int:
@@ -46,7 +46,13 @@ class CountsItself:
 
 
 class Weighted(CountsItself):
-    """A `sampler` that draws indices, with replacement, in proportion to their weights."""
+    """A `sampler` that draws indices, with replacement, in proportion to their weights.
+
+    Args:
+        weights: A number for each sample, 0 or more.
+        num_samples: How many indices an epoch has. By default it is the count of samples.
+        seed: The draws follow from it and the epoch's number.
+    """
 
     def __init__(self, weights: Any, num_samples: int | None = None, *, seed: int = 0) -> None:
         super().__init__(seed)
@@ -71,7 +77,13 @@ class Weighted(CountsItself):
 
 
 class ClassBalanced(Weighted):
-    """A `sampler` under which every class is equally likely, however few its samples."""
+    """A `sampler` under which every class is equally likely, however few its samples.
+
+    Args:
+        labels: The class of each sample.
+        num_samples: How many indices an epoch has. By default it is the count of samples.
+        seed: The draws follow from it and the epoch's number.
+    """
 
     def __init__(self, labels: Any, num_samples: int | None = None, *, seed: int = 0) -> None:
         labels = _one_a_sample("labels", labels)
@@ -82,9 +94,16 @@ class ClassBalanced(Weighted):
 class LengthBuckets(CountsItself):
     """A `batch_sampler` that puts sequences of similar length together, so that little is padded.
 
-    A batch has `batch_size` sequences; or as many as fit `max_tokens` once they are padded to the
-    longest, rounded up to `multiple`; or with both, whichever is fewer. Every epoch has the same
-    count of batches. Without `shuffle` they go from the longest sequence to the shortest.
+    It needs `batch_size`, `max_tokens` or both. Every epoch has the same count of batches.
+
+    Args:
+        lengths: The length of each sequence.
+        batch_size: The most sequences in a batch.
+        max_tokens: The most tokens in a batch, once its sequences are padded to the longest.
+        multiple: Each length is first rounded up to a multiple of it.
+        shuffle: Whether each epoch has a new order. If not, the longest sequences come first.
+        drop_last: Whether to leave out a last batch that is not full. It excludes `max_tokens`.
+        seed: The order follows from it and the epoch's number.
     """
 
     def __init__(

@@ -171,12 +171,14 @@ class Ragged:
         return np.diff(self._offsets)
 
     def __len__(self) -> int:
+        """Returns the number of rows."""
         return len(self._offsets) - 1
 
     def __repr__(self) -> str:
         return f"Ragged({len(self)} rows, {len(self._values)} values of {self._values.dtype})"
 
     def __getitem__(self, index: int) -> Any:
+        """Returns a copy of the row at `index`."""
         index = range(len(self))[operator.index(index)]
         values, (starts, lengths) = self._values, self._spans(np.array([index]))
         mask = np.empty((1, lengths[0]), np.bool_)

@@ -14,8 +14,9 @@ from shard_files import example, in_windows, labelled, outcomes, record, write_t
 import fastloader
 from fastloader import _core, transforms
 from fastloader._io import store as _store
-from fastloader.datasets import TFRecord, WebDataset, _shard_index
+from fastloader.datasets import TFRecord, WebDataset
 from fastloader.datasets._file import File
+from fastloader.datasets._shards import index as shard_index
 from fastloader.datasets._shards.tfrecord import ExampleFormat
 from fastloader.datasets._shards.webdataset import TarFormat
 
@@ -69,12 +70,12 @@ def test_version_1_is_still_read_and_written(tmp_path, name):
     else:
         path.write_bytes(record(example(cls=7, txt=b"long " * 6, id=b"a")) + b"cut")
     pinned = (Path(__file__).parents[1] / f"stored/shard-index-1.{name}.bin").read_bytes()
-    (scanned,) = _shard_index.index_shards([(str(path), None)], format, None)
-    assert _shard_index._packed(scanned) == pinned
+    (scanned,) = shard_index.index_shards([(str(path), None)], format, None)
+    assert shard_index._packed(scanned) == pinned
 
     (copy := tmp_path / "copy").write_bytes(path.read_bytes())
     store = _store.open_store(_store.Kind.SHARD_OFFSETS, _store.cache_folder())
-    store.put(_shard_index._key(format, File.at(str(copy))), pinned.replace(b"cls", b"id2"))
+    store.put(shard_index._key(format, File.at(str(copy))), pinned.replace(b"cls", b"id2"))
     with pytest.warns(UserWarning, match="cut off"):
         dataset = (WebDataset if name == "tar" else TFRecord)(
             copy, fields=[("id2", int), ("txt", bytes)]
@@ -84,7 +85,7 @@ def test_version_1_is_still_read_and_written(tmp_path, name):
 
 def test_malformed_index_is_refused(tmp_path):
     path = write_tar(tmp_path / "a.tar", PINNED_TAR)
-    (index,) = _shard_index.index_shards([(str(path), None)], TarFormat, None)
+    (index,) = shard_index.index_shards([(str(path), None)], TarFormat, None)
     with pytest.raises(ValueError, match="malformed"):
         index._replace(entries=index.entries[:-1]).entry(1)
     with pytest.raises(ValueError, match="malformed"):

@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..._base.deferring import Allocate
 from ..._base.dtypes import Array
 from ..._base.frameworks import to_tensor
 
@@ -62,6 +63,12 @@ def _view(
     return torch.empty(0, dtype=dtype, device="cpu").set_(
         storage.untyped_storage(), offset, tuple(shape), strides
     )
+
+
+def empty(allocate: Allocate, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+    """Returns a contiguous tensor in the memory that `allocate` gives."""
+    memory = allocate(math.prod(shape) * dtype.itemsize)
+    return _view(to_tensor(memory), dtype, 0, shape, ())
 
 
 def _map(descriptor: int) -> memoryview:

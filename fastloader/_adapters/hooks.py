@@ -1,0 +1,309 @@
+"""Puts the adapters' hooks on other libraries' functions, and takes them off again.
+
+A Python function is hooked by exchanging its code, so that the hook is also reached under any name
+that a script or a library has imported it by. Anything else is replaced where it is looked up.
+Either way the hook runs only on a thread whose `deferring.state` has a fetch.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import inspect
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple, TypeVar
+
+from .. import _core
+from .._base import deferring
+from .._base.deferring import Fetch, Report, state
+from .._base.frameworks import loaded
+from .._base.patches import is_foreign, library_of, look_again
+from .._base.versions import has_changed, too_old
+
+Hook = TypeVar("Hook", bound=Callable[..., Any])
+_Hooks = tuple[Callable[..., Any], ...]
+_MISSING = object()
+_PLACEHOLDER = "the hooked function"
+
+
+class _Declaration(NamedTuple):
+    place: str
+    hook: Callable[..., Any]
+    unless: Callable[[], str] | None
+    where_defined: bool
+
+
+_declarations: list[_Declaration] = []
+_adapters: list[tuple[str, str]] = []
+
+
+def hook(
+    *places: str, unless: Callable[[], str] | None = None, where_defined: bool = False
+) -> Callable[[Hook], Hook]:
+    """Declares that `function(original, ...)` stands in for a library's function during a fetch.
+
+    The hook of a Python function gets all of its parameters, with the defaults filled in, by
+    position wherever they can be given so. Any other hook gets the arguments as they were given.
+
+    Args:
+        places: Each is "module:name" or "module:Class.method".
+        unless: Returns a reason to leave the function alone in this epoch, or "".
+        where_defined: Hooks an inherited method in the library's class that defines it, and so
+            for all of its heirs. Otherwise only the named class gets the hook.
+    """
+
+    def declare(function: Hook) -> Hook:
+        _declarations.extend(_Declaration(at, function, unless, where_defined) for at in places)
+        _installer.expire()
+        return function
+
+    return declare
+
+
+def declare_with(module: str, adapter: str) -> None:
+    """Has an adapter that imports an optional module imported once the program has loaded that."""
+    _adapters.append((module, adapter))
+
+
+def _chained(hooks: _Hooks, original: Callable[..., Any]) -> Callable[..., Any]:
+    return functools.reduce(lambda inner, outer: functools.partial(outer, inner), hooks, original)
+
+
+@functools.cache
+def _dispatching_code(parameters: str, arguments: str, cells: int) -> CodeType:
+    """Compiles a function that passes its arguments on. Its one constant says to where."""
+    free, target = "".join(f"_cell{n}, " for n in range(cells)), repr(_PLACEHOLDER)
+    choice = f"{target}.original if {target}.state.fetch is None else {target}.hooked"
+    # The branch that never runs gives the code as many free variables as the closure has cells.
+    source = (
+        f"def outer({free}):\n"
+        f"  def inner({parameters}): return ({choice})({arguments}) if 1 else ({free})\n"
+    )
+    code = compile(source, __file__, "exec")
+    for _ in "outer", "inner":
+        code = next(item for item in code.co_consts if isinstance(item, CodeType))
+    return code
+
+
+class _CodeSwap:
+    """Hooks a Python function, which keeps its identity, signature and source."""
+
+    def __init__(self, function: FunctionType, code: CodeType, hooks: _Hooks) -> None:
+        """Raises TypeError if a hook cannot take this release's parameters."""
+        self._function, self._own_code, self.state = function, code, state
+        original = FunctionType(
+            code, function.__globals__, None, function.__defaults__, function.__closure__
+        )
+        original.__kwdefaults__ = function.__kwdefaults__
+        self.original, self.hooked = original, _chained(hooks, original)
+
+        names, count = code.co_varnames, code.co_argcount
+        positional, keywords = list(names[:count]), names[count : count + code.co_kwonlyargcount]
+        rest = iter(names[count + len(keywords) :])
+        star = [f"*{next(rest)}"] if code.co_flags & inspect.CO_VARARGS else []
+        stars = [f"**{next(rest)}"] if code.co_flags & inspect.CO_VARKEYWORDS else []
+        for each in hooks:
+            inspect.signature(each).bind_partial(original, *positional, **dict.fromkeys(keywords))
+        arguments = [*positional, *star, *(f"{name}={name}" for name in keywords), *stars]
+        if code.co_posonlyargcount:
+            positional.insert(code.co_posonlyargcount, "/")
+        parameters = [*positional, *(star or ["*"] * bool(keywords)), *keywords, *stars]
+        ours = _dispatching_code(", ".join(parameters), ", ".join(arguments), len(code.co_freevars))
+        kept = "co_name", "co_qualname", "co_filename", "co_firstlineno", "co_freevars"
+        self._code = ours.replace(
+            co_consts=tuple(self if item == _PLACEHOLDER else item for item in ours.co_consts),
+            **{name: getattr(code, name) for name in kept if hasattr(code, name)},
+        )
+
+    def install(self) -> None:
+        if self._function.__code__ is self._own_code:
+            self._function.__code__ = self._code
+
+    def remove(self) -> None:
+        if self._function.__code__ is self._code:
+            self._function.__code__ = self._own_code
+
+
+class _AttributeSwap:
+    """Hooks a builtin, or a method in a class that only inherits it."""
+
+    def __init__(self, owner: Any, name: str, hooks: _Hooks) -> None:
+        self._owner, self._name, self._namespace = owner, name, vars(owner)
+        self._own_value = self._namespace.get(name, _MISSING)
+        original = getattr(owner, name)
+        hooked = _chained(hooks, original)
+
+        @functools.wraps(original)
+        def dispatch(*arguments: Any, **options: Any) -> Any:
+            return (original if state.fetch is None else hooked)(*arguments, **options)
+
+        self._value = dispatch
+
+    def install(self) -> None:
+        if self._namespace.get(self._name, _MISSING) is self._own_value:
+            setattr(self._owner, self._name, self._value)
+
+    def remove(self) -> None:
+        if self._namespace.get(self._name) is not self._value:
+            return  # The user has patched it meanwhile.
+        if self._own_value is _MISSING:
+            delattr(self._owner, self._name)
+        else:
+            setattr(self._owner, self._name, self._own_value)
+
+
+def _locate(declaration: _Declaration) -> tuple[Any, str, Any] | None:
+    """Returns a place's owner, name and value, or None if the program has no such thing."""
+    module, _, path = declaration.place.partition(":")
+    *owners, name = path.split(".")
+    owner = loaded(module)
+    for attribute in owners:
+        owner = getattr(owner, attribute, None)
+    if not isinstance(owner, type):
+        return (owner, name, getattr(owner, name)) if hasattr(owner, name) else None
+    definer = next((cls for cls in owner.__mro__ if name in vars(cls)), None)
+    if definer is None:
+        return None
+    if declaration.where_defined and library_of(definer.__module__) != library_of(module):
+        return None
+    return definer if declaration.where_defined else owner, name, vars(definer)[name]
+
+
+def _function_in(value: Any) -> Any:
+    if isinstance(value, property):
+        return value.fget
+    return value.__func__ if isinstance(value, staticmethod | classmethod) else value
+
+
+def _is_users(value: Any, library: str) -> bool:
+    defined_in = getattr(_function_in(value), "__globals__", {}).get("__name__")
+    return library_of(defined_in) != library and is_foreign(value)
+
+
+class _Installer:
+    """Keeps the hooks on for as long as any thread is fetching.
+
+    Attributes:
+        obstacles: Why hooks on the libraries that are imported have been left off.
+    """
+
+    def __init__(self) -> None:
+        self.obstacles: list[str] = []
+        self._lock = threading.RLock()
+        self._users = 0
+        self._swaps: Sequence[_CodeSwap | _AttributeSwap] = ()
+        self._code_swaps: dict[tuple[Any, ...], _CodeSwap] = {}  # These are slow to make.
+        self._modules = -1  # The program had imported this many when the swaps were chosen.
+
+    def expire(self) -> None:
+        self._modules = -1
+
+    def update(self) -> None:
+        """Chooses the hooks again if they have expired, or if anything has been imported since."""
+        if self._modules == len(sys.modules):
+            return
+        for module, adapter in _adapters:
+            if loaded(module) is not None and not too_old(library_of(module)):
+                importlib.import_module(adapter, __package__)
+        with self._lock:
+            self._remove()
+            self._swaps = self._choose()
+            self._modules = len(sys.modules)
+            if self._users:
+                self._install()
+
+    def _choose(self) -> list[_CodeSwap | _AttributeSwap]:
+        obstacles: list[str] = []
+        functions: dict[FunctionType, dict[Any, str]] = {}
+        attributes: dict[tuple[Any, str], dict[Any, str]] = {}
+        for declaration in _declarations:
+            if (found := _locate(declaration)) is None:
+                continue
+            (owner, name, value), title = found, declaration.place.replace(":", ".")
+            library = library_of(title)
+            obstacle = too_old(library) or (declaration.unless and declaration.unless())
+            if obstacle or _is_users(value, library):
+                obstacles.append(obstacle or f"{title} has been patched")
+            elif type(function := _function_in(value)) is FunctionType and name in vars(owner):
+                functions.setdefault(function, {})[declaration.hook] = title
+            else:
+                attributes.setdefault((owner, name), {})[declaration.hook] = title
+        swaps: list[_CodeSwap | _AttributeSwap] = []
+        for function, hooks in functions.items():
+            key = function, function.__code__, tuple(hooks)
+            try:
+                if key not in self._code_swaps:
+                    self._code_swaps[key] = _CodeSwap(*key)
+                swaps.append(self._code_swaps[key])
+            except TypeError:
+                title = next(iter(hooks.values()))
+                obstacles.append(has_changed(library_of(title), f"{title} has other parameters"))
+        self.obstacles = list(dict.fromkeys(obstacles))
+        return swaps + [_AttributeSwap(*at, tuple(hooks)) for at, hooks in attributes.items()]
+
+    def _install(self) -> None:
+        for swap in self._swaps:
+            swap.install()
+
+    def _remove(self) -> None:
+        for swap in self._swaps:
+            swap.remove()
+
+    def acquire(self) -> None:
+        self.update()
+        with self._lock:
+            self._users += 1
+            if self._users == 1:
+                self._install()
+
+    def release(self) -> None:
+        with self._lock:
+            self._users = max(self._users - 1, 0)  # A fork sets it to 0 in the midst of a fetch.
+            if not self._users:
+                self._remove()
+
+    def after_fork(self) -> None:
+        """A child, such as a worker of torch's own loader, starts with the libraries as they are."""
+        self._lock, self._users = threading.RLock(), 0
+        self._remove()
+        self.expire()
+        type(state).fetch = None
+        vars(state).clear()
+        deferring.under_way.clear()
+
+
+_installer = _Installer()
+os.register_at_fork(after_in_child=_installer.after_fork)
+acquire, release, update = _installer.acquire, _installer.release, _installer.update
+
+
+def choose_again() -> list[str]:
+    """Looks for patches and new libraries. Returns why any hooks are left off."""
+    look_again()
+    _installer.expire()
+    _installer.update()
+    return _installer.obstacles
+
+
+@contextlib.contextmanager
+def hooked(store: _core.Store | None = None, settle: bool = False) -> Iterator[Report]:
+    """Defers this thread's calls, and reports on them. `settle` computes what outlives the block."""
+    report = Report()
+    fetch, outer = Fetch(store, report=report), state.fetch
+    choose_again()
+    acquire()
+    deferring.under_way.add(fetch)
+    state.fetch = fetch
+    try:
+        yield report
+        if settle:
+            deferring.settle(fetch.tracked)
+    finally:
+        state.fetch = outer
+        deferring.under_way.discard(fetch)
+        release()

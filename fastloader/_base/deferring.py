@@ -1,0 +1,160 @@
+"""Says whether image calls on this thread are deferred, and keeps account of those that are."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import sysconfig
+import threading
+import time
+import weakref
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from .dtypes import Array
+from .patches import library_of
+
+if TYPE_CHECKING:
+    from .._core import Store
+
+Result = TypeVar("Result")
+Allocate = Callable[[int], Array]
+Tracked = dict[int, tuple[Callable[[], Any], Callable[[Any], object]]]
+
+
+@dataclass
+class Report:
+    """Counts what the hooks did. Only explain() and tests ask for one.
+
+    Attributes:
+        in_c: The calls that were deferred or done in C.
+        forced: The calls that needed pixels early, each with the file and line that made it.
+        declined: The calls that a hook passed on to the library, each with the reason.
+        ns_in_c: The time spent computing pixels in C.
+    """
+
+    in_c: Counter[str] = field(default_factory=Counter)
+    forced: Counter[tuple[str, str]] = field(default_factory=Counter)
+    declined: Counter[tuple[str, str]] = field(default_factory=Counter)
+    ns_in_c: int = 0
+
+
+def _private_memory(size: int) -> Array:
+    return np.empty(size, np.uint8)
+
+
+class Fetch:
+    """Holds what the hooks need while one thread, or one worker process, makes batches.
+
+    Attributes:
+        store: The loader's JPEG index.
+        allocate: Returns that many bytes of the memory in which batches are delivered.
+        tracked: The deferred objects of the current batch, by id.
+        is_used: Whether any call has run in C since this was last cleared.
+        new_transforms: How many different transform objects have been called.
+    """
+
+    def __init__(
+        self,
+        store: Store | None = None,
+        allocate: Allocate = _private_memory,
+        report: Report | None = None,
+    ) -> None:
+        self.store, self.allocate, self.report = store, allocate, report
+        self.tracked: Tracked = {}
+        self.is_used = False
+        self.new_transforms = 0
+
+
+class _State(threading.local):
+    """A worker process sets the class's attribute, which all of its threads then see."""
+
+    fetch: Fetch | None = None
+
+
+state = _State()
+# These are the fetches under way, on any thread.
+under_way: set[Fetch] = set()
+
+
+@contextlib.contextmanager
+def suspended() -> Iterator[None]:
+    """Lets this thread call the libraries as they are."""
+    outer, state.fetch = state.fetch, None
+    try:
+        yield
+    finally:
+        state.fetch = outer
+
+
+def track(deferred: Any, realise: Callable[[Any], object]) -> None:
+    """Has `realise(deferred)` called if the object outlives the current fetch."""
+    if (fetch := state.fetch) is not None:
+        fetch.tracked[id(deferred)] = weakref.ref(deferred), realise
+
+
+def untrack(deferred: Any) -> None:
+    """Drops the weak reference that `track` made, whichever thread made it."""
+    for fetch in tuple(under_way):
+        fetch.tracked.pop(id(deferred), None)
+
+
+def settle(tracked: Tracked) -> None:
+    """Computes the tracked objects that are still alive, and forgets them all."""
+    while tracked:
+        reference, realise = tracked.popitem()[1]
+        deferred = reference()
+        del reference  # torch cannot swap a tensor that has a weak reference.
+        if deferred is not None:
+            realise(deferred)
+
+
+def ran_in_c(call: str) -> None:
+    if (fetch := state.fetch) is not None:
+        fetch.is_used = True
+        if fetch.report is not None:
+            fetch.report.in_c[call] += 1
+
+
+def forced(call: str) -> None:
+    """Notes that a call with no native step needed a deferred object's pixels."""
+    if (fetch := state.fetch) is not None and fetch.report is not None:
+        fetch.report.forced[call, _callers_line()] += 1
+
+
+def declined(call: str, reason: str) -> None:
+    if (fetch := state.fetch) is not None and fetch.report is not None:
+        fetch.report.declined[call, reason] += 1
+
+
+def in_c(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Calls a function of the extension, and counts its time if a report is being made."""
+    if (fetch := state.fetch) is None or fetch.report is None:
+        return function(*arguments)
+    start = time.thread_time_ns()
+    try:
+        return function(*arguments)
+    finally:
+        fetch.report.ns_in_c += time.thread_time_ns() - start
+
+
+def _callers_line() -> str:
+    """Returns the innermost line of the user's, or else the nearest of a library that they use."""
+    installed = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), "<frozen")
+    frame: FrameType | None = sys._getframe()
+    nearest = ""
+    while frame is not None:
+        module, file = frame.f_globals.get("__name__", ""), frame.f_code.co_filename
+        if module.startswith(("fastloader._execute", "fastloader._inspect")):
+            break  # The frames beyond asked for the sample, and have no part in making it.
+        if library_of(module) not in ("fastloader", "PIL", "numpy", "torch"):
+            if not file.startswith(installed) and "-packages" not in file:
+                return f"{file}:{frame.f_lineno}"
+            nearest = nearest or f"{file}:{frame.f_lineno}"
+        frame = frame.f_back
+    return nearest

@@ -8,7 +8,8 @@ import runpy
 import sys
 import types
 
-from .._loader.install import install_on_import
+from .._adapters.importing import after_import
+from .._loader.install import install
 from .options import AddParser
 from .output import MISUSED, CommandError
 
@@ -38,7 +39,7 @@ def _check(arguments: argparse.Namespace) -> int:
 
 def _run(arguments: argparse.Namespace) -> None:
     sys.argv[:] = [arguments.script, *arguments.arguments]
-    install_on_import()
+    after_import("torch", install)  # A script may set torch's variables before it imports torch.
     if arguments.is_module:
         runpy.run_module(arguments.script, run_name="__main__", alter_sys=True)
     else:

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import torch.utils.data.dataloader
 from torch.utils.data import _DatasetKind, default_collate, get_worker_info
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
@@ -22,6 +23,11 @@ def _disown_workers() -> None:
 
 
 os.register_at_fork(after_in_child=_disown_workers)
+
+
+def replace_data_loader(replacement: type) -> None:
+    for module in torch.utils.data, torch.utils.data.dataloader:
+        vars(module)["DataLoader"] = replacement
 
 
 def is_default_collate(collate_fn: object) -> bool:

@@ -302,7 +302,7 @@ def hooked(store: _core.Store | None = None, settle: bool = False) -> Iterator[R
     try:
         yield report
         if settle:
-            deferring.settle(fetch.tracked)
+            deferring.settle(fetch)
     finally:
         state.fetch = outer
         deferring.under_way.discard(fetch)

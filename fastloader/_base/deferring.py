@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 Allocate = Callable[[int], Array]
-Tracked = dict[int, tuple[Callable[[], Any], Callable[[Any], object]]]
+Realise = Callable[[list[Any]], object]
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Report:
     ns_in_c: int = 0
 
 
-def _private_memory(size: int) -> Array:
+def private_memory(size: int) -> Array:
     return np.empty(size, np.uint8)
 
 
@@ -62,11 +62,11 @@ class Fetch:
     def __init__(
         self,
         store: Store | None = None,
-        allocate: Allocate = _private_memory,
+        allocate: Allocate = private_memory,
         report: Report | None = None,
     ) -> None:
         self.store, self.allocate, self.report = store, allocate, report
-        self.tracked: Tracked = {}
+        self.tracked: dict[int, tuple[Callable[[], Any], Realise]] = {}
         self.is_used = False
         self.new_transforms = 0
 
@@ -92,8 +92,8 @@ def suspended() -> Iterator[None]:
         state.fetch = outer
 
 
-def track(deferred: Any, realise: Callable[[Any], object]) -> None:
-    """Has `realise(deferred)` called if the object outlives the current fetch."""
+def track(deferred: Any, realise: Realise) -> None:
+    """Has `realise` called with a list of all such objects that outlive the current fetch."""
     if (fetch := state.fetch) is not None:
         fetch.tracked[id(deferred)] = weakref.ref(deferred), realise
 
@@ -104,14 +104,21 @@ def untrack(deferred: Any) -> None:
         fetch.tracked.pop(id(deferred), None)
 
 
-def settle(tracked: Tracked) -> None:
+def settle(fetch: Fetch) -> None:
     """Computes the tracked objects that are still alive, and forgets them all."""
-    while tracked:
-        reference, realise = tracked.popitem()[1]
-        deferred = reference()
-        del reference  # torch cannot swap a tensor that has a weak reference.
-        if deferred is not None:
-            realise(deferred)
+    while fetch.tracked:
+        for realise, survivors in _take_survivors(fetch).items():
+            realise(survivors)
+
+
+def _take_survivors(fetch: Fetch) -> dict[Realise, list[Any]]:
+    """The weak references end with this call, since torch cannot swap a tensor that has one."""
+    tracked, fetch.tracked = fetch.tracked, {}
+    survivors: dict[Realise, list[Any]] = {}
+    for reference, realise in list(tracked.values()):
+        if (deferred := reference()) is not None:
+            survivors.setdefault(realise, []).append(deferred)
+    return survivors
 
 
 def ran_in_c(call: str) -> None:

@@ -77,6 +77,16 @@ def test_a_date_counts_from_the_servers_clock(server, pauses, monkeypatch):
     assert 200 <= pauses[0] <= 201
 
 
+@CLIENTS
+def test_a_reset_may_be_a_unix_time_as_on_gitlab(server, pauses, monkeypatch, options):
+    now = 1_700_000_000
+    monkeypatch.setattr(Handler, "date_time_string", lambda _: email.utils.formatdate(now))
+    headers = {"RateLimit_Remaining": "0", "RateLimit_Reset": str(now + 50), "Retry_After": "30"}
+    server.faults["a.tar"] += [("limit", headers)]
+    assert numbers(f"{server.url}/a.tar", options) == [0, 1, 2]
+    assert 50 <= pauses[0] <= 51
+
+
 def test_the_wait_has_a_bound(server, pauses):
     server.faults["a.tar"] += [("limit", {"Retry_After": "300"})] * 99
     with pytest.raises(OSError, match=r"a\.tar: .*429 .*wait of 300 seconds.* 900 in all"):

@@ -13,6 +13,7 @@ from typing import Any
 
 LONGEST_WAIT = 900.0  # in all, without a new byte; the Hugging Face Hub counts in five minutes
 _SECONDS = r"\d+(?:\.\d+)?"
+_EARLIEST_UNIX_TIME = 1e9  # No wait is this long, and no server's clock is this early.
 _CAUSES_TO_EXAMINE = 4
 
 _log = logging.getLogger("fastloader")
@@ -26,13 +27,17 @@ def _timestamp(text: str) -> float | None:
     return None
 
 
+def _seconds_until(moment: float, headers: Mapping[str, str]) -> float:
+    # The server's clock may differ from ours.
+    return moment - (_timestamp(headers.get("date", "")) or time.time())
+
+
 def _retry_after(headers: Mapping[str, str]) -> float:
     text = headers.get("retry-after", "").strip()
     if re.fullmatch(_SECONDS, text):
         return float(text)
     until = _timestamp(text)
-    # The server's clock may differ from ours.
-    return 0 if until is None else until - (_timestamp(headers.get("date", "")) or time.time())
+    return 0 if until is None else _seconds_until(until, headers)
 
 
 def _quota_resets(headers: Mapping[str, str]) -> list[float]:
@@ -44,7 +49,9 @@ def _quota_resets(headers: Mapping[str, str]) -> list[float]:
     merged = {name: value for item in items for name, value in item.items()}
     found.append((merged.get("remaining"), merged.get("reset", "")))
     found.append((headers.get("ratelimit-remaining", "0"), headers.get("ratelimit-reset", "")))
-    return [float(reset) for left, reset in found if left == "0" and re.fullmatch(_SECONDS, reset)]
+    resets = (float(at) for left, at in found if left == "0" and re.fullmatch(_SECONDS, at))
+    # GitLab gives the time of the reset, and not the seconds until then.
+    return [at if at < _EARLIEST_UNIX_TIME else _seconds_until(at, headers) for at in resets]
 
 
 def seconds_in(headers: Any) -> float:

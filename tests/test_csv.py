@@ -114,6 +114,7 @@ def test_short_western_lists_are_read_and_the_guess_is_stated(read, tmp_path, na
         ("кошка собака", "cp1251"),
         ("γάτα σκύλος", "cp1253"),
         ("żółw koń", "cp1250"),
+        ("labuť pes", "cp1250"),
         ("猫 犬 うさぎ", "shift_jis"),
         ("猫 狗", "gbk"),
         ("고양이 개", "euc_kr"),
@@ -126,6 +127,12 @@ def test_other_encodings_must_be_named(read, tmp_path, names, encoding):
         with_names(tmp_path, names, encoding)
     assert with_names(tmp_path, names, encoding, encoding=encoding) == names
     assert with_names(tmp_path, names, "utf-8") == names
+
+
+@pytest.mark.parametrize(("note", "encoding"), [("写真、黒", "shift_jis"), ("Ťuk", "cp1250")])
+def test_a_column_that_is_not_read_may_have_any_code_page(read, note, encoding):
+    dataset = read(f"path,label,{note}\n{A},3,{note}\n{C},12,\n", encoding)
+    assert (files_of(dataset), dataset.targets.tolist()) == ([A, C], [3, 12])
 
 
 def test_utf_8_is_never_taken_for_another_encoding(read, tmp_path):

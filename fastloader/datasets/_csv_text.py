@@ -12,13 +12,17 @@ from .._common.frameworks import required
 
 _LONGEST_LINE = 1 << 20  # bytes
 # The first that fits is taken. With more code pages to choose from, a short list of a few accented
-# names is usually given the wrong one.
-_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
+# names is usually given the wrong one. Latin-1 takes the five bytes that Windows-1252 lacks, which
+# may stand in a title or in a column that is not read.
+_GUESSES = ["cp1252", "latin_1"]
+_ENCODINGS = ["utf_32", "utf_16", "utf_8", *_GUESSES]
 _NAME_THE_ENCODING = 'name its encoding, as in encoding="cp1251", or save it as UTF-8'
 GUESS_NOTE = f"The list is not UTF-8, so it was read as Windows-1252; {_NAME_THE_ENCODING}."
-# Western words have no long runs of accents, no symbols between letters and no pairs of UTF-8.
+# Western words have no long runs of accents, no symbols between letters, no pairs of UTF-8 and no
+# control characters.
 _FOREIGN_NAME = re.compile(
     r"[^\0-\x7f]{4}|^[^\0-\x7f]{2,}$|[^\W\d][¡-¬¯±³¶¹»-¿][^\W\d]|[Â-Å][^\0-\x7fÀ-ÿ]"
+    r"|[\x80-\x9f]"
 )
 
 
@@ -58,7 +62,7 @@ def read_text(file: str, encoding: str | None = None) -> ListText:
         encoding = next((name for name in _ENCODINGS if name in fitting), None)
         if encoding is None:
             raise ValueError(f"it is neither Unicode nor Windows-1252 text; {_NAME_THE_ENCODING}")
-        is_guess = encoding == "cp1252"
+        is_guess = encoding in _GUESSES
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:

@@ -224,8 +224,9 @@ class BaseLoader(ResumableLoader):
             own_randomness=own_randomness,
         )
         route = NativeRoute(tickets, schedule, epoch, layout, collate, running.counts)
-        resources.route = route  # Filling may wait for a stream, and close() must reach it.
+        resources.filling = route
         route.fill()
+        resources.filling = None
         return route
 
     def _start_route(self, resources: Resources, plan: Plan | str, lap: Lap) -> Route:

@@ -67,8 +67,9 @@ class PythonLoader(BaseLoader):
 
         threads = resources.workers(Threads, lambda: Threads(schedule.workers, self.worker_init_fn))
         route = ThreadRoute(tickets, schedule, threads, make_with_index, lap.errors)
-        resources.route = route  # Filling may wait for a stream, and close() must reach it.
+        resources.filling = route
         route.fill()
+        resources.filling = None
         return self._resuming_route(route, lap, tracker is not None)
 
     def _dataset_tracker(

@@ -31,6 +31,9 @@ class Resources:
 
     def __init__(self) -> None:
         self.route: Route | None = None
+        # A new route may wait for a stream, and close() must reach it. It is kept apart from
+        # `route`, since it may be the next epoch's.
+        self.filling: Closable | None = None
         self.source: Closable | None = None  # of the route's tickets
         self.ahead: Closable | None = None  # what has been begun of the next epoch
         self.process = os.getpid()
@@ -48,7 +51,8 @@ class Resources:
         return kept
 
     def end_epoch(self) -> None:
-        parts, self.route, self.source = (self.route, self.source), None, None
+        parts = self.route, self.filling, self.source
+        self.route = self.filling = self.source = None
         self._close(*parts)
 
     def _close(self, *parts: Closable | None) -> None:

@@ -27,7 +27,8 @@ def collate_labels(samples: Any) -> Any:
 
     Those of torch's workers are in shared memory from the start, so scripts rely on that.
     """
-    return map_leaves(_safe_to_move, torch_collate.default_collate(samples))
+    collate: Callable[[Any], Any] = torch_collate.default_collate
+    return map_leaves(_safe_to_move, collate(samples))
 
 
 def collate_into(memory: BatchMemory) -> Callable[[Any], Any]:

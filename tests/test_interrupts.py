@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from orders import Lines, Numbers, augmented
 from torch.utils import data
 
 import fastloader
-from fastloader import DataLoader, Loader
+from fastloader import DataLoader, Loader, transforms
 from fastloader.datasets import Arrays, ImageList, Stream
 
 PACKAGE = str(Path(fastloader.__file__).parent)
@@ -106,3 +107,22 @@ def going_on(batches, loader, spare):
         assert "state_dict() resumes it" in str(error)
         spare.load_state_dict(loader.state_dict())
         yield from spare
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("dataset", [Numbers(), Lines()], ids=["indexed", "iterable"])
+def test_transforms_still_follow_torchs_seed_after_an_interrupt(dataset):
+    def crop():
+        torch.manual_seed(0)
+        return transforms.RandomCrop(1)(torch.arange(10_000.0).view(1, 100, 100)).item()
+
+    expected, interrupter = crop(), Interrupter()
+    for attempt in itertools.count():
+        batches = iter(Loader(dataset, 4))
+        try:
+            interrupter.next(batches)
+        except KeyboardInterrupt:  # A notebook keeps the traceback, as this block does.
+            assert crop() == expected
+        if len(interrupter.lines) == attempt:
+            break
+    assert attempt > 30

@@ -12,7 +12,7 @@ from .._common.errors import ErrorLog
 from .._measuring.meter import Survey
 from .._options import OnError
 from .._ordering.tickets import Tickets
-from ..transforms._generators import keyed
+from ..transforms._generators import call_keyed
 from .fetching import fetch_batch, fetch_each
 from .prefetch import Prefetcher, Schedule
 from .python_threads import Job, Make, Threads
@@ -42,14 +42,17 @@ def from_map(
             if job.abandoned:
                 raise _Abandoned
             start = time.perf_counter_ns()
-            with keyed(tickets.random_key(slot, key)):
-                sample = fetch_batch(dataset, [key])[0] if is_batched else dataset[key]
+            sample = call_keyed(
+                tickets.random_key(slot, key),
+                lambda: fetch_batch(dataset, [key])[0] if is_batched else dataset[key],
+            )
             job.sample_ns.append((time.perf_counter_ns() - start, slot))
             return sample
 
         if is_batched and on_error == "raise" and _fetches_whole_batches(dataset):
-            with keyed(tickets.random_key(0, None)):
-                return collate(fetch_batch(dataset, tickets.keys))
+            return call_keyed(
+                tickets.random_key(0, None), lambda: collate(fetch_batch(dataset, tickets.keys))
+            )
         samples = fetch_each(fetch_one, tickets, on_error, job.bad)
         return collate(samples if is_batched else samples[0])
 
@@ -70,8 +73,7 @@ def from_iterable(
             if job.abandoned:
                 raise _Abandoned
             try:
-                with keyed(job.tickets.random_key(slot, None)):
-                    samples.append(next(items))
+                samples.append(call_keyed(job.tickets.random_key(slot, None), next, items))
             except StopIteration:
                 items = iter(())
                 if drop_last or not samples:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import enum
 import os
 import random
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -48,15 +47,22 @@ def _renew_lock() -> None:
 os.register_at_fork(after_in_child=_renew_lock)
 
 
-@contextlib.contextmanager
-def keyed(key: int) -> Iterator[None]:
-    """Transforms on this thread draw from a sample's key, and so repeat on any thread."""
+def call_keyed(key: int, function: Callable[..., Any], *arguments: Any) -> Any:
+    """The transforms that the function calls draw from a sample's key, and so repeat on any thread.
+
+    A key that stayed behind would decide every later draw on this thread and in forked workers.
+    Ctrl-C can skip a `finally` or the end of a `with`, so the key is taken back once more.
+    """
     outer = _ticket.key, _ticket.calls
-    _ticket.key, _ticket.calls = key, 0
     try:
-        yield
-    finally:
+        try:
+            _ticket.key, _ticket.calls = key, 0
+            return function(*arguments)
+        finally:
+            _ticket.key, _ticket.calls = outer
+    except KeyboardInterrupt:
         _ticket.key, _ticket.calls = outer
+        raise
 
 
 def _borrow_torch(row: States) -> Callable[[], None]:

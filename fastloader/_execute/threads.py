@@ -15,7 +15,7 @@ from .._base.options import OnError
 from .._batch.collation import BatchMemory
 from .._io.store import jpeg_index_store
 from .._order.tickets import Tickets
-from ..transforms._generators import keyed
+from ..transforms._generators import call_keyed
 from ..transforms._lazy_images import using_index
 from . import collating
 from .dataset_state import resuming, tracker_for
@@ -71,14 +71,17 @@ def from_map(
             if job.abandoned:
                 raise _Abandoned
             start = time.perf_counter_ns()
-            with keyed(tickets.random_key(slot, key)):
-                sample = fetch_batch(dataset, [key])[0] if is_batched else dataset[key]
+            sample = call_keyed(
+                tickets.random_key(slot, key),
+                lambda: fetch_batch(dataset, [key])[0] if is_batched else dataset[key],
+            )
             job.sample_ns.append((time.perf_counter_ns() - start, slot))
             return sample
 
         if is_batched and on_error == "raise" and fetches_whole_batches:
-            with keyed(tickets.random_key(0, None)):
-                return collate(fetch_batch(dataset, tickets.keys))
+            return call_keyed(
+                tickets.random_key(0, None), lambda: collate(fetch_batch(dataset, tickets.keys))
+            )
         samples = fetch_each(fetch_one, tickets, on_error, job.bad)
         return collate(samples if is_batched else samples[0])
 
@@ -99,8 +102,7 @@ def _from_iterable(
             if job.abandoned:
                 raise _Abandoned
             try:
-                with keyed(job.tickets.random_key(slot, None)):
-                    samples.append(next(items))
+                samples.append(call_keyed(job.tickets.random_key(slot, None), next, items))
             except StopIteration:
                 items = iter(())
                 if drop_last or not samples:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import enum
 import os
 import random
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -48,15 +47,22 @@ def _renew_lock() -> None:
 os.register_at_fork(after_in_child=_renew_lock)
 
 
-@contextlib.contextmanager
-def keyed(key: int) -> Iterator[None]:
-    """Makes this thread's transforms draw from a sample's key, so that any thread repeats them."""
+def call_keyed(key: int, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls a function whose transforms draw from a sample's key, and so repeat on any thread.
+
+    A key that stayed behind would decide every later draw on this thread and in forked workers.
+    Ctrl-C can skip a `finally` or the end of a `with`, so the key is taken back once more.
+    """
     outer = _sample.key, _sample.calls
-    _sample.key, _sample.calls = key, 0
     try:
-        yield
-    finally:
+        try:
+            _sample.key, _sample.calls = key, 0
+            return function(*arguments)
+        finally:
+            _sample.key, _sample.calls = outer
+    except KeyboardInterrupt:
         _sample.key, _sample.calls = outer
+        raise
 
 
 def _load_python_state(row: States) -> Callable[[], None]:

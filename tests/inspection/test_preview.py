@@ -15,11 +15,16 @@ from torchvision.transforms import v2
 
 from fastloader import DataLoader, Loader
 from fastloader import transforms as T
-from fastloader._inspect.preview import find_scenes
+from fastloader._inspect import preview
 from fastloader._inspect.preview.drawing import GAP, SIDE, class_colour, draw_grid
+from fastloader._loader.runtime import one_batch, runtime_of
 from fastloader.datasets import ImageFolder, ImageList, Stream
 
 PHOTO = photograph(SIDE, SIDE)
+
+
+def find_scenes(loader, samples, seed):
+    return preview.find_scenes(*runtime_of(loader).view(loader), one_batch, samples, seed)
 
 
 @pytest.fixture

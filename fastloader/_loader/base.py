@@ -14,6 +14,7 @@ from .._inspect.comparison import verify_plan
 from .._inspect.description import describe
 from .._inspect.explanation import Explanation, explain
 from .._inspect.fingerprint import Fingerprint, fingerprint
+from .._inspect.preview import preview
 from .._inspect.stats import Stats, summarise
 from .._inspect.verification import Verification
 from .runtime import one_batch, order_of, runtime_of
@@ -94,8 +95,6 @@ class BaseLoader:
             samples: How many samples to show.
             seed: Chooses the samples and their augmentation.
         """
-        from .._inspect.preview import preview  # Its drawing code is slow to import.
-
         return preview(*runtime_of(self).view(self), one_batch, file, samples, seed)
 
     def fingerprint(self, contents: bool = False) -> Fingerprint:

@@ -14,6 +14,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[2] / "fastloader"
 ALWAYS_INSTALLED = {"numpy", "PIL", "braceexpand", "charset_normalizer", "rich", "fastloader"}
+IMPORTERS = "import_module", "required"
 LOADED_AT_ONCE = (ALWAYS_INSTALLED | sys.stdlib_module_names) - {"ssl", "asyncio"}
 
 
@@ -26,7 +27,7 @@ def imports_in(node, package, modules, in_function=False):
         names = (f"{base}.{alias.name}" for alias in node.names)
         for name in {name if name in modules else base for name in names}:
             yield name, node.lineno, in_function
-    elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+    elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(IMPORTERS):
         if isinstance(name := node.args[0], ast.Constant):
             yield importlib.util.resolve_name(name.value, package), node.lineno, in_function
     elif not (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")):

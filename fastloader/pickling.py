@@ -7,6 +7,7 @@ module. Pickles of version 0.1.0 name the modules that defined the classes then,
 
 from __future__ import annotations
 
+import dataclasses as _dataclasses
 import functools as _functools
 import pkgutil as _pkgutil
 import sys as _sys
@@ -14,6 +15,11 @@ import types as _types
 from typing import Any as _Any
 
 from ._base.recognition import rename as _rename
+from ._loader import base as _base_loader
+from ._loader import runtime as _runtime
+from ._order.position import FIRST_STREAM_ORDER as _FIRST_STREAM_ORDER
+from ._order.position import Cursor as _Cursor
+from .datasets._streaming.base import Streamed as _Streamed
 
 __all__: list[str] = []
 
@@ -71,6 +77,21 @@ _PARTS = {
     "Verification": "_inspect.verification:Verification",
 }
 
+# The parts of a loader that version 0.1.0 pickled. They are imported on demand, as some need torch.
+_LOADER_PARTS = {
+    "DataLoader": "fastloader:DataLoader",
+    "Loader": "fastloader:Loader",
+    "Auto": "fastloader._base.options:Auto",
+    "Options": "fastloader._base.options:Options",
+    "Batched": "fastloader._order.own_samplers:Batched",
+    "InOrder": "fastloader._order.own_samplers:InOrder",
+    "Shuffled": "fastloader._order.own_samplers:Shuffled",
+    "Sharded": "fastloader._order.sharding:Sharded",
+    "DistributedSampler": "fastloader._loader.data_loader:_DistributedSampler",
+    "Position": "fastloader._order.position:Position",
+    "Attributes": "types:SimpleNamespace",  # It stands for a class that is gone.
+}
+
 # What the pickles of version 0.1.0 name, by module. After "=" comes today's name, if it differs.
 # This is a record of that version, so it does not follow the code.
 _RELEASED = {
@@ -79,15 +100,24 @@ _RELEASED = {
     "_describing.fingerprint": "Fingerprint",
     "_features": "features",
     "_install": "install",
+    "_loading.base_loader": "RunningState=Attributes",
+    "_loading.loader": "Loader",
     "_measuring.stats": "Stats",
+    "_options": "Auto Options",
+    "_ordering.own_samplers": "Batched InOrder Shuffled",
     "_ordering.public_samplers": "ClassBalanced LengthBuckets Weighted",
+    "_ordering.sharding": "Sharded",
     "_planning.explanation": "Explanation",
     "_planning.verification": "Verification",
+    "_resuming.epoch_counter": "EpochCounter=Attributes",
+    "_resuming.position": "Position Progress=Attributes",
+    "_resuming.timeline": "Timeline=Attributes",
     "_streaming.locations": "Location",
     "_streaming.steps": (
         "Interleave=InterleaveStep Map=MapStep MapBatches=MapBatchesStep Nested=NestedStep "
         "Shuffle=ShuffleStep Source=SourceStep Take=TakeStep"
     ),
+    "_torch.loader": "DataLoader _DistributedSampler=DistributedSampler",
     "datasets._arrays": "Arrays",
     "datasets._boxes": "BoxTable",
     "datasets._columns": "Column Ragged RaggedRow _mapped_again=map_column",
@@ -163,7 +193,8 @@ def _name_definitions() -> dict[str, _Any]:
 def _look_up(module: str, names: dict[str, str], name: str) -> _Any:
     if name not in names:
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
-    return _DEFINITIONS[names[name]]
+    today = names[name]
+    return _DEFINITIONS.get(today) or _pkgutil.resolve_name(_LOADER_PARTS[today])
 
 
 def _answer_to_released_names() -> None:
@@ -177,9 +208,45 @@ def _answer_to_released_names() -> None:
         vars(_sys.modules[module])["__getattr__"] = _functools.partial(_look_up, module, names)
 
 
+def _runtime_from(state: dict[str, _Any]) -> _runtime.Runtime:
+    """Takes a loader's private attributes of version 0.1.0 out of `state`, into a Runtime."""
+    options = _dataclasses.replace(
+        state.pop("_added_options"),
+        is_torch="_chosen_worker_mode" in state,
+        worker_mode=state.pop("_chosen_worker_mode", "thread"),
+        shuffle=state.pop("_was_told_to_shuffle"),
+        owns_sampler=state.pop("_owns_sampler"),
+        is_iterable=state.pop("_is_plain_iterable"),
+    )
+    runtime = _runtime.Runtime(options)
+    old, new = state.pop("_epoch_timeline"), runtime.timeline
+    new.seeds.order, new.seeds.drawn = state.pop("_order_seed"), state.pop("_drawn_seed", None)
+    new._next_epoch, new._sampler_epoch_seen = old._epochs._next, old._epochs._seen
+    new._stream_calls_seen, new.batches_to_skip = old._times_told, old.batches_to_skip
+    # Copying a position adds the fields that it lacked.
+    if old.loaded is not None:
+        order = _FIRST_STREAM_ORDER if isinstance(state["dataset"], _Streamed) else None
+        new.loaded = _dataclasses.replace(old.loaded, stream_order=order)
+    if old.latest is not None:
+        new.latest = _Cursor(_dataclasses.replace(old.latest.position), old.latest.is_resumed)
+        new.latest.has_ended = old.latest.has_ended
+        new.latest.sampler_counted_to = old.latest.counted_to
+    return runtime
+
+
+def _restore_loader(loader: object, state: _Any) -> None:
+    attributes, slots = state if isinstance(state, tuple) else (state, {})
+    vars(loader).update(attributes)
+    for name, value in slots.items():
+        setattr(loader, name, value)
+    if vars(loader).pop("_running_parts", None) is not None:
+        vars(loader)[_runtime.ATTRIBUTE] = _runtime_from(vars(loader))
+
+
 def __getattr__(name: str) -> _Any:
     return _look_up(__name__, {part: part for part in _PARTS}, name)
 
 
 _DEFINITIONS = _name_definitions()
 _answer_to_released_names()
+_base_loader.BaseLoader.__setstate__ = _restore_loader  # type: ignore[attr-defined]

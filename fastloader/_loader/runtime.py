@@ -40,7 +40,7 @@ from . import states
 from .hooks import only_seeds
 
 # After install(), loaders that were written for torch derive from ours. None uses this name.
-_ATTRIBUTE = "_fastloader"
+ATTRIBUTE = "_fastloader"
 _TORCHS_ARGUMENTS = (
     *("dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "num_workers"),
     *("persistent_workers", "timeout", "pin_memory", "collate_fn", "worker_init_fn"),
@@ -49,11 +49,11 @@ _TORCHS_ARGUMENTS = (
 
 def has_runtime(loader: object) -> bool:
     """Some libraries' subclasses set torch's attributes themselves and skip our __init__."""
-    return _ATTRIBUTE in vars(loader)
+    return ATTRIBUTE in vars(loader)
 
 
 def runtime_of(loader: object) -> Runtime:
-    runtime: Runtime = getattr(loader, _ATTRIBUTE)
+    runtime: Runtime = getattr(loader, ATTRIBUTE)
     return runtime
 
 
@@ -67,7 +67,7 @@ def attach(loader: object, runtime: Runtime, arguments: Mapping[str, Any]) -> No
     for name in (*OPTION_NAMES, "worker_mode"):
         if name in arguments and not hasattr(type(loader), name):
             vars(loader).setdefault(name, arguments[name])
-    vars(loader)[_ATTRIBUTE] = runtime
+    vars(loader)[ATTRIBUTE] = runtime
     if runtime.options.native is True or runtime.options.cache is not None:
         source, order = runtime.view(loader)
         runtime.plan(order.config, source)

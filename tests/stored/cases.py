@@ -25,7 +25,7 @@ class OwnDataset:
     """A user's class, which takes the mixed route or the Python route."""
 
     def __init__(self, folder, transform):
-        self.paths, self.transform = sorted(folder.glob("images/*/*")), transform
+        self.paths, self.transform = sorted(map(str, folder.glob("images/*/*"))), transform
 
     def __len__(self):
         return len(self.paths)
@@ -343,6 +343,31 @@ def states(make_loader):
         batches = iter(loader)
         next(batches)
         return {"between epochs": between, "in mid-epoch": loader.state_dict()}
+
+
+def pickled_loaders(folder):
+    """Yields a key and a loader: one that is in its second epoch, and one with a loaded state."""
+    makers = loaders(folder)
+    makers["unseeded"] = lambda: Loader(D.Arrays(LABELS), 2, True, num_workers="auto")
+    makers["torch's, distributed"] = lambda: DataLoader(
+        D.Arrays(LABELS), 2, distributed=True, rank=1, world_size=2
+    )
+    for name, make in makers.items():
+        seed_all()
+        with make() as loader:
+            list(loader)
+            next(iter(loader))
+            yield f"loader/{name}/in mid-epoch", loader
+            loader.load_state_dict(loader.state_dict())
+            yield f"loader/{name}/with a loaded state", loader
+
+
+def next_epoch(loader):
+    """Returns the place that a loader reports, and a digest of its next epoch."""
+    seed_all()
+    with loader:
+        state = loader.state_dict()
+        return [state["epoch"], state["batches"], digest(list(loader))]
 
 
 def fingerprints(make_dataset):

@@ -89,6 +89,9 @@ def record(parent):
         for moment, state in cases.states(make).items():
             files[key := f"state/{name}/{moment}"] = json.dumps(state).encode()
             digests[key] = cases.two_epochs(make, json.loads(files[key]))
+    for key, loader in cases.pickled_loaders(folder):
+        files[key] = pickle.dumps(loader, protocol=4)
+        digests[key] = cases.next_epoch(pickle.loads(files[key]))
     files = {key: data.replace(os.fsencode(folder), PLACEHOLDER) for key, data in files.items()}
     write_archive("stored.tar.xz", files)
     lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in digests.items())

@@ -149,3 +149,11 @@ def test_a_released_state_resumes_as_it_did(release, key):
     # for good. Only the epoch of the state goes on in the released order.
     if "distributed shards" not in key:
         assert following == DIGESTS[key][2]
+
+
+@pytest.mark.parametrize("key", recorded("loader"))
+def test_a_released_pickle_of_a_loader_goes_on_as_it_did(release, key):
+    found = cases.next_epoch(pickle.loads(release.files[key]))
+    # The epoch after this one has the new order of streamed shards, as in the test above.
+    compared = 2 if key == "loader/engine, distributed shards/in mid-epoch" else 3
+    assert found[:compared] == DIGESTS[key][:compared]

@@ -21,13 +21,14 @@ enum { REDZONE = 0 };
 #endif
 
 enum {
-    SHRINK_PERIOD = 256, /* resets; one huge image must not hold its memory for ever */
+    /* After this many resets it may shrink, so one huge image does not hold memory for ever. */
+    SHRINK_PERIOD = 256,
     NEVER_SHRINK_BELOW = 8 << 20,
 };
 
 struct FlArenaSpill {
     FlArenaSpill *next;
-    size_t mark; /* the arena's `used` before this allocation */
+    size_t mark; /* This was the arena's `used` before this allocation. */
 };
 
 static unsigned char *spill(FlArena *arena, size_t span)

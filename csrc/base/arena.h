@@ -1,4 +1,5 @@
-/* One thread's scratch memory for one sample. Once warm, it makes no system allocation. */
+/* An arena is one thread's scratch memory for one sample. Once warm, it makes no system
+ * allocation. */
 #ifndef FL_BASE_ARENA_H
 #define FL_BASE_ARENA_H
 
@@ -14,10 +15,10 @@ typedef struct FlArenaSpill FlArenaSpill;
 typedef struct FlArena {
     unsigned char *base;
     size_t capacity;
-    size_t used;          /* counts spills too, so it may exceed the capacity */
-    size_t peak;          /* the highest `used` since the last check for shrinking */
-    unsigned resets;      /* the number of resets since that check */
-    FlArenaSpill *spills; /* what did not fit; freed by rewinding past it */
+    size_t used;          /* It counts spills too, so it may exceed the capacity. */
+    size_t peak;          /* This is the highest `used` since the last check for shrinking. */
+    unsigned resets;      /* This is the number of resets since that check. */
+    FlArenaSpill *spills; /* These did not fit. Rewinding past one frees it. */
 } FlArena;
 
 /* Returns uninitialised memory that lives until the next reset, or NULL when out of memory. */

@@ -7,8 +7,9 @@
 
 typedef enum FlCpuLevel {
     FL_CPU_C,
-    FL_CPU_AVX2,   /* Haswell, Zen and later */
-    FL_CPU_AVX512, /* Ice Lake, Zen 4 and later: the kernels need byte permutes */
+    FL_CPU_AVX2, /* This is for Haswell, Zen and later. */
+    /* This is for Ice Lake, Zen 4 and later, since the kernels need byte permutes. */
+    FL_CPU_AVX512,
     FL_CPU_LEVELS,
 } FlCpuLevel;
 

@@ -1,4 +1,4 @@
-/* The types in which values leave a pipeline. */
+/* Defines the types in which values leave a pipeline. */
 #ifndef FL_BASE_DTYPE_H
 #define FL_BASE_DTYPE_H
 
@@ -49,7 +49,7 @@ static inline uint16_t fl_to_float16(float value)
 {
     uint32_t bits = fl_float_bits(value), magnitude = bits & 0x7fffffff;
     uint32_t sign = bits >> 16 & 0x8000;
-    if (magnitude >= 0x47800000) /* 65536 or more */
+    if (magnitude >= 0x47800000) /* It is 65536 or more. */
         return (uint16_t)(sign | (magnitude > 0x7f800000 ? 0x7e00 : 0x7c00));
     if (magnitude < 0x38800000) /* Subnormal: adding one half rounds to units of 2^-24. */
         return (uint16_t)(sign | (fl_float_bits(fl_float_from_bits(magnitude) + 0.5f) & 0x7ff));

@@ -1,5 +1,5 @@
-/* A 128-bit hash of content, for keys and checksums. It is part of the store's format: the same
- * on every processor and in every release. It is not cryptographic. */
+/* Computes a 128-bit hash of content, for keys and checksums. It is part of the store's format: the
+ * same on every processor and in every release. It is not cryptographic. */
 #ifndef FL_BASE_HASH_H
 #define FL_BASE_HASH_H
 

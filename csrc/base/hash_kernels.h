@@ -1,4 +1,4 @@
-/* The inner loop of fl_hash. */
+/* Declares the inner loop of fl_hash. */
 #ifndef FL_BASE_HASH_KERNELS_H
 #define FL_BASE_HASH_KERNELS_H
 
@@ -7,7 +7,7 @@
 
 #include "base/cpu.h"
 
-#define FL_HASH_STRIPE 64 /* bytes */
+#define FL_HASH_STRIPE 64 /* It counts bytes. */
 #define FL_HASH_STRIPE_WORDS 16
 #define FL_HASH_PASSES 4
 

@@ -1,4 +1,4 @@
-/* Planar images in arena memory. */
+/* Defines planar images in arena memory. */
 #ifndef FL_BASE_IMAGE_H
 #define FL_BASE_IMAGE_H
 
@@ -16,15 +16,16 @@ typedef struct FlRect {
     int x, y, width, height;
 } FlRect;
 
-/* A view that owns nothing. FL_SLACK bytes before and after any row may be read; they hold
- * anything. In an image fresh from fl_image_alloc, each row may also be written up to the next
+/* An image is a view that owns nothing. FL_SLACK bytes before and after any row may be read; they
+ * hold anything. In an image fresh from fl_image_alloc, each row may also be written up to the next
  * multiple of FL_SLACK bytes. Planes may alias each other, as when grey stands for RGB. */
 typedef struct FlImage {
     uint8_t *plane[FL_MAX_CHANNELS];
-    ptrdiff_t stride; /* bytes from a row to the next; negative in an upside-down view */
+    /* It counts the bytes to the next row, and is negative in an upside-down view. */
+    ptrdiff_t stride;
     int width, height;
-    int channels; /* 1 or 3 */
-    int depth;    /* bytes a value: 1 for uint8; 4 for float32, or int32 in a mask */
+    int channels; /* It is 1 or 3. */
+    int depth;    /* A value has 1 byte for uint8, and 4 for float32 or for a mask's int32. */
 } FlImage;
 
 /* Allocates an image whose rows are aligned to FL_SLACK. Returns false when out of memory. */
@@ -41,7 +42,7 @@ static inline uint8_t *fl_image_row(const FlImage *image, int channel, int y)
 /* Turns the view upside down. No pixel moves. */
 void fl_image_turn_over(FlImage *image);
 
-/* Whether one plane stands for all three channels. */
+/* Returns whether one plane stands for all three channels. */
 static inline bool fl_image_repeats_plane(const FlImage *image)
 {
     uint8_t *const *plane = image->plane;

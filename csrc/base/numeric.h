@@ -1,4 +1,4 @@
-/* Small arithmetic that every layer needs. */
+/* Holds the small arithmetic that every layer needs. */
 #ifndef FL_BASE_NUMERIC_H
 #define FL_BASE_NUMERIC_H
 

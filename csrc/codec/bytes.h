@@ -1,4 +1,4 @@
-/* Stretches of a file, and the integers in them. */
+/* Reads spans of a file's bytes, and the integers in them. */
 #ifndef FL_CODEC_BYTES_H
 #define FL_CODEC_BYTES_H
 

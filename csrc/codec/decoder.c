@@ -27,7 +27,7 @@ static const char *const names[] = {EACH_FORMAT(NAME) NULL};
 
 struct FlDecoder {
     void *states[FL_COUNT(codecs)];
-    /* The image last probed. */
+    /* These describe the image that was probed last. */
     size_t format;
     FlBytes file;
     const FlDecodeOptions *options;
@@ -109,7 +109,7 @@ FlStatus fl_decoder_probe(FlDecoder *decoder, const uint8_t *data, size_t size,
     return FL_OK;
 }
 
-/* Pillow's ITU-R 601 weights, in 16-bit fixed point. The result replaces the red plane. */
+/* Uses Pillow's ITU-R 601 weights, in 16-bit fixed point. The result replaces the red plane. */
 static void convert_to_gray(FlImage *image)
 {
     int width = image->width;

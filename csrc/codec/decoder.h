@@ -1,4 +1,4 @@
-/* Encoded bytes to the pixels that Pillow gives, for a region of the image.
+/* Decodes encoded bytes to the pixels that Pillow gives, for a region of the image.
  *
  * No codec reports errors. Whatever is damaged, unusual or unknown is declined and goes to
  * Pillow, whose pixels or exception are then the result by definition. */
@@ -10,27 +10,28 @@
 #include "io/store.h"
 
 typedef enum FlColorMode {
-    FL_MODE_RGB,    /* convert("RGB") */
-    FL_MODE_GRAY,   /* convert("L") */
-    FL_MODE_LABELS, /* the stored values of a file that Pillow opens as "L" or "P" */
+    FL_MODE_RGB,    /* It gives convert("RGB"). */
+    FL_MODE_GRAY,   /* It gives convert("L"). */
+    FL_MODE_LABELS, /* It gives the stored values of a file that Pillow opens as "L" or "P". */
 } FlColorMode;
 
 typedef struct FlDecodeOptions {
     FlColorMode mode;
-    bool exif;           /* turn the image upright, as ImageOps.exif_transpose does */
-    int64_t max_pixels;  /* larger images are declined from their header */
-    FlStore *jpeg_index; /* borrowed; NULL leaves every JPEG to libjpeg-turbo */
+    /* If it is set, the image is turned upright, as by ImageOps.exif_transpose. */
+    bool exif;
+    int64_t max_pixels;  /* A larger image is declined once its header is read. */
+    FlStore *jpeg_index; /* It is borrowed. NULL leaves every JPEG to libjpeg-turbo. */
 } FlDecodeOptions;
 
 typedef struct FlImageInfo {
-    int width, height; /* upright, if the options ask for that */
-    bool can_shrink;   /* a JPEG, which can be scaled in the DCT domain */
+    int width, height; /* These are upright, if the options ask for that. */
+    bool can_shrink;   /* It is a JPEG, which can be scaled in the DCT domain. */
 } FlImageInfo;
 
-/* Who made the pixels. */
+/* Says which decoder made the pixels. */
 typedef enum FlDecodePath {
-    FL_PATH_JPEG_INDEXED,     /* our decoder, from an index */
-    FL_PATH_JPEG_FIRST_VISIT, /* our decoder, building the index */
+    FL_PATH_JPEG_INDEXED,     /* Our decoder read it from an index. */
+    FL_PATH_JPEG_FIRST_VISIT, /* Our decoder read it and built the index. */
     FL_PATH_LIBJPEG,
     FL_PATH_PNG,
     FL_PATH_WEBP,
@@ -38,10 +39,10 @@ typedef enum FlDecodePath {
     FL_DECODE_PATHS,
 } FlDecodePath;
 
-/* One thread's codec state, reused from image to image. */
+/* A decoder holds one thread's codec state, which is reused from image to image. */
 typedef struct FlDecoder FlDecoder;
 
-/* NULL when out of memory; freeing NULL does nothing. */
+/* Returns NULL when out of memory. Freeing NULL does nothing. */
 FlDecoder *fl_decoder_new(void);
 void fl_decoder_free(FlDecoder *decoder);
 
@@ -57,7 +58,7 @@ FlStatus fl_decoder_probe(FlDecoder *decoder, const uint8_t *data, size_t size,
 FlStatus fl_decoder_read(FlDecoder *decoder, FlRect region, int shrink, FlArena *arena,
                          FlImage *image, FlDecodePath *path);
 
-/* The formats that this build decodes, in lower case; ends with NULL. */
+/* Returns the formats that this build decodes, in lower case. The list ends with NULL. */
 const char *const *fl_decoder_formats(void);
 
 #endif

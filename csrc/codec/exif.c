@@ -3,11 +3,11 @@
 #include "base/numeric.h"
 
 enum { TAG_PHOTOMETRIC = 262, TAG_ORIENTATION = 274, TAG_X_RESOLUTION = 282 };
-enum { TAG_EXIF = 34665, TAG_GPS = 34853, TAG_INTEROP = 40965 }; /* these point to directories */
+enum { TAG_EXIF = 34665, TAG_GPS = 34853, TAG_INTEROP = 40965 }; /* These point to directories. */
 enum { BYTE = 1, ASCII, SHORT, LONG, RATIONAL, UNDEFINED = 7, SIGNED_RATIONAL = 10 };
 enum { ENTRY_SIZE = 12, INLINE_SIZE = 4 };
 
-/* Bytes a value, by TIFF type. */
+/* This gives the bytes of one value of each TIFF type. */
 static const uint8_t value_sizes[] = {0, 1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4};
 
 typedef struct Directory {
@@ -19,7 +19,7 @@ typedef struct Directory {
 
 typedef struct Entry {
     uint32_t tag, type, count;
-    const uint8_t *field; /* the values if they fit, else their offset */
+    const uint8_t *field; /* It holds the values if they fit, or else their offset. */
 } Entry;
 
 static uint32_t number(const Directory *directory, const uint8_t *bytes, int size)
@@ -34,7 +34,7 @@ static Entry entry_at(const Directory *directory, int index)
                    number(directory, bytes + 4, 4), bytes + 8};
 }
 
-/* Moves to the directory at `offset`. False unless Pillow would read all its entries. */
+/* Moves to the directory at `offset`. Returns false unless Pillow would read all its entries. */
 static bool enter(Directory *directory, uint64_t offset)
 {
     FlBytes tiff = directory->tiff;
@@ -177,7 +177,7 @@ static bool fits(const Directory *directory, Entry entry, Kind kind)
     }
 }
 
-/* At most three levels deep. */
+/* It recurses at most three levels deep. */
 static bool is_writable(const Directory *directory, uint32_t parent)
 {
     uint32_t followed = 0;
@@ -199,7 +199,7 @@ static bool is_writable(const Directory *directory, uint32_t parent)
     return true;
 }
 
-/* The digit of the first match of: tiff:Orientation(="|>)[0-9] */
+/* Returns the digit of the first match of tiff:Orientation(="|>)[0-9]. */
 static int xmp_orientation(FlBytes xmp)
 {
     static const char name[] = "tiff:Orientation";

@@ -1,4 +1,4 @@
-/* JPEG: by the seeking decoder where it applies, else by libjpeg-turbo. */
+/* Decodes JPEG, by the seeking decoder where that applies, or else by libjpeg-turbo. */
 #include "codec/codec.h"
 #include "codec/jpeg/seek.h"
 #include "codec/jpeg_markers.h"

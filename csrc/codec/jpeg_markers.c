@@ -9,7 +9,7 @@
 typedef struct Walk {
     FlHeader *header;
     bool has_frame;
-    bool has_resolution; /* in the JFIF segment, so Pillow does not look in the EXIF block */
+    bool has_resolution; /* The JFIF segment has one, so Pillow does not look in the EXIF block. */
 } Walk;
 
 /* Takes the next segment off `rest`. Stray bytes before it are passed over, as both Pillow and
@@ -107,7 +107,7 @@ bool fl_jpeg_read_markers(FlBytes file, FlHeader *header)
     return false;
 }
 
-/* Without branches, so that it is vectorised: most blocks hold only stuffed 0xFF bytes. */
+/* It has no branches, so that it is vectorised. Most blocks hold only stuffed 0xFF bytes. */
 static bool block_has_marker(const uint8_t *block)
 {
     uint8_t found = 0;
@@ -116,7 +116,7 @@ static bool block_has_marker(const uint8_t *block)
     return found;
 }
 
-/* The offset of the first marker, or the size. */
+/* Returns the offset of the first marker, or the size if there is none. */
 static size_t find_marker(FlBytes scan)
 {
     for (size_t block = 0; block < scan.size; block += FL_SLACK) {

@@ -11,17 +11,17 @@
 #include <jerror.h>
 
 enum {
-    MAX_SCANS = 100, /* encoders write about ten; each costs a pass over all coefficients */
+    MAX_SCANS = 100, /* Encoders write about ten, and each costs a pass over all coefficients. */
     /* Chroma is interpolated from its neighbours, except at the sides of a crop. This also keeps
      * a crop from becoming so narrow that the library would choose another upsampler. */
     CROP_MARGIN = 4,
-    STRIP_ROWS = 4, /* the most that one call gives */
+    STRIP_ROWS = 4, /* One call gives at most this many. */
 };
 
 struct FlLibjpeg {
     struct jpeg_decompress_struct info;
-    /* `info` as it was created. Each image starts from a copy, because the library would keep the
-     * previous one's tables, and pointers to its modules. */
+    /* This is `info` as it was created. Each image starts from a copy, because the library would
+     * keep the previous one's tables, and pointers to its modules. */
     struct jpeg_decompress_struct pristine;
     struct jpeg_error_mgr errors;
     struct jpeg_source_mgr source;
@@ -179,7 +179,8 @@ static FlStatus decode(FlLibjpeg *jpeg, const FlReadRequest *request, FlArena *a
     j_decompress_ptr info = &jpeg->info;
     FlRect region = request->region;
     jpeg_read_header(info, TRUE);
-    /* Several scans are read to the end at the start. One is left below the region. */
+    /* A file with several scans has been read to its end already. A single scan is not decoded
+     * below the region, so its rest is checked here. */
     if (!jpeg_has_multiple_scans(info) && !fl_jpeg_scan_is_whole(unread_input(info)))
         return FL_DECLINED;
     int channels = info->num_components == 1 ? 1 : 3;
@@ -188,7 +189,7 @@ static FlStatus decode(FlLibjpeg *jpeg, const FlReadRequest *request, FlArena *a
 
     size_t mark = fl_arena_mark(arena);
     if (info->out_color_space == JCS_RGB)
-        info->out_color_space = JCS_EXT_RGBX; /* the library's fastest */
+        info->out_color_space = JCS_EXT_RGBX; /* This is the library's fastest. */
     info->scale_denom = request->shrink;
     jpeg_start_decompress(info);
     if (info->progressive_mode && !has_every_bit(info))

@@ -1,10 +1,10 @@
-/* A region of a JPEG, through libjpeg-turbo. */
+/* Decodes a region of a JPEG through libjpeg-turbo. */
 #ifndef FL_CODEC_LIBJPEG_H
 #define FL_CODEC_LIBJPEG_H
 
 #include "codec/codec.h"
 
-/* One thread's decompressor. */
+/* This is one thread's decompressor. */
 typedef struct FlLibjpeg FlLibjpeg;
 
 FlLibjpeg *fl_libjpeg_new(void);

@@ -5,7 +5,7 @@
 
 #include "base/numeric.h"
 
-/* The coefficients of one component of a file with several scans. */
+/* Holds the coefficients of one component of a file with several scans. */
 struct jvirt_barray_control {
     JBLOCKARRAY rows;
 };

@@ -1,8 +1,8 @@
-/* A memory manager that keeps all that libjpeg-turbo needs for an image in an arena. */
+/* This memory manager keeps all that libjpeg-turbo needs for an image in an arena. */
 #ifndef FL_CODEC_LIBJPEG_MEMORY_H
 #define FL_CODEC_LIBJPEG_MEMORY_H
 
-#include <stdio.h> /* jpeglib.h needs FILE */
+#include <stdio.h> /* jpeglib.h needs FILE. */
 
 #include <jpeglib.h>
 

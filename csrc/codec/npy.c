@@ -1,4 +1,4 @@
-/* NumPy's .npy files that hold a uint8 image, with the header that numpy.save writes. */
+/* Decodes NumPy's .npy files that hold a uint8 image, with the header that numpy.save writes. */
 #include <string.h>
 
 #include "base/planar.h"

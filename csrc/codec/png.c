@@ -1,4 +1,4 @@
-/* PNG, through libpng, which only inflates and unfilters: Pillow ignores gamma, profiles and
+/* Decodes PNG through libpng, which only inflates and unfilters: Pillow ignores gamma, profiles and
  * transparency when it converts, and keeps the high byte of a 16-bit sample. */
 #include "codec/codec.h"
 
@@ -11,7 +11,7 @@
 typedef struct Reader {
     png_structp png;
     png_infop info;
-    FlBytes input; /* what is still unread */
+    FlBytes input; /* This part is still unread. */
     FlArena *arena;
     bool out_of_memory;
 } Reader;
@@ -19,7 +19,8 @@ typedef struct Reader {
 typedef struct Png {
     FlPngLayout layout;
     Reader reader;
-    uint8_t levels[FL_MAX_CHANNELS][256]; /* by channel, what a grey or palette sample becomes */
+    /* For each channel, it maps a grey or palette sample to a level. */
+    uint8_t levels[FL_MAX_CHANNELS][256];
 } Png;
 
 /* Warnings end here too: Pillow fails on some of what libpng forgives. */
@@ -160,7 +161,7 @@ static FlStatus decode(Png *png, const FlReadRequest *request, const FlImage *im
     png_infop info = png->reader.info;
     png_set_keep_unknown_chunks(library, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
     png_read_info(library, info);
-    /* Pillow verifies checksums only up to here. */
+    /* Pillow verifies checksums only up to this point in the file. */
     png_set_crc_action(library, PNG_CRC_QUIET_USE, PNG_CRC_QUIET_USE);
     png_set_check_for_invalid_index(library, 0);
     int passes = png_set_interlace_handling(library);

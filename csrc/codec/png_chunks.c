@@ -3,7 +3,7 @@
 #include "base/numeric.h"
 
 enum {
-    CHUNK_OVERHEAD = 12, /* length, name and checksum */
+    CHUNK_OVERHEAD = 12, /* This covers the length, the name and the checksum. */
     IHDR_SIZE = 13,
     MAX_DEFLATE_RATIO = 1032,
     MAX_TOTAL_TEXT = 64 * FL_PNG_MAX_TEXT,
@@ -18,7 +18,7 @@ typedef struct Walk {
     const FlDecodeOptions *options;
     FlHeader *header;
     FlPngLayout *layout;
-    uint64_t text_size; /* an upper bound */
+    uint64_t text_size; /* It is an upper bound. */
 } Walk;
 
 static bool is_chunk_name(const uint8_t *name)
@@ -68,7 +68,7 @@ static bool note_stream(Walk *walk, FlBytes stream)
     return true;
 }
 
-/* A keyword, a method and a stream, as in zTXt and iCCP. */
+/* Reads a keyword, a method and a stream, as in zTXt and iCCP. */
 static bool read_compressed(Walk *walk, FlBytes body)
 {
     return skip_string(&body) && FL_STARTS_WITH(body, "\0") &&
@@ -94,7 +94,7 @@ static bool read_international_text(Walk *walk, FlBytes body)
         return false;
     bool compressed = text.data[0];
     text = fl_bytes_after(text, 2);
-    /* The language, then the translated keyword. */
+    /* This skips the language, and then the translated keyword. */
     for (int i = 0; i < 2; i++)
         if (!skip_string(&text))
             return false;

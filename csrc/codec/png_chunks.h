@@ -1,4 +1,4 @@
-/* A PNG's chunks, held to Pillow's rules, which are not libpng's. */
+/* Checks a PNG's chunks by Pillow's rules, which are not libpng's. */
 #ifndef FL_CODEC_PNG_CHUNKS_H
 #define FL_CODEC_PNG_CHUNKS_H
 
@@ -12,13 +12,13 @@
 typedef struct FlPngLayout {
     int bit_depth, color_type;
     FlBytes palette;
-    /* The zlib streams that are long enough to exceed FL_PNG_MAX_TEXT. */
+    /* These are the zlib streams that are long enough to exceed FL_PNG_MAX_TEXT. */
     FlBytes suspects[FL_PNG_MAX_SUSPECTS];
     int suspect_count;
 } FlPngLayout;
 
-/* False unless the file is a whole, still image whose metadata Pillow accepts. Checksums and the
- * critical chunks are left to libpng. */
+/* Returns false unless the file is a whole, still image whose metadata Pillow accepts. Checksums
+ * and the critical chunks are left to libpng. */
 bool fl_png_read_chunks(FlBytes file, const FlDecodeOptions *options, FlHeader *header,
                         FlPngLayout *layout);
 

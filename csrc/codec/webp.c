@@ -1,5 +1,5 @@
-/* Still WebP images, through libwebp. Pillow reads them with that library's demuxer, which is
- * stricter than its decoder, so only a container that is laid out as specified is accepted. */
+/* Decodes still WebP images through libwebp. Pillow reads them with that library's demuxer, which
+ * is stricter than its decoder, so only a container that is laid out as specified is accepted. */
 #include "codec/codec.h"
 
 #ifdef FL_HAVE_WEBP
@@ -10,15 +10,16 @@
 
 enum { HAS_XMP = 0x04, HAS_EXIF = 0x08, HAS_ALPHA = 0x10, HAS_PROFILE = 0x20 };
 enum { CHUNK_HEADER_SIZE = 8, VP8X_SIZE = 10 };
-enum { CROP_MARGIN = 2 }; /* chroma is interpolated from its neighbours, except at a crop's sides */
+/* Chroma is interpolated from its neighbours, except at a crop's sides. */
+enum { CROP_MARGIN = 2 };
 
 typedef struct Webp {
-    FlBytes frame; /* the image's chunk, with the alpha chunk before it */
+    FlBytes frame; /* This is the image's chunk, with the alpha chunk before it. */
     int width, height;
 } Webp;
 
 typedef struct Chunk {
-    FlBytes whole, body; /* `whole` starts with the name, and includes the padding */
+    FlBytes whole, body; /* `whole` starts with the name, and includes the padding. */
 } Chunk;
 
 static bool next_chunk(FlBytes *rest, Chunk *chunk)
@@ -39,7 +40,7 @@ static bool is_image(const Chunk *chunk)
     return FL_STARTS_WITH(chunk->whole, "VP8 ") || FL_STARTS_WITH(chunk->whole, "VP8L");
 }
 
-/* The chunks that follow a VP8X chunk with these flags. */
+/* Reads the chunks that follow a VP8X chunk with these flags. */
 static bool read_extended(Webp *webp, FlBytes rest, int flags, FlHeader *header)
 {
     if (flags & ~(HAS_XMP | HAS_EXIF | HAS_ALPHA | HAS_PROFILE))

@@ -68,6 +68,7 @@ FlCuResult fl_cu_copy_on_host(const FlCuDriver *driver, void *to, const void *fr
     if (!copy)
         return FL_CU_OUT_OF_MEMORY;
     *copy = (HostCopy){to, from, size};
-    /* Not freed on failure: the driver may report an earlier error and still have queued it. */
+    /* `copy` is not freed on failure, since the driver may report an earlier error and still have
+     * queued it. */
     return driver->cuLaunchHostFunc(stream, run_host_copy, copy);
 }

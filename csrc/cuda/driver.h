@@ -1,4 +1,4 @@
-/* The CUDA driver, loaded at run time. Building needs no toolkit, so the types are spelled out
+/* The CUDA driver is loaded at run time. Building needs no toolkit, so the types are spelled out
  * here; the tests' double of the driver checks them, and each symbol's name, against cuda.h. */
 #ifndef FL_CUDA_DRIVER_H
 #define FL_CUDA_DRIVER_H

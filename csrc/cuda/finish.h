@@ -1,4 +1,4 @@
-/* Finishing on the GPU: images travel as uint8, and a kernel converts and lays them out. */
+/* Finishes images on the GPU. They travel as uint8, and a kernel converts and lays them out. */
 #ifndef FL_CUDA_FINISH_H
 #define FL_CUDA_FINISH_H
 

@@ -1,4 +1,4 @@
-/* All of the finishing kernel's arithmetic. It compiles as C too, for the host and the tests.
+/* Holds all of the finishing kernel's arithmetic. It compiles as C too, for the host and the tests.
  *
  * A packed sample is a table of 256 finished values for each channel, then planar uint8 pixels.
  * The CPU computed and rounded the tables, so the GPU only moves bits and cannot differ. */
@@ -14,13 +14,13 @@
 #define FL_DEVICE_INLINE static inline
 #endif
 
-/* The kernel's one argument. A sample has fewer than 2^31 values. */
+/* This is the kernel's one argument. A sample has fewer than 2^31 values. */
 typedef struct FlFinish {
     const uint8_t *packed;
     uint8_t *finished;
-    uint32_t packed_size;      /* of a sample, in bytes */
-    uint32_t channels, pixels; /* of a sample, and of one of its planes */
-    uint32_t item_size;        /* 2 or 4 */
+    uint32_t packed_size;      /* It counts the bytes of one sample. */
+    uint32_t channels, pixels; /* These count a sample's channels, and the pixels of one plane. */
+    uint32_t item_size;        /* It is 2 or 4. */
     uint32_t interleaved;
 } FlFinish;
 

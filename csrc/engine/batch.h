@@ -1,4 +1,4 @@
-/* A batch: records, and the places where their results go. */
+/* A batch holds records, and the places where their results go. */
 #ifndef FL_ENGINE_BATCH_H
 #define FL_ENGINE_BATCH_H
 
@@ -9,10 +9,10 @@
 
 /* The order is shared with fastloader/_batch/outputs.py. */
 typedef enum FlRole {
-    FL_ROLE_IMAGE,      /* the trace's next view */
-    FL_ROLE_MASK,       /* int64 */
-    FL_ROLE_BOXES,      /* float32, a box a row */
-    FL_ROLE_BOX_ORIGIN, /* int64: the record's row for each of those boxes */
+    FL_ROLE_IMAGE,      /* It takes the trace's next view. */
+    FL_ROLE_MASK,       /* Its values are int64. */
+    FL_ROLE_BOXES,      /* Its values are float32, with a row for each box. */
+    FL_ROLE_BOX_ORIGIN, /* It gives the record's row for each of those boxes, as int64. */
     FL_ROLES,
 } FlRole;
 
@@ -24,10 +24,10 @@ typedef struct FlShape {
  * block from the pool. */
 typedef struct FlOutput {
     FlRole role;
-    FlDType dtype; /* of an image */
+    FlDType dtype; /* It applies only to an image. */
     bool interleaved;
     FlShape expected;
-    uint8_t *dense; /* the submitter's memory, or NULL */
+    uint8_t *dense; /* It is the submitter's memory, or NULL. */
     /* If not 0, slots are this large and hold images packed for the GPU (cuda/finish.h). An image
      * that cannot be packed gets a block, as if it had another shape. */
     size_t packed_size;
@@ -35,17 +35,17 @@ typedef struct FlOutput {
 
 typedef struct FlResult {
     FlShape shape;
-    FlBlock *block; /* owned; NULL if the result lies in the dense output */
+    FlBlock *block; /* It is owned, and NULL if the result lies in the dense output. */
 } FlResult;
 
 typedef enum FlSampleState {
     FL_SAMPLE_QUEUED,
     FL_SAMPLE_READING,
-    FL_SAMPLE_FETCHED, /* waits for a worker */
+    FL_SAMPLE_FETCHED, /* It waits for a worker. */
     FL_SAMPLE_RUNNING,
-    FL_SAMPLE_PARKED, /* declined; waits for Python */
-    FL_SAMPLE_TAKEN,  /* by Python */
-    FL_SAMPLE_FAILED, /* waits for the consumer to replace it, drop it or give up */
+    FL_SAMPLE_PARKED, /* The C has declined it, and it waits for Python. */
+    FL_SAMPLE_TAKEN,  /* Python is working on it. */
+    FL_SAMPLE_FAILED, /* It waits for the consumer to replace it, drop it or give up. */
     FL_SAMPLE_DROPPED,
     FL_SAMPLE_DONE,
     FL_SAMPLE_STATES,
@@ -55,15 +55,16 @@ typedef struct FlSample {
     FlRecord record;
     FlSampleState state;
     FlStatus status;
-    char message[FL_MESSAGE_SIZE]; /* with FL_INVALID */
-    FlResult *results;             /* one an output */
-    struct FlReadBuffer *buffer;   /* the engine's, from reading until computed */
-    int64_t ns;                    /* spent on it */
+    char message[FL_MESSAGE_SIZE]; /* It is set along with FL_INVALID. */
+    FlResult *results;             /* There is one for each output. */
+    /* The engine lends this from the read until the sample is computed. */
+    struct FlReadBuffer *buffer;
+    int64_t ns; /* This much time was spent on the sample. */
 } FlSample;
 
 typedef enum FlBatchPhase {
     FL_BATCH_FILLING,
-    FL_BATCH_FINISHING, /* a thread is in the batch step */
+    FL_BATCH_FINISHING, /* A thread is in fl_batch_finish. */
     FL_BATCH_FINISHED,
 } FlBatchPhase;
 
@@ -73,16 +74,16 @@ typedef struct FlBatch {
     int output_count;
     FlSample *samples;
     int sample_count;
-    FlMix mix; /* of the first output */
+    FlMix mix; /* It applies to the first output. */
 
     /* Once submitted, these and the samples' states are guarded by the engine's lock. The rest of
      * a sample belongs to the thread that runs or took it. */
     int in_state[FL_SAMPLE_STATES];
-    int first_in[FL_SAMPLE_STATES]; /* no sample in that state has a lower slot */
+    int first_in[FL_SAMPLE_STATES]; /* No sample in that state has a lower slot. */
     FlBatchPhase phase;
     bool is_withdrawn;
     FlCounters counters;
-    int64_t asleep_ns; /* the time of the reads that were seen to wait for storage */
+    int64_t asleep_ns; /* This sums the reads that were seen to wait for storage. */
     struct FlBatch *next;
 } FlBatch;
 

@@ -9,7 +9,7 @@ typedef enum FlStage {
     FL_STAGE_READ,
     FL_STAGE_DECODE,
     FL_STAGE_TRANSFORM,
-    FL_STAGE_WRITE, /* the last pass, and the batch step */
+    FL_STAGE_WRITE, /* This covers the last pass and fl_batch_finish. */
     FL_STAGES,
 } FlStage;
 

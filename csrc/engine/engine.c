@@ -50,7 +50,7 @@ FlEngine *fl_engine_new(int workers, size_t read_ahead_bytes)
     int error = start_workers(engine, workers);
     if (error) {
         fl_engine_stop(engine, 0);
-        fl_engine_free(engine); /* no worker has work, so all of them end at once */
+        fl_engine_free(engine); /* No worker has work, so all of them end at once. */
         errno = error;
         return NULL;
     }
@@ -104,7 +104,7 @@ FlReading fl_engine_reading(FlEngine *engine)
     return reading;
 }
 
-/* The link that points to `batch`, or the last one. */
+/* Returns the link that points to `batch`, or else the last link. */
 static FlBatch **link_to(FlEngine *engine, const FlBatch *batch)
 {
     FlBatch **link = &engine->oldest;
@@ -185,7 +185,7 @@ bool fl_engine_wait_for_parked(FlEngine *engine)
     return running;
 }
 
-/* Without workers there is one taker, who starts afresh after Ctrl-C. */
+/* Without workers only one thread takes samples, and it starts afresh after Ctrl-C. */
 static FlSampleState taken_state(const FlEngine *engine)
 {
     return engine->workers.count > 0 ? FL_SAMPLE_TAKEN : FL_SAMPLE_PARKED;

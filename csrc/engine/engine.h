@@ -1,4 +1,4 @@
-/* Worker threads that share out single samples, oldest batch first. They never call Python.
+/* The engine's worker threads share out single samples, oldest batch first. They never call Python.
  * Where storage is slow, further threads read ahead of them (read_ahead.h).
  *
  * The submitter owns each batch and all that its records borrow, and keeps both until
@@ -19,7 +19,7 @@ void fl_engine_limit(FlEngine *engine, int workers);
 
 typedef struct FlReading {
     int threads;
-    size_t bytes; /* of their buffers */
+    size_t bytes; /* Their buffers take this much. */
 } FlReading;
 
 FlReading fl_engine_reading(FlEngine *engine);

@@ -30,7 +30,7 @@ static void look_up(const FlRecord *record, FlArena *arena, FlStopwatch *watch, 
 void fl_fetch(const FlRecord *record, FlArena *arena, FlStopwatch *watch, FlFetched *fetched)
 {
     *fetched = (FlFetched){.cache_key = record->cache_key};
-    /* A sample that comes back from Python has been looked for already. */
+    /* A sample that comes back from Python has been looked up in the cache already. */
     if (record->recipe->cache && !fl_is_key(record->cache_key))
         look_up(record, arena, watch, fetched);
     if (fetched->is_hit)

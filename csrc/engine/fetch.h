@@ -1,5 +1,5 @@
-/* The part of a sample that waits for storage. It computes next to nothing, so it may run ahead,
- * on any thread and into any arena. */
+/* Fetching is the part of a sample that waits for storage. It computes next to nothing, so it may
+ * run ahead, on any thread and into any arena. */
 #ifndef FL_ENGINE_FETCH_H
 #define FL_ENGINE_FETCH_H
 
@@ -8,10 +8,10 @@
 /* Points into the arena that it was fetched into, or into the recipe's cache. */
 typedef struct FlFetched {
     FlStatus status;
-    FlHash cache_key; /* all zeros if the sample is not to be cached */
+    FlHash cache_key; /* It is all zeros if the sample is not to be cached. */
     bool is_hit;
-    FlCachedSample cached; /* with a hit */
-    FlBytes image, mask;   /* after a miss: the bytes of the encoded fields */
+    FlCachedSample cached; /* It is set after a hit. */
+    FlBytes image, mask;   /* After a miss, these are the bytes of the encoded fields. */
 } FlFetched;
 
 /* Returns whether fetching this record may have to wait for storage. */

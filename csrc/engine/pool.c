@@ -9,7 +9,8 @@
 #include "base/cpu.h"
 #include "base/numeric.h"
 
-/* From here on blocks are mapped, so that freeing one gives its pages back to the system. */
+/* Blocks of this size and more are mapped, so that freeing one gives its pages back to the
+ * system. */
 enum { MAPPED_SIZE = 128 << 10 };
 
 struct FlBlock {
@@ -17,13 +18,13 @@ struct FlBlock {
     size_t capacity;
     atomic_int references;
     FlPool *pool;
-    FlBlock *newer, *older; /* while idle */
+    FlBlock *newer, *older; /* These link the block while it is idle. */
 };
 
 struct FlPool {
     FlBlock *newest, *oldest;
     size_t idle_bytes, keep_bytes;
-    size_t references; /* the owner's, and one for each block in use */
+    size_t references; /* The owner has one, and so has each block in use. */
 };
 
 /* Guards every pool. There is one so that fork() can hold it: a child frees what it inherits. */
@@ -44,7 +45,8 @@ __attribute__((constructor)) static void guard_forks(void)
     pthread_atfork(lock_pools, unlock_pools, unlock_pools);
 }
 
-/* Eight sizes an octave, so that outputs of varying size find blocks to reuse. */
+/* Rounds up to one of eight sizes per doubling, so that outputs of varying size find blocks to
+ * reuse. */
 static size_t capacity_for(size_t size)
 {
     size_t step = FL_BLOCK_ALIGNMENT;
@@ -72,7 +74,7 @@ static void unlink_idle(FlPool *pool, FlBlock *block)
     pool->idle_bytes -= block->capacity;
 }
 
-/* Takes the lock held and releases it, since unmapping is slow. */
+/* It is called with the lock held, and releases it early, since unmapping is slow. */
 static void trim_and_unlock(FlPool *pool)
 {
     /* The oldest blocks are cut off together, and stay linked from newer to older. */

@@ -8,13 +8,13 @@
 #include "io/file.h"
 
 enum {
-    SLOW_READ_NS = 50000, /* a quicker one is not worth handing to another thread */
+    SLOW_READ_NS = 50000, /* A quicker read is not worth handing to another thread. */
     WATCHED_READS = 16,
-    MIN_SLEEPS = 4, /* fewer are an accident */
+    MIN_SLEEPS = 4, /* Fewer may be an accident. */
     AVERAGED_SAMPLES = 64,
 };
 
-/* Readers beyond the average need, for the spread of latencies. */
+/* Latencies vary, so there are this many times more readers than the average needs. */
 static const double HEADROOM = 1.5;
 
 static void average_in(double *mean, double value)
@@ -22,7 +22,7 @@ static void average_in(double *mean, double value)
     *mean += (value - *mean) / AVERAGED_SAMPLES;
 }
 
-/* For a quantity whose first value is a better guess than zero. */
+/* Updates a moving average, which starts at its first value rather than at zero. */
 static void start_or_average_in(double *mean, double value)
 {
     if (*mean == 0)
@@ -75,11 +75,11 @@ static int readers_needed(const FlReadAhead *ahead)
 {
     double worthwhile = fmax(ahead->compute_ns / 8, SLOW_READ_NS / 2.0);
     if (ahead->readers > 0)
-        worthwhile /= 2; /* so that they do not come and go at the threshold */
+        worthwhile /= 2; /* This keeps readers from coming and going at the threshold. */
     if (ahead->sleeps < MIN_SLEEPS || ahead->sleep_ns < worthwhile || ahead->compute_ns == 0)
         return 0;
     double in_flight = ahead->workers * ahead->sleep_ns / ahead->compute_ns;
-    /* Never fewer than workers, since copying the bytes takes time too. */
+    /* There are never fewer readers than workers, since copying the bytes takes time too. */
     return (int)fmin(ahead->workers + HEADROOM * in_flight, ahead->most_readers);
 }
 
@@ -112,7 +112,7 @@ FlReadBuffer *fl_read_ahead_take(FlReadAhead *ahead)
     return buffer;
 }
 
-/* How often this thread has given up its core to wait. Being preempted does not count. */
+/* Returns how often this thread has given up its core to wait. Being preempted does not count. */
 static long sleeps_so_far(void)
 {
     struct rusage usage;

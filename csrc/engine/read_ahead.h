@@ -12,13 +12,13 @@
 
 enum { FL_MAX_READERS = 256 };
 
-/* One fetched sample. */
+/* Holds one fetched sample. */
 typedef struct FlReadBuffer {
     FlArena arena;
     FlFetched fetched;
     int64_t read_ns;
-    bool slept;   /* in that read */
-    size_t bytes; /* as charged to the budget */
+    bool slept;   /* The thread slept during that read. */
+    size_t bytes; /* This much is charged to the budget. */
     struct FlReadBuffer *next_idle;
 } FlReadBuffer;
 
@@ -26,14 +26,14 @@ typedef struct FlReadAhead {
     int workers, most_readers;
     size_t budget;
 
-    int readers;        /* how many reads should be in flight; at 0 the workers read */
-    int reads_to_watch; /* by workers */
+    int readers;        /* This many reads should be in flight. At 0 the workers read. */
+    int reads_to_watch; /* Workers will watch this many more reads. */
     int64_t sleeps;
-    double sleep_ns, compute_ns, sample_bytes; /* moving averages */
+    double sleep_ns, compute_ns, sample_bytes; /* These are moving averages. */
 
     FlReadBuffer *idle;
     int taken;
-    size_t bytes; /* of all buffers, taken or idle */
+    size_t bytes; /* It sums all buffers, taken or idle. */
 } FlReadAhead;
 
 FlReadAhead fl_read_ahead_new(int workers, size_t budget);

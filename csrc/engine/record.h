@@ -1,4 +1,4 @@
-/* A record: all that the engine knows about one sample. Everything in it is borrowed. */
+/* A record is all that the engine knows about one sample. Everything in it is borrowed. */
 #ifndef FL_ENGINE_RECORD_H
 #define FL_ENGINE_RECORD_H
 
@@ -7,13 +7,13 @@
 #include "io/range.h"
 #include "ops/program.h"
 
-/* How the samples of one dataset are decoded and transformed. */
+/* A recipe says how the samples of one dataset are decoded and transformed. */
 typedef struct FlRecipe {
     FlNode program;
     FlDecodeOptions decode;
     bool draft;
-    FlCache *cache;   /* or NULL; never with `draft` */
-    FlHash cache_key; /* from fl_recipe_key */
+    FlCache *cache;   /* It may be NULL, and always is with `draft`. */
+    FlHash cache_key; /* It is from fl_recipe_key. */
 } FlRecipe;
 
 typedef enum FlFieldKind {
@@ -24,7 +24,7 @@ typedef enum FlFieldKind {
     FL_FIELD_PIXELS,
 } FlFieldKind;
 
-/* Values anywhere in memory: uint8, or four bytes each (float32, or int32 in a mask). */
+/* Describes values anywhere in memory: uint8, or four bytes each (float32, or int32 in a mask). */
 typedef struct FlPixels {
     const uint8_t *data;
     int width, height, channels, depth;
@@ -39,7 +39,8 @@ typedef struct FlField {
         struct {
             const uint8_t *data;
             size_t size;
-            bool may_be_mapped; /* from a file, so that touching them waits for storage */
+            /* They may be mapped from a file, so that touching them waits for storage. */
+            bool may_be_mapped;
         } bytes;
         FlPixels pixels;
     };
@@ -54,7 +55,7 @@ typedef struct FlRecord {
     const FlRecipe *recipe;
     FlRandom random;
     FlField image, mask;
-    const float *boxes; /* XYXY */
+    const float *boxes; /* These are XYXY. */
     int box_count;
     /* A parked sample keeps the cache key of its files here. It is all zeros for any other
      * sample. */

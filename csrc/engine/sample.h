@@ -1,4 +1,4 @@
-/* The stages of one sample: fetch; then draw, decode, run and write. */
+/* Runs the stages of one sample. After the fetch, they are draw, decode, run and write. */
 #ifndef FL_ENGINE_SAMPLE_H
 #define FL_ENGINE_SAMPLE_H
 

@@ -29,7 +29,7 @@ static void finish_batch(FlEngine *engine, FlBatch *batch)
     pthread_cond_broadcast(&engine->progressed);
 }
 
-/* Reads and computes in one go. */
+/* Reads and computes some samples on this thread. */
 static void run_samples(FlEngine *engine, FlBatch *batch)
 {
     int slots[MAX_CLAIM], count = 0;
@@ -43,7 +43,7 @@ static void run_samples(FlEngine *engine, FlBatch *batch)
     FlStopwatch watch = fl_stopwatch_start();
     int64_t start = watch.stage_start;
     int ran = 0;
-    /* What turns out to be slow goes back to the queue for the other workers. */
+    /* If the samples turn out to be slow, the rest go back to the queue for the other workers. */
     for (; ran < count && watch.stage_start - start < 2 * CLAIM_NS; ran++) {
         if (ran + 1 < count)
             fl_field_prefetch(&batch->samples[slots[ran + 1]].record.image);
@@ -89,7 +89,7 @@ static void compute_sample(FlEngine *engine, FlBatch *batch)
     notify_waiters(engine, batch);
 }
 
-/* On a reader, or on a worker that watches its reads. */
+/* This runs on a reader, or on a worker that watches its reads. */
 static void read_sample(FlEngine *engine, FlBatch *batch)
 {
     int slot = fl_batch_move_first(batch, FL_SAMPLE_QUEUED, FL_SAMPLE_READING);
@@ -152,7 +152,7 @@ bool fl_schedule_work_once(FlEngine *engine)
     return false;
 }
 
-/* The batch that a reader should turn to now, if any. */
+/* Returns the batch that a reader should turn to now, if any. */
 static FlBatch *batch_to_read(const FlEngine *engine)
 {
     if (engine->stopping || engine->reads_in_flight >= engine->ahead.readers ||
@@ -171,7 +171,7 @@ void fl_schedule_wake_reader(FlEngine *engine)
         if (fl_thread_group_add(&engine->readers) == 0) {
             engine->live_threads++;
             engine->idle_readers++;
-        } else { /* Those that there are will do. With none, the workers read. */
+        } else { /* The existing readers will have to do. With none, the workers read. */
             fl_read_ahead_cap(&engine->ahead, engine->readers.count);
             pthread_cond_broadcast(&engine->work_arrived);
         }

@@ -12,9 +12,9 @@
 #include "engine/thread_group.h"
 
 struct FlEngine {
-    pthread_mutex_t lock; /* guards all below */
+    pthread_mutex_t lock; /* It guards all below. */
     pthread_cond_t work_arrived, read_wanted, sample_parked;
-    pthread_cond_t progressed; /* a batch settled, a sample was parked, or a thread ended */
+    pthread_cond_t progressed; /* A batch settled, a sample was parked, or a thread ended. */
     FlBatch *oldest;
     bool stopping;
     int live_threads;
@@ -24,11 +24,11 @@ struct FlEngine {
     int waiting_consumers;
     int claim_size;
 
-    FlThreadGroup readers; /* started one by one, as they are needed */
+    FlThreadGroup readers; /* They are started one by one, as they are needed. */
     int idle_readers, reads_in_flight;
     FlReadAhead ahead;
 
-    pthread_t threads[]; /* of both groups */
+    pthread_t threads[]; /* It holds the threads of both groups. */
 };
 
 /* Worker and reader threads run these functions, which take the lock themselves. */

@@ -1,4 +1,4 @@
-/* What a thread keeps from one sample to the next. */
+/* Holds what a thread keeps from one sample to the next. */
 #ifndef FL_ENGINE_SCRATCH_H
 #define FL_ENGINE_SCRATCH_H
 

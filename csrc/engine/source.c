@@ -6,7 +6,7 @@
 #include "base/planar.h"
 #include "io/file.h"
 
-/* A larger file is hardly an image; Pillow finds out from its first bytes. */
+/* A larger file is unlikely to be an image. Pillow finds out from its first bytes. */
 enum { MAX_FILE_SIZE = 256 << 20 };
 
 static FlStatus load(const FlField *field, FlArena *arena, const uint8_t **data, size_t *size)
@@ -15,7 +15,7 @@ static FlStatus load(const FlField *field, FlArena *arena, const uint8_t **data,
         return fl_read_file(field->path, MAX_FILE_SIZE, arena, data, size);
     if (field->kind == FL_FIELD_RANGE)
         return fl_read_range(&field->range, MAX_FILE_SIZE, arena, data, size);
-    /* Copied for the slack that codecs need. */
+    /* The bytes are copied to give them the slack that codecs need. */
     *size = field->bytes.size;
     uint8_t *copy = fl_arena_alloc(arena, *size);
     if (!copy)

@@ -11,9 +11,9 @@ typedef struct FlSource {
     const FlField *field;
     FlDecodeOptions options;
     FlDecoder *decoder;
-    FlBytes file;    /* from fl_field_load */
-    FlCanvas canvas; /* set by fl_source_open */
-    bool can_shrink; /* likewise */
+    FlBytes file;    /* fl_field_load gives this. */
+    FlCanvas canvas; /* fl_source_open sets this. */
+    bool can_shrink; /* fl_source_open sets this too. */
 } FlSource;
 
 /* Starts to fetch a small image in memory, whose cache misses cost as much as its transforms. */

@@ -1,4 +1,4 @@
-/* A group of threads that all run the same function. The owner serialises all calls. */
+/* A group's threads all run the same function. The owner serialises all calls. */
 #ifndef FL_ENGINE_THREAD_GROUP_H
 #define FL_ENGINE_THREAD_GROUP_H
 
@@ -7,8 +7,8 @@
 typedef struct FlThreadGroup {
     void *(*run)(void *);
     void *argument;
-    size_t stack_size;  /* 0 for the system's */
-    pthread_t *threads; /* the owner's, with room for all that it starts */
+    size_t stack_size;  /* 0 means the system's default. */
+    pthread_t *threads; /* The owner provides this array, large enough for all that it starts. */
     int count;
 } FlThreadGroup;
 

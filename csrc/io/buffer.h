@@ -1,4 +1,5 @@
-/* Memory that grows at its end. All zeros is an empty buffer; its owner frees `data`. */
+/* A buffer is memory that grows at its end. All zeros is an empty buffer; its owner frees
+ * `data`. */
 #ifndef FL_IO_BUFFER_H
 #define FL_IO_BUFFER_H
 
@@ -10,7 +11,7 @@
 typedef struct FlBuffer {
     uint8_t *data;
     uint32_t size, capacity;
-    bool failed; /* something did not fit; nothing is added from then on */
+    bool failed; /* Something did not fit, and nothing is added from then on. */
 } FlBuffer;
 
 bool fl_buffer_add(FlBuffer *buffer, const void *data, size_t size);

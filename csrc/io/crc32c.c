@@ -4,7 +4,7 @@
 
 #include "io/crc32c_kernels.h"
 
-/* Table i has the effect of a byte that i more bytes follow. */
+/* Table i gives the effect of a byte that is followed by i more bytes. */
 static uint32_t tables[8][256];
 
 uint32_t fl_crc32c_shift(uint32_t crc, int bits)

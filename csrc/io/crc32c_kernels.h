@@ -1,4 +1,4 @@
-/* The inner loop of fl_crc32c. */
+/* Declares the inner loop of fl_crc32c. */
 #ifndef FL_IO_CRC32C_KERNELS_H
 #define FL_IO_CRC32C_KERNELS_H
 

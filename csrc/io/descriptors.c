@@ -9,14 +9,15 @@
 #include "base/hash.h"
 #include "io/file.h"
 
-/* Few enough to search one by one. A miss costs only what every file of a folder costs. */
+/* The slots are few enough to search one by one. A miss costs only what every file of a folder
+ * costs. */
 enum { MAX_SLOTS = 256, SHARE_OF_LIMIT = 8 };
 
 typedef struct Slot {
     FlHash path;
     int file, users;
     bool is_open;
-    bool is_retired; /* its last user closes it */
+    bool is_retired; /* Its last user closes it. */
 } Slot;
 
 /* Guards what follows. Files are opened and closed outside it, as both may wait for a server. */
@@ -62,7 +63,8 @@ static bool lease_pooled(FlHash path, FlLease *lease)
     return lease->slot >= 0;
 }
 
-/* Slots take turns: under a global shuffle no file is likelier to be read next than another. */
+/* Slots are evicted in turn, since under a global shuffle no file is likelier to be read next than
+ * another. */
 static int add_to_pool(FlHash path, int file)
 {
     int count = fl_descriptor_share(SHARE_OF_LIMIT, MAX_SLOTS), chosen = -1;
@@ -86,7 +88,8 @@ static int add_to_pool(FlHash path, int file)
 static int open_for_reading(const char *path)
 {
     int file;
-    /* Non-blocking, lest a pipe that took the file's name hold the thread for ever. */
+    /* The open does not block, since a pipe that took the file's name would hold the thread for
+     * ever. */
     do
         file = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     while (file < 0 && errno == EINTR);

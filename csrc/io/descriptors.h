@@ -1,14 +1,14 @@
-/* The process's pool of files that are open for reading. It keeps at most an eighth of the limit
- * on descriptors, is thread-safe, and keeps working in a forked child. */
+/* This is the process's pool of files that are open for reading. It keeps at most an eighth of the
+ * limit on descriptors, is thread-safe, and keeps working in a forked child. */
 #ifndef FL_IO_DESCRIPTORS_H
 #define FL_IO_DESCRIPTORS_H
 
 #include <stdbool.h>
 
 typedef struct FlLease {
-    int file;      /* shared with other threads, so only for pread and fstat */
-    int slot;      /* -1 if the pool had no room */
-    bool is_fresh; /* opened just now, so it is what the path names */
+    int file;      /* Other threads share it, so it is only for pread and fstat. */
+    int slot;      /* It is -1 if the pool was full. */
+    bool is_fresh; /* It was opened just now, so it is what the path names. */
 } FlLease;
 
 /* Lends a descriptor for the path. With `fresh` it opens the file anew, even if the pool has it

@@ -1,4 +1,4 @@
-/* Plain reads of local files. */
+/* Reads local files. */
 #ifndef FL_IO_FILE_H
 #define FL_IO_FILE_H
 

@@ -6,7 +6,7 @@
 
 static int64_t nanoseconds(struct timespec time)
 {
-    /* Unsigned, since a file may claim a time that overflows. */
+    /* The arithmetic is unsigned, since a file may claim a time that overflows. */
     return (int64_t)((uint64_t)time.tv_sec * 1000000000 + time.tv_nsec);
 }
 
@@ -67,7 +67,8 @@ static FlRangeResult read_pooled(const FlRange *range, uint8_t *buffer)
         FlRangeResult result = read_stamped(lease.file, range, buffer, &unlinked);
         bool sound = result == FL_RANGE_READ && !unlinked;
         fl_return_descriptor(&lease, sound);
-        /* An old descriptor may be of a file that has since lost the name, or stale on NFS. */
+        /* An old descriptor may belong to a file that has since been replaced, or be stale on
+         * NFS. */
         if (sound || lease.is_fresh)
             return result;
     }

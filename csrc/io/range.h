@@ -1,4 +1,4 @@
-/* Byte ranges of large files, read through one pool of descriptors for the whole process. All
+/* Reads byte ranges of large files through one pool of descriptors for the whole process. All
  * functions are thread-safe, and keep working in a forked child. */
 #ifndef FL_IO_RANGE_H
 #define FL_IO_RANGE_H
@@ -13,7 +13,8 @@
 /* A stamp records a file's status when its offsets were found, so that a later change shows. */
 typedef struct FlStamp {
     uint64_t size;
-    int64_t modified, changed; /* its content and its status, in nanoseconds */
+    /* Its content and its status last changed at these times, in nanoseconds. */
+    int64_t modified, changed;
     uint64_t inode;
 } FlStamp;
 
@@ -38,9 +39,9 @@ typedef struct FlRange {
 
 typedef enum FlRangeResult {
     FL_RANGE_READ,
-    FL_RANGE_FAILED,  /* errno says why */
-    FL_RANGE_CHANGED, /* the file no longer has the stamp */
-    FL_RANGE_CORRUPT, /* the checksum is wrong */
+    FL_RANGE_FAILED,  /* errno says why. */
+    FL_RANGE_CHANGED, /* The file no longer has the stamp. */
+    FL_RANGE_CORRUPT, /* The checksum is wrong. */
 } FlRangeResult;
 
 FlStamp fl_stamp_of(const struct stat *status);

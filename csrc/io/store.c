@@ -21,9 +21,9 @@
 /* Locks are taken in this order: stores_lock, folder_lock, the reader's, the memory's. */
 struct FlStore {
     atomic_int references;
-    FlStore *next;               /* guarded by stores_lock */
-    char *folder;                /* absolute, or NULL */
-    pthread_mutex_t folder_lock; /* held to write and to refresh */
+    FlStore *next;               /* It is guarded by stores_lock. */
+    char *folder;                /* It is absolute, or NULL. */
+    pthread_mutex_t folder_lock; /* It is held to write and to refresh. */
     _Atomic int64_t next_refresh;
     _Atomic uint64_t unsaved;
     FlStoreReader reader;
@@ -70,7 +70,7 @@ static void watch_forks(void)
     pthread_atfork(lock_stores, unlock_stores, unlock_stores_in_child);
 }
 
-/* So that the store stays where it is when the process changes directory. */
+/* The path is made absolute, so that the store stays put when the process changes directory. */
 static char *absolute_path(const char *path)
 {
     char *directory = path[0] == '/' ? NULL : getcwd(NULL, 0), *joined;
@@ -97,7 +97,7 @@ FlStore *fl_store_open(const FlStoreOptions *options)
     store->folder = folder;
     store->reader.folder = store->writer.folder = folder;
     store->writer.cap = options->disk_bytes;
-    store->writer.keeps_since = options->keeps_used ? time(NULL) - 1 : 0; /* file times lag */
+    store->writer.keeps_since = options->keeps_used ? time(NULL) - 1 : 0; /* File times lag. */
     store->writer.is_private = options->is_private;
     store->writer.reader = &store->reader;
     store->memory.cap = options->memory_bytes;
@@ -156,7 +156,8 @@ static void refresh(FlStore *store)
 
 const void *fl_store_get(FlStore *store, FlHash key, FlArena *arena, size_t *size)
 {
-    int64_t next_refresh = store->next_refresh; /* read first: a refresh may end during the get */
+    /* It is read first, since a refresh may end during the get. */
+    int64_t next_refresh = store->next_refresh;
     const void *value =
         store->folder ? fl_store_reader_get(&store->reader, key, arena, size) : NULL;
     if (!value)

@@ -1,4 +1,4 @@
-/* The store: a capped cache of values by key, on disk and shared between processes, or in memory.
+/* The store is a capped cache of values by key, on disk and shared between processes, or in memory.
  *
  * It may forget any value at any time, but never returns one that was not put under that key.
  * All functions are thread-safe, and a store keeps working in a forked child. */
@@ -15,9 +15,10 @@
 typedef struct FlStore FlStore;
 
 typedef struct FlStoreOptions {
-    const char *folder; /* of this kind of value alone, made if missing; NULL for memory only */
+    /* It holds only this kind of value, and is made if missing. NULL means memory only. */
+    const char *folder;
     uint64_t disk_bytes;
-    uint64_t memory_bytes; /* the cap on values that cannot go to disk */
+    uint64_t memory_bytes; /* This is the cap on values that cannot go to disk. */
     /* If set, the store evicts nothing that any process has used since the store was opened. */
     bool keeps_used;
     /* If set, new files and folders are the owner's alone, whatever the folder's permissions. */
@@ -33,8 +34,8 @@ void fl_store_release(FlStore *store);
 /* Returns a verified copy of the value in the arena, or NULL if there is none. */
 const void *fl_store_get(FlStore *store, FlHash key, FlArena *arena, size_t *size);
 
-/* Copies a value of up to 1 GiB, and tells whether it went to disk. Best effort: a failure only
- * makes a later look-up miss. */
+/* Copies a value of up to 1 GiB, and tells whether it went to disk. A failure only makes a later
+ * look-up miss. */
 bool fl_store_put(FlStore *store, FlHash key, const void *value, size_t size);
 
 /* Returns whether a value of this size would go to disk now. */
@@ -49,7 +50,7 @@ uint64_t fl_store_unsaved(const FlStore *store);
 void fl_store_flush(FlStore *store);
 
 typedef struct FlStoreUsage {
-    uint64_t values; /* one that was put twice counts twice */
+    uint64_t values; /* A value that was put twice counts twice. */
     uint64_t bytes;
 } FlStoreUsage;
 

@@ -1,4 +1,4 @@
-/* Integers of seven bits a byte, lowest first, as in protocol buffers. */
+/* Reads and writes integers of seven bits a byte, lowest first, as in protocol buffers. */
 #ifndef FL_IO_VARINT_H
 #define FL_IO_VARINT_H
 

@@ -1,14 +1,15 @@
-/* Chains of steps that start from one image and are then mixed, as in AugMix. The sample has one
- * view, of uint8. */
+/* Builds chains of steps that start from one image and are then mixed, as in AugMix. The sample has
+ * one view, of uint8. */
 #ifndef FL_OPS_CHAINS_H
 #define FL_OPS_CHAINS_H
 
 #include "ops/program.h"
 
-/* A step has room for this many weights. Shared with fastloader/transforms/_policies/_chains.py. */
+/* A step can hold this many weights. fastloader/transforms/_policies/_chains.py has the same
+ * limit. */
 enum { FL_MAX_SUMMANDS = FL_STEP_ARGS };
 
-/* The last step so far. */
+/* Returns the last step so far. */
 static inline FlStep *fl_chain_end(const FlDraw *draw)
 {
     return draw->trace->views[0];

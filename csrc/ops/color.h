@@ -1,6 +1,6 @@
-/* The steps that change colours. They follow `draw->reference`, and leave masks and boxes alone.
- * Each is the torchvision function of its name. All take uint8 images, and all but equalize take
- * float32 ones too. */
+/* Declares the steps that change colours. They follow `draw->reference`, and leave masks and boxes
+ * alone. Each is the torchvision function of its name. All take uint8 images, and all but equalize
+ * take float32 ones too. */
 #ifndef FL_OPS_COLOR_H
 #define FL_OPS_COLOR_H
 

@@ -1,4 +1,4 @@
-/* The colour steps that mix a pixel's channels, or a pixel and its neighbours. */
+/* Implements the colour steps that mix a pixel's channels, or a pixel and its neighbours. */
 #include "ops/color.h"
 
 enum { AMOUNT };

@@ -1,18 +1,18 @@
-/* The colour steps that send each value through a curve. On uint8 that is a table, which fuses
- * with its neighbours. */
+/* Implements the colour steps that send each value through a curve. On uint8 that is a table, which
+ * fuses with its neighbours. */
 #include <string.h>
 
 #include "ops/color.h"
 
 enum { AMOUNT };
 
-/* A step, with what it learnt from the whole image. */
+/* A curve is a step, with what it has measured of the whole image. */
 typedef struct Curve {
     const FlStep *step;
     FlColorMath math;
     double amount;
-    float pivot;             /* that brightness and contrast scale around */
-    const FlExtremes *range; /* of each channel; without it, all channels share one curve */
+    float pivot;             /* Brightness and contrast scale around this. */
+    const FlExtremes *range; /* Each channel has one. Without them, all channels share one curve. */
 } Curve;
 
 typedef void LevelCurve(const Curve *curve, int channel, uint8_t levels[256]);
@@ -215,7 +215,7 @@ void fl_draw_autocontrast(FlDraw *draw)
     FL_DRAW_STEP(draw, &primitive, 0);
 }
 
-/* Of the values that the pixels stand for. */
+/* Counts the levels that the pixels stand for, after any pending table. */
 static void count_levels(const FlTile *tile, int channel, uint64_t counts[256])
 {
     uint64_t stored[256];

@@ -7,7 +7,7 @@
 
 enum { MAX_SHRINK = 8, RESAMPLING_LEFT = 2, MAX_LEAD = 8 };
 
-/* A part of the shrunk image, whose edges need not fall between pixels. */
+/* A box is a part of the shrunk image, whose edges need not fall between pixels. */
 typedef struct Box {
     double left, top, right, bottom;
 } Box;
@@ -25,7 +25,8 @@ static bool is_used_once(const FlTrace *trace, const FlStep *step)
     return uses == 1;
 }
 
-/* The steps from `first` to a resize, if only crops and flips come between. Returns how many. */
+/* Lists the steps from `first` to a resize, if only crops and flips come between. Returns how
+ * many. */
 static int lead_to_resize(const FlTrace *trace, FlStep *first, FlStep **lead)
 {
     int count = 0;

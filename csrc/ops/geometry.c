@@ -1,4 +1,4 @@
-/* The fills, boxes and crops that several geometric steps share. */
+/* Holds the fills, boxes and crops that several geometric steps share. */
 #include "ops/geometry.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
-/* The geometric steps that other transforms are made of. Each adds nothing if it would change
- * nothing. */
+/* Declares the geometric steps that other transforms are made of. Each adds nothing if it would
+ * change nothing. */
 #ifndef FL_OPS_GEOMETRY_H
 #define FL_OPS_GEOMETRY_H
 
@@ -17,7 +17,7 @@ void fl_draw_vertical_flip(FlDraw *draw);
 /* The order is shared with fastloader/transforms/_padding.py. */
 typedef enum FlPadMode { FL_PAD_CONSTANT, FL_PAD_EDGE, FL_PAD_REFLECT, FL_PAD_SYMMETRIC } FlPadMode;
 
-/* Runs of arguments that several operations end with. */
+/* Several operations end with these runs of arguments. */
 #define FL_FILL_PARAMS "fill0 fill1 fill2 mask_fill"
 #define FL_PAD_STYLE_PARAMS "mode " FL_FILL_PARAMS
 #define FL_RESIZE_STYLE_PARAMS "dialect filter antialias"
@@ -31,26 +31,26 @@ typedef struct FlMargins {
 void fl_draw_pad(FlDraw *draw, FlMargins margins, const double *style);
 void fl_draw_resize(FlDraw *draw, int width, int height, const double *style);
 
-/* The bytes of one pixel's fill in a tile of this step, from arguments laid out as
+/* Returns the bytes of one pixel's fill in a tile of this step, from arguments laid out as
  * FL_FILL_PARAMS. A uint8 fill is the low byte. */
 uint32_t fl_fill_bits(const FlStep *step, const double *fill, int channel);
 
-/* Makes room for a fill that the mask's bytes cannot hold, such as -1. */
+/* Widens the mask if its bytes cannot hold the fill, such as -1. */
 FlStatus fl_widen_mask_for(double fill, FlTile *tile, FlArena *arena);
 
-/* The largest crop in the middle whose width over height is from ratio[0] to ratio[1]. */
+/* Returns the largest crop in the middle whose width over height is from ratio[0] to ratio[1]. */
 FlRect fl_central_crop(FlCanvas canvas, const double ratio[2]);
 
 void fl_boxes_shift(FlBoxes *boxes, float dx, float dy);
 void fl_boxes_clamp(FlBoxes *boxes, FlCanvas canvas);
 
-/* A computed side as an int, such that one too large is refused rather than undefined. */
+/* Converts a computed side to an int, so that one too large is refused rather than undefined. */
 static inline int fl_side(double size)
 {
     return size <= FL_MAX_SIDE ? (int)size : FL_MAX_SIDE + 1;
 }
 
-/* The steps that fl_trace_draft rewrites. */
+/* fl_trace_draft rewrites these steps. */
 extern const FlPrimitive fl_crop_step, fl_resize_step, fl_horizontal_flip_step,
     fl_vertical_flip_step;
 enum { FL_CROP_TOP, FL_CROP_LEFT, FL_CROP_HEIGHT, FL_CROP_WIDTH };
@@ -60,7 +60,7 @@ enum {
     FL_RESIZE_DIALECT,
     FL_RESIZE_FILTER,
     FL_RESIZE_ANTIALIAS,
-    FL_RESIZE_BOX, /* left, top, right, bottom */
+    FL_RESIZE_BOX, /* Its four values are left, top, right and bottom. */
 };
 
 #endif

@@ -36,7 +36,7 @@ FlHash fl_head_hash(const FlNode *root)
 }
 
 /* Floats that are still only a table over uint8 pixels cost nothing to make again, and would take
- * four times the room. */
+ * four times the memory. */
 FlStep *fl_head_cut(const FlTrace *trace)
 {
     FlStep *step = trace->head;

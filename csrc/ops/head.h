@@ -1,4 +1,4 @@
-/* A program's head: its first operations, whose result is the same at every visit to a sample and
+/* A program's head is its first operations, whose result is the same at every visit to a sample and
  * can therefore be cached. */
 #ifndef FL_OPS_HEAD_H
 #define FL_OPS_HEAD_H
@@ -6,13 +6,13 @@
 #include "base/hash.h"
 #include "ops/program.h"
 
-/* How many of the root's children it has. */
+/* Returns how many of the root's children are in the head. */
 int fl_head_length(const FlNode *root);
 
-/* Covers all that the head's pixels depend on, but the image. */
+/* Hashes all that the head's pixels depend on, except the image. */
 FlHash fl_head_hash(const FlNode *root);
 
-/* The step whose result is worth keeping, of those up to the head's last. */
+/* Returns the step whose result is worth caching, among those up to the head's last. */
 FlStep *fl_head_cut(const FlTrace *trace);
 
 #endif

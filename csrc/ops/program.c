@@ -7,7 +7,7 @@
 
 #include "ops/head.h"
 
-static FlOp *registry; /* written only while the library loads */
+static FlOp *registry; /* It is written only while the library loads. */
 
 void fl_op_register(FlOp *op)
 {
@@ -78,7 +78,7 @@ static FlStep *append(FlDraw *draw)
     return step;
 }
 
-/* The new step, or `input` again if the draw failed. */
+/* Returns the new step, or `input` again if the draw failed. */
 static FlStep *follow(FlDraw *draw, FlStep *input, const FlPrimitive *primitive, const double *args)
 {
     FlStep *step = append(draw);

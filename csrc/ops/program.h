@@ -1,4 +1,4 @@
-/* A program: an immutable tree of transforms. Drawing it for one sample gives a trace. */
+/* A program is an immutable tree of transforms. Drawing it for one sample gives a trace. */
 #ifndef FL_OPS_PROGRAM_H
 #define FL_OPS_PROGRAM_H
 
@@ -12,25 +12,27 @@ typedef struct FlDraw FlDraw;
 
 typedef struct FlOp {
     const char *name;
-    const char *params; /* names of the node's arguments, separated by spaces */
+    const char *params; /* It names the node's arguments, separated by spaces. */
     bool is_random;
     bool makes_views;
-    bool only_maps_values; /* to floats, which is next to free in the last pass */
+    /* It only maps values to floats, which is next to free in the last pass. */
+    bool only_maps_values;
     /* Draws the parameters and adds steps. Arguments were validated in Python. */
     void (*draw)(const FlNode *node, FlDraw *draw);
-    struct FlOp *next; /* the registry's */
+    struct FlOp *next; /* This links the registry. */
 } FlOp;
 
 struct FlNode {
     const FlOp *op;
     double arg[FL_NODE_ARGS];
-    double *list; /* an argument of any length */
+    double *list; /* It is an argument of any length. */
     int list_length;
     FlNode *children;
     int child_count;
     FlReference reference;
-    uint64_t place;  /* among the program's random nodes, so that fixed ones shift no draw */
-    int head_length; /* in the root: see ops/head.h */
+    /* It counts only the program's random nodes, so that fixed ones shift no draw. */
+    uint64_t place;
+    int head_length; /* Only the root has it; see ops/head.h. */
 };
 
 /* Defines an operation and makes it known by name. */
@@ -44,7 +46,7 @@ struct FlNode {
 void fl_op_register(FlOp *op);
 const FlOp *fl_op_find(const char *name);
 
-/* Sets each `place`, and `head_length`; the last step of building a program. */
+/* Sets each `place`, and `head_length`. This is the last step of building a program. */
 void fl_program_number(FlNode *root);
 /* Frees what hangs from the node, all of it from malloc, even in a half-built tree. */
 void fl_node_clear(FlNode *node);
@@ -52,13 +54,13 @@ void fl_node_clear(FlNode *node);
 struct FlDraw {
     FlArena *arena;
     FlRandom random;
-    FlTrace *trace;        /* new steps follow each of its views */
-    FlCanvas canvas;       /* of the first view, after the last step */
-    FlReference reference; /* of the node that is drawing */
-    FlStatus status;       /* once it is not FL_OK, no more steps are added */
+    FlTrace *trace;        /* New steps follow each of its views. */
+    FlCanvas canvas;       /* This is the first view's, after the last step. */
+    FlReference reference; /* This belongs to the node that is drawing. */
+    FlStatus status;       /* Once it is not FL_OK, no more steps are added. */
 };
 
-/* What a sample looks like before its first transform. */
+/* Says what a sample looks like before its first transform. */
 typedef struct FlSampleShape {
     FlCanvas canvas;
     bool has_mask;
@@ -81,10 +83,10 @@ void fl_draw_step(FlDraw *draw, const FlPrimitive *primitive, const double args[
 /* Makes these steps, in arena memory, the views that the next steps follow. */
 void fl_draw_set_views(FlDraw *draw, FlStep **views, int count);
 
-/* Arena memory, or NULL with the draw failed. */
+/* Returns arena memory, or else fails the draw and returns NULL. */
 void *fl_draw_alloc(FlDraw *draw, size_t size);
 
-/* The sample does not fit the transform; users see a ValueError. */
+/* Reports that the sample does not fit the transform. Users see a ValueError. */
 __attribute__((format(printf, 2, 3))) void fl_draw_fail(FlDraw *draw, const char *format, ...);
 
 #endif

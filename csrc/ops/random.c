@@ -4,7 +4,7 @@
 
 static const uint64_t GOLDEN_GAMMA = 0x9e3779b97f4a7c15;
 
-/* SplitMix64 (Steele, Lea and Flood, 2014). */
+/* This is SplitMix64 (Steele, Lea and Flood, 2014). */
 static uint64_t next_in_stream(uint64_t *stream)
 {
     uint64_t z = *stream += GOLDEN_GAMMA;

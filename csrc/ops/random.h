@@ -1,4 +1,4 @@
-/* A sample's random numbers.
+/* Draws a sample's random numbers.
  *
  * Normally they are a hash of the sample's key and the transform's place in the program. Inside
  * a user's Python code they come from copies of the libraries' own generators instead. Each
@@ -21,8 +21,8 @@ typedef enum FlGenerator {
 
 typedef struct FlRandom {
     uint64_t key;
-    uint64_t stream;     /* of the node that is drawing */
-    FlTwister *twisters; /* FL_GENERATORS of them, or NULL for the hash */
+    uint64_t stream;     /* This belongs to the node that is drawing. */
+    FlTwister *twisters; /* There are FL_GENERATORS of them, or it is NULL for the hash. */
 } FlRandom;
 
 /* Folds `value` into a key. Saved seeds depend on it: it never changes. */
@@ -33,20 +33,20 @@ void fl_keyed_permutation(uint64_t key, int64_t *items, int64_t count);
 
 uint32_t fl_random_word(FlRandom *random, FlGenerator generator);
 
-/* torch.rand(1) */
+/* Draws as torch.rand(1) does. */
 float fl_torch_rand(FlRandom *random);
-/* torch.empty(1).uniform_(low, high) */
+/* Draws as torch.empty(1).uniform_(low, high) does. */
 float fl_torch_uniform(FlRandom *random, double low, double high);
-/* torch.randint(count, ()), for a count from 1 to 2^28 - 1 */
+/* Draws as torch.randint(count, ()) does, for a count from 1 to 2^28 - 1. */
 int fl_torch_randint(FlRandom *random, int count);
-/* torch.randperm(count) */
+/* Draws as torch.randperm(count) does. */
 void fl_torch_randperm(FlRandom *random, int *items, int count);
 
-/* random.random(), or numpy.random.random() */
+/* Draws as random.random() or numpy.random.random() does. */
 double fl_random_double(FlRandom *random, FlGenerator generator);
-/* random.uniform(low, high) */
+/* Draws as random.uniform(low, high) does. */
 double fl_python_uniform(FlRandom *random, double low, double high);
-/* random.randrange(count), for a positive count */
+/* Draws as random.randrange(count) does, for a positive count. */
 int fl_python_randrange(FlRandom *random, int count);
 
 #endif

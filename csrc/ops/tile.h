@@ -1,5 +1,5 @@
-/* Pixels, with cheap work still to be done on them. Putting it off is how steps fuse: tables
- * compose, and the last pass mirrors and converts on its way into the batch. */
+/* A tile is pixels, with cheap work still to be done on them. Putting it off is how steps fuse:
+ * tables compose, and the last pass mirrors and converts on its way into the batch. */
 #ifndef FL_OPS_TILE_H
 #define FL_OPS_TILE_H
 
@@ -20,17 +20,17 @@ typedef enum FlPending {
 typedef struct FlTile {
     FlImage image;
     bool mirrored;
-    const FlLevelTable *levels; /* the pixels stand for these uint8 values */
-    const FlValueTable *values; /* or for these floats */
+    const FlLevelTable *levels; /* The pixels stand for these uint8 values. */
+    const FlValueTable *values; /* The pixels stand for these floats. */
 } FlTile;
 
 /* `rect` counts from the tile's corner, as the tile looks once mirrored. */
 FlTile fl_tile_view(const FlTile *tile, FlRect rect);
-/* The same for a `rect` on the canvas, of which the tile has the `held` part. */
+/* Does the same for a `rect` on the canvas, of which the tile has the `held` part. */
 FlTile fl_tile_part(const FlTile *tile, FlRect held, FlRect rect);
 
-/* Points the tile at fresh pixels of the same size, for a step to write its result to. The old
- * ones stay as they are. False when out of memory. */
+/* Points the tile at fresh pixels of the same size, for a step to write its result to. The old ones
+ * stay as they are. Returns false when out of memory. */
 bool fl_tile_renew(FlTile *tile, int channels, int depth, FlArena *arena);
 
 /* Does all pending work but `deferred`, a set of FlPending. */

@@ -1,4 +1,4 @@
-/* A trace: what happens to one sample, as primitive steps with concrete parameters.
+/* A trace is what happens to one sample, as primitive steps with concrete parameters.
  *
  * Each step names the steps whose results it takes, so views that share a beginning compute it
  * once. Steps are at the level of torchvision's functions, through which verify() replays them. */
@@ -12,22 +12,22 @@
 
 enum { FL_STEP_ARGS = 16, FL_MESSAGE_SIZE = 160 };
 
-/* The whole image between two steps, of which only a part may ever be computed. */
+/* A canvas is the whole image between two steps, of which only a part may ever be computed. */
 typedef struct FlCanvas {
     int width, height, channels;
     FlDType dtype;
 } FlCanvas;
 
-/* Whose arithmetic a step follows. */
+/* Says which library's arithmetic a step follows. */
 typedef struct FlReference {
-    int version;    /* of torchvision's transforms: 1 or 2 */
-    bool on_tensor; /* rather than on a PIL image */
+    int version;    /* It is 1 or 2, for torchvision's v1 or v2 transforms. */
+    bool on_tensor; /* Otherwise the step works as on a PIL image. */
 } FlReference;
 
-/* XYXY, in pixels of the current canvas. */
+/* Boxes are XYXY, in pixels of the current canvas. */
 typedef struct FlBoxes {
     float (*corners)[4];
-    int *origin; /* each box's row in the record, for the labels of those that survive */
+    int *origin; /* This is each box's row in the record, for the labels of those that survive. */
     int count;
 } FlBoxes;
 
@@ -36,13 +36,14 @@ typedef struct FlStep FlStep;
 /* Only `name`, `params` and `run` are required. */
 typedef struct FlPrimitive {
     const char *name;
-    const char *params; /* names of the step's arguments, separated by spaces */
-    unsigned defers;    /* FlPending: the work that `run` can take undone */
-    bool moves_pixels;  /* so masks get a twin step, with `on_mask` set */
+    const char *params; /* It names the step's arguments, separated by spaces. */
+    unsigned defers;    /* `run` can take an input with this FlPending work still undone. */
+    bool moves_pixels;  /* If it does, a mask gets a twin step, with `on_mask` set. */
 
-    /* The result's canvas. Default: the input's. */
+    /* Returns the result's canvas, which by default is the input's. */
     FlCanvas (*canvas)(const FlStep *step);
-    /* The part of each input that a non-empty part of the result needs. Default: the same. */
+    /* Returns the part of each input that a non-empty part of the result needs, by default the same
+     * part. */
     FlRect (*source)(const FlStep *step, FlRect wanted);
     /* Turns the first input's `source` rectangle into the `wanted` one of the result. Pixels that
      * it was given may be shared, and are never written. */
@@ -51,29 +52,32 @@ typedef struct FlPrimitive {
 } FlPrimitive;
 
 struct FlStep {
-    const FlPrimitive *primitive; /* NULL in a source: the decoded or cached image or mask */
+    /* It is NULL in a source, which is the decoded or cached image or mask. */
+    const FlPrimitive *primitive;
     double arg[FL_STEP_ARGS];
     FlReference reference;
     bool on_mask;
     FlCanvas in, out;
     FlStep *input;
-    FlStep **others; /* further inputs on the same canvas, read with fl_step_result */
+    FlStep **others; /* These are further inputs on the same canvas, read with fl_step_result. */
     int other_count;
 
-    FlStep *previous, *next; /* in order of drawing, which puts inputs first */
-    FlRect needed;           /* of the result, by all later steps; empty if it is unused */
-    FlTile tile;             /* that part, once run */
+    /* These link the steps in order of drawing, which puts inputs first. */
+    FlStep *previous, *next;
+    /* Later steps need this part of the result. It is empty if the step is unused. */
+    FlRect needed;
+    FlTile tile; /* It holds that part once the step has run. */
 };
 
 typedef struct FlTrace {
     FlStep *first, *last;
     FlStep *image_source, *mask_source;
-    FlStep *head, *mask_head; /* the last steps of the program's head, or the sources */
-    FlStep **views;           /* the last step of each */
+    FlStep *head, *mask_head; /* These are the last steps of the program's head, or the sources. */
+    FlStep **views;           /* This has the last step of each view. */
     int view_count;
-    FlStep *mask; /* likewise, or NULL */
+    FlStep *mask; /* This is the mask's last step, or NULL. */
     FlBoxes boxes;
-    char message[FL_MESSAGE_SIZE]; /* why it is FL_INVALID */
+    char message[FL_MESSAGE_SIZE]; /* This is why it is FL_INVALID. */
 } FlTrace;
 
 static inline FlRect fl_whole(FlCanvas canvas)
@@ -81,21 +85,21 @@ static inline FlRect fl_whole(FlCanvas canvas)
     return (FlRect){0, 0, canvas.width, canvas.height};
 }
 
-/* Bytes a value, once no table is pending. */
+/* Returns the bytes of one value, once no table is pending. */
 static inline int fl_canvas_depth(FlCanvas canvas)
 {
     return canvas.dtype == FL_UINT8 ? 1 : 4;
 }
 
-/* A `source` for primitives that look at the whole input. */
+/* This is a `source` for primitives that look at the whole input. */
 FlRect fl_whole_input(const FlStep *step, FlRect wanted);
 
-/* For the `source` of one that looks `x` and `y` pixels around, as far as the input goes. */
+/* Widens `rect` by `x` and `y` pixels within the input, for a `source` that looks at neighbours. */
 FlRect fl_with_margins(const FlStep *step, FlRect rect, int x, int y);
-/* A `run` for primitives whose result is their source rectangle. */
+/* This is a `run` for primitives whose result is their source rectangle. */
 FlStatus fl_run_nothing(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile);
 
-/* A part of what an earlier step computed. */
+/* Returns a part of what an earlier step computed. */
 FlTile fl_step_result(const FlStep *step, FlRect rect);
 
 /* Maps the outputs back to set every step's `needed`, down to the sources. */

@@ -1,5 +1,5 @@
-/* MT19937, the generator of torch, Python and NumPy. Inline, so that each instruction level
- * vectorises it in its own way. */
+/* Implements MT19937, the generator of torch, Python and NumPy. It is inline, so that each
+ * instruction level vectorises it in its own way. */
 #ifndef FL_OPS_TWISTER_H
 #define FL_OPS_TWISTER_H
 
@@ -16,7 +16,7 @@ typedef struct FlTwister {
     uint32_t spare_normal[2], has_spare_normal;
 } FlTwister;
 
-/* The state after torch.manual_seed(seed). */
+/* Sets the state after torch.manual_seed(seed). */
 static inline void fl_twister_seed(FlTwister *twister, uint32_t seed)
 {
     for (uint32_t i = 0; i < FL_TWISTER_WORDS; i++) {
@@ -48,7 +48,7 @@ static FL_ALWAYS_INLINE void fl_twister_refill(FlTwister *twister)
     twister->next = 0;
 }
 
-/* From a word of the state to a random one. */
+/* Turns a word of the state into a random one. */
 static FL_ALWAYS_INLINE uint32_t fl_twister_temper(uint32_t word)
 {
     word ^= word >> 11;

@@ -19,7 +19,7 @@ static double torch_double(FlRandom *random)
     return (double)(high << 32 | fl_random_word(random, FL_GENERATOR_TORCH)) * 0x1p-53;
 }
 
-/* Box and Muller (1958). */
+/* This is the method of Box and Muller (1958). */
 static double normal_from(double uniform(FlRandom *), FlRandom *random, FlSpareNormal *spare)
 {
     spare->is_held = !spare->is_held;
@@ -41,7 +41,8 @@ double fl_torch_normal(FlRandom *random, FlSpareNormal *spare)
     return normal_from(torch_double, random, spare);
 }
 
-/* Marsaglia and Tsang (2000). torch writes the constants in single precision. */
+/* This is the method of Marsaglia and Tsang (2000). torch writes the constants in single
+ * precision. */
 static double torch_gamma(FlRandom *random, FlSpareNormal *spare, double shape)
 {
     if (shape < 1) {
@@ -90,7 +91,8 @@ int fl_numpy_randint(FlRandom *random, int count)
     }
 }
 
-/* Never an item without weight: the shares reach exactly 1 at the last one that has some. */
+/* It never chooses an item without weight, since the shares reach exactly 1 at the last one that
+ * has some. */
 static int choose_by_weight(FlRandom *random, const double *weights, int count)
 {
     double point = numpy_double(random), total = sum_of(weights, count), reached = 0;
@@ -124,7 +126,7 @@ void fl_numpy_flat_dirichlet(FlRandom *random, double *shares, int count)
         shares[i] *= inverse;
 }
 
-/* Jöhnk (1964). */
+/* This is the method of Jöhnk (1964). */
 double fl_numpy_flat_beta(FlRandom *random)
 {
     for (;;) {

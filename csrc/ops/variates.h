@@ -1,5 +1,5 @@
-/* Random numbers beyond the uniform ones. As in ops/random.h, each consumes words as its namesake
- * does. */
+/* Draws random numbers beyond the uniform ones. As in ops/random.h, each consumes words as its
+ * namesake does. */
 #ifndef FL_OPS_VARIATES_H
 #define FL_OPS_VARIATES_H
 
@@ -14,22 +14,23 @@ typedef struct FlSpareNormal {
     double value;
 } FlSpareNormal;
 
-/* random.gauss(0, 1) */
+/* Draws as random.gauss(0, 1) does. */
 double fl_python_gauss(FlRandom *random, FlSpareNormal *spare);
-/* A value of torch.randn(n), for n below 16 */
+/* Draws one value as torch.randn(n) does, for n below 16. */
 double fl_torch_normal(FlRandom *random, FlSpareNormal *spare);
-/* torch._sample_dirichlet of `count` equal concentrations, before it is rounded to float32 */
+/* Draws as torch._sample_dirichlet does for `count` equal concentrations, before it rounds to
+ * float32. */
 void fl_torch_dirichlet(FlRandom *random, FlSpareNormal *spare, double alpha, double *shares,
                         int count);
 
-/* numpy.random.randint(count), for a positive count */
+/* Draws as numpy.random.randint(count) does, for a positive count. */
 int fl_numpy_randint(FlRandom *random, int count);
-/* numpy.random.choice(count, size, replace=False, p=weights), where at least `size` weights are
- * positive. Overwrites the weights. */
+/* Draws as numpy.random.choice(count, size, replace=False, p=weights) does. At least `size` weights
+ * must be positive, and they are overwritten. */
 void fl_numpy_choose_distinct(FlRandom *random, double *weights, int count, int *chosen, int size);
-/* numpy.random.dirichlet([1] * count) */
+/* Draws as numpy.random.dirichlet([1] * count) does. */
 void fl_numpy_flat_dirichlet(FlRandom *random, double *shares, int count);
-/* numpy.random.beta(1, 1) */
+/* Draws as numpy.random.beta(1, 1) does. */
 double fl_numpy_flat_beta(FlRandom *random);
 
 #endif

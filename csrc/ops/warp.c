@@ -1,4 +1,4 @@
-/* The steps behind warp.h. */
+/* Implements the steps behind warp.h. */
 #include "ops/warp.h"
 
 #include <math.h>

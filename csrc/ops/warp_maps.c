@@ -8,7 +8,7 @@ static double radians(double degrees)
     return degrees * (M_PI / 180);
 }
 
-/* Rotation and shear alone, from input to output, by rows. */
+/* Holds the rotation and shear alone, from input to output, by rows. */
 typedef struct Linear {
     double a, b, c, d;
 } Linear;
@@ -51,7 +51,7 @@ void fl_map_affine(FlWarp *warp, FlAffine affine, int version)
     }
 }
 
-/* Python's round(value, 15), for a value from -1 to 1. */
+/* Returns Python's round(value, 15), for a value from -1 to 1. */
 static double to_15_places(double value)
 {
     double scaled = value * 1e15, lost = fma(value, 1e15, -scaled), whole = rint(scaled);
@@ -114,7 +114,7 @@ static int expanded_as_torch(const FlWarp *warp, int axis)
     return fl_side(ceilf(high) - floorf(low));
 }
 
-/* Whole numbers, which Pillow's nearest neighbour follows exactly at any depth. */
+/* The matrix gets whole numbers, which Pillow's nearest neighbour follows exactly at any depth. */
 static void turn_by_quarters(FlWarp *warp, int quarters)
 {
     double width = warp->in_width, height = warp->in_height;
@@ -157,7 +157,7 @@ void fl_map_rotation(FlWarp *warp, double angle, bool expand, const double *cent
     }
 }
 
-/* The inverse of a projective map, up to a factor. */
+/* Computes the inverse of a projective map, up to a factor. */
 static void adjugate(const double m[9], double result[9])
 {
     for (int row = 0; row < 3; row++) {

@@ -1,5 +1,5 @@
-/* The matrices behind rotate(), affine() and perspective(). Nearest neighbours and truncation turn
- * a last bit into another pixel, so sums are taken in each library's order. */
+/* Computes the matrices behind rotate(), affine() and perspective(). Nearest neighbours and
+ * truncation turn a last bit into another pixel, so sums are taken in each library's order. */
 #ifndef FL_OPS_WARP_MAPS_H
 #define FL_OPS_WARP_MAPS_H
 
@@ -11,8 +11,8 @@ void fl_map_affine(FlWarp *warp, FlAffine affine, int version);
 /* It may also change the output's size, and for quarter turns the dialect and the filter. */
 void fl_map_rotation(FlWarp *warp, double angle, bool expand, const double *center);
 
-/* torchvision's coefficients for taking the image's corners, clockwise from the top left, to
- * `corners`. False if there are none. */
+/* Computes torchvision's coefficients for taking the image's corners, clockwise from the top left,
+ * to `corners`. Returns false if there are none. */
 bool fl_perspective_coefficients(FlCanvas canvas, const double corners[4][2], double matrix[8]);
 
 /* Each box becomes the one around its moved corners, clamped to the canvas. */

@@ -1,4 +1,4 @@
-/* Batches. Their results are read only once no worker is inside, which the engine reports. */
+/* Binds batches. Their results are read only once the engine reports that no worker is inside. */
 #include "python/binding.h"
 
 #include "cuda/finish.h"

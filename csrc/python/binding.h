@@ -1,4 +1,5 @@
-/* What the binding's files share. fastloader/_core.pyi describes the module that they make. */
+/* Declares what the binding's files share. fastloader/_core.pyi describes the module that they
+ * make. */
 #ifndef FL_PYTHON_BINDING_H
 #define FL_PYTHON_BINDING_H
 
@@ -19,7 +20,7 @@
     .ob_base = {PyObject_HEAD_INIT(NULL) 0}, .tp_name = "fastloader._core." name,                  \
     .tp_basicsize = sizeof(Struct)
 
-/* Each file's part of the module. */
+/* Each of these adds one file's part of the module. */
 int fl_py_add_store(PyObject *module);
 int fl_py_add_cache(PyObject *module);
 int fl_py_add_pool(PyObject *module);
@@ -37,18 +38,18 @@ int fl_py_add_cuda_block(PyObject *module);
 int fl_py_add_cuda_context(PyObject *module);
 int fl_py_add_cuda_finish(PyObject *module);
 
-/* "O&" converters. What they give is borrowed from the object. */
-int fl_py_to_store(PyObject *object, void *store); /* None gives NULL */
+/* These are converters for "O&". What they give is borrowed from the object. */
+int fl_py_to_store(PyObject *object, void *store); /* None gives NULL. */
 int fl_py_to_cache(PyObject *object, void *cache);
 int fl_py_to_pool(PyObject *object, void *pool);
 int fl_py_to_cuda_block(PyObject *object, void *block);
 int fl_py_to_recipe(PyObject *object, void *recipe);
 int fl_py_to_color_mode(PyObject *object, void *mode);
-int fl_py_to_random(PyObject *object, void *random); /* a key, or generators' states */
+int fl_py_to_random(PyObject *object, void *random); /* It takes a key, or generators' states. */
 
-/* An array over a block, which gains a reference. */
+/* Returns an array over a block, which gains a reference. */
 PyObject *fl_py_array_over(FlBlock *block, int type, int ndim, const npy_intp *shape);
-/* The block at whose start the array lies, or NULL. */
+/* Returns the block at whose start the array lies, or NULL. */
 FlBlock *fl_py_block_of(PyArrayObject *array);
 
 /* Borrows float32 boxes of shape (n, 4). For None it sets nothing. */
@@ -57,7 +58,7 @@ bool fl_py_read_boxes(PyObject *object, const float **boxes, int *count);
 /* Reads a mix for images of this shape and type. */
 bool fl_py_read_mix(PyObject *tuple, FlShape shape, FlDType dtype, FlMix *mix);
 
-/* What Recipe.draw returns. */
+/* Builds what Recipe.draw returns. */
 PyObject *fl_py_describe_trace(const FlTrace *trace);
 
 extern const char *const fl_py_decode_path_names[FL_DECODE_PATHS];
@@ -65,8 +66,8 @@ extern const char *const fl_py_decode_path_names[FL_DECODE_PATHS];
 typedef struct FlPyBatch {
     PyObject_HEAD
     FlBatch *batch;
-    PyObject *owners; /* a list of all that the batch borrows from */
-    bool started;     /* submitted or run */
+    PyObject *owners; /* It is a list of all that the batch borrows from. */
+    bool started;     /* It has been submitted or run. */
 } FlPyBatch;
 
 extern PyTypeObject fl_py_batch_type;
@@ -74,8 +75,8 @@ extern PyTypeObject fl_py_batch_type;
 /* Reads a record's tuple, which the batch then keeps alive. */
 bool fl_py_read_record(FlPyBatch *batch, PyObject *tuple, FlRecord *record);
 
-/* These take over the references to what they add, where NULL stands for an error. False with an
- * exception. */
+/* These take over the references to what they add, where NULL stands for an error. On failure they
+ * return false with an exception set. */
 bool fl_py_append(PyObject *list, PyObject *item);
 bool fl_py_set_item(PyObject *dict, PyObject *key, PyObject *value);
 

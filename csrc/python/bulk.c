@@ -1,5 +1,5 @@
-/* What Python can do too, but only by giving up the GIL again and again, which costs its threads
- * more than the work does. */
+/* Does work that Python can do too, but only by giving up the GIL again and again, which costs its
+ * threads more than the work does. */
 #include "python/binding.h"
 
 #include <fcntl.h>
@@ -32,7 +32,8 @@ static PyObject *read_file(PyObject *Py_UNUSED(module), PyObject *path)
     return PyBytes_FromStringAndSize((const char *)data, (Py_ssize_t)size);
 }
 
-/* Of shape (3, height, width), over dense memory of shape (height, width, 3). */
+/* Returns whether it has the shape (3, height, width) over dense memory of shape (height, width,
+ * 3). */
 static bool is_interleaved(PyArrayObject *row)
 {
     npy_intp size = PyArray_ITEMSIZE(row);

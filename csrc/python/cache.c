@@ -1,4 +1,4 @@
-/* Caches of samples. A recipe keeps its cache alive, and a batch its recipes. */
+/* Binds caches of samples. A recipe keeps its cache alive, and a batch its recipes. */
 #include "python/binding.h"
 
 typedef struct Cache {

@@ -1,4 +1,4 @@
-/* What the CUDA bindings share. */
+/* Declares what the CUDA bindings share. */
 #ifndef FL_PYTHON_CUDA_BINDING_H
 #define FL_PYTHON_CUDA_BINDING_H
 
@@ -9,17 +9,18 @@
 typedef struct FlPyDriver {
     PyObject_HEAD
     FlCuDriver cu;
-    pid_t process; /* that initialised CUDA, or 0 */
+    pid_t process; /* This process initialised CUDA. It is 0 if none has. */
 } FlPyDriver;
 
-/* Both return false with an exception. */
+/* On failure both return false with an exception set. */
 bool fl_py_cuda_succeeded(const FlPyDriver *driver, const char *function, FlCuResult result);
 bool fl_py_cuda_is_usable(const FlPyDriver *driver);
 
 /* Takes over a retained context, which is never released: the last release would reset it. */
 PyObject *fl_py_cuda_context(FlPyDriver *driver, FlCuContext context);
 
-/* An "O&" converter of ((channels, height, width), dtype, interleaved), to an FlFinish. */
+/* This converter for "O&" turns ((channels, height, width), dtype, interleaved) into an
+ * FlFinish. */
 int fl_py_to_finish(PyObject *tuple, void *job);
 
 #endif

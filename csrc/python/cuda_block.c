@@ -1,5 +1,6 @@
-/* Counts the users of the driver's memory, which fastloader/_batch/cuda/pool.py owns. Each Block is one
- * reference, as is each array and each DLPack export; dropping one calls neither Python nor CUDA.
+/* Counts the users of the driver's memory, which fastloader/_batch/cuda/pool.py owns. Each Block is
+ * one reference, as is each array and each DLPack export; dropping one calls neither Python nor
+ * CUDA.
  */
 #include "python/binding.h"
 

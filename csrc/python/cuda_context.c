@@ -1,5 +1,6 @@
-/* One GPU's primary context. Each method is one driver call, made without the GIL since any of them
- * may block. Handles and addresses are integers, whose lifetimes _batch/cuda/ looks after. */
+/* Binds one GPU's primary context. Each method is one driver call, made without the GIL since any
+ * of them may block. Handles and addresses are integers, whose lifetimes _batch/cuda/ looks
+ * after. */
 #include "python/cuda_binding.h"
 
 typedef struct Context {

@@ -1,4 +1,4 @@
-/* The driver and its devices. */
+/* Binds the driver and its devices. */
 #include "python/cuda_binding.h"
 
 #include <unistd.h>

@@ -1,4 +1,4 @@
-/* The host's side of finishing images on the GPU. Nothing here needs the driver. */
+/* Binds the host's side of finishing images on the GPU. Nothing here needs the driver. */
 #include "python/cuda_binding.h"
 
 int fl_py_to_finish(PyObject *tuple, void *job)

@@ -1,4 +1,4 @@
-/* The native codecs on one image, outside any batch. */
+/* Runs the native codecs on one image, outside any batch. */
 #include "python/binding.h"
 
 #include "base/numeric.h"
@@ -15,7 +15,7 @@ const char *const fl_py_decode_path_names[FL_DECODE_PATHS] = {
     [FL_PATH_NPY] = "npy",
 };
 
-/* Pillow's default limit. */
+/* This is Pillow's default limit. */
 enum { MAX_PIXELS = 89478485 };
 
 int fl_py_to_color_mode(PyObject *object, void *mode)

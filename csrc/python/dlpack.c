@@ -1,8 +1,8 @@
-/* DLPack capsules over blocks. Consumers call a deleter on any thread, with or without the
+/* Makes DLPack capsules over blocks. Consumers call a deleter on any thread, with or without the
  * GIL, even after the interpreter has ended, so an export holds a block and no Python object. */
 #include "python/binding.h"
 
-/* The ABI of DLPack 1.0. */
+/* These follow the ABI of DLPack 1.0. */
 typedef struct DlTensor {
     void *data;
     int32_t device_type, device_id;

@@ -1,4 +1,4 @@
-/* The engine. It keeps each submitted batch alive until no worker can touch it. */
+/* Binds the engine, and keeps each submitted batch alive until no worker can touch it. */
 #include "python/binding.h"
 
 #include <unistd.h>
@@ -8,8 +8,9 @@
 typedef struct Engine {
     PyObject_HEAD
     FlEngine *engine;
-    pid_t process;       /* in which the threads run */
-    PyObject *submitted; /* a list of Batch; a withdrawn one stays while a worker is inside */
+    pid_t process; /* The threads run in this process. */
+    /* It is a list of Batch; a withdrawn one stays while a worker is inside. */
+    PyObject *submitted;
 } Engine;
 
 static int64_t to_ns(double seconds)

@@ -1,4 +1,4 @@
-/* Rows of arrays and of files, gathered without the GIL. */
+/* Gathers rows of arrays and of files, without the GIL. */
 #include "python/binding.h"
 
 #include <errno.h>
@@ -76,7 +76,7 @@ static bool read_rows(PyObject *source, PyArrayObject *batch, int row_axis, FlRo
     return true;
 }
 
-/* A `count` of -1 is set; any other is checked. */
+/* If `count` is -1 it is set, and otherwise it is checked. */
 static bool read_integers(PyObject *object, const int64_t **values, int64_t *count)
 {
     PyArrayObject *array = (PyArrayObject *)object;

@@ -1,4 +1,4 @@
-/* Mixing of a batch that the engine did not mix. */
+/* Mixes a batch that the engine did not mix. */
 #include "python/binding.h"
 
 bool fl_py_read_mix(PyObject *tuple, FlShape shape, FlDType dtype, FlMix *mix)

@@ -1,4 +1,4 @@
-/* Chores with Python objects that several parts of the binding have. */
+/* Holds helpers for Python objects that several parts of the binding need. */
 #include "python/binding.h"
 
 bool fl_py_append(PyObject *list, PyObject *item)

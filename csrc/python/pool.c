@@ -1,4 +1,4 @@
-/* The pool, and NumPy arrays over its blocks. */
+/* Binds the pool, and makes NumPy arrays over its blocks. */
 #include "python/binding.h"
 
 static const char BLOCK_CAPSULE[] = "fastloader.block";

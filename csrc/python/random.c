@@ -1,4 +1,4 @@
-/* Keys and permutations. */
+/* Binds keys and permutations. */
 #include "python/binding.h"
 
 int fl_py_to_random(PyObject *object, void *random)

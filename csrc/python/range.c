@@ -1,4 +1,4 @@
-/* Byte ranges, from the tuples that sharded datasets make. */
+/* Reads byte ranges from the tuples that sharded datasets make. */
 #include "python/shard_binding.h"
 
 #include "io/descriptors.h"

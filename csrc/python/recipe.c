@@ -1,4 +1,5 @@
-/* Recipes: a program built from Python's tree of nodes, and how to decode for it. */
+/* Binds recipes. A recipe is a program, built from Python's tree of nodes, and how to decode for
+ * it. */
 #include "python/binding.h"
 
 #include "engine/cache/key.h"
@@ -9,8 +10,8 @@ enum { MAX_NESTING = 64 };
 
 typedef struct Recipe {
     PyObject_HEAD
-    FlRecipe recipe; /* owns its program, and a reference to its store */
-    PyObject *cache; /* keeps `recipe.cache` alive */
+    FlRecipe recipe; /* It owns its program, and a reference to its store. */
+    PyObject *cache; /* It keeps `recipe.cache` alive. */
 } Recipe;
 
 static bool read_args(FlNode *node, PyObject *args)

@@ -1,4 +1,4 @@
-/* Records, from the tuples that feeds make. */
+/* Reads records from the tuples that feeds make. */
 #include "python/shard_binding.h"
 
 static bool read_path(FlPyBatch *batch, PyObject *text, FlField *field)

@@ -1,4 +1,4 @@
-/* The parts of the module that read shards. */
+/* Declares the parts of the module that read shards. */
 #ifndef FL_PYTHON_SHARD_BINDING_H
 #define FL_PYTHON_SHARD_BINDING_H
 
@@ -21,7 +21,7 @@ static inline PyObject *fl_py_shard_text(const void *text, size_t size)
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)size, "surrogateescape");
 }
 
-/* (problem, offset, member), or None. */
+/* Returns (problem, offset, member), or None. */
 PyObject *fl_py_damage(const FlDamage *damage);
 
 /* These read an input in memory. `view` is a memoryview of it, and long strings are slices of that.

@@ -1,4 +1,4 @@
-/* Scanning local shards, and looking samples up in their indexes. */
+/* Scans local shards, and looks samples up in their indexes. */
 #include "python/shard_binding.h"
 
 typedef struct Scanner {

@@ -1,4 +1,4 @@
-/* What is found in shards, as Python objects. */
+/* Turns what is found in shards into Python objects. */
 #include "python/shard_binding.h"
 
 PyObject *fl_py_damage(const FlDamage *damage)
@@ -22,7 +22,7 @@ PyObject *fl_py_bytes_in(PyObject *view, FlExtent span)
                                (Py_ssize_t)(span.offset + span.size));
 }
 
-/* -1 if they are malformed. */
+/* Returns the count of values, or -1 if they are malformed. */
 static npy_intp count_values(FlInput *input, FlValues values)
 {
     npy_intp count = 0;

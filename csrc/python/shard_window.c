@@ -8,16 +8,16 @@ typedef struct Window {
     PyObject *view;
     FlInput input;
     bool is_final;
-    PyObject *samples; /* a list */
+    PyObject *samples; /* It is a list. */
     uint64_t consumed;
     FlDamage damage;
 } Window;
 
-/* The sample whose members are being gathered. */
+/* Holds the sample whose members are being gathered. */
 typedef struct Run {
     FlTarName key;
-    PyObject *fields;   /* NULL if there is none */
-    PyObject *repeated; /* the name of a field that came twice, or NULL */
+    PyObject *fields;   /* It is NULL if there is none. */
+    PyObject *repeated; /* It is the name of a field that came twice, or NULL. */
 } Run;
 
 static bool open_view(PyObject *object, PyObject **view, FlInput *input)

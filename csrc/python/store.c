@@ -1,4 +1,5 @@
-/* Stores, with keys of any bytes. A recipe holds a reference of its own to the one it uses. */
+/* Binds stores, with keys of any bytes. A recipe holds a reference of its own to the one it
+ * uses. */
 #include "io/store/permissions.h"
 #include "python/binding.h"
 

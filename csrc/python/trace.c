@@ -1,4 +1,4 @@
-/* A trace as plain Python data. */
+/* Describes a trace as plain Python data. */
 #include "python/binding.h"
 
 static long index_of(const FlTrace *trace, const FlStep *wanted)

@@ -39,7 +39,7 @@ FL_TARGET_AVX2 void fl_split_avx2(uint8_t *const rows[3], const uint8_t *pixels,
     }
 }
 
-/* Up to 64 bytes from `offset`, of which those from `size` on are not touched. */
+/* Loads up to 64 bytes from `offset`, of which those from `size` on are not touched. */
 FL_TARGET_AVX512 static FL_ALWAYS_INLINE __m512i load_within(const uint8_t *bytes, int offset,
                                                              int size)
 {

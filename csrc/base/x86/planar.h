@@ -1,4 +1,4 @@
-/* Vector versions of fl_split_row. */
+/* Declares the vector versions of fl_split_row. */
 #ifndef FL_BASE_X86_PLANAR_H
 #define FL_BASE_X86_PLANAR_H
 

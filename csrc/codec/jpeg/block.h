@@ -1,4 +1,5 @@
-/* How a block's 64 coefficients lie in memory, and the inverse DCT that they are meant for. */
+/* Defines how a block's 64 coefficients lie in memory, and the inverse DCT that they are meant
+ * for. */
 #ifndef FL_CODEC_JPEG_BLOCK_H
 #define FL_CODEC_JPEG_BLOCK_H
 
@@ -31,7 +32,8 @@ static const FlJpegWeights fl_jpeg_weights_4[2] = {
 };
 static const FlJpegWeights fl_jpeg_weights_2[1] = {{32768, 0, 0, 0, 29692, -10426, 6967, -5906}};
 
-/* Bits dropped after the passes over columns and over rows; one more for each halving of size. */
+/* The passes over columns and over rows drop this many bits, and one more for each halving of
+ * size. */
 enum { FL_JPEG_COLUMN_SHIFT = 11, FL_JPEG_ROW_SHIFT = 18 };
 
 /* A block is regular if no dequantised coefficient, and no centred sample before it is clamped,

@@ -5,19 +5,20 @@
 #include "codec/jpeg/marker_codes.h"
 
 enum {
-    MAX_SIDE = 65500,                      /* libjpeg's limit */
-    MAX_FILE_SIZE = (1 << 28) - (1 << 16), /* bit positions fit 31 bits, with room to overrun */
+    MAX_SIDE = 65500, /* This is libjpeg's limit. */
+    /* Bit positions then fit 31 bits, even after an overrun. */
+    MAX_FILE_SIZE = (1 << 28) - (1 << 16),
     ADOBE_YCBCR = 1,
 };
 
-/* What the segments so far have defined. */
+/* Holds what the segments so far have defined. */
 typedef struct Definitions {
     const uint8_t *frame;
-    const uint8_t *quantiser[4]; /* at the byte that gives the precision */
+    const uint8_t *quantiser[4]; /* Each points at the byte that gives the precision. */
     const uint8_t *huffman[2][4];
     int restart_interval;
     bool jfif;
-    int adobe_transform; /* -1 without an Adobe segment */
+    int adobe_transform; /* It is -1 without an Adobe segment. */
 } Definitions;
 
 static int read_u16(const uint8_t *bytes)
@@ -101,7 +102,7 @@ static bool read_segment(Definitions *defined, int marker, FlBytes segment)
     }
 }
 
-/* libjpeg's guess at the colour space of three components. */
+/* Makes libjpeg's guess at the colour space of three components. */
 static bool is_ycbcr(const Definitions *defined)
 {
     const uint8_t *id = defined->frame + 6;
@@ -173,7 +174,7 @@ bool fl_jpeg_parse_header(FlJpegHeader *header, const uint8_t *data, size_t size
     Definitions defined = {.adobe_transform = -1};
     for (size_t at = 2; at + 4 <= size && data[at] == 0xff;) {
         int marker = data[at + 1];
-        if (marker == 0xff) { /* a fill byte */
+        if (marker == 0xff) { /* This is a fill byte. */
             at++;
             continue;
         }

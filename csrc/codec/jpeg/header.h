@@ -1,4 +1,4 @@
-/* The segments of a JPEG file up to its entropy-coded data. */
+/* Parses the segments of a JPEG file up to its entropy-coded data. */
 #ifndef FL_CODEC_JPEG_HEADER_H
 #define FL_CODEC_JPEG_HEADER_H
 
@@ -11,18 +11,20 @@ enum { FL_JPEG_MAX_MCU_BLOCKS = 6 };
 /* Tables point into the file. A Huffman table is 16 counts, then its symbols. */
 typedef struct FlJpegComponent {
     const uint8_t *dc_table, *ac_table;
-    uint16_t quantiser[64]; /* in zigzag order */
+    uint16_t quantiser[64]; /* It is in zigzag order. */
 } FlJpegComponent;
 
 typedef struct FlJpegHeader {
     int width, height;
-    int components;              /* 1 (grey) or 3 (YCbCr) */
-    int luma_columns, luma_rows; /* blocks in an MCU; each chroma component has one */
-    int mcu_blocks;              /* of all components */
-    int mcu_columns, mcu_rows;   /* of the image */
-    int restart_interval;        /* in MCUs; the whole image if the file has no restart markers */
+    int components; /* It is 1 (grey) or 3 (YCbCr). */
+    /* An MCU has these luma blocks, and one block of each chroma component. */
+    int luma_columns, luma_rows;
+    int mcu_blocks;            /* It counts the blocks of all components. */
+    int mcu_columns, mcu_rows; /* These span the whole image. */
+    /* It counts MCUs, and is the whole image if the file has no restart markers. */
+    int restart_interval;
     FlJpegComponent component[3];
-    const uint8_t *scan, *end; /* from the entropy-coded data to the end of the file */
+    const uint8_t *scan, *end; /* These span the entropy-coded data, up to the end of the file. */
 } FlJpegHeader;
 
 /* Returns false unless this is a kind of file that the seeking decoder reads. docs/jpeg-index.md

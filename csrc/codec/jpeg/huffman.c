@@ -22,7 +22,7 @@ static bool init_codes(FlJpegCodes *codes, const uint8_t *table, bool is_ac)
     return true;
 }
 
-/* The table's number, or -1. */
+/* Returns the table's number, or -1. */
 static int add_table(FlJpegTables *tables, const uint8_t *table, bool is_ac)
 {
     for (int i = 0; i < tables->count; i++) {

@@ -1,4 +1,4 @@
-/* Huffman tables for decoding one symbol at a time. */
+/* Builds the Huffman tables for decoding one symbol at a time. */
 #ifndef FL_CODEC_JPEG_HUFFMAN_H
 #define FL_CODEC_JPEG_HUFFMAN_H
 
@@ -10,10 +10,10 @@
 enum {
     FL_JPEG_LOOKUP_BITS = 10,
     FL_JPEG_LOOKUP_SIZE = 1 << FL_JPEG_LOOKUP_BITS,
-    FL_JPEG_LOOKUP_MAX_LENGTH = 18, /* of a symbol in the look-up: three fit one load */
+    FL_JPEG_LOOKUP_MAX_LENGTH = 18, /* No symbol in the look-up is longer, so three fit one load. */
     FL_JPEG_MAX_VALUE_BITS = 11,
     FL_JPEG_MAX_TABLES = 6,
-    FL_JPEG_END_OF_BLOCK = 64, /* as a run */
+    FL_JPEG_END_OF_BLOCK = 64, /* This run of zeros stands for the end of a block. */
 };
 
 /* A code with the value bits after it. From the lowest bit:
@@ -23,21 +23,22 @@ enum {
  * The last depends on the first value bit, which is therefore looked up with the code. */
 typedef uint32_t FlJpegSymbol;
 
-/* Where the codes of each length lie among all 16-bit numbers. */
+/* Says where the codes of each length lie among all 16-bit numbers. */
 typedef struct FlJpegCodes {
-    const uint8_t *table; /* as in the header */
+    const uint8_t *table; /* It is as in the header. */
     bool is_ac;
-    uint32_t limit[17]; /* codes no longer than the index, padded to 16 bits, are below this */
-    int offset[17];     /* from a code to its symbol's place in the table */
+    uint32_t limit[17]; /* Codes no longer than the index, padded to 16 bits, are below this. */
+    int offset[17];     /* It leads from a code to its symbol's place in the table. */
 } FlJpegCodes;
 
-/* The distinct tables of a file. */
+/* Holds the distinct tables of a file. */
 typedef struct FlJpegTables {
     int count;
-    int dc[3], ac[3]; /* by component */
+    int dc[3], ac[3]; /* Each component uses these tables. */
     FlJpegCodes codes[FL_JPEG_MAX_TABLES];
     bool has_lookup;
-    FlJpegSymbol lookup[FL_JPEG_MAX_TABLES][FL_JPEG_LOOKUP_SIZE]; /* 0: search for it */
+    /* An entry of 0 means that the symbol must be searched for. */
+    FlJpegSymbol lookup[FL_JPEG_MAX_TABLES][FL_JPEG_LOOKUP_SIZE];
 } FlJpegTables;
 
 /* Returns false if libjpeg would refuse one of the tables. Not every decoder needs the look-up, so

@@ -7,8 +7,9 @@
 enum { FORMAT_VERSION = 1 };
 
 enum {
-    BUDGET_PER_MILLE = 34, /* of the bytes after the header */
-    RECORD_OVERHEAD = 48,  /* the verdict, and what the store adds to a value */
+    BUDGET_PER_MILLE = 34, /* It is a share of the bytes after the header. */
+    /* This covers the FlJpegIndexKind, and what the store adds to a value. */
+    RECORD_OVERHEAD = 48,
 };
 
 FlHash fl_jpeg_index_key(const uint8_t *data, size_t size)

@@ -1,5 +1,5 @@
-/* The seek index: a checkpoint at regular intervals of MCUs.
- * docs/stored-formats.md has its layout. */
+/* The seek index holds a checkpoint at regular intervals of MCUs. docs/stored-formats.md has its
+ * layout. */
 #ifndef FL_CODEC_JPEG_INDEX_H
 #define FL_CODEC_JPEG_INDEX_H
 
@@ -10,11 +10,11 @@
 
 enum {
     FL_JPEG_CHECKPOINT_SIZE = 8,
-    FL_JPEG_MIN_DC = -1024, /* all that 8-bit samples can give */
+    FL_JPEG_MIN_DC = -1024, /* 8-bit samples can give no less. */
     FL_JPEG_MAX_DC = 1023,
 };
 
-/* The decoder's state just before an MCU. */
+/* A checkpoint is the decoder's state just before an MCU. */
 typedef struct FlJpegCheckpoint {
     uint32_t position;
     int16_t dc[3];
@@ -26,9 +26,9 @@ typedef enum FlJpegIndexKind { FL_JPEG_IRREGULAR, FL_JPEG_REGULAR } FlJpegIndexK
 /* The interval, count and size follow from the file alone, so a damaged value can only have wrong
  * checkpoints. */
 typedef struct FlJpegIndex {
-    int interval; /* MCUs from a checkpoint to the next */
-    int count;    /* the first, all zeros, is not stored */
-    size_t size;  /* of the value */
+    int interval; /* It counts the MCUs from one checkpoint to the next. */
+    int count;    /* The first checkpoint is all zeros, and is not stored. */
+    size_t size;  /* This is the size of the stored value. */
     const uint8_t *value;
 } FlJpegIndex;
 

@@ -44,7 +44,7 @@ static size_t unstuff(const uint8_t **source, const uint8_t *stop, uint8_t *out)
 
 /* The loops over lanes below must not be unrolled, or compilers no longer vectorise them. */
 
-/* One pass over eight columns at once. Sums are unsigned because a damaged index can bring
+/* Makes one pass over eight columns at once. Sums are unsigned because a damaged index can bring
  * irregular blocks here. */
 NESTED_LOOPS void transform(int16_t in[8][8], int16_t out[8][8], const FlJpegWeights *weights,
                             int size, int shift)
@@ -63,7 +63,7 @@ NESTED_LOOPS void transform(int16_t in[8][8], int16_t out[8][8], const FlJpegWei
     }
 }
 
-/* Centred samples, not yet clamped, by column and row. */
+/* Gives centred samples, not yet clamped, by column and row. */
 NESTED_LOOPS void transform_block(const int16_t *terms, int16_t samples[8][8], int size)
 {
     const FlJpegWeights *weights = size == 8   ? fl_jpeg_weights_8
@@ -112,7 +112,7 @@ static FL_ALWAYS_INLINE const int16_t *block_of(const FlJpegBlockRow *row, int i
     return row->blocks + i / 2 * row->next_pair + i % 2 * row->second;
 }
 
-/* In 16 bits, for the sake of compilers that vectorise. */
+/* It works in 16 bits, so that compilers vectorise it. */
 static FL_ALWAYS_INLINE uint8_t to_level(int16_t value)
 {
     value = (int16_t)(value < 0 ? 0 : value);
@@ -142,7 +142,7 @@ NESTED_LOOPS void inverse_dct(const FlJpegBlockRow *row, int size)
 
 static void inverse_dct_1(const FlJpegBlockRow *row)
 {
-    FlJpegBlockRow local = *row; /* which the stores cannot alias */
+    FlJpegBlockRow local = *row; /* The stores cannot alias this copy. */
     int quantiser = local.quantiser[0];
     for (int i = 0; i < 2 * local.pairs; i++) {
         int sample = (*block_of(&local, i) * quantiser + 4) >> 3;
@@ -176,7 +176,7 @@ static void upsample(const FlJpegUpsampling *rows, uint8_t *restrict out)
     }
 }
 
-/* The product with what is left of a weight after the nearest whole multiple of 65536. */
+/* Returns the product with what is left of a weight after the nearest whole multiple of 65536. */
 static FL_ALWAYS_INLINE int fraction(int16_t chroma, int weight)
 {
     return chroma * (int16_t)weight;

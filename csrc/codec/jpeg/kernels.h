@@ -1,6 +1,6 @@
-/* The decoder's loops over bytes and samples. Each buffer needs FL_JPEG_ROW_SLACK bytes after it
- * that may be read and, in an output, overwritten. Where a function says so, FL_SLACK bytes are
- * enough. */
+/* Declares the decoder's loops over bytes and samples. Each buffer needs FL_JPEG_ROW_SLACK bytes
+ * after it that may be read and, in an output, overwritten. Where a function says so, FL_SLACK
+ * bytes are enough. */
 #ifndef FL_CODEC_JPEG_KERNELS_H
 #define FL_CODEC_JPEG_KERNELS_H
 
@@ -11,21 +11,22 @@
 
 enum { FL_JPEG_ROW_SLACK = 128 };
 
-/* Regular blocks that lie side by side in the image. They come in pairs, as luma does in an MCU. */
+/* Describes regular blocks that lie side by side in the image. They come in pairs, as luma does in
+ * an MCU. */
 typedef struct FlJpegBlockRow {
     const int16_t *blocks;
-    ptrdiff_t second, next_pair; /* in coefficients from a pair's first block */
+    ptrdiff_t second, next_pair; /* These count coefficients from a pair's first block. */
     int pairs;
-    const int16_t *quantiser; /* laid out like a block */
+    const int16_t *quantiser; /* It is laid out like a block. */
     uint8_t *samples;
     ptrdiff_t stride;
 } FlJpegBlockRow;
 
 /* Doubles a row's width by libjpeg's triangle filter, blending in a quarter of another row. */
 typedef struct FlJpegUpsampling {
-    const uint8_t *near, *far; /* read from -1 to `count` */
+    const uint8_t *near, *far; /* These are read from -1 to `count`. */
     int count;
-    int even_bias, odd_bias; /* in sixteenths, for rounding */
+    int even_bias, odd_bias; /* These are in sixteenths, for rounding. */
 } FlJpegUpsampling;
 
 typedef struct FlJpegKernels {

@@ -21,7 +21,7 @@ FlJpegLaneKind fl_jpeg_forced_lanes(void)
 }
 
 #if FL_X86
-enum { MIN_VECTOR_PIECES = 12 }; /* with fewer, most vector lanes would idle */
+enum { MIN_VECTOR_PIECES = 12 }; /* With fewer, most vector lanes would idle. */
 
 /* Which kind is faster depends on the processor, so the two race on the first real work: both
  * write the same values. Several races outvote one that the scheduler upsets. */
@@ -48,7 +48,7 @@ static FlStatus race(const FlJpegLaneWork *work, FlCpuLevel level, FlArena *aren
     return FL_OK;
 }
 
-/* Declines what the portable lanes should do. */
+/* Declines work that the portable lanes should do instead. */
 static FlStatus try_vector_lanes(const FlJpegLaneWork *work, FlCpuLevel level, FlArena *arena)
 {
     FlJpegLaneKind kind = fl_jpeg_forced_lanes();

@@ -1,5 +1,5 @@
-/* Entropy decoding of many independent pieces of one stream, side by side, each in a lane of its
- * own. Within a piece every symbol depends on the one before it, so a single piece cannot keep a
+/* Entropy-decodes many independent pieces of one stream, side by side, each in a lane of its own.
+ * Within a piece every symbol depends on the one before it, so a single piece cannot keep a
  * processor busy. */
 #ifndef FL_CODEC_JPEG_LANES_H
 #define FL_CODEC_JPEG_LANES_H
@@ -11,8 +11,8 @@
 /* A piece is one or more whole MCUs with no restart marker between them. */
 typedef struct FlJpegPiece {
     FlJpegCheckpoint start;
-    uint32_t first_block, end_block; /* where they go */
-    uint32_t bits;                   /* a guess, for scheduling */
+    uint32_t first_block, end_block; /* The piece is decoded into these blocks. */
+    uint32_t bits;                   /* This estimate serves the scheduling. */
 } FlJpegPiece;
 
 /* A lane writes only the coefficients that are coded, and DC as a difference. Whatever a piece's
@@ -23,12 +23,12 @@ typedef struct FlJpegLaneWork {
     const FlJpegStream *stream;
     const FlJpegPiece *pieces;
     int piece_count;
-    int16_t *blocks; /* zeroed; the block before the first is scratch */
+    int16_t *blocks; /* They start as zeros. The block before the first is scratch. */
 } FlJpegLaneWork;
 
-/* Which decoder runs at the levels that have vector lanes. */
+/* Says which decoder runs at the levels that have vector lanes. */
 typedef enum FlJpegLaneKind {
-    FL_JPEG_LANES_FASTEST, /* as timed on the first few images */
+    FL_JPEG_LANES_FASTEST, /* The first few images are timed to find it. */
     FL_JPEG_LANES_PORTABLE,
     FL_JPEG_LANES_VECTOR,
 } FlJpegLaneKind;

@@ -1,4 +1,4 @@
-/* The portable lanes, to be compiled once for each instruction level. Every symbol takes the same
+/* The portable lanes are compiled once for each instruction level. Every symbol takes the same
  * steps, so the only branches that depend on the data are for long codes and the ends of pieces. */
 #ifndef FL_CODEC_JPEG_LANES_BODY_H
 #define FL_CODEC_JPEG_LANES_BODY_H
@@ -9,16 +9,16 @@
 enum {
     LANES = 4,
     SYMBOLS_PER_LOAD = 3,
-    PLACES_PER_BLOCK = 128, /* an end of block lands in the upper half */
+    PLACES_PER_BLOCK = 128, /* An end of block lands in the upper half. */
     PLACES = FL_JPEG_MAX_MCU_BLOCKS * PLACES_PER_BLOCK,
 };
 
 /* These tables are indexed by the place in an MCU at which a symbol's run of zeros has ended. */
 typedef struct Places {
-    uint32_t slot[PLACES];   /* for its coefficient */
-    uint32_t next[PLACES];   /* the place from which the next run counts */
-    uint32_t lookup[PLACES]; /* the first entry of the next symbol's table */
-    size_t step[PLACES];     /* bytes to the next symbol's block */
+    uint32_t slot[PLACES];   /* The symbol's coefficient goes here. */
+    uint32_t next[PLACES];   /* The next run counts from this place. */
+    uint32_t lookup[PLACES]; /* The next symbol's table starts at this entry. */
+    size_t step[PLACES];     /* It counts the bytes to the next symbol's block. */
 } Places;
 
 typedef struct Lanes {
@@ -28,13 +28,13 @@ typedef struct Lanes {
     const uint8_t *bytes;
     size_t last_position;
     int pieces_taken;
-    size_t position[LANES]; /* at which the window was loaded */
+    size_t position[LANES]; /* Each window was loaded at this position. */
     const char *end[LANES];
 } Lanes;
 
-/* The part of a lane that should stay in registers. */
+/* This is the part of a lane that should stay in registers. */
 typedef struct Lane {
-    uint64_t window; /* its lowest set bit is a marker, which has moved up by the bits used */
+    uint64_t window; /* Its lowest set bit is a marker, which has moved up by the bits used. */
     uint32_t place;
     char *block;
 } Lane;
@@ -93,7 +93,7 @@ static FL_ALWAYS_INLINE void put_symbol(const Places *places, Lane *lane, FlJpeg
     lane->place = place;
 }
 
-/* False when the lane's piece is done. */
+/* Returns false when the lane's piece is done. */
 static FL_ALWAYS_INLINE bool decode_symbol(Lanes *lanes, int i, Lane *lane)
 {
     uint32_t lookup = lanes->places.lookup[lane->place];
@@ -110,7 +110,7 @@ static FL_ALWAYS_INLINE bool decode_symbol(Lanes *lanes, int i, Lane *lane)
     return __builtin_expect(lane->block != lanes->end[i], 1);
 }
 
-/* Until a lane finds no piece left. */
+/* Runs all lanes until one of them finds no piece left. */
 static FL_ALWAYS_INLINE void run_together(Lanes *lanes, Lane *lane)
 {
     for (;;) {

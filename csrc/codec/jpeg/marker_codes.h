@@ -1,11 +1,11 @@
-/* The bytes that follow 0xff, as ITU-T T.81 names them. */
+/* Names the bytes that follow 0xff, as ITU-T T.81 does. */
 #ifndef FL_CODEC_JPEG_MARKER_CODES_H
 #define FL_CODEC_JPEG_MARKER_CODES_H
 
 enum {
-    SOF0 = 0xc0, /* baseline */
-    SOF1 = 0xc1, /* extended */
-    SOF2 = 0xc2, /* progressive */
+    SOF0 = 0xc0, /* This frame is baseline. */
+    SOF1 = 0xc1, /* This frame is extended. */
+    SOF2 = 0xc2, /* This frame is progressive. */
     DHT = 0xc4,
     RST0 = 0xd0,
     RST7 = 0xd7,

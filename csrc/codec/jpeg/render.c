@@ -5,7 +5,7 @@
 #include "base/numeric.h"
 #include "codec/jpeg/block.h"
 
-/* As in libjpeg, which shrinks the chroma of 4:2:0 less, and then need not upsample it. */
+/* This follows libjpeg, which shrinks the chroma of 4:2:0 less, and then need not upsample it. */
 static void choose_sampling(FlJpegRenderer *renderer, int shrink)
 {
     const FlJpegHeader *header = renderer->header;
@@ -73,7 +73,7 @@ static uint8_t *sample_row(const FlJpegPlane *plane, int y)
     return plane->samples + (y & plane->row_mask) * plane->stride;
 }
 
-/* `columns` is the component's blocks across an MCU. */
+/* `columns` counts the component's blocks across an MCU. */
 static void transform_blocks(const FlJpegRenderer *renderer, const FlJpegPlane *plane,
                              const int16_t *blocks, int columns, int y)
 {
@@ -120,7 +120,7 @@ static void transform_mcus(const FlJpegRenderer *renderer, int mcu_row, const in
     }
 }
 
-/* Chroma for a row of the region, `x` pixels from the first MCU column. */
+/* Returns the chroma for a row of the region, `x` pixels from the first MCU column. */
 static const uint8_t *chroma_row(const FlJpegRenderer *renderer, const FlJpegPlane *plane, int x,
                                  int y)
 {

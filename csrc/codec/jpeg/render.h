@@ -7,14 +7,14 @@
 #include "codec/jpeg/header.h"
 #include "codec/jpeg/kernels.h"
 
-/* The latest samples of a component. */
+/* Holds the latest samples of a component. */
 typedef struct FlJpegPlane {
     int16_t quantiser[64];
-    uint8_t *samples; /* a ring of rows, from the first MCU column that is decoded */
+    uint8_t *samples; /* This is a ring of rows, which start at the first decoded MCU column. */
     ptrdiff_t stride;
     int row_mask;
     int block_side;
-    uint8_t *upsampled; /* one row */
+    uint8_t *upsampled; /* It holds one row. */
 } FlJpegPlane;
 
 typedef struct FlJpegRenderer {
@@ -22,12 +22,12 @@ typedef struct FlJpegRenderer {
     const FlJpegKernels *kernels;
     FlImage image;
     FlRect region;
-    FlRect mcus;               /* all that the region depends on */
-    int mcu_width, mcu_height; /* in pixels */
+    FlRect mcus;               /* The region depends on these MCUs. */
+    int mcu_width, mcu_height; /* These count pixels. */
     int chroma_width, chroma_height;
-    int halved_x, halved_y; /* 1 if chroma has half the resolution, else 0 */
-    bool smooth;            /* chroma is interpolated, not repeated */
-    int next_row;           /* of pixels */
+    int halved_x, halved_y; /* These are 1 if chroma has half the resolution, and else 0. */
+    bool smooth;            /* Chroma is interpolated, not repeated. */
+    int next_row;           /* This row of pixels is made next. */
     FlJpegPlane plane[3];
 } FlJpegRenderer;
 

@@ -10,13 +10,13 @@ enum { NO_SKIP = 255 };
  * is `skips`. */
 static void fill_skips(Skip *skips, const FlJpegCodes *codes, Skip before)
 {
-    int room = SKIP_BITS - before.length;
+    int bits_left = SKIP_BITS - before.length;
     Skip *entry = skips;
     const uint8_t *byte = codes->table + 16;
     Skip fallback = before.length ? before : (Skip){.advance = NO_SKIP};
-    for (int length = 1; length <= room; length++) {
+    for (int length = 1; length <= bits_left; length++) {
         for (int i = 0; i < codes->table[length - 1]; i++) {
-            int run, value_bits, span = 1 << (room - length);
+            int run, value_bits, span = 1 << (bits_left - length);
             bool regular = fl_jpeg_split_symbol(*byte++, true, &run, &value_bits);
             bool ends = run == FL_JPEG_END_OF_BLOCK;
             Skip after = {before.length + length + value_bits,
@@ -36,7 +36,7 @@ static void fill_skips(Skip *skips, const FlJpegCodes *codes, Skip before)
             entry += span;
         }
     }
-    while (entry < skips + (1 << room))
+    while (entry < skips + (1 << bits_left))
         *entry++ = fallback;
 }
 

@@ -15,25 +15,26 @@
 enum {
     SKIP_BITS = 11,
     SKIP_SIZE = 1 << SKIP_BITS,
-    SKIP_MAX_LENGTH = 19, /* three fit one load */
+    SKIP_MAX_LENGTH = 19, /* Three fit one load. */
     SKIP_MAX_ADVANCE = 31,
-    SKIP_END = 128, /* added to the advance by an end of block */
+    SKIP_END = 128, /* An end of block adds this to the advance. */
 };
 
 /* One entry skips as many AC symbols as have their codes within SKIP_BITS, up to an end of
  * block. */
 typedef struct Skip {
-    uint8_t length;     /* in bits */
-    uint8_t advance;    /* in coefficients; 255 if not even one symbol fits */
-    uint16_t magnitude; /* at least the sum of the coefficients' */
+    uint8_t length;     /* It counts bits. */
+    uint8_t advance;    /* It counts coefficients, and is 255 if not even one symbol fits. */
+    uint16_t magnitude; /* This is at least the sum of the coefficients' magnitudes. */
 } Skip;
 
 typedef struct ScanComponent {
     const FlJpegSymbol *dc_lookup, *ac_lookup;
     const FlJpegCodes *dc_codes, *ac_codes;
     const uint16_t *quantiser;
-    const Skip *skips;          /* or NULL */
-    uint16_t ceiling[64 + 256]; /* the largest AC quantiser before a position, with bit 7 ignored */
+    const Skip *skips; /* It may be NULL. */
+    /* This is the largest AC quantiser before a position, with bit 7 ignored. */
+    uint16_t ceiling[64 + 256];
 } ScanComponent;
 
 typedef struct Scan {
@@ -45,7 +46,7 @@ typedef struct Scan {
     FlJpegSpeculativeScan speculative;
 } Scan;
 
-/* An MCU among the speculative scan's summaries. */
+/* Points at an MCU among the speculative scan's summaries. */
 typedef struct SummaryCursor {
     int lane;
     uint32_t block;
@@ -118,7 +119,8 @@ static FL_ALWAYS_INLINE size_t skip_block(const ScanComponent *component, const 
         }
         if (k <= 64 || k - SKIP_END < 64)
             continue;
-        /* A long code, or a block that is full before the last of these symbols: take just one. */
+        /* The code is long, or the block is full before the last of these symbols, so take just
+         * one. */
         position -= skip.length;
         k -= skip.advance;
         window = fl_jpeg_window(bytes, position);

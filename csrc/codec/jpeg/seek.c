@@ -36,7 +36,7 @@ FlStatus fl_jpeg_seeker_probe(FlJpegSeeker *seeker, const uint8_t *data, size_t 
     return FL_OK;
 }
 
-/* The first visit: gives `index` its value, and leaves the whole stream. */
+/* Builds the index at the first visit to a file, and leaves the whole stream unstuffed. */
 static FlStatus build_index(FlJpegSeeker *seeker, FlJpegIndex *index, FlJpegStream *stream,
                             FlArena *arena)
 {

@@ -1,5 +1,5 @@
-/* The seeking JPEG decoder: decodes only a region's blocks, many rows side by side, from an
- * index that it builds on the first visit. Its pixels equal libjpeg-turbo's accurate decode. */
+/* The seeking JPEG decoder decodes only a region's blocks, many rows side by side, from an index
+ * that it builds on the first visit. Its pixels equal libjpeg-turbo's accurate decode. */
 #ifndef FL_CODEC_JPEG_SEEK_H
 #define FL_CODEC_JPEG_SEEK_H
 
@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "io/store.h"
 
-/* One thread's state, reused from image to image. */
+/* A seeker holds one thread's state, which is reused from image to image. */
 typedef struct FlJpegSeeker FlJpegSeeker;
 
 FlJpegSeeker *fl_jpeg_seeker_new(void);

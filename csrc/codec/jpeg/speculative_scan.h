@@ -12,8 +12,8 @@
 enum { FL_JPEG_SPECULATIVE_LANES = 32 };
 
 typedef struct FlJpegBlockSummary {
-    uint32_t end;          /* a bit position */
-    int16_t dc_difference; /* out of all range after an irregular symbol */
+    uint32_t end;          /* It is a bit position. */
+    int16_t dc_difference; /* It is out of all range after an irregular symbol. */
     /* This is more than four times what the AC terms can add to a sample, and no less than any one
      * of them. It is huge after an irregular symbol. */
     uint16_t ac_bound;
@@ -21,7 +21,7 @@ typedef struct FlJpegBlockSummary {
 
 /* Each lane's summaries start with an MCU. Later lanes start further into the stream. */
 typedef struct FlJpegSpeculativeScan {
-    int lanes; /* 0 if there was no speculative scan */
+    int lanes; /* It is 0 if there was no speculative scan. */
     const FlJpegBlockSummary *summaries[FL_JPEG_SPECULATIVE_LANES];
     uint32_t count[FL_JPEG_SPECULATIVE_LANES];
 } FlJpegSpeculativeScan;

@@ -30,7 +30,7 @@ FlStatus fl_jpeg_stream_init(FlJpegStream *stream, const FlJpegHeader *header, u
         made += kernels->unstuff(&in, stop, bytes + made);
         if (in >= stop)
             continue;
-        while (in < last && *in == 0xff) /* the marker's own, and fill bytes */
+        while (in < last && *in == 0xff) /* This skips the marker's own 0xff and any fill bytes. */
             in++;
         int marker = *in++;
         if (marker == EOI)

@@ -1,4 +1,5 @@
-/* The entropy-coded data without its stuffed bytes and markers. All bit positions refer to it. */
+/* A stream is the entropy-coded data without its stuffed bytes and markers. All bit positions refer
+ * to it. */
 #ifndef FL_CODEC_JPEG_STREAM_H
 #define FL_CODEC_JPEG_STREAM_H
 
@@ -13,9 +14,9 @@ enum { FL_JPEG_STREAM_PADDING = 2048 };
 typedef struct FlJpegStream {
     const uint8_t *bytes;
     uint32_t bits;
-    const uint32_t *restarts; /* where each restart interval begins */
+    const uint32_t *restarts; /* Each restart interval begins at one of these. */
     int restart_count;
-    bool complete; /* it reaches the end-of-image marker */
+    bool complete; /* It reaches the end-of-image marker. */
 } FlJpegStream;
 
 /* Removes stuffed bytes and markers until it has at least `bits` bits, or meets the end of the

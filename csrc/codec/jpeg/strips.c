@@ -80,7 +80,7 @@ static uint32_t add_pieces(FlJpegStrips *strips, int mcu, int end, uint32_t bloc
     return block;
 }
 
-/* Returns the count of blocks. */
+/* Plans a strip, and returns its count of blocks. */
 static uint32_t plan_strip(FlJpegStrips *strips)
 {
     const FlJpegHeader *header = strips->work.header;
@@ -140,7 +140,7 @@ const int16_t *fl_jpeg_strips_row(FlJpegStrips *strips, int mcu_row, FlArena *ar
     const FlJpegLaneWork *work = &strips->work;
     size_t start = strips->row_starts[mcu_row - strips->top];
     size_t end = start + strips->mcus.width * work->header->mcu_blocks;
-    /* Left until now, this also fetches the row for the transform. */
+    /* The DC values are summed this late because that also fetches the row for the transform. */
     while (strips->pieces_summed < work->piece_count &&
            work->pieces[strips->pieces_summed].first_block < end)
         sum_dc(work->header, &work->pieces[strips->pieces_summed++], work->blocks);

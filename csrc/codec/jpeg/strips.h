@@ -1,5 +1,5 @@
-/* The coefficients of a rectangle of MCUs, decoded a strip of rows at a time: enough rows to fill
- * the lanes, and few enough to stay in the cache. */
+/* Decodes the coefficients of a rectangle of MCUs, a strip of rows at a time. A strip has enough
+ * rows to fill the lanes, and few enough to stay in the cache. */
 #ifndef FL_CODEC_JPEG_STRIPS_H
 #define FL_CODEC_JPEG_STRIPS_H
 
@@ -10,11 +10,11 @@ typedef struct FlJpegStrips {
     FlJpegLaneWork work;
     const FlJpegIndex *index;
     FlRect mcus;
-    int height;           /* of a strip */
-    int top, bottom;      /* of the one decoded last */
-    FlJpegPiece *pieces;  /* as in `work` */
-    uint32_t *row_starts; /* the block at which each of its rows enters the rectangle */
-    int pieces_summed;    /* whose DC values are no longer differences */
+    int height;           /* A strip has this many MCU rows. */
+    int top, bottom;      /* These bound the strip that was decoded last. */
+    FlJpegPiece *pieces;  /* These are as in `work`. */
+    uint32_t *row_starts; /* Each row of the strip enters the rectangle at this block. */
+    int pieces_summed;    /* The DC values of this many pieces are no longer differences. */
 } FlJpegStrips;
 
 /* Returns how many bits of the stream the rectangle needs. */

@@ -5,7 +5,7 @@
 #include "engine/cache/heap.h"
 #include "io/store.h"
 
-/* One of the two is set. */
+/* Either the heap or the store is set. */
 struct FlCache {
     FlHeap *heap;
     FlStore *store;

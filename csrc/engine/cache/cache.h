@@ -1,5 +1,5 @@
-/* Samples as they are after their program's head, in memory or in a store on disk. A full cache
- * takes no more: every epoch visits every sample, so evicting would swap one useful value for
+/* Keeps samples as they are after their program's head, in memory or in a store on disk. A full
+ * cache takes no more: every epoch visits every sample, so evicting would swap one useful value for
  * another. All functions are thread-safe, and keep working in a forked child. */
 #ifndef FL_ENGINE_CACHE_CACHE_H
 #define FL_ENGINE_CACHE_CACHE_H
@@ -23,7 +23,7 @@ bool fl_cache_get(FlCache *cache, FlHash key, FlArena *arena, FlCachedSample *ca
 
 /* Returns whether a value of this size would fit, and so is worth computing. */
 bool fl_cache_has_room(FlCache *cache, uint64_t size);
-/* Best effort: a failure only makes a later look-up miss. */
+/* This may fail silently, which only makes a later look-up miss. */
 void fl_cache_put(FlCache *cache, FlHash key, const FlCachedSample *cached, FlArena *arena);
 
 #endif

@@ -10,24 +10,25 @@
 #include "base/memory_limits.h"
 #include "base/numeric.h"
 
-enum { BYTES_PER_BUCKET = 16 << 10 }; /* a few of the smallest images that are worth keeping */
+/* That holds a few of the smallest images that are worth keeping. */
+enum { BYTES_PER_BUCKET = 16 << 10 };
 /* A new chunk is this part of what the heap holds, so that few are needed and little lies idle. */
 enum { CHUNK_DIVISOR = 8, LARGEST_CHUNK = 256 << 20 };
 
-/* Its value follows it. */
+/* An entry's value follows it in memory. */
 typedef struct Entry {
     alignas(FL_SLACK) FlHash key;
     size_t size;
-    const struct Entry *next; /* in its bucket */
+    const struct Entry *next; /* This is the next entry in its bucket. */
 } Entry;
 
 typedef _Atomic(const Entry *) Bucket;
 
-/* One mapping, in which entries follow this header. */
+/* A chunk is one mapping, in which entries follow this header. */
 typedef struct Chunk {
     alignas(FL_SLACK) struct Chunk *previous;
     size_t size;
-    atomic_size_t used; /* passes `size` once an entry has not fitted */
+    atomic_size_t used; /* It passes `size` once an entry has not fitted. */
 } Chunk;
 
 struct FlHeap {

@@ -1,5 +1,5 @@
-/* Values in memory that never move, change or go, so readers use them where they lie. The store's
- * own memory will not do: it checks and copies the whole of a value at each read.
+/* Keeps values in memory that never move, change or go, so readers use them where they lie. The
+ * store's own memory will not do: it checks and copies the whole of a value at each read.
  *
  * There is no lock, so any thread may call at any time, in a forked child too. */
 #ifndef FL_ENGINE_CACHE_HEAP_H

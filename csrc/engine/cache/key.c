@@ -8,8 +8,8 @@
 #include "engine/source.h"
 #include "ops/head.h"
 
-/* How long a file may go on changing under one time stamp: for two ticks of the kernel's slowest
- * clock, or for FAT's two seconds where stamps have no fraction. */
+/* A file may go on changing under one time stamp for two ticks of the kernel's slowest clock, or
+ * for FAT's two seconds where stamps have no fraction. */
 #define FINE_TICK_NS (FL_NS_PER_SECOND / 50)
 enum { COARSE_TICK_SECONDS = 2 };
 
@@ -21,7 +21,8 @@ FlHash fl_recipe_key(const FlRecipe *recipe, const void *settings, size_t size)
     return fl_hash_onto(key, settings, size);
 }
 
-/* Whether any change from now on gives the file another stamp. Waits for that if it is soon. */
+/* Returns whether any change from now on gives the file another stamp. Waits for that if it is
+ * soon. */
 static bool await_next_timestamp(struct timespec stamp)
 {
     struct timespec now;

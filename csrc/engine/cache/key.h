@@ -1,4 +1,4 @@
-/* Cache keys, which change with whatever could change the kept pixels. */
+/* Makes cache keys, which change with whatever could change the kept pixels. */
 #ifndef FL_ENGINE_CACHE_KEY_H
 #define FL_ENGINE_CACHE_KEY_H
 

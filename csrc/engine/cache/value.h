@@ -1,4 +1,4 @@
-/* A sample as a cache keeps it, in memory or on disk.
+/* Defines how a cache keeps a sample, in memory or on disk.
  *
  * Version 1 is a header of sixteen little-endian 32-bit words, the image, and the mask if any:
  *
@@ -18,8 +18,8 @@
 enum { FL_CACHED_SAMPLE_VERSION = 1 };
 
 typedef struct FlCachedSample {
-    FlCanvas source;     /* for which the program is drawn */
-    FlImage image, mask; /* after the head; all zeros without a mask */
+    FlCanvas source;     /* The program is drawn for this canvas. */
+    FlImage image, mask; /* These are the head's results. The mask is all zeros if there is none. */
 } FlCachedSample;
 
 /* Returns the size of the stored value, from the images' shapes alone. If an image has no planes

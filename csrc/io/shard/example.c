@@ -5,7 +5,7 @@
 #include "base/numeric.h"
 #include "io/varint.h"
 
-/* How protocol buffers encode a field. */
+/* Says how protocol buffers encode a field. */
 typedef enum Wire { VARINT = 0, FIXED64 = 1, DELIMITED = 2, FIXED32 = 5 } Wire;
 
 typedef struct Field {

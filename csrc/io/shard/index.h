@@ -1,5 +1,5 @@
-/* The index of one shard: an entry for each sample, which says where its fields are.
- * It is kept in the store, so docs/stored-formats.md fixes its layout. */
+/* The index of one shard has an entry for each sample, which says where its fields are. It is kept
+ * in the store, so docs/stored-formats.md fixes its layout. */
 #ifndef FL_IO_SHARD_INDEX_H
 #define FL_IO_SHARD_INDEX_H
 
@@ -12,23 +12,25 @@
 typedef enum FlItemKind {
     FL_ITEM_SPAN,
     FL_ITEM_BYTES,
-    FL_ITEM_FLOATS,   /* a FloatList message */
-    FL_ITEM_INTEGERS, /* an Int64List message */
-    FL_ITEM_OTHER,    /* a longer list in an Example; in a tar, a member without plain content */
-    FL_ITEM_REPEATED, /* a second member of the same name */
+    FL_ITEM_FLOATS,   /* This is a FloatList message. */
+    FL_ITEM_INTEGERS, /* This is an Int64List message. */
+    /* This is a longer list in an Example; in a tar, a member without plain content. */
+    FL_ITEM_OTHER,
+    FL_ITEM_REPEATED, /* This is a second member of the same name. */
     FL_ITEM_KINDS,
 } FlItemKind;
 
-/* One field of one sample. */
+/* An item is one field of one sample. */
 typedef struct FlItem {
-    uint64_t name; /* its number among the shard's fields */
+    uint64_t name; /* This is its number among the shard's fields. */
     FlItemKind kind;
-    FlExtent span;       /* in the file; of a value that is kept, only the size */
-    const uint8_t *kept; /* NULL for other kinds */
+    FlExtent span;       /* It lies in the file. For a value that is kept, only the size is set. */
+    const uint8_t *kept; /* It is NULL for other kinds. */
 } FlItem;
 
 typedef struct FlEntry {
-    FlExtent record; /* a TFRecord's payload; in a tar, the first header, with a size of 0 */
+    /* This is a TFRecord's payload; in a tar, the first header, with a size of 0. */
+    FlExtent record;
     const uint8_t *key;
     size_t key_size;
     const uint8_t *items, *end;
@@ -37,7 +39,7 @@ typedef struct FlEntry {
 typedef struct FlIndex {
     const uint8_t *entries;
     size_t entries_size;
-    const uint8_t *ends; /* of each entry, in 32 bits */
+    const uint8_t *ends; /* Each entry's end takes 32 bits here. */
     size_t count;
 } FlIndex;
 

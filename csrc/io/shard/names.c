@@ -26,7 +26,7 @@ uint32_t *fl_names_note(FlNames *names, uint32_t number)
     return &item_of(names, number)->note;
 }
 
-/* The name's cell, or the empty one where it belongs. */
+/* Returns the name's cell, or the empty one where it belongs. */
 static uint32_t *cell_of(const FlNames *names, const void *text, size_t size, uint32_t hash)
 {
     for (size_t i = hash;; i++) {

@@ -10,17 +10,19 @@
 typedef struct FlNames {
     uint32_t count;
     FlBuffer text, items;
-    uint32_t *table; /* open addressing: a name's number plus one, or 0 */
+    /* The table uses open addressing. Each cell is a name's number plus one, or 0. */
+    uint32_t *table;
     size_t table_size;
 } FlNames;
 
-/* FL_NO_NAME if it is not there, or if there is no memory to add it. */
+/* These return FL_NO_NAME if the name is not there, or if there is no memory to add it. */
 uint32_t fl_names_find(const FlNames *names, const void *text, size_t size);
 uint32_t fl_names_add(FlNames *names, const void *text, size_t size);
 
 const char *fl_names_text(const FlNames *names, uint32_t number, size_t *size);
 
-/* A number that the owner keeps with each name. It starts as FL_NO_NAME. Adding may move it. */
+/* Points at a number that the owner keeps with each name. It starts as FL_NO_NAME. Adding may move
+ * it. */
 uint32_t *fl_names_note(FlNames *names, uint32_t number);
 
 void fl_names_free(FlNames *names);

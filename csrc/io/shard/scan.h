@@ -8,25 +8,25 @@
 #include "io/shard/names.h"
 #include "io/shard/tar.h"
 
-/* Shared by the scans of a dataset and the thread that waits for them. */
+/* The scans of a dataset share this with the thread that waits for them. */
 typedef struct FlScanControl {
     atomic_bool cancelled;
-    _Atomic uint64_t bytes; /* that have been passed */
+    _Atomic uint64_t bytes; /* The scans have passed this many. */
 } FlScanControl;
 
-/* What keeps the rest of a shard from being read. */
+/* Says what keeps the rest of a shard from being read. */
 typedef struct FlDamage {
-    const char *problem; /* NULL if nothing does */
+    const char *problem; /* It is NULL if there is no damage. */
     uint64_t offset;
-    FlTarName member; /* empty unless known */
+    FlTarName member; /* It is empty unless known. */
 } FlDamage;
 
-/* Starts as all zeros. */
+/* A scan starts as all zeros. */
 typedef struct FlScan {
     FlIndexWriter index;
     FlNames fields;
     FlDamage damage;
-    uint64_t symbolic_links; /* that are named like fields, and were passed over */
+    uint64_t symbolic_links; /* These are named like fields, and were skipped. */
 } FlScan;
 
 /* Returns 0, also for a damaged shard, or an errno such as ECANCELED. Either way the scan must be
@@ -36,13 +36,13 @@ FlScanner fl_scan_tar, fl_scan_tfrecord;
 
 void fl_scan_free(FlScan *scan);
 
-/* Counts bytes as passed. False if the scan is to stop. */
+/* Counts bytes as passed. Returns false if the scan is to stop. */
 bool fl_scan_advance(FlScanControl *control, uint64_t bytes);
 
 /* Notes how parsing ended at the offset. */
 void fl_damage_note(FlDamage *damage, const FlInput *input, FlParse result, uint64_t offset);
 
-/* The item for bytes of the input, which may borrow from it. */
+/* Returns the item for bytes of the input, which may borrow from it. */
 FlItem fl_item_of_bytes(FlInput *input, FlExtent span);
 
 #endif

@@ -10,8 +10,8 @@
 #define NONE FL_NO_NAME
 
 typedef struct Member {
-    uint32_t field, item; /* where its item starts in `items` */
-    uint32_t next;        /* in its sample */
+    uint32_t field, item; /* The member's item starts at `item` in `items`. */
+    uint32_t next;        /* This is the next member of its sample. */
 } Member;
 
 typedef struct Sample {
@@ -24,7 +24,7 @@ typedef struct Grouping {
     FlScan *scan;
     FlNames keys;
     FlBuffer items, members, samples;
-    Sample run; /* its key is NONE before the first */
+    Sample run; /* Its key is NONE before the first run. */
 } Grouping;
 
 static Member *member_at(const Grouping *grouping, uint32_t number)
@@ -82,7 +82,7 @@ static uint32_t find_field(const Grouping *grouping, const Sample *sample, uint3
     return i;
 }
 
-/* The earlier member that a hard link stands for, or NONE. */
+/* Returns the earlier member that a hard link stands for, or NONE. */
 static uint32_t find_target(Grouping *grouping, FlTarName *target)
 {
     size_t key_size = fl_tar_split(target);
@@ -171,7 +171,8 @@ static int group(Grouping *grouping, FlInput *input, FlScanControl *control)
     fl_damage_note(&scan->damage, input, result, member.start);
     scan->damage.member = member.name;
 
-    /* The damage stands for the sample that it cuts through. */
+    /* The sample that the damage cuts through is dropped, and the damage is reported in its
+     * place. */
     size_t key_size = fl_tar_key_size(&member);
     bool run_is_cut =
         key_size && fl_names_find(&grouping->keys, member.name.text, key_size) == grouping->run.key;

@@ -5,9 +5,10 @@
 enum {
     BLOCK = 512,
     MAX_EXTENSION = 1 << 20,
-    /* More than any blocking factor pads with. A download that reserved its room has more. */
+    /* No blocking factor pads with this many. An unfinished, preallocated download has more. */
     MAX_ZEROS = 4 << 20,
-    /* Where a GNU sparse header, and each block of its map, says that another block follows. */
+    /* At these offsets a GNU sparse header, and each block of its map, says that another block
+     * follows. */
     HEADER_CONTINUES = 482,
     MAP_CONTINUES = 504,
 };
@@ -19,7 +20,7 @@ typedef struct Header {
 
 _Static_assert(sizeof(Header) == BLOCK, "a header is one block");
 
-/* What the extension headers before a member say, beside its names. */
+/* Holds what the extension headers before a member say, beside its names. */
 typedef struct Overrides {
     bool has_size, is_sparse, has_sparse_name;
     uint64_t size;
@@ -41,7 +42,7 @@ static bool read_digits(const char **at, const char *end, int base, uint64_t *va
     return true;
 }
 
-/* Octal between spaces, or big-endian binary after a byte of 0x80. */
+/* Reads octal digits between spaces, or big-endian binary after a byte of 0x80. */
 static bool read_number(const char *field, size_t size, uint64_t *value)
 {
     const char *at = field, *end = field + size;
@@ -64,7 +65,7 @@ static bool read_number(const char *field, size_t size, uint64_t *value)
 static bool has_right_checksum(const Header *header)
 {
     const uint8_t *bytes = (const uint8_t *)header;
-    uint16_t first_half = 0, second_half = 0; /* which cannot overflow, and vectorise well */
+    uint16_t first_half = 0, second_half = 0; /* These cannot overflow, and vectorise well. */
     for (int i = 0; i < BLOCK / 2; i++) {
         first_half += bytes[i];
         second_half += bytes[BLOCK / 2 + i];
@@ -161,7 +162,8 @@ static FlParse read_extension(FlInput *input, char type, FlExtent span, FlTarMem
         return FL_PARSE_SHORT;
     if (type == 'L' || type == 'K')
         return set_name(input, type == 'L' ? &member->name : &member->target, text, span.size);
-    /* One name or size for all members means nothing, so a global header has nothing for us. */
+    /* A global header would give all members one name or size, which is of no use, so it is
+     * ignored. */
     return type == 'g' ? FL_PARSED : read_pax(input, text, text + span.size, member, overrides);
 }
 
@@ -259,7 +261,7 @@ FlParse fl_tar_read(FlInput *input, uint64_t offset, FlTarMember *member)
     return result;
 }
 
-/* Whether the first part of the path is like __this__. */
+/* Returns whether the first part of the path is like __this__. */
 static bool is_metadata(const FlTarName *name)
 {
     const char *slash = memchr(name->text, '/', name->size);
@@ -274,7 +276,7 @@ size_t fl_tar_split(FlTarName *name)
     while (base > name->text && base[-1] != '/')
         base--;
     char *dot = memchr(base, '.', end - base);
-    /* Hidden files are litter, such as the .DS_Store and ._NAME of macOS. */
+    /* Hidden files, such as the .DS_Store and ._NAME of macOS, belong to no sample. */
     if (!dot || dot == base || is_metadata(name))
         return 0;
     for (char *at = dot + 1; at < end; at++)

@@ -1,4 +1,4 @@
-/* Tar archives (v7, ustar, GNU and pax), and how WebDataset names what is in them. */
+/* Reads tar archives (v7, ustar, GNU and pax), and splits their names as WebDataset does. */
 #ifndef FL_IO_SHARD_TAR_H
 #define FL_IO_SHARD_TAR_H
 
@@ -7,7 +7,7 @@
 #define FL_TAR_MAX_NAME 4096
 
 typedef enum FlTarKind {
-    FL_TAR_OTHER, /* a folder or a device, say */
+    FL_TAR_OTHER, /* This is a folder or a device, say. */
     FL_TAR_FILE,
     FL_TAR_HARD_LINK,
     FL_TAR_SYMBOLIC_LINK,
@@ -21,9 +21,9 @@ typedef struct FlTarName {
 
 typedef struct FlTarMember {
     FlTarKind kind;
-    uint64_t start; /* of its first header; or, if there is no name, of the trouble */
+    uint64_t start; /* Its first header starts here. Without a name, this is where the damage is. */
     FlExtent data;
-    uint64_t end; /* of its padding */
+    uint64_t end; /* Its padding ends here. */
     FlTarName name, target;
 } FlTarMember;
 
@@ -31,11 +31,11 @@ typedef struct FlTarMember {
  * Only zeros may end the input. The name is empty unless the member's header was sound. */
 FlParse fl_tar_read(FlInput *input, uint64_t offset, FlTarMember *member);
 
-/* The size of the key at the front of the name, or 0 if the name belongs to no sample. A dot and
- * the field follow the key; the field is put into lower case. */
+/* Returns the size of the key at the front of the name, or 0 if the name belongs to no sample. A
+ * dot and the field follow the key; the field is put into lower case. */
 size_t fl_tar_split(FlTarName *name);
 
-/* The same, but also 0 for a kind of member that has no content. */
+/* Works like fl_tar_split, but also returns 0 for a kind of member that has no content. */
 size_t fl_tar_key_size(FlTarMember *member);
 
 #endif

@@ -1,4 +1,5 @@
-/* TFRecord's framing: a length and its checksum, then a payload and its checksum. */
+/* Reads TFRecord's framing, which is a length and its checksum, and then a payload and its
+ * checksum. */
 #ifndef FL_IO_SHARD_TFRECORD_H
 #define FL_IO_SHARD_TFRECORD_H
 

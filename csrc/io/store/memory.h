@@ -13,12 +13,12 @@
 
 /* The owner sets `lock` and `cap`, and zeroes the rest. Records never move or change. */
 typedef struct FlMemoryStore {
-    pthread_mutex_t lock; /* guards all below */
+    pthread_mutex_t lock; /* It guards all below. */
     uint64_t cap, allocated;
     FlTable table;
     uint8_t *blocks[FL_MEMORY_BLOCKS];
     uint32_t block_count;
-    uint32_t last_size, last_used; /* of the last block */
+    uint32_t last_size, last_used; /* These describe the last block. */
 } FlMemoryStore;
 
 const void *fl_memory_store_get(FlMemoryStore *memory, FlHash key, FlArena *arena, size_t *size);

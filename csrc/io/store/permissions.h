@@ -1,5 +1,5 @@
-/* Who may use a store's folder and files. The umask has no say: it could expose a private folder's
- * values, or lock a team out of a shared one. */
+/* Decides who may use a store's folder and files. The umask is ignored, since it could expose a
+ * private folder's values, or lock a team out of a shared one. */
 #ifndef FL_IO_STORE_PERMISSIONS_H
 #define FL_IO_STORE_PERMISSIONS_H
 

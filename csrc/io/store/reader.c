@@ -13,21 +13,21 @@
 struct FlKnownSegment {
     uint64_t id;
     uint64_t entries_read;
-    int64_t next_touch; /* when a hit next marks the segment as used */
-    int values;         /* a descriptor, or -1 */
-    unsigned users;     /* threads that are reading through `values` */
-    bool listed;        /* if not, and without users, this item is free */
+    int64_t next_touch; /* This is when a hit next marks the segment as used. */
+    int values;         /* It is a descriptor, or -1. */
+    unsigned users;     /* This many threads are reading through `values`. */
+    bool listed;        /* If it is not, and has no users, this item is free. */
 };
 
 enum {
     ENTRIES_AT_ONCE = 2048,
     PREFETCH_DISTANCE = 16,
     MAX_OPEN_FILES = 256,
-    TRUSTED_SIZE = 1 << 20, /* a larger one is checked against the file before allocating */
+    TRUSTED_SIZE = 1 << 20, /* A larger size is checked against the file before allocating. */
     TOUCH_SECONDS = 60,
 };
 
-/* A verified record in the arena, or NULL. */
+/* Returns a verified record in the arena, or NULL. */
 static const FlStoreRecord *read_record(int values, FlPlace place, FlHash key, FlArena *arena)
 {
     size_t size = place.size;
@@ -41,7 +41,7 @@ static const FlStoreRecord *read_record(int values, FlPlace place, FlHash key, F
     uint8_t *memory = fl_arena_alloc(arena, FL_SLACK + size);
     if (!memory)
         return NULL;
-    FlStoreRecord *record = (FlStoreRecord *)(memory + FL_SLACK) - 1; /* aligns the value */
+    FlStoreRecord *record = (FlStoreRecord *)(memory + FL_SLACK) - 1; /* It aligns the value. */
     ssize_t got = pread(values, record, size, place.offset);
     if (got > 0 && fl_store_record_verify(record, (size_t)got, key))
         return record;
@@ -175,7 +175,7 @@ static void read_new_entries(FlStoreReader *reader, uint64_t id)
             insert(reader, number, entries[i]);
         }
         reader->segments[number].entries_read = next;
-        more = count && next - first == ENTRIES_AT_ONCE; /* rubbish may go on for ever */
+        more = count && next - first == ENTRIES_AT_ONCE; /* A damaged file might go on for ever. */
     }
     pthread_mutex_unlock(&reader->lock);
     close(keys);

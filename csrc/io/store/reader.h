@@ -15,11 +15,11 @@ typedef struct FlKnownSegment FlKnownSegment;
  * at any time. The owner makes the other calls one at a time. */
 typedef struct FlStoreReader {
     const char *folder;
-    pthread_mutex_t lock; /* guards all below; never held while waiting for the disk */
+    pthread_mutex_t lock; /* It guards all below, and is never held while waiting for the disk. */
     FlTable table;
-    FlKnownSegment *segments; /* numbered as in the table's places */
+    FlKnownSegment *segments; /* These are numbered as in the table's places. */
     uint32_t segment_count;
-    uint32_t last_noted; /* the segment that fl_store_reader_note is likely to mean */
+    uint32_t last_noted; /* fl_store_reader_note is likely to mean this segment. */
     unsigned open_files, max_open_files;
 } FlStoreReader;
 

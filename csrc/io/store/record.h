@@ -1,4 +1,5 @@
-/* A value as the store keeps it: a header, then its bytes. A record may be moved anywhere.
+/* A record is a value as the store keeps it: a header, then its bytes. A record may be moved
+ * anywhere.
  *
  * The checksum covers the value and its key, and is all that the store trusts. Whatever leads to
  * a record is only a hint, so races and damage there can do no more than cause a miss. */
@@ -11,7 +12,7 @@
 
 #define FL_MAX_VALUE_BYTES (UINT32_C(1) << 30)
 
-/* Little-endian, like all of the format. */
+/* It is little-endian, like all of the format. */
 typedef struct __attribute__((packed)) FlStoreRecord {
     FlHash checksum;
     uint32_t size;
@@ -20,7 +21,7 @@ typedef struct __attribute__((packed)) FlStoreRecord {
 /* Returns the 32 bits by which a key's record is looked up. They are never zero. */
 static inline uint32_t fl_store_record_tag(FlHash key)
 {
-    const uint64_t golden = 0x9e3779b97f4a7c15; /* spreads keys that are not hashes */
+    const uint64_t golden = 0x9e3779b97f4a7c15; /* It spreads keys that are not hashes. */
     uint32_t tag = (uint32_t)((key.low * golden + key.high) * golden >> 32);
     return tag ? tag : 1;
 }

@@ -62,7 +62,7 @@ size_t fl_segment_read_entries(int keys, uint64_t *next, FlSegmentEntry *entries
     return kept;
 }
 
-/* False unless `name` is one of a segment's files. */
+/* Returns false unless `name` is one of a segment's files. */
 static bool describe_file(int directory, const char *name, FlSegmentInfo *info)
 {
     if (strspn(name, "0123456789abcdef") != ID_DIGITS)
@@ -89,7 +89,7 @@ static int compare_ids(const void *first, const void *second)
     return (a > b) - (a < b);
 }
 
-/* Turns a list of files into one of segments. */
+/* Turns a list of files into a list of segments. */
 static void pair_files(FlSegmentList *list)
 {
     qsort(list->segments, list->count, sizeof *list->segments, compare_ids);

@@ -18,20 +18,20 @@ typedef enum FlSegmentFile { FL_SEGMENT_VALUES, FL_SEGMENT_KEYS, FL_SEGMENT_FILE
 
 typedef struct FlSegmentEntry {
     uint32_t tag;
-    uint32_t offset, size; /* of the record, with its header */
+    uint32_t offset, size; /* These locate the record, its header included. */
 } FlSegmentEntry;
 
 /* Describes a segment at the time of a listing. A missing file counts as empty. */
 typedef struct FlSegmentInfo {
     uint64_t id;
-    uint64_t bytes; /* of both files */
+    uint64_t bytes; /* It sums both files. */
     uint64_t entries;
-    time_t written_at; /* the keys' modification time */
-    time_t used_at;    /* the later of both files' times: readers touch the values */
+    time_t written_at; /* This is the keys' modification time. */
+    time_t used_at;    /* This is the later of both files' times: readers touch the values. */
 } FlSegmentInfo;
 
 typedef struct FlSegmentList {
-    FlSegmentInfo *segments; /* by rising id; the caller frees it */
+    FlSegmentInfo *segments; /* They are sorted by id, and the caller frees them. */
     size_t count;
     uint64_t bytes;
 } FlSegmentList;

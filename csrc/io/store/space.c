@@ -5,18 +5,20 @@
 
 #include "base/numeric.h"
 
-/* Only idle segments make way. A dataset that is larger than the cap keeps hitting all of its
- * own, so the part that fits stays, instead of each value being evicted before its next use. */
+/* Only idle segments are evicted. A dataset that is larger than the cap keeps using all of its
+ * segments, so the part that fits stays, instead of each value being evicted before its next
+ * use. */
 enum { IDLE_SECONDS = 600 };
 /* Writers that looked at the same moment may pass the cap together, by up to this part of it. */
 enum { TOLERANCE_DIVISOR = 16 };
 enum { SHARE_DIVISOR = 64, LARGEST_SHARE = 16 << 20 };
 
-/* The most that the folder may hold if it leaves a tenth of the disk free, or 4 GiB if less. */
+/* Returns the most that the folder may hold if it leaves a tenth of the disk free, or 4 GiB if
+ * less. */
 static uint64_t disk_limit(const char *folder, uint64_t used)
 {
     struct statvfs disk;
-    if (statvfs(folder, &disk) || !disk.f_blocks) /* some file systems do not say */
+    if (statvfs(folder, &disk) || !disk.f_blocks) /* Some file systems do not say. */
         return UINT64_MAX;
     uint64_t reserve = fl_min_u64((uint64_t)disk.f_blocks * disk.f_frsize / 10, UINT64_C(4) << 30);
     uint64_t reachable = used + (uint64_t)disk.f_bavail * disk.f_frsize;

@@ -1,10 +1,11 @@
-/* Linear probing. A tag's top bits choose the shard, and the rest its first slot there. */
+/* The table uses linear probing. A tag's top bits choose the shard, and the rest its first slot
+ * there. */
 #include "io/store/table.h"
 
 #include <stdlib.h>
 
 struct FlTableSlot {
-    uint32_t tag; /* zero in a free slot */
+    uint32_t tag; /* It is zero in a free slot. */
     uint32_t offset;
     uint16_t segment;
     uint16_t packed_size;

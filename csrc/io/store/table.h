@@ -1,5 +1,5 @@
-/* A hash table from a key's tag to the places where its record may be. It takes about 16 bytes a
- * record. It has no lock, so the owner must serialise all calls. */
+/* This hash table leads from a key's tag to the places where its record may be. It takes about 16
+ * bytes a record. It has no lock, so the owner must serialise all calls. */
 #ifndef FL_IO_STORE_TABLE_H
 #define FL_IO_STORE_TABLE_H
 
@@ -15,9 +15,9 @@
 #define FL_TABLE_MATCHES 8
 
 typedef struct FlPlace {
-    uint32_t segment; /* below FL_TABLE_SEGMENTS */
+    uint32_t segment; /* It is below FL_TABLE_SEGMENTS. */
     uint32_t offset;
-    uint32_t size; /* below 2^31; the table rounds it up, by at most 0.1% */
+    uint32_t size; /* It is below 2^31; the table rounds it up, by at most 0.1%. */
 } FlPlace;
 
 typedef struct FlTableSlot FlTableSlot;

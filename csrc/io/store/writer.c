@@ -15,7 +15,8 @@
 /* A segment is what eviction frees at once: about this part of the cap. */
 enum { SEGMENTS_IN_CAP = 32, LARGEST_SEGMENT = 1 << 30 };
 /* Every process that writes adds a segment, so in a crowded folder it also merges in a few small
- * ones, whose writers seem to have gone. A writer that has not just starts another. */
+ * ones, whose writers seem to have gone. A writer that is in fact still there simply starts another
+ * segment. */
 enum { CROWDED = 64, MERGE_SEGMENTS = 8, MERGE_BYTES = 32 << 20, ABANDONED_SECONDS = 60 };
 
 static uint64_t segment_size(const FlStoreWriter *writer)
@@ -160,7 +161,8 @@ static void merge_small_segments(FlStoreWriter *writer, FlSegmentList *list, uin
     }
 }
 
-/* Whether the folder still shows all that was written. If not, it was deleted or cut short. */
+/* Returns whether the folder still shows all that was written. If not, it was deleted or cut
+ * short. */
 static bool segment_is_whole(const FlStoreWriter *writer, const FlSegmentList *list)
 {
     const FlSegmentInfo *info = fl_segment_find(list, writer->id);

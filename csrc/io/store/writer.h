@@ -11,18 +11,18 @@ typedef struct FlStoreWriter {
     const char *folder;
     uint64_t cap;
     bool is_private;
-    time_t keeps_since;    /* as fl_store_find_space takes it */
-    FlStoreReader *reader; /* is told of each record */
+    time_t keeps_since;    /* It is as fl_store_find_space takes it. */
+    FlStoreReader *reader; /* It is told of each record. */
 
     bool has_segment;
     uint64_t id;
     int files[FL_SEGMENT_FILES];
     uint64_t values_size, entries;
 
-    uint64_t allowance; /* bytes that may be written until `next_listing` */
+    uint64_t allowance; /* This many bytes may be written until `next_listing`. */
     uint64_t max_file_size;
     int64_t next_listing;
-    uint64_t refused; /* a size that found no room; until `next_listing`, no such size is tried */
+    uint64_t refused; /* This size did not fit. No such size is tried until `next_listing`. */
 } FlStoreWriter;
 
 /* Makes room on disk for a record of `size` bytes, its header included. Returns false if there is

@@ -11,8 +11,8 @@ static void blur_planes_c(const FlBlurJob *job)
     blur_planes(job);
 }
 
-/* Boxes of a fractional width whose variances add up to the Gaussian's (Gwosdek and others, 2011),
- * in the precision that Pillow has at each point. */
+/* Returns boxes of a fractional width whose variances add up to the Gaussian's (Gwosdek and others,
+ * 2011), in the precision that Pillow has at each point. */
 FlBlur fl_pillow_blur(float radius)
 {
     float variance = radius * radius / FL_BOX_PASSES;
@@ -30,20 +30,21 @@ FlBlur fl_pillow_blur(float radius)
 static bool alloc_rows(FlBlurJob *job, FlArena *arena)
 {
     const int *reach = job->blur->reach;
-    int room = (int)fl_round_up(job->source.width, FL_SLACK);
+    int padded_width = (int)fl_round_up(job->source.width, FL_SLACK);
     int margin = (int)fl_round_up(reach[0], FL_SLACK / sizeof(float));
     int passes = job->blur->weights[0] ? 1 : FL_BOX_PASSES, kept = 1;
     while (kept < fl_min(2 * reach[1] + 1, job->source.height))
         kept *= 2;
     const void **lines = fl_arena_alloc(arena, (2 * (size_t)reach[1] + 1) * sizeof *lines);
     if (!lines ||
-        !fl_image_alloc(&job->across, arena, room + 2 * margin, passes + 1, 1, sizeof(float)) ||
-        !fl_image_alloc(&job->recent, arena, room, kept, passes, sizeof(float)))
+        !fl_image_alloc(&job->across, arena, padded_width + 2 * margin, passes + 1, 1,
+                        sizeof(float)) ||
+        !fl_image_alloc(&job->recent, arena, padded_width, kept, passes, sizeof(float)))
         return false;
-    /* Rubbish past a row's end could be denormal, which is slow. */
+    /* Undefined values past a row's end could be denormal, which is slow. */
     memset(job->across.plane[0], 0, job->across.height * job->across.stride);
     job->finished = fl_image_row(&job->across, 0, passes);
-    job->across = fl_image_view(&job->across, (FlRect){margin, 0, room, passes});
+    job->across = fl_image_view(&job->across, (FlRect){margin, 0, padded_width, passes});
     job->lines = lines + reach[1];
     return true;
 }

@@ -1,4 +1,4 @@
-/* Symmetric, separable blurs. */
+/* Implements symmetric, separable blurs. */
 #ifndef FL_OPS_KERNELS_BLUR_H
 #define FL_OPS_KERNELS_BLUR_H
 
@@ -7,18 +7,18 @@
 
 enum { FL_BOX_PASSES = 3 };
 
-/* Either weights or Pillow's boxes. */
+/* A blur has either weights or Pillow's boxes. */
 typedef struct FlBlur {
-    int reach[2]; /* how far one pass looks either way, along x and along y */
-    /* From the middle outwards, for one pass in float32 that reflects the image at its edges.
-     * The image is larger than the reach. */
+    int reach[2]; /* This is how far one pass looks either way, along x and along y. */
+    /* These run from the middle outwards, for one pass in float32 that reflects the image at its
+     * edges. The image is larger than the reach. */
     const float *weights[2];
-    /* Else FL_BOX_PASSES passes on uint8 that repeat the edge, and each round. The outermost two
-     * pixels have a weight of their own; 2^24 stands for one. */
+    /* Without weights, FL_BOX_PASSES passes on uint8 repeat the edge and each round their result.
+     * The outermost two pixels have a weight of their own, and 2^24 stands for one. */
     uint32_t inner_weight, outer_weight;
 } FlBlur;
 
-/* ImageFilter.GaussianBlur(radius), bit for bit. */
+/* Returns the blur that equals ImageFilter.GaussianBlur(radius), bit for bit. */
 FlBlur fl_pillow_blur(float radius);
 
 /* Blurs a whole image into a fresh one. */

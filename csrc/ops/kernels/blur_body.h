@@ -1,4 +1,4 @@
-/* The blurs, for any vector width. The including file defines TARGET and VECTOR_SIZE. */
+/* Implements the blurs for any vector width. The including file defines TARGET and VECTOR_SIZE. */
 #include <string.h>
 
 #include "base/numeric.h"
@@ -68,7 +68,7 @@ INLINE void run_pass(const FlBlurJob *job, Lines lines, bool boxes, int axis, in
     int reach = blur->reach[axis], vectors = padded / LANES;
     if (!boxes)
         weigh_lines(lines, reach, blur->weights[axis], vectors, out);
-    else if (reach == 1) /* radii up to 2.4 need only these two */
+    else if (reach == 1) /* Radii up to 2.4 need only these two. */
         box_lines(lines, 1, blur, vectors, out);
     else if (reach == 2)
         box_lines(lines, 2, blur, vectors, out);
@@ -183,7 +183,7 @@ INLINE void blur_planes_with(const FlBlurJob *job, bool boxes)
 
 INLINE void blur_planes(const FlBlurJob *job)
 {
-    /* A copy that no store of pixels can alias. */
+    /* No store of pixels can alias this copy. */
     FlBlurJob own = *job;
     if (job->blur->weights[0])
         blur_planes_with(&own, false);

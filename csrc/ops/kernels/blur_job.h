@@ -1,11 +1,11 @@
-/* What blur.c prepares for the kernels of each instruction level. */
+/* Describes what blur.c prepares for the kernels of each instruction level. */
 #ifndef FL_OPS_KERNELS_BLUR_JOB_H
 #define FL_OPS_KERNELS_BLUR_JOB_H
 
 #include "base/cpu.h"
 #include "ops/kernels/blur.h"
 
-/* Values made at a time. */
+/* This many values are made at a time. */
 enum { FL_BLUR_BLOCK = 32 };
 
 /* Rows stream through all passes as 32-bit values, so they never leave the first cache. Each has
@@ -13,10 +13,13 @@ enum { FL_BLUR_BLOCK = 32 };
 typedef struct FlBlurJob {
     const FlBlur *blur;
     FlImage source, result;
-    FlImage across;     /* a row for each pass across, with room for the reach before and after */
-    FlImage recent;     /* in a plane for each pass down, its last rows; a power of two of them */
-    uint8_t *finished;  /* one row */
-    const void **lines; /* room for a pointer a tap down, before and after this address */
+    /* It has a row for each horizontal pass, padded by the reach on both sides. */
+    FlImage across;
+    /* It has a plane for each vertical pass, with its latest rows, a power of two of them. */
+    FlImage recent;
+    uint8_t *finished; /* It holds one row. */
+    /* There is a pointer for each vertical tap, before and after this address. */
+    const void **lines;
 } FlBlurJob;
 
 #if FL_X86

@@ -84,8 +84,9 @@ static double sum_row(const FlColorKernels *kernels, const void *in, int count, 
     return total;
 }
 
-/* Whether Pillow's blend is other + (fixed * (value - other) >> 16) for all levels. Its sum is
- * rounded by at most 2^-17 below 256, which matters only to a product just below a whole number. */
+/* Returns whether Pillow's blend is other + (fixed * (value - other) >> 16) for all levels. Its sum
+ * is rounded by at most 2^-17 below 256, which matters only to a product just below a whole
+ * number. */
 static bool is_same_blend(float factor, int fixed)
 {
     int misses = 0;
@@ -127,7 +128,7 @@ void fl_saturate(const FlImage *source, FlBlend blend, const FlImage *result)
     blend = with_fixed_factor(blend);
     for (int y = 0; y < source->height; y++) {
         RgbRow in = rgb_row(source, 0, y), out = rgb_row(result, 0, y);
-        /* The grey waits in the row that is written last. */
+        /* The grey is kept meanwhile in the row that is written last. */
         uint8_t *grey = out.channel[2];
         grey_row(kernels, in, source->width, source->depth, blend.math, grey);
         for (int c = 0; c < 3; c++)
@@ -188,7 +189,8 @@ FlExtremes fl_channel_range(const FlImage *image, int channel)
 {
     if (image->depth == 1)
         return fl_color_kernels()->range(image, channel);
-    /* A range for each column of a span, since compilers vectorise no running minimum of floats. */
+    /* Each column of a span has its own range, since compilers vectorise no running minimum of
+     * floats. */
     enum { SPAN = 256 };
     FlExtremes range = {INFINITY, -INFINITY};
     for (int start = 0; start < image->width; start += SPAN) {

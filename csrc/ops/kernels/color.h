@@ -1,4 +1,4 @@
-/* Whole-image passes that mix channels or neighbours, and statistics of images.
+/* Declares whole-image passes that mix channels or neighbours, and statistics of images.
  *
  * Images hold uint8, or float32 from 0 to 1, which only tensors do. Each `result` is fresh from
  * fl_image_alloc, with the size and depth of `source`. */
@@ -10,25 +10,25 @@
 #include "base/image.h"
 #include "base/numeric.h"
 
-/* Whose order of operations, and so whose rounding, to follow. */
+/* Says which library's order of operations, and so whose rounding, to follow. */
 typedef enum FlColorMath {
     FL_MATH_PILLOW,
     FL_MATH_TENSOR_V1,
     FL_MATH_TENSOR_V2,
-    FL_MATH_SHARPNESS_V2, /* blends only: v2's sharpness has its own formula */
+    FL_MATH_SHARPNESS_V2, /* This is only for blends, since v2's sharpness has its own formula. */
 } FlColorMath;
 
-/* factor * value + (1 - factor) * other, for a factor up to a million. */
+/* A blend computes factor * value + (1 - factor) * other, for a factor up to a million. */
 typedef struct FlBlend {
     FlColorMath math;
     float factor, rest;
-    int fixed; /* see with_fixed_factor in color.c */
+    int fixed; /* See with_fixed_factor in color.c. */
 } FlBlend;
 
 typedef struct FlHueShift {
     FlColorMath math;
-    float turns; /* on tensors */
-    int steps;   /* in Pillow: 0 to 255 */
+    float turns; /* Tensors use this. */
+    int steps;   /* Pillow uses this, from 0 to 255. */
 } FlHueShift;
 
 typedef struct FlExtremes {
@@ -76,27 +76,27 @@ static inline float fl_blend_real(float value, float other, FlBlend blend)
     return fl_clamp_unit(blend.factor * value + blend.rest * other);
 }
 
-/* In place, in a table or a fresh row: it writes up to a multiple of FL_SLACK bytes. */
+/* These work in place, on a table or a fresh row, and write up to a multiple of FL_SLACK bytes. */
 void fl_blend_values(float *values, int count, float other, FlBlend blend);
 
-/* From three channels to one. */
+/* Converts three channels to one. */
 void fl_grey(const FlImage *source, FlColorMath math, const FlImage *result);
 
 /* Blends each of three channels with the grey. */
 void fl_saturate(const FlImage *source, FlBlend blend, const FlImage *result);
 
-/* Of three channels. */
+/* The source must have three channels. */
 void fl_shift_hue(const FlImage *source, FlHueShift shift, const FlImage *result);
 
 /* Blends with a smoothed copy, whose outermost pixels are the source's. */
 void fl_sharpen(const FlImage *source, FlBlend blend, const FlImage *result);
 
-/* Of the one channel, or of the grey of three. Exact for uint8. */
+/* Sums the one channel, or the grey of three. The sum is exact for uint8. */
 double fl_grey_sum(const FlImage *image, FlColorMath math);
 
 FlExtremes fl_channel_range(const FlImage *image, int channel);
 
-/* Of uint8. */
+/* The image must be uint8. */
 void fl_histogram(const FlImage *image, int channel, uint64_t counts[256]);
 
 #endif

@@ -55,8 +55,8 @@ static void smooth(const uint8_t *in, ptrdiff_t stride, int count, uint8_t *out)
     }
 }
 
-/* In each sixth of the circle, which channel is the largest, the middle one and the smallest. The
- * middle one rises through the even sixths and falls through the odd ones. */
+/* This says, for each sixth of the hue circle, which channel is the largest, the middle one and the
+ * smallest. The middle one rises through the even sixths and falls through the odd ones. */
 enum { LARGEST, MIDDLE, SMALLEST };
 static const uint8_t CHANNEL_ORDER[7][3] = {{0, 1, 2}, {1, 0, 2}, {1, 2, 0}, {2, 1, 0},
                                             {2, 0, 1}, {0, 2, 1}, {0, 1, 2}};

@@ -7,9 +7,9 @@
 
 enum {
     LINE = 64,
-    PIECE = 256, /* pixels */
+    PIECE = 256, /* It counts pixels. */
     PIECE_BYTES = PIECE * sizeof(float),
-    FLUSH_FROM = 2048, /* bytes */
+    FLUSH_FROM = 2048, /* It counts bytes. */
     /* A batch of images this large does not fit a core's cache. Ordinary stores would read every
      * line of it from memory first, and push out the next image's pixels. */
     STREAM_FROM = 8 << 10,
@@ -20,8 +20,8 @@ typedef struct Emitter {
     FlImage image;
     bool mirror, streams;
     FlDType dtype;
-    uint8_t *next;  /* in the target */
-    size_t waiting; /* bytes at the start of `staged` */
+    uint8_t *next;  /* It points into the target. */
+    size_t waiting; /* This many bytes are at the start of `staged`. */
     FlRowTable tables[FL_MAX_CHANNELS];
     _Alignas(LINE) uint8_t mirrored[PIECE_BYTES + FL_SLACK];
     _Alignas(LINE) uint8_t converted[FL_MAX_CHANNELS][PIECE_BYTES];
@@ -41,26 +41,27 @@ static void arrange_tables(Emitter *emitter, const FlValueTable *table)
     }
 }
 
-/* The target's values from column `x` on. They are in `room`, unless they needed no conversion. */
+/* Returns the target's values from column `x` on. They are in `buffer`, unless they needed no
+ * conversion. */
 static FL_ALWAYS_INLINE const void *convert(Emitter *emitter, int channel, int y, int x, int count,
-                                            void *room)
+                                            void *buffer)
 {
     const FlRowKernels *kernels = emitter->kernels;
     int depth = emitter->image.depth, size = fl_dtype_size(emitter->dtype);
     const void *in = fl_image_row(&emitter->image, channel, y) +
                      (emitter->mirror ? emitter->image.width - x - count : x) * depth;
     if (emitter->mirror) {
-        void *mirrored = size == depth ? room : emitter->mirrored;
+        void *mirrored = size == depth ? buffer : emitter->mirrored;
         kernels->reverse(in, count, depth, mirrored);
         in = mirrored;
     }
     if (size == depth)
         return in;
     if (depth == 1)
-        kernels->look_up(in, count, &emitter->tables[channel], size, room);
+        kernels->look_up(in, count, &emitter->tables[channel], size, buffer);
     else
-        kernels->narrow(in, count, emitter->dtype, room);
-    return room;
+        kernels->narrow(in, count, emitter->dtype, buffer);
+    return buffer;
 }
 
 /* Moves the staged bytes to the target, but for a last part of a line. */
@@ -92,10 +93,10 @@ static void emit_plane(Emitter *emitter, int channel)
     for (int y = 0; y < emitter->image.height; y++) {
         for (int x = 0; x < emitter->image.width; x += PIECE) {
             int count = fl_min(PIECE, emitter->image.width - x);
-            void *room = emitter->staged + emitter->waiting;
-            const void *values = convert(emitter, channel, y, x, count, room);
-            if (values != room)
-                memcpy(room, values, count * size);
+            void *buffer = emitter->staged + emitter->waiting;
+            const void *values = convert(emitter, channel, y, x, count, buffer);
+            if (values != buffer)
+                memcpy(buffer, values, count * size);
             commit(emitter, count * size);
         }
     }
@@ -110,8 +111,8 @@ static void emit_interleaved(Emitter *emitter)
             const void *planes[3];
             for (int c = 0; c < 3; c++)
                 planes[c] = convert(emitter, c, y, x, count, emitter->converted[c]);
-            uint8_t *room = emitter->staged + emitter->waiting;
-            emitter->kernels->interleave(planes, count, size, room);
+            uint8_t *buffer = emitter->staged + emitter->waiting;
+            emitter->kernels->interleave(planes, count, size, buffer);
             commit(emitter, 3 * count * size);
         }
     }
@@ -120,7 +121,7 @@ static void emit_interleaved(Emitter *emitter)
 void fl_emit(const FlImage *image, const FlValueTable *table, bool mirror, FlEmitTarget target)
 {
     size_t values = (size_t)image->width * image->height * image->channels;
-    Emitter emitter; /* no initialiser, which would clear the buffers */
+    Emitter emitter; /* An initialiser would clear the buffers. */
     emitter.kernels = fl_row_kernels();
     emitter.image = *image;
     emitter.mirror = mirror;

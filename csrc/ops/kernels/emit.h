@@ -1,20 +1,20 @@
-/* The last pass over an image: mirrors, converts, normalises and lays out, into the batch. */
+/* The last pass over an image mirrors, converts and normalises it, and lays it out in the batch. */
 #ifndef FL_OPS_KERNELS_EMIT_H
 #define FL_OPS_KERNELS_EMIT_H
 
 #include "base/dtype.h"
 #include "base/image.h"
 
-/* The value that each uint8 level stands for. Every instruction level, and a GPU, gives the same
- * bytes from the same table, which separate arithmetic would not. */
+/* Holds the value that each uint8 level stands for. Every instruction level, and a GPU, gives the
+ * same bytes from the same table, which separate arithmetic would not. */
 typedef struct FlValueTable {
     float value[FL_MAX_CHANNELS][256];
 } FlValueTable;
 
 typedef struct FlEmitTarget {
-    void *data; /* dense, aligned to its type only, and without slack */
+    void *data; /* It is dense, aligned to its type only, and without slack. */
     FlDType dtype;
-    bool interleaved; /* HWC, not CHW */
+    bool interleaved; /* If it is set the layout is HWC, and otherwise CHW. */
 } FlEmitTarget;
 
 /* A uint8 image goes to FL_UINT8 without a table, or to a float type through one. A float32

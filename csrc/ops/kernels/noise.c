@@ -10,7 +10,7 @@ static void noise_blocks_c(FlTwister *twister, float *values, size_t count)
 
 _Static_assert(FL_GENERATOR_TORCH == 0, "one twister stands in for the array");
 
-/* How torch makes less than a block. Only this way uses and leaves a spare number. */
+/* torch makes less than a block in this way, which alone uses and leaves a spare number. */
 static void noise_one_by_one(FlTwister *twister, float *values, size_t count)
 {
     FlRandom random = {.twisters = twister};

@@ -1,4 +1,4 @@
-/* Standard normal noise in bulk, as torch's normal_() makes it. */
+/* Makes standard normal noise in bulk, as torch's normal_() makes it. */
 #ifndef FL_OPS_KERNELS_NOISE_H
 #define FL_OPS_KERNELS_NOISE_H
 
@@ -6,7 +6,7 @@
 
 #include "ops/random.h"
 
-/* The values of torch.randn(count) from this state, but for the last bits. */
+/* Makes the values of torch.randn(count) from this state, but for the last bits. */
 void fl_normal_noise(FlTwister twister, float *values, size_t count);
 
 /* Moves the twister on as torch.randn(count) does. */

@@ -1,4 +1,4 @@
-/* The loops of the noise kernel, which the compiler vectorises for each instruction level. */
+/* Holds the loops of the noise kernel, which the compiler vectorises for each instruction level. */
 #ifndef FL_OPS_KERNELS_NOISE_BODY_H
 #define FL_OPS_KERNELS_NOISE_BODY_H
 
@@ -30,7 +30,8 @@ static FL_ALWAYS_INLINE void fill_uniform(FlTwister *twister, float *values, siz
     }
 }
 
-/* For x in (0, 1]. With x = m 2^e and m near 1, log m is the series of 2 atanh((m-1) / (m+1)). */
+/* It takes x in (0, 1]. With x = m 2^e and m near 1, log m is the series of 2 atanh((m-1) /
+ * (m+1)). */
 static FL_ALWAYS_INLINE float logarithm(float x)
 {
     int32_t exponent = (int32_t)(fl_float_bits(x) - fl_float_bits((float)M_SQRT1_2)) >> 23;
@@ -40,10 +41,11 @@ static FL_ALWAYS_INLINE float logarithm(float x)
     return (float)exponent * (float)M_LN2 + s * (2 + series);
 }
 
-/* Box and Muller (1958), with Taylor series around the nearest quarter turn. */
+/* This is the method of Box and Muller (1958), with Taylor series around the nearest quarter
+ * turn. */
 static FL_ALWAYS_INLINE void make_normal(float *block)
 {
-    /* A quarter turn in two parts, of which the first has exact multiples. */
+    /* A quarter turn is split in two parts, of which the first has exact multiples. */
     const float quarter_high = 1.5703125f, quarter_low = (float)(M_PI_2 - 1.5703125);
 #pragma GCC unroll 1
     for (int i = 0; i < FL_NOISE_PAIRS; i++) {

@@ -1,4 +1,4 @@
-/* From interleaved pixels to planes. */
+/* Splits interleaved pixels into planes. */
 #ifndef FL_OPS_KERNELS_PLANES_H
 #define FL_OPS_KERNELS_PLANES_H
 

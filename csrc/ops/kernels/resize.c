@@ -5,10 +5,10 @@
 
 #include "ops/kernels/resize_passes.h"
 
-/* When Pillow resizes the height before the width. */
+/* Says when Pillow resizes the height before the width. */
 typedef enum PillowOrder {
-    WHEN_HEIGHT_SHRINKS_MORE, /* from 13.0 */
-    WHEN_VERY_TALL,           /* from 12.2 */
+    WHEN_HEIGHT_SHRINKS_MORE, /* Pillow does this from 13.0 on. */
+    WHEN_VERY_TALL,           /* Pillow does this from 12.2 on. */
     NEVER,
 } PillowOrder;
 
@@ -136,7 +136,7 @@ static bool resize_planes(const FlResize *resize, const FlImage *source, FlRect 
 FlStatus fl_resize(const FlResize *resize, const FlImage *source, FlRect window, FlArena *arena,
                    FlImage *result)
 {
-    FlImage distinct = *source; /* `result` may be the same object */
+    FlImage distinct = *source; /* `result` may be the same object. */
     if (!fl_image_alloc(result, arena, window.width, window.height, source->channels,
                         source->depth))
         return FL_NO_MEMORY;

@@ -1,5 +1,5 @@
-/* The filters of a resize, as functions of the distance from their centre. They are inlined into
- * the loops of resize_taps.c, and keep the reference libraries' order of operations. */
+/* Defines the filters of a resize, as functions of the distance from their centre. They are inlined
+ * into the loops of resize_taps.c, and keep the reference libraries' order of operations. */
 #ifndef FL_OPS_KERNELS_RESIZE_CURVES_H
 #define FL_OPS_KERNELS_RESIZE_CURVES_H
 
@@ -11,8 +11,8 @@
 
 typedef enum Curve {
     TRIANGLE,
-    CUBIC,       /* a = -0.5 */
-    CUBIC_SHARP, /* a = -0.75, for torch without antialiasing */
+    CUBIC,       /* It has a = -0.5. */
+    CUBIC_SHARP, /* It has a = -0.75, for torch without antialiasing. */
     LANCZOS,
     BOX,
     HAMMING,

@@ -1,4 +1,4 @@
-/* Which input is the nearest to each output, with every library's own rounding. */
+/* Finds which input is the nearest to each output, with every library's own rounding. */
 #include <math.h>
 
 #include "base/numeric.h"

@@ -9,16 +9,16 @@
 #include "base/numeric.h"
 #include "ops/kernels/resize_curves.h"
 
-/* A filter laid over an axis. */
+/* Describes a filter laid over an axis. */
 typedef struct Sampling {
     FlResizeDialect dialect;
     Curve curve;
     int in_size;
-    double origin, scale; /* output `i` is centred on origin + (i + 0.5) * scale */
-    double support;       /* how far the filter reaches from there */
-    double squeeze;       /* from a distance in inputs to the curve's argument */
-    bool single;          /* positions are rounded to float32 */
-    bool repeats_edge;    /* taps beyond the image read its edge, instead of being left out */
+    double origin, scale; /* Output `i` is centred on origin + (i + 0.5) * scale. */
+    double support;       /* This is how far the filter reaches from there. */
+    double squeeze;       /* It scales a distance in inputs to the curve's argument. */
+    bool single;          /* Positions are rounded to float32. */
+    bool repeats_edge;    /* Taps beyond the image read its edge, instead of being left out. */
 } Sampling;
 
 static bool is_torch(const FlResize *resize)
@@ -74,8 +74,8 @@ static FL_ALWAYS_INLINE FlSpan reach_of(const Sampling *sampling, double centre)
                     fl_min((int)(centre + sampling->support + 0.5), sampling->in_size)};
 }
 
-/* With `repeats_edge`: the first tap, perhaps outside the image, and the output's distance from
- * the input before it. */
+/* With `repeats_edge`, this returns the first tap, perhaps outside the image, and gives the
+ * output's distance from the input before it. */
 static int locate(const Sampling *sampling, int i, double *fraction)
 {
     double position = fma(sampling->scale, i + 0.5, -0.5);
@@ -101,8 +101,8 @@ static FlSpan source_of(const Sampling *sampling, FlSpan outputs)
 
 /* Both weigh_ functions fill `taps` but for its weights, and return those. */
 typedef struct Weights {
-    double *values; /* NULL when out of memory */
-    double peak;    /* the most that a weight reached while taps were merged into it */
+    double *values; /* It is NULL when out of memory. */
+    double peak;    /* This is the most that a weight reached while taps were merged into it. */
 } Weights;
 
 static Weights weigh_repeating_edge(const Sampling *sampling, FlSpan outputs, FlArena *arena,
@@ -132,7 +132,7 @@ static Weights weigh_repeating_edge(const Sampling *sampling, FlSpan outputs, Fl
     return (Weights){weights, peak};
 }
 
-/* Each output's filter, in arrays, so that every loop over outputs vectorises. */
+/* Holds each output's filter, in arrays, so that every loop over outputs vectorises. */
 typedef struct Filters {
     double *centre, *total;
     int *start, *end;
@@ -255,7 +255,7 @@ static FL_ALWAYS_INLINE bool compute(const Sampling *sampling, int out_size, FlS
     return true;
 }
 
-/* The same C, for the compiler to vectorise at each level. */
+/* This compiles the same C for each level, for the compiler to vectorise. */
 #define COMPUTE_AT(level, target)                                                                  \
     target static bool compute_##level(const Sampling *sampling, int out_size, FlSpan outputs,     \
                                        FlArena *arena, FlTaps *taps)                               \
@@ -279,7 +279,7 @@ FlSpan fl_taps_source(const FlResize *resize, const FlResizeAxis *axis, FlSpan o
     return source_of(&sampling, outputs);
 }
 
-/* One tap for each output. */
+/* Gives each output a single tap. */
 static bool pick(const FlResize *resize, const FlResizeAxis *axis, FlSpan outputs, FlArena *arena,
                  FlTaps *taps)
 {

@@ -1,11 +1,11 @@
-/* Along one axis of a resize: which inputs each output reads, and with what weights. */
+/* Says, along one axis of a resize, which inputs each output reads and with what weights. */
 #ifndef FL_OPS_KERNELS_RESIZE_TAPS_H
 #define FL_OPS_KERNELS_RESIZE_TAPS_H
 
 #include "ops/kernels/resize.h"
 
-/* Pillow's precision: it leaves an int32 sum of uint8 values two bits for overshoot. Torch's
- * coarser weights are scaled up to it, which changes no result. */
+/* This is Pillow's precision, which leaves an int32 sum of uint8 values two bits for overshoot.
+ * Torch's coarser weights are scaled up to it, which changes no result. */
 #define FL_WEIGHT_BITS 22
 
 typedef struct FlSpan {
@@ -16,9 +16,10 @@ typedef struct FlSpan {
  * Inputs count from the start of the source span, and no tap lies outside it. */
 typedef struct FlTaps {
     int count, taps;
-    int *first; /* never decreases */
+    int *first; /* It never decreases. */
     union {
-        int32_t *fixed; /* if fl_resize_is_fixed_point; each stands for a number in (-2, 2) */
+        /* These are set if fl_resize_is_fixed_point. Each stands for a number in (-2, 2). */
+        int32_t *fixed;
         float *real;
     };
 } FlTaps;
@@ -50,15 +51,15 @@ static inline double fl_axis_scale(const FlResizeAxis *axis)
     return (double)((float)axis->end - (float)axis->start) / axis->out_size;
 }
 
-/* For the nearest filters: returns the inputs that `outputs` read, and unless `picks` is NULL
+/* For the nearest filters, this returns the inputs that `outputs` read, and unless `picks` is NULL
  * gives each output's input, counted from the first of those. */
 FlSpan fl_pick_nearest(const FlResize *resize, const FlResizeAxis *axis, FlSpan outputs,
                        int *picks);
 
-/* The inputs that `outputs` read. `axis` is one of those of `resize`. */
+/* Returns the inputs that `outputs` read. `axis` is one of those of `resize`. */
 FlSpan fl_taps_source(const FlResize *resize, const FlResizeAxis *axis, FlSpan outputs);
 
-/* False when out of memory. */
+/* Returns false when out of memory. */
 bool fl_taps_compute(const FlResize *resize, const FlResizeAxis *axis, FlSpan outputs,
                      FlArena *arena, FlTaps *taps);
 

@@ -1,5 +1,5 @@
-/* Whole-image passes that move or look up values. Each `result` is fresh from fl_image_alloc,
- * with the size and channels of `source`. */
+/* Declares whole-image passes that move or look up values. Each `result` is fresh from
+ * fl_image_alloc, with the size and channels of `source`. */
 #ifndef FL_OPS_KERNELS_ROWS_H
 #define FL_OPS_KERNELS_ROWS_H
 
@@ -10,13 +10,13 @@ typedef struct FlLevelTable {
     uint8_t level[FL_MAX_CHANNELS][256];
 } FlLevelTable;
 
-/* Left becomes right, at either depth. */
+/* Mirrors an image of either depth, so that left becomes right. */
 void fl_mirror(const FlImage *source, const FlImage *result);
 
-/* uint8 to uint8. */
+/* Maps uint8 to uint8. */
 void fl_look_up_levels(const FlImage *source, const FlLevelTable *table, const FlImage *result);
 
-/* uint8 to float32. */
+/* Maps uint8 to float32. */
 void fl_look_up_values(const FlImage *source, const FlValueTable *table, const FlImage *result);
 
 #endif

@@ -1,4 +1,4 @@
-/* What rows.h and emit.h do to a single row, at each instruction level. */
+/* Declares what rows.h and emit.h do to a single row, at each instruction level. */
 #ifndef FL_OPS_KERNELS_ROWS_KERNELS_H
 #define FL_OPS_KERNELS_ROWS_KERNELS_H
 
@@ -6,7 +6,7 @@
 #include "base/dtype.h"
 #include "base/image.h"
 
-/* 256 values of 1, 2 or 4 bytes, arranged as one level's look_up wants them. */
+/* Holds 256 values of 1, 2 or 4 bytes, arranged as one level's look_up wants them. */
 typedef union FlRowTable {
     _Alignas(64) uint8_t bytes[4][256];
     uint32_t words[256];
@@ -15,7 +15,7 @@ typedef union FlRowTable {
 /* `count` is in values, and `size` is the bytes of one. A kernel may read FL_SLACK bytes before and
  * after its input, and write up to a multiple of FL_SLACK bytes for each input. */
 typedef struct FlRowKernels {
-    void (*reverse)(const void *in, int count, int size, void *out); /* size 1 or 4 */
+    void (*reverse)(const void *in, int count, int size, void *out); /* `size` is 1 or 4. */
     void (*arrange)(const void *values, int size, FlRowTable *table);
     void (*look_up)(const uint8_t *in, int count, const FlRowTable *table, int size, void *out);
     void (*narrow)(const float *in, int count, FlDType dtype, uint16_t *out);
@@ -30,7 +30,7 @@ const FlRowKernels *fl_row_kernels(void);
 
 #if FL_X86
 extern const FlRowKernels fl_row_kernels_avx2, fl_row_kernels_avx512;
-/* AVX-512 has these from AVX2. */
+/* The AVX-512 level uses these AVX2 kernels too. */
 void fl_narrow_row_avx2(const float *in, int count, FlDType dtype, uint16_t *out);
 void fl_fence_streams(void);
 #endif

@@ -1,4 +1,5 @@
-/* The loops of the weighted sums, which the compiler vectorises for each instruction level. */
+/* Holds the loops of the weighted sums, which the compiler vectorises for each instruction
+ * level. */
 #ifndef FL_OPS_KERNELS_SUPERPOSE_BODY_H
 #define FL_OPS_KERNELS_SUPERPOSE_BODY_H
 
@@ -10,7 +11,7 @@ typedef struct FlSuperposition {
     const FlImage *images;
     const float *weights;
     int count;
-    bool fades; /* from the first image to the second, by the one weight */
+    bool fades; /* If set, the one weight fades from the first image to the second. */
 } FlSuperposition;
 
 void fl_superpose_avx2(FlSuperposition sum, const FlImage *result);

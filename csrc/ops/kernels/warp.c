@@ -67,7 +67,7 @@ FlRect fl_warp_source(const FlWarp *warp, FlRect wanted)
         for (int axis = 0; axis < 2; axis++) {
             const double *row = &m[3 * axis];
             double at = (row[0] * x + row[1] * y + row[2]) / depth + middle * in_size[axis];
-            /* The taps, and more than fixed point or float32 can be off by. */
+            /* The margin covers the taps, and more than the error of fixed point or float32. */
             double terms = (fabs(row[0] * x) + fabs(row[1] * y) + fabs(row[2])) / depth;
             double margin = 2 + 0x1p-15 * (terms + fabs(x) + fabs(y) + in_size[axis]);
             if (!isfinite(at + margin))
@@ -105,7 +105,7 @@ static bool suits_fixed_point(const FlWarp *warp)
     return exact || m[1] != 0 || m[3] != 0;
 }
 
-enum { MIN_BLAS_PIXELS = 67 }; /* torch makes the grid of a smaller image in a loop of its own */
+enum { MIN_BLAS_PIXELS = 67 }; /* torch makes the grid of a smaller image in a loop of its own. */
 
 static void choose_method(FlWarpJob *job)
 {

@@ -1,4 +1,5 @@
-/* The arithmetic of warps, in loops that compilers vectorise, so that each level has the same.
+/* Holds the arithmetic of warps, in loops that compilers vectorise, so that every level computes
+ * the same.
  *
  * The including file defines TARGET, and `pick` and `fetch` as versions of fl_warp_pick and
  * fl_warp_fetch. */
@@ -35,7 +36,8 @@ INLINE void locate_fixed(const FlWarpJob *job, int left, int top, FlWarpSpots *r
     }
 }
 
-/* Running sums, for the row after the last one begun and along each row of the current patches. */
+/* Holds running sums, for the row after the last one begun and along each row of the current
+ * patches. */
 typedef struct Stepper {
     double next_x, next_y, x[FL_PATCH_HEIGHT], y[FL_PATCH_HEIGHT];
 } Stepper;
@@ -113,7 +115,7 @@ INLINE float grid_sum(const float row[3], float x, float y, bool fuses)
     return (fuses ? fmaf(row[1], y, row[0] * x) : row[0] * x + row[1] * y) + row[2];
 }
 
-/* From -1 to 1 across the source. */
+/* The grid runs from -1 to 1 across the source. */
 INLINE void make_grid(const FlWarpJob *job, int left, int top, bool fuses, Floats *restrict at)
 {
     const FlWarp *warp = job->warp;
@@ -238,14 +240,16 @@ INLINE int tap(uint32_t word, int index)
 INLINE void split_positions(double *restrict at, int32_t *restrict spots, int held, int lead)
 {
     for (int i = 0; i < FL_PATCH; i++) {
-        /* floor(at - 0.5). Adding a whole half would round the double just below it up to 1. */
+        /* This is floor(at - 0.5). Adding a whole half would round the double just below it up to
+         * 1. */
         int whole = (int)(at[i] + 0x1.fffffffffffffp-2) - 1;
         at[i] = at[i] - 0.5 - whole;
         spots[i] = (whole - held + FL_WARP_BORDER - lead) | spots[i] >> 31;
     }
 }
 
-/* Horner's rule on Pillow's coefficients. Those of whole numbers are exact in any type. */
+/* This applies Horner's rule to Pillow's coefficients. Those of whole numbers are exact in any
+ * type. */
 #define CUBIC(a, b, c, d, t)                                                                       \
     ((b) +                                                                                         \
      (t) * (((c) - (a)) + (t) * ((2 * ((a) - (b)) + (c) - (d)) + (t) * ((b) - (a) - (c) + (d)))))
@@ -312,7 +316,8 @@ INLINE void interpolate_as_pillow(const FlWarpJob *job, int left, int top, bool 
     }
 }
 
-/* The shares of four neighbours, in reading order, and of those that lie in the image together. */
+/* Holds the shares of four neighbours, in reading order, and of those that lie in the image
+ * together. */
 typedef struct Weights {
     _Alignas(64) float of[4][FL_PATCH], inside[FL_PATCH];
 } Weights;

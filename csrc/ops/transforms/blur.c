@@ -1,4 +1,4 @@
-/* GaussianBlur and PILGaussianBlur. */
+/* Implements GaussianBlur and PILGaussianBlur. */
 #include "ops/kernels/blur.h"
 
 #include <math.h>

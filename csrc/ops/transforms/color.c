@@ -1,4 +1,4 @@
-/* ColorJitter, and the other transforms that change colours. */
+/* Implements ColorJitter, and the other transforms that change colours. */
 #include "ops/color.h"
 
 enum { BRIGHTNESS, CONTRAST, SATURATION, HUE, ADJUSTMENTS };

@@ -1,4 +1,4 @@
-/* RandomApply, RandomChoice, RandomOrder and MultiView. */
+/* Implements RandomApply, RandomChoice, RandomOrder and MultiView. */
 #include "ops/program.h"
 
 enum { PROBABILITY };
@@ -27,7 +27,7 @@ static void draw_random_choice(const FlNode *node, FlDraw *draw)
 
 FL_OP(random_choice, .params = "", .is_random = true, .draw = draw_random_choice)
 
-/* random.shuffle of 0 .. count-1 */
+/* Orders 0 .. count-1 as random.shuffle does. */
 static void shuffle_like_python(FlRandom *random, int *items, int count)
 {
     for (int i = 0; i < count; i++)

@@ -1,4 +1,4 @@
-/* CenterCrop and RandomCrop. */
+/* Implements CenterCrop and RandomCrop. */
 #include <math.h>
 
 #include "base/numeric.h"
@@ -65,7 +65,7 @@ static void draw_center_crop(const FlNode *node, FlDraw *draw)
 
 FL_OP(center_crop, .params = "height width", .draw = draw_center_crop)
 
-/* v1 pads in up to three goes and v2 in one, which differs where the padding reflects. */
+/* v1 pads in up to three steps and v2 in one, which differs where the padding reflects. */
 static void pad_for_crop(const FlNode *node, FlDraw *draw)
 {
     const double *arg = node->arg;

@@ -1,5 +1,5 @@
-/* ScaleJitter, RandomZoomOut, RandomIoUCrop, and the transforms that only touch boxes. The
- * arithmetic is in single precision where torchvision's is. */
+/* Implements ScaleJitter, RandomZoomOut, RandomIoUCrop, and the transforms that only touch boxes.
+ * The arithmetic is in single precision where torchvision's is. */
 #include <math.h>
 #include <string.h>
 

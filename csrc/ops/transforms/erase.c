@@ -1,4 +1,4 @@
-/* RandomErasing, torchvision's and timm's. */
+/* Implements torchvision's and timm's RandomErasing. */
 #include <math.h>
 
 #include "ops/geometry.h"
@@ -144,7 +144,7 @@ static void add_patch(FlDraw *draw, FlRect patch, bool has_noise, double *args)
         fl_draw_step(draw, has_noise ? &erase_with_noise_step : &erase_step, args);
 }
 
-/* False unless the patch is narrower and lower than the image. */
+/* Returns false unless the patch is narrower and lower than the image. */
 static bool size_patch(FlRect *patch, double area, double aspect, FlCanvas canvas)
 {
     patch->height = fl_side(rint(sqrt(area * aspect)));

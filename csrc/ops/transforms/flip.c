@@ -1,4 +1,4 @@
-/* RandomHorizontalFlip and RandomVerticalFlip. Neither moves a pixel in memory. */
+/* Implements RandomHorizontalFlip and RandomVerticalFlip. Neither moves a pixel in memory. */
 #include "ops/geometry.h"
 
 static void reflect_boxes(FlBoxes *boxes, int axis, int size)

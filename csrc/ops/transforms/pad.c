@@ -1,4 +1,4 @@
-/* Pad, in every mode. */
+/* Implements Pad, in every mode. */
 #include <string.h>
 
 #include "base/numeric.h"
@@ -7,7 +7,7 @@
 enum { LEFT, TOP, RIGHT, BOTTOM, MODE, FILL };
 enum { OUTSIDE = -1 };
 
-/* The input coordinate that shows at `position`, counted from the input's first pixel. */
+/* Returns the input coordinate that shows at `position`, counted from the input's first pixel. */
 static int origin_of(int position, int size, FlPadMode mode)
 {
     if (position >= 0 && position < size)

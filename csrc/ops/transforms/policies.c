@@ -1,4 +1,4 @@
-/* torchvision's RandAugment, TrivialAugmentWide, AutoAugment and AugMix.
+/* Implements torchvision's RandAugment, TrivialAugmentWide, AutoAugment and AugMix.
  *
  * A node's list starts with its augmentation space: for each choice, a row as below. */
 #include <math.h>
@@ -18,9 +18,9 @@ typedef enum Operation {
     BRIGHTNESS,
     COLOR,
     CONTRAST,
-    SHARPNESS, /* the last with a sign */
+    SHARPNESS, /* This is the last operation with a sign. */
     POSTERIZE,
-    SOLARIZE, /* the last with a magnitude */
+    SOLARIZE, /* This is the last operation with a magnitude. */
     AUTO_CONTRAST,
     EQUALIZE,
     INVERT,
@@ -43,7 +43,7 @@ static const double *choose_row(const FlNode *node, FlDraw *draw)
     return row_of(node, fl_torch_randint(&draw->random, (int)node->arg[CHOICES]));
 }
 
-/* torch.linspace(0, end, count)[index], which counts from the nearer end. */
+/* Returns torch.linspace(0, end, count)[index], which counts from the nearer end. */
 static float point_on_line(float end, int count, int index)
 {
     float step = end / (float)(count - 1);
@@ -131,7 +131,7 @@ static void apply_either_way(const FlNode *node, FlDraw *draw, const double *row
     apply(node, draw, row, bin, negates);
 }
 
-/* Any operation, at any of the first `bins` magnitudes. */
+/* Applies a random operation, at a random one of the first `bins` magnitudes. */
 static void apply_any(const FlNode *node, FlDraw *draw, int bins)
 {
     const double *row = choose_row(node, draw);
@@ -196,7 +196,7 @@ static void draw_aug_mix(const FlNode *node, FlDraw *draw)
     weights[0] = split[0];
 
     FlStep *summands[FL_MAX_SUMMANDS] = {fl_chain_end(draw)};
-    draw->reference.on_tensor = true; /* even a PIL image is augmented as a tensor */
+    draw->reference.on_tensor = true; /* Even a PIL image is augmented as a tensor. */
     for (int i = 1; i <= width; i++) {
         fl_chain_from(draw, summands[0]);
         for (int left = depth > 0 ? depth : 1 + fl_torch_randint(&draw->random, 3); left > 0;

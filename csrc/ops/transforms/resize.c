@@ -1,4 +1,4 @@
-/* Resize, and the transforms that resize at random. */
+/* Implements Resize, and the transforms that resize at random. */
 #include <math.h>
 
 #include "base/numeric.h"
@@ -81,7 +81,7 @@ static void draw_resize(const FlNode *node, FlDraw *draw)
 
 FL_OP(resize, .params = "height width " FL_RESIZE_STYLE_PARAMS, .draw = draw_resize)
 
-enum { SHORT_SIDE, MAX_SIZE }; /* zero where not given */
+enum { SHORT_SIDE, MAX_SIZE }; /* These are zero where they are not given. */
 
 static void resize_short_side(FlDraw *draw, double new_short, double max_size, const double *style)
 {

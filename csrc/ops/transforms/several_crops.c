@@ -1,4 +1,4 @@
-/* FiveCrop and TenCrop. */
+/* Implements FiveCrop and TenCrop. */
 #include "ops/geometry.h"
 
 enum { HEIGHT, WIDTH, COUNT, VERTICAL };

@@ -1,4 +1,4 @@
-/* timm's crops, pads and resizes, which draw from Python's generator. */
+/* Implements timm's crops, pads and resizes, which draw from Python's generator. */
 #include <math.h>
 
 #include "base/numeric.h"
@@ -92,7 +92,7 @@ FL_OP(timm_resize_keep_ratio, .params = RESIZE_PARAMS " longest scale_p scales_a
 
 #define FIT_PARAMS "height width " FL_PAD_STYLE_PARAMS
 
-/* Negative where the image is too small. */
+/* The surplus is negative where the image is too small. */
 static int surplus_x(const FlNode *node, const FlDraw *draw)
 {
     return draw->canvas.width - (int)node->arg[WIDTH];
@@ -120,7 +120,7 @@ static void draw_center_crop_or_pad(const FlNode *node, FlDraw *draw)
 
 FL_OP(timm_center_crop_or_pad, .params = FIT_PARAMS, .draw = draw_center_crop_or_pad)
 
-/* From zero to `end`, which may be negative. */
+/* Draws an offset from zero to `end`, which may be negative. */
 static int offset_towards(FlRandom *random, int end)
 {
     return end < 0 ? -fl_python_randrange(random, 1 - end) : fl_python_randrange(random, end + 1);

@@ -1,4 +1,5 @@
-/* timm's RandAugment, AutoAugment and AugMix, on PIL images. Their children are its AugmentOps. */
+/* Implements timm's RandAugment, AutoAugment and AugMix, on PIL images. Their children are its
+ * AugmentOps. */
 #include <assert.h>
 #include <math.h>
 
@@ -205,7 +206,7 @@ FL_OP(timm_auto_augment, .params = "", .is_random = true, .draw = draw_auto_augm
 
 enum { WIDTH, DEPTH, ALPHA, BLENDS_IN_TURN };
 
-/* The chains' weights; returns the share of their sum in the result. */
+/* Draws the chains' weights, and returns the share of their sum in the result. */
 static float draw_weights(const FlNode *node, FlRandom *random, double *weights)
 {
     int width = (int)node->arg[WIDTH];

@@ -1,4 +1,5 @@
-/* Conversions between types, and Normalize. They round after each operation, as torch does. */
+/* Implements the conversions between types, and Normalize. They round after each operation, as
+ * torch does. */
 #include "ops/program.h"
 
 static void round_all(FlDType dtype, float *values, int count)

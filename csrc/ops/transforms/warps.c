@@ -1,4 +1,4 @@
-/* RandomRotation, RandomAffine and RandomPerspective. */
+/* Implements RandomRotation, RandomAffine and RandomPerspective. */
 #include <math.h>
 
 #include "ops/warp.h"

@@ -1,4 +1,4 @@
-/* The portable entropy decoders again, with BMI2's shifts by any register. */
+/* Compiles the portable entropy decoders again, with BMI2's shifts by any register. */
 #include "base/cpu.h"
 
 #if FL_X86

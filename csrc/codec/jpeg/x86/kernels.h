@@ -9,21 +9,21 @@
 enum {
     TERM_SCALE_BITS = 4,
     COLUMN_ROUNDING = 1 << 15,
-    SAMPLE_SHIFT = 3, /* left to do on the upper half after the second pass */
-    ROW_ROUNDING = (2 * 128 + 1) << (15 + SAMPLE_SHIFT), /* and centring */
+    SAMPLE_SHIFT = 3, /* The upper half needs this shift after the second pass. */
+    ROW_ROUNDING = (2 * 128 + 1) << (15 + SAMPLE_SHIFT), /* This rounds and also centres. */
 };
 
 /* The weights' parts after 1 and 2, for a rounding multiplication with 15 fractional bits. These
  * give libjpeg's result for every chroma value. */
 enum { RED_FRACTION = 13173, BLUE_FRACTION = -7471 };
 
-/* Two 16-bit factors for a multiply-add. */
+/* Packs two 16-bit factors for a multiply-add. */
 static inline int word_pair(int first, int second)
 {
     return (int)((uint32_t)second << 16 | (uint16_t)first);
 }
 
-/* The factors for pair `pair` of the inputs. */
+/* Returns the factors for pair `pair` of the inputs. */
 static inline int weight_pair(const FlJpegWeights weights, int pair, int scale)
 {
     return word_pair(weights[2 * pair] * scale, weights[2 * pair + 1] * scale);

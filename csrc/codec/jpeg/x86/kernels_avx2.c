@@ -48,7 +48,7 @@ FL_TARGET_AVX2 size_t fl_jpeg_unstuff_avx2(const uint8_t **source, const uint8_t
     return made;
 }
 
-/* A pair of inputs times their weights. */
+/* Multiplies a pair of inputs by their weights. */
 KERNEL __m256i weigh(const __m256i in[4], const FlJpegWeights weights, int pair, int scale)
 {
     return _mm256_madd_epi16(in[pair], _mm256_set1_epi32(weight_pair(weights, pair, scale)));
@@ -59,7 +59,7 @@ KERNEL __m256i odd_part(const __m256i in[4], const FlJpegWeights weights, int sc
     return _mm256_add_epi32(weigh(in, weights, 2, scale), weigh(in, weights, 3, scale));
 }
 
-/* One pass that makes 8 or 4 outputs. */
+/* Makes one pass, which gives 8 or 4 outputs. */
 KERNEL void transform(const __m256i in[4], __m256i *out, int size, int rounding)
 {
     const FlJpegWeights *weights = size == 8 ? fl_jpeg_weights_8 : fl_jpeg_weights_4;
@@ -92,7 +92,7 @@ KERNEL void load_terms(const int16_t *block, const __m256i quantiser[4], __m256i
         terms[i] = _mm256_mullo_epi16(load(block + 16 * i), quantiser[i]);
 }
 
-/* From eight results of the first pass to the second's inputs, with a lane for each. */
+/* Turns eight results of the first pass into the second's inputs, with a lane for each. */
 KERNEL void transpose(const __m256i rows[8], __m256i pairs[4])
 {
     __m256 packed[4];
@@ -109,14 +109,14 @@ KERNEL void transpose(const __m256i rows[8], __m256i pairs[4])
     pairs[3] = _mm256_permute2x128_si256(top_second, bottom_second, 0x31);
 }
 
-/* Two columns of the second pass, as a pair of 16-bit levels in each lane. */
+/* Returns two columns of the second pass, as a pair of 16-bit levels in each lane. */
 KERNEL __m256i levels(const __m256i columns[2])
 {
     return _mm256_srai_epi16(
         _mm256_blend_epi16(_mm256_srli_epi32(columns[0], 16), columns[1], 0xaa), SAMPLE_SHIFT);
 }
 
-/* Rows 0, 1, 4, 5, then rows 2, 3, 6, 7. */
+/* Gives rows 0, 1, 4, 5, and then rows 2, 3, 6, 7. */
 KERNEL void transform_block(const int16_t *block, const __m256i quantiser[4], __m256i samples[2])
 {
     __m256i in[4], out[8];
@@ -176,8 +176,8 @@ FL_TARGET_AVX2 void fl_jpeg_inverse_dct_4_avx2(const FlJpegBlockRow *shared)
     }
 }
 
-/* The first pass of the 2 by 2 transform, as 16 words: column ranks 0 to 3 of the upper row and of
- * the lower, then ranks 4 to 7. Its largest weight fits 16 bits only when negated. */
+/* Returns the first pass of the 2 by 2 transform, as 16 words: column ranks 0 to 3 of the upper row
+ * and of the lower, then ranks 4 to 7. Its largest weight fits 16 bits only when negated. */
 KERNEL __m256i halve_columns(const int16_t *block, const __m256i quantiser[4])
 {
     __m256i in[4];
@@ -217,7 +217,7 @@ FL_TARGET_AVX2 void fl_jpeg_inverse_dct_2_avx2(const FlJpegBlockRow *shared)
     }
 }
 
-/* One output for each two neighbours from `at`, weighted `left` to `right`. */
+/* Returns one output for each two neighbours from `at`, weighted `left` to `right`. */
 KERNEL __m256i blend(const FlJpegUpsampling *rows, int at, int left, int right, __m256i bias)
 {
     __m256i near = _mm256_maddubs_epi16(load(rows->near + at),

@@ -7,7 +7,7 @@
 
 #define KERNEL static FL_ALWAYS_INLINE FL_TARGET_AVX512
 
-/* A table of the 32 values of `f`, for a permute of words. */
+/* Makes a table of the 32 values of `f`, for a permute of words. */
 #define WORDS_4(f, i) f(i), f((i) + 1), f((i) + 2), f((i) + 3)
 #define WORDS_16(f, i) WORDS_4(f, i), WORDS_4(f, (i) + 4), WORDS_4(f, (i) + 8), WORDS_4(f, (i) + 12)
 #define WORDS(f, i) {WORDS_16(f, i), WORDS_16(f, (i) + 16)}
@@ -17,7 +17,7 @@ FL_TARGET_AVX512 size_t fl_jpeg_unstuff_avx512(const uint8_t **source, const uin
 {
     const uint8_t *in = *source;
     size_t made = 0;
-    uint64_t stuffed = 0; /* 1 if the first byte is */
+    uint64_t stuffed = 0; /* It is 1 if the first byte is a stuffed zero. */
     for (; stop - in >= 64; in += 64) {
         __m512i bytes = _mm512_loadu_si512(in), following = _mm512_loadu_si512(in + 1);
         __mmask64 special = _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8(-1));
@@ -52,7 +52,8 @@ KERNEL void transform(const __m512i in[4], __m512i out[8], int rounding)
     }
 }
 
-/* From two rows of both blocks: a quarter for each pair of columns, by block and then row. */
+/* Takes two rows of both blocks, and gives a quarter for each pair of columns, by block and then
+ * row. */
 #define BY_PAIR(i) ((i) / 2 % 2 * 32 + ((i) / 4 % 2 * 8 + (i) / 8 * 2 + (i) % 2) * 2 + 1)
 
 /* The second pass's lanes go by pair of rows, block and row. */
@@ -73,7 +74,7 @@ KERNEL void transpose(const __m512i rows[8], __m512i pairs[4])
     pairs[3] = _mm512_shuffle_i32x4(top_odd, bottom_odd, 0xdd);
 }
 
-/* Two columns of the second pass, as a pair of 16-bit levels in each lane. */
+/* Returns two columns of the second pass, as a pair of 16-bit levels in each lane. */
 KERNEL __m512i levels(const __m512i columns[2])
 {
     __m512i upper_halves = _mm512_set4_epi32(0x0f0e, 0x0b0a, 0x0706, 0x0302);
@@ -82,7 +83,7 @@ KERNEL __m512i levels(const __m512i columns[2])
         SAMPLE_SHIFT);
 }
 
-/* From the packed left and right halves of both blocks to rows of 16 samples. */
+/* Turns the packed left and right halves of both blocks into rows of 16 samples. */
 #define BY_ROW(i) ((i) / 2 % 2 * 32 + (i) / 16 * 8 + (i) % 2 * 4 + (i) / 4 % 2 * 2 + (i) / 8 % 2)
 
 KERNEL void store_four_rows(uint8_t *out, ptrdiff_t stride, __m512i rows)
@@ -122,7 +123,8 @@ FL_TARGET_AVX512 void fl_jpeg_inverse_dct_8_avx512(const FlJpegBlockRow *shared)
     }
 }
 
-/* In sixteenths: one output for each two neighbours from `at`, weighted `left` to `right`. */
+/* Returns, in sixteenths, one output for each two neighbours from `at`, weighted `left` to
+ * `right`. */
 KERNEL __m512i blend(const FlJpegUpsampling *rows, int at, int left, int right, int bias)
 {
     __m512i near = _mm512_maddubs_epi16(_mm512_loadu_si512(rows->near + at),
@@ -132,7 +134,7 @@ KERNEL __m512i blend(const FlJpegUpsampling *rows, int at, int left, int right, 
     return _mm512_add_epi16(_mm512_add_epi16(near, far), _mm512_set1_epi16((short)bias));
 }
 
-/* Both outputs of every second input from `at`. */
+/* Returns both outputs of every second input from `at`. */
 KERNEL __m512i doubled(const FlJpegUpsampling *rows, int at)
 {
     return _mm512_mask_blend_epi8(0xaaaaaaaaaaaaaaaa,

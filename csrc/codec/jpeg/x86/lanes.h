@@ -1,4 +1,4 @@
-/* What the vector lanes of both widths share.
+/* Holds what the vector lanes of both widths share.
  *
  * They use no gathers or scatters, which are slow on many processors. A round loads 64 bits for
  * each lane and takes a fixed number of steps, each of which decodes a symbol in every lane. A lane
@@ -9,19 +9,20 @@
 
 #include "codec/jpeg/lanes.h"
 
-enum { STEPS = 8 }; /* in a round; more would often run out of bits */
+enum { STEPS = 8 }; /* A round has this many. With more, lanes would often run out of bits. */
 
 /* The queue holds the pieces, longest first, so that the lanes finish together. */
 typedef struct FlJpegQueue {
     uint32_t *position;
-    uint32_t *out, *end; /* coefficients in zigzag order, counted from the scratch block */
+    /* These are coefficients in zigzag order, counted from the scratch block. */
+    uint32_t *out, *end;
     int taken, count;
 } FlJpegQueue;
 
 /* Returns false when out of memory. */
 bool fl_jpeg_queue_init(FlJpegQueue *queue, const FlJpegLaneWork *work, FlArena *arena);
 
-/* What a step has decoded. Lanes without a coefficient point into the scratch block. */
+/* Holds what a step has decoded. Lanes without a coefficient point into the scratch block. */
 typedef struct Decoded {
     _Alignas(64) uint32_t offset[16];
     int32_t value[16];

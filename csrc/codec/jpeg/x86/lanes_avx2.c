@@ -1,4 +1,4 @@
-/* Entropy decoding in vectors of 8 lanes. */
+/* Entropy-decodes in vectors of 8 lanes. */
 #include "base/cpu.h"
 
 #if FL_X86
@@ -9,8 +9,8 @@ enum { VECTORS = 4 };
 
 typedef struct Lanes {
     Windows windows;
-    Vector position; /* of their end */
-    Vector out, end; /* as in the queue */
+    Vector position; /* The windows end at this bit. */
+    Vector out, end; /* These are as in the queue. */
     __m256i selector;
 } Lanes;
 
@@ -44,7 +44,7 @@ KERNEL __m256i to_slot(const SlotMap *map, __m256i coefficient)
  * ends a piece ends an MCU, so its selector is right for the next. */
 KERNEL bool take_pieces(Lanes *lanes, FlJpegQueue *queue)
 {
-    lanes->position.all = _mm256_sub_epi32(lanes->position.all, lanes->windows.room);
+    lanes->position.all = _mm256_sub_epi32(lanes->position.all, lanes->windows.bits_left);
     unsigned idle = lane_bits(_mm256_cmpeq_epi32(lanes->out.all, lanes->end.all));
     for (; idle && queue->taken < queue->count; idle &= idle - 1, queue->taken++) {
         int i = __builtin_ctz(idle);

@@ -1,4 +1,4 @@
-/* Entropy decoding in vectors of 16 lanes. */
+/* Entropy-decodes in vectors of 16 lanes. */
 #include "base/cpu.h"
 
 #if FL_X86
@@ -10,16 +10,17 @@ enum { VECTORS = 2 };
 
 typedef struct Lanes {
     Windows windows;
-    __m512i position; /* of their end */
-    __m512i out, end; /* the next coefficient, in zigzag order from the scratch block */
+    __m512i position; /* The windows end at this bit. */
+    __m512i out, end; /* These are the next coefficient, in zigzag order from the scratch block. */
     __m512i selector;
-    __mmask16 active; /* The others' windows and selectors hold rubbish until the next round. */
+    /* The other lanes' windows and selectors are undefined until the next round. */
+    __mmask16 active;
 } Lanes;
 
 /* Gives new pieces to the lanes that need one. */
 KERNEL void take_pieces(Lanes *lanes, FlJpegQueue *queue)
 {
-    lanes->position = _mm512_sub_epi32(lanes->position, lanes->windows.room);
+    lanes->position = _mm512_sub_epi32(lanes->position, lanes->windows.bits_left);
     __mmask16 idle = _mm512_cmpeq_epi32_mask(lanes->out, lanes->end);
     int taken = queue->taken;
     __mmask16 takers = _pdep_u32(_bzhi_u32(0xffff, fl_min(queue->count - taken, 16)), idle);

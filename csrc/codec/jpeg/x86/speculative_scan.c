@@ -4,7 +4,8 @@
 #include "base/numeric.h"
 #include "codec/jpeg/x86/speculative_scan_lanes.h"
 
-enum { OVERLAP_MCUS = 4 }; /* a lane goes on for about as long as the next needs to get into step */
+/* A lane runs on for about as long as the next one needs to synchronise. */
+enum { OVERLAP_MCUS = 4 };
 
 bool fl_jpeg_speculative_scan(FlJpegSpeculativeScan *speculative, const FlJpegHeader *header,
                               const FlJpegTables *tables, const FlJpegStream *stream,

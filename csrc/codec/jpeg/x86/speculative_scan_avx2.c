@@ -1,4 +1,4 @@
-/* The speculative scan in vectors of 8 lanes. */
+/* Runs the speculative scan in vectors of 8 lanes. */
 #include "base/cpu.h"
 
 #if FL_X86
@@ -8,10 +8,11 @@
 
 enum { VECTORS = FL_JPEG_SPECULATIVE_LANES / 8 };
 
-/* The largest quantiser of each four zigzag positions, and at least 1. */
+/* Holds the largest quantiser of each four zigzag positions, and at least 1. */
 typedef struct Ceilings {
     __m256i luma, chroma;
-    Vector picker; /* by place in the MCU: makes a shuffle of `luma` give 0 for a chroma block */
+    /* For each place in the MCU, it makes a shuffle of `luma` give 0 if the block is chroma. */
+    Vector picker;
 } Ceilings;
 
 typedef struct Lanes {
@@ -21,7 +22,7 @@ typedef struct Lanes {
     __m256i last_summary;
     __m256i busy;
     __m256i selector, picker;
-    __m256i k; /* the next zigzag position; 64 or more while waiting */
+    __m256i k; /* This is the next zigzag position; 64 or more while waiting. */
     __m256i dc, sum;
     __m256 squares;
 } Lanes;
@@ -107,7 +108,7 @@ KERNEL void write_summaries(const Lanes *lanes, FlJpegBlockSummary *summaries)
 
 KERNEL void finish_round(Lanes *lanes, const Tables *tables, FlJpegBlockSummary *summaries)
 {
-    lanes->position = _mm256_sub_epi32(lanes->position, lanes->windows.room);
+    lanes->position = _mm256_sub_epi32(lanes->position, lanes->windows.bits_left);
     write_summaries(lanes, summaries);
     __m256i ended = _mm256_cmpgt_epi32(lanes->k, splat(63));
     lanes->summary.all = _mm256_sub_epi32(lanes->summary.all, _mm256_and_si256(ended, lanes->busy));

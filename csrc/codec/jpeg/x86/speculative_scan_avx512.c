@@ -1,4 +1,4 @@
-/* The speculative scan in vectors of 16 lanes. */
+/* Runs the speculative scan in vectors of 16 lanes. */
 #include "base/cpu.h"
 
 #if FL_X86
@@ -8,7 +8,7 @@
 
 enum { VECTORS = FL_JPEG_SPECULATIVE_LANES / 16, BEFORE_DC = -1, LAST_POSITION = 63 };
 
-/* By zigzag position, and at least 1. Chroma has the larger of its components'. */
+/* These are indexed by zigzag position, and are at least 1. Chroma has the larger of its two. */
 typedef struct Quantisers {
     _Alignas(64) uint8_t luma[64], chroma[64];
 } Quantisers;
@@ -17,10 +17,11 @@ typedef struct Lanes {
     Windows windows;
     __m512i position, summary;
     __m512i selector;
-    __m512i k; /* the zigzag position of the latest coefficient */
+    __m512i k; /* This is the zigzag position of the latest coefficient. */
     __m512i dc, sum;
     __m512 squares;
-    __mmask16 busy, active; /* in any round, and in the rest of this one */
+    /* Busy lanes have work in some round, and active ones in the rest of this round. */
+    __mmask16 busy, active;
 } Lanes;
 
 KERNEL bool find_quantisers(Quantisers *quantisers, const FlJpegHeader *header)
@@ -95,7 +96,7 @@ KERNEL __m512i ac_bound(const Lanes *lanes)
 KERNEL void write_summaries(const Lanes *lanes, FlJpegBlockSummary *summaries)
 {
     __m512i rest = select_bits(UINT16_MAX, lanes->dc, _mm512_slli_epi32(ac_bound(lanes), 16));
-    /* Volatile for the same reason as in spread(). */
+    /* This is volatile for the same reason as in spread(). */
     volatile union {
         __m512i vectors[3];
         struct {
@@ -121,7 +122,7 @@ KERNEL __m512i load_vector(const uint32_t *by_lane, int vector)
 KERNEL void finish_round(Lanes *lanes, const Tables *tables, const FlJpegSpeculativeWork *work,
                          int vector)
 {
-    lanes->position = _mm512_sub_epi32(lanes->position, lanes->windows.room);
+    lanes->position = _mm512_sub_epi32(lanes->position, lanes->windows.bits_left);
     write_summaries(lanes, work->summaries);
     __mmask16 ended =
         _mm512_mask_cmpge_epi32_mask(lanes->busy, lanes->k, _mm512_set1_epi32(LAST_POSITION));

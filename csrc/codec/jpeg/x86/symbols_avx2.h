@@ -1,4 +1,4 @@
-/* Reading Huffman symbols in vectors of 8 lanes.
+/* Reads Huffman symbols in vectors of 8 lanes.
  *
  * A long code is a run of ones and a few more bits. Inverted and converted to a float, the run
  * becomes the exponent and those bits the mantissa, so one small look-up finds every code. */
@@ -14,15 +14,15 @@
 enum {
     MANTISSA_BITS = 6,
     TABLE_SIZE = 17 << MANTISSA_BITS,
-    INDEX_SHIFT = 23 - MANTISSA_BITS, /* from a float's bits */
+    INDEX_SHIFT = 23 - MANTISSA_BITS, /* This shift turns a float's bits into an index. */
     FLOAT_BIAS = 127,
 };
 
-/* An entry, from the lowest bit: 8 bits for the length of code and value, 8 for the coefficients
+/* From the lowest bit, an entry has 8 bits for the length of code and value, 8 for the coefficients
  * by which it advances, and 16 for a mask of the value's bits. */
 enum {
     END_ADVANCE = 128,
-    NO_CODE = 0x7fff << 16 | 1 << 8 | 16, /* reads as a huge value */
+    NO_CODE = 0x7fff << 16 | 1 << 8 | 16, /* It reads as a huge value. */
 };
 
 typedef union Vector {
@@ -33,16 +33,18 @@ typedef union Vector {
 /* A selector, added to the float's bits, moves them to a table. Its lowest bits, which the index
  * drops, hold the block's place in the MCU. */
 typedef struct Tables {
-    Vector ac_selector, next_dc_selector; /* by that place */
+    Vector ac_selector, next_dc_selector; /* These are indexed by the place in the MCU. */
     uint32_t first_selector;
     uint32_t entries[FL_JPEG_MAX_TABLES * TABLE_SIZE];
 } Tables;
 
-/* Zeros fill a window from below. If a code needs them, so does the one that they spell. */
+/* Zeros fill a window from below. If the true code is longer than the bits left, so is the code
+ * that those zeros complete. */
 typedef struct Windows {
-    __m256i high, low;     /* inverted */
-    __m256i room;          /* bits left */
-    volatile Vector index; /* of the next entry; volatile for the same reason as in spread() */
+    __m256i high, low; /* These are inverted. */
+    __m256i bits_left;
+    /* It indexes the next entry, and is volatile for the same reason as in spread(). */
+    volatile Vector index;
 } Windows;
 
 KERNEL __m256i splat(int value)
@@ -117,7 +119,7 @@ KERNEL __m256i load_word(const uint8_t *bytes)
     return _mm256_set1_epi64x(word);
 }
 
-/* For lanes 0, 1, 4 and 5 from `offsets`, with the first bit highest and inverted. */
+/* Loads lanes 0, 1, 4 and 5 from `offsets`, inverted and with the first bit highest. */
 KERNEL __m256 load_four(const uint8_t *bytes, const volatile uint32_t *offsets)
 {
     __m256i lower =
@@ -136,7 +138,7 @@ KERNEL void drop_bits(Windows *windows, __m256i count)
         _mm256_or_si256(_mm256_sllv_epi32(windows->high, count),
                         _mm256_srlv_epi32(windows->low, _mm256_sub_epi32(splat(32), count)));
     windows->low = _mm256_sllv_epi32(windows->low, count);
-    windows->room = _mm256_sub_epi32(windows->room, count);
+    windows->bits_left = _mm256_sub_epi32(windows->bits_left, count);
 }
 
 /* Loads each lane's next bits, and returns the position at which they end. */
@@ -149,9 +151,9 @@ KERNEL __m256i load_windows(Windows *windows, const FlJpegStream *stream, __m256
            second = load_four(stream->bytes, offsets.lane + 2);
     windows->high = _mm256_castps_si256(_mm256_shuffle_ps(first, second, 0x88));
     windows->low = _mm256_castps_si256(_mm256_shuffle_ps(first, second, 0xdd));
-    windows->room = splat(64);
+    windows->bits_left = splat(64);
     drop_bits(windows, _mm256_and_si256(position, splat(7)));
-    return _mm256_add_epi32(position, windows->room);
+    return _mm256_add_epi32(position, windows->bits_left);
 }
 
 KERNEL __m256i look_up(const Windows *windows, const uint32_t *entries)
@@ -171,7 +173,7 @@ KERNEL __m256i take_symbol(Windows *windows, const Tables *tables, __m256i *wait
 {
     __m256i entry = look_up(windows, tables->entries);
     *waits = _mm256_or_si256(
-        *waits, _mm256_cmpgt_epi32(_mm256_and_si256(entry, splat(0xff)), windows->room));
+        *waits, _mm256_cmpgt_epi32(_mm256_and_si256(entry, splat(0xff)), windows->bits_left));
     entry = _mm256_andnot_si256(*waits, entry);
     __m256i length = _mm256_and_si256(entry, splat(0xff));
     *bits = _mm256_srlv_epi32(windows->high, _mm256_sub_epi32(splat(32), length));

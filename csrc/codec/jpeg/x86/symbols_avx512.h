@@ -1,5 +1,5 @@
-/* Reading Huffman symbols in vectors of 16 lanes, with the tables in registers: the count of a
- * code's leading ones picks a group, and the few bits after them pick an entry in it. */
+/* Reads Huffman symbols in vectors of 16 lanes, with the tables in registers: the count of a code's
+ * leading ones picks a group, and the few bits after them pick an entry in it. */
 #ifndef FL_CODEC_JPEG_X86_SYMBOLS_AVX512_H
 #define FL_CODEC_JPEG_X86_SYMBOLS_AVX512_H
 
@@ -10,38 +10,40 @@
 #define KERNEL static FL_ALWAYS_INLINE FL_TARGET_AVX512
 
 enum {
-    COMMON_ENTRIES = 128, /* every step sees these; the first of a round sees all */
+    /* Every step searches these entries. The first step of a round searches all. */
+    COMMON_ENTRIES = 128,
     MAX_ENTRIES = 1024,
 };
 
 /* A selector holds a table's number, times 16, and below that its block's place in the MCU. */
 enum { DC_TABLE = 16, CHROMA_TABLE = 32 };
 
-/* An entry, from the lowest bit: 5 bits for the length of code and value, 4 for the value's alone,
- * and 7 for the run. */
+/* From the lowest bit, an entry has 5 bits for the length of code and value, 4 for the value's
+ * alone, and 7 for the run. */
 enum {
     VALUE_BITS_SHIFT = 5,
     RUN_SHIFT = 9,
     END_RUN = 127,
-    NO_CODE = 15 << VALUE_BITS_SHIFT | 16, /* reads as a huge value */
+    NO_CODE = 15 << VALUE_BITS_SHIFT | 16, /* It reads as a huge value. */
 };
 
 typedef struct Tables {
-    /* By table and count of leading ones. The lowest 5 bits are the shift that leaves the group's
-     * longest codes; the rest, added to the inverted code, give the entry. */
+    /* These are indexed by table and count of leading ones. The lowest 5 bits are the shift that
+     * leaves the group's longest codes; the rest, added to the inverted code, give the entry. */
     _Alignas(64) uint16_t groups[64];
     _Alignas(64) uint16_t entries[MAX_ENTRIES + COMMON_ENTRIES];
-    _Alignas(64) uint32_t selector[16], next_selector[16]; /* at the start of an MCU's block */
+    /* These apply at the start of each block of an MCU. */
+    _Alignas(64) uint32_t selector[16], next_selector[16];
     int mcu_blocks;
     int entry_count;
 } Tables;
 
 typedef struct Windows {
-    __m512i high, low; /* inverted */
-    __m512i room;      /* bits left */
+    __m512i high, low; /* These are inverted. */
+    __m512i bits_left;
 } Windows;
 
-/* Where a table's codes have been read up to. */
+/* Says how far a table's codes have been read. */
 typedef struct Cursor {
     const FlJpegCodes *codes;
     int length;
@@ -155,8 +157,8 @@ KERNEL __m512i load_windows(Windows *windows, const FlJpegStream *stream, __m512
     __m512i low = _mm512_xor_si512(_mm512_permutex2var_epi8(first, low_bytes, second), ones);
     windows->high = _mm512_shldv_epi32(high, low, used);
     windows->low = _mm512_shldv_epi32(low, ones, used);
-    windows->room = _mm512_sub_epi32(_mm512_set1_epi32(64), used);
-    return _mm512_add_epi32(position, windows->room);
+    windows->bits_left = _mm512_sub_epi32(_mm512_set1_epi32(64), used);
+    return _mm512_add_epi32(position, windows->bits_left);
 }
 
 /* The upper half of each lane becomes zero. */
@@ -196,13 +198,15 @@ KERNEL __m512i find_entry(const Windows *windows, const Tables *tables, __m512i 
  * and the window of an inactive lane is undefined. */
 KERNEL __m512i take_bits(Windows *windows, __m512i entry, __mmask16 *active)
 {
-    /* Ones fill the window from below. If a code needs them, so does the code that they spell. */
+    /* Ones fill the window from below. If the true code is longer than the bits left, so is the
+     * code that those ones complete. */
     __m512i length = _mm512_and_si512(entry, _mm512_set1_epi32(31));
-    *active = _mm512_mask_cmple_epu32_mask(*active, length, windows->room);
+    *active = _mm512_mask_cmple_epu32_mask(*active, length, windows->bits_left);
     __m512i bits = _mm512_shldv_epi32(_mm512_setzero_si512(), windows->high, entry);
     windows->high = _mm512_shldv_epi32(windows->high, windows->low, entry);
     windows->low = _mm512_shldv_epi32(windows->low, _mm512_set1_epi32(-1), entry);
-    windows->room = _mm512_mask_sub_epi32(windows->room, *active, windows->room, length);
+    windows->bits_left =
+        _mm512_mask_sub_epi32(windows->bits_left, *active, windows->bits_left, length);
     return bits;
 }
 

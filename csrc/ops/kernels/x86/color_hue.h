@@ -1,11 +1,11 @@
-/* Hue shifts, for both vector levels. */
+/* Shifts hues, at both vector levels. */
 #ifndef FL_OPS_KERNELS_X86_COLOR_HUE_H
 #define FL_OPS_KERNELS_X86_COLOR_HUE_H
 
 #include "ops/kernels/x86/color_vectors.h"
 
-/* Of unsigned words, for quotients and divisors up to 510. A rounded estimate is right or one too
- * large. With a divisor of zero the quotient is rubbish, and the remainder is the dividend. */
+/* Divides unsigned words, for quotients and divisors up to 510. A rounded estimate is right or one
+ * too large. With a divisor of zero the quotient is rubbish, and the remainder is the dividend. */
 KERNEL Vector divide(Vector dividend, Vector divisor, Vector *remainder)
 {
     Vector zero = {0}, estimates[2];
@@ -43,7 +43,7 @@ KERNEL Vector pillow_hue(Vector r, Vector g, Vector b, Vector most, Vector sprea
     Vector next = pick_bytes(red, g, pick_bytes(green, b, r));
     Vector previous = pick_bytes(red, b, pick_bytes(green, r, g));
 
-    /* The hue as if green were the largest: 85 + 42.5 * (next - previous) / spread. */
+    /* This is the hue as if green were the largest: 85 + 42.5 * (next - previous) / spread. */
     Vector quotients[2], remainders[2];
     UNROLLED
     for (int half = 0; half < 2; half++) {
@@ -66,7 +66,7 @@ KERNEL ByteMask between(Vector bytes, int first, int last)
     return bytes_at_most(V(sub_epi8)(bytes, EACH_BYTE(first)), EACH_BYTE(last - first));
 }
 
-/* How far the middle channel lies below the largest, in 85ths of the spread. */
+/* Returns how far the middle channel lies below the largest, in 85ths of the spread. */
 KERNEL Vector middle_share(Vector hue)
 {
     Vector within_third = V(min_epu8)(
@@ -139,7 +139,7 @@ KERNEL void shift_like_torch(Floats rgb[3], bool v1, float shift)
     up = clamp_unit(most * up);
     least = clamp_unit(most * (1 - saturation));
 
-    /* Each channel's course through the sixths; the seventh is the first again. */
+    /* This is each channel's course through the sixths. The seventh is the first again. */
     const Floats courses[3][7] = {{most, down, least, least, up, most, most},
                                   {up, most, most, down, least, least, up},
                                   {least, least, up, most, most, down, least}};

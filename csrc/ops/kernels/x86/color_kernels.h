@@ -1,4 +1,4 @@
-/* The colour kernels, for both vector levels. */
+/* Implements the colour kernels for both vector levels. */
 #ifndef FL_OPS_KERNELS_X86_COLOR_KERNELS_H
 #define FL_OPS_KERNELS_X86_COLOR_KERNELS_H
 
@@ -142,7 +142,7 @@ TARGET static void smooth(const uint8_t *in, ptrdiff_t stride, int count, uint8_
     }
 }
 
-/* Set in the first `count` bytes, from 0 to BYTES of them. */
+/* Returns a mask of the first `count` bytes, from 0 to BYTES of them. */
 KERNEL Vector first_bytes(int count)
 {
     static const int64_t edge[16] = {-1, -1, -1, -1, -1, -1, -1, -1};

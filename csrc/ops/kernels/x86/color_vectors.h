@@ -1,6 +1,6 @@
-/* What the vector colour kernels are written in. The file that includes this defines AT_LEVEL,
- * TARGET, KERNEL, V, REPEAT_LANE, Vector and the two mask types first, and the functions
- * that are only declared here afterwards. */
+/* Defines the operations that the vector colour kernels are written in. The file that includes this
+ * defines AT_LEVEL, TARGET, KERNEL, V, REPEAT_LANE, Vector and the two mask types first, and the
+ * functions that are only declared here afterwards. */
 #ifndef FL_OPS_KERNELS_X86_COLOR_VECTORS_H
 #define FL_OPS_KERNELS_X86_COLOR_VECTORS_H
 
@@ -18,7 +18,7 @@ KERNEL Vector pick_bytes(ByteMask mask, Vector yes, Vector no);
 KERNEL FloatMask floats_equal(Floats a, Floats b);
 KERNEL FloatMask floats_less(Floats a, Floats b);
 KERNEL Floats pick_floats(FloatMask mask, Floats yes, Floats no);
-/* Good to 11 bits. */
+/* The result is accurate to 11 bits. */
 KERNEL Floats rough_reciprocal(Floats values);
 
 #define EACH_BYTE(value) V(set1_epi8)((char)(value))
@@ -69,7 +69,7 @@ KERNEL Vector words_of(Vector bytes, int half)
 
 KERNEL Floats floats_of(Vector bytes, int quarter)
 {
-    int first = -0x100 + 4 * quarter; /* the upper three bytes select zeros */
+    int first = -0x100 + 4 * quarter; /* The upper three bytes select zeros. */
     Vector places = REPEAT_LANE(_mm_setr_epi32(first, first + 1, first + 2, first + 3));
     return V(cvtepi32_ps)(V(shuffle_epi8)(bytes, places));
 }

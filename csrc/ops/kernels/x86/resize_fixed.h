@@ -1,4 +1,4 @@
-/* The fixed-point passes, written once for both vector widths.
+/* The fixed-point passes are written once for both vector widths.
  *
  * A weight is split into a signed low half and a high part. The high part fits a byte, and its sum
  * an int16, so vpmaddubsw applies it to two taps of a whole group of outputs. The low half takes
@@ -11,14 +11,14 @@
 #include "base/numeric.h"
 
 enum {
-    GROUP = sizeof(Vector) / 2, /* outputs */
+    GROUP = sizeof(Vector) / 2, /* A group has this many outputs. */
     NEAR_WINDOWS = sizeof(Vector) / WINDOW,
-    BAND = 32, /* rows that one group's weights serve before the next's are loaded */
+    BAND = 32, /* One group's weights serve this many rows before the next group's are loaded. */
 };
 
 /* Adds products of pairs of int16 to the int32 in `sums`. */
 KERNEL Vector multiply_add(Vector sums, Vector a, Vector b);
-/* The top halves of the int32, alternately from `even` and `odd`. */
+/* Returns the top halves of the int32, alternately from `even` and `odd`. */
 KERNEL Vector top_halves(Vector even, Vector odd);
 /* Fills a vector with windows from `row + start[0]`, `row + start[step]`, ... */
 KERNEL Vector load_windows(const uint8_t *row, const int *start, int step);
@@ -27,10 +27,11 @@ KERNEL Vector pick_bytes(Vector first, Vector second, Vector places, bool far);
 /* Separates what packing two vectors interleaved. */
 KERNEL void store_packed(Vector packed, uint8_t *first, uint8_t *second);
 
-/* Two taps of a group of outputs, side by side in each element. A group's pairs follow each other.
- */
+/* A pair is two taps of a group of outputs, side by side in each element. A group's pairs follow
+ * each other. */
 typedef struct Pair {
-    _Alignas(Vector) int32_t low[2][GROUP / 2]; /* of the even outputs, and of the odd */
+    /* The first is for the even outputs, and the second for the odd. */
+    _Alignas(Vector) int32_t low[2][GROUP / 2];
     int16_t high[GROUP];
 } Pair;
 
@@ -48,7 +49,7 @@ static size_t groups_of(const FlTaps *taps)
     return (taps->count + GROUP - 1) / GROUP;
 }
 
-/* One tap of eight outputs. Those beyond the last get whatever follows, or slack. */
+/* Loads one tap of eight outputs. Those beyond the last get whatever follows, or slack. */
 KERNEL __m256i load_weights(const FlTaps *taps, int tap, int output)
 {
     if (tap >= taps->taps || output >= taps->count)
@@ -160,7 +161,7 @@ KERNEL Vector finish(const Parts sums[2])
         break;                                                                                     \
     }
 
-/* ---- Down: a vector of columns at a time ---- */
+/* The vertical pass takes a vector of columns at a time. */
 
 KERNEL Parts weights_of_output(const Pair *pair, unsigned output)
 {
@@ -232,23 +233,24 @@ TARGET bool AT_LEVEL(fl_resize_down)(const FlTaps *taps, const FlImage *source,
     return packed != NULL;
 }
 
-/* ---- Across: a group of columns in two rows at a time ---- */
+/* The horizontal pass takes a group of columns in two rows at a time. */
 
 /* A group's outputs are shared evenly among windows of the input: twice as many if they lie far
  * apart. */
 typedef struct Places {
-    _Alignas(Vector) uint16_t of_taps[GROUP]; /* the first two, within their window */
+    /* It locates the first two taps within their window. */
+    _Alignas(Vector) uint16_t of_taps[GROUP];
     int start[2 * NEAR_WINDOWS];
 } Places;
 
-/* Whether the windows move along with each pair of taps, instead of holding them all. That
+/* Returns whether the windows move along with each pair of taps, instead of holding them all. That
  * stretches narrow windows to larger ratios, for a cheap load. */
 static bool windows_move(bool far)
 {
     return WINDOW == 16 && !far;
 }
 
-/* False if some taps lie beyond their window. */
+/* Returns false if some taps lie beyond their window. */
 KERNEL bool place_taps(const FlTaps *taps, bool far, Places *places)
 {
     const int windows = NEAR_WINDOWS << far, each = GROUP / windows, last = taps->count - 1;

@@ -1,4 +1,4 @@
-/* The passes with float32 weights. They multiply and add separately, as plain C does. */
+/* Implements the passes with float32 weights. They multiply and add separately, as plain C does. */
 #include "ops/kernels/resize_passes.h"
 
 #if FL_X86

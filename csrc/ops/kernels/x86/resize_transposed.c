@@ -5,7 +5,7 @@
 
 #include "base/numeric.h"
 
-enum { BAND = 64 }; /* rows turned at once */
+enum { BAND = 64 }; /* This many rows are transposed at once. */
 
 /* Interleaving the two halves of a list of vectors, once for each bit of its length, transposes
  * the square in each 128-bit lane. */
@@ -58,7 +58,7 @@ FL_TARGET_AVX2 static FL_ALWAYS_INLINE void transpose_at(const FlImage *source,
     }
 }
 
-/* Of the first plane, into rows of a fresh image. */
+/* Transposes the first plane into the rows of a fresh image. */
 FL_TARGET_AVX2 static void transpose(const FlImage *source, const FlImage *result)
 {
     if (source->depth == 1)

@@ -48,7 +48,8 @@ KERNEL __m256i look_up_bytes(const uint8_t *in, const FlRowTable *table)
     return _mm256_blendv_epi8(halves[0], halves[1], levels);
 }
 
-/* Not vpgatherdd, which at best is as fast, and is far slower with the Downfall microcode. */
+/* This avoids vpgatherdd, which at best is as fast, and is far slower with the Downfall
+ * microcode. */
 KERNEL __m256i look_up_words(const uint8_t *in, const FlRowTable *table)
 {
 #define WORD(i) _mm256_set1_epi32(table->words[in[i]])

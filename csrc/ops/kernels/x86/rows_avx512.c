@@ -5,7 +5,7 @@
 
 #define KERNEL FL_TARGET_AVX512 static FL_ALWAYS_INLINE
 
-/* 0 to 63. */
+/* Returns the bytes 0 to 63. */
 KERNEL __m512i byte_numbers(void)
 {
     return _mm512_set_epi64(0x3f3e3d3c3b3a3938, 0x3736353433323130, 0x2f2e2d2c2b2a2928,
@@ -51,7 +51,7 @@ KERNEL __m512i before_unpacking(__m512i levels, int size)
     return levels;
 }
 
-/* From a vector for each byte of 64 values to the values. */
+/* Takes a vector for each byte of 64 values, and gives the values. */
 KERNEL void unpack(__m512i vectors[4], int size)
 {
     for (int round = 1; round < size; round *= 2) {

@@ -1,4 +1,4 @@
-/* The part of finding a window that both vector widths share. */
+/* Holds the part of finding a window that both vector widths share. */
 #ifndef FL_OPS_KERNELS_X86_WARP_BOUNDS_H
 #define FL_OPS_KERNELS_X86_WARP_BOUNDS_H
 
@@ -6,7 +6,7 @@
 
 #include "base/cpu.h"
 
-/* The least lane of each argument, taken without a sign. */
+/* Returns the least lane of each argument, taken as unsigned. */
 static FL_ALWAYS_INLINE FL_TARGET_AVX2 __m128i fl_least_of_each(__m256i a, __m256i b, __m256i c,
                                                                 __m256i d)
 {

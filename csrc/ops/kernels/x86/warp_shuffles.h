@@ -1,4 +1,4 @@
-/* fl_warp_pick and fl_warp_fetch without gathers, for either vector width.
+/* Implements fl_warp_pick and fl_warp_fetch without gathers, for either vector width.
  *
  * A block of the output sees a small window of the source. Each row of the window is loaded once,
  * and a byte shuffle hands its pixels to whichever lanes want them. Where the map shrinks so much
@@ -12,10 +12,11 @@
 enum { MAX_WINDOW_ROWS = 32 };
 
 typedef struct Window {
-    int x, y, width, height; /* no height if it has no spot */
+    int x, y, width, height; /* The height is 0 if the window has no spot. */
 } Window;
 
-/* A byte for each lane of four vectors, counted from `origin`; negative where there is no spot. */
+/* Returns a byte for each lane of four vectors, counted from `origin`. It is negative where there
+ * is no spot. */
 static FL_ALWAYS_INLINE TARGET Vector bytes_from(const Vector *rows, int origin)
 {
     Vector base = all_words(origin);
@@ -23,7 +24,7 @@ static FL_ALWAYS_INLINE TARGET Vector bytes_from(const Vector *rows, int origin)
                       minus(rows[3], base));
 }
 
-/* Likewise for one vector, with each lane's byte four times over and `steps` added. */
+/* Does the same for one vector, with each lane's byte four times over and `steps` added. */
 static FL_ALWAYS_INLINE TARGET Vector spread_from(Vector spots, int origin, int steps)
 {
     Vector bytes = max_signed(minus(spots, all_words(origin)), all_words(-1));

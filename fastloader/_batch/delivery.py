@@ -142,7 +142,7 @@ def convert(batch: Any, output: OutputKind, pool: _core.Pool) -> Any:
     return map_leaves(convert_leaf, batch, is_text if output == "tensorflow" else None)
 
 
-def in_kind_of(original: Any, array: Array) -> Any:
+def convert_like(original: Any, array: Array) -> Any:
     """Converts the array to the framework that `original` belongs to."""
     outputs: dict[Any, Any] = {**_IS_NATIVE_TO, "dlpack": lambda x: isinstance(x, DLPackArray)}
     output: Any = next((name for name, is_its in outputs.items() if is_its(original)), "numpy")

@@ -11,7 +11,7 @@ from .._base.options import Options, OutputKind
 from . import jax_arrays
 from .collation import as_array, is_array, map_leaves
 from .cuda.array import DLPackDestination
-from .cuda.blueprint import blueprint_of
+from .cuda.array_spec import spec_of
 from .cuda.destination import Destination
 from .cuda.driver import NoGpu, cuda
 from .cuda.pool import PinnedPool
@@ -47,8 +47,8 @@ def _pin(pool: PinnedPool, batch: Any) -> Any:
         array = as_array(leaf)
         if pool.holds(array):
             return array
-        blueprint = blueprint_of(array)
-        copy = blueprint.over(pool.array((blueprint.nbytes,), np.uint8))
+        spec = spec_of(array)
+        copy = spec.over(pool.array((spec.nbytes,), np.uint8))
         copy[...] = array
         return copy
 

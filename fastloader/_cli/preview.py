@@ -1,4 +1,4 @@
-"""`fastloader preview`: a picture of some augmented samples."""
+"""Implements `fastloader preview`, which draws some augmented samples."""
 
 import argparse
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from .._base.dtypes import Array
 from .._batch.collation import as_array, map_leaves
-from .._batch.cuda.blueprint import Blueprint, blueprint_of
-from .._batch.cuda.destination import Destination, Room
+from .._batch.cuda.array_spec import ArraySpec, spec_of
+from .._batch.cuda.destination import Destination, DeviceArrays
 from .._batch.cuda.gpu import Event
 from .._batch.cuda.packed import PackedImages
 from .._batch.cuda.pool import address_of
@@ -29,9 +29,9 @@ class _Flight:
 
     started: Event
     ended: Event
-    sources: list[Array] = field(default_factory=list)  # held until it has ended
-    room: Room | None = None  # held until the hand-over
-    batch: Any = None  # likewise
+    sources: list[Array] = field(default_factory=list)  # They are held until it has ended.
+    on_device: DeviceArrays | None = None  # It is held until the hand-over.
+    batch: Any = None  # It is held until the hand-over too.
 
 
 def _moves_itself(nest: Any) -> bool:
@@ -58,29 +58,27 @@ class Uploader:
         self._in_flight: dict[_Flight, bool] = {}  # an ordered set
         self._is_exhausted = self._is_closed = False
 
-    def _stage(
-        self, arrays: list[Array], blueprints: list[Blueprint], flight: _Flight
-    ) -> list[int]:
+    def _stage(self, arrays: list[Array], specs: list[ArraySpec], flight: _Flight) -> list[int]:
         """The addresses of the arrays in pinned memory, where workers may have put them already."""
         gpu, addresses, size = self._gpu, list(map(address_of, arrays)), 0
         flight.sources += arrays
         offsets = {}
-        for i, (array, blueprint) in enumerate(zip(arrays, blueprints, strict=True)):
-            if not (gpu.staging.holds(array) and blueprint.describes(array)):
+        for i, (array, spec) in enumerate(zip(arrays, specs, strict=True)):
+            if not (gpu.staging.holds(array) and spec.describes(array)):
                 offsets[i] = size
-                size += -(-blueprint.nbytes // _ALIGNMENT) * _ALIGNMENT
+                size += -(-spec.nbytes // _ALIGNMENT) * _ALIGNMENT
         if not offsets:
             return addresses
         staging = gpu.staging.empty((size,), np.uint8)
         flight.sources.append(staging)
         for i, offset in offsets.items():
-            array, blueprint, size = arrays[i], blueprints[i], blueprints[i].nbytes
+            array, spec, size = arrays[i], specs[i], specs[i].nbytes
             addresses[i] = address_of(staging) + offset
             # Without workers a dataset may refill its buffer for the next batch, so copy at once.
-            if self._has_workers and size >= _WORTH_ANOTHER_THREAD and blueprint.describes(array):
+            if self._has_workers and size >= _WORTH_ANOTHER_THREAD and spec.describes(array):
                 gpu.context.copy_on_host(addresses[i], address_of(array), size, gpu.stream)
             else:
-                blueprint.over(staging[offset : offset + size])[...] = array
+                spec.over(staging[offset : offset + size])[...] = array
         return addresses
 
     def _send(self, leaves: list[Any], flight: _Flight) -> list[Any]:
@@ -88,21 +86,21 @@ class Uploader:
         gpu = self._gpu
         packed = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, PackedImages)}
         arrays = [leaf.slots if i in packed else as_array(leaf) for i, leaf in enumerate(leaves)]
-        blueprints = list(map(blueprint_of, arrays))
-        sources = self._stage(arrays, blueprints, flight)
-        room = flight.room = self._destination.make_room(
-            [*blueprints, *(images.blueprint for images in packed.values())], flight.ended
+        specs = list(map(spec_of, arrays))
+        sources = self._stage(arrays, specs, flight)
+        on_device = flight.on_device = self._destination.allocate(
+            [*specs, *(images.spec for images in packed.values())], flight.ended
         )
         flight.started.record(gpu.stream)
-        for to, source, blueprint in zip(room.addresses, sources, blueprints, strict=False):
-            if blueprint.nbytes:
-                gpu.context.upload(to, source, blueprint.nbytes, gpu.stream)
-        results = room.arrays[: len(leaves)]
+        for to, source, spec in zip(on_device.addresses, sources, specs, strict=False):
+            if spec.nbytes:
+                gpu.context.upload(to, source, spec.nbytes, gpu.stream)
+        results = on_device.arrays[: len(leaves)]
         for finished, (i, images) in enumerate(packed.items(), len(leaves)):
             assert gpu.kernel is not None
-            to, source, count = room.addresses[finished], room.addresses[i], len(images.slots)
-            gpu.context.finish(gpu.kernel, images.finish, to, source, count, gpu.stream)
-            results[i] = room.arrays[finished]
+            to, source = on_device.addresses[finished], on_device.addresses[i]
+            gpu.context.finish(gpu.kernel, images.finish, to, source, len(images.slots), gpu.stream)
+            results[i] = on_device.arrays[finished]
         flight.ended.record(gpu.stream)
         return results
 
@@ -123,10 +121,10 @@ class Uploader:
             arrays = self._send(list(sent.values()), flight)
             self._in_flight[flight] = True
         except BaseException:
-            gpu.outlast(flight)
+            gpu.keep_until_idle(flight)
             raise
         for i, array in zip(sent, arrays, strict=True):
-            leaves[i] = destination.dress(array, leaves[i])
+            leaves[i] = destination.wrap_like(array, leaves[i])
         moved = iter(leaves)
         flight.batch = map_leaves(lambda _: next(moved), batch, _moves_itself)
         return flight
@@ -169,9 +167,9 @@ class Uploader:
             raise StopIteration from None
         if isinstance(flight, Exception):
             raise flight
-        assert flight.room is not None
-        flight.room.hand_over()
-        batch, flight.batch, flight.room = flight.batch, None, None
+        assert flight.on_device is not None
+        flight.on_device.hand_over()
+        batch, flight.batch, flight.on_device = flight.batch, None, None
         return batch
 
     def close(self) -> None:
@@ -184,6 +182,6 @@ class Uploader:
         finally:
             # Also after Ctrl-C: queued copies still read these flights' memory.
             if flights := list(self._in_flight):
-                self._gpu.outlast(flights)
+                self._gpu.keep_until_idle(flights)
                 self._in_flight.clear()
             self._ahead.clear()

@@ -1,7 +1,5 @@
 """Chooses what verify() compares, and compares a dataset with its native copy."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 from typing import Any
@@ -9,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._base.dtypes import widen
 from .._base.global_generators import seeded
 from .._batch.collation import as_array, map_leaves
 from .._io.store import jpeg_index_store
@@ -17,10 +14,11 @@ from .._order.order import Order
 from .._order.share import Share
 from .._plan.plan import Plan
 from ..datasets._source import Source
-from .verification import Verification, verify, verify_rows
+from .verification import Verification, difference, summarize, verify, verify_rows
 
 
 def verify_plan(source: Source, order: Order, plan: Plan, samples: int) -> Verification:
+    """Compares up to `samples` samples, as the plan makes them, with the reference."""
     config = order.config
     if not plan.is_native:
         ours = plan.dataset_for_threads(jpeg_index_store(config.jpeg_index))
@@ -45,19 +43,16 @@ def _arrays(dataset: Any, index: int, seed: int) -> list[Any]:
     leaves: list[Any] = []
     with seeded(seed):
         map_leaves(lambda leaf: leaves.append(as_array(leaf)), dataset[index])
-    return [
-        widen(leaf) for leaf in leaves if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf"
-    ]
+    return [leaf for leaf in leaves if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf"]
 
 
 def _compare(ours: Any, original: Any, samples: int) -> Verification:
     if ours is original or not (hasattr(ours, "__len__") and hasattr(ours, "__getitem__")):
         return Verification(0, 0.0, None)
     indices = [i * len(ours) // samples for i in range(samples if len(ours) else 0)]
-    largest, worst = 0.0, None
+    differences = []
     for seed, index in enumerate(indices):
-        for a, b in zip(_arrays(ours, index, seed), _arrays(original, index, seed), strict=True):
-            difference = np.abs(a - b).max(initial=0) if a.shape == b.shape else np.inf
-            if difference > largest:
-                largest, worst = float(difference), f"sample {index}"
-    return Verification(len(indices), largest, worst)
+        pairs = zip(_arrays(ours, index, seed), _arrays(original, index, seed), strict=True)
+        each = (difference(a, b) if a.shape == b.shape else np.inf for a, b in pairs)
+        differences.append((f"sample {index}", max(each, default=0.0)))
+    return summarize(differences)

@@ -54,11 +54,15 @@ def summarize(differences: Iterable[tuple[str, float]]) -> Verification:
     return Verification(len(found), largest, worst)
 
 
-def _difference(ours: Array, reference: Any) -> float:
+def difference(ours: Array, reference: Any) -> float:
+    """Returns the largest difference of any value. A NaN on one side only counts as infinite."""
     expected = as_array(reference)
     if ours.size != expected.size or ours.shape[-2:] != expected.shape[-2:]:
         return float("inf")
-    return float(np.nan_to_num(np.abs(widen(ours) - widen(expected)), nan=np.inf).max(initial=0))
+    a, b = widen(ours), widen(expected)
+    differs = (a != b) & ~(np.isnan(a) & np.isnan(b))
+    gaps = np.subtract(a, b, out=np.zeros(differs.shape, np.float32), where=differs)
+    return float(np.where(np.isnan(gaps), np.inf, np.abs(gaps)).max(initial=0))
 
 
 def _expected(decoded: Rows, random_key: int) -> list[Any]:
@@ -114,7 +118,7 @@ def _difference_from_originals(decoded: Rows, seed: int) -> float:
         for step in steps:
             image = step(image)
     pairs = zip(_views(ours), _views(image), strict=True)
-    return max(_difference(as_array(view), expected) for view, expected in pairs)
+    return max(difference(as_array(view), expected) for view, expected in pairs)
 
 
 def _compare(rows: Rows, decoded: Rows, random_key: int) -> float:
@@ -124,7 +128,7 @@ def _compare(rows: Rows, decoded: Rows, random_key: int) -> float:
     ours = run_record(record, result) or run_record(decoded_record, result)
     assert ours is not None, "pixels are never declined"
     replayed = zip(ours, _expected(decoded, random_key), strict=True)
-    from_replay = max(_difference(a, b) for a, b in replayed)
+    from_replay = max(difference(a, b) for a, b in replayed)
     return max(from_replay, _difference_from_originals(decoded, random_key % 2**32))
 
 

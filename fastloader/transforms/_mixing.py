@@ -16,7 +16,7 @@ from .._base.dtypes import Array, DType
 from .._base.frameworks import is_tensor
 from .._base.recognition import Unsupported, known_class, public_name
 from .._batch.collation import as_array
-from .._batch.delivery import channel_axis, in_kind_of
+from .._batch.delivery import channel_axis, convert_like
 from ._apply import dtype_of
 from ._arguments import side
 from ._base import Transform
@@ -104,7 +104,7 @@ class _BatchMix(Transform):
         _core.mix(pixels, dtype, interleaved, mixing.for_engine(height, width))
         mixed = pixels, mixing.mixed_labels(np.asarray(as_array(labels)), height, width)
         container: Any = getattr(pair, "_make", type(pair))
-        return container(map(in_kind_of, pair, mixed))
+        return container(map(convert_like, pair, mixed))
 
 
 class MixUp(_BatchMix):

@@ -157,6 +157,15 @@ def test_verify_on_the_mixed_route(folder, monkeypatch):
     assert loader.verify().max_difference > 0.1
 
 
+def test_verify_reports_a_nan_on_one_side_only(folder, monkeypatch):
+    transform = v1.Compose([v1.CenterCrop(8), v1.ToTensor(), lambda image: image * torch.nan])
+    on_both = fastloader.DataLoader(Photos(folder, transform), num_workers=1).verify()
+    assert (on_both.samples, on_both.max_difference) == (16, 0)
+    loader = fastloader.DataLoader(Photos(folder, user.training()), num_workers=1)
+    monkeypatch.setattr(ours._apply, "to_tensor", lambda array: torch.from_numpy(array) * torch.nan)
+    assert loader.verify().max_difference == torch.inf
+
+
 MIX = v2.RandomChoice([v2.MixUp(num_classes=3), v2.CutMix(num_classes=3)])
 
 

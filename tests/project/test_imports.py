@@ -16,6 +16,7 @@ PACKAGE = Path(__file__).parents[2] / "fastloader"
 ALWAYS_INSTALLED = {"numpy", "PIL", "braceexpand", "charset_normalizer", "rich", "fastloader"}
 IMPORTERS = "import_module", "required"
 LOADED_AT_ONCE = (ALWAYS_INSTALLED | sys.stdlib_module_names) - {"ssl", "asyncio"}
+IMPORTERS = ("import_module", "required")
 
 
 def imports_in(node, package, modules, in_function=False):
@@ -76,8 +77,9 @@ def test_the_check_finds_a_hidden_import(tmp_path, statement):
     (folder / "b.py").write_text("import os, numpy\nfrom . import a, c")
     (folder / "c.py").write_text("if TYPE_CHECKING:\n    import torch\ndef g():\n    import torch")
     assert hidden_imports(folder) == ["fastloader.a:2 imports fastloader.b"]
-    (folder / "c.py").write_text("import torch")
-    assert hidden_imports(folder) == []
+    for optional in "import torch", "tf = required('tensorflow')":
+        (folder / "c.py").write_text(optional)
+        assert hidden_imports(folder) == []
 
 
 def test_a_source_tree_without_the_extension_says_how_to_build_it(tmp_path):

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 from ... import _core
 from ..collation import is_array
 from ..dlpack import CPU_DEVICE, DLPackArray, type_code
-from .blueprint import Blueprint
-from .destination import Room
+from .array_spec import ArraySpec
+from .destination import DeviceArrays
 from .gpu import Event, Gpu
 from .pool import address_of
 
@@ -34,19 +34,19 @@ class CudaArray:
     work that was queued by that time is done.
     """
 
-    def __init__(self, gpu: Gpu, blueprint: Blueprint, written: Event) -> None:
-        self._gpu, self._blueprint, self._written = gpu, blueprint, written
-        self._block = gpu.memory.take(blueprint.nbytes)
+    def __init__(self, gpu: Gpu, spec: ArraySpec, written: Event) -> None:
+        self._gpu, self._spec, self._written = gpu, spec, written
+        self._block = gpu.memory.take(spec.nbytes)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The size of each axis."""
-        return self._blueprint.shape
+        return self._spec.shape
 
     @property
     def dtype(self) -> str:
         """The name of the values' type, such as "float32"."""
-        return self._blueprint.dtype
+        return self._spec.dtype
 
     def __len__(self) -> int:
         if not self.shape:
@@ -80,25 +80,25 @@ class CudaArray:
             if copy is False:
                 raise BufferError(f"{self!r} cannot be exported to the CPU without a copy")
             return self._downloaded().__dlpack__(max_version=max_version, copy=True)
-        array, blueprint = self._copied() if copy else self, self._blueprint
+        array, spec = self._copied() if copy else self, self._spec
         if consumer is not None:
-            array._written.hold(consumer)
+            array._written.make_wait(consumer)
         return _core.cuda_dlpack_capsule(
             array._block,
             self._gpu.index,
-            blueprint.shape,
-            [stride * blueprint.storage.itemsize for stride in blueprint.strides],
-            type_code(blueprint.storage, blueprint.is_bfloat16),
-            blueprint.storage.itemsize * 8,
+            spec.shape,
+            [stride * spec.storage.itemsize for stride in spec.strides],
+            type_code(spec.storage, spec.is_bfloat16),
+            spec.storage.itemsize * 8,
             max_version is not None and max_version[0] >= 1,
             bool(copy),
         )
 
     def _copied(self) -> CudaArray:
-        gpu, size = self._gpu, self._blueprint.nbytes
+        gpu, size = self._gpu, self._spec.nbytes
         gpu.memory.reclaim()
-        copy = CudaArray(gpu, self._blueprint, gpu.event())
-        gpu.after_everything().hold(gpu.stream)  # An importer may be writing to this array.
+        copy = CudaArray(gpu, self._spec, gpu.event())
+        gpu.after_everything().make_wait(gpu.stream)  # An importer may be writing to this array.
         if size:
             to, source = copy._block.address(), self._block.address()
             gpu.context.copy_on_device(to, source, size, gpu.stream)
@@ -106,17 +106,17 @@ class CudaArray:
         return copy
 
     def _downloaded(self) -> DLPackArray:
-        gpu, size = self._gpu, self._blueprint.nbytes
+        gpu, size = self._gpu, self._spec.nbytes
         memory = gpu.staging.empty((size,), "uint8")
-        gpu.after_everything().hold(gpu.stream)
+        gpu.after_everything().make_wait(gpu.stream)
         try:
             if size:
                 gpu.context.download(address_of(memory), self._block.address(), size, gpu.stream)
             gpu.context.wait_for_stream(gpu.stream)
         except BaseException:
-            gpu.outlast(memory)
+            gpu.keep_until_idle(memory)
             raise
-        return DLPackArray(self._blueprint.over(memory), _core.Pool())
+        return DLPackArray(self._spec.over(memory), _core.Pool())
 
 
 class DLPackDestination:
@@ -131,11 +131,11 @@ class DLPackDestination:
     def move_other(self, leaf: Any) -> Any:
         return leaf
 
-    def make_room(self, blueprints: Sequence[Blueprint], written: Event) -> Room:
+    def allocate(self, specs: Sequence[ArraySpec], written: Event) -> DeviceArrays:
         self.gpu.memory.reclaim()
-        arrays = [CudaArray(self.gpu, blueprint, written) for blueprint in blueprints]
+        arrays = [CudaArray(self.gpu, spec, written) for spec in specs]
         # There is nothing to hand over, since only __dlpack__ learns which stream must wait.
-        return Room(arrays, [array._block.address() for array in arrays], lambda: None)
+        return DeviceArrays(arrays, [array._block.address() for array in arrays], lambda: None)
 
-    def dress(self, array: Any, like: Any) -> Any:
+    def wrap_like(self, array: Any, like: Any) -> Any:
         return array

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from .blueprint import Blueprint
+from .array_spec import ArraySpec
 from .gpu import Event, Gpu
 
 
-class Room(NamedTuple):
+class DeviceArrays(NamedTuple):
     """Holds new arrays on the GPU, which our stream may now write."""
 
     arrays: list[Any]
@@ -26,8 +26,8 @@ class Destination(Protocol):
     def move_other(self, leaf: Any) -> Any:
         """Moves any other leaf to the GPU by its own means, if it has some."""
 
-    def make_room(self, blueprints: Sequence[Blueprint], written: Event) -> Room:
+    def allocate(self, specs: Sequence[ArraySpec], written: Event) -> DeviceArrays:
         """Allocates the arrays. The event `written` will mark the end of their upload."""
 
-    def dress(self, array: Any, like: Any) -> Any:
+    def wrap_like(self, array: Any, like: Any) -> Any:
         """Returns the uploaded array as the same kind of object as the leaf `like`."""

@@ -33,7 +33,7 @@ class Event:
     def record(self, stream: int) -> None:
         self._context.record(self.handle, stream)
 
-    def hold(self, stream: int) -> None:
+    def make_wait(self, stream: int) -> None:
         """Makes the stream's later work wait for this event, without blocking the host."""
         self._context.hold_stream(stream, self.handle)
 
@@ -81,14 +81,14 @@ class Gpu:
         return event
 
     def _fence_our_stream(self) -> Fence:
-        self.after_everything().hold(self.stream)
+        self.after_everything().make_wait(self.stream)
         return _passed
 
     def _free(self, address: int) -> None:
         self.context.wait_for_everything()
         self.context.free_memory(address)
 
-    def outlast(self, buffers: object) -> None:
+    def keep_until_idle(self, buffers: object) -> None:
         """After a failure, keeps buffers until our stream is certain to be done with them."""
         _stranded.append(buffers)
         try:

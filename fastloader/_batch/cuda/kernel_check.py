@@ -41,7 +41,7 @@ def _run_on_gpu(gpu: Gpu, kernel: int, launches: list[_Launch], memory: Array) -
         context.download(address_of(on_host), address, memory.size, gpu.stream)
         context.wait_for_stream(gpu.stream)
     except BaseException:
-        gpu.outlast((on_host, on_gpu))
+        gpu.keep_until_idle((on_host, on_gpu))
         raise
     return on_host
 

@@ -13,7 +13,7 @@ import numpy as np
 from ... import _core
 from ..._base.dtypes import Array, DType
 from ..outputs import Output, Role, Shape
-from .blueprint import Blueprint, inverse
+from .array_spec import ArraySpec, inverse
 
 if TYPE_CHECKING:
     from ..._core import _Finish
@@ -56,9 +56,9 @@ class PackedImages:
         return len(self.slots), *self.output.array_shape(self.image_shape)
 
     @property
-    def blueprint(self) -> Blueprint:
+    def spec(self) -> ArraySpec:
         shape, dtype = tuple(self._stored_shape[axis] for axis in self.axes), self.output.dtype
-        return Blueprint(shape, inverse(self.axes), dtype.storage, dtype is DType.BFLOAT16)
+        return ArraySpec(shape, inverse(self.axes), dtype.storage, dtype is DType.BFLOAT16)
 
     def finished_on_host(self, row: int) -> Array:
         """Finishes one image on the CPU, for a batch in which another could not be packed."""

@@ -9,8 +9,8 @@ from ..._base.frameworks import from_tensor, loaded
 from ..collation import as_array, is_array, map_leaves
 from ..memory import Memory
 from ..outputs import Output, Role
-from .blueprint import Blueprint, blueprint_of
-from .destination import Room
+from .array_spec import ArraySpec, spec_of
+from .destination import DeviceArrays
 from .driver import NoGpu, cuda
 from .gpu import Event
 
@@ -20,9 +20,9 @@ _COPIED_TYPES = {
 }
 
 
-def _empty(blueprint: Blueprint, **where: Any) -> torch.Tensor:
-    dtype = getattr(torch, blueprint.dtype)
-    return torch.empty_strided(blueprint.shape, blueprint.strides, dtype=dtype, **where)
+def _empty(spec: ArraySpec, **where: Any) -> torch.Tensor:
+    dtype = getattr(torch, spec.dtype)
+    return torch.empty_strided(spec.shape, spec.strides, dtype=dtype, **where)
 
 
 def check_pinning() -> None:
@@ -45,7 +45,7 @@ def _pinned(leaf: Any) -> Any:
         return leaf
     leaf = as_array(leaf)
     # Even a view of pinned memory is copied: the allocator knows only its own tensors.
-    tensor = _empty(blueprint_of(leaf), device="cpu", pin_memory=True)
+    tensor = _empty(spec_of(leaf), device="cpu", pin_memory=True)
     from_tensor(tensor)[...] = leaf
     return tensor
 
@@ -88,23 +88,23 @@ class TorchDestination:
     def move_other(self, leaf: Any) -> Any:
         return leaf.to(self._device) if callable(getattr(leaf, "to", None)) else leaf
 
-    def make_room(self, blueprints: Sequence[Blueprint], written: Event) -> Room:
-        tensors = [_empty(blueprint, device=self._device) for blueprint in blueprints]
+    def allocate(self, specs: Sequence[ArraySpec], written: Event) -> DeviceArrays:
+        tensors = [_empty(spec, device=self._device) for spec in specs]
         owner = torch.cuda.current_stream(self._device)
         # Work that is queued on that stream may still be using this memory under another name.
         vacated = self.gpu.event()
         vacated.record(owner.cuda_stream)
-        vacated.hold(self.gpu.stream)
+        vacated.make_wait(self.gpu.stream)
 
         def hand_over() -> None:
             consumer = torch.cuda.current_stream(self._device)
-            written.hold(consumer.cuda_stream)
+            written.make_wait(consumer.cuda_stream)
             if consumer.cuda_stream != owner.cuda_stream:
                 for tensor in tensors:
                     tensor.record_stream(consumer)
 
-        return Room(tensors, [tensor.data_ptr() for tensor in tensors], hand_over)
+        return DeviceArrays(tensors, [tensor.data_ptr() for tensor in tensors], hand_over)
 
-    def dress(self, array: Any, like: Any) -> Any:
-        is_dressed = _is_tv_tensor(like)
-        return loaded("torchvision.tv_tensors").wrap(array, like=like) if is_dressed else array
+    def wrap_like(self, array: Any, like: Any) -> Any:
+        is_wrapped = _is_tv_tensor(like)
+        return loaded("torchvision.tv_tensors").wrap(array, like=like) if is_wrapped else array

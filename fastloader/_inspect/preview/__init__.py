@@ -1,6 +1,4 @@
-"""`loader.preview()`: a picture of some samples as the model would get them."""
-
-from __future__ import annotations
+"""Implements `loader.preview()`, a picture of some samples as the model would get them."""
 
 import os
 from collections.abc import Mapping
@@ -24,6 +22,7 @@ def find_scenes(
     seed: int,
     names: Mapping[int, str] | None = None,
 ) -> list[Scene]:
+    """Fetches some samples, and finds what to draw of each. `names` has the classes' names."""
     config = order.config
     objects = list(reachable(config.dataset, config.collate_fn, config.batch_transform))
     candidates = normalizations(objects)
@@ -52,6 +51,7 @@ def preview(
     samples: int,
     seed: int,
 ) -> Image.Image:
+    """Returns the picture, and saves it if there is a `file`."""
     if isinstance(file, int):
         raise TypeError(f"preview() takes a file first; for a count, write samples={file}")
     if samples < 1:

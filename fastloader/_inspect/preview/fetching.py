@@ -1,7 +1,5 @@
 """Takes samples from a loader's dataset, in a way that the loader cannot notice."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import itertools
@@ -67,6 +65,7 @@ def _keys(source: Source, order: Order, count: int, seed: int) -> Generator[Any,
 
 
 def fetch_samples(source: Source, order: Order, count: int, seed: int) -> list[Any]:
+    """Returns up to `count` samples. It skips bad ones unless on_error is "raise"."""
     if source.is_one_shot:
         raise TypeError("preview() would use up samples of a dataset that is read only once")
     dataset, samples = source.samples, []

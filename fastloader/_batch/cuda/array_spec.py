@@ -9,7 +9,7 @@ import numpy as np
 from ..._base.dtypes import Array, Bfloat16Bits
 
 
-class Blueprint(NamedTuple):
+class ArraySpec(NamedTuple):
     """Describes an array without gaps, whose axes may lie in any order."""
 
     shape: tuple[int, ...]
@@ -50,11 +50,11 @@ def inverse(axes: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))
 
 
-def blueprint_of(array: Array) -> Blueprint:
+def spec_of(array: Array) -> ArraySpec:
     """Describes a copy of the array, which keeps the order of its axes if it has no gaps."""
     order = tuple(range(array.ndim))
     if not array.flags.c_contiguous:
         by_stride = inverse([-stride for stride in array.strides])
         order = by_stride if array.transpose(by_stride).flags.c_contiguous else order
     storage = array.dtype.newbyteorder("=")
-    return Blueprint(array.shape, order, storage, isinstance(array, Bfloat16Bits))
+    return ArraySpec(array.shape, order, storage, isinstance(array, Bfloat16Bits))

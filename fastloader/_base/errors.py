@@ -12,7 +12,7 @@ _NAMED = "_names_its_file"
 _LOST = "_samples_lost"
 
 
-def naming(source: str, error: Exception) -> Exception:
+def with_source(source: str, error: Exception) -> Exception:
     """Returns an error of the same type whose message starts with `source`, the file's name."""
     if getattr(error, "filename", None) or hasattr(error, _NAMED):
         return error
@@ -27,25 +27,25 @@ def naming(source: str, error: Exception) -> Exception:
 
 
 def already_named(error: Exception) -> Exception:
-    """Marks an error whose message names its file, so that `naming` leaves it alone."""
+    """Marks an error whose message names its file, so that `with_source` leaves it alone."""
     vars(error)[_NAMED] = True
     return error
 
 
-def standing_for(count: int, error: Exception) -> Exception:
+def with_lost_count(count: int, error: Exception) -> Exception:
     """Marks an error as the cause of `count` lost samples, and returns it."""
     vars(error)[_LOST] = max(count, 1)
     return error
 
 
 def samples_lost(error: Exception) -> int:
-    """Returns the count that `standing_for` gave the error, or else 1."""
+    """Returns the count that `with_lost_count` gave the error, or else 1."""
     return int(vars(error).get(_LOST, 1))
 
 
-def in_field(name: str, error: Exception) -> Exception:
-    """Returns an error that names its field. `naming` can still add the file to it."""
-    named = naming(f"field {name!r}", error)
+def with_field(name: str, error: Exception) -> Exception:
+    """Returns an error that names its field. `with_source` can still add the file to it."""
+    named = with_source(f"field {name!r}", error)
     vars(named).pop(_NAMED, None)
     return named
 
@@ -56,7 +56,7 @@ def reading(source: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise naming(source, error) from None
+        raise with_source(source, error) from None
 
 
 def no_replacement(last_error: Exception) -> RuntimeError:

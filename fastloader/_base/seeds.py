@@ -4,7 +4,7 @@ import enum
 
 
 @enum.unique
-class Use(enum.IntEnum):
+class SeedUse(enum.IntEnum):
     """The numbers must never change, since every seeded order and saved state depends on them."""
 
     SHUFFLE = 0

@@ -14,7 +14,7 @@ import numpy as np
 
 from .. import _core
 from .._base.dtypes import Array, Bfloat16Bits
-from .._base.errors import naming, reading
+from .._base.errors import reading, with_source
 from .._base.frameworks import from_tensor, is_tensor, to_tensor
 from .._io.npy import load_npy, packed_copy, read_header
 
@@ -94,7 +94,7 @@ class Column:
         try:
             _core.gather(self.source, indices, slots, batch)
         except OSError as error:
-            raise naming(self.path or self._name, error) from None
+            raise with_source(self.path or self._name, error) from None
 
     def take(self, indices: Array) -> Array:
         """Returns the rows at `indices` as one new array."""

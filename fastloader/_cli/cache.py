@@ -9,7 +9,7 @@ from collections.abc import Callable
 from .. import _core
 from .._base.progress_bar import progress
 from .._base.text import format_size
-from .._io.store import Kind, cache_folder, disk_cap, secure_if_default
+from .._io.store import StoreKind, cache_folder, disk_cap, secure_if_default
 from ..datasets._paths import has_image_name
 from .options import AddParser
 from .output import FAILED, MISUSED, CommandError, complain, say, say_json
@@ -24,14 +24,14 @@ UNREADABLE = "unreadable"
 JPEG_START = b"\xff\xd8"
 
 TITLES = {
-    Kind.JPEG_INDEX: "JPEG indexes",
-    Kind.SAMPLES: "Decoded samples",
-    Kind.SHARD_OFFSETS: "Offsets in shards",
-    Kind.SHARDS: "Pieces of downloaded shards",
-    Kind.TABLE_ROWS: "Rows of Parquet columns",
+    StoreKind.JPEG_INDEX: "JPEG indexes",
+    StoreKind.SAMPLES: "Decoded samples",
+    StoreKind.SHARD_OFFSETS: "Offsets in shards",
+    StoreKind.SHARDS: "Pieces of downloaded shards",
+    StoreKind.TABLE_ROWS: "Rows of Parquet columns",
 }
 # An option of the loader or dataset that fills them may set another cap.
-OWN_CAPS = (Kind.SAMPLES, Kind.SHARDS)
+OWN_CAPS = (StoreKind.SAMPLES, StoreKind.SHARDS)
 
 
 def add_parser(add: AddParser) -> None:
@@ -52,7 +52,7 @@ def add_parser(add: AddParser) -> None:
     clearing = add_action("clear", clear_cache, "delete what is kept, and no other file")
     building.add_argument("folders", nargs="+", metavar="FOLDER", help="a folder of images")
     clearing.add_argument(
-        "--kind", choices=[kind.value for kind in Kind], help="delete only this kind"
+        "--kind", choices=[kind.value for kind in StoreKind], help="delete only this kind"
     )
     # Without a default, an option that came before the action's name is not overwritten.
     text = "a folder given as cache=, jpeg_index= or shard_cache=, instead of the default"
@@ -90,12 +90,12 @@ def checked_disk_cap() -> int:
 def list_cache(arguments: argparse.Namespace) -> int:
     cache, default_cap = chosen_cache(arguments), checked_disk_cap()
     listing = {}
-    for kind in Kind:
+    for kind in StoreKind:
         folder, cap = kind.folder(cache), None if kind in OWN_CAPS else default_cap
         entries, size = _core.measure_store(folder)
         found = {"folder": folder, "entries": entries, "bytes": size, "max_bytes": cap}
         listing[kind.name.lower()] = found
-        if not arguments.json and (size or kind is Kind.JPEG_INDEX):
+        if not arguments.json and (size or kind is StoreKind.JPEG_INDEX):
             limit = "" if cap is None else f" of at most {format_size(cap)}"
             say(f"{TITLES[kind]} in {folder}")
             say(f"  entries  {entries:,}")
@@ -107,7 +107,7 @@ def list_cache(arguments: argparse.Namespace) -> int:
 
 def clear_cache(arguments: argparse.Namespace) -> int:
     cache = chosen_cache(arguments)
-    kinds = [Kind(arguments.kind)] if arguments.kind else list(Kind)
+    kinds = [StoreKind(arguments.kind)] if arguments.kind else list(StoreKind)
     cleared = {}
     for kind in kinds:
         folder = kind.folder(cache)
@@ -140,7 +140,7 @@ def build_cache(arguments: argparse.Namespace) -> int:
     for root in arguments.folders:
         require_folder(root)
     cache = chosen_cache(arguments)
-    folder, cap = Kind.JPEG_INDEX.folder(cache), checked_disk_cap()
+    folder, cap = StoreKind.JPEG_INDEX.folder(cache), checked_disk_cap()
     errors: list[OSError] = []
     paths = list(filter(has_image_name, files_below(*arguments.folders, on_error=errors.append)))
     if not paths and not errors:

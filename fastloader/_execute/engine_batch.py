@@ -15,7 +15,7 @@ import numpy as np
 
 from .. import _core
 from .._base.dtypes import Array
-from .._base.errors import BadSample, ErrorLog, naming, no_replacement
+from .._base.errors import BadSample, ErrorLog, no_replacement, with_source
 from .._base.options import OnError
 from .._batch.cuda.packed import PackedImages, packed_size
 from .._batch.memory import Allocate, Memory
@@ -222,7 +222,7 @@ class EngineBatch:
             error, name = self._failures.pop(slot, engine_error), self._name(slot)
             assert error is not None
             if name is not None:
-                error = naming(name, error)
+                error = with_source(name, error)
             name = name or getattr(error, "_sample_name", None)
             if self._context.on_error == "raise":
                 raise error

@@ -15,7 +15,7 @@ from .._base.machine import memory_limit, memory_share
 from .._base.options import Options
 from .._base.release import VERSION
 from .._base.text import format_size
-from .._io.store import Kind, disk_cap, secure_if_default
+from .._io.store import StoreKind, disk_cap, secure_if_default
 from .._plan.plan import NativePlan, Plan
 from ..datasets._native.rows import Pipeline
 
@@ -63,7 +63,7 @@ def _usable_folder(cache: str | os.PathLike[str]) -> str:
     """A folder that cannot be written will do if somebody else has filled it."""
     if "://" in os.fspath(cache):
         raise ValueError('cache must be "memory" or a folder of this machine, not a URL')
-    folder = Kind.SAMPLES.folder(cache)
+    folder = StoreKind.SAMPLES.folder(cache)
     try:
         _core.make_store_folder(folder, secure_if_default(cache))
         if not os.access(folder, os.W_OK | os.X_OK) and not _core.measure_store(folder)[0]:

@@ -9,7 +9,7 @@ from PIL import Image
 
 from .. import _core
 from .._base.dtypes import Array, widen
-from .._base.errors import naming
+from .._base.errors import with_source
 from .._base.frameworks import to_tensor
 from .._base.global_generators import seeded
 from .._batch.collation import as_array
@@ -145,7 +145,7 @@ def verify(feed: Feed, keys: Iterable[tuple[Any, int]], passes_over_bad: bool) -
         except Exception as error:
             if passes_over_bad:
                 continue
-            raise naming(name, error) from None
+            raise with_source(name, error) from None
         differences.append((name, _compare(rows, decoded, random_key)))
     return summarize(differences)
 

@@ -15,7 +15,7 @@ _MEMORY_BYTES = 1 << 30
 _stores: dict[tuple[str | None, int, int], _core.Store] = {}
 
 
-class Kind(enum.Enum):
+class StoreKind(enum.Enum):
     """Says what a store holds. Each value is the name of that store's folder."""
 
     JPEG_INDEX = "jpeg-index"
@@ -60,7 +60,7 @@ def secure_if_default(cache: str | os.PathLike[str] | None) -> bool:
     if cache is None or not _is_default(cache):
         return False
     _make_private(Path(os.path.expanduser(cache)))
-    for folder in (Path(kind.folder(cache)) for kind in Kind):
+    for folder in (Path(kind.folder(cache)) for kind in StoreKind):
         if _make_private(folder):
             for file in folder.glob("*.fastloader-v*"):
                 if not file.is_symlink():
@@ -83,7 +83,7 @@ def disk_cap() -> int:
 
 
 def open_store(
-    kind: Kind,
+    kind: StoreKind,
     cache: str | os.PathLike[str] | None,
     disk_bytes: int | None = None,
     memory_bytes: int = 0,
@@ -107,7 +107,7 @@ def jpeg_index_store(choice: str | os.PathLike[str] | None) -> _core.Store | Non
     if choice is None:
         return None
     cache = None if choice == "memory" else cache_folder() if choice == "auto" else choice
-    return open_store(Kind.JPEG_INDEX, cache, memory_bytes=_MEMORY_BYTES)
+    return open_store(StoreKind.JPEG_INDEX, cache, memory_bytes=_MEMORY_BYTES)
 
 
 @atexit.register

@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import _core
 from .._base.dtypes import Array
-from .._base.seeds import Use
+from .._base.seeds import SeedUse
 
 
 def in_pieces(order: Array) -> Iterator[int]:
@@ -44,7 +44,7 @@ class Shuffled(Seeded):
         return len(self.data_source)
 
     def _order(self) -> Array:
-        return _core.permutation(_core.key(Use.SHUFFLE, self.seed, self.epoch), len(self))
+        return _core.permutation(_core.key(SeedUse.SHUFFLE, self.seed, self.epoch), len(self))
 
     def __iter__(self) -> Iterator[int]:
         return in_pieces(self._order())

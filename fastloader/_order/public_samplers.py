@@ -12,7 +12,7 @@ import numpy as np
 from .. import _core
 from .._base.arguments import positive
 from .._base.dtypes import Array
-from .._base.seeds import Use
+from .._base.seeds import SeedUse
 from .._batch.collation import as_array
 
 # Lengths within about 9% of each other share a bucket, so that batches differ from epoch to epoch
@@ -70,7 +70,7 @@ class Weighted(CountsItself):
 
     def __iter__(self) -> Iterator[int]:
         # Unlike a Generator's methods, the raw stream is the same in every release of NumPy.
-        stream = np.random.PCG64(_core.key(Use.WEIGHTED_DRAWS, self._begin()))
+        stream = np.random.PCG64(_core.key(SeedUse.WEIGHTED_DRAWS, self._begin()))
         for start in range(0, self._count, _PIECE):
             fractions = (stream.random_raw(min(_PIECE, self._count - start)) >> 11) * 2.0**-53
             yield from np.searchsorted(self._shares, fractions, "right").tolist()
@@ -150,9 +150,10 @@ class LengthBuckets(CountsItself):
         key, count, spans = self._begin(), len(self._widths), list(itertools.pairwise(self._bounds))
         order = np.arange(count)
         if self._shuffle:
-            order = _core.permutation(_core.key(Use.BUCKET_SAMPLES, key), count)
+            order = _core.permutation(_core.key(SeedUse.BUCKET_SAMPLES, key), count)
             spans = [
-                spans[i] for i in _core.permutation(_core.key(Use.BUCKET_BATCHES, key), len(spans))
+                spans[i]
+                for i in _core.permutation(_core.key(SeedUse.BUCKET_BATCHES, key), len(spans))
             ]
         # What drop_last leaves out goes before the sorting, lest it always be the shortest.
         order = order[: self._bounds[-1]]

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .. import _core
-from .._base.seeds import Use
+from .._base.seeds import SeedUse
 
 # An executor takes a batch's keys as the sampler gave them, as a list, or if possible as an array.
 Keys = Literal["given", "list", "array"]
@@ -46,11 +46,11 @@ class Tickets(NamedTuple):
         return _core.key(self.epoch_key, self.position + slot * self.stride, index)
 
     def batch_key(self) -> int:
-        return _core.key(Use.BATCH, self.epoch_key, self.position)
+        return _core.key(SeedUse.BATCH, self.epoch_key, self.position)
 
     def replacements(self, slot: int) -> Iterator[Any]:
         """Yields the keys to try, in turn, in place of a bad sample."""
-        start = _core.key(Use.REPLACEMENT, self.epoch_key, self.position + slot * self.stride)
+        start = _core.key(SeedUse.REPLACEMENT, self.epoch_key, self.position + slot * self.stride)
         count = len(self.spares)
         tries = min(count, _MAX_REPLACEMENT_TRIES)
         for attempt in range(tries):
@@ -59,7 +59,7 @@ class Tickets(NamedTuple):
 
 
 def epoch_key(seed: int, epoch: int, rank: int) -> int:
-    return _core.key(Use.SAMPLES, seed, epoch, rank)
+    return _core.key(SeedUse.SAMPLES, seed, epoch, rank)
 
 
 def each(items: Iterator[Any]) -> Iterator[Any]:

@@ -110,17 +110,17 @@ def test_dir_is_the_folder_that_a_loader_is_given(run, photos, cache):
     assert not cache.exists()
 
 
-@pytest.mark.parametrize("kind", store.Kind)
+@pytest.mark.parametrize("kind", store.StoreKind)
 def test_each_kind_is_listed_and_cleared(run, cache, kind):
     def entries():
         listing = json.loads(run("cache", "--json")[1])
         return {name: found["entries"] for name, found in listing.items()}
 
-    for each in store.Kind:
+    for each in store.StoreKind:
         assert store.open_store(each, cache.parent).put(b"key", b"value")
     assert kind.folder(cache.parent) in run("cache")[1]
     assert "1 deleted" in run("cache", "clear", "--kind", kind.value)[1]
-    assert entries() == {each.name.lower(): int(each is not kind) for each in store.Kind}
+    assert entries() == {each.name.lower(): int(each is not kind) for each in store.StoreKind}
     run("cache", "clear")
     assert not any(entries().values())
 

@@ -146,7 +146,7 @@ def test_stored_places_of_version_1(tmp_path):
     entry = b"".join(
         struct.pack("<QIIIIB", data.index(word), 5, 5, 0, 5, 1) for word in (b"other", b"first")
     )
-    store = _store.open_store(_store.Kind.SHARD_OFFSETS, _store.cache_folder())
+    store = _store.open_store(_store.StoreKind.SHARD_OFFSETS, _store.cache_folder())
     store.put(stored_key("places", path, "b"), entry)
     assert values(Parquet(path, fields="b")) == [b"other", b"first"]
     chunk = pq.read_metadata(path).row_group(0).column(0)
@@ -157,7 +157,9 @@ def test_stored_places_of_version_1(tmp_path):
 def test_stored_rows_of_version_1(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "MAX_RESIDENT_BYTES", 0)
     path = write(tmp_path / "a.parquet", {"t": ["in the", "file"]})
-    store = _store.open_store(_store.Kind.TABLE_ROWS, _store.cache_folder(), memory_bytes=256 << 20)
+    store = _store.open_store(
+        _store.StoreKind.TABLE_ROWS, _store.cache_folder(), memory_bytes=256 << 20
+    )
     pinned = (Path(__file__).parents[1] / "stored/parquet-rows-1.bin").read_bytes()
     store.put(stored_key("rows", path, "t", 256, 0, 0), pinned)
     store.put(stored_key("rows", path, "t", 256, 0, "whole"), b"1")

@@ -74,7 +74,7 @@ def test_version_1_is_still_read_and_written(tmp_path, name):
     assert shard_index._packed(scanned) == pinned
 
     (copy := tmp_path / "copy").write_bytes(path.read_bytes())
-    store = _store.open_store(_store.Kind.SHARD_OFFSETS, _store.cache_folder())
+    store = _store.open_store(_store.StoreKind.SHARD_OFFSETS, _store.cache_folder())
     store.put(shard_index._key(format, File.at(str(copy))), pinned.replace(b"cls", b"id2"))
     with pytest.warns(UserWarning, match="cut off"):
         dataset = (WebDataset if name == "tar" else TFRecord)(

@@ -13,7 +13,7 @@ from shard_server import Server, serving, tar_of
 
 from fastloader import Loader
 from fastloader import transforms as T
-from fastloader._io.store import Kind
+from fastloader._io.store import StoreKind
 from fastloader.datasets import ImageFolder, Parquet, WebDataset
 from fastloader.datasets._tables import parquet
 
@@ -71,7 +71,9 @@ def store_every_kind(folder, tmp_path, monkeypatch):
             server.files["0.tar"] = tar_of(range(3))
             shards = WebDataset(f"{server.url}/0.tar", fields="cls", shard_cache=True)
             assert list(shards) == [0, 1, 2]
-        assert {file.parent.name for file in cache.glob("*/*")} == {kind.value for kind in Kind}
+        assert {file.parent.name for file in cache.glob("*/*")} == {
+            kind.value for kind in StoreKind
+        }
 
     return store
 

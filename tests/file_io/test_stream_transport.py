@@ -247,7 +247,7 @@ LARGE = noise(3_500_000)
 
 
 def shard_store(folder, cap=1 << 30):
-    return _core.Store(_store.Kind.SHARDS.folder(folder), cap, 0)
+    return _core.Store(_store.StoreKind.SHARDS.folder(folder), cap, 0)
 
 
 def test_the_cache_spares_the_download_until_the_shard_changes(server, tmp_path):
@@ -279,7 +279,7 @@ def test_the_cache_after_a_kill(server, tmp_path):
         from fastloader._io import patterns
         from fastloader._io.remote import download
         from fastloader._io import store as _store
-        store = _store.open_store(_store.Kind.SHARDS, sys.argv[2])
+        store = _store.open_store(_store.StoreKind.SHARDS, sys.argv[2])
         source = download.CachedDownload(*patterns.expand(sys.argv[1]), store)
         while source.readinto(memoryview(bytearray(1 << 20))):
             store.flush()

@@ -100,7 +100,7 @@ def test_each_format_has_its_version_and_a_test_that_opens_it(name):
 
 
 def test_every_folder_of_the_cache_is_listed():
-    assert {kind.value for kind in _store.Kind} <= set(FORMATS)
+    assert {kind.value for kind in _store.StoreKind} <= set(FORMATS)
 
 
 def test_a_saved_jpeg_index_is_used(tmp_path, cpu_level):

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from ..._base.cached import cached_property
-from ..._base.errors import in_field, naming
+from ..._base.errors import with_field, with_source
 from ..._io.images import as_bytes, decode_with_pillow, in_mode, load_image
 from ..._io.npy import as_image
 from .._image_dataset import ImageDataset
@@ -173,7 +173,7 @@ class RecordDataset(ImageDataset, abc.ABC):
 
     def _blame(self, key: Any, error: Exception) -> Exception:
         name = self._name(key)
-        named = naming(name, error)
+        named = with_source(name, error)
         vars(named)["_sample_name"] = name
         return named
 
@@ -184,7 +184,7 @@ class RecordDataset(ImageDataset, abc.ABC):
         try:
             return list(map(decoder, values))
         except Exception as error:
-            raise in_field(self._fields.names[field], error) from None
+            raise with_field(self._fields.names[field], error) from None
 
     def _columns(self, keys: Sequence[Any], undecoded: int | None) -> list[Sequence[Any]]:
         """Reads and decodes every field, but leaves the bytes of field `undecoded` in place."""

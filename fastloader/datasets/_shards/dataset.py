@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from ... import _core
-from ..._base.errors import standing_for
+from ..._base.errors import with_lost_count
 from ..._io.locations import Location
 from ..._io.patterns import Shards, expand, must_stream
 from .._records.dataset import FormatDecoder
@@ -55,7 +55,7 @@ class Catalogue:
         index, number = self._locate(sample)
         if index.damage is not None and number == index.entry_count:
             lost = (noted_size(Location(index.path), read_local) or 0) - number
-            raise standing_for(lost, OSError(index.damage.describe(self._format.title)))
+            raise with_lost_count(lost, OSError(index.damage.describe(self._format.title)))
         return index, number
 
     def name(self, sample: int) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ... import _core
 from ..._base.progress_bar import progress
-from ..._io.store import Kind, cache_folder, open_store
+from ..._io.store import StoreKind, cache_folder, open_store
 from .._file import File
 from .format import Damage, Members, ShardFormat
 
@@ -93,7 +93,7 @@ class _Indexing:
     def __init__(self, format: type[ShardFormat], choices: Sequence[Sequence[str]] | None) -> None:
         self._format, self._choices = format, choices
         self.scanner = _core.ShardScanner()
-        self.store = open_store(Kind.SHARD_OFFSETS, cache_folder())
+        self.store = open_store(StoreKind.SHARD_OFFSETS, cache_folder())
 
     def index(self, path: str) -> tuple[ShardIndex, int]:
         """Returns a shard's index, and its size if the store spared the scan, or else 0."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ... import _core
-from ..._base.errors import naming
+from ..._base.errors import with_source
 from ..._io.background import BackgroundReader
 from ..._io.decompression import Decompressed, Readable
 from ..._io.locations import Location
@@ -45,7 +45,9 @@ class Record:
 
     @property
     def loss(self) -> Exception | None:
-        return naming(repr(self), self.members) if isinstance(self.members, Exception) else None
+        return (
+            with_source(repr(self), self.members) if isinstance(self.members, Exception) else None
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         members = self.members
@@ -129,7 +131,9 @@ class ShardReader:
                 yield from self._parse(Window(Decompressed(source), self._pool))
         except Exception as error:
             # Its traceback would keep the window alive.
-            self.loss = Record(self._name, None, naming(self._name, error).with_traceback(None))
+            self.loss = Record(
+                self._name, None, with_source(self._name, error).with_traceback(None)
+            )
             yield [self.loss], 0
 
     def _parse(self, window: Window) -> Generator[tuple[list[Record], int], None, None]:

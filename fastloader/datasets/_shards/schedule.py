@@ -16,12 +16,12 @@ from typing import Any
 from ... import _core
 from ..._base.arguments import positive
 from ..._base.cached import cached_property
-from ..._base.errors import already_named, samples_lost, standing_for
-from ..._base.seeds import Use
+from ..._base.errors import already_named, samples_lost, with_lost_count
+from ..._base.seeds import SeedUse
 from ..._io.background import stop_all
 from ..._io.locations import Location
 from ..._io.remote.download import read_remote
-from ..._io.store import Kind, cache_folder, open_store
+from ..._io.store import StoreKind, cache_folder, open_store
 from ..._order.share import Share
 from .._streaming.base import Streamed
 from .._streaming.order import (
@@ -132,7 +132,7 @@ class StreamedShards(Streamed):
             records = self._within_quota(itertools.chain(records, self._report_shortfall(run)), run)
         records = itertools.islice(records, share.count)
         if shuffles:
-            draw = draws(Use.SHARD_BUFFER, share.seed, share.epoch, share.rank, repeat)
+            draw = draws(SeedUse.SHARD_BUFFER, share.seed, share.epoch, share.rank, repeat)
             records = shuffled(records, size, draw)
         try:
             yield from records
@@ -145,7 +145,7 @@ class StreamedShards(Streamed):
         count = len(self._locations)
         if not shuffles:
             return list(range(count))
-        return list(map(int, _core.permutation(_core.key(Use.SHARD_ORDER, seed, epoch), count)))
+        return list(map(int, _core.permutation(_core.key(SeedUse.SHARD_ORDER, seed, epoch), count)))
 
     def _has_few_shards(self, share: Share) -> bool:
         return len(self._locations) <= FEW_SHARDS * share.world_size
@@ -213,7 +213,7 @@ class StreamedShards(Streamed):
     def _readers(self, parts: Iterable[Part], run: _Pass) -> Iterator[ShardReader]:
         cache, remaining = None, iter(parts)
         if self._cache_folder is not None:
-            cache = open_store(Kind.SHARDS, self._cache_folder, self._cache_bytes)
+            cache = open_store(StoreKind.SHARDS, self._cache_folder, self._cache_bytes)
         waiting: deque[ShardReader] = deque()
         while True:
             for part in itertools.islice(remaining, _PREFETCHED_SHARDS + 1 - len(waiting)):
@@ -258,7 +258,7 @@ class StreamedShards(Streamed):
         if size is None:
             run.uncounted = loss
         else:
-            standing_for(part.count_in(size) - part.count_in(reader.count), loss.members)
+            with_lost_count(part.count_in(size) - part.count_in(reader.count), loss.members)
         run.accounted_for += samples_lost(loss.members)
         yield loss
 
@@ -268,7 +268,7 @@ class StreamedShards(Streamed):
         if run.uncounted and (missing := (expected or 0) - run.accounted_for) > 0:
             name = run.uncounted.shard
             error = OSError(f"{name}: since it broke off, the epoch falls short of its length")
-            yield Record(name, None, standing_for(missing, already_named(error)))
+            yield Record(name, None, with_lost_count(missing, already_named(error)))
 
 
 def _parts_of_rank(order: list[int], share: Share) -> list[Part]:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from typing import Any
 
 from ... import _core
-from ..._base.errors import in_field
+from ..._base.errors import with_field
 from ..._io.decompression import COMPRESSED_END
 from ..._io.images import as_bytes
 from .._records.content import is_image
@@ -108,7 +108,7 @@ class TarFormat(ShardFormat):
                 try:
                     value = decode_member(found, as_bytes(value))
                 except Exception as error:
-                    raise in_field(found, error) from None
+                    raise with_field(found, error) from None
             values.append(value)
         return values
 

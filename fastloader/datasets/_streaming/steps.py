@@ -22,9 +22,9 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from ..._base.cached import cached_property
-from ..._base.errors import standing_for
+from ..._base.errors import with_lost_count
 from ..._base.frameworks import loaded
-from ..._base.seeds import Use
+from ..._base.seeds import SeedUse
 from ..._base.threads import results_in_order
 from ..._order.share import Share
 from .base import Streamed
@@ -211,7 +211,7 @@ class Iterate(Step):
                     yield Item(count, value)
                     count += 1
         except Exception as error:
-            standing_for((limit or 0) - count, error)
+            with_lost_count((limit or 0) - count, error)
             yield Item(count, None, error=error, loss=error)
             return
         if count == 0 and self._has_given and not self.is_sharded:
@@ -337,7 +337,7 @@ class Shuffle(Step):
     def _items(self, run: Run) -> Items:
         share, depth = run.share, sum(1 for _ in self.walk())
         seed = share.seed if self._seed is None else self._seed
-        draw = draws(Use.STREAM_SHUFFLE, seed, share.epoch, share.rank, depth)
+        draw = draws(SeedUse.STREAM_SHUFFLE, seed, share.epoch, share.rank, depth)
         run = run._replace(share=replace(share, held=share.held + self._size))
         with contextlib.closing(self.inputs[0].items(run)) as items:
             yield from shuffled(items, self._size, draw)
@@ -383,7 +383,11 @@ class Interleave(Step):
                 return
             share, weights = run.share, list(self._weights)
             draw = draws(
-                Use.STREAM_INTERLEAVE, share.seed, share.epoch, share.rank, len(list(self.walk()))
+                SeedUse.STREAM_INTERLEAVE,
+                share.seed,
+                share.epoch,
+                share.rank,
+                len(list(self.walk())),
             )
             while sources:
                 ends = list(itertools.accumulate(weights))

@@ -12,7 +12,7 @@ import numpy as np
 from ... import _core
 from ..._base.dtypes import Array
 from ..._base.frameworks import required
-from ..._io.store import Kind, cache_folder, open_store
+from ..._io.store import StoreKind, cache_folder, open_store
 from .._file import File
 from .arrow import ArrowColumn, Unreadable
 from .handles import ForkSafeLock, Memo
@@ -40,7 +40,7 @@ def _store_key(version: str, file: File, *more: str | int) -> bytes:
 
 
 def _remembered(key: bytes, dtype: np.dtype[Any], find: Callable[[], Array]) -> Array:
-    store = open_store(Kind.SHARD_OFFSETS, cache_folder())
+    store = open_store(StoreKind.SHARD_OFFSETS, cache_folder())
     if (stored := store.get(key)) is None:
         store.put(key, stored := find().tobytes())
     return np.frombuffer(stored, dtype)
@@ -152,7 +152,9 @@ class Spilled:
     def __getitem__(self, row: int) -> Any:
         ((group, row),) = self._groups.locate([row])
         piece, row = divmod(row, self._piece_rows)
-        store = open_store(Kind.TABLE_ROWS, cache_folder(), memory_bytes=_MEMORY_WITHOUT_A_DISK)
+        store = open_store(
+            StoreKind.TABLE_ROWS, cache_folder(), memory_bytes=_MEMORY_WITHOUT_A_DISK
+        )
         if (data := self._stored(store, group, piece)) is None:
             with self._one_at_a_time:
                 data = self._stored(store, group, piece) or self._spill(store, group, piece)

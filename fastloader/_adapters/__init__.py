@@ -1,10 +1,14 @@
-"""Holds what we recognise in other libraries, and what we replace in them inside a worker.
+"""Holds what we recognise in other libraries, and what we replace in them during a fetch.
 
 The modules imported here register that knowledge with the layers below. Only Pillow, on which
 fastloader depends, is imported along with its adapter.
 """
 
-from . import jax, pillow, timm  # noqa: F401
+from . import jax, known_transforms, pillow, timm  # noqa: F401
+from .hooks import declare_with
 from .hugging_face import images as _hugging_face_images  # noqa: F401
 from .torch import recognition, worker_info  # noqa: F401
 from .torchvision import images, policies, transforms, warps  # noqa: F401
+
+declare_with("torch", ".torch.worker")
+declare_with("torchvision", ".torchvision.worker")

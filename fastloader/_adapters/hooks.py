@@ -14,6 +14,7 @@ import inspect
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple, TypeVar
@@ -22,7 +23,7 @@ from .. import _core
 from .._base import deferring
 from .._base.deferring import Fetch, Report, state
 from .._base.frameworks import loaded
-from .._base.patches import is_foreign, library_of, look_again
+from .._base.patches import is_foreign, last_look, library_of, look_again
 from .._base.versions import has_changed, too_old
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
@@ -198,14 +199,15 @@ class _Installer:
         self._users = 0
         self._swaps: Sequence[_CodeSwap | _AttributeSwap] = ()
         self._code_swaps: dict[tuple[Any, ...], _CodeSwap] = {}  # These are slow to make.
-        self._modules = -1  # The program had imported this many when the swaps were chosen.
+        # The swaps were chosen with this many modules imported, and after this look for patches.
+        self._modules, self._look = -1, last_look()
 
     def expire(self) -> None:
         self._modules = -1
 
     def update(self) -> None:
-        """Chooses the hooks again if they have expired, or if anything has been imported since."""
-        if self._modules == len(sys.modules):
+        """Chooses the hooks again after `look_again`, or if anything has been imported since."""
+        if self._modules == len(sys.modules) and self._look is last_look():
             return
         for module, adapter in _adapters:
             if loaded(module) is not None and not too_old(library_of(module)):
@@ -213,7 +215,7 @@ class _Installer:
         with self._lock:
             self._remove()
             self._swaps = self._choose()
-            self._modules = len(sys.modules)
+            self._modules, self._look = len(sys.modules), last_look()
             if self._users:
                 self._install()
 
@@ -268,10 +270,9 @@ class _Installer:
                 self._remove()
 
     def after_fork(self) -> None:
-        """A child, such as a worker of torch's own loader, starts with the libraries as they are."""
+        """A child, such as a worker of torch's own loader, starts without hooks."""
         self._lock, self._users = threading.RLock(), 0
         self._remove()
-        self.expire()
         type(state).fetch = None
         vars(state).clear()
         deferring.under_way.clear()
@@ -285,25 +286,25 @@ acquire, release, update = _installer.acquire, _installer.release, _installer.up
 def choose_again() -> list[str]:
     """Looks for patches and new libraries. Returns why any hooks are left off."""
     look_again()
-    _installer.expire()
     _installer.update()
     return _installer.obstacles
 
 
 @contextlib.contextmanager
 def hooked(store: _core.Store | None = None, settle: bool = False) -> Iterator[Report]:
-    """Defers this thread's calls, and reports on them. `settle` computes what outlives the block."""
+    """Defers this thread's calls and reports on them. `settle` computes what outlives them."""
     report = Report()
     fetch, outer = Fetch(store, report=report), state.fetch
     choose_again()
     acquire()
     deferring.under_way.add(fetch)
-    state.fetch = fetch
+    state.fetch, start = fetch, time.thread_time_ns()
     try:
         yield report
         if settle:
             deferring.settle(fetch)
     finally:
+        report.ns = time.thread_time_ns() - start
         state.fetch = outer
         deferring.under_way.discard(fetch)
         release()

@@ -7,7 +7,6 @@ for another one, at which point the object turns into the real image.
 from __future__ import annotations
 
 import contextlib
-import functools
 import io
 import os
 import threading
@@ -19,6 +18,7 @@ from PIL import Image, ImageOps
 from PIL.JpegImagePlugin import JpegImageFile
 
 from .. import _core
+from .._base.deferring import ran_in_c, state
 from .._base.errors import reading
 from .._base.patches import Patch, is_foreign, patch_at, reading_patch, transforming_patch
 from .._io.images import Decoding, decode_with_pillow, jpeg_segments, load_image
@@ -28,11 +28,11 @@ from ..transforms._lazy_images import (
     PLAIN_DECODINGS,
     Encoded,
     check_jpeg,
-    context,
     count_as_loaded,
     encoded_of,
     jpeg_header,
 )
+from .hooks import hook
 
 _JFIF = b"\xff\xd8\xff\xe0\x00\x10"  # the start of a file, and of a segment that ends at 20
 _TABLES = (0xC0, 0xC1, 0xC4, 0xDB, 0xDD)  # markers that add nothing to `info`
@@ -221,7 +221,7 @@ def open_image(source: str | os.PathLike[str] | bytes) -> Image.Image:
     Args:
         source: A path, or a file's bytes.
     """
-    return open_with(jpeg_index_store(context.jpeg_index), source)
+    return open_with(_store(), source)
 
 
 def _read_jpeg(source: Any) -> bytes | None:
@@ -238,20 +238,19 @@ def _read_jpeg(source: Any) -> bytes | None:
     return None
 
 
-def patch_open(store: _core.Store | None) -> None:
-    """Makes Image.open return lazy images in this worker process."""
-    original = Image.open
+@hook("PIL.Image:open", unless=reading_patch)
+def _open(original: Any, fp: Any, mode: Any, formats: Any) -> Any:
+    data = _read_jpeg(fp) if mode == "r" and formats is None else None
+    if data and (encoded := check_jpeg(data, _store())):
+        ran_in_c("Image.open")
+        if isinstance(fp, io.IOBase):
+            return open_lazy(encoded, "", fp)
+        return open_lazy(encoded, os.fspath(fp))
+    return original(fp, mode, formats)
 
-    @functools.wraps(original)
-    def open_lazily(fp: Any, mode: Any = "r", formats: Any = None) -> Any:
-        data = _read_jpeg(fp) if mode == "r" and formats is None else None
-        if data and (encoded := check_jpeg(data, store)):
-            if isinstance(fp, io.IOBase):
-                return open_lazy(encoded, "", fp)
-            return open_lazy(encoded, os.fspath(fp))
-        return original(fp, mode, formats)
 
-    Image.open = open_lazily
+def _store() -> _core.Store | None:
+    return jpeg_index_store("auto") if state.fetch is None else state.fetch.store
 
 
 def _find_foreign_reader() -> Patch | None:

@@ -35,12 +35,14 @@ class Report:
         in_c: The calls that were deferred or done in C.
         forced: The calls that needed pixels early, each with the file and line that made it.
         declined: The calls that a hook passed on to the library, each with the reason.
-        ns_in_c: The time spent computing pixels in C.
+        ns: The thread's processor time while the report was made.
+        ns_in_c: The part of it that was spent on pixels in C.
     """
 
     in_c: Counter[str] = field(default_factory=Counter)
     forced: Counter[tuple[str, str]] = field(default_factory=Counter)
     declined: Counter[tuple[str, str]] = field(default_factory=Counter)
+    ns: int = 0
     ns_in_c: int = 0
 
 
@@ -55,7 +57,7 @@ class Fetch:
         store: The loader's JPEG index.
         allocate: Returns that many bytes of the memory in which batches are delivered.
         tracked: The deferred objects of the current batch, by id.
-        is_used: Whether any call has run in C since this was last cleared.
+        is_used: Whether any call has run in C.
         new_transforms: How many different transform objects have been called.
     """
 

@@ -1,6 +1,7 @@
 """Makes errors name their sample, logs those that an epoch skips, and warns the user."""
 
 import contextlib
+import pickle
 import sys
 import warnings
 from collections import Counter
@@ -120,3 +121,12 @@ def warn_user(message: str, through: str = "fastloader.") -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(skipped):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, stacklevel=level)
+
+
+def portable(error: Exception) -> Exception:
+    """Returns the error, or a copy of its text if it would not survive the way from a worker."""
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError(f"{type(error).__name__}: {error}")
+    return error

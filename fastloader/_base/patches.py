@@ -115,6 +115,11 @@ def _modules(name: str) -> Iterator[str]:
 _answers: dict[object, Patch | None] = {}
 
 
+def last_look() -> object:
+    """Returns an object that stays the same until `look_again`."""
+    return _answers
+
+
 def look_again() -> None:
     """Forgets the answers. An epoch begins with this, and a worker after its worker_init_fn."""
     global _answers

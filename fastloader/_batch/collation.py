@@ -70,6 +70,22 @@ class BatchMemory:
         self._pool = pool
         self._batches_alive = batches_alive
         self._largest: dict[tuple[Any, ...], int] = {}  # It has the bytes of each kind of array.
+        self._allocated = self._most_allocated = 0  # These count the bytes of one batch.
+
+    def allocate(self, size: int) -> Array:
+        self._allocated += size
+        return self._pool.empty((size,), np.uint8)
+
+    def end_batch(self) -> None:
+        """Lets the pool keep enough for batches that allocate as much as this one did."""
+        allocated, self._allocated = self._allocated, 0
+        if allocated > self._most_allocated:
+            self._most_allocated = allocated
+            self._keep()
+
+    def _keep(self) -> None:
+        batch_bytes = sum(self._largest.copy().values()) + self._most_allocated
+        self._pool.keep(batch_bytes * self._batches_alive * 9 // 8)
 
     def stack(self, arrays: Sequence[Array]) -> Array:
         """Works like numpy.stack, with torch's error for arrays of different shapes."""
@@ -86,7 +102,7 @@ class BatchMemory:
             kind = first.dtype, first.shape[:1], out.nbytes.bit_length() // 2
             if out.nbytes > self._largest.get(kind, 0) and len(self._largest) < 16:
                 self._largest[kind] = out.nbytes
-                self._pool.keep(sum(self._largest.copy().values()) * self._batches_alive * 9 // 8)
+                self._keep()
         is_filled = out is not None and _core.stack(tuple(arrays), out)
         stacked: Any = out if is_filled else np.stack(arrays, out=out)
         marked: Array = stacked.view(Bfloat16Bits) if isinstance(first, Bfloat16Bits) else stacked

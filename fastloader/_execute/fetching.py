@@ -1,13 +1,27 @@
-"""Fetches a batch's samples in Python, under an `on_error` policy."""
+"""Fetches a batch's samples in Python, with the hooks on and under an `on_error` policy."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
+from .._adapters.fetches import Fetches, run_unhooked
 from .._base.errors import BadSample, no_replacement
 from .._base.options import OnError
+from .._batch.collation import BatchMemory
+from .._io.store import jpeg_index_store
 from .._order.tickets import Tickets
+from .epoch import Epoch
+
+# It is given a function that makes a batch, and that function's argument.
+RunFetch = Callable[[Callable[[Any], Any], Any], Any]
+
+
+def fetch_runner(epoch: Epoch, memory: BatchMemory) -> RunFetch:
+    """Returns what runs each of the epoch's fetches in this process."""
+    if not epoch.plan.defers:
+        return run_unhooked
+    return Fetches(jpeg_index_store(epoch.config.jpeg_index), memory).run
 
 
 def fetch_batch(dataset: Any, keys: list[Any]) -> Any:

@@ -6,7 +6,6 @@ import contextlib
 import copy
 import functools
 import itertools
-import pickle
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,18 +13,18 @@ from typing import Any
 import torch
 
 from .. import _core
+from .._adapters import hooks
 from .._adapters.torch.iterators import TorchWorkers, queue_state, show_dataset
-from .._adapters.worker import WorkerSetup, collate_and_pack
-from .._base.errors import BadSample
+from .._adapters.torch.worker_process import WorkerSetup
+from .._base.errors import BadSample, portable
 from .._base.options import OnError
-from .._io.store import jpeg_index_store
+from .._batch.collation import BatchMemory
 from .._order.sampler_pass import unchanged
 from .._order.tickets import Tickets
-from ..transforms._lazy_images import using_index
 from . import collating
 from .dataset_state import Tracker, resuming, tracker_for
 from .epoch import Epoch
-from .fetching import fetch_batch, fetch_each
+from .fetching import fetch_batch, fetch_each, fetch_runner
 from .measuring.meter import Survey
 from .repeats import WatchedForRepeats
 from .worker_set import WorkerSet
@@ -38,10 +37,11 @@ def start_processes(epoch: Epoch, workers: WorkerSet) -> None:
     loader, seeds = _stand_in(epoch), order.timeline.seeds
     seed = order.epoch_seed(position, workers.is_empty) if order.deals_itself else seeds.order or 0
     processes = workers.get(TorchWorkers, lambda: TorchWorkers(next(_numbers)))
-    if config.num_workers > 0 and epoch.plan.route == "mixed":
-        setup = WorkerSetup(processes.number, config.jpeg_index, loader.worker_init_fn)
-        collate = functools.partial(collate_and_pack, loader.collate_fn)
-        vars(loader).update(worker_init_fn=setup, collate_fn=collate)
+    if config.num_workers > 0 and epoch.plan.defers:
+        hooks.update()  # Forked workers inherit the adapters that this imports.
+        loader.worker_init_fn = WorkerSetup(
+            processes.number, config.jpeg_index, loader.worker_init_fn
+        )
     if (tracker := tracker_for(epoch, loader.dataset, loader.collate_fn)) is not None:
         vars(loader).update(
             dataset=tracker.dataset if order.has_keys else tracker,
@@ -75,11 +75,7 @@ def _stand_in(epoch: Epoch) -> Any:
         loader.generator = torch.Generator().manual_seed(key)
     loader.pin_memory = config.pin_memory and epoch.plan.torch_pins
     loader.collate_fn = collating.for_samples(config, epoch.source)
-    vars(loader)["dataset"] = (
-        epoch.source.samples
-        if config.num_workers
-        else epoch.plan.dataset_for_threads(jpeg_index_store(config.jpeg_index))
-    )
+    vars(loader)["dataset"] = epoch.source.samples
     return loader
 
 
@@ -111,15 +107,6 @@ def _prepare_tracker(tracker: Tracker, then: Callable[[int], None] | None, numbe
         tracker.load()
 
 
-def _portable(error: Exception) -> Exception:
-    """Returns the error, or a copy of its text if it would not survive the way from a worker."""
-    try:
-        pickle.loads(pickle.dumps(error))
-    except Exception:
-        return RuntimeError(f"{type(error).__name__}: {error}")
-    return error
-
-
 class _Guard:
     """Stands in for the dataset under `on_error`, and makes a whole batch from its tickets."""
 
@@ -141,7 +128,7 @@ class _Guard:
         bad: list[BadSample] = []
         samples = fetch_each(self._fetch_one, tickets, self._on_error, bad)
         batch = self._collate(samples if self._is_batched else samples[0])
-        return batch, [BadSample(s.index, s.path, _portable(s.error)) for s in bad]
+        return batch, [BadSample(s.index, s.path, portable(s.error)) for s in bad]
 
 
 class ProcessExecutor:
@@ -150,6 +137,8 @@ class ProcessExecutor:
     def __init__(self, iterator: Iterator[Any], epoch: Epoch) -> None:
         self._iterator, self._config = iterator, epoch.config
         self._meter, self._errors = epoch.meter, epoch.errors
+        if not self._config.num_workers:
+            self._run = fetch_runner(epoch, BatchMemory(epoch.pool, 2))
 
     def _measured_next(self) -> Any:
         if self._meter.is_probing:
@@ -160,8 +149,8 @@ class ProcessExecutor:
         return batch
 
     def __next__(self) -> Any:
-        with using_index(self._config.jpeg_index):
-            batch = self._measured_next() if self._config.num_workers else next(self._iterator)
+        has_workers = self._config.num_workers > 0
+        batch = self._measured_next() if has_workers else self._run(next, self._iterator)
         if self._config.on_error != "raise":
             batch, bad = batch
             for sample in bad:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import concurrent.futures as futures
+import functools
 import reprlib
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -13,14 +14,12 @@ from .._adapters.sources import source_of
 from .._base.config import Config
 from .._base.options import OnError
 from .._batch.collation import BatchMemory
-from .._io.store import jpeg_index_store
 from .._order.tickets import Tickets
 from ..transforms._generators import call_keyed
-from ..transforms._lazy_images import using_index
 from . import collating
 from .dataset_state import resuming, tracker_for
 from .epoch import Epoch
-from .fetching import fetch_batch, fetch_each
+from .fetching import fetch_batch, fetch_each, fetch_runner
 from .measuring.meter import Survey
 from .prefetch import Prefetcher
 from .thread_pool import Job, Make, Threads
@@ -32,7 +31,7 @@ def start_threads(epoch: Epoch, workers: WorkerSet) -> None:
     memory = BatchMemory(epoch.pool, config.lookahead + 2)
     collate = collating.for_samples(config, epoch.source, memory)
     tickets = epoch.tickets("list", workers.is_empty)
-    dataset = epoch.plan.dataset_for_threads(jpeg_index_store(config.jpeg_index))
+    dataset = epoch.source.samples
     if (tracker := tracker_for(epoch, dataset, collate)) is not None:
         dataset, collate = tracker, tracker.collate
     if epoch.order.has_keys:
@@ -40,14 +39,9 @@ def start_threads(epoch: Epoch, workers: WorkerSet) -> None:
     else:
         config = replace(config, num_workers=min(config.num_workers, 1), in_order=True)
         make = _from_iterable(dataset, config.drop_last, config.is_batched, collate)
-    jpeg_index = config.jpeg_index
-
-    def make_with_index(job: Job) -> Any:
-        with using_index(jpeg_index):
-            return make(job)
-
+    make = functools.partial(fetch_runner(epoch, memory), make)
     threads = workers.get(Threads, lambda: Threads(config.num_workers, config.worker_init_fn))
-    executor = ThreadExecutor(tickets, epoch, config, threads, make_with_index)
+    executor = ThreadExecutor(tickets, epoch, config, threads, make)
     epoch.executor = resuming(executor, epoch, tracker)
     executor.fill()
 

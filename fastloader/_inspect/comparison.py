@@ -1,12 +1,16 @@
-"""Chooses what verify() compares, and compares a dataset with its native copy."""
+"""Chooses what verify() compares, and compares a dataset's samples with and without the hooks."""
 
 import contextlib
+import functools
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from .. import _core
+from .._adapters.hooks import hooked
+from .._base.dtypes import Array
 from .._base.global_generators import seeded
 from .._batch.collation import as_array, map_leaves
 from .._io.store import jpeg_index_store
@@ -14,15 +18,18 @@ from .._order.order import Order
 from .._order.share import Share
 from .._plan.plan import Plan
 from ..datasets._source import Source
+from .rehearsal import rehearse
 from .verification import Verification, difference, summarize, verify, verify_rows
+
+_SECONDS = 600
 
 
 def verify_plan(source: Source, order: Order, plan: Plan, samples: int) -> Verification:
     """Compares up to `samples` samples, as the plan makes them, with the reference."""
     config = order.config
     if not plan.is_native:
-        ours = plan.dataset_for_threads(jpeg_index_store(config.jpeg_index))
-        return _compare(ours, source.samples, samples)
+        is_comparable = plan.defers and not source.is_one_shot
+        return _compare(source, order, samples) if is_comparable else summarize([])
     keys, passes_over_bad = _some_keys(source, order, samples), config.on_error != "raise"
     if plan.rows is not None:
         return verify_rows(plan.rows.table, source.dataset, keys, passes_over_bad)
@@ -39,20 +46,44 @@ def _some_keys(source: Source, order: Order, count: int) -> list[Any]:
     return [i * size // count for i in range(count if size else 0)]
 
 
-def _arrays(dataset: Any, index: int, seed: int) -> list[Any]:
+def _arrays(sample: Any) -> list[Array]:
     leaves: list[Any] = []
-    with seeded(seed):
-        map_leaves(lambda leaf: leaves.append(as_array(leaf)), dataset[index])
+    map_leaves(lambda leaf: leaves.append(as_array(leaf)), sample)
     return [leaf for leaf in leaves if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf"]
 
 
-def _compare(ours: Any, original: Any, samples: int) -> Verification:
-    if ours is original or not (hasattr(ours, "__len__") and hasattr(ours, "__getitem__")):
-        return Verification(0, 0.0, None)
-    indices = [i * len(ours) // samples for i in range(samples if len(ours) else 0)]
-    differences = []
-    for seed, index in enumerate(indices):
-        pairs = zip(_arrays(ours, index, seed), _arrays(original, index, seed), strict=True)
-        each = (difference(a, b) if a.shape == b.shape else np.inf for a, b in pairs)
-        differences.append((f"sample {index}", max(each, default=0.0)))
-    return summarize(differences)
+def _named_samples(source: Source, order: Order, count: int) -> Iterator[tuple[str, Any]]:
+    if not order.has_keys:
+        for number, sample in enumerate(itertools.islice(source.samples, count)):
+            yield f"sample {number}", sample
+        return
+    for number, key in enumerate(_some_keys(source, order, count)):
+        try:
+            yield f"sample {number if order.deals_itself else key}", source.samples[key]
+        except Exception:
+            if order.config.on_error == "raise":
+                raise
+
+
+def _take(source: Source, order: Order, count: int, with_hooks: bool) -> list[Any]:
+    """Returns the samples' names and arrays, or nothing if the hooks did none of the work."""
+    store = jpeg_index_store(order.config.jpeg_index)
+    with seeded(0), hooked(store) if with_hooks else contextlib.nullcontext() as report:
+        samples = [(name, _arrays(sample)) for name, sample in _named_samples(source, order, count)]
+    return samples if report is None or report.in_c else []
+
+
+def _difference(ours: list[Array], expected: list[Array]) -> float:
+    if [array.shape for array in ours] != [array.shape for array in expected]:
+        return np.inf
+    return max(map(difference, ours, expected), default=0.0)
+
+
+def _compare(source: Source, order: Order, count: int) -> Verification:
+    """Both sides start from copies of this process, and so from the same state of the dataset."""
+    take = functools.partial(_take, source, order, count)
+    if not (ours := rehearse(source, order.config, functools.partial(take, True), _SECONDS)):
+        return summarize([])
+    expected = rehearse(source, order.config, functools.partial(take, False), _SECONDS)
+    pairs = itertools.zip_longest(ours, expected, fillvalue=("a missing sample", []))
+    return summarize((name, _difference(a, b)) for (name, a), (_, b) in pairs)

@@ -1,13 +1,18 @@
-"""What explain() says of a plan."""
+"""What explain() says of a plan, and of a few samples where the user's code runs."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Literal
 
-from .._base.config import Config
 from .._batch.cuda.driver import kernel_failures
+from .._order.order import Order
 from .._plan.native import finishing_obstacle
-from .._plan.plan import NativePlan, Plan, RouteName
+from .._plan.plan import NativePlan, Plan
+from ..datasets._source import Source
+from .observation import observe
+
+RouteName = Literal["native", "mixed", "python"]
 
 
 @dataclass(frozen=True)
@@ -45,13 +50,17 @@ def _finishing_reasons() -> list[str]:
     return reasons
 
 
-def explain(config: Config, plan: Plan, cache_reasons: list[str]) -> Explanation:
-    reasons = list(plan.reasons)
+def explain(source: Source, order: Order, plan: Plan, cache_reasons: list[str]) -> Explanation:
+    config, reasons = order.config, list(plan.reasons)
+    route: RouteName = "native" if plan.is_native else "python"
+    if plan.defers:
+        uses_c, findings = observe(source, order)
+        route, reasons = "mixed" if uses_c else "python", list(dict.fromkeys(reasons + findings))
     if plan.rows is not None:
         reasons += [*plan.rows.table.reasons(), plan.rows.batch_transform_note]
     if plan.engine is not None:
         reasons += _engine_reasons(plan.engine, config.on_gpu)
-    return Explanation(plan.route, list(filter(None, reasons + cache_reasons)))
+    return Explanation(route, list(filter(None, reasons + cache_reasons)))
 
 
 def _engine_reasons(plan: NativePlan, on_gpu: bool) -> list[str]:

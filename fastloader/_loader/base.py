@@ -63,15 +63,20 @@ class BaseLoader:
         vars(self)["errors"] = value
 
     def explain(self) -> Explanation:
-        """Returns which route the next epoch takes (`route`), and why (`reasons`)."""
+        """Returns which route the next epoch takes (`route`), and why (`reasons`).
+
+        Off the native route it makes a few samples in a copy of this process, and reports which
+        calls ran in C, which needed pixels early, and where Python's time goes.
+        """
         runtime = runtime_of(self)
         source, order = runtime.view(self)
         plan = runtime.plan(order.config, source)
-        return explain(order.config, plan, runtime.cache.reasons)
+        return explain(source, order, plan, runtime.cache.reasons)
 
     def verify(self, samples: int = 16) -> Verification:
         """Compares samples with what torchvision, or else Pillow, makes of the same random draws.
 
+        Off the native route it compares what the dataset gives with and without our hooks.
         It leaves the loader's order and randomness as they are.
 
         Args:

@@ -61,6 +61,12 @@ def order_of(loader: object) -> Order:
     return runtime_of(loader).view(loader)[1]
 
 
+def plan_of(loader: object) -> Plan:
+    runtime = runtime_of(loader)
+    source, order = runtime.view(loader)
+    return runtime.plan(order.config, source)
+
+
 def attach(loader: object, runtime: Runtime, arguments: Mapping[str, Any]) -> None:
     """Completes a loader that has torch's attributes."""
     # Lightning rebuilds a loader from these. A subclass written for torch may use the names.

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from .. import _core
 from ..datasets._native.row_table import Table
 from ..datasets._native.rows import Arrangement, Feed, Pipeline
 from ..transforms._lowering import SampleSpec
 from ..transforms._mixing import Mixer
-from .mixed import MixedPlan
 
 ExecutorName = Literal["engine", "rows", "threads", "processes"]
-RouteName = Literal["native", "mixed", "python"]
 
 
 @dataclass(frozen=True)
@@ -59,10 +56,11 @@ class RowPlan:
 
 @dataclass(frozen=True)
 class Plan:
-    """Names the executor, and holds that executor's part: `engine`, `rows` or `mixed`.
+    """Names the executor, and holds a native executor's part: `engine` or `rows`.
 
     Attributes:
-        reasons: Why the user's own code runs, and what inside it runs in C.
+        reasons: Why the user's own code runs.
+        defers: Whether the hooks are on while that code runs.
         torch_pins: Whether `pin_memory` is left to torch's own iterator.
     """
 
@@ -70,20 +68,9 @@ class Plan:
     reasons: Sequence[str] = ()
     engine: NativePlan | None = None
     rows: RowPlan | None = None
-    mixed: MixedPlan | None = None
+    defers: bool = False
     torch_pins: bool = False
 
     @property
     def is_native(self) -> bool:
-        return self.mixed is None
-
-    @property
-    def route(self) -> RouteName:
-        if self.mixed is None:
-            return "native"
-        return "mixed" if self.mixed.is_mixed else "python"
-
-    def dataset_for_threads(self, store: _core.Store | None) -> Any:
-        """Returns the dataset that the user's code runs on in this process."""
-        assert self.mixed is not None
-        return self.mixed.dataset_for_threads(store)
+        return self.executor in ("engine", "rows")

@@ -5,9 +5,9 @@ from __future__ import annotations
 from .._base.config import Config
 from .._base.patches import collating_patch, look_again
 from .._base.recognition import Unsupported
+from .._base.versions import too_old
 from ..collate import _padding_of
 from ..datasets._source import Source
-from .mixed import MixedPlan
 from .native import plan_native
 from .plan import NativePlan, Plan
 
@@ -16,7 +16,7 @@ def make_plan(config: Config, source: Source) -> Plan:
     """Returns a native plan if there is one. With `native=True`, raises why there is none."""
     look_again()
     if config.native is False:
-        return _python_plan(config, source, "native=False")
+        return _python_plan(config, "native=False")
     try:
         native = plan_native(source, config, config.is_torch, _padding_of(config.collate_fn))
         _check_arguments(config)
@@ -28,7 +28,7 @@ def make_plan(config: Config, source: Source) -> Plan:
         if isinstance(native, NativePlan):
             return Plan("engine", engine=native)
         return Plan("rows", rows=native)
-    return _python_plan(config, source, obstacle)
+    return _python_plan(config, obstacle)
 
 
 def _check_arguments(config: Config) -> None:
@@ -45,13 +45,13 @@ def _check_arguments(config: Config) -> None:
         raise Unsupported(patch)
 
 
-def _python_plan(config: Config, source: Source, obstacle: str) -> Plan:
-    is_allowed = config.native is not False
-    mixed = MixedPlan(source.samples, config.num_workers, config.in_processes, is_allowed)
+def _python_plan(config: Config, obstacle: str) -> Plan:
+    # The hooks rest on these two libraries, whichever library's transforms run.
+    outdated = too_old("torch") or too_old("torchvision")
     stays_as_made = config.layout is None and config.output == "torch" and not config.on_gpu
     return Plan(
         "processes" if config.in_processes else "threads",
-        list(dict.fromkeys([obstacle, *mixed.reasons])),
-        mixed=mixed,
+        list(dict.fromkeys(filter(None, [obstacle, outdated]))),
+        defers=config.native is not False and not outdated,
         torch_pins=config.in_processes and stays_as_made,
     )

@@ -15,7 +15,7 @@ from torch.utils.data import default_collate
 
 from .._base.global_generators import seeded
 from .._loader.data_loader import DataLoader
-from .._loader.runtime import order_of
+from .._loader.runtime import order_of, plan_of
 
 
 def _as_tensor(column: Any, keeps_doubles: bool = False) -> torch.Tensor | None:
@@ -83,7 +83,7 @@ class ModelInputLoader(DataLoader[Any]):
 
     def stand_in_for(self, collator: Callable[[Any], Any], inputs: ModelInputs) -> None:
         self._inputs = inputs
-        if self.explain().route != "native":
+        if not plan_of(self).is_native:
             self.collate_fn = CollateDicts(collator)
         elif order_of(self).has_sampler:
             self._inputs = replace(inputs, typed=self._typed_columns())

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import io
-import threading
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from PIL.JpegImagePlugin import JpegImageFile
 
@@ -27,24 +24,6 @@ class Encoded(NamedTuple):
     height: int
     decoding: Decoding
     store: _core.Store | None
-
-
-class _Context(threading.local):
-    """A loader's `jpeg_index`, for the code that it runs."""
-
-    jpeg_index: Any = "auto"
-
-
-context = _Context()
-
-
-@contextlib.contextmanager
-def using_index(jpeg_index: Any) -> Iterator[None]:
-    outer, context.jpeg_index = context.jpeg_index, jpeg_index
-    try:
-        yield
-    finally:
-        context.jpeg_index = outer
 
 
 def encoded_of(image: object) -> Encoded | None:

@@ -7,8 +7,10 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import torch
 import torch.utils.data.dataloader
 from torch.utils.data import _DatasetKind, default_collate, get_worker_info
+from torch.utils.data._utils import worker
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
 from .shared_batches import forget
@@ -48,6 +50,14 @@ def show_dataset(dataset: Any) -> Any:
     former = info.dataset
     object.__setattr__(info, "dataset", dataset)
     return former
+
+
+def pose_as_worker(dataset: Any, num_workers: int) -> None:
+    """Makes get_worker_info() answer in this forked process as it would in the first worker."""
+    seed = torch.initial_seed()
+    worker._worker_info = worker.WorkerInfo(
+        id=0, num_workers=num_workers, seed=seed, dataset=dataset
+    )
 
 
 def queue_state(iterator: Any) -> tuple[int, int, list[int]]:

@@ -186,14 +186,12 @@ class SharedPool:
             self._segments.append(segment)
         return segment
 
-    def empty(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
-        """Returns a tensor in a segment if it is large and there is one, else in plain memory."""
-        size = math.prod(shape) * dtype.itemsize
+    def allocate(self, size: int) -> Array:
+        """Returns bytes of a segment if they are many and there is one, else plain memory."""
         if size >= SMALL_BYTES and (segment := self._take(size)):
-            memory = segment.take(size)
-        else:
-            memory = torch.empty(size, dtype=torch.uint8, device="cpu").numpy()
-        return _view(to_tensor(memory), dtype, 0, shape, ())
+            return segment.take(size)
+        memory: Array = torch.empty(size, dtype=torch.uint8, device="cpu").numpy()
+        return memory
 
     def _place_of(self, address: int) -> int | None:
         """The number of the segment at this address, if it may be lent now."""
@@ -213,7 +211,7 @@ class SharedPool:
             content = _view(tensor, torch.uint8, 0, (size,), ())
             if size < SMALL_BYTES:
                 return _Reduced(_from_bytes, content.numpy().tobytes())
-            copy = self.empty((size,), torch.uint8)
+            copy = empty(self.allocate, (size,), torch.uint8)
             if (place := self._place_of(copy.data_ptr())) is None:
                 return None
             copy.copy_(content)

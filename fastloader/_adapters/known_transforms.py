@@ -1,0 +1,40 @@
+"""Hooks the transform classes that we recognise, so that their draws and steps are made in C."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from .._base.deferring import state
+from ..transforms._lowering import Family, registered_classes
+from ..transforms._substitute import call_natively
+from . import timm  # noqa: F401  These adapters register the classes.
+from .hooks import hook
+from .torchvision import policies, transforms, warps  # noqa: F401
+
+_MAX_NEW_TRANSFORMS = 200
+_seen: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+def _may_last(transform: Any) -> bool:
+    """Some datasets build their transforms for each sample, and compiling those never pays."""
+    if id(transform) in _seen:
+        return True
+    fetch = state.fetch
+    assert fetch is not None
+    _seen[id(transform)] = transform
+    fetch.new_transforms += 1
+    return fetch.new_transforms <= _MAX_NEW_TRANSFORMS
+
+
+def _call(original: Callable[..., Any], transform: Any, *inputs: Any, **options: Any) -> Any:
+    if len(inputs) != 1 or options or not _may_last(transform):
+        return original(transform, *inputs, **options)
+    return call_natively(transform, inputs[0], original)
+
+
+for _name, (_family, _) in registered_classes().items():
+    if _family is not Family.OURS and not _name.startswith("torch."):
+        _place = ":".join(_name.rsplit(".", 1))
+        hook(f"{_place}.forward", f"{_place}.__call__", where_defined=True)(_call)

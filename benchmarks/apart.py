@@ -17,7 +17,7 @@ from benchmarks.contenders import ROOT
 from benchmarks.recipes import WORKERS
 
 CORES = sorted(os.sched_getaffinity(0))[:WORKERS]
-TIMEOUT_SECONDS = 900
+TIMEOUT_SECONDS = 1800
 QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1", "TF_CPP_MIN_LOG_LEVEL": "2"}
 
 

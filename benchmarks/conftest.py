@@ -1,13 +1,12 @@
 import dataclasses
 import json
-import os
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from benchmarks.contenders import ROOT
-from benchmarks.corpus import jpegs_in, lay_out
+from benchmarks.corpus import default_data, jpegs_in, lay_out
 from benchmarks.race import FULL, QUICK
 from benchmarks.report import Report
 
@@ -16,8 +15,7 @@ REPORT = pytest.StashKey[Report]()
 
 def pytest_addoption(parser):
     add = parser.getgroup("fastloader benchmark").addoption
-    data = os.environ.get("FASTLOADER_BENCH_DATA", ROOT.parent / "shared/data/imagenet")
-    add("--data", type=Path, default=data, help="a folder that holds JPEGs, at any depth")
+    add("--data", type=Path, default=default_data(), help="a folder with JPEGs, at any depth")
     add("--quick", action="store_true", help="a smoke test: short turns, and no target is enforced")
     add("--rounds", type=int, help=f"turns of each contender (default {FULL.rounds})")
     add("--seconds", type=float, help=f"timed length of a turn (default {FULL.seconds})")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.apart import run_apart
+from benchmarks.contenders import ROOT
 from benchmarks.recipes import BATCH_SIZE, WORKERS
 
 MAX_BYTES = 2 << 30
@@ -21,6 +22,10 @@ class Corpus:
 
     def job(self, recipe):
         return {"recipe": recipe, "folder": str(self.folder), "warm_index": str(self.warm_index)}
+
+
+def default_data():
+    return Path(os.environ.get("FASTLOADER_BENCH_DATA", ROOT.parent / "shared/data/imagenet"))
 
 
 def jpegs_in(folder):

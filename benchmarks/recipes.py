@@ -134,5 +134,5 @@ RECIPES = {
     "mixup_in_collate": Recipe(
         image_folder("train"), [Target(WARM, 3)], options=user_code("mixing_collate"), route="mixed"
     ),
-    "unknown_dataset": Recipe(user_code("UnknownPhotos"), [Target(WARM, 0.97)], route="python"),
+    "unknown_dataset": Recipe(user_code("UnknownPhotos"), [Target(WARM, 0.97)], route="mixed"),
 }

@@ -37,7 +37,7 @@ $(OLDEST_TENSORFLOW_VENV)/%.stamp: tools/requirements/%.txt | $(OLDEST_TENSORFLO
 # Two pips must not write to one environment at once, nor two apts to the system.
 $(CLANG_READY): | $(SYSTEM_READY)
 $(VENV)/test.stamp: | $(BUILD_READY)
-$(LINT_READY): | $(VENV)/test.stamp
+$(LINT_READY) $(VENV)/bench.stamp: | $(VENV)/test.stamp
 
 # Only the benchmark wants DALI, and reports it as missing if this fails.
 $(DALI_VENV)/bin/python:

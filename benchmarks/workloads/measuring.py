@@ -1,0 +1,88 @@
+"""Runs one workload under both loaders, and compares their batches and their processor time."""
+
+import contextlib
+import hashlib
+import io
+import random
+import statistics
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import fastloader
+from benchmarks.turn import cpu_seconds, process_tree
+from benchmarks.workloads import hand_written, libraries, other_styles, without_images  # noqa: F401
+from benchmarks.workloads.catalogue import WORKLOADS
+from benchmarks.workloads.material import Material
+
+
+def contents(batch):
+    """Returns a nest of plain values, which is equal only for batches that are the same."""
+    if isinstance(batch, Mapping):
+        return type(batch).__name__, contents(list(batch.items()))
+    if isinstance(batch, list | tuple):
+        return type(batch).__name__, [contents(part) for part in batch]
+    if isinstance(batch, torch.Tensor | np.ndarray):
+        array = batch.numpy() if isinstance(batch, torch.Tensor) else batch
+        digest = hashlib.sha1(np.ascontiguousarray(array)).hexdigest()
+        return type(batch).__name__, str(batch.dtype), array.shape, digest
+    return batch
+
+
+def first_epoch(kind, workload, material, **options):
+    """Returns a loader of this class, and the contents of the batches that it has given."""
+    with contextlib.redirect_stdout(io.StringIO()):  # Some libraries report their progress.
+        arguments = workload.arguments(material)
+    for seed in random.seed, np.random.seed, torch.manual_seed:
+        seed(0)
+    workers = workload.workers
+    loader = kind(**arguments, **options, num_workers=workers, persistent_workers=workers > 0)
+    return loader, [contents(batch) for batch in loader]
+
+
+def _cpu_seconds_at_rest():
+    """Waits until no worker is reading ahead, so that the time goes to the right loader."""
+    tree, before = process_tree(), -1.0
+    while (now := cpu_seconds(tree)) - before > 0.015:
+        before = now
+        time.sleep(0.05)
+    return now
+
+
+def _cpu_an_epoch(loader, seconds):
+    before, end, epochs = _cpu_seconds_at_rest(), time.perf_counter() + seconds, 0
+    while time.perf_counter() < end:
+        for _ in loader:
+            pass
+        epochs += 1
+    return (_cpu_seconds_at_rest() - before) / epochs
+
+
+def measure(name, data, scratch, rounds, seconds):
+    """Returns the workload's figures. The first epoch, which is not timed, warms the index."""
+    torch.set_num_threads(1)  # Threads that spin would count against torch.
+    workload, material = WORKLOADS[name], Material.of(Path(data), Path(scratch))
+    stock, expected = first_epoch(torch.utils.data.DataLoader, workload, material)
+    index = material.scratch / "index"
+    ours, found = first_epoch(fastloader.DataLoader, workload, material, jpeg_index=index)
+    with ours:
+        turns = [
+            [_cpu_seconds_an_epoch(it, seconds) for it in (stock, ours)] for _ in range(rounds)
+        ]
+    is_iterable = isinstance(ours.dataset, torch.utils.data.IterableDataset)
+    samples = len(material.paths() if is_iterable else ours.dataset)
+    stock_seconds, our_seconds = map(statistics.median, zip(*turns, strict=True))
+    explanation = ours.explain()
+    return {
+        "torch_ms": 1e3 * stock_seconds / samples,
+        "our_ms": 1e3 * our_seconds / samples,
+        "ratio": statistics.median(theirs / mine for theirs, mine in turns),
+        "target": workload.target,
+        "in_mean": workload.in_mean,
+        "same_batches": found == expected,
+        "route": explanation.route,
+        "reasons": explanation.reasons,
+    }

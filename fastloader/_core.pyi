@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, final
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from typing_extensions import Self
 
 # Randomness is a key, or the states of the libraries' generators.
 _Random: TypeAlias = int | NDArray[np.uint32]
@@ -238,6 +239,44 @@ class Recipe:
         Returns the (x, y, width, height) of the image that the result depends on. With `describe`
         it returns the list of _Step instead, and the last step of each view and of the mask.
         """
+
+class Trace:
+    """Is a handle on an image that has not been computed. transforms/_trace.py gives it its steps.
+
+    Arguments that a step cannot take raise ValueError.
+    """
+
+    @property
+    def width(self) -> int: ...
+    @property
+    def height(self) -> int: ...
+    @property
+    def channels(self) -> int: ...
+    @property
+    def _dtype(self) -> int: ...
+    @classmethod
+    def _open(
+        cls,
+        data: Any,
+        mode: str,
+        narrows_grey: bool,
+        exif: bool,
+        max_pixels: int,
+        store: Store | None,
+        /,
+    ) -> Self | None: ...
+    @classmethod
+    def _over(cls, pixels: NDArray[Any], /) -> Self: ...
+    @classmethod
+    def _plain(cls, width: int, height: int, colour: bytes, /) -> Self: ...
+    def _call(self, name: str, math: int, /, *args: Any) -> Self:
+        """Adds the FL_CALL of this name. Its numbers come first, then its traces or its table."""
+    def _draw(self, recipe: Recipe, random: _Random, /) -> list[Self]:
+        """Adds a program's steps and returns its views. It advances generators' states in place."""
+    def _write(self, array: NDArray[Any], is_read_next: bool, /) -> None: ...
+    def _histogram(self) -> list[int]: ...
+    def _steps(self, since: Trace | None, /) -> list[tuple[str, int]]:
+        """Returns the name and the channels of each step along the first inputs, latest first."""
 
 @final
 class Batch:

@@ -1,25 +1,47 @@
 #include "base/image.h"
 
+#include <string.h>
+
 #include "base/numeric.h"
 
-bool fl_image_alloc(FlImage *image, FlArena *arena, int width, int height, int channels, int depth)
+static size_t stride_for(int width, int depth)
 {
     size_t stride = fl_round_up((size_t)width * depth, FL_SLACK);
     /* At a multiple of 1024, the rows of a column would compete for a few cache sets. */
-    if (stride % 1024 == 0)
-        stride += FL_SLACK;
-    size_t plane_size = stride * height + FL_SLACK;
-    uint8_t *memory = fl_arena_alloc(arena, plane_size * channels);
-    if (!memory)
-        return false;
-    *image = (FlImage){.stride = (ptrdiff_t)stride,
-                       .width = width,
-                       .height = height,
-                       .channels = channels,
-                       .depth = depth};
+    return stride % 1024 == 0 ? stride + FL_SLACK : stride;
+}
+
+size_t fl_image_size(int width, int height, int channels, int depth)
+{
+    return (stride_for(width, depth) * height + FL_SLACK) * channels;
+}
+
+FlImage fl_image_over(uint8_t *memory, int width, int height, int channels, int depth)
+{
+    FlImage image = {.stride = (ptrdiff_t)stride_for(width, depth),
+                     .width = width,
+                     .height = height,
+                     .channels = channels,
+                     .depth = depth};
     for (int c = 0; c < channels; c++)
-        image->plane[c] = memory + c * plane_size;
-    return true;
+        image.plane[c] = memory + fl_image_size(width, height, c, depth);
+    return image;
+}
+
+bool fl_image_alloc(FlImage *image, FlArena *arena, int width, int height, int channels, int depth)
+{
+    uint8_t *memory = fl_arena_alloc(arena, fl_image_size(width, height, channels, depth));
+    if (memory)
+        *image = fl_image_over(memory, width, height, channels, depth);
+    return memory != NULL;
+}
+
+void fl_image_copy(const FlImage *source, const FlImage *target)
+{
+    for (int c = 0; c < source->channels; c++)
+        for (int y = 0; y < source->height; y++)
+            memcpy(fl_image_row(target, c, y), fl_image_row(source, c, y),
+                   (size_t)source->width * source->depth);
 }
 
 FlImage fl_image_view(const FlImage *image, FlRect rect)

@@ -31,6 +31,14 @@ typedef struct FlImage {
 /* Allocates an image whose rows are aligned to FL_SLACK. Returns false when out of memory. */
 bool fl_image_alloc(FlImage *image, FlArena *arena, int width, int height, int channels, int depth);
 
+/* These do the same in other memory than an arena's. It has the size that the first returns, is
+ * aligned to FL_SLACK, and has FL_SLACK more bytes on each side. */
+size_t fl_image_size(int width, int height, int channels, int depth);
+FlImage fl_image_over(uint8_t *memory, int width, int height, int channels, int depth);
+
+/* Copies all of `source` to an image of its size, and writes nothing beyond that. */
+void fl_image_copy(const FlImage *source, const FlImage *target);
+
 /* Returns a view of `rect`, which must lie inside the image. */
 FlImage fl_image_view(const FlImage *image, FlRect rect);
 
@@ -52,6 +60,17 @@ static inline bool fl_image_repeats_plane(const FlImage *image)
 static inline bool fl_rect_is_empty(FlRect rect)
 {
     return rect.width <= 0 || rect.height <= 0;
+}
+
+static inline double fl_rect_area(FlRect rect)
+{
+    return (double)rect.width * rect.height;
+}
+
+static inline bool fl_rect_contains(FlRect outer, FlRect inner)
+{
+    return inner.x >= outer.x && inner.x + inner.width <= outer.x + outer.width &&
+           inner.y >= outer.y && inner.y + inner.height <= outer.y + outer.height;
 }
 
 /* Returns the part that both rectangles cover, or all zeros if there is none. */

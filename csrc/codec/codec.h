@@ -9,7 +9,8 @@
 typedef struct FlHeader {
     int width, height; /* These are as stored, before any rotation. */
     bool can_shrink;
-    bool has_labels;   /* Pillow opens the file as "L" or "P". */
+    bool is_skimmed, is_array; /* These are as in FlImageInfo. */
+    bool has_labels;           /* Pillow opens the file as "L" or "P". */
     FlBytes exif, xmp; /* Pillow would look for the orientation in these. They may be empty. */
 } FlHeader;
 

@@ -105,7 +105,9 @@ FlStatus fl_decoder_probe(FlDecoder *decoder, const uint8_t *data, size_t size,
     bool transposed = decoder->orientation.transposed;
     *info = (FlImageInfo){.width = transposed ? header.height : header.width,
                           .height = transposed ? header.width : header.height,
-                          .can_shrink = header.can_shrink};
+                          .can_shrink = header.can_shrink,
+                          .is_skimmed = header.is_skimmed,
+                          .is_array = header.is_array};
     return FL_OK;
 }
 

@@ -26,6 +26,8 @@ typedef struct FlDecodeOptions {
 typedef struct FlImageInfo {
     int width, height; /* These are upright, if the options ask for that. */
     bool can_shrink;   /* It is a JPEG, which can be scaled in the DCT domain. */
+    bool is_skimmed;   /* Reading a small region costs far less than reading all. */
+    bool is_array;     /* It is a .npy file, which Pillow does not open. */
 } FlImageInfo;
 
 /* Says which decoder made the pixels. */

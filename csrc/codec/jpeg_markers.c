@@ -30,7 +30,7 @@ static bool next_segment(FlBytes *rest, int *marker, FlBytes *body)
     return true;
 }
 
-static bool read_frame(Walk *walk, FlBytes body)
+static bool read_frame(Walk *walk, int marker, FlBytes body)
 {
     if (walk->has_frame || body.size < 6 || body.data[0] != 8)
         return false;
@@ -39,6 +39,7 @@ static bool read_frame(Walk *walk, FlBytes body)
     walk->header->height = (int)fl_big_endian(body.data + 1, 2);
     walk->header->width = (int)fl_big_endian(body.data + 3, 2);
     walk->header->can_shrink = true;
+    walk->header->is_skimmed = marker != SOF2;
     walk->header->has_labels = components == 1;
     return components == 1 || components == 3 || components == 4;
 }
@@ -98,7 +99,7 @@ bool fl_jpeg_read_markers(FlBytes file, FlHeader *header)
             return walk.has_frame && (walk.has_resolution || fl_exif_is_readable(header->exif));
         bool known = marker == DHT || marker == DQT || marker == DRI || marker == COM;
         if (marker == SOF0 || marker == SOF1 || marker == SOF2)
-            known = read_frame(&walk, body);
+            known = read_frame(&walk, marker, body);
         else if (marker >= APP0 && marker <= APP15)
             known = read_application(&walk, marker, body);
         if (!known)

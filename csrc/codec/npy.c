@@ -57,6 +57,7 @@ static bool probe(void *state, FlBytes file, const FlDecodeOptions *options, FlH
         ;
     layout->width = header->width;
     header->has_labels = layout->channels == 1;
+    header->is_array = true;
     return skip(&text, "\n") && text.size == 0 &&
            (uint64_t)header->width * header->height * layout->channels <= available;
 }

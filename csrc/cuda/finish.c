@@ -31,7 +31,7 @@ bool fl_pack(const FlTile *tile, FlDType dtype, uint8_t *packed)
         else
             fl_row_kernels()->narrow(tile->values->value[c], 256, dtype, (uint16_t *)packed);
     }
-    fl_emit(&tile->image, NULL, tile->mirrored, (FlEmitTarget){packed, FL_UINT8, false});
+    fl_emit(&tile->image, NULL, tile->mirrored, (FlEmitTarget){.data = packed});
     return true;
 }
 

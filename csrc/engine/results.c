@@ -62,7 +62,7 @@ FlStatus fl_write_results(FlBatch *batch, int slot, FlTrace *trace, FlArena *are
         void *to = fl_batch_place(batch, slot, k, shape);
         if (!to)
             return FL_NO_MEMORY;
-        FlEmitTarget target = {to, output->dtype, output->interleaved};
+        FlEmitTarget target = {to, output->dtype, output->interleaved, false};
         status =
             is_mask ? write_mask(step->tile, to, arena) : fl_tile_emit(step->tile, target, arena);
     }

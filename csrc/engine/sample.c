@@ -63,7 +63,7 @@ static FlStatus compute_from_fields(const FlRecord *record, const FlFetched *fet
         status = draw(record, image.canvas, arena, trace);
     if (status != FL_OK)
         return status;
-    int shrink = recipe->draft && image.can_shrink ? fl_trace_draft(trace) : 1;
+    int shrink = recipe->draft && image.info.can_shrink ? fl_trace_draft(trace) : 1;
     bool keeps = fl_is_key(fetched->cache_key) &&
                  fl_splice_request_head(trace, recipe->cache, fl_canvas_depth(mask.canvas));
     fl_trace_map_regions(trace);

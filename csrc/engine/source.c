@@ -63,7 +63,7 @@ FlStatus fl_source_open(FlSource *source, FlStopwatch *watch)
     fl_stopwatch_end_stage(watch, FL_STAGE_DECODE);
     source->canvas =
         (FlCanvas){info.width, info.height, source->options.mode == FL_MODE_RGB ? 3 : 1, FL_UINT8};
-    source->can_shrink = info.can_shrink;
+    source->info = info;
     return status;
 }
 
@@ -72,6 +72,15 @@ static void copy_row(const FlPixels *pixels, const uint8_t *from, const FlImage 
     ptrdiff_t step = pixels->pixel_stride;
     if (image->depth == 1 && image->channels == 3 && pixels->channel_stride == 1 && step == 3) {
         fl_split_row(image, y, from, 3);
+        return;
+    }
+    if (image->depth == 1 && image->channels == 3 && pixels->channel_stride == 1 && step == 4) {
+        /* The last pixel may lack its fourth byte. */
+        FlImage most = *image;
+        most.width--;
+        fl_split_row(&most, y, from, 4);
+        for (int c = 0; c < 3; c++)
+            fl_image_row(image, c, y)[most.width] = from[4 * most.width + c];
         return;
     }
     for (int c = 0; c < image->channels; c++) {

@@ -11,9 +11,9 @@ typedef struct FlSource {
     const FlField *field;
     FlDecodeOptions options;
     FlDecoder *decoder;
-    FlBytes file;    /* fl_field_load gives this. */
-    FlCanvas canvas; /* fl_source_open sets this. */
-    bool can_shrink; /* fl_source_open sets this too. */
+    FlBytes file;     /* fl_field_load gives this. */
+    FlCanvas canvas;  /* fl_source_open sets this. */
+    FlImageInfo info; /* fl_source_open sets this too, if the field is encoded. */
 } FlSource;
 
 /* Starts to fetch a small image in memory, whose cache misses cost as much as its transforms. */

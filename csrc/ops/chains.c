@@ -55,14 +55,9 @@ static const FlPrimitive cross_fade_step = {
 static void join(FlDraw *draw, const FlPrimitive *primitive, const double args[FL_STEP_ARGS],
                  FlStep *const *inputs, int count)
 {
-    FlStep **kept = fl_draw_alloc(draw, count * sizeof *kept);
     fl_chain_from(draw, inputs[0]);
     fl_draw_step(draw, primitive, args);
-    if (!kept || draw->status != FL_OK)
-        return;
-    memcpy(kept, inputs, count * sizeof *kept);
-    fl_chain_end(draw)->others = kept + 1;
-    fl_chain_end(draw)->other_count = count - 1;
+    fl_draw_join(draw, inputs + 1, count - 1);
 }
 
 void fl_draw_weighted_sum(FlDraw *draw, FlStep *const *summands, const double *weights, int count)

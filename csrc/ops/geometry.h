@@ -14,7 +14,7 @@ void fl_draw_center_crop(FlDraw *draw, int width, int height);
 void fl_draw_horizontal_flip(FlDraw *draw);
 void fl_draw_vertical_flip(FlDraw *draw);
 
-/* The order is shared with fastloader/transforms/_padding.py. */
+/* The order is shared with fastloader/transforms/_trace.py. */
 typedef enum FlPadMode { FL_PAD_CONSTANT, FL_PAD_EDGE, FL_PAD_REFLECT, FL_PAD_SYMMETRIC } FlPadMode;
 
 /* Several operations end with these runs of arguments. */

@@ -78,6 +78,13 @@ static FlStep *append(FlDraw *draw)
     return step;
 }
 
+void fl_draw_source(FlDraw *draw, FlCanvas canvas)
+{
+    FlStep *source = append(draw);
+    if (source)
+        source->out = canvas;
+}
+
 /* Returns the new step, or `input` again if the draw failed. */
 static FlStep *follow(FlDraw *draw, FlStep *input, const FlPrimitive *primitive, const double *args)
 {
@@ -109,6 +116,24 @@ void fl_draw_step(FlDraw *draw, const FlPrimitive *primitive, const double args[
     draw->canvas = trace->views[0]->out;
     if (draw->status == FL_OK && primitive->move_boxes && trace->boxes.count > 0)
         primitive->move_boxes(trace->views[0], &trace->boxes);
+}
+
+void fl_draw_attach(FlDraw *draw, const void *data, size_t size)
+{
+    for (int i = 0; draw->status == FL_OK && i < draw->trace->view_count; i++) {
+        draw->trace->views[i]->data = data;
+        draw->trace->views[i]->data_size = size;
+    }
+}
+
+void fl_draw_join(FlDraw *draw, FlStep *const *others, int count)
+{
+    FlStep **kept = fl_draw_alloc(draw, count * sizeof *kept);
+    if (!kept)
+        return;
+    memcpy(kept, others, count * sizeof *kept);
+    draw->trace->views[0]->others = kept;
+    draw->trace->views[0]->other_count = count;
 }
 
 void fl_draw_set_views(FlDraw *draw, FlStep **views, int count)
@@ -162,8 +187,7 @@ static void copy_boxes(FlDraw *draw, const float *corners, int count)
         boxes->origin[i] = i;
 }
 
-FlStatus fl_program_draw(const FlNode *root, const FlSampleShape *shape, FlRandom random,
-                         FlArena *arena, FlTrace *trace)
+FlDraw fl_draw_begin(const FlSampleShape *shape, FlRandom random, FlArena *arena, FlTrace *trace)
 {
     *trace = (FlTrace){0};
     FlDraw draw = {.arena = arena, .random = random, .trace = trace};
@@ -173,7 +197,7 @@ FlStatus fl_program_draw(const FlNode *root, const FlSampleShape *shape, FlRando
     if (shape->box_count > 0)
         copy_boxes(&draw, shape->boxes, shape->box_count);
     if (!views || !image || draw.status != FL_OK)
-        return FL_NO_MEMORY;
+        return draw;
 
     image->out = shape->canvas;
     views[0] = trace->image_source = image;
@@ -184,6 +208,13 @@ FlStatus fl_program_draw(const FlNode *root, const FlSampleShape *shape, FlRando
         trace->mask = trace->mask_source = mask;
     }
     end_head(trace);
+    return draw;
+}
+
+FlStatus fl_program_draw(const FlNode *root, const FlSampleShape *shape, FlRandom random,
+                         FlArena *arena, FlTrace *trace)
+{
+    FlDraw draw = fl_draw_begin(shape, random, arena, trace);
     fl_draw_node(root, &draw);
     return draw.status;
 }

@@ -72,6 +72,12 @@ typedef struct FlSampleShape {
 FlStatus fl_program_draw(const FlNode *root, const FlSampleShape *shape, FlRandom random,
                          FlArena *arena, FlTrace *trace);
 
+/* Starts a trace in the arena with its sources, for steps to be added to. */
+FlDraw fl_draw_begin(const FlSampleShape *shape, FlRandom random, FlArena *arena, FlTrace *trace);
+
+/* Adds a further source, which steps can take among their `others`. */
+void fl_draw_source(FlDraw *draw, FlCanvas canvas);
+
 void fl_draw_node(const FlNode *node, FlDraw *draw);
 void fl_draw_children(const FlNode *node, FlDraw *draw);
 
@@ -79,6 +85,11 @@ void fl_draw_children(const FlNode *node, FlDraw *draw);
 void fl_draw_step(FlDraw *draw, const FlPrimitive *primitive, const double args[FL_STEP_ARGS]);
 #define FL_DRAW_STEP(draw, primitive, ...)                                                         \
     fl_draw_step(draw, primitive, (const double[FL_STEP_ARGS]){__VA_ARGS__})
+
+/* Gives the steps that were just added their `data`, which must outlive the trace. */
+void fl_draw_attach(FlDraw *draw, const void *data, size_t size);
+/* Gives the step that was just added to the only view its further inputs. */
+void fl_draw_join(FlDraw *draw, FlStep *const *others, int count);
 
 /* Makes these steps, in arena memory, the views that the next steps follow. */
 void fl_draw_set_views(FlDraw *draw, FlStep **views, int count);

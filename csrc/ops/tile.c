@@ -55,6 +55,17 @@ FlStatus fl_tile_settle(FlTile *tile, unsigned deferred, FlArena *arena)
     return FL_OK;
 }
 
+FlStatus fl_tile_make_writable(FlTile *tile, FlArena *arena)
+{
+    if (tile->levels || tile->values)
+        return fl_tile_settle(tile, FL_PENDING_MIRROR, arena);
+    FlImage old;
+    if (!renew(tile, tile->image.depth, arena, &old))
+        return FL_NO_MEMORY;
+    fl_image_copy(&old, &tile->image);
+    return FL_OK;
+}
+
 FlStatus fl_tile_map_levels(FlTile *tile, const FlLevelTable *table, FlArena *arena)
 {
     FlLevelTable *composed = fl_arena_alloc(arena, sizeof *composed);

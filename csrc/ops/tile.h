@@ -36,6 +36,9 @@ bool fl_tile_renew(FlTile *tile, int channels, int depth, FlArena *arena);
 /* Does all pending work but `deferred`, a set of FlPending. */
 FlStatus fl_tile_settle(FlTile *tile, unsigned deferred, FlArena *arena);
 
+/* Gives the tile pixels of its own, with no table pending. */
+FlStatus fl_tile_make_writable(FlTile *tile, FlArena *arena);
+
 /* Sends each value of a uint8 tile through `table`, which is copied. */
 FlStatus fl_tile_map_levels(FlTile *tile, const FlLevelTable *table, FlArena *arena);
 

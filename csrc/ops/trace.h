@@ -45,6 +45,8 @@ typedef struct FlPrimitive {
     /* Returns the part of each input that a non-empty part of the result needs, by default the same
      * part. */
     FlRect (*source)(const FlStep *step, FlRect wanted);
+    /* Does the same for the `others`, where that differs. The part may be empty. */
+    FlRect (*other_source)(const FlStep *step, FlRect wanted);
     /* Turns the first input's `source` rectangle into the `wanted` one of the result. Pixels that
      * it was given may be shared, and are never written. */
     FlStatus (*run)(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile);
@@ -55,18 +57,22 @@ struct FlStep {
     /* It is NULL in a source, which is the decoded or cached image or mask. */
     const FlPrimitive *primitive;
     double arg[FL_STEP_ARGS];
+    const void *data; /* It borrows an argument that is no number, such as a table. */
+    size_t data_size;
     FlReference reference;
     bool on_mask;
     FlCanvas in, out;
     FlStep *input;
-    FlStep **others; /* These are further inputs on the same canvas, read with fl_step_result. */
+    FlStep **others; /* These are further inputs, read with fl_step_result. */
     int other_count;
 
     /* These link the steps in order of drawing, which puts inputs first. */
     FlStep *previous, *next;
     /* Later steps need this part of the result. It is empty if the step is unused. */
     FlRect needed;
-    FlTile tile; /* It holds that part once the step has run. */
+    int uses;                /* This many steps and outputs read the result. */
+    struct FlVertex *vertex; /* In a trace of engine/graph, the step stands for this. */
+    FlTile tile;             /* It holds the needed part once the step has run. */
 };
 
 typedef struct FlTrace {
@@ -85,6 +91,12 @@ static inline FlRect fl_whole(FlCanvas canvas)
     return (FlRect){0, 0, canvas.width, canvas.height};
 }
 
+static inline bool fl_same_canvas(FlCanvas a, FlCanvas b)
+{
+    return a.width == b.width && a.height == b.height && a.channels == b.channels &&
+           a.dtype == b.dtype;
+}
+
 /* Returns the bytes of one value, once no table is pending. */
 static inline int fl_canvas_depth(FlCanvas canvas)
 {
@@ -101,6 +113,15 @@ FlStatus fl_run_nothing(const FlStep *step, FlRect wanted, FlArena *arena, FlTil
 
 /* Returns a part of what an earlier step computed. */
 FlTile fl_step_result(const FlStep *step, FlRect rect);
+
+/* Returns the part of an input that the `wanted` part of the result needs. Input 0 is the first,
+ * and the `others` follow. Only their parts can be empty. */
+FlRect fl_step_source(const FlStep *step, int input, FlRect wanted);
+
+/* Adds a reader of this part of the step's result. */
+void fl_step_require(FlStep *step, FlRect rect);
+/* Requires of the step's inputs what its `needed` part depends on. */
+void fl_step_require_inputs(FlStep *step);
 
 /* Maps the outputs back to set every step's `needed`, down to the sources. */
 void fl_trace_map_regions(FlTrace *trace);

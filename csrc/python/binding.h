@@ -28,6 +28,7 @@ int fl_py_add_dlpack(PyObject *module);
 int fl_py_add_decode(PyObject *module);
 int fl_py_add_random(PyObject *module);
 int fl_py_add_recipe(PyObject *module);
+int fl_py_add_graph(PyObject *module);
 int fl_py_add_bulk(PyObject *module);
 int fl_py_add_mix(PyObject *module);
 int fl_py_add_batch(PyObject *module);
@@ -54,6 +55,9 @@ FlBlock *fl_py_block_of(PyArrayObject *array);
 
 /* Borrows float32 boxes of shape (n, 4). For None it sets nothing. */
 bool fl_py_read_boxes(PyObject *object, const float **boxes, int *count);
+
+/* Borrows an array of shape (height, width, 1 or 3), of uint8 or of the four-byte `wide_type`. */
+bool fl_py_read_pixels(PyArrayObject *array, int wide_type, FlField *field);
 
 /* Reads a mix for images of this shape and type. */
 bool fl_py_read_mix(PyObject *tuple, FlShape shape, FlDType dtype, FlMix *mix);

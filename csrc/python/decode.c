@@ -48,7 +48,7 @@ static FlStatus decode_region(FlSource *source, FlRect region, int shrink, FlSto
     int height = fl_divide_up(source->canvas.height, shrink);
     if (fl_rect_is_empty(region))
         region = (FlRect){0, 0, width, height};
-    if ((shrink > 1 && !source->can_shrink) || region.x < 0 || region.y < 0 ||
+    if ((shrink > 1 && !source->info.can_shrink) || region.x < 0 || region.y < 0 ||
         region.width > width - region.x || region.height > height - region.y)
         return FL_INVALID;
     return fl_source_read(source, region, shrink, &scratch->arena, watch, image);

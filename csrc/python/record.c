@@ -24,7 +24,7 @@ static bool read_path(FlPyBatch *batch, PyObject *text, FlField *field)
     return true;
 }
 
-static bool read_pixels(PyArrayObject *array, int wide_type, FlField *field)
+bool fl_py_read_pixels(PyArrayObject *array, int wide_type, FlField *field)
 {
     const npy_intp *shape = PyArray_DIMS(array), *strides = PyArray_STRIDES(array);
     int type = PyArray_TYPE(array);
@@ -67,7 +67,7 @@ static bool read_field(FlPyBatch *batch, PyObject *object, int wide_type, FlFiel
     if (PyUnicode_Check(object))
         return read_path(batch, object, field);
     if (PyArray_Check(object))
-        return read_pixels((PyArrayObject *)object, wide_type, field);
+        return fl_py_read_pixels((PyArrayObject *)object, wide_type, field);
     if (PyTuple_Check(object)) {
         field->kind = FL_FIELD_RANGE;
         return fl_py_read_range(object, &field->range);

@@ -30,6 +30,7 @@ class Dialect(enum.IntEnum):
 
 FILTERS = tuple(InterpolationMode)
 _BY_PILLOW_CODE = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")
+PILLOW_FILTERS = tuple(map(InterpolationMode, _BY_PILLOW_CODE))
 
 
 def interpolation_mode(value: Any) -> InterpolationMode:

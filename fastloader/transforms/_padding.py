@@ -12,8 +12,8 @@ from ._base import Transform
 from ._fill import Fill, checked_fill, fill_args, image_fill, replayed_fill
 from ._lowering import MAX_SIDE, Builder, Layout
 from ._replay import Step, replays, through_numpy
+from ._trace import PAD_MODES
 
-_MODES = ("constant", "edge", "reflect", "symmetric")  # These are in the order of FlPadMode.
 _EDGES = ("left", "top", "right", "bottom")
 
 
@@ -28,14 +28,16 @@ def margins(padding: Any) -> dict[str, int]:
 
 
 def checked_mode(padding_mode: str) -> str:
-    if padding_mode not in _MODES:
-        raise ValueError(f"padding_mode must be one of {', '.join(_MODES)}, not {padding_mode!r}")
+    if padding_mode not in PAD_MODES:
+        raise ValueError(
+            f"padding_mode must be one of {', '.join(PAD_MODES)}, not {padding_mode!r}"
+        )
     return padding_mode
 
 
 def pad_style(builder: Builder, padding_mode: Any, fill: Any) -> dict[str, float]:
     """Returns the arguments that FL_PAD_STYLE_PARAMS names."""
-    mode = _MODES.index(checked_mode(padding_mode))
+    mode = PAD_MODES.index(checked_mode(padding_mode))
     builder.require(mode == 0 or not builder.spec.has_boxes, "boxes need padding_mode='constant'")
     colour = image_fill(builder, fill)
     if builder.spec.on_tensor and isinstance(colour, Sequence):
@@ -82,7 +84,7 @@ class Pad(Transform):
 
 def _pad_array(image: Any, step: Step) -> Any:
     left, top, right, bottom = step.ints("left top right bottom")
-    mode: Any = _MODES[int(step["mode"])]
+    mode: Any = PAD_MODES[int(step["mode"])]
     fills = ["mask_fill"] if step.on_mask else ["fill0", "fill1", "fill2"]
     planes = []
     for plane, fill in zip(image, fills, strict=False):
@@ -95,5 +97,5 @@ def _pad_array(image: Any, step: Step) -> Any:
 def _replay_pad(image: Any, step: Step) -> Any:
     padding = step.ints("left top right bottom")
     return step.functional.pad(
-        image, padding, replayed_fill(image, step), _MODES[int(step["mode"])]
+        image, padding, replayed_fill(image, step), PAD_MODES[int(step["mode"])]
     )

@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import PIL
 
-from .. import _core
 from .._base.dtypes import DType
 from .._base.frameworks import is_tensor, loaded, to_tensor
 from .._base.recognition import Unsupported
@@ -22,9 +20,6 @@ from ._tensorflow_resize import resize_like_tensorflow
 
 _NEAREST = (InterpolationMode.NEAREST, InterpolationMode.NEAREST_EXACT)
 _PILLOW_ONLY = (InterpolationMode.BOX, InterpolationMode.HAMMING)
-
-# Pillow's releases differ in which axis they resize first, and so in rounding.
-_core.follow_pillow(*map(int, PIL.__version__.split(".")[:2]))
 
 
 class Resizing(Transform):

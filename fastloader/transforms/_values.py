@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import importlib
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,14 +14,7 @@ from .._base.recognition import Unsupported
 from ._base import Transform
 from ._lowering import Builder, ImageType
 from ._replay import Step, replays
-
-
-class _Scaling(enum.IntEnum):
-    """Says how levels become fractions. v1 divides by 255; v2 multiplies, and rounds otherwise."""
-
-    UNSCALED = 0
-    DIVIDED = 1
-    MULTIPLIED = 2
+from ._trace import Scaling
 
 
 class ToTensor(Transform):
@@ -90,9 +82,7 @@ class ToDtype(Transform, torchvision=["v2"]):
         if isinstance(dtype, Mapping):
             dtype = _dtype_for_image(builder, dtype)
         if dtype is not None:
-            _add_conversion(
-                builder, dtype, _Scaling.MULTIPLIED if self.scale else _Scaling.UNSCALED
-            )
+            _add_conversion(builder, dtype, Scaling.MULTIPLIED if self.scale else Scaling.UNSCALED)
 
 
 class ConvertImageDtype(Transform):
@@ -128,27 +118,25 @@ def _numbers(values: Any) -> list[float]:
     return [float(value) for value in values] if isinstance(values, Sequence) else [float(values)]
 
 
-def _add_conversion(builder: Builder, dtype: Any, scaling: _Scaling) -> None:
+def _add_conversion(builder: Builder, dtype: Any, scaling: Scaling) -> None:
     old, new = builder.spec.dtype, native_dtype(dtype)
     if new is None:
         raise Unsupported(f"{dtype_name(dtype)} is not one of {', '.join(t.label for t in DType)}")
     if new is DType.UINT8 and old is not new:
-        builder.add("to_uint8", scaled=scaling is not _Scaling.UNSCALED)
+        builder.add("to_uint8", scaled=scaling is not Scaling.UNSCALED)
     elif old is not new:
         builder.add("to_float", dtype=new, scaling=scaling if old is DType.UINT8 else 0)
     builder.update(dtype=new)
 
 
 def add_scaled_conversion(builder: Builder, dtype: Any) -> None:
-    _add_conversion(
-        builder, dtype, _Scaling.DIVIDED if builder.version == 1 else _Scaling.MULTIPLIED
-    )
+    _add_conversion(builder, dtype, Scaling.DIVIDED if builder.version == 1 else Scaling.MULTIPLIED)
 
 
 def add_to_tensor(builder: Builder) -> None:
     torch = loaded("torch")
     builder.update(kind=ImageType.TENSOR)
-    _add_conversion(builder, torch.get_default_dtype() if torch else "float32", _Scaling.DIVIDED)
+    _add_conversion(builder, torch.get_default_dtype() if torch else "float32", Scaling.DIVIDED)
 
 
 def _dtype_for_image(builder: Builder, dtypes: Mapping[Any, Any]) -> Any:
@@ -189,16 +177,16 @@ def _to_float_array(image: Any, step: Step) -> Any:
     if dtype is DType.BFLOAT16:
         raise ImportError("verify() needs torchvision as the reference for bfloat16")
     values = image.astype(np.float32)
-    if step["scaling"] != _Scaling.UNSCALED:
+    if step["scaling"] != Scaling.UNSCALED:
         values = (
-            values / 255 if step["scaling"] == _Scaling.DIVIDED else values * np.float32(1 / 255)
+            values / 255 if step["scaling"] == Scaling.DIVIDED else values * np.float32(1 / 255)
         )
     return values.astype(dtype.storage)
 
 
 def _convert_tensor(image: Any, dtype: DType, scaling: float) -> Any:
     target = getattr(importlib.import_module("torch"), dtype.label)
-    if scaling == _Scaling.DIVIDED:
+    if scaling == Scaling.DIVIDED:
         v1 = importlib.import_module("torchvision.transforms.functional")
         return v1.convert_image_dtype(image, target)
     v2 = importlib.import_module("torchvision.transforms.v2.functional")
@@ -212,7 +200,7 @@ def _replay_to_float(image: Any, step: Step) -> Any:
 
 @replays("to_uint8")
 def _replay_to_uint8(image: Any, step: Step) -> Any:
-    return _convert_tensor(image, DType.UINT8, _Scaling.MULTIPLIED * step["scaled"])
+    return _convert_tensor(image, DType.UINT8, Scaling.MULTIPLIED * step["scaled"])
 
 
 def _statistics(image: Any, step: Step) -> list[list[float]]:

@@ -11,19 +11,34 @@ static void blur_planes_c(const FlBlurJob *job)
     blur_planes(job);
 }
 
-/* Returns boxes of a fractional width whose variances add up to the Gaussian's (Gwosdek and others,
- * 2011), in the precision that Pillow has at each point. */
-FlBlur fl_pillow_blur(float radius)
+/* Returns the fractional radius of boxes whose variances add up to the Gaussian's (Gwosdek and
+ * others, 2011), in the precision that Pillow has at each point. */
+static float box_radius(float radius)
 {
     float variance = radius * radius / FL_BOX_PASSES;
     float whole = floorf(((float)sqrt(12.0 * variance + 1) - 1) / 2);
     float fraction = (2 * whole + 1) * (whole * (whole + 1) - 3 * variance) /
                      (6 * (variance - (whole + 1) * (whole + 1)));
-    float half_width = whole + fraction;
-    int inner = (int)half_width;
-    FlBlur blur = {.reach = {inner + 1, inner + 1}};
-    blur.inner_weight = (uint32_t)(0x1p24f / (half_width * 2 + 1));
-    blur.outer_weight = ((1 << 24) - (2 * inner + 1) * blur.inner_weight) / 2;
+    return whole + fraction;
+}
+
+FlBlur fl_pillow_box_blur(float radius_x, float radius_y)
+{
+    FlBlur blur = {.passes = 1};
+    for (int axis = 0; axis < 2; axis++) {
+        float radius = axis == 0 ? radius_x : radius_y;
+        int inner = (int)radius;
+        blur.reach[axis] = inner + 1;
+        blur.inner_weight[axis] = (uint32_t)(0x1p24f / (radius * 2 + 1));
+        blur.outer_weight[axis] = ((1 << 24) - (2 * inner + 1) * blur.inner_weight[axis]) / 2;
+    }
+    return blur;
+}
+
+FlBlur fl_pillow_blur(float radius_x, float radius_y)
+{
+    FlBlur blur = fl_pillow_box_blur(box_radius(radius_x), box_radius(radius_y));
+    blur.passes = FL_BOX_PASSES;
     return blur;
 }
 
@@ -32,7 +47,7 @@ static bool alloc_rows(FlBlurJob *job, FlArena *arena)
     const int *reach = job->blur->reach;
     int padded_width = (int)fl_round_up(job->source.width, FL_SLACK);
     int margin = (int)fl_round_up(reach[0], FL_SLACK / sizeof(float));
-    int passes = job->blur->weights[0] ? 1 : FL_BOX_PASSES, kept = 1;
+    int passes = job->blur->weights[0] ? 1 : job->blur->passes, kept = 1;
     while (kept < fl_min(2 * reach[1] + 1, job->source.height))
         kept *= 2;
     const void **lines = fl_arena_alloc(arena, (2 * (size_t)reach[1] + 1) * sizeof *lines);

@@ -13,13 +13,15 @@ typedef struct FlBlur {
     /* These run from the middle outwards, for one pass in float32 that reflects the image at its
      * edges. The image is larger than the reach. */
     const float *weights[2];
-    /* Without weights, FL_BOX_PASSES passes on uint8 repeat the edge and each round their result.
-     * The outermost two pixels have a weight of their own, and 2^24 stands for one. */
-    uint32_t inner_weight, outer_weight;
+    /* Without weights, 1 or FL_BOX_PASSES passes on uint8 repeat the edge and each round their
+     * result. The outermost two pixels have a weight of their own, and 2^24 stands for one. */
+    int passes;
+    uint32_t inner_weight[2], outer_weight[2];
 } FlBlur;
 
-/* Returns the blur that equals ImageFilter.GaussianBlur(radius), bit for bit. */
-FlBlur fl_pillow_blur(float radius);
+/* These equal ImageFilter.GaussianBlur and ImageFilter.BoxBlur, bit for bit. */
+FlBlur fl_pillow_blur(float radius_x, float radius_y);
+FlBlur fl_pillow_box_blur(float radius_x, float radius_y);
 
 /* Blurs a whole image into a fresh one. */
 FlStatus fl_blur(const FlBlur *blur, const FlImage *source, FlArena *arena, FlImage *result);

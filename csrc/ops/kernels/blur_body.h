@@ -48,9 +48,10 @@ INLINE void weigh_lines(Lines lines, int reach, const float *weights, int vector
         weigh_vectors(lines, reach, weights, first, VECTORS, out);
 }
 
-INLINE void box_lines(Lines lines, int reach, const FlBlur *blur, int vectors, Words *restrict out)
+INLINE void box_lines(Lines lines, int reach, const FlBlur *blur, int axis, int vectors,
+                      Words *restrict out)
 {
-    uint32_t inner_weight = blur->inner_weight, outer_weight = blur->outer_weight;
+    uint32_t inner_weight = blur->inner_weight[axis], outer_weight = blur->outer_weight[axis];
 #pragma GCC unroll 2
     for (int v = 0; v < vectors; v++) {
         Words inner = ((const Words *)line(lines, 0))[v];
@@ -69,11 +70,11 @@ INLINE void run_pass(const FlBlurJob *job, Lines lines, bool boxes, int axis, in
     if (!boxes)
         weigh_lines(lines, reach, blur->weights[axis], vectors, out);
     else if (reach == 1) /* Radii up to 2.4 need only these two. */
-        box_lines(lines, 1, blur, vectors, out);
+        box_lines(lines, 1, blur, axis, vectors, out);
     else if (reach == 2)
-        box_lines(lines, 2, blur, vectors, out);
+        box_lines(lines, 2, blur, axis, vectors, out);
     else
-        box_lines(lines, reach, blur, vectors, out);
+        box_lines(lines, reach, blur, axis, vectors, out);
 }
 
 INLINE int edge_index(int index, int size, bool boxes)
@@ -128,7 +129,8 @@ INLINE void add_margins(uint8_t *row, int width, int reach, bool boxes)
  * what was just stored would stall. */
 INLINE void blur_across(const FlBlurJob *job, bool boxes, int channel, int newest, int padded)
 {
-    int width = job->source.width, reach = job->blur->reach[0], passes = boxes ? FL_BOX_PASSES : 1;
+    int width = job->source.width, reach = job->blur->reach[0],
+        passes = boxes ? job->blur->passes : 1;
     for (int done = passes; done >= 0; done--) {
         int y = newest + passes - done;
         if (y < 0 || y >= job->source.height)
@@ -151,7 +153,7 @@ INLINE void blur_across(const FlBlurJob *job, bool boxes, int channel, int newes
 INLINE void blur_down(const FlBlurJob *job, bool boxes, int channel, int newest, int padded)
 {
     int height = job->source.height, reach = job->blur->reach[1];
-    int passes = boxes ? FL_BOX_PASSES : 1;
+    int passes = boxes ? job->blur->passes : 1;
     for (int pass = 0; pass < passes; pass++) {
         int y = newest - (pass + 1) * reach;
         if (y < 0 || y >= height)
@@ -171,7 +173,8 @@ INLINE void blur_down(const FlBlurJob *job, bool boxes, int channel, int newest,
 
 INLINE void blur_planes_with(const FlBlurJob *job, bool boxes)
 {
-    int passes = boxes ? FL_BOX_PASSES : 1, end = job->source.height + passes * job->blur->reach[1];
+    int passes = boxes ? job->blur->passes : 1,
+        end = job->source.height + passes * job->blur->reach[1];
     int padded = (int)fl_round_up(job->source.width, FL_BLUR_BLOCK);
     for (int c = 0; c < job->source.channels; c++) {
         for (int y = -passes; y < end; y++) {

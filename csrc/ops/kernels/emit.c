@@ -125,8 +125,8 @@ void fl_emit(const FlImage *image, const FlValueTable *table, bool mirror, FlEmi
     emitter.kernels = fl_row_kernels();
     emitter.image = *image;
     emitter.mirror = mirror;
-    emitter.streams =
-        emitter.kernels->stream && values * fl_dtype_size(target.dtype) >= STREAM_FROM;
+    emitter.streams = emitter.kernels->stream && !target.is_read_next &&
+                      values * fl_dtype_size(target.dtype) >= STREAM_FROM;
     emitter.dtype = target.dtype;
     emitter.next = target.data;
     emitter.waiting = 0;

@@ -14,7 +14,8 @@ typedef struct FlValueTable {
 typedef struct FlEmitTarget {
     void *data; /* It is dense, aligned to its type only, and without slack. */
     FlDType dtype;
-    bool interleaved; /* If it is set the layout is HWC, and otherwise CHW. */
+    bool interleaved;  /* If it is set the layout is HWC, and otherwise CHW. */
+    bool is_read_next; /* If it is, it should stay in the cache. */
 } FlEmitTarget;
 
 /* A uint8 image goes to FL_UINT8 without a table, or to a float type through one. A float32

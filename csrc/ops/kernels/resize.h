@@ -30,7 +30,7 @@ typedef enum FlResizeDialect {
 typedef struct FlResizeAxis {
     int in_size, out_size;
     /* This is the part of the input that the output spans, like Pillow's `box`. It is 0 to in_size,
-     * except with the Pillow dialect after a decoder shrank the image. */
+     * except with the Pillow dialect. */
     double start, end;
 } FlResizeAxis;
 

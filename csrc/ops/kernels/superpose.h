@@ -1,5 +1,5 @@
 /* Computes weighted sums of uint8 images of one size, in float32, cut off to whole levels and
- * clamped. Each `result` is fresh from fl_image_alloc. No weight is beyond a few units. */
+ * clamped. Each `result` is fresh from fl_image_alloc. No weight is beyond a million. */
 #ifndef FL_OPS_KERNELS_SUPERPOSE_H
 #define FL_OPS_KERNELS_SUPERPOSE_H
 

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "ops/program.h"
+#include "ops/calls.h"
 
 /* The tile is blurred as if it were the whole image, which spoils only its margins. */
 static FlStatus blur_tile(const FlBlur *blur, const FlStep *step, FlRect wanted, FlArena *arena,
@@ -81,23 +81,29 @@ static void draw_gaussian_blur(const FlNode *node, FlDraw *draw)
 FL_OP(gaussian_blur, .params = "kernel_width kernel_height min_sigma max_sigma", .is_random = true,
       .draw = draw_gaussian_blur)
 
-enum { RADIUS };
+enum { RADIUS, RADIUS_Y, IS_BOX };
+
+static FlBlur pillow_blur_of(const FlStep *step)
+{
+    float x = (float)step->arg[RADIUS], y = (float)step->arg[RADIUS_Y];
+    return step->arg[IS_BOX] != 0 ? fl_pillow_box_blur(x, y) : fl_pillow_blur(x, y);
+}
 
 static FlRect pillow_source(const FlStep *step, FlRect wanted)
 {
-    int reach = FL_BOX_PASSES * fl_pillow_blur((float)step->arg[RADIUS]).reach[0];
-    return fl_with_margins(step, wanted, reach, reach);
+    FlBlur blur = pillow_blur_of(step);
+    return fl_with_margins(step, wanted, blur.passes * blur.reach[0], blur.passes * blur.reach[1]);
 }
 
 static FlStatus pillow_blur(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)
 {
-    FlBlur blur = fl_pillow_blur((float)step->arg[RADIUS]);
+    FlBlur blur = pillow_blur_of(step);
     return blur_tile(&blur, step, wanted, arena, tile);
 }
 
 static const FlPrimitive pillow_blur_step = {
     .name = "pillow_blur",
-    .params = "radius",
+    .params = "radius radius_y is_box",
     .defers = FL_PENDING_MIRROR,
     .source = pillow_source,
     .run = pillow_blur,
@@ -106,7 +112,20 @@ static const FlPrimitive pillow_blur_step = {
 static void draw_pillow_blur(const FlNode *node, FlDraw *draw)
 {
     double radius = fl_python_uniform(&draw->random, node->arg[RADIUS], node->arg[RADIUS + 1]);
-    FL_DRAW_STEP(draw, &pillow_blur_step, radius);
+    FL_DRAW_STEP(draw, &pillow_blur_step, radius, radius);
 }
 
 FL_OP(pillow_blur, .params = "min_radius max_radius", .is_random = true, .draw = draw_pillow_blur)
+
+static void call_pillow_blur(const FlCall *call, FlDraw *draw)
+{
+    /* Our cost grows with the radius, and Pillow's does not. */
+    enum { MAX_RADIUS = 64 };
+    const double *arg = call->arg;
+    if (fmin(arg[RADIUS], arg[RADIUS_Y]) < 0 || fmax(arg[RADIUS], arg[RADIUS_Y]) > MAX_RADIUS)
+        fl_draw_fail(draw, "a blur's radius must be from 0 to %d", MAX_RADIUS);
+    fl_draw_step(draw, &pillow_blur_step, arg);
+}
+
+FL_CALL(pillow_blur, .params = "radius radius_y is_box", .takes = FL_TAKES_UINT8,
+        .add = call_pillow_blur)

@@ -1,6 +1,8 @@
 /* Implements ColorJitter, and the other transforms that change colours. */
 #include "ops/color.h"
 
+#include "ops/calls.h"
+
 enum { BRIGHTNESS, CONTRAST, SATURATION, HUE, ADJUSTMENTS };
 
 /* An adjustment that is switched off has bounds that are not numbers. */
@@ -89,3 +91,37 @@ static void draw_grayscale(const FlNode *node, FlDraw *draw)
 }
 
 FL_OP(grayscale, .params = "channels", .draw = draw_grayscale)
+
+/* Defines a call with at most one argument, which is from `low` to `high`. */
+#define ADJUSTMENT(identifier, param, low, high, adding)                                           \
+    static void call_##identifier(const FlCall *call, FlDraw *draw)                                \
+    {                                                                                              \
+        double amount = call->arg[0];                                                              \
+        if (amount < (low) || amount > (high))                                                     \
+            fl_draw_fail(draw, #identifier " takes a number from %g to %g", 1.0 * (low),           \
+                         1.0 * (high));                                                            \
+        (adding);                                                                                  \
+    }                                                                                              \
+    FL_CALL(identifier, .params = (param), .takes = FL_TAKES_UINT8, .add = call_##identifier)
+
+ADJUSTMENT(brightness, "factor", 0, 1e6, fl_draw_brightness(draw, amount))
+ADJUSTMENT(contrast, "factor", 0, 1e6, fl_draw_contrast(draw, amount))
+ADJUSTMENT(saturation, "factor", 0, 1e6, fl_draw_saturation(draw, amount))
+ADJUSTMENT(sharpness, "factor", 0, 1e6, fl_draw_sharpness(draw, amount))
+ADJUSTMENT(hue, "shift", -0.5, 0.5, fl_draw_hue(draw, amount))
+ADJUSTMENT(posterize, "bits", 0, 8, fl_draw_posterize(draw, (int)amount))
+ADJUSTMENT(solarize, "threshold", -1e6, 1e6, fl_draw_solarize(draw, amount))
+ADJUSTMENT(invert, "", 0, 0, fl_draw_invert(draw))
+ADJUSTMENT(autocontrast, "", 0, 0, fl_draw_autocontrast(draw))
+ADJUSTMENT(equalize, "", 0, 0, fl_draw_equalize(draw))
+
+static void call_grayscale(const FlCall *call, FlDraw *draw)
+{
+    if (call->arg[CHANNELS] != 1 && call->arg[CHANNELS] != 3)
+        fl_draw_fail(draw, "an image has 1 or 3 channels");
+    if (draw->canvas.channels == 3 && draw->canvas.dtype != FL_UINT8)
+        fl_draw_fail(draw, "the grey of floats is not exact");
+    fl_draw_grayscale(draw, (int)call->arg[CHANNELS]);
+}
+
+FL_CALL(grayscale, .params = "channels", .add = call_grayscale)

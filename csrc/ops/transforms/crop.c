@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/numeric.h"
+#include "ops/calls.h"
 #include "ops/geometry.h"
 
 static FlCanvas crop_canvas(const FlStep *step)
@@ -55,6 +56,20 @@ void fl_draw_center_crop(FlDraw *draw, int width, int height)
     fl_draw_crop(draw, (FlRect){(int)rint((draw->canvas.width - width) / 2.0),
                                 (int)rint((draw->canvas.height - height) / 2.0), width, height});
 }
+
+/* As Image.crop does, this gives zeros beyond the edges. */
+static void call_crop(const FlCall *call, FlDraw *draw)
+{
+    static const double zeros[] = {FL_PAD_CONSTANT, 0, 0, 0, 0};
+    FlRect rect = fl_call_rect(call->arg);
+    FlMargins lack = {fl_max(-rect.x, 0), fl_max(-rect.y, 0),
+                      fl_max(rect.x + rect.width - draw->canvas.width, 0),
+                      fl_max(rect.y + rect.height - draw->canvas.height, 0)};
+    fl_draw_pad(draw, lack, zeros);
+    fl_draw_crop(draw, (FlRect){rect.x + lack.left, rect.y + lack.top, rect.width, rect.height});
+}
+
+FL_CALL(crop, .params = "left top width height", .add = call_crop)
 
 enum { HEIGHT, WIDTH, LEFT, TOP, RIGHT, BOTTOM, PAD_IF_NEEDED, PAD_STYLE };
 

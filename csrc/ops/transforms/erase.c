@@ -1,34 +1,20 @@
 /* Implements torchvision's and timm's RandomErasing. */
 #include <math.h>
 
+#include "ops/calls.h"
 #include "ops/geometry.h"
 #include "ops/kernels/noise.h"
 #include "ops/variates.h"
 
 #define PATCH_PARAMS "top left height width"
 enum { TOP, LEFT, HEIGHT, WIDTH, COLOR };
-/* The noise comes from a twister in the arena, whose address follows the named arguments. */
-enum { SEED = COLOR, TWISTER };
+/* The noise comes from a twister, which is the step's data. */
+enum { SEED = COLOR };
 
 static FlRect patch_of(const FlStep *step)
 {
     const double *arg = step->arg;
     return (FlRect){(int)arg[LEFT], (int)arg[TOP], (int)arg[WIDTH], (int)arg[HEIGHT]};
-}
-
-/* Gives the tile pixels of its own, with no table pending. */
-static FlStatus make_writable(FlTile *tile, FlArena *arena)
-{
-    if (tile->levels || tile->values)
-        return fl_tile_settle(tile, FL_PENDING_MIRROR, arena);
-    FlImage old = tile->image;
-    if (!fl_tile_renew(tile, old.channels, old.depth, arena))
-        return FL_NO_MEMORY;
-    for (int c = 0; c < old.channels; c++)
-        for (int y = 0; y < old.height; y++)
-            memcpy(fl_image_row(&tile->image, c, y), fl_image_row(&old, c, y),
-                   (size_t)old.width * old.depth);
-    return FL_OK;
 }
 
 static void paint_row(void *row, int width, FlDType dtype, float value)
@@ -47,7 +33,7 @@ static FlStatus erase(const FlStep *step, FlRect wanted, FlArena *arena, FlTile 
     FlRect seen = fl_rect_intersect(patch_of(step), wanted);
     if (fl_rect_is_empty(seen))
         return FL_OK;
-    if (make_writable(tile, arena) != FL_OK)
+    if (fl_tile_make_writable(tile, arena) != FL_OK)
         return FL_NO_MEMORY;
     FlImage hole = fl_tile_part(tile, wanted, seen).image;
     for (int c = 0; c < hole.channels; c++)
@@ -92,11 +78,9 @@ static FlStatus erase_with_noise(const FlStep *step, FlRect wanted, FlArena *are
         return FL_OK;
     size_t count = values_in(patch, step->in.channels);
     float *noise = fl_arena_alloc(arena, count * sizeof *noise);
-    if (!noise || make_writable(tile, arena) != FL_OK)
+    if (!noise || fl_tile_make_writable(tile, arena) != FL_OK)
         return FL_NO_MEMORY;
-    const FlTwister *twister;
-    memcpy(&twister, &step->arg[TWISTER], sizeof(FlTwister *));
-    fl_normal_noise(*twister, noise, count);
+    fl_normal_noise(*(const FlTwister *)step->data, noise, count);
 
     FlImage hole = fl_tile_part(tile, wanted, seen).image;
     for (int c = 0; c < hole.channels; c++) {
@@ -118,12 +102,11 @@ static const FlPrimitive erase_with_noise_step = {
 
 /* Noise is made only when the step runs: from torch's generator as it was at this point, or else
  * from a seed, with which torch can repeat it. */
-static void reserve_noise(FlDraw *draw, FlRect patch, double *args)
+static const FlTwister *reserve_noise(FlDraw *draw, FlRect patch, double *args)
 {
     FlTwister *twister = fl_draw_alloc(draw, sizeof *twister);
     if (!twister)
-        return;
-    memcpy(&args[TWISTER], &twister, sizeof(FlTwister *));
+        return NULL;
     if (draw->random.twisters) {
         *twister = draw->random.twisters[FL_GENERATOR_TORCH];
         fl_skip_normal_noise(&draw->random.twisters[FL_GENERATOR_TORCH],
@@ -132,17 +115,30 @@ static void reserve_noise(FlDraw *draw, FlRect patch, double *args)
         args[SEED] = fl_random_word(&draw->random, FL_GENERATOR_TORCH);
         fl_twister_seed(twister, (uint32_t)args[SEED]);
     }
+    return twister;
 }
 
-static void add_patch(FlDraw *draw, FlRect patch, bool has_noise, double *args)
+static void add_patch(FlDraw *draw, FlRect patch, const FlTwister *noise, double *args)
 {
     args[TOP] = patch.y;
     args[LEFT] = patch.x;
     args[HEIGHT] = patch.height;
     args[WIDTH] = patch.width;
-    if (!fl_rect_is_empty(patch))
-        fl_draw_step(draw, has_noise ? &erase_with_noise_step : &erase_step, args);
+    if (fl_rect_is_empty(patch))
+        return;
+    fl_draw_step(draw, noise ? &erase_with_noise_step : &erase_step, args);
+    if (noise)
+        fl_draw_attach(draw, noise, sizeof *noise);
 }
+
+static void call_erase(const FlCall *call, FlDraw *draw)
+{
+    double args[FL_STEP_ARGS];
+    memcpy(args, call->arg, sizeof args);
+    add_patch(draw, fl_call_rect(call->arg), NULL, args);
+}
+
+FL_CALL(erase, .params = "left top width height value0 value1 value2", .add = call_erase)
 
 /* Returns false unless the patch is narrower and lower than the image. */
 static bool size_patch(FlRect *patch, double area, double aspect, FlCanvas canvas)
@@ -174,11 +170,10 @@ static void draw_random_erasing(const FlNode *node, FlDraw *draw)
                         canvas))
             continue;
         double args[FL_STEP_ARGS] = {[COLOR] = arg[VALUE], arg[VALUE + 1], arg[VALUE + 2]};
-        if (arg[FILLING] == NOISE)
-            reserve_noise(draw, patch, args);
+        const FlTwister *noise = arg[FILLING] == NOISE ? reserve_noise(draw, patch, args) : NULL;
         patch.y = fl_torch_randint(random, canvas.height - patch.height + 1);
         patch.x = fl_torch_randint(random, canvas.width - patch.width + 1);
-        add_patch(draw, patch, arg[FILLING] == NOISE, args);
+        add_patch(draw, patch, noise, args);
         return;
     }
 }
@@ -200,11 +195,10 @@ static void draw_timm_patch(const double *arg, int count, FlSpareNormal *spare, 
         patch.y = fl_python_randrange(random, canvas.height - patch.height + 1);
         patch.x = fl_python_randrange(random, canvas.width - patch.width + 1);
         double args[FL_STEP_ARGS] = {0};
-        if (arg[FILLING] == NOISE)
-            reserve_noise(draw, patch, args);
+        const FlTwister *noise = arg[FILLING] == NOISE ? reserve_noise(draw, patch, args) : NULL;
         for (int c = 0; arg[FILLING] == RANDOM_COLOR && c < canvas.channels; c++)
             args[COLOR + c] = (float)fl_torch_normal(random, spare);
-        add_patch(draw, patch, arg[FILLING] == NOISE, args);
+        add_patch(draw, patch, noise, args);
         return;
     }
 }

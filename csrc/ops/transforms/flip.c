@@ -1,4 +1,6 @@
-/* Implements RandomHorizontalFlip and RandomVerticalFlip. Neither moves a pixel in memory. */
+/* Implements the flips, which move no pixel in memory, and the turns that are made of them. */
+#include "base/transpose.h"
+#include "ops/calls.h"
 #include "ops/geometry.h"
 
 static void reflect_boxes(FlBoxes *boxes, int axis, int size)
@@ -89,3 +91,47 @@ static void draw_random_flip(const FlNode *node, FlDraw *draw)
 }
 
 FL_OP(random_flip, .params = "p vertical", .is_random = true, .draw = draw_random_flip)
+
+static FlCanvas transposed_canvas(const FlStep *step)
+{
+    return (FlCanvas){step->in.height, step->in.width, step->in.channels, step->in.dtype};
+}
+
+static FlRect transposed_source(const FlStep *step, FlRect wanted)
+{
+    (void)step;
+    return (FlRect){wanted.y, wanted.x, wanted.height, wanted.width};
+}
+
+static FlStatus transpose(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)
+{
+    (void)step, (void)wanted;
+    if (!fl_transpose(&tile->image, arena))
+        return FL_NO_MEMORY;
+    if (tile->mirrored)
+        fl_image_turn_over(&tile->image);
+    tile->mirrored = false;
+    return FL_OK;
+}
+
+static const FlPrimitive transpose_step = {
+    .name = "transpose",
+    .params = "",
+    .defers = FL_PENDING_ALL,
+    .canvas = transposed_canvas,
+    .source = transposed_source,
+    .run = transpose,
+};
+
+/* Flips the columns and the rows as asked, and then swaps the axes. */
+static void call_turn(const FlCall *call, FlDraw *draw)
+{
+    if (call->arg[0] != 0)
+        fl_draw_horizontal_flip(draw);
+    if (call->arg[1] != 0)
+        fl_draw_vertical_flip(draw);
+    if (call->arg[2] != 0)
+        FL_DRAW_STEP(draw, &transpose_step, 0);
+}
+
+FL_CALL(turn, .params = "flip_x flip_y transposed", .add = call_turn)

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/numeric.h"
+#include "ops/calls.h"
 #include "ops/geometry.h"
 
 enum { LEFT, TOP, RIGHT, BOTTOM, MODE, FILL };
@@ -163,3 +164,14 @@ static void draw_pad(const FlNode *node, FlDraw *draw)
 }
 
 FL_OP(pad, .params = "left top right bottom " FL_PAD_STYLE_PARAMS, .draw = draw_pad)
+
+static void call_pad(const FlCall *call, FlDraw *draw)
+{
+    const double *arg = call->arg;
+    FlMargins m = {(int)arg[LEFT], (int)arg[TOP], (int)arg[RIGHT], (int)arg[BOTTOM]};
+    if (fl_min(fl_min(m.left, m.top), fl_min(m.right, m.bottom)) < 0)
+        fl_draw_fail(draw, "a margin is negative");
+    fl_draw_pad(draw, m, &arg[MODE]);
+}
+
+FL_CALL(pad, .params = "left top right bottom mode fill0 fill1 fill2", .add = call_pad)

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/numeric.h"
+#include "ops/calls.h"
 #include "ops/geometry.h"
 
 static FlResize resize_of(const FlStep *step)
@@ -80,6 +81,34 @@ static void draw_resize(const FlNode *node, FlDraw *draw)
 }
 
 FL_OP(resize, .params = "height width " FL_RESIZE_STYLE_PARAMS, .draw = draw_resize)
+
+enum { BOX = STYLE + 3 };
+
+/* Returns whether one axis of the box is a run of whole pixels, as many as the result has. */
+static bool only_crops(float start, float end, int size)
+{
+    return start == floorf(start) && end - start == (float)size;
+}
+
+static void call_resize(const FlCall *call, FlDraw *draw)
+{
+    const double *arg = call->arg, *style = &arg[STYLE];
+    int width = (int)arg[WIDTH], height = (int)arg[HEIGHT];
+    /* Pillow's box is float32. */
+    float left = (float)arg[BOX], top = (float)arg[BOX + 1];
+    float right = (float)arg[BOX + 2], bottom = (float)arg[BOX + 3];
+    if (left < 0 || top < 0 || right <= left || bottom <= top ||
+        right > (float)draw->canvas.width || bottom > (float)draw->canvas.height)
+        fl_draw_fail(draw, "the box is empty, or leaves the image");
+    else if (only_crops(left, right, width) && only_crops(top, bottom, height))
+        fl_draw_crop(draw, (FlRect){(int)left, (int)top, width, height});
+    else
+        FL_DRAW_STEP(draw, &fl_resize_step, height, width, style[0], style[1], style[2], left, top,
+                     right, bottom);
+}
+
+FL_CALL(resize, .params = "height width " FL_RESIZE_STYLE_PARAMS " left top right bottom",
+        .add = call_resize)
 
 enum { SHORT_SIDE, MAX_SIZE }; /* These are zero where they are not given. */
 

@@ -1,6 +1,6 @@
 /* Implements the conversions between types, and Normalize. They round after each operation, as
  * torch does. */
-#include "ops/program.h"
+#include "ops/calls.h"
 
 static void round_all(FlDType dtype, float *values, int count)
 {
@@ -9,7 +9,7 @@ static void round_all(FlDType dtype, float *values, int count)
 }
 
 enum { DTYPE, SCALING };
-/* The order is shared with fastloader/transforms/_values.py. */
+/* The order is shared with fastloader/transforms/_trace.py. */
 enum { UNSCALED, DIVIDED, MULTIPLIED };
 
 static FlCanvas to_float_canvas(const FlStep *step)
@@ -134,3 +134,61 @@ static void draw_normalize(const FlNode *node, FlDraw *draw)
 }
 
 FL_OP(normalize, .params = NORMALIZE_PARAMS, .only_maps_values = true, .draw = draw_normalize)
+
+static void call_to_float(const FlCall *call, FlDraw *draw)
+{
+    fl_draw_step(draw, &to_float_step, call->arg);
+}
+
+FL_CALL(to_float, .params = "dtype scaling", .add = call_to_float)
+
+static void call_to_uint8(const FlCall *call, FlDraw *draw)
+{
+    fl_draw_step(draw, &to_uint8_step, call->arg);
+}
+
+FL_CALL(to_uint8, .params = "scaled", .takes = FL_TAKES_FLOATS, .add = call_to_uint8)
+
+static void call_normalize(const FlCall *call, FlDraw *draw)
+{
+    fl_draw_step(draw, &normalize_step, call->arg);
+}
+
+FL_CALL(normalize, .params = NORMALIZE_PARAMS, .takes = FL_TAKES_FLOATS, .add = call_normalize)
+
+enum { OPERATOR, OPERAND };
+/* The order is shared with fastloader/transforms/_trace.py. */
+enum { ADD, SUBTRACT, MULTIPLY, DIVIDE };
+
+static void calculate_values(const void *context, int channel, float *values, int count)
+{
+    const FlStep *step = context;
+    int kind = (int)step->arg[OPERATOR];
+    float operand = (float)step->arg[OPERAND + channel];
+    for (int i = 0; i < count; i++)
+        values[i] = kind == ADD        ? values[i] + operand
+                    : kind == SUBTRACT ? values[i] - operand
+                    : kind == MULTIPLY ? values[i] * operand
+                                       : values[i] / operand;
+}
+
+static FlStatus calculate(const FlStep *step, FlRect wanted, FlArena *arena, FlTile *tile)
+{
+    (void)wanted;
+    return fl_tile_map_values(tile, calculate_values, step, arena);
+}
+
+static const FlPrimitive arithmetic_step = {
+    .name = "arithmetic",
+    .params = "operator operand0 operand1 operand2",
+    .defers = FL_PENDING_ALL,
+    .run = calculate,
+};
+
+static void call_arithmetic(const FlCall *call, FlDraw *draw)
+{
+    fl_draw_step(draw, &arithmetic_step, call->arg);
+}
+
+FL_CALL(arithmetic, .params = "operator operand0 operand1 operand2", .takes = FL_TAKES_FLOAT32,
+        .add = call_arithmetic)

@@ -45,7 +45,9 @@ KERNEL_CHECK(blur_boxes, 300)
 {
     FlImage source = any_image(trial, 1);
     float unit = trial->round % 4 ? 0.003f : 0.03f;
-    check_one(trial, fl_pillow_blur(unit * (float)random_size(&trial->random, 1000)), &source);
+    float x = unit * (float)(random_size(&trial->random, 1000) - 1);
+    float y = trial->round % 3 ? x : unit * (float)(random_size(&trial->random, 1000) - 1);
+    check_one(trial, trial->round % 5 ? fl_pillow_blur(x, y) : fl_pillow_box_blur(x, y), &source);
 }
 
 static void time_one(Trial *trial, const char *label, FlBlur blur)
@@ -61,6 +63,6 @@ KERNEL_TIMING(blur)
     time_one(trial, "224x224, 5 taps", weighted_blur(trial, 2, 2));
     time_one(trial, "224x224, 11 taps", weighted_blur(trial, 5, 5));
     time_one(trial, "224x224, 19 taps", weighted_blur(trial, 9, 9));
-    time_one(trial, "224x224, Pillow's radius 1", fl_pillow_blur(1));
-    time_one(trial, "224x224, Pillow's radius 2", fl_pillow_blur(2));
+    time_one(trial, "224x224, Pillow's radius 1", fl_pillow_blur(1, 1));
+    time_one(trial, "224x224, Pillow's radius 2", fl_pillow_blur(2, 2));
 }

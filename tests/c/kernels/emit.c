@@ -46,7 +46,8 @@ KERNEL_CHECK(emit, 700)
 
     size_t size = fl_dtype_size(dtype), count = (size_t)width * height * channels;
     uint8_t *target = trial_buffer(trial, count * size, size);
-    fl_emit(&image, table, mirror, (FlEmitTarget){target, dtype, interleaved});
+    fl_emit(&image, table, mirror,
+            (FlEmitTarget){target, dtype, interleaved, trial->round % 5 == 0});
     for (int c = 0; c < channels; c++) {
         for (int y = 0; y < height; y++) {
             for (int x = 0; x < width; x++) {
@@ -82,13 +83,15 @@ static void time_into(Trial *trial, const char *label, int side, int depth, FlEm
 KERNEL_TIMING(emit)
 {
     void *batches = trial_buffer(trial, BATCHES_SIZE, 64);
-    time_into(trial, "224, float32 CHW", 224, 1, (FlEmitTarget){batches, FL_FLOAT32, false});
-    time_into(trial, "224, float32 HWC", 224, 1, (FlEmitTarget){batches, FL_FLOAT32, true});
-    time_into(trial, "224, float16 CHW", 224, 1, (FlEmitTarget){batches, FL_FLOAT16, false});
-    time_into(trial, "224, bfloat16 HWC", 224, 1, (FlEmitTarget){batches, FL_BFLOAT16, true});
-    time_into(trial, "224, uint8 CHW", 224, 1, (FlEmitTarget){batches, FL_UINT8, false});
-    time_into(trial, "224, uint8 HWC", 224, 1, (FlEmitTarget){batches, FL_UINT8, true});
-    time_into(trial, "224, float32 to float32", 224, 4, (FlEmitTarget){batches, FL_FLOAT32, false});
-    time_into(trial, "299, float32 CHW", 299, 1, (FlEmitTarget){batches, FL_FLOAT32, false});
-    time_into(trial, "32, float32 CHW", 32, 1, (FlEmitTarget){batches, FL_FLOAT32, false});
+    time_into(trial, "224, float32 CHW", 224, 1, (FlEmitTarget){batches, FL_FLOAT32, false, false});
+    time_into(trial, "224, float32 HWC", 224, 1, (FlEmitTarget){batches, FL_FLOAT32, true, false});
+    time_into(trial, "224, float16 CHW", 224, 1, (FlEmitTarget){batches, FL_FLOAT16, false, false});
+    time_into(trial, "224, bfloat16 HWC", 224, 1,
+              (FlEmitTarget){batches, FL_BFLOAT16, true, false});
+    time_into(trial, "224, uint8 CHW", 224, 1, (FlEmitTarget){batches, FL_UINT8, false, false});
+    time_into(trial, "224, uint8 HWC", 224, 1, (FlEmitTarget){batches, FL_UINT8, true, false});
+    time_into(trial, "224, float32 to float32", 224, 4,
+              (FlEmitTarget){batches, FL_FLOAT32, false, false});
+    time_into(trial, "299, float32 CHW", 299, 1, (FlEmitTarget){batches, FL_FLOAT32, false, false});
+    time_into(trial, "32, float32 CHW", 32, 1, (FlEmitTarget){batches, FL_FLOAT32, false, false});
 }

@@ -1,0 +1,127 @@
+#include "engine/graph/origin.h"
+
+#include "engine/source.h"
+
+/* This holds a batch's files and the pixels that its views share, which are freed together. */
+enum { POOLED_BYTES = 256 << 20 };
+
+static FlPool *pool; /* It is written only while the library loads. */
+
+__attribute__((constructor)) static void create_pool(void)
+{
+    pool = fl_pool_new();
+    if (pool)
+        fl_pool_keep(pool, POOLED_BYTES);
+}
+
+/* Returns memory with FL_SLACK bytes on each side, or NULL. */
+static uint8_t *take_memory(size_t size, FlBlock **block)
+{
+    *block = pool ? fl_pool_take(pool, size + 2 * FL_SLACK) : NULL;
+    return *block ? (uint8_t *)fl_block_data(*block) + FL_SLACK : NULL;
+}
+
+bool fl_keep(const FlTile *tile, FlRect rect, FlKept *kept)
+{
+    FlImage distinct = tile->image;
+    if (fl_image_repeats_plane(&distinct))
+        distinct.channels = 1;
+    size_t size = fl_image_size(rect.width, rect.height, distinct.channels, distinct.depth);
+    uint8_t *memory = take_memory(size + sizeof(FlValueTable), &kept->block);
+    if (!memory)
+        return false;
+    FlImage copy =
+        fl_image_over(memory, rect.width, rect.height, distinct.channels, distinct.depth);
+    fl_image_copy(&distinct, &copy);
+    for (; copy.channels < tile->image.channels; copy.channels++)
+        copy.plane[copy.channels] = copy.plane[0];
+    kept->rect = rect;
+    kept->tile = (FlTile){.image = copy, .mirrored = tile->mirrored};
+    if (tile->levels)
+        kept->tile.levels = memcpy(memory + size, tile->levels, sizeof *tile->levels);
+    if (tile->values)
+        kept->tile.values = memcpy(memory + size, tile->values, sizeof *tile->values);
+    return true;
+}
+
+static FlSource source_of(const FlOrigin *origin, FlScratch *scratch)
+{
+    FlSource source = {.field = &origin->field, origin->options, scratch->image_decoder};
+    if (origin->field.kind == FL_FIELD_BYTES)
+        source.file = (FlBytes){origin->field.bytes.data, origin->field.bytes.size};
+    return source;
+}
+
+/* Any read checks the whole file. Where that costs as much as reading all, the pixels are kept. */
+static FlStatus check(FlOpened *opened, bool narrows_grey, FlScratch *scratch)
+{
+    FlStopwatch watch = {0};
+    FlSource source = source_of(&opened->origin, scratch);
+    FlStatus status = fl_source_open(&source, &watch);
+    if (status != FL_OK || source.info.is_array)
+        return status == FL_OK ? FL_DECLINED : status;
+    FlRect region = source.info.is_skimmed ? (FlRect){0, 0, 1, 1} : fl_whole(source.canvas);
+    FlTile tile = {0};
+    status = fl_source_read(&source, region, 1, &scratch->arena, &watch, &tile.image);
+    if (status != FL_OK)
+        return status;
+    opened->canvas = source.canvas;
+    if (narrows_grey && fl_image_repeats_plane(&tile.image)) {
+        opened->origin.options.mode = FL_MODE_GRAY;
+        opened->canvas.channels = tile.image.channels = 1;
+    }
+    return source.info.is_skimmed || fl_keep(&tile, region, &opened->kept) ? FL_OK : FL_NO_MEMORY;
+}
+
+FlStatus fl_origin_open(FlBytes file, const FlDecodeOptions *options, bool narrows_grey,
+                        FlOpened *opened)
+{
+    *opened = (FlOpened){0};
+    FlOrigin *origin = &opened->origin;
+    FlScratch *scratch = fl_scratch();
+    uint8_t *copy = scratch ? take_memory(file.size, &origin->file) : NULL;
+    if (!copy)
+        return FL_NO_MEMORY;
+    origin->field =
+        (FlField){FL_FIELD_BYTES, .bytes = {memcpy(copy, file.data, file.size), file.size, false}};
+    origin->options = *options;
+    if (options->jpeg_index)
+        fl_store_retain(options->jpeg_index);
+    FlStatus status = check(opened, narrows_grey, scratch);
+    if (status != FL_OK || opened->kept.block)
+        fl_origin_release(origin);
+    return status;
+}
+
+static FlStatus paint(const uint8_t *color, int channels, FlRect region, FlArena *arena,
+                      FlImage *image)
+{
+    if (!fl_image_alloc(image, arena, region.width, region.height, channels, 1))
+        return FL_NO_MEMORY;
+    for (int c = 0; c < channels; c++)
+        memset(image->plane[c], color[c], image->stride * image->height);
+    return FL_OK;
+}
+
+FlStatus fl_origin_read(const FlOrigin *origin, FlCanvas canvas, FlRect region, FlScratch *scratch,
+                        FlImage *image)
+{
+    if (origin->field.kind == FL_FIELD_ABSENT)
+        return paint(origin->color, canvas.channels, region, &scratch->arena, image);
+    FlStopwatch watch = {0};
+    FlSource source = source_of(origin, scratch);
+    FlStatus status = fl_source_open(&source, &watch);
+    if (status != FL_OK)
+        return status;
+    return fl_source_read(&source, region, 1, &scratch->arena, &watch, image);
+}
+
+void fl_origin_release(FlOrigin *origin)
+{
+    FlOrigin old = *origin;
+    *origin = (FlOrigin){0};
+    fl_block_release(old.file);
+    fl_store_release(old.options.jpeg_index);
+    if (old.owner)
+        old.release_owner(old.owner);
+}

@@ -17,6 +17,7 @@ from torchvision import transforms as v1
 
 from fastloader import DataLoader, Loader
 from fastloader import transforms as T
+from fastloader._adapters.sources import source_of
 from fastloader._execute import next_epoch
 from fastloader._loader.runtime import runtime_of
 from fastloader._order.share import Share
@@ -196,7 +197,7 @@ def test_a_stream_is_read_even_if_no_thread_can_open_it_ahead(monkeypatch):
     def refuse(thread):
         raise RuntimeError("can't start new thread")
 
-    records = Records(Stream(range(3)), Share())
+    records = Records(source_of(Stream(range(3))), Share())
     monkeypatch.setattr(threading.Thread, "start", refuse)
     records.open_ahead()
     assert len(list(records)) == 3

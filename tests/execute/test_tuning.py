@@ -24,10 +24,10 @@ MS = 1_000_000
 class Simulation:
     """A tuner on 16 cores, which is told of a made-up pipeline instead of measuring one."""
 
-    def __init__(self, maker, batch_bytes=1000, **setting):
-        self.maker, self.counts, self.batch_bytes = maker, Counter(), batch_bytes
+    def __init__(self, executor, batch_bytes=1000, **setting):
+        self.executor, self.counts, self.batch_bytes = executor, Counter(), batch_bytes
         setting = {"workers": Auto(16), "prefetch_factor": Auto(2), "cpus": 16} | setting
-        self.tuner = Tuner(Setting(maker, **setting), self.counts)
+        self.tuner = Tuner(Setting(executor, **setting), self.counts)
 
     def run(self, *, step_ms, cpu_ms, sleep_ms=0, cores=16, overlaps=True, windows=300):
         """The costs are those of a batch. Returns the usual count of workers towards the end."""
@@ -36,7 +36,7 @@ class Simulation:
             workers = self.tuner.workers
             # Threads that find no free core also slow the others down.
             crowding = 1 + 0.03 * max(workers * cpu_ms / (cpu_ms + sleep_ms) - cores, 0)
-            reads_ahead = self.maker == "engine" and overlaps
+            reads_ahead = self.executor == "engine" and overlaps
             at_once = workers * (self.tuner.prefetch_factor if reads_ahead else 1)
             supply = max((cpu_ms + sleep_ms) / at_once, cpu_ms * crowding / cores)
             period, waited = max(supply, step_ms), max(supply - step_ms, 0)

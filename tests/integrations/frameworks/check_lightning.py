@@ -1,4 +1,3 @@
-import dataclasses
 import os
 from datetime import timedelta
 from unittest import mock
@@ -110,9 +109,7 @@ def test_a_rebuilt_loader_keeps_every_option(images, tmp_path, in_hook):
     assert sorted(index for share in predicted for index in share) == list(range(24))
     for loader in used, trainer.predict_dataloaders:
         assert_ran_natively(loader)
-        assert dataclasses.asdict(runtime_of(loader).options) == dataclasses.asdict(
-            runtime_of(given).options
-        )
+        assert runtime_of(loader).options == runtime_of(given).options
         assert runtime_of(loader).options.worker_mode == "process"
 
 

@@ -36,10 +36,11 @@ class Epoch:
 
     Attributes:
         executor: It is None before the epoch starts, and after it has been closed.
-        last_batch: The count of batches after which the workers are free, if that is known.
+        is_started: Whether iter() has finished starting it. Until then it gives no batch.
+        batch_count: The count of batches after which the workers are free, if that is known.
         keys_issued: Collects each batch's keys while the epoch is being started early.
         at_first_batch: Is called when the first batch has been made.
-        prefetch_next: Starts the following epoch early, once the workers are free.
+        start_next_early: Starts the following epoch early, once the workers are free.
     """
 
     def __init__(
@@ -57,10 +58,11 @@ class Epoch:
         self.errors = ErrorLog(self.config.max_errors, meter.counts)
         self.finisher = Finisher(self.config, plan, placement, pool)
         self.executor: Executor | None = None
-        self.last_batch: int | None = None
+        self.is_started = False
+        self.batch_count: int | None = None
         self.keys_issued: list[Any] | None = None
         self.at_first_batch: Callable[[], None] | None = None
-        self.prefetch_next: Callable[..., None] | None = None
+        self.start_next_early: Callable[..., None] | None = None
         # The batch on its way to the consumer, as the executor gave it and then as it was finished.
         self.in_hand: list[Any] = []
         self._is_taking = False  # It stays set if Ctrl-C comes inside the executor.
@@ -101,15 +103,18 @@ class Epoch:
             self.cursor.broken_by = id(error)
             raise
 
-    def next_batch(self, free_workers: Callable[[], None]) -> Any:
-        """Returns the finished batch, which stays in hand until the iterator has counted it."""
+    def next_batch(self, finish: Callable[[], None]) -> Any:
+        """Returns the finished batch, which stays in hand until the iterator has counted it.
+
+        It calls `finish` once the workers have made the epoch's last batch.
+        """
         cursor, in_hand = self.cursor, self.in_hand
         if not in_hand:
-            self._take(free_workers)
+            self._take(finish)
         if self.at_first_batch is not None and cursor.position.batches == cursor.skipped:
             self.at_first_batch()
-        if cursor.position.batches + 1 == self.last_batch and self.executor is not None:
-            free_workers()
+        if cursor.position.batches + 1 == self.batch_count and self.executor is not None:
+            finish()
         if len(in_hand) == 1:
             try:
                 in_hand.append(self.finisher(in_hand[0]))
@@ -119,10 +124,10 @@ class Epoch:
                 raise
         return in_hand[1]
 
-    def _take(self, free_workers: Callable[[], None]) -> None:
+    def _take(self, finish: Callable[[], None]) -> None:
         executor, cursor = self.executor, self.cursor
-        if executor is None:
-            cursor.has_ended |= cursor.position.batches == self.last_batch
+        if executor is None or not self.is_started:
+            cursor.has_ended |= cursor.position.batches == self.batch_count
             raise StopIteration
         follows_interrupt, self._is_taking = self._is_taking, True
         try:
@@ -140,7 +145,7 @@ class Epoch:
             # A generator that was interrupted looks like one that has ended.
             cursor.was_interrupted |= follows_interrupt and not self._has_given_all()
             cursor.has_ended = cursor.broken_by is None and not cursor.was_interrupted
-            free_workers()
+            finish()
             if cursor.was_interrupted:
                 raise RuntimeError(
                     "Ctrl-C interrupted the sampler or the stream, so this epoch cannot go on; "
@@ -157,5 +162,7 @@ class Epoch:
         executor, self.executor = self.executor, None
         if executor is not None:
             executor.close()
+        if self.is_started:
+            self.plan = Plan(self.plan.executor)  # Its recipes would keep the sample cache alive.
         if order_pass := vars(self).pop("order_pass", None):
             order_pass.close()

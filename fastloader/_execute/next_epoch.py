@@ -29,7 +29,7 @@ from .snapshot import Snapshot
 from .worker_set import WorkerSet
 
 
-def can_prefetch(epoch: Epoch) -> bool:
+def can_start_early(epoch: Epoch) -> bool:
     """Whether the epoch that follows this one can be foreseen, and is worth starting early."""
     config, source, plan, sampler = epoch.config, epoch.source, epoch.plan, epoch.order.sampler
     if not (config.persistent_workers and epoch.order.has_keys):
@@ -51,13 +51,13 @@ def can_prefetch(epoch: Epoch) -> bool:
     return is_fixed(sampler) or is_torchs(sampler, "RandomSampler") or is_distributed
 
 
-def last_batch(epoch: Epoch) -> int | None:
+def batch_count(epoch: Epoch) -> int | None:
     """Returns the count of batches after which the epoch's workers are free, if that is known."""
     may_lose_samples = epoch.order.deals_itself and epoch.config.on_error != "raise"
     return None if may_lose_samples or epoch.cursor.position.first else length_of(epoch.order)
 
 
-def prefetch(ended: Epoch, workers: WorkerSet, new_epoch: Callable[[Cursor], Epoch]) -> None:
+def start_early(ended: Epoch, workers: WorkerSet, new_epoch: Callable[[Cursor], Epoch]) -> None:
     """Sets `workers.next_epoch`. Whatever is wrong will be raised when the epoch really begins."""
     latest, sampler = ended.cursor.position, ended.order.epoch_sampler
     position = Position(latest.epoch + 1, world_size=latest.world_size)
@@ -68,14 +68,14 @@ def prefetch(ended: Epoch, workers: WorkerSet, new_epoch: Callable[[Cursor], Epo
     cursor = Cursor(position, is_resumed=False)
     if sampler is None or not hasattr(sampler, "epoch"):
         with contextlib.suppress(Exception):
-            _start_early(new_epoch(cursor), workers, latest.seed)
+            _start(new_epoch(cursor), workers, latest.seed)
         return
     before = sampler.epoch
     # Ctrl-C could skip a `finally`, and a sampler left at the next epoch would end this one.
     try:
         with contextlib.suppress(Exception):
             sampler.epoch = position.epoch
-            _start_early(new_epoch(cursor), workers, latest.seed)
+            _start(new_epoch(cursor), workers, latest.seed)
         with contextlib.suppress(Exception):
             sampler.epoch = before
     except BaseException:
@@ -83,8 +83,8 @@ def prefetch(ended: Epoch, workers: WorkerSet, new_epoch: Callable[[Cursor], Epo
         raise
 
 
-def _start_early(epoch: Epoch, workers: WorkerSet, latest_seed: int | None) -> None:
-    if not can_prefetch(epoch):
+def _start(epoch: Epoch, workers: WorkerSet, latest_seed: int | None) -> None:
+    if not can_start_early(epoch):
         return
     if epoch.order.deals_itself:
         if isinstance(stream := epoch.order_pass, StreamPass) and latest_seed is not None:

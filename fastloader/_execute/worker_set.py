@@ -34,6 +34,7 @@ class WorkerSet:
         self.epoch: Epoch | None = None
         self.next_epoch: EarlyEpoch | None = None
         self._process = os.getpid()
+        self._is_closed = False
         self._workers: dict[object, Any] = {}
 
     @property
@@ -76,11 +77,12 @@ class WorkerSet:
             self.end_epoch()
         else:
             self.close()
-        if epoch.prefetch_next is not None:
-            epoch.prefetch_next(epoch, self)
+        if epoch.start_next_early is not None and not self._is_closed:
+            epoch.start_next_early(epoch, self)
         flush_stores()
 
     def close(self) -> None:
+        self._is_closed = True
         self.end_epoch()
         next_epoch, self.next_epoch = self.next_epoch, None
         self._close(next_epoch)

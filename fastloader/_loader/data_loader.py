@@ -213,8 +213,8 @@ class DataLoader(BaseLoader, TorchDataLoader[_Sample], metaclass=_StandsForTorch
         super().__setattr__(name, value)
 
     def __len__(self) -> int:
-        if has_runtime(self) and (order := order_of(self)).deals_itself:
-            return len(order)
+        if has_runtime(self) and ORDERS[source_of(self.dataset).access].deals_itself:
+            return len(order_of(self))
         return TorchDataLoader.__len__(self)
 
     def __iter__(self) -> Any:

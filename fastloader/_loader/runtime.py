@@ -143,14 +143,15 @@ class Runtime:
         self.meter.begin_epoch(setting_of(order, plan.executor))
         epoch = Epoch(source, order, plan, order.begin(), placement, self.pool, self.meter)
         workers.begin_epoch(epoch)
-        self.errors, epoch.at_first_batch = epoch.errors, compare_with_other_ranks
+        epoch.at_first_batch = compare_with_other_ranks
         if epoch.executor is None:
             start_executor(epoch, workers)
         if placement.destination is not None and epoch.executor is not None:
             epoch.executor = Uploader(epoch.executor, epoch, placement.destination)
-        if next_epoch.can_prefetch(epoch):
-            epoch.last_batch = next_epoch.last_batch(epoch)
-            epoch.prefetch_next = functools.partial(_prefetch_next, changes)
+        if next_epoch.can_start_early(epoch):
+            epoch.batch_count = next_epoch.batch_count(epoch)
+            epoch.start_next_early = functools.partial(_start_next_early, changes)
+        self.errors, epoch.is_started = epoch.errors, True
         return iterator
 
     def _place(self, config: Config, plan: Plan) -> Placement:
@@ -242,7 +243,7 @@ def _initialise_threads(config: Config) -> bool:
     return config.num_workers > 0
 
 
-def _prefetch_next(changes: dict[str, Any], ended: Epoch, workers: WorkerSet) -> None:
+def _start_next_early(changes: dict[str, Any], ended: Epoch, workers: WorkerSet) -> None:
     if (loader := ended.config.loader()) is None:
         return
     runtime = runtime_of(loader)
@@ -252,7 +253,7 @@ def _prefetch_next(changes: dict[str, Any], ended: Epoch, workers: WorkerSet) ->
         plan = runtime.plan(order.config, source)
         return Epoch(source, order, plan, cursor, ended.placement, ended.pool, ended.meter)
 
-    next_epoch.prefetch(ended, workers, new_epoch)
+    next_epoch.start_early(ended, workers, new_epoch)
 
 
 def one_batch(config: Config, samples: list[Any], collate: Callable[[Any], Any]) -> Any:

@@ -325,7 +325,8 @@ def test_the_default_budget_is_shared_among_ranks_and_loaders(folder, monkeypatc
 def test_the_memory_goes_with_the_loader(folder, closes):
     transform = T.Compose([T.Resize((1000, 1000), "nearest"), T.RandomCrop(8)])
     loader = Loader(ImageFolder(folder, transform), 8, num_workers=2, cache="memory")
-    batches = list(loader)
+    iterator = iter(loader)
+    batches = list(iterator)
     before = psutil.Process().memory_info().rss
     if closes:
         loader.close()

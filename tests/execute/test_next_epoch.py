@@ -41,7 +41,7 @@ def taken(monkeypatch):
 def run(make, between, monkeypatch=None):
     torch.manual_seed(0)
     if monkeypatch:
-        monkeypatch.setattr(next_epoch, "can_prefetch", lambda *_: False)
+        monkeypatch.setattr(next_epoch, "can_start_early", lambda *_: False)
     loader, batches = make(), []
     for epoch in range(3):
         batches += loader

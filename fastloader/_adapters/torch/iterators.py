@@ -112,7 +112,6 @@ class TorchWorkers:
 
     def close(self) -> None:
         iterator, self._iterator = self._iterator, None
-        self._relay.keys, self._relay.sized = None, ()
         if hasattr(iterator, "_shutdown_workers"):
             iterator._shutdown_workers()
         forget(self.number)

@@ -70,7 +70,7 @@ def measure(name, data, scratch, rounds, seconds):
     ours, found = first_epoch(fastloader.DataLoader, workload, material, jpeg_index=index)
     with ours:
         turns = [
-            [_cpu_seconds_an_epoch(it, seconds) for it in (stock, ours)] for _ in range(rounds)
+            [_cpu_an_epoch(it, seconds) for it in (stock, ours)] for _ in range(rounds)
         ]
     is_iterable = isinstance(ours.dataset, torch.utils.data.IterableDataset)
     samples = len(material.paths() if is_iterable else ours.dataset)

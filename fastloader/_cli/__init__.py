@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from .. import __version__
 from . import bench, cache, check, pack, preview, run
-from .output import FAILED, INTERRUPTED, MISUSED, CommandError, complain, describe
+from .output import FAILED, INTERRUPTED, CommandError, UsageError, complain, describe
 
 SUBCOMMANDS = (bench, check, preview, pack, cache, run)
 
@@ -24,7 +24,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **settings)
 
     def error(self, message: str) -> NoReturn:
-        raise CommandError(f"{message}; see '{self.prog} --help'", MISUSED)
+        raise UsageError(f"{message}; see '{self.prog} --help'")
 
 
 def make_parser() -> Parser:

@@ -8,14 +8,14 @@ import operator
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from pathlib import Path
+from typing import Any
 
 from ..datasets import ImageList
-from .output import MISUSED, CommandError, complain, counted
+from ..datasets._paths import files_below
+from .output import UsageError, complain, counted, reading_json
 from .sources.files import ImageFiles
-from .walking import files_below
 
-Value = TypeVar("Value")
 _MASK_EXTENSIONS = (".png", ".npy", ".tif", ".tiff", ".gif", ".bmp", ".pgm")
 
 
@@ -23,7 +23,7 @@ def _parts(name: str) -> tuple[str, ...]:
     return tuple(os.path.splitext(name.replace("\\", "/"))[0].split("/"))
 
 
-def _matcher(entries: Iterable[tuple[str, Value]]) -> Callable[[str], Value | None]:
+def _matcher(entries: Iterable[tuple[str, Any]]) -> Callable[[str], Any]:
     """Returns a function that finds the entry with an image's name, but for the extension.
 
     Among several, it takes the one whose folders agree most.
@@ -32,7 +32,7 @@ def _matcher(entries: Iterable[tuple[str, Value]]) -> Callable[[str], Value | No
     for name, value in entries:
         by_stem[_parts(name)[-1]].append((_parts(name)[::-1], value))
 
-    def find(path: str) -> Value | None:
+    def find(path: str) -> Any:
         wanted = _parts(os.path.abspath(path))[::-1]
         scored = [
             (sum(itertools.takewhile(bool, map(operator.eq, wanted, parts))), value)
@@ -47,7 +47,7 @@ def _matcher(entries: Iterable[tuple[str, Value]]) -> Callable[[str], Value | No
 
 def _mask_finder(folder: str, images: Iterable[str]) -> Callable[[str], str | None]:
     if not os.path.isdir(folder):
-        raise CommandError(f"--masks {folder}: no such folder", MISUSED)
+        raise UsageError(f"--masks {folder}: no such folder")
     own = set(map(os.path.abspath, images))
     masks = (path for path in files_below(folder) if path.lower().endswith(_MASK_EXTENSIONS))
     return _matcher(
@@ -55,26 +55,19 @@ def _mask_finder(folder: str, images: Iterable[str]) -> Callable[[str], str | No
     )
 
 
-class _Boxes(NamedTuple):
-    corners: list[list[float]]
-    labels: list[int]
-
-
-def _read_coco(file: str) -> tuple[Callable[[str], _Boxes | None], dict[int, str]]:
-    try:
-        with open(file, "rb") as stream:
-            coco = json.loads(stream.read())
-        boxes = {image["id"]: _Boxes([], []) for image in coco["images"]}
+def _read_coco(file: str) -> tuple[Callable[[str], Any], dict[int, str]]:
+    """Returns a function that finds an image's corners and labels, and the labels' names."""
+    with reading_json(f"--boxes {file} is not COCO's JSON"):
+        coco = json.loads(Path(file).read_bytes())
+        boxes: dict[Any, Any] = {image["id"]: ([], []) for image in coco["images"]}
         for annotation in coco["annotations"]:
-            if (found := boxes.get(annotation["image_id"])) and annotation.get("bbox"):
+            if annotation["image_id"] in boxes and annotation.get("bbox"):
+                corners, labels = boxes[annotation["image_id"]]
                 left, top, width, height = map(float, annotation["bbox"])
-                found.corners.append([left, top, left + width, top + height])
-                found.labels.append(int(annotation["category_id"]))
+                corners.append([left, top, left + width, top + height])
+                labels.append(int(annotation["category_id"]))
         names = {int(each["id"]): str(each["name"]) for each in coco.get("categories", ())}
         return _matcher((image["file_name"], boxes[image["id"]]) for image in coco["images"]), names
-    except (KeyError, ValueError, TypeError, AttributeError, RecursionError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise CommandError(f"--boxes {file} is not COCO's JSON: {cause}", MISUSED) from None
 
 
 def annotated(
@@ -91,9 +84,7 @@ def annotated(
     kept = [i for i, row in enumerate(zip(*found.values(), strict=True)) if None not in row]
     options = " and ".join(f"--{option}" for option in found)
     if not kept:
-        raise CommandError(
-            f"no image has one match by name in {options}; the first is {paths[0]}", MISUSED
-        )
+        raise UsageError(f"no image has one match by name in {options}; the first is {paths[0]}")
     if len(kept) < len(paths):
         complain(f"leaving out {counted(len(paths) - len(kept), 'image')} not in {options}")
     columns = {option: [column[i] for i in kept] for option, column in found.items()}

@@ -1,21 +1,36 @@
 """Implements `fastloader bench`, which times several worker counts on the user's data."""
 
 import argparse
+import importlib.util
 import itertools
+import os
+import warnings
 from typing import Any
 
 from .._base.machine import usable_cpus
 from .._base.progress_bar import progress
-from .benching.plot import require_matplotlib, save_plot
-from .benching.timing import Bench
+from .._base.text import printable
 from .options import AddParser, add_command, add_count, amount, file_to_write, whole_number
-from .output import FAILED, counted, describe, ending_with, say, say_json, say_table
+from .output import (
+    CommandError,
+    UsageError,
+    counted,
+    describe,
+    ending_with,
+    say,
+    say_json,
+    say_table,
+    whole_file,
+)
 from .pipelines import add_transform
 from .sources import Choices, open_source
+from .timing import Bench
 
 # The fewest workers that reach this share of the highest rate win, to leave cores free.
 _AS_GOOD = 0.95
 _MUCH_SLOWER = 0.2  # Indexing alone cannot slow the first pass to this share of the best rate.
+_LINES = (("fastloader", "fastloader", "#1f6fb4"), ("torch", "torch's DataLoader", "#d9730d"))
+_TITLE_LETTERS = 60
 
 
 def _worker_counts(text: str) -> list[int]:
@@ -121,11 +136,44 @@ def _show(result: dict[str, Any]) -> None:
         say("torch's loader ran fastloader's transforms, for want of torchvision's.")
 
 
+def _save_plot(result: dict[str, Any], path: str) -> None:
+    """Draws `result`, which is what --json prints, into the file at `path`."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 4.2), dpi=120, layout="constrained")
+    axes, rows, best = figure.subplots(), result["rates"], result["best"]
+    # The counts stand at equal steps, since they double and may start with 0.
+    places = {row["workers"]: place for place, row in enumerate(rows)}
+    for key, label, colour in _LINES:
+        if rows[0][key] is not None:
+            axes.plot([row[key] for row in rows], "o-", label=label, color=colour)
+    axes.plot(
+        places[best["workers"]],
+        best["fastloader"],
+        "ko",
+        markersize=14,
+        markerfacecolor="none",
+        label=f"best: num_workers={best['workers']}",
+    )
+    name = printable(result["source"])
+    name = name if len(name) <= _TITLE_LETTERS else f"...{name[-_TITLE_LETTERS:]}"
+    axes.set_title(name, parse_math=False, usetex=False)
+    axes.set_xticks(list(places.values()), list(map(str, places)))
+    axes.set(xlabel="num_workers", ylabel="samples a second", ylim=(0, axes.get_ylim()[1] * 1.08))
+    axes.yaxis.set_major_formatter("{x:,.0f}")
+    axes.grid(axis="y", alpha=0.3)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    with whole_file(path) as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(file, format=os.path.splitext(path)[1][1:].lower())
+
+
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.plot:
-        require_matplotlib()
+    if arguments.plot and importlib.util.find_spec("matplotlib") is None:
+        raise UsageError("--plot needs matplotlib: pip install matplotlib")
     source, cores = open_source(arguments.source, Choices.of(arguments)), usable_cpus()
-    with ending_with(FAILED):
+    with ending_with(CommandError):
         bench = Bench(source, arguments.transform, arguments.batch_size, arguments.seconds)
         figures = _sweep(bench, arguments.workers or _default_counts(cores), arguments.samples)
     settings = {"transform": arguments.transform, "batch_size": arguments.batch_size}
@@ -135,7 +183,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         _show(result)
     if arguments.plot:
-        save_plot(result, arguments.plot)
+        _save_plot(result, arguments.plot)
         if not arguments.json:
             say(f"Drawn in {arguments.plot}")
     return 0

@@ -10,11 +10,10 @@ from .. import _core
 from .._base.progress_bar import progress
 from .._base.text import format_size
 from .._io.store import StoreKind, cache_folder, disk_cap, secure_if_default
-from ..datasets._paths import has_image_name
+from ..datasets._paths import files_below, has_image_name
 from .options import AddParser
-from .output import FAILED, MISUSED, CommandError, complain, say, say_json
+from .output import FAILED, CommandError, UsageError, complain, say, say_json
 from .parallel import mapped
-from .walking import files_below
 
 BUILT = "built"
 PRESENT = "already there"
@@ -65,14 +64,14 @@ def add_parser(add: AddParser) -> None:
 def require_folder(path: str) -> None:
     if not os.path.isdir(path):
         reason = "not a folder" if os.path.exists(path) else "no such folder"
-        raise CommandError(f"{path or repr(path)}: {reason}", MISUSED)
+        raise UsageError(f"{path or repr(path)}: {reason}")
 
 
 def chosen_cache(arguments: argparse.Namespace) -> str:
     """Returns the folder that --dir names, or else the default cache folder."""
     if arguments.dir is None:
         if (default := cache_folder()) is None:
-            raise CommandError("this user has no home folder: set FASTLOADER_CACHE_DIR", MISUSED)
+            raise UsageError("this user has no home folder: set FASTLOADER_CACHE_DIR")
         return default
     cache: str = os.path.expanduser(arguments.dir)
     if arguments.run is not build_cache or not cache or os.path.exists(cache):
@@ -84,7 +83,7 @@ def checked_disk_cap() -> int:
     try:
         return disk_cap()
     except ValueError as error:
-        raise CommandError(str(error), MISUSED) from None
+        raise UsageError(str(error)) from None
 
 
 def list_cache(arguments: argparse.Namespace) -> int:
@@ -144,7 +143,7 @@ def build_cache(arguments: argparse.Namespace) -> int:
     errors: list[OSError] = []
     paths = list(filter(has_image_name, files_below(*arguments.folders, on_error=errors.append)))
     if not paths and not errors:
-        raise CommandError(f"no images under {', '.join(arguments.folders)}", MISUSED)
+        raise UsageError(f"no images under {', '.join(arguments.folders)}")
     is_private = secure_if_default(cache)
     _core.make_store_folder(folder, is_private)
     if not os.access(folder, os.W_OK | os.X_OK):

@@ -1,19 +1,19 @@
 """`fastloader check`: decodes every sample, and reports on the whole."""
 
 import argparse
-import contextlib
 import os
 from typing import Any
 
+from PIL import Image
+
+from .. import _core
 from .._base.progress_bar import progress
-from .checking.comparison import compare
 from .checking.display import show_comparison, show_summary
-from .checking.examination import Examiner
-from .checking.report import FORMAT, VERSION, Report, is_report, load_report, save_report
+from .checking.examination import Findings, examine
+from .checking.report import Report, compare, is_report, load_report, save_report
 from .checking.tally import Tally
 from .options import AddParser, add_command, add_count, add_workers, amount, file_to_write
-from .output import FAILED, MISUSED, CommandError, counted, ending_with, say, say_json
-from .parallel import mapped
+from .output import FAILED, CommandError, UsageError, counted, ending_with, say, say_json
 from .sources import Choices, Samples, open_source
 
 
@@ -44,49 +44,43 @@ def add_parser(add: AddParser) -> None:
 
 
 def check_source(source: Samples, workers: int | None) -> Report:
-    examine, tally = Examiner(), Tally(source.classes)
+    store, tally = _core.Store(None, 0, 0), Tally(source.classes)  # The store keeps nothing.
+    Image.init()
 
-    def check_sample(key: Any) -> tuple[str, Any]:
-        name = source.name(key)
-        try:
-            image, label = source.read(key)
-            size = len(image) if isinstance(image, bytes) else image.nbytes
-            return name, (label, size, examine(image, name))
-        except Exception as error:
-            return name, source.cause(key, error)
+    def check_sample(key: Any) -> tuple[Any, int, Findings]:
+        image, label = source.read(key)
+        size = len(image) if isinstance(image, bytes) else image.nbytes
+        return label, size, examine(image, source.name(key), store)
 
     with (
-        ending_with(FAILED),
+        ending_with(CommandError),
         progress("Checking", source.count) as show,
-        contextlib.closing(source.keys()) as keys,
-        mapped(check_sample, keys, workers) as results,
+        source.outcomes(check_sample, source.keys(), workers) as outcomes,
     ):
-        for name, result in results:
-            if isinstance(result, str):
-                tally.add_broken(name, result)
+        for done, (key, outcome) in enumerate(outcomes, 1):
+            if isinstance(outcome, str):
+                tally.broken.append({"name": source.name(key), "error": outcome})
             else:
-                tally.add(name, *result)
-            show(tally.samples)
-    if not tally.samples:
-        raise CommandError(f"{source.title} holds no samples", MISUSED)
-    figures, roster = tally.finish()
-    return Report({"format": FORMAT, "version": VERSION, "source": source.title, **figures}, roster)
+                tally.add(source.name(key), *outcome)
+            show(done)
+    report = tally.report(source.title)
+    if not report.summary["samples"]:
+        raise UsageError(f"{source.title} holds no samples")
+    return report
 
 
 def _open_other(arguments: argparse.Namespace) -> Samples | Report | None:
     if arguments.against is None:
         for limit in "duplicates", "drift":
             if getattr(arguments, f"max_{limit}") is not None:
-                raise CommandError(f"--max-{limit} needs --against", MISUSED)
+                raise UsageError(f"--max-{limit} needs --against")
         return None
     path = os.path.expanduser(arguments.against[0])
     if len(arguments.against) > 1 or not (os.path.isfile(path) and is_report(path)):
         return open_source(arguments.against, Choices.of(arguments, are_strict=False))
     report = load_report(path)
     if report.roster is None and arguments.max_duplicates is not None:
-        raise CommandError(
-            f"--max-duplicates needs a report from --save, but {path} is from --json", MISUSED
-        )
+        raise UsageError(f"--max-duplicates needs a report from --save, but {path} is from --json")
     return report
 
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from .._io.locations import is_url
 from ..datasets._shards.sizes import PACK_MANIFEST
-from .output import MISUSED, CommandError, whole_file
+from .output import UsageError, reading_json, save_json
 
-MANIFEST = PACK_MANIFEST
 FORMAT, VERSION = "fastloader-pack", 1
 
 
@@ -37,8 +38,7 @@ class Manifest:
 
     def save(self, folder: str) -> None:
         content = {"format": FORMAT, "version": VERSION, **vars(self)}
-        with whole_file(os.path.join(folder, MANIFEST)) as file:
-            file.write(json.dumps(content, indent=2, default=vars).encode() + b"\n")
+        save_json(os.path.join(folder, PACK_MANIFEST), content)
 
 
 def shard_name(number: int) -> str:
@@ -58,20 +58,15 @@ def _parsed(content: dict[str, Any]) -> Manifest:
 
 
 def load_manifest(folder: str) -> Manifest | None:
-    path = os.path.join(folder, MANIFEST)
-    try:
-        with open(path, "rb") as file:
-            content = json.loads(file.read())
+    path = os.path.join(folder, PACK_MANIFEST)
+    with contextlib.suppress(FileNotFoundError), reading_json(f"{path} is damaged"):
+        content = json.loads(Path(path).read_bytes())
         if (found := (content.pop("format"), content.pop("version"))) != (FORMAT, VERSION):
-            raise CommandError(
-                f"{path} has version {found[1]!r}, but this fastloader reads version {VERSION}",
-                MISUSED,
+            raise UsageError(
+                f"{path} has version {found[1]!r}, but this fastloader reads version {VERSION}"
             )
         return _parsed(content)
-    except FileNotFoundError:
-        return None
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-        raise CommandError(f"{path} is damaged: {error}", MISUSED) from None
+    return None
 
 
 def manifest_beside(title: str, shards: list[str]) -> Manifest | None:
@@ -81,7 +76,7 @@ def manifest_beside(title: str, shards: list[str]) -> Manifest | None:
     if manifest is None or name not in map(shard_name, range(len(manifest.shards) + 1)):
         return None
     if os.path.isdir(title) and not (manifest.is_complete and len(manifest.shards) <= len(shards)):
-        raise CommandError(
-            f"{title} lacks some of its shards; repeat the 'fastloader pack' that made it", MISUSED
+        raise UsageError(
+            f"{title} lacks some of its shards; repeat the 'fastloader pack' that made it"
         )
     return manifest

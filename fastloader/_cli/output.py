@@ -12,16 +12,19 @@ from rich.cells import cell_len
 from .._base.text import printable
 
 FAILED = 1
-MISUSED = 2
 INTERRUPTED = 130
 
 
 class CommandError(Exception):
     """Ends the command with one line and an exit status."""
 
-    def __init__(self, message: str, status: int = FAILED) -> None:
-        super().__init__(message)
-        self.status = status
+    status = FAILED
+
+
+class UsageError(CommandError):
+    """Says that the arguments, or the files that they name, cannot be used."""
+
+    status = 2
 
 
 def say(line: str, stream: TextIO | None = None) -> None:
@@ -46,8 +49,8 @@ def describe(error: BaseException) -> str:
 
 
 @contextlib.contextmanager
-def ending_with(status: int, about: str = "") -> Iterator[None]:
-    """Turns any error of the block into one line that starts with `about`, and exit `status`.
+def ending_with(kind: type[CommandError], about: str = "") -> Iterator[None]:
+    """Turns any error of the block into one of that `kind`, whose line starts with `about`.
 
     It is for work on the user's data or code, where a traceback would not help.
     """
@@ -56,7 +59,19 @@ def ending_with(status: int, about: str = "") -> Iterator[None]:
     except (CommandError, BrokenPipeError):
         raise
     except Exception as error:
-        raise CommandError(f"{about}{describe(error)}", status) from None
+        raise kind(f"{about}{describe(error)}") from None
+
+
+@contextlib.contextmanager
+def reading_json(about: str) -> Iterator[None]:
+    """Turns what the block raises for JSON of another shape than it expects into a UsageError."""
+    try:
+        yield
+    except (CommandError, OSError):
+        raise
+    except Exception as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise UsageError(f"{about}: {cause}") from None
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -98,3 +113,8 @@ def whole_file(path: str) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             os.remove(partial)
+
+
+def save_json(path: str, value: Any) -> None:
+    with whole_file(path) as file:
+        file.write(json.dumps(value, indent=2, default=vars).encode() + b"\n")

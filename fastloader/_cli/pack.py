@@ -5,9 +5,10 @@ import os
 from typing import Any
 
 from .._base.text import format_size
-from .manifest import MANIFEST, Manifest
+from ..datasets._shards.sizes import PACK_MANIFEST
+from .manifest import Manifest
 from .options import AddParser, add_command, add_count, add_workers, whole_number
-from .output import FAILED, MISUSED, CommandError, counted, ending_with, say, say_json
+from .output import CommandError, UsageError, counted, ending_with, say, say_json
 from .packing.folder import begin, identify, locked
 from .packing.images import DEFAULT_QUALITY
 from .packing.packer import Packer
@@ -70,7 +71,7 @@ def _show(folder: str, summary: dict[str, Any]) -> None:
     if summary["resized"]:
         say(f"  {counted(summary['resized'], 'image')} shrunk")
     if summary["broken"]:
-        say(f"  {counted(len(summary['broken']), 'broken sample')} left out; see {MANIFEST}")
+        say(f"  {counted(len(summary['broken']), 'broken sample')} left out; see {PACK_MANIFEST}")
     fields = tuple(summary["fields"]) if len(summary["fields"]) > 1 else summary["fields"][0]
     say("Read them with")
     say(f"  fastloader.datasets.WebDataset({summary['pattern']!r}, fields={fields!r})")
@@ -81,14 +82,14 @@ def _require_apart(names: list[str], folder: str) -> None:
     for name in filter(os.path.isdir, map(os.path.expanduser, names)):
         inside = os.path.realpath(name)
         if os.path.commonpath([inside, os.path.realpath(folder)]) == inside:
-            raise CommandError(f"OUT, {folder}, must lie outside SOURCE, {name}", MISUSED)
+            raise UsageError(f"OUT, {folder}, must lie outside SOURCE, {name}")
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.quality is not None and arguments.max_side is None:
-        raise CommandError("--quality needs --max-side: only shrunk images are encoded", MISUSED)
+        raise UsageError("--quality needs --max-side: only shrunk images are encoded")
     if not arguments.out or "://" in arguments.out:
-        raise CommandError("OUT must be a folder on this machine", MISUSED)
+        raise UsageError("OUT must be a folder on this machine")
     folder = arguments.out = os.path.expanduser(arguments.out)
     _require_apart(arguments.source, folder)
     source = open_source(arguments.source, Choices.of(arguments))
@@ -97,7 +98,7 @@ def run(arguments: argparse.Namespace) -> int:
         {name: getattr(arguments, name) for name in _FIXED_OPTIONS},
         {name: number for number, name in source.classes.items()},
     )
-    with ending_with(FAILED), locked(folder):
+    with ending_with(CommandError), locked(folder):
         manifest = begin(folder, wanted, arguments.overwrite)
         kept = len(manifest.shards)
         if not manifest.is_complete:

@@ -11,7 +11,7 @@ import sys
 from typing import Any
 
 from .. import transforms
-from .output import MISUSED, CommandError, ending_with
+from .output import UsageError, ending_with
 
 _TO_FLOATS = "ToImage(), ToDtype('float32', scale=True), Normalize([0.45], [0.225])"
 PRESETS = {
@@ -42,7 +42,7 @@ def _from_code(place: str, name: str) -> Any:
         sys.path.insert(0, os.getcwd())
         namespace = vars(importlib.import_module(place))
     if not callable(namespace.get(name)):
-        raise CommandError(f"{_ABOUT}{place} has no transform called {name}", MISUSED)
+        raise UsageError(f"{_ABOUT}{place} has no transform called {name}")
     return namespace[name]
 
 
@@ -80,7 +80,7 @@ def _value(node: ast.expr, library: Any) -> Any:
 
 def make_transform(text: str, library: Any = transforms) -> Any:
     """Builds the transform that `text` describes, from our classes or from torchvision's."""
-    with ending_with(MISUSED, _ABOUT):
+    with ending_with(UsageError, _ABOUT):
         if reference := _REFERENCE.fullmatch(text):
             return _from_code(*reference.groups())
         try:

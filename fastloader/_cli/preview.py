@@ -8,7 +8,7 @@ from .._inspect.preview.drawing import draw_grid
 from .._loader.runtime import one_batch, runtime_of
 from .annotations import annotated
 from .options import AddParser, add_command, add_count, file_to_write
-from .output import FAILED, MISUSED, CommandError, counted, ending_with, say, say_json, whole_file
+from .output import CommandError, UsageError, counted, ending_with, say, say_json, whole_file
 from .pipelines import add_transform, make_transform
 from .sources import Choices, open_source
 from .sources.files import ImageFiles
@@ -39,14 +39,14 @@ def add_parser(add: AddParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     transform = make_transform(arguments.transform)
     source = open_source(arguments.source, Choices.of(arguments))
-    with ending_with(MISUSED):
+    with ending_with(UsageError):
         if arguments.masks is None and arguments.boxes is None:
             dataset, names = source.dataset(transform), source.classes
         elif isinstance(source, ImageFiles):
             dataset, names = annotated(source, arguments.masks, arguments.boxes, transform)
         else:
-            raise CommandError("--masks and --boxes need a folder or a list of images", MISUSED)
-    with ending_with(FAILED):
+            raise UsageError("--masks and --boxes need a folder or a list of images")
+    with ending_with(CommandError):
         loader = Loader(dataset)
         view = runtime_of(loader).view(loader)
         scenes = find_scenes(*view, one_batch, arguments.samples, arguments.seed, names)

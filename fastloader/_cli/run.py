@@ -11,7 +11,7 @@ import types
 from .._adapters.importing import after_import
 from .._loader.install import install
 from .options import AddParser
-from .output import MISUSED, CommandError
+from .output import UsageError
 
 
 def add_parser(add: AddParser) -> None:
@@ -29,11 +29,11 @@ def _check(arguments: argparse.Namespace) -> int:
     if arguments.is_module:
         sys.path[0] = os.getcwd()
         if not importlib.util.find_spec(script.partition(".")[0]):
-            raise CommandError(f"there is no module {script}", MISUSED)
+            raise UsageError(f"there is no module {script}")
     elif os.path.isfile(script):
         sys.path[0] = os.path.dirname(os.path.realpath(script))
     else:
-        raise CommandError(f"{script}: no such file", MISUSED)
+        raise UsageError(f"{script}: no such file")
     return 0
 
 

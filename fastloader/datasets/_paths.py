@@ -1,10 +1,10 @@
-"""The paths of image files: which names count, and a table for millions of them."""
+"""The paths of image files: which count, how they are found, and a table for millions of them."""
 
 from __future__ import annotations
 
 import array
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import overload
 
 import numpy as np
@@ -72,3 +72,20 @@ def is_hidden(name: str) -> bool:
 
 def has_image_name(path: str) -> bool:
     return path.lower().endswith(IMAGE_EXTENSIONS)
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def files_below(*roots: str, on_error: Callable[[OSError], None] | None = _raise) -> Iterator[str]:
+    """Yields the files that are not hidden. It follows links, but enters no folder twice."""
+    seen = set()
+    for root in roots:
+        for parent, folders, files in os.walk(root, onerror=on_error, followlinks=True):
+            if (real := os.path.realpath(parent)) in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(n for n in folders if not is_hidden(n) and n != UNCOMMITTED_FOLDER)
+            yield from (os.path.join(parent, name) for name in sorted(files) if not is_hidden(name))

@@ -6,8 +6,8 @@ import shutil
 import pytest
 from command_helpers import refusal, run, run_json, write
 
+from fastloader._cli import timing
 from fastloader._cli.bench import best_row
-from fastloader._cli.benching import timing
 
 QUICK = ("--seconds", 0, "--batch-size", 4)
 
@@ -47,10 +47,10 @@ def test_batches_made_during_the_start_do_not_count(monkeypatch):
 
     def four_workers_at_one_batch_a_second():
         nonlocal now
-        yield from range(8)
+        yield from [range(10)] * 8
         for batch in itertools.count():
             now += batch % 4 == 0
-            yield batch
+            yield range(10)
 
     monkeypatch.setattr(timing, "perf_counter", lambda: now)
-    assert timing._rate(four_workers_at_one_batch_a_second(), 4, 10, 2.5) == pytest.approx(40)
+    assert timing._rate(four_workers_at_one_batch_a_second(), 4, 2.5) == pytest.approx(40)

@@ -1,1 +1,1 @@
-"""The parts of `fastloader check`: one image, the tally of all, and two reports side by side."""
+"""The parts of `fastloader check`: one image, the tally of all, the report and its display."""

@@ -36,10 +36,6 @@ _VALUES_AT_A_TIME = 1 << 17  # So many floats stay in the processor's cache.
 _JPEG_FORMATS = ("JPEG", "MPO")
 
 
-class Damaged(Exception):
-    """The file decodes, but not to what was saved."""
-
-
 class Findings(NamedTuple):
     format: str
     width: int
@@ -112,28 +108,22 @@ def _read_the_rest(header: Image.Image, data: bytes) -> None:
             for frame in ImageSequence.Iterator(header):
                 frame.load()
     except Exception as error:
-        raise Damaged(f"it decodes, but is damaged: {error}") from None
+        raise ValueError(f"it decodes, but is damaged: {error}") from None
 
 
-class Examiner:
-    def __init__(self) -> None:
-        # With a store, the strict decoder runs. This one keeps nothing.
-        self._store = _core.Store(None, 0, 0)
-        Image.init()
-
-    def __call__(self, data: bytes | Array, name: str) -> Findings:
-        """Raises what a loader would, or Damaged."""
-        if isinstance(data, np.ndarray):
-            image = image_of(data)
-            return _findings("array", _planes(image), ["grey"] if image.mode == "L" else [])
-        decoded = _core.decode(data, "RGB", False, None, 1, self._store)
-        planes, decoder = decoded or (_planes(load_image(data, Decoding())), None)
-        with Image.open(io.BytesIO(data)) as header:
-            oddities = _oddities(header, data, name, decoded is not None)
-            if header.format not in _JPEG_FORMATS:
-                _read_the_rest(header, data)
-                return _findings(str(header.format), planes, oddities)
-        is_doubtful = decoder not in jpeg.STRICT_DECODERS and planes[0].size <= pixel_limit()
-        if is_doubtful and (damage := jpeg.find_damage(data, decoded is not None, self._store)):
-            raise Damaged(damage)
-        return _findings("JPEG", planes, oddities)
+def examine(data: bytes | Array, name: str, store: _core.Store) -> Findings:
+    """Raises what a loader would, and for damage. The `store` makes the strict JPEG decoder run."""
+    if isinstance(data, np.ndarray):
+        image = image_of(data)
+        return _findings("array", _planes(image), ["grey"] if image.mode == "L" else [])
+    decoded = _core.decode(data, "RGB", False, None, 1, store)
+    planes, decoder = decoded or (_planes(load_image(data, Decoding())), None)
+    with Image.open(io.BytesIO(data)) as header:
+        oddities = _oddities(header, data, name, decoded is not None)
+        if header.format not in _JPEG_FORMATS:
+            _read_the_rest(header, data)
+            return _findings(str(header.format), planes, oddities)
+    is_doubtful = decoder not in jpeg.STRICT_DECODERS and planes[0].size <= pixel_limit()
+    if is_doubtful and (damage := jpeg.find_damage(data, decoded is not None, store)):
+        raise ValueError(damage)
+    return _findings("JPEG", planes, oddities)

@@ -4,42 +4,16 @@ from __future__ import annotations
 
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from ..._base.dtypes import Array
 from .examination import ODDITIES, Findings
+from .report import FORMAT, VERSION, Report, Roster
 
 _ODD_NAMES_TO_KEEP = 1000  # So many are kept of each kind.
 _MOST_CLASSES = 100_000  # Labels with more values than this are texts or measurements.
-
-
-class Roster:
-    """The digest and the name of every good sample."""
-
-    def __init__(self, digests: bytes, packed_names: bytes) -> None:
-        self.digests: Array = np.frombuffer(digests, "<u8")
-        self.packed_names = packed_names
-
-    def _all_names(self) -> Iterator[bytes]:
-        inflater, rest = zlib.decompressobj(), b""
-        for start in range(0, len(self.packed_names), 4096):
-            text = rest + inflater.decompress(self.packed_names[start : start + 4096])
-            *names, rest = text.split(b"\0")
-            yield from names
-
-    def count_names(self) -> int:
-        return sum(1 for _ in self._all_names())
-
-    def names(self, places: Collection[int]) -> dict[int, str]:
-        wanted = set(places)
-        return {
-            place: name.decode("utf-8", "surrogatepass")
-            for place, name in enumerate(self._all_names() if wanted else ())
-            if place in wanted
-        }
 
 
 def class_of(label: Any) -> int | str | None:
@@ -66,30 +40,22 @@ def _spread(counts: Counter[int]) -> dict[str, Any]:
 
 class Tally:
     def __init__(self, class_names: Mapping[int, str]) -> None:
-        self.samples = 0
-        self._broken: list[dict[str, str]] = []
+        self.broken: list[dict[str, str]] = []
         self._class_names = class_names
-        self._classes: Counter[int | str] | None = Counter(dict.fromkeys(class_names, 0))
-        self._formats: Counter[str] = Counter()
-        self._widths: Counter[int] = Counter()
-        self._heights: Counter[int] = Counter()
-        self._odd_counts: Counter[str] = Counter()
+        # A count under None means that the labels are not classes.
+        self._classes: Counter[Any] = Counter(dict.fromkeys(class_names, 0))
+        self._counts: dict[str, Counter[Any]] = defaultdict(Counter)
         self._odd_names: dict[str, list[str]] = defaultdict(list)
         self._bytes = self._pixels = 0
         self._sums = np.zeros((2, 3))
         self._digests, self._names = bytearray(), bytearray()
         self._deflater = zlib.compressobj()
 
-    def add_broken(self, name: str, cause: str) -> None:
-        self.samples += 1
-        self._broken.append({"name": name, "error": cause})
-
     def add(self, name: str, label: Any, size: int, findings: Findings) -> None:
-        self.samples += 1
-        self._count_label(label)
-        self._formats[findings.format] += 1
-        self._widths[findings.width] += 1
-        self._heights[findings.height] += 1
+        if label is not None and None not in self._classes:
+            self._classes[class_of(label) if len(self._classes) <= _MOST_CLASSES else None] += 1
+        for figure in "format", "width", "height":
+            self._counts[figure][getattr(findings, figure)] += 1
         self._bytes += size
         self._pixels += findings.width * findings.height
         self._sums += findings.sums
@@ -97,57 +63,43 @@ class Tally:
         encoded = name.replace("\0", "\\x00").encode("utf-8", "surrogatepass")
         self._names += self._deflater.compress(encoded + b"\0")
         for oddity in findings.oddities:
-            self._odd_counts[oddity] += 1
-            if self._odd_counts[oddity] <= _ODD_NAMES_TO_KEEP:
+            self._counts["odd"][oddity] += 1
+            if len(self._odd_names[oddity]) < _ODD_NAMES_TO_KEEP:
                 self._odd_names[oddity].append(name)
 
-    def _count_label(self, label: Any) -> None:
-        if self._classes is None or label is None:
-            return
-        if (known := class_of(label)) is None or len(self._classes) > _MOST_CLASSES:
-            self._classes = None
-        else:
-            self._classes[known] += 1
-
-    def _class_rows(self) -> list[dict[str, Any]]:
-        rows = sorted((self._classes or {}).items(), key=lambda row: (type(row[0]) is str, row[0]))
-        return [
-            {
-                "label": label,
-                "name": label if isinstance(label, str) else self._class_names.get(label),
-                "count": count,
-            }
-            for label, count in rows
-        ]
+    def _class_rows(self) -> Iterator[dict[str, Any]]:
+        labels = () if None in self._classes else self._classes
+        for label in sorted(labels, key=lambda label: (type(label) is str, label)):
+            name = label if isinstance(label, str) else self._class_names.get(label)
+            yield {"label": label, "name": name, "count": self._classes[label]}
 
     def _figures(self) -> dict[str, Any]:
         if not self._pixels:
             return dict.fromkeys(("width", "height", "mean", "std"))
         mean, squares = self._sums / self._pixels
         return {
-            "width": _spread(self._widths),
-            "height": _spread(self._heights),
+            "width": _spread(self._counts["width"]),
+            "height": _spread(self._counts["height"]),
             "mean": (mean / 255).round(6).tolist(),
             "std": (np.sqrt(np.maximum(squares - mean**2, 0)) / 255).round(6).tolist(),
         }
 
-    def finish(self) -> tuple[dict[str, Any], Roster]:
+    def report(self, title: str) -> Report:
         roster = Roster(bytes(self._digests), bytes(self._names + self._deflater.flush()))
-        good = len(roster.digests)
-        if self._odd_counts["grey"] == good:  # Grey is not odd if every image is grey.
-            del self._odd_counts["grey"]
+        good, odd = len(roster.digests), self._counts["odd"]
+        if odd["grey"] == good:  # Grey is not odd if every image is grey.
+            del odd["grey"]
         summary = {
-            "samples": self.samples,
+            "format": FORMAT,
+            "version": VERSION,
+            "source": title,
+            "samples": good + len(self.broken),
             "bytes": self._bytes,
-            "formats": dict(self._formats.most_common()),
+            "formats": dict(self._counts["format"].most_common()),
             **self._figures(),
-            "classes": self._class_rows(),
+            "classes": list(self._class_rows()),
             "repeated": good - len(np.unique(roster.digests)),
-            "odd": {
-                kind: {"count": self._odd_counts[kind], "names": self._odd_names[kind]}
-                for kind in ODDITIES
-                if self._odd_counts[kind]
-            },
-            "broken": self._broken,
+            "odd": {k: {"count": odd[k], "names": self._odd_names[k]} for k in ODDITIES if odd[k]},
+            "broken": self.broken,
         }
-        return summary, roster
+        return Report(summary, roster)

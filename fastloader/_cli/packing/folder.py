@@ -10,8 +10,9 @@ import re
 from collections.abc import Iterator
 
 from ..._io.locations import is_url
-from ..manifest import MANIFEST, Manifest, load_manifest, shard_name
-from ..output import MISUSED, CommandError
+from ...datasets._shards.sizes import PACK_MANIFEST
+from ..manifest import Manifest, load_manifest, shard_name
+from ..output import CommandError, UsageError
 from ..sources import Samples
 
 _SHARD = re.compile(r"\.?shard-(\d{6,})\.tar(\.partial)?")
@@ -26,7 +27,7 @@ def identify(source: Samples, folder: str) -> str:
         if not is_url(name):
             name = os.path.abspath(name)
             if source.tar_fields and os.path.dirname(os.path.realpath(name)) == real_folder:
-                raise CommandError(f"{folder} holds the source's own shards; give another", MISUSED)
+                raise UsageError(f"{folder} holds the source's own shards; give another")
             with contextlib.suppress(OSError):  # Reading the sample will tell.
                 status = os.stat(name)
                 size, changed = status.st_size, status.st_mtime_ns
@@ -37,7 +38,7 @@ def identify(source: Samples, folder: str) -> str:
 @contextlib.contextmanager
 def locked(folder: str) -> Iterator[None]:
     if os.path.lexists(folder) and not os.path.isdir(folder):
-        raise CommandError(f"{folder} is a file, but OUT must be a folder", MISUSED)
+        raise UsageError(f"{folder} is a file, but OUT must be a folder")
     os.makedirs(folder, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
@@ -57,11 +58,10 @@ def _require_same(folder: str, found: Manifest, wanted: Manifest) -> None:
         if (before := found.options.get(name)) != value:
             option = f"--{name.replace('_', '-')}"
             given = f"without {option}" if before is None else f"with {option} {before}"
-            raise CommandError(f"{folder} was packed {given}; repeat that, {_START_AGAIN}", MISUSED)
+            raise UsageError(f"{folder} was packed {given}; repeat that, {_START_AGAIN}")
     if (found.source, found.class_to_idx) != (wanted.source, wanted.class_to_idx):
-        raise CommandError(
-            f"{folder} was packed from another source, or its files have changed; {_START_AGAIN}",
-            MISUSED,
+        raise UsageError(
+            f"{folder} was packed from another source, or its files have changed; {_START_AGAIN}"
         )
 
 
@@ -85,7 +85,7 @@ def begin(folder: str, wanted: Manifest, overwrite: bool) -> Manifest:
     if overwrite:
         # The manifest goes first, so that an interruption leaves none that lists deleted shards.
         with contextlib.suppress(FileNotFoundError):
-            os.remove(os.path.join(folder, MANIFEST))
+            os.remove(os.path.join(folder, PACK_MANIFEST))
         remove_shards(folder, first=0)
     elif (found := load_manifest(folder)) is not None:
         _require_same(folder, found, wanted)
@@ -94,6 +94,6 @@ def begin(folder: str, wanted: Manifest, overwrite: bool) -> Manifest:
             found.save(folder)
         return found
     elif shards := sorted(filter(_SHARD.fullmatch, os.listdir(folder))):
-        raise CommandError(f"{folder} already holds {shards[0]}; {_START_AGAIN}", MISUSED)
+        raise UsageError(f"{folder} already holds {shards[0]}; {_START_AGAIN}")
     wanted.save(folder)
     return wanted

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +16,6 @@ from ..checking.examination import ORIENTATION, image_of, orientation
 DEFAULT_QUALITY = 90
 _EXTENSIONS = {"JPEG": "jpg", "MPO": "jpg", "JPEG2000": "jp2"}
 _LOSSY_FORMATS = ("JPEG", "MPO", "WEBP", "AVIF")
-
-
-@dataclass(frozen=True)
-class Resizing:
-    max_side: int | None = None
-    quality: int | None = None
 
 
 class PackedImage(NamedTuple):
@@ -82,9 +75,8 @@ def _shrunk(image: Image.Image, max_side: int, quality: int | None) -> PackedIma
     return PackedImage(*_saved(small, quality, **metadata), was_resized=True)
 
 
-def pack_image(data: bytes | Array, resizing: Resizing) -> PackedImage:
+def pack_image(data: bytes | Array, max_side: int | None, quality: int | None) -> PackedImage:
     """Raises for an image that a loader could not read."""
-    max_side, quality = resizing.max_side, resizing.quality
     if isinstance(data, np.ndarray):
         image = image_of(data)
         if max_side is None or max(image.size) <= max_side:

@@ -16,7 +16,7 @@ from PIL import Image
 from ..._io.images import is_encoded_image
 from ...datasets._records.content import is_image
 from ..sources import Samples
-from .images import PackedImage, Resizing, extension_of, pack_image
+from .images import extension_of, pack_image
 
 END_OF_TAR = bytes(2 * tarfile.BLOCKSIZE)
 ORIGIN = "source.txt"
@@ -83,49 +83,37 @@ def _add_fields(members: dict[str, bytes], fields: dict[str, Any]) -> None:
         _add(members, "json", json.dumps(plain, default=_as_json).encode())
 
 
-def _unscaled(image: PackedImage, others: dict[str, Any]) -> list[str]:
-    return [
+def _present(field: str, members: dict[str, bytes]) -> str:
+    return next(name for name in field.split(";") if name in members)
+
+
+def pack_sample(
+    source: Samples, max_side: int | None, quality: int | None, key: Any
+) -> PackedSample:
+    """Keeps the names and the bytes of a tar's members, except for an image that is shrunk."""
+    data, label = source.read(key)
+    image, others = pack_image(data, max_side, quality), source.others(key)
+    if source.tar_fields is None:
+        extension, members = image.extension, {image.extension: image.data}
+        label_extension = None if label is None else _add(members, *_label_member(label))
+        _add_fields(members, others)
+    else:
+        members, (image_field, label_field) = dict(others), source.tar_fields
+        extension = _present(image_field, members)
+        label_extension = label_field and _present(label_field, members)
+        del others[extension]
+        if image.was_resized:
+            del members[extension]
+            renamed = re.sub(r"[^.]+(\.gz)?$", image.extension, extension)
+            extension = extension if renamed in members else renamed
+            members[extension] = image.data
+    members.setdefault(ORIGIN, source.short_name(key).encode("utf-8", "backslashreplace"))
+    unscaled = [
         name
         for name, value in (others.items() if image.was_resized else ())
         if _PLACES_IN_AN_IMAGE.search(name) or is_image(value)
     ]
-
-
-def _repacked(
-    image: PackedImage, members: dict[str, bytes], image_field: str, label_field: str | None
-) -> PackedSample:
-    """Keeps the names and the bytes of a tar's members, except for an image that is shrunk."""
-
-    def present(field: str) -> str:
-        return next(name for name in field.split(";") if name in members)
-
-    extension, label_extension = present(image_field), label_field and present(label_field)
-    unscaled = _unscaled(image, {name: members[name] for name in members if name != extension})
-    if image.was_resized:
-        del members[extension]
-        renamed = re.sub(r"[^.]+(\.gz)?$", image.extension, extension)
-        extension = extension if renamed in members else renamed
-        members[extension] = image.data
     return PackedSample(members, extension, label_extension, image.was_resized, unscaled)
-
-
-def _packed(image: PackedImage, label: Any, others: dict[str, Any]) -> PackedSample:
-    members = {image.extension: image.data}
-    label_extension = None if label is None else _add(members, *_label_member(label))
-    _add_fields(members, others)
-    unscaled = _unscaled(image, others)
-    return PackedSample(members, image.extension, label_extension, image.was_resized, unscaled)
-
-
-def pack_sample(source: Samples, key: Any, resizing: Resizing) -> PackedSample:
-    data, label = source.read(key)
-    image, others = pack_image(data, resizing), source.others(key)
-    if source.tar_fields:
-        sample = _repacked(image, others, *source.tar_fields)
-    else:
-        sample = _packed(image, label, others)
-    sample.members.setdefault(ORIGIN, source.short_name(key).encode("utf-8", "backslashreplace"))
-    return sample
 
 
 def tar_entries(key: str, members: dict[str, bytes]) -> bytes:

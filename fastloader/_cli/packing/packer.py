@@ -14,20 +14,14 @@ from typing import Any
 from ..._base.progress_bar import progress
 from ..manifest import Manifest, Shard, shard_name
 from ..output import CommandError, complain, whole_file
-from ..parallel import mapped
 from ..sources import Samples
 from .folder import remove_shards
-from .images import Resizing
 from .members import END_OF_TAR, PackedSample, pack_sample, tar_entries
-
-# An outcome is a sample's key, with the sample or the reason that it is broken.
-Outcome = tuple[Any, PackedSample | str]
 
 
 class Packer:
     def __init__(self, source: Samples, manifest: Manifest, arguments: argparse.Namespace) -> None:
         self._source, self._manifest, self._arguments = source, manifest, arguments
-        self._resizing = Resizing(arguments.max_side, arguments.quality)
         self._written = self._broken = 0
         self._shard = Shard()
         self._unscaled: set[str] = set()
@@ -62,13 +56,7 @@ class Packer:
         self._manifest.save(self._arguments.out)
         yield from self._source.keys(seed, skip=self._written + self._broken)
 
-    def _pack(self, key: Any) -> Outcome:
-        try:
-            return key, pack_sample(self._source, key, self._resizing)
-        except Exception as error:
-            return key, self._source.cause(key, error)
-
-    def _good(self, outcomes: Iterator[Outcome]) -> Iterator[PackedSample]:
+    def _good(self, outcomes: Iterator[tuple[Any, PackedSample | str]]) -> Iterator[PackedSample]:
         for key, outcome in outcomes:
             self._shard.order = self._checksum(self._shard.order, key)
             if isinstance(outcome, PackedSample):
@@ -98,11 +86,10 @@ class Packer:
     def run(self) -> None:
         arguments, manifest = self._arguments, self._manifest
         self._source.open_others()
-        keys = self._remaining_keys()
+        pack = functools.partial(pack_sample, self._source, arguments.max_side, arguments.quality)
         with (
             progress("Packing", self._source.count) as show,
-            contextlib.closing(keys),
-            mapped(self._pack, keys, arguments.workers) as outcomes,
+            self._source.outcomes(pack, self._remaining_keys(), arguments.workers) as outcomes,
         ):
             samples = self._good(outcomes)
             for first in samples:

@@ -14,10 +14,9 @@ from ..._io.patterns import expand, refuse_other_compressions
 from ..._io.remote.credentials import scrub
 from ...datasets import ImageFolder, ImageList
 from ...datasets._images.image_folder import some_of
-from ...datasets._paths import has_image_name, is_hidden
+from ...datasets._paths import files_below, has_image_name, is_hidden
 from ...datasets._records.formats import Format, format_by_content, format_by_name
-from ..output import MISUSED, CommandError, complain, counted, describe, ending_with
-from ..walking import files_below, has_images
+from ..output import UsageError, complain, counted, describe, ending_with
 from .files import ImageFiles, ListedImages, open_array
 from .records import Records
 from .samples import NO_LABEL, Choices, Samples
@@ -29,11 +28,11 @@ __all__ = ["Choices", "Samples", "open_source"]
 
 def open_source(names: Sequence[str], choices: Choices) -> Samples:
     """Opens SOURCE. Several names are the files of one source, as a shell expands a pattern."""
-    with ending_with(MISUSED), warnings.catch_warnings():
+    with ending_with(UsageError), warnings.catch_warnings():
         warnings.showwarning = lambda message, *place: complain(describe(message))
         source = _open([os.path.expanduser(name) for name in names], choices)
     if source.count == 0:
-        raise CommandError(f"{source.title} holds no samples", MISUSED)
+        raise UsageError(f"{source.title} holds no samples")
     return source
 
 
@@ -56,10 +55,9 @@ def _is_shard(name: str) -> bool:
 def _remote_format(url: str) -> Format:
     name = expand(url)[0].name
     if (format := format_by_name(name)) is None or not format.is_sharded:
-        raise CommandError(
+        raise UsageError(
             f"{name}: only shards whose names end as .tar and .tfrecord files do "
-            "are read from a URL; download anything else first",
-            MISUSED,
+            "are read from a URL; download anything else first"
         )
     return format
 
@@ -80,7 +78,7 @@ def _expanded(name: str) -> list[str]:
     if os.path.lexists(name):
         return [name]
     if not re.search(r"[*?\[{]|::", name):
-        raise CommandError(f"{name or repr(name)}: no such file or folder", MISUSED)
+        raise UsageError(f"{name or repr(name)}: no such file or folder")
     restore = str if os.path.isabs(name) else os.path.relpath
     return [restore(location.name) for location in expand(name)]
 
@@ -97,7 +95,7 @@ def _open_files(
     for path in paths:
         if not os.path.isfile(path):
             os.stat(path)
-            raise CommandError(f"{path} is not a file; give one folder, or files", MISUSED)
+            raise UsageError(f"{path} is not a file; give one folder, or files")
     if format := format_by_content(first) or format_by_name(first):
         # A dataset that is given a folder may pass over some of the files that it could read.
         if os.path.isdir(title) and (wanted := set(format.files_in(title))):
@@ -105,7 +103,7 @@ def _open_files(
         return Records(title, paths, format, choices)
     if len(paths) > 1:
         odd = next(path for path in paths if not has_image_name(path))
-        raise CommandError(f"{odd} is neither an image nor a shard; a list comes alone", MISUSED)
+        raise UsageError(f"{odd} is neither an image nor a shard; a list comes alone")
     return ListedImages(first, choices)
 
 
@@ -114,34 +112,36 @@ def _shards_among(files: list[str]) -> list[str]:
     return [path for path in _without_side_files(files) if format_by_name(path)]
 
 
+def _has_images(folder: str) -> bool:
+    return any(map(has_image_name, files_below(folder, on_error=None)))
+
+
 def _open_folder(folder: str, choices: Choices) -> Samples:
     with os.scandir(folder) as listing:
         entries = sorted((e for e in listing if not is_hidden(e.name)), key=lambda e: e.name)
     files = [entry.path for entry in entries if not entry.is_dir()]
-    if any(_is_img2dataset_folder(entry.path) for entry in entries):
-        images = list(filter(has_image_name, files_below(folder)))
-        if images:
-            return _open_files(folder, images, choices, folder)
+    is_img2dataset = any(_is_img2dataset_folder(entry.path) for entry in entries)
+    if is_img2dataset and (images := list(filter(has_image_name, files_below(folder)))):
+        return _open_files(folder, images, choices, folder)
     if shards := _shards_among(files):
         return _open_shard_folder(folder, shards, choices)
-    classes = [entry.name for entry in entries if entry.is_dir() and has_images(entry.path)]
+    classes = [entry.name for entry in entries if entry.is_dir() and _has_images(entry.path)]
     if classes and choices.label != NO_LABEL:
         return _open_classes(folder, classes, sum(map(has_image_name, files)), choices)
-    files = files_below(folder)
+    files = list(files_below(folder))
     if not classes and (shards := _shards_among(files)):
         return _open_shard_folder(folder, shards, choices)
     if images := list(filter(has_image_name, files)) or list(filter(is_npy, files)):
         return _open_files(folder, images, choices, folder)
-    raise CommandError(f"{folder} holds no images and no shards", MISUSED)
+    raise UsageError(f"{folder} holds no images and no shards")
 
 
 def _open_classes(folder: str, classes: list[str], loose: int, choices: Choices) -> Samples:
     choices.refuse("image", "label", "root", source="a folder of images")
     if all(map(_SPLIT.fullmatch, classes)):
-        raise CommandError(
+        raise UsageError(
             f"{folder} holds the splits {some_of(classes)}, not classes; give one, such as "
-            f"{os.path.join(folder, classes[0])}, or read them all with --label {NO_LABEL}",
-            MISUSED,
+            f"{os.path.join(folder, classes[0])}, or read them all with --label {NO_LABEL}"
         )
     source = ImageFiles(folder, ImageFolder(folder), folder)
     if loose:
@@ -156,13 +156,11 @@ def _open_shard_folder(folder: str, shards: list[str], choices: Choices) -> Samp
     kinds = sorted({format.name for format in map(format_by_name, shards) if format})
     names = [os.path.relpath(path, folder) for path in shards]
     splits = sorted({match[0] for name in names if (match := _SPLIT.match(name))})
-    if len(kinds) > 1 or len(splits) > 1:
-        mixed = "formats" if len(kinds) > 1 else "splits"
-        example = os.path.join(glob.escape(folder), re.sub(r"\d+", "*", names[0]))
-        raise CommandError(
-            f"{folder} holds shards of several {mixed} "
-            f"({', '.join(kinds if len(kinds) > 1 else splits)}); "
-            f"choose with a pattern such as '{example}'",
-            MISUSED,
-        )
+    for what, found in ("formats", kinds), ("splits", splits):
+        if len(found) > 1:
+            example = os.path.join(glob.escape(folder), re.sub(r"\d+", "*", names[0]))
+            raise UsageError(
+                f"{folder} holds shards of several {what} ({', '.join(found)}); "
+                f"choose with a pattern such as '{example}'"
+            )
     return _open_files(folder, shards, choices)

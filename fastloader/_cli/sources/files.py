@@ -13,7 +13,7 @@ from ..._base.errors import reading
 from ..._io.npy import image_axes, read_header
 from ...datasets import Arrays, ImageList
 from ...datasets._images.csv_layout import read_listing
-from ..output import MISUSED, CommandError, describe
+from ..output import UsageError, describe
 from .samples import NO_LABEL, Choices, Samples
 
 # The errors of ImageList.from_csv name its arguments, which the command has as options.
@@ -54,7 +54,7 @@ class ListedImages(ImageFiles):
     def __init__(self, file: str, choices: Choices) -> None:
         root = choices.root and os.path.expanduser(choices.root)
         if root is not None and not os.path.isdir(root):
-            raise CommandError(f"--root {choices.root}: no such folder", MISUSED)
+            raise UsageError(f"--root {choices.root}: no such folder")
         label: Any = [] if choices.label == NO_LABEL else _column_key(choices.label)
         self._options: Any = {"root": root, "path": _column_key(choices.image), "label": label}
         self._other_columns: dict[str, Sequence[str]] = {}
@@ -64,7 +64,7 @@ class ListedImages(ImageFiles):
             message = describe(error)
             for pattern, option in _AS_OPTIONS.items():
                 message = re.sub(pattern, option, message)
-            raise CommandError(message, MISUSED) from None
+            raise UsageError(message) from None
 
     def files(self) -> Iterator[tuple[str, int | None]]:
         yield self.title, None
@@ -89,10 +89,9 @@ def open_array(file: str, choices: Choices) -> Samples | None:
         return None
     choices.refuse("image", "root", source="a .npy file")
     if not image_axes(shape[1:], dtype):
-        raise CommandError(
+        raise UsageError(
             f"{file} holds {dtype} of shape {shape}, but images are uint8 of shape "
-            "(count, height, width), or with 1 or 3 channels",
-            MISUSED,
+            "(count, height, width), or with 1 or 3 channels"
         )
     names = [file] if choices.label is None or choices.label == NO_LABEL else [file, choices.label]
     paths = [os.path.abspath(os.path.expanduser(name)) for name in names]

@@ -19,7 +19,7 @@ from ...datasets._records.formats import Format
 from ...datasets._shards.format import WHOLE_RECORD
 from ...datasets._source import Source
 from ..manifest import manifest_beside
-from ..output import MISUSED, CommandError, complain
+from ..output import UsageError, complain
 from .samples import NO_LABEL, Choices, Samples
 
 Values = Mapping[str, Sequence[Any]]  # These are the first values of each field.
@@ -28,8 +28,6 @@ _ANNOTATION = re.compile("mask|seg|depth|annotation|label|target", re.IGNORECASE
 _BOOKKEEPING = re.compile(r"(^|[^a-z])(id|idx|index|width|height|channels)$", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"[-_/:]?\{.*\}$")  # A field may be a pattern of keys.
 _PLAIN_INTEGER = re.compile(rb"\s*(0|-?[1-9][0-9]{0,17})\s*")
-# These parts of a loader's errors are of no use to the command's user.
-_FOR_PYTHON = re.compile(r"(;[\w.]+){8,}(?=')|\. If it is a stray file, pass .*")
 
 
 class Records(Samples):
@@ -42,7 +40,7 @@ class Records(Samples):
         with self._without_damage_warnings():
             values, image_fields, counts = format.examine(files, [*filter(None, (image, label))])
         if not values:
-            raise CommandError(f"{title} holds no samples", MISUSED)
+            raise UsageError(f"{title} holds no samples")
         if manifest := manifest_beside(title, files) if is_tar else None:
             image = image or ";".join(manifest.image_fields) or None
             label = label or ";".join(manifest.label_fields) or None
@@ -79,9 +77,6 @@ class Records(Samples):
     def keys(self, seed: int | None = None, skip: int = 0) -> Generator[Any, None, None]:
         """Yields the keys. A stream's are its records, which `others` needs whole."""
         return (self._others or self._source).keys(seed, skip)
-
-    def cause(self, key: Any, error: Exception) -> str:
-        return _FOR_PYTHON.sub("", super().cause(key, error))
 
     def read(self, key: Any) -> tuple[bytes | Array, Any]:
         image, label = super().read(key)
@@ -128,9 +123,7 @@ def _listed(names: Iterable[str]) -> str:
 
 def _require(option: str, name: str, title: str, fields: Values) -> str:
     if not any(choice in fields for choice in (name, *name.split(";"))):
-        raise CommandError(
-            f"--{option} {name}: {title} has no such field; it has {_listed(fields)}", MISUSED
-        )
+        raise UsageError(f"--{option} {name}: {title} has no such field; it has {_listed(fields)}")
     return name
 
 
@@ -142,11 +135,10 @@ def _choose_image(chosen: str | None, found: Sequence[str], title: str, fields: 
     if len(likely) == 1:
         return likely[0]
     if likely:
-        raise CommandError(f"{title} has images in {_listed(found)}; choose with --image", MISUSED)
-    raise CommandError(
+        raise UsageError(f"{title} has images in {_listed(found)}; choose with --image")
+    raise UsageError(
         f"no field of {title} holds image files or uint8 pixels; it has {_listed(fields)}. "
-        "If one does, choose it with --image",
-        MISUSED,
+        "If one does, choose it with --image"
     )
 
 
@@ -157,9 +149,8 @@ def _choose_label(chosen: str | None, title: str, fields: Values) -> str | None:
     plain = [name for name, values in fields.items() if not any(map(is_image, values))]
     named = [n for n in plain if LABEL_NAME.search(_PLACEHOLDER.sub("", n)) or n.lower() == "y"]
     if len(named) > 1:
-        raise CommandError(
-            f"{title} has labels in {_listed(named)}; choose with --label, or say --label none",
-            MISUSED,
+        raise UsageError(
+            f"{title} has labels in {_listed(named)}; choose with --label, or say --label none"
         )
     if named:
         return named[0]

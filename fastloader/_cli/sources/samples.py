@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import copy
 import os
-from collections.abc import Generator, Iterable
+import re
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,9 +18,14 @@ from ..._base.cached import cached_property
 from ..._base.dtypes import Array
 from ..._io.npy import is_npy, load_npy
 from ...datasets._schema import Role
-from ..output import MISUSED, CommandError, describe
+from ..output import UsageError, describe
+from ..parallel import mapped
+
+T = TypeVar("T")
 
 NO_LABEL = "none"
+# These parts of a loader's errors are of no use to the command's user.
+_FOR_PYTHON = re.compile(r"(;[\w.]+){8,}(?=')|\. If it is a stray file, pass .*")
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,7 @@ class Choices:
     def refuse(self, *options: str, source: str) -> None:
         for option in options if self.are_strict else ():
             if getattr(self, option) is not None and (option, self.label) != ("label", NO_LABEL):
-                raise CommandError(f"--{option} does not apply to {source}", MISUSED)
+                raise UsageError(f"--{option} does not apply to {source}")
 
 
 class Samples:
@@ -84,9 +91,20 @@ class Samples:
             folder = folder.rpartition("/")[0]
         return name.removeprefix(folder + "/")
 
-    def cause(self, key: Any, error: Exception) -> str:
-        """Returns why a sample is bad, without its name."""
-        return describe(error).removeprefix(f"{self.name(key)}: ")
+    @contextlib.contextmanager
+    def outcomes(
+        self, work: Callable[[Any], T], keys: Generator[Any, None, None], workers: int | None
+    ) -> Iterator[Iterator[tuple[Any, T | str]]]:
+        """Gives each key with the result of `work`, or with the cause of its error."""
+
+        def attempt(key: Any) -> tuple[Any, T | str]:
+            try:
+                return key, work(key)
+            except Exception as error:
+                return key, _FOR_PYTHON.sub("", describe(error).removeprefix(f"{self.name(key)}: "))
+
+        with contextlib.closing(keys), mapped(attempt, keys, workers) as results:
+            yield results
 
     def read(self, key: Any) -> tuple[bytes | Array, Any]:
         """Returns the undecoded image, and its label or None."""

@@ -1,19 +1,20 @@
 """Measures the samples a second that our loader and torch's give for the same work."""
 
+import contextlib
 import importlib
 import importlib.util
 import itertools
 import math
 import random
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from time import perf_counter
 from typing import Any
 
-from ... import Loader
-from ..output import CommandError, complain, counted
-from ..pipelines import make_transform
-from ..sources import Samples
+from .. import Loader
+from .output import CommandError, complain, counted
+from .pipelines import make_transform
+from .sources import Samples
 
 _PREFETCH_FACTOR = 2  # Both loaders have this default.
 
@@ -28,25 +29,29 @@ class _Cycle:
         return itertools.cycle(self._keys)
 
 
-def _rate(batches: Iterator[Any], at_once: int, batch_size: int, seconds: float) -> float:
-    """Returns samples a second. It times whole rounds of `at_once` batches, which arrive
-    together."""
-    for _ in itertools.islice(batches, _PREFETCH_FACTOR * at_once):
+def _length(batch: Any) -> int:
+    while isinstance(batch, list | tuple):
+        batch = batch[0]
+    return len(batch)
+
+
+def _rate(batches: Iterable[Any], workers: int, seconds: float) -> float:
+    """Returns samples a second. It times whole rounds, since workers' batches arrive together."""
+    sizes, at_once = map(_length, batches), max(workers, 1)
+    for _ in itertools.islice(sizes, _PREFETCH_FACTOR * at_once):
         pass  # These were made while the loader started.
     start, count = perf_counter(), 0
     while count == 0 or perf_counter() - start < seconds:
-        count += sum(batch_size for _ in itertools.islice(batches, at_once))
+        count += sum(itertools.islice(sizes, at_once))
     return count / (perf_counter() - start)
 
 
 def _torch_transform(text: str) -> tuple[Callable[..., Any], str]:
     """Returns the transform as a user of torch would write it, and the library that it is from."""
     if importlib.util.find_spec("torchvision") is not None:
-        try:
+        with contextlib.suppress(CommandError):  # It may name a step that torchvision lacks.
             v2 = importlib.import_module("torchvision.transforms.v2")
             return make_transform(text, v2), "torchvision"
-        except CommandError:  # It names a step that torchvision lacks.
-            pass
     return make_transform(text), "fastloader"
 
 
@@ -93,11 +98,10 @@ class Bench:
         return self.samples / seconds
 
     def our_rate(self, workers: int) -> float:
-        if self._keys:
-            with self._loader(workers, sampler=_Cycle(self._keys)) as loader:
-                return _rate(iter(loader), max(workers, 1), self._batch_size, self._seconds)
-        with self._loader(workers) as loader:
-            return _stream_rate(loader, self._seconds)
+        with self._loader(workers, sampler=_Cycle(self._keys) if self._keys else None) as loader:
+            # A stream has no keys to repeat, so its epochs follow one another.
+            epochs = itertools.chain.from_iterable(itertools.repeat(loader))
+            return _rate(epochs, workers if self._keys else 1, self._seconds)
 
     @property
     def why_not_torch(self) -> str | None:
@@ -121,19 +125,4 @@ class Bench:
                 num_workers=workers,
                 multiprocessing_context="fork" if workers else None,
             )
-            return _rate(iter(loader), max(workers, 1), self._batch_size, self._seconds)
-
-
-def _length(batch: Any) -> int:
-    while isinstance(batch, list | tuple):
-        batch = batch[0]
-    return len(batch)
-
-
-def _stream_rate(loader: Loader, seconds: float) -> float:
-    batches = itertools.chain.from_iterable(itertools.repeat(loader))
-    next(batches)
-    start, count = perf_counter(), 0
-    while count == 0 or perf_counter() - start < seconds:
-        count += _length(next(batches))
-    return count / (perf_counter() - start)
+            return _rate(loader, workers, self._seconds)

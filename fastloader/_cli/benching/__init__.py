@@ -1,1 +1,0 @@
-"""Times loaders and plots the result, for `fastloader bench`."""

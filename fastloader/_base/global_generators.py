@@ -2,7 +2,8 @@
 
 import contextlib
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -10,15 +11,22 @@ from .frameworks import loaded
 
 
 @contextlib.contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seeds all the global generators for the block, and afterwards restores their states."""
+def seeded(seed: int, objects: Iterable[Any] = ()) -> Iterator[None]:
+    """Seeds the global generators for the block. Then it restores them, and any among `objects`."""
     torch = loaded("torch")
+    others = np.random.RandomState, torch.Generator if torch else ()
     with contextlib.ExitStack() as restore:
-        restore.callback(random.setstate, random.getstate())
-        restore.callback(np.random.set_state, np.random.get_state())
+        for value in (*objects, random, np.random, torch and torch.default_generator):
+            if value is random or type(value) is random.Random:
+                restore.callback(value.setstate, value.getstate())
+            elif isinstance(value, np.random.Generator):
+                restore.callback(setattr, value.bit_generator, "state", value.bit_generator.state)
+            elif value is np.random or isinstance(value, others):
+                restore.callback(value.set_state, value.get_state())
         random.seed(seed)
-        np.random.seed(seed)
-        if torch is not None:
-            restore.callback(torch.set_rng_state, torch.get_rng_state())
+        np.random.seed(seed >> 32 or seed)  # NumPy takes only 32 bits.
+        if torch:
             torch.default_generator.manual_seed(seed)
+            if torch.cuda.is_initialized():
+                restore.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
         yield

@@ -1,5 +1,7 @@
 """Formats text and sizes for people to read."""
 
+from collections.abc import Iterable
+
 
 def _escape(character: str) -> str:
     if "\udc80" <= character <= "\udcff":  # It stands for an undecodable byte of a file's name.
@@ -21,3 +23,10 @@ def format_size(size: float) -> str:
         if size < 1024:
             return f"{size:.1f} {unit}"
     return f"{size / 1024:.1f} TiB"
+
+
+def some_of(names: Iterable[str], most: int = 10) -> str:
+    """Lists the first names in quotes, and counts the rest."""
+    quoted = list(map(repr, names))
+    more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more or "none"

@@ -1,19 +1,21 @@
-"""Turns arbitrary objects into plain values and digests, for states and manifests."""
+"""Turns arbitrary objects into plain values and digests, for labels, states and manifests."""
 
 from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from .._base.dtypes import Array
 from .._base.frameworks import is_tensor
 from .._io.remote.credentials import without_credentials
 from .collation import as_array
 
 _LONGEST_SPELLED_OUT = 32
+_PLAIN_TYPES = (np.dtype(np.int64), np.dtype(np.float64), np.dtype(np.bool_))
 
 
 def digest(data: bytes | memoryview) -> str:
@@ -48,6 +50,13 @@ def plain(value: Any) -> Any:
     if isinstance(value, int):
         return int(value)
     return type(value).__name__
+
+
+def plain_labels(labels: Sequence[Any] | Array) -> list[Any]:
+    """Returns labels as a list, with Python's numbers where those collate to the same dtype."""
+    if isinstance(labels, np.ndarray) and labels.ndim == 1 and labels.dtype in _PLAIN_TYPES:
+        return list(labels.tolist())
+    return list(labels)
 
 
 def length_of(value: Any) -> int | None:

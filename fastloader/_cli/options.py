@@ -64,7 +64,7 @@ def file_to_write(*extensions: str) -> Callable[[str], str]:
 def add_command(add: AddParser, name: str, summary: str, more: str) -> argparse.ArgumentParser:
     """Adds a subcommand that reads a SOURCE. Its own help has `more` after the `summary`."""
     parser = add(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}. {more}")
-    formats = ", ".join(format.name for format in FORMATS)
+    formats = ", ".join(format.__name__ for format in FORMATS)
     parser.add_argument("source", nargs="+", metavar="SOURCE", help=_SOURCES + formats)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     group = parser.add_argument_group("where SOURCE leaves it open")

@@ -102,48 +102,43 @@ def _paths_in(entry: dict[str, Any]) -> list[str]:
     ]
 
 
-class _Lines:
-    """Turns entries into lines. Names start from the folder that holds them all, which may move."""
-
-    def __init__(self, source: Source, entries: Iterable[dict[str, Any]], contents: bool) -> None:
-        folders = {os.path.dirname(entry[name]) for entry in entries for name in _paths_in(entry)}
-        folders |= {leaf.root for leaf in source.leaves() if leaf.root is not None}
-        local = [os.path.abspath(folder) for folder in folders if "://" not in folder + "/"]
-        self._start = len(os.path.commonpath(local).rstrip("/")) + 1 if local else 0
-        self._contents = contents
-
-    def __call__(self, entries: Iterable[dict[str, Any]]) -> list[str]:
-        return [_one_line(self._completed(entry)) for entry in entries]
-
-    def _completed(self, entry: dict[str, Any]) -> dict[str, Any]:
-        for name in _paths_in(entry):
-            path, prefix = entry[name], "" if name == "file" else f"{name} "
-            if "://" in path:
-                if self._contents:
-                    raise ValueError(f"contents=True reads local files only, not {path}")
-                continue
-            entry[name] = os.path.abspath(path)[self._start :]
-            try:
-                entry[prefix + "size"] = os.stat(path).st_size
-            except (FileNotFoundError, NotADirectoryError):
-                entry[prefix + "size"] = None  # The loader's on_error may be there to pass over it.
-                continue
-            if self._contents:
-                entry[prefix + "sha256"] = _content_hash(path)
-        return entry
+def _complete(entry: dict[str, Any], start: int, contents: bool) -> dict[str, Any]:
+    """Adds the size of an entry's files, and drops the first `start` characters of their paths."""
+    for name in _paths_in(entry):
+        path, prefix = entry[name], "" if name == "file" else f"{name} "
+        if "://" in path:
+            if contents:
+                raise ValueError(f"contents=True reads local files only, not {path}")
+            continue
+        entry[name] = os.path.abspath(path)[start:]
+        try:
+            entry[prefix + "size"] = os.stat(path).st_size
+        except (FileNotFoundError, NotADirectoryError):
+            entry[prefix + "size"] = None  # The loader's on_error may be there to pass over it.
+            continue
+        if contents:
+            entry[prefix + "sha256"] = _content_hash(path)
+    return entry
 
 
 def _lines(
     source: Source, entry: Callable[[int], dict[str, Any]], count: int, contents: bool
 ) -> Iterator[str]:
-    lines = _Lines(source, map(entry, range(count)), contents)
+    """Yields each entry's line. Names start from the folder that holds them all, which may move."""
+    folders = {os.path.dirname(e[name]) for e in map(entry, range(count)) for name in _paths_in(e)}
+    folders |= {leaf.root for leaf in source.leaves() if leaf.root is not None}
+    local = [os.path.abspath(folder) for folder in folders if "://" not in folder + "/"]
+    start = len(os.path.commonpath(local).rstrip("/")) + 1 if local else 0
     step = _PIECE if count > _THREADS * _PIECE else 1
-    pieces = (range(start, min(start + step, count)) for start in range(0, count, step))
+
+    def piece(first: int) -> list[str]:
+        entries = map(entry, range(count)[first : first + step])
+        return [_one_line(_complete(each, start, contents)) for each in entries]
+
     with progress("fingerprint", count) as show, ThreadPoolExecutor(_THREADS) as threads:
-        done = 0
-        for made in threads.map(lambda piece: lines(map(entry, piece)), pieces):
-            show(done := done + len(made))
-            yield from made
+        for done, lines in enumerate(threads.map(piece, range(0, count, step)), 1):
+            show(min(done * step, count))
+            yield from lines
 
 
 def fingerprint(source: Source, setup: dict[str, Any], contents: bool) -> Fingerprint:

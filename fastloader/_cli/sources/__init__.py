@@ -8,12 +8,12 @@ import re
 import warnings
 from collections.abc import Sequence
 
+from ..._base.text import some_of
 from ..._io.locations import is_url
 from ..._io.npy import is_npy
 from ..._io.patterns import expand, refuse_other_compressions
 from ..._io.remote.credentials import scrub
 from ...datasets import ImageFolder, ImageList
-from ...datasets._images.image_folder import some_of
 from ...datasets._paths import files_below, has_image_name, is_hidden
 from ...datasets._records.formats import Format, format_by_content, format_by_name
 from ..output import UsageError, complain, counted, describe, ending_with
@@ -49,12 +49,12 @@ def _open(names: list[str], choices: Choices) -> Samples:
 
 
 def _is_shard(name: str) -> bool:
-    return (format := format_by_name(name)) is not None and format.is_sharded
+    return (format := format_by_name(name)) is not None and format._IS_SHARDED
 
 
 def _remote_format(url: str) -> Format:
     name = expand(url)[0].name
-    if (format := format_by_name(name)) is None or not format.is_sharded:
+    if (format := format_by_name(name)) is None or not format._IS_SHARDED:
         raise UsageError(
             f"{name}: only shards whose names end as .tar and .tfrecord files do "
             "are read from a URL; download anything else first"
@@ -98,7 +98,7 @@ def _open_files(
             raise UsageError(f"{path} is not a file; give one folder, or files")
     if format := format_by_content(first) or format_by_name(first):
         # A dataset that is given a folder may pass over some of the files that it could read.
-        if os.path.isdir(title) and (wanted := set(format.files_in(title))):
+        if os.path.isdir(title) and (wanted := set(format._files_in(title))):
             paths = [path for path in paths if path in wanted] or paths
         return Records(title, paths, format, choices)
     if len(paths) > 1:
@@ -153,7 +153,7 @@ def _open_classes(folder: str, classes: list[str], loose: int, choices: Choices)
 
 
 def _open_shard_folder(folder: str, shards: list[str], choices: Choices) -> Samples:
-    kinds = sorted({format.name for format in map(format_by_name, shards) if format})
+    kinds = sorted({format.__name__ for format in map(format_by_name, shards) if format})
     names = [os.path.relpath(path, folder) for path in shards]
     splits = sorted({match[0] for name in names if (match := _SPLIT.match(name))})
     for what, found in ("formats", kinds), ("splits", splits):

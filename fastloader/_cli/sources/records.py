@@ -34,11 +34,11 @@ class Records(Samples):
     """The records of some files of one format."""
 
     def __init__(self, title: str, files: list[str], format: Format, choices: Choices) -> None:
-        choices.refuse("root", source=format.name)
+        choices.refuse("root", source=format.__name__)
         self._files, self._format = files, format
-        image, label, is_tar = choices.image, choices.label, format.dataset_class is WebDataset
+        image, label, is_tar = choices.image, choices.label, format is WebDataset
         with self._without_damage_warnings():
-            values, image_fields, counts = format.examine(files, [*filter(None, (image, label))])
+            values, image_fields, counts = format._examine(files, [*filter(None, (image, label))])
         if not values:
             raise UsageError(f"{title} holds no samples")
         if manifest := manifest_beside(title, files) if is_tar else None:
@@ -66,13 +66,14 @@ class Records(Samples):
     def _without_damage_warnings(self) -> Iterator[None]:
         """Hides the warning of a damaged shard, which the subcommands report as a bad sample."""
         with warnings.catch_warnings():
-            if self._format.is_sharded:
+            if self._format._IS_SHARDED:
                 warnings.simplefilter("ignore")
             yield
 
     def _open(self, fields: Any) -> Any:
+        make: Any = self._format
         with self._without_damage_warnings():
-            return self._format.dataset_class(self._files, fields=fields)
+            return make(self._files, fields=fields)
 
     def keys(self, seed: int | None = None, skip: int = 0) -> Generator[Any, None, None]:
         """Yields the keys. A stream's are its records, which `others` needs whole."""
@@ -83,7 +84,7 @@ class Records(Samples):
         return image, _as_label(label)
 
     def open_others(self) -> None:
-        if fields := WHOLE_RECORD if self._format.is_sharded else self._other_names:
+        if fields := WHOLE_RECORD if self._format._IS_SHARDED else self._other_names:
             self._others = source_of(self._open(fields))
         if self._unpaired:
             complain(f"leaving out {_listed(self._unpaired)}: not a row for each image")
@@ -94,7 +95,7 @@ class Records(Samples):
         row = self._others.keyed.read(key)
         if self.tar_fields:
             return dict(row[0])
-        is_whole = self._format.is_sharded
+        is_whole = self._format._IS_SHARDED
         pairs = row[0].items() if is_whole else zip(self._other_names, row, strict=True)
         return {
             name: _as_text(value) if name in self._texts else value

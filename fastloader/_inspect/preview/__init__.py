@@ -6,10 +6,12 @@ from typing import Any
 
 from PIL import Image
 
+from ... import _core
+from ..._base.global_generators import seeded
 from ..._order.order import Order
 from ...datasets._source import Source
 from .drawing import draw_grid
-from .fetching import MakeBatch, fetch_batched, fetch_samples, own_randomness
+from .fetching import MakeBatch, fetch_batched, fetch_samples
 from .inspection import normalizations, reachable
 from .scenes import Scene, read_scene
 
@@ -31,7 +33,7 @@ def find_scenes(
     def read(fetched: list[Any]) -> list[Scene]:
         return [scene for each in fetched if (scene := read_scene(each, candidates, names))]
 
-    with own_randomness(objects, seed):
+    with seeded(_core.key(seed), objects):
         fetched = fetch_samples(source, order, samples, seed)
         if not fetched:
             raise ValueError("there is nothing to preview: the dataset gave no sample")

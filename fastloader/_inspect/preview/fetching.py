@@ -4,14 +4,10 @@ import contextlib
 import copy
 import itertools
 import random
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
-import numpy as np
-
-from ... import _core
 from ..._base.config import Config
-from ..._base.frameworks import loaded
 from ..._execute import collating
 from ..._order.order import Order
 from ..._order.share import Share
@@ -22,29 +18,6 @@ _SPARE_KEYS = 100  # These stand in for bad samples.
 
 # It gives the batch that a loader with this Config makes of some samples and a collate function.
 MakeBatch = Callable[[Config, list[Any], collating.Collate], Any]
-
-
-@contextlib.contextmanager
-def own_randomness(objects: Iterable[Any], seed: int) -> Iterator[None]:
-    """Seeds the global generators, and afterwards restores them and those among `objects`."""
-    torch, key = loaded("torch"), _core.key(seed)
-    with contextlib.ExitStack() as stack:
-        for value in (*objects, random, np.random, torch and torch.default_generator):
-            if value is random or type(value) is random.Random:
-                stack.callback(value.setstate, value.getstate())
-            elif value is np.random or isinstance(value, np.random.RandomState):
-                stack.callback(value.set_state, value.get_state())
-            elif isinstance(value, np.random.Generator):
-                stack.callback(setattr, value.bit_generator, "state", value.bit_generator.state)
-            elif torch and isinstance(value, torch.Generator):
-                stack.callback(value.set_state, value.get_state())
-        random.seed(key)
-        np.random.seed(key >> 32)
-        if torch:
-            torch.default_generator.manual_seed(key)
-            if torch.cuda.is_initialized():
-                stack.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
-        yield
 
 
 def _keys(source: Source, order: Order, count: int, seed: int) -> Generator[Any, None, None]:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from ..._base.text import some_of
 from .._paths import IMAGE_EXTENSIONS, PathLike, has_image_name, is_hidden
 from .image_list import ImageList
 
@@ -97,8 +98,3 @@ class ImageFolder(ImageList):
                 f"these folders of {self.root} hold no images: {some_of(empty)}. "
                 f"Images end in {', '.join(IMAGE_EXTENSIONS)}."
             )
-
-
-def some_of(names: list[str]) -> str:
-    more = f" and {len(names) - 10} more" if len(names) > 10 else ""
-    return ", ".join(map(repr, names[:10])) + more

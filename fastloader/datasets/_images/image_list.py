@@ -15,12 +15,11 @@ from ..._base.errors import reading
 from ..._base.frameworks import from_tensor, is_tensor
 from ..._base.recognition import Unsupported
 from ..._batch.columns import Column
-from ..._batch.values import plain
+from ..._batch.values import plain, plain_labels
 from ..._io.images import load_image, load_mask
 from ..._io.npy import as_image, is_npy, load_npy
 from ...transforms._annotated import transform_annotated
 from .._image_dataset import ImageDataset, ImageSource
-from .._labels import plain_labels
 from .._native.feed_builder import DIFFERENT_KINDS, FeedBuilder, require_images
 from .._native.row_table import (
     AnyColumn,

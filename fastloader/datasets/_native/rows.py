@@ -13,9 +13,9 @@ import numpy as np
 from ... import _core
 from ..._base.dtypes import Array
 from ..._base.errors import reading
+from ..._batch.values import plain_labels
 from ..._io.images import Decoding, as_bytes, load_image, load_mask, pixels_of, source_name
 from ...transforms._lowering import Program, SampleSpec
-from .._labels import plain_labels
 from .._schema import Nest
 
 if TYPE_CHECKING:

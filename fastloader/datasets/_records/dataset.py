@@ -14,13 +14,12 @@ from PIL import Image
 
 from ..._base.cached import cached_property
 from ..._base.errors import with_field, with_source
+from ..._base.text import some_of
 from ..._io.images import as_bytes, decode_with_pillow, in_mode, load_image
 from ..._io.npy import as_image
 from .._image_dataset import ImageDataset
 from .content import LARGEST_SAMPLE, USUAL_SAMPLE, Content, Evidence, spread_rows
 from .fields import LABEL_NAME, Decoder, Fields, FieldsArgument
-
-_FIELDS_TO_NAME = 50
 
 IMAGE: Literal[Content.IMAGE] = Content.IMAGE
 FormatDecoder = Decoder | Literal[Content.IMAGE] | None
@@ -28,11 +27,7 @@ FormatDecoder = Decoder | Literal[Content.IMAGE] | None
 
 def unknown_field(kind: str, name: str, existing: Iterable[str]) -> ValueError:
     """Returns the error for a missing field. `kind` is the format's word, such as "column"."""
-    names = list(map(repr, existing))
-    found = ", ".join(names[:_FIELDS_TO_NAME]) or "none"
-    if len(names) > _FIELDS_TO_NAME:
-        found += f" and {len(names) - _FIELDS_TO_NAME} more"
-    return ValueError(f"there is no {kind} {name!r}; there are: {found}")
+    return ValueError(f"there is no {kind} {name!r}; there are: {some_of(existing, 50)}")
 
 
 class RecordDataset(ImageDataset, abc.ABC):

@@ -8,7 +8,6 @@ import itertools
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from ..._io.decompression import is_compressed
@@ -27,39 +26,6 @@ class Examples(NamedTuple):
     row_counts: dict[str, int]  # The columns of a table may differ in length. Shards have none.
 
 
-@dataclass(frozen=True)
-class Format:
-    """A container format. The two patterns are regular expressions."""
-
-    dataset_class: Any
-    file_name: str
-    signature: bytes | None
-
-    @property
-    def name(self) -> str:
-        return str(self.dataset_class.__name__)
-
-    @property
-    def is_sharded(self) -> bool:
-        """Whether its files are sequences of records, which can be streamed from a URL."""
-        return bool(self.dataset_class._IS_SHARDED)
-
-    def matches(self, path: str) -> bool:
-        return re.search(self.file_name, path, re.IGNORECASE) is not None
-
-    def files_in(self, folder: str) -> list[str]:
-        """Returns the files that a table's dataset reads when it is given the folder."""
-        return [] if self.is_sharded else list(self.dataset_class._files_in(folder))
-
-    def examine(self, files: list[str], wanted: Sequence[str]) -> Examples:
-        """Finds the fields of the files. `wanted` are the names that the user has asked for."""
-        examples: Examples = self.dataset_class._examine(files, wanted)
-        return examples
-
-
-FORMATS: list[Format] = []
-
-
 class ContainerDataset(RecordDataset):
     """A dataset that is made from files of one format, as `cls(files, fields=...)`.
 
@@ -67,22 +33,36 @@ class ContainerDataset(RecordDataset):
     regular expressions for the end of a file's name and the start of its content.
     """
 
-    _CONTAINER: ClassVar[Format]
-    _IS_SHARDED: ClassVar[bool] = False
+    _FILE_NAME: ClassVar[str]
+    _SIGNATURE: ClassVar[bytes | None]
+    _IS_SHARDED: ClassVar[bool] = False  # If so, its files can be streamed from a URL.
 
     def __init_subclass__(
         cls, file_name: str | None = None, signature: bytes | None = None, **others: Any
     ) -> None:
         super().__init_subclass__(**others)
         if file_name is not None:
-            cls._CONTAINER = Format(cls, file_name, signature)
+            cls._FILE_NAME, cls._SIGNATURE = file_name, signature
             # Shards are tried first, since the file inside a tar shows its signature too.
-            FORMATS.insert(0 if cls._IS_SHARDED else len(FORMATS), cls._CONTAINER)
+            FORMATS.insert(0 if cls._IS_SHARDED else len(FORMATS), cls)
+
+    @classmethod
+    def _is_own_name(cls, path: str) -> bool:
+        return re.search(cls._FILE_NAME, path, re.IGNORECASE) is not None
+
+    @classmethod
+    def _files_in(cls, folder: str) -> list[str]:
+        """Returns the files that a table reads when it is given the folder."""
+        return []
 
     @classmethod
     @abc.abstractmethod
     def _examine(cls, files: list[str], wanted: Sequence[str]) -> Examples:
-        """Finds the fields of the files, and their values in the first records."""
+        """Finds the fields of the files. `wanted` are the names that the user has asked for."""
+
+
+Format = type[ContainerDataset]
+FORMATS: list[Format] = []
 
 
 def first_values(dataset: RecordDataset) -> list[Any]:
@@ -100,7 +80,7 @@ def first_values(dataset: RecordDataset) -> list[Any]:
 
 
 def format_by_name(path: str) -> Format | None:
-    return next((format for format in FORMATS if format.matches(path)), None)
+    return next((format for format in FORMATS if format._is_own_name(path)), None)
 
 
 def format_by_content(path: str) -> Format | None:
@@ -111,4 +91,4 @@ def format_by_content(path: str) -> Format | None:
             head = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(head, _HEAD_BYTES)
         except zlib.error:
             return None
-    return next((f for f in FORMATS if f.signature and re.match(f.signature, head, re.S)), None)
+    return next((f for f in FORMATS if f._SIGNATURE and re.match(f._SIGNATURE, head, re.S)), None)

@@ -14,12 +14,13 @@ from ... import _core
 from ..._base.errors import with_lost_count
 from ..._io.locations import Location
 from ..._io.patterns import Shards, expand, must_stream
+from ..._order.share import Share
 from .._records.dataset import FormatDecoder
 from .._records.fields import FieldsArgument
 from .._records.formats import ContainerDataset, Examples, first_values
 from .format import WHOLE_RECORD, ShardFormat
 from .index import ShardIndex, index_shards
-from .sizes import noted_size, read_local
+from .sizes import noted_size
 from .streamed import become_stream
 
 _SHARDS_TO_NAME = 3
@@ -54,7 +55,7 @@ class Catalogue:
         """Returns the sample's shard and its number there, or raises the shard's damage."""
         index, number = self._locate(sample)
         if index.damage is not None and number == index.entry_count:
-            lost = (noted_size(Location(index.path), read_local) or 0) - number
+            lost = (noted_size(Location(index.path), Share()) or 0) - number
             raise with_lost_count(lost, OSError(index.damage.describe(self._format.title)))
         return index, number
 
@@ -105,7 +106,7 @@ class ShardedDataset(ContainerDataset):
             raise TypeError(f'{type(self).__name__} needs fields, as in fields=("image", "label")')
         super().__init__(fields, transform, target_transform, mode, exif, draft)
         self._format = self._FORMAT(self._fields)
-        locations = expand(shards, storage_options, self._CONTAINER.matches)
+        locations = expand(shards, storage_options, self._is_own_name)
         if storage_options is not None and not any(it.protocol for it in locations):
             raise ValueError("storage_options is for remote shards, but these are all local")
         streaming = {

@@ -6,7 +6,6 @@ import abc
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from ... import _core
 from .._records.content import is_image
 from .._records.dataset import FormatDecoder
 from .._records.fields import Fields
@@ -39,6 +38,7 @@ class ShardFormat(abc.ABC):
     """How the shards of one format are scanned, split and turned into rows of fields."""
 
     title: ClassVar[str]
+    scan: ClassVar[Any]  # It is the method of _core.ShardScanner that indexes a local shard.
     # For each field that is read, these are the member names that may hold it.
     choices: Sequence[Sequence[str]]
 
@@ -50,18 +50,14 @@ class ShardFormat(abc.ABC):
         """Returns the fields that hold images, given some records and their values by field."""
         return [name for name, found in values.items() if any(map(is_image, found))]
 
-    @abc.abstractmethod
-    def decoder(self, name: str) -> FormatDecoder: ...
+    def decoder(self, name: str) -> FormatDecoder:
+        return None
 
     @abc.abstractmethod
     def row(self, shard: str, key: Any, members: Members) -> list[Any]:
         """Returns the undecoded value of each field, given a record's members."""
 
     # The following methods serve shards that are read by offset.
-
-    @staticmethod
-    @abc.abstractmethod
-    def scan(scanner: _core.ShardScanner, file: int, size: int) -> _core._Scan: ...
 
     @abc.abstractmethod
     def indexed_row(self, index: ShardIndex, number: int) -> list[Any]: ...

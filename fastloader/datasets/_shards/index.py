@@ -65,58 +65,28 @@ def _packed(index: ShardIndex) -> bytes:
     return b"".join([header, about, index.ends, index.entries])
 
 
-def _unpacked(stored: bytes, file: File) -> ShardIndex:
+def _unpacked(stored: bytes) -> tuple[Any, ...]:
+    """Returns what the scan of a stored index gave."""
     _, _, about_size, count = _HEADER.unpack_from(stored)
     start = _HEADER.size + about_size
-    fields, damage, links = json.loads(stored[_HEADER.size : start])
-    ends, entries = stored[start : start + count * _END_SIZE], stored[start + count * _END_SIZE :]
-    return _index(file, ends, entries, fields, damage, links)
-
-
-def _index(
-    file: File,
-    ends: bytes,
-    entries: bytes,
-    fields: Sequence[str],
-    damage: Sequence[Any] | None,
-    links: int,
-) -> ShardIndex:
-    found = None if damage is None else Damage(*damage)
-    return ShardIndex(file.path, file.for_ranges, ends, entries, tuple(fields), found, links)
+    middle = start + count * _END_SIZE
+    return stored[start:middle], stored[middle:], *json.loads(stored[_HEADER.size : start])
 
 
 def _key(format: type[ShardFormat], file: File) -> bytes:
     return ascii((_VERSION, format.title, *file.version)).encode()
 
 
-class _Indexing:
-    def __init__(self, format: type[ShardFormat], choices: Sequence[Sequence[str]] | None) -> None:
-        self._format, self._choices = format, choices
-        self.scanner = _core.ShardScanner()
-        self.store = open_store(StoreKind.SHARD_OFFSETS, cache_folder())
-
-    def index(self, path: str) -> tuple[ShardIndex, int]:
-        """Returns a shard's index, and its size if the store spared the scan, or else 0."""
-        file = File.at(path)
-        if stored := self.store.get(_key(self._format, file)):
-            index, spared = _unpacked(stored, file), file.size
-        else:
-            index, spared = self._scan(file), 0
-        return index if self._choices is None else index.narrowed(self._choices), spared
-
-    def _scan(self, file: File) -> ShardIndex:
-        with open(file.path, "rb", buffering=0) as opened:
-            try:
-                found = self._format.scan(self.scanner, opened.fileno(), file.size)
-            except OSError as error:
-                error.filename = file.path
-                raise
-            finally:
-                if not file.fits(os.fstat(opened.fileno())):
-                    raise OSError(f"{file.path} changed while it was scanned; is it being written?")
-        index = _index(file, *found)
-        self.store.put(_key(self._format, file), _packed(index))
-        return index
+def _scan(format: type[ShardFormat], scanner: _core.ShardScanner, file: File) -> Any:
+    with open(file.path, "rb", buffering=0) as opened:
+        try:
+            return format.scan(scanner, opened.fileno(), file.size)
+        except OSError as error:
+            error.filename = file.path
+            raise
+        finally:
+            if not file.fits(os.fstat(opened.fileno())):
+                raise OSError(f"{file.path} changed while it was scanned; is it being written?")
 
 
 def index_shards(
@@ -129,20 +99,33 @@ def index_shards(
     `choices` are the alternatives of each wanted field, or None for all fields. Even one shard is
     scanned on another thread, so that Ctrl-C reaches this one.
     """
-    indexing, indexes, spared = _Indexing(format, choices), [], 0
-    pool = futures.ThreadPoolExecutor(_THREADS, "fastloader-scan")
+    scanner, store = _core.ShardScanner(), open_store(StoreKind.SHARD_OFFSETS, cache_folder())
+
+    def index_of(path: str) -> tuple[ShardIndex, int]:
+        """Returns a shard's index, and its size if the store spared the scan, or else 0."""
+        file = File.at(path)
+        stored = store.get(_key(format, file))
+        found = _unpacked(stored) if stored else _scan(format, scanner, file)
+        ends, entries, fields, damage, links = found
+        damage = damage and Damage(*damage)
+        index = ShardIndex(file.path, file.for_ranges, ends, entries, tuple(fields), damage, links)
+        if not stored:
+            store.put(_key(format, file), _packed(index))
+        return index if choices is None else index.narrowed(choices), file.size if stored else 0
+
+    pool, indexes, spared = futures.ThreadPoolExecutor(_THREADS, "fastloader-scan"), [], 0
     try:
         with progress("Scanning shards, MiB", sum(size or 0 for _, size in shards) >> 20) as show:
-            for job in [pool.submit(indexing.index, path) for path, _ in shards]:
+            for job in [pool.submit(index_of, path) for path, _ in shards]:
                 while not (job.done() or futures.wait([job], timeout=0.1).done):
-                    show(spared + indexing.scanner.bytes_passed() >> 20)
+                    show(spared + scanner.bytes_passed() >> 20)
                 index, size = job.result()
                 indexes.append(index)
                 spared += size
-                show(spared + indexing.scanner.bytes_passed() >> 20)
+                show(spared + scanner.bytes_passed() >> 20)
     finally:
-        indexing.scanner.cancel()
+        scanner.cancel()
         # A thread that is stuck in a read must not hold up an error.
         pool.shutdown(wait=len(indexes) == len(shards), cancel_futures=True)
-    indexing.store.flush()
+    store.flush()
     return indexes

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from .._streaming.order import window_start
 
+Sizes = Sequence[int] | dict[int, int]  # These are the counts of records, by shard.
+
 
 class Part(NamedTuple):
     """The records of a shard from `start` to `stop` whose number modulo `period` is in `turns`."""
@@ -50,13 +52,11 @@ def parts_of(shards: int, rank: int, world_size: int) -> Iterator[Part]:
         yield Part(shard, range(max(start - first, 0), min(end - first, period)), period)
 
 
-def _total(parts: Iterable[Part], sizes: Sequence[int] | dict[int, int]) -> int:
+def _total(parts: Iterable[Part], sizes: Sizes) -> int:
     return sum(part.count_in(sizes[part.shard]) for part in parts)
 
 
-def _cut(
-    parts: list[Part], sizes: Sequence[int] | dict[int, int], start: int, count: int
-) -> list[Part]:
+def _cut(parts: list[Part], sizes: Sizes, start: int, count: int) -> list[Part]:
     """Returns the parts that hold `count` records from `start` on, if all are laid end to end."""
     kept = []
     for part in parts:
@@ -68,9 +68,7 @@ def _cut(
     return kept
 
 
-def in_window(
-    parts: list[Part], sizes: Sequence[int] | dict[int, int], count: int, epoch: int
-) -> list[Part]:
+def in_window(parts: list[Part], sizes: Sizes, count: int, epoch: int) -> list[Part]:
     """Returns the parts in order, without the records beyond `count`, which other epochs give."""
     total = _total(parts, sizes)
     if total <= count:

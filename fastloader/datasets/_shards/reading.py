@@ -45,9 +45,8 @@ class Record:
 
     @property
     def loss(self) -> Exception | None:
-        return (
-            with_source(repr(self), self.members) if isinstance(self.members, Exception) else None
-        )
+        error = self.members
+        return with_source(repr(self), error) if isinstance(error, Exception) else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         members = self.members

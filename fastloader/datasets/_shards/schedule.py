@@ -20,7 +20,6 @@ from ..._base.errors import already_named, samples_lost, with_lost_count
 from ..._base.seeds import SeedUse
 from ..._io.background import stop_all
 from ..._io.locations import Location
-from ..._io.remote.download import read_remote
 from ..._io.store import StoreKind, cache_folder, open_store
 from ..._order.share import Share
 from .._streaming.base import Streamed
@@ -36,7 +35,7 @@ from .._streaming.order import (
 from .format import ShardFormat
 from .parts import Part, even_share, in_window, parts_of
 from .reading import Record, ShardReader
-from .sizes import PACK_MANIFEST, noted_size, packed_sizes, read_local
+from .sizes import PACK_MANIFEST, noted_size, packed_sizes
 
 # It decides the order of a shuffled epoch, and so what a saved state means.
 _INTERLEAVED = 4
@@ -105,11 +104,6 @@ class StreamedShards(Streamed):
     def _files(self) -> list[tuple[str, int | None]]:
         return [(location.name, location.size) for location in self._locations]
 
-    def _look_for_sizes(self, share: Share) -> None:
-        if self._sizes is None and not self._has_looked_for_sizes:
-            self._sizes = packed_sizes(self._locations, functools.partial(_read, share))
-            self._has_looked_for_sizes = True
-
     @cached_property
     def _counted(self) -> dict[int, int]:
         """The samples of each shard that this process has read to its end."""
@@ -121,11 +115,13 @@ class StreamedShards(Streamed):
     def _one_pass(self, share: Share, repeat: int) -> Records:
         shuffles = share.shuffle or self.shuffle_buffer is not None
         size = self.shuffle_buffer or DEFAULT_BUFFER
-        self._look_for_sizes(share)
+        if self._sizes is None and not self._has_looked_for_sizes:
+            self._sizes, self._has_looked_for_sizes = packed_sizes(self._locations, share), True
         parts = self._parts(share, shuffles, repeat)
         share = replace(share, held=share.held + size * shuffles)
         run = _Pass(share, _INTERLEAVED if shuffles else 1)
-        records = round_robin(self._shards(parts, run), run.width)
+        read = functools.partial(self._records_of, run=run)
+        records = round_robin(map(read, parts, self._readers(parts, run)), run.width)
         if repeat:
             records = (record for record in records if isinstance(record.members, dict))
         elif share.rotates:
@@ -227,10 +223,6 @@ class StreamedShards(Streamed):
             waiting[0].background.set_budget(_READ_AHEAD_BYTES // run.width)
             yield waiting.popleft()
 
-    def _shards(self, parts: list[Part], run: _Pass) -> Iterator[Iterator[Record]]:
-        for part, reader in zip(parts, self._readers(parts, run), strict=True):
-            yield self._records_of(part, reader, run)
-
     def _records_of(self, part: Part, reader: ShardReader, run: _Pass) -> Iterator[Record]:
         location = self._locations[part.shard]
         size = self._sizes[part.shard] if run.share.rotates and self._sizes else None
@@ -254,7 +246,7 @@ class StreamedShards(Streamed):
         assert isinstance(loss.members, Exception)
         if size is None:
             with contextlib.suppress(OSError):  # The server may be what has failed.
-                size = noted_size(location, functools.partial(_read, run.share))
+                size = noted_size(location, run.share)
         if size is None:
             run.uncounted = loss
         else:
@@ -274,12 +266,6 @@ class StreamedShards(Streamed):
 def _parts_of_rank(order: list[int], share: Share) -> list[Part]:
     parts = parts_of(len(order), share.rank, share.world_size)
     return [part._replace(shard=order[part.shard]) for part in parts]
-
-
-def _read(share: Share, location: Location) -> bytes | None:
-    if location.protocol:
-        return read_remote(location, share.timeout, share.closed)
-    return read_local(location)
 
 
 def _checked_sizes(length: Any, shards: int) -> list[int]:

@@ -44,6 +44,8 @@ def _members(record: Record) -> dict[str, Any]:
 class ShardRecords(RecordDataset):
     """The samples of streamed shards, as a dataset whose keys are the records themselves."""
 
+    _reading_may_block = False
+
     def __init__(self, fields: Fields, format: ShardFormat, locations: list[Location]) -> None:
         self._fields, self._format, self._locations = fields, format, locations
 
@@ -62,10 +64,6 @@ class ShardRecords(RecordDataset):
 
     def _first_keys(self) -> Iterator[Record]:
         return _first_records(self._locations, self._format)
-
-    @property
-    def _reading_may_block(self) -> bool:
-        return False
 
 
 class ShardStream(StreamedShards):

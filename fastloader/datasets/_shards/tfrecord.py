@@ -10,7 +10,7 @@ import numpy as np
 from ... import _core
 from ..._io.decompression import COMPRESSED_END
 from ..._io.images import as_bytes
-from .._records.dataset import FormatDecoder, unknown_field
+from .._records.dataset import unknown_field
 from .._records.fields import Fields
 from .dataset import ShardedDataset
 from .format import WHOLE_RECORD, Members, Parsed, ShardFormat
@@ -32,28 +32,28 @@ def _as_list(value: Any) -> Any:
     return [_core.read_range(value) if isinstance(value, tuple) else bytes(value)]
 
 
-def _not_an_example() -> ValueError:
-    return ValueError("the record is not a tf.train.Example")
+def _record_error(has_right_checksum: bool) -> Exception:
+    if has_right_checksum:
+        return ValueError("the record is not a tf.train.Example")
+    return OSError("the record has a wrong checksum")
 
 
 def _read_example(index: ShardIndex, offset: int, size: int) -> Members:
     """Reads all the features of one record, and verifies its checksum."""
     features = _core.parse_example(_core.read_range((index.file, offset, size, offset, size)))
     if features is None:
-        raise _not_an_example()
+        raise _record_error(has_right_checksum=True)
     return features
 
 
 class ExampleFormat(ShardFormat):
     title = "TFRecord"
+    scan = _core.ShardScanner.tfrecord
 
     def __init__(self, fields: Fields) -> None:
         self._names = [name.removesuffix(_AS_LIST) for name in fields.names]
         self._lists = [i for i, name in enumerate(fields.names) if name.endswith(_AS_LIST)]
         self.choices = [(name,) for name in self._names]
-
-    def decoder(self, name: str) -> FormatDecoder:
-        return None
 
     def row(self, shard: str, key: Any, members: Members) -> list[Any]:
         try:
@@ -65,10 +65,6 @@ class ExampleFormat(ShardFormat):
         for i in self._lists:
             values[i] = _as_list(values[i])
         return values
-
-    @staticmethod
-    def scan(scanner: _core.ShardScanner, file: int, size: int) -> _core._Scan:
-        return scanner.tfrecord(file, size)
 
     def indexed_row(self, index: ShardIndex, number: int) -> list[Any]:
         _, members, _, offset, size = index.entry(number)
@@ -88,15 +84,10 @@ class ExampleFormat(ShardFormat):
     @staticmethod
     def split(window: memoryview, final: bool, start: int) -> tuple[int, Parsed, Any]:
         consumed, records, damage = _core.split_tfrecord(window, final)
-        parsed: Parsed = []
-        for offset, features, is_sound in records:
-            if features is not None:
-                parsed.append((start + offset, features))
-            else:
-                error = (
-                    _not_an_example() if is_sound else OSError("the record has a wrong checksum")
-                )
-                parsed.append((start + offset, error))
+        parsed: Parsed = [
+            (start + offset, _record_error(is_sound) if features is None else features)
+            for offset, features, is_sound in records
+        ]
         return consumed, parsed, damage
 
 

@@ -58,6 +58,7 @@ def _holds_images(name: str, values: list[bytes]) -> bool:
 
 class TarFormat(ShardFormat):
     title = "tar"
+    scan = _core.ShardScanner.tar
 
     def __init__(self, fields: Fields) -> None:
         # The decoders of a field's alternatives may differ. Each value is then decoded as it is
@@ -120,10 +121,6 @@ class TarFormat(ShardFormat):
                 "sample must be adjacent, as tar --sort=name makes them"
             )
         return values
-
-    @staticmethod
-    def scan(scanner: _core.ShardScanner, file: int, size: int) -> _core._Scan:
-        return scanner.tar(file, size)
 
     def indexed_row(self, index: ShardIndex, number: int) -> list[Any]:
         key, members, repeated, _, _ = index.entry(number)

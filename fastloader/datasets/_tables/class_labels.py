@@ -29,12 +29,6 @@ def _conflict(names: Mapping[str, list[str]]) -> str | None:
     return None
 
 
-def _renumbered(names: Sequence[list[str]]) -> tuple[list[str], list[list[int]]]:
-    classes = list(dict.fromkeys(name for own in names for name in own))
-    numbers = {name: number for number, name in enumerate(classes)}
-    return classes, [[numbers[name] for name in own] for own in names]
-
-
 def merge_classes(
     column: str, features: Mapping[str, Any]
 ) -> tuple[list[str], dict[str, list[int]]]:
@@ -50,8 +44,9 @@ def merge_classes(
         if conflict := _conflict(names):
             is_unique = all(len(set(own)) == len(own) for own in names.values())
             if not place and is_unique and len(names) == len(features):
-                classes, numbers = _renumbered(list(names.values()))
-                return classes, dict(zip(names, numbers, strict=True))
+                classes = list(dict.fromkeys(name for own in names.values() for name in own))
+                numbers = {name: number for number, name in enumerate(classes)}
+                return classes, {path: [numbers[n] for n in own] for path, own in names.items()}
             raise ValueError(
                 f"the files number the classes of column {column!r} differently: {conflict}. "
                 "Write them with one list of names"

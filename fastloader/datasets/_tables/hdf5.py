@@ -15,9 +15,9 @@ from ... import _core
 from ..._base.cached import cached_property
 from ..._base.errors import reading
 from ..._base.frameworks import required
+from ..._batch.values import plain_labels
 from ..._io.npy import packed_copy
 from .._file import File
-from .._labels import plain_labels
 from .._records.content import Content, Evidence, spread_rows
 from .._records.dataset import unknown_field
 from .._records.fields import FieldsArgument

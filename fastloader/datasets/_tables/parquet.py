@@ -192,20 +192,13 @@ class Parquet(TableDataset, file_name=r"\.(parquet|parq|pq)$", signature=rb"PAR1
     def _decoder(self, name: str) -> FormatDecoder:
         return IMAGE if self._structs.get(name) == "Image" else None
 
+    def _value(self, name: str, file: int, row: int) -> Any:
+        value = self._readers[name][file][row]
+        if name in self._structs and isinstance(value, str):
+            return _beside(self._sources[file], value)
+        numbers = self._class_numbers.get(name)
+        return renumber(value, numbers[self._sources[file].path]) if numbers else value
+
     def _read(self, keys: Sequence[int]) -> list[list[Any]]:
-        rows, columns = self._rows.locate(keys), []
-        for name in self._fields.names:
-            readers = self._readers[name]
-            values = [readers[file][row] for file, row in rows]
-            if name in self._structs:
-                values = [
-                    _beside(self._sources[file], value) if isinstance(value, str) else value
-                    for (file, _), value in zip(rows, values, strict=True)
-                ]
-            if numbers := self._class_numbers.get(name):
-                values = [
-                    renumber(value, numbers[self._sources[file].path])
-                    for (file, _), value in zip(rows, values, strict=True)
-                ]
-            columns.append(values)
-        return columns
+        rows = self._rows.locate(keys)
+        return [[self._value(name, file, row) for file, row in rows] for name in self._fields.names]

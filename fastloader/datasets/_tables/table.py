@@ -75,7 +75,7 @@ class TableDataset(ContainerDataset):
     def _files_in(cls, folder: str) -> list[str]:
         """Returns the files of this format below a folder."""
         paths = _glob(os.path.join(glob.escape(folder), "**", "*"))
-        return [path for path in paths if cls._CONTAINER.matches(path) and not os.path.isdir(path)]
+        return [path for path in paths if cls._is_own_name(path) and not os.path.isdir(path)]
 
     @classmethod
     def _find_files(cls, files: Files) -> list[File]:

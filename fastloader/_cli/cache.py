@@ -12,7 +12,7 @@ from .._base.text import format_size
 from .._io.store import StoreKind, cache_folder, disk_cap, secure_if_default
 from ..datasets._paths import files_below, has_image_name
 from .options import AddParser
-from .output import FAILED, CommandError, UsageError, complain, say, say_json
+from .output import FAILED, CommandError, UsageError, complain, ending_with, say, say_json
 from .parallel import mapped
 
 BUILT = "built"
@@ -80,10 +80,8 @@ def chosen_cache(arguments: argparse.Namespace) -> str:
 
 
 def checked_disk_cap() -> int:
-    try:
+    with ending_with(UsageError):
         return disk_cap()
-    except ValueError as error:
-        raise UsageError(str(error)) from None
 
 
 def list_cache(arguments: argparse.Namespace) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import functools
 import inspect
@@ -103,11 +104,9 @@ def _is_a_librarys(definition: Any) -> bool:
 
 def _source_digest(definition: Any) -> str:
     """Returns a digest of the source of the user's own function or class, or "" for any other."""
-    try:
+    with contextlib.suppress(OSError, TypeError, SyntaxError):
         if not _is_a_librarys(definition) and "site-packages" not in inspect.getfile(definition):
             return digest("".join(inspect.getsource(definition).split()).encode())[:8]
-    except (OSError, TypeError, SyntaxError):
-        pass
     return ""
 
 

@@ -1,7 +1,5 @@
 """The options --masks and --boxes, which give image files their annotations."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import operator

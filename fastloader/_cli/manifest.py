@@ -1,7 +1,5 @@
 """The file beside packed shards that says what they hold, and how far packing has come."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

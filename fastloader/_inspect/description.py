@@ -1,7 +1,5 @@
 """A loader's data, transforms and sampling as plain values, the same in every process."""
 
-from __future__ import annotations
-
 import contextlib
 import enum
 import functools

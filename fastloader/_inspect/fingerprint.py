@@ -1,7 +1,5 @@
 """A hash of a loader's data, transforms and sampling, and the manifest that it is the hash of."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

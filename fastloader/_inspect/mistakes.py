@@ -1,7 +1,5 @@
 """Warnings of mistakes that nothing else would show. Each comes once, and only when certain."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import json

@@ -1,7 +1,5 @@
 """What a loader has done so far, where the time went, and what to try next."""
 
-from __future__ import annotations
-
 import textwrap
 from collections import Counter
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Tells from a meter's counts what holds a training loop back, and what to try next."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import Literal, NamedTuple
 

@@ -1,7 +1,5 @@
 """The paths of image files: which count, how they are found, and a table for millions of them."""
 
-from __future__ import annotations
-
 import array
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence

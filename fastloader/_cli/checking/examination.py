@@ -1,7 +1,5 @@
 """Decodes one image from its first byte to its last, and says what is unusual about it."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import os

@@ -1,7 +1,5 @@
 """Finds damage in a JPEG that decodes all the same, as most damaged ones do."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The result of a check, the file that it is saved in, and its comparison with another."""
 
-from __future__ import annotations
-
 import base64
 import json
 import math

@@ -1,7 +1,5 @@
 """Adds up what was found in each sample. It keeps some tens of bytes of each."""
 
-from __future__ import annotations
-
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping

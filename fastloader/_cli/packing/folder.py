@@ -1,7 +1,5 @@
 """The folder that receives shards: whether it may be written, and where to go on."""
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import hashlib

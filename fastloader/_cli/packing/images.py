@@ -1,7 +1,5 @@
 """The image of a packed sample: its own bytes, unless it has none or is too large."""
 
-from __future__ import annotations
-
 import io
 from typing import Any, NamedTuple
 

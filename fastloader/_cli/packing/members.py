@@ -1,7 +1,5 @@
 """A sample as the members of a tar file, named as the webdataset library decodes them."""
 
-from __future__ import annotations
-
 import base64
 import contextlib
 import io

@@ -1,7 +1,5 @@
 """Writes one shard after another, and the manifest after each."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import functools

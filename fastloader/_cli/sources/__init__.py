@@ -1,7 +1,5 @@
 """Opens whatever a user names as SOURCE."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re

@@ -1,7 +1,5 @@
 """Opens image files, lists of them, and arrays in .npy files."""
 
-from __future__ import annotations
-
 import os
 import re
 import warnings

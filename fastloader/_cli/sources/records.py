@@ -1,7 +1,5 @@
 """Opens files of any container format, and chooses their image and label fields."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 import warnings

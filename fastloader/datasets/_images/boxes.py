@@ -1,7 +1,5 @@
 """The bounding boxes of an ImageList."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

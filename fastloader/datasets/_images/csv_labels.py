@@ -1,7 +1,5 @@
 """From the cells of a list's label columns to numbers."""
 
-from __future__ import annotations
-
 import array
 import re
 import unicodedata

@@ -1,7 +1,5 @@
 """ImageList.from_csv: which rows are samples, and which columns their paths and labels."""
 
-from __future__ import annotations
-
 import operator
 import os
 import re

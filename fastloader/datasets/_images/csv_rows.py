@@ -4,8 +4,6 @@ Text alone leaves much open, so the files on disk decide: the right delimiter, c
 are those with which the most cells name a file.
 """
 
-from __future__ import annotations
-
 import csv
 import functools
 import itertools

@@ -1,7 +1,5 @@
 """Turns the bytes of a list of files into text."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Datasets whose samples are plain rows, seen as one table from which C gathers batches."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable, Sequence

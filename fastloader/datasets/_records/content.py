@@ -1,7 +1,5 @@
 """Decides from a sample of its values whether a field holds images."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Iterator
 from typing import Any

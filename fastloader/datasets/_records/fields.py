@@ -1,7 +1,5 @@
 """The `fields` argument of record datasets: what to read, and how a sample holds it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The container formats, and how a file's format and fields are found without being told."""
 
-from __future__ import annotations
-
 import abc
 import contextlib
 import itertools

@@ -1,7 +1,5 @@
 """The Source of all record datasets, whatever their format."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace

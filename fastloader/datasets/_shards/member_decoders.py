@@ -1,7 +1,5 @@
 """How a member of a tar is decoded, by its extension. Nothing here unpickles or runs anything."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import itertools

@@ -1,7 +1,5 @@
 """From one shard's bytes to its undecoded records."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Generator

@@ -1,7 +1,5 @@
 """Shards that are read from front to back, several at once."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import itertools

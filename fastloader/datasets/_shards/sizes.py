@@ -1,7 +1,5 @@
 """How many samples a shard holds, as the program that wrote it noted in a file beside it."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import re

@@ -1,7 +1,5 @@
 """What a WebDataset or a TFRecord becomes when its shards are remote or compressed."""
 
-from __future__ import annotations
-
 import copy
 import functools
 import itertools

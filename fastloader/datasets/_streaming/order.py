@@ -1,7 +1,5 @@
 """The order of a stream: sharing out, shuffling and padding. None of it depends on timing."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import random

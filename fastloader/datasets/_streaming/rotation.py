@@ -1,7 +1,5 @@
 """Sources with more values than an epoch takes. Later epochs give the rest."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import os

@@ -1,7 +1,5 @@
 """Single values of Arrow columns."""
 
-from __future__ import annotations
-
 import bisect
 import functools
 import itertools

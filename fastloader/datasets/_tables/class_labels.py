@@ -1,7 +1,5 @@
 """One numbering of classes for Parquet files that each number their own."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """As much of Thrift, Snappy and Parquet's encodings as it takes to find values in a file."""
 
-from __future__ import annotations
-
 import io
 import os
 from typing import Any, BinaryIO

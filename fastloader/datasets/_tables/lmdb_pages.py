@@ -3,8 +3,6 @@
 The layout is that of mdb.c on 64-bit machines, in LMDB 0.9 (data version 1) and 1.0 (version 3).
 """
 
-from __future__ import annotations
-
 import os
 import struct
 from collections.abc import Iterator

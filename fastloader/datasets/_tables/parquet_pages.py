@@ -4,8 +4,6 @@ pyarrow reads no less than a row group, which is hopeless for a shuffled order. 
 or damaged here raises, and the column is then left to pyarrow.
 """
 
-from __future__ import annotations
-
 import bisect
 import enum
 import functools

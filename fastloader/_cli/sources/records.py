@@ -1,7 +1,5 @@
 """Opens files of any container format, and chooses their image and label fields."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 import warnings
@@ -19,7 +17,7 @@ from ...datasets._records.formats import Format
 from ...datasets._shards.format import WHOLE_RECORD
 from ...datasets._source import Source
 from ..manifest import manifest_beside
-from ..output import MISUSED, CommandError, complain
+from ..output import UsageError, complain
 from .samples import NO_LABEL, Choices, Samples
 
 Values = Mapping[str, Sequence[Any]]  # These are the first values of each field.
@@ -28,21 +26,19 @@ _ANNOTATION = re.compile("mask|seg|depth|annotation|label|target", re.IGNORECASE
 _BOOKKEEPING = re.compile(r"(^|[^a-z])(id|idx|index|width|height|channels)$", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"[-_/:]?\{.*\}$")  # A field may be a pattern of keys.
 _PLAIN_INTEGER = re.compile(rb"\s*(0|-?[1-9][0-9]{0,17})\s*")
-# These parts of a loader's errors are of no use to the command's user.
-_FOR_PYTHON = re.compile(r"(;[\w.]+){8,}(?=')|\. If it is a stray file, pass .*")
 
 
 class Records(Samples):
     """The records of some files of one format."""
 
     def __init__(self, title: str, files: list[str], format: Format, choices: Choices) -> None:
-        choices.refuse("root", source=format.name)
+        choices.refuse("root", source=format.__name__)
         self._files, self._format = files, format
-        image, label, is_tar = choices.image, choices.label, format.dataset_class is WebDataset
+        image, label, is_tar = choices.image, choices.label, format is WebDataset
         with self._without_damage_warnings():
-            values, image_fields, counts = format.examine(files, [*filter(None, (image, label))])
+            values, image_fields, counts = format._examine(files, [*filter(None, (image, label))])
         if not values:
-            raise CommandError(f"{title} holds no samples", MISUSED)
+            raise UsageError(f"{title} holds no samples")
         if manifest := manifest_beside(title, files) if is_tar else None:
             image = image or ";".join(manifest.image_fields) or None
             label = label or ";".join(manifest.label_fields) or None
@@ -68,27 +64,25 @@ class Records(Samples):
     def _without_damage_warnings(self) -> Iterator[None]:
         """Hides the warning of a damaged shard, which the subcommands report as a bad sample."""
         with warnings.catch_warnings():
-            if self._format.is_sharded:
+            if self._format._IS_SHARDED:
                 warnings.simplefilter("ignore")
             yield
 
     def _open(self, fields: Any) -> Any:
+        make: Any = self._format
         with self._without_damage_warnings():
-            return self._format.dataset_class(self._files, fields=fields)
+            return make(self._files, fields=fields)
 
     def keys(self, seed: int | None = None, skip: int = 0) -> Generator[Any, None, None]:
         """Yields the keys. A stream's are its records, which `others` needs whole."""
         return (self._others or self._source).keys(seed, skip)
-
-    def cause(self, key: Any, error: Exception) -> str:
-        return _FOR_PYTHON.sub("", super().cause(key, error))
 
     def read(self, key: Any) -> tuple[bytes | Array, Any]:
         image, label = super().read(key)
         return image, _as_label(label)
 
     def open_others(self) -> None:
-        if fields := WHOLE_RECORD if self._format.is_sharded else self._other_names:
+        if fields := WHOLE_RECORD if self._format._IS_SHARDED else self._other_names:
             self._others = source_of(self._open(fields))
         if self._unpaired:
             complain(f"leaving out {_listed(self._unpaired)}: not a row for each image")
@@ -99,7 +93,7 @@ class Records(Samples):
         row = self._others.keyed.read(key)
         if self.tar_fields:
             return dict(row[0])
-        is_whole = self._format.is_sharded
+        is_whole = self._format._IS_SHARDED
         pairs = row[0].items() if is_whole else zip(self._other_names, row, strict=True)
         return {
             name: _as_text(value) if name in self._texts else value
@@ -128,9 +122,7 @@ def _listed(names: Iterable[str]) -> str:
 
 def _require(option: str, name: str, title: str, fields: Values) -> str:
     if not any(choice in fields for choice in (name, *name.split(";"))):
-        raise CommandError(
-            f"--{option} {name}: {title} has no such field; it has {_listed(fields)}", MISUSED
-        )
+        raise UsageError(f"--{option} {name}: {title} has no such field; it has {_listed(fields)}")
     return name
 
 
@@ -142,11 +134,10 @@ def _choose_image(chosen: str | None, found: Sequence[str], title: str, fields: 
     if len(likely) == 1:
         return likely[0]
     if likely:
-        raise CommandError(f"{title} has images in {_listed(found)}; choose with --image", MISUSED)
-    raise CommandError(
+        raise UsageError(f"{title} has images in {_listed(found)}; choose with --image")
+    raise UsageError(
         f"no field of {title} holds image files or uint8 pixels; it has {_listed(fields)}. "
-        "If one does, choose it with --image",
-        MISUSED,
+        "If one does, choose it with --image"
     )
 
 
@@ -157,9 +148,8 @@ def _choose_label(chosen: str | None, title: str, fields: Values) -> str | None:
     plain = [name for name, values in fields.items() if not any(map(is_image, values))]
     named = [n for n in plain if LABEL_NAME.search(_PLACEHOLDER.sub("", n)) or n.lower() == "y"]
     if len(named) > 1:
-        raise CommandError(
-            f"{title} has labels in {_listed(named)}; choose with --label, or say --label none",
-            MISUSED,
+        raise UsageError(
+            f"{title} has labels in {_listed(named)}; choose with --label, or say --label none"
         )
     if named:
         return named[0]

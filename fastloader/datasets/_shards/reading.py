@@ -1,7 +1,5 @@
 """From one shard's bytes to its undecoded records."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Generator
@@ -45,9 +43,8 @@ class Record:
 
     @property
     def loss(self) -> Exception | None:
-        return (
-            with_source(repr(self), self.members) if isinstance(self.members, Exception) else None
-        )
+        error = self.members
+        return with_source(repr(self), error) if isinstance(error, Exception) else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         members = self.members

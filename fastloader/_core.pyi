@@ -271,12 +271,12 @@ class Trace:
     def _plain(cls, width: int, height: int, colour: bytes, /) -> Self: ...
     def _call(self, name: str, math: int, /, *args: Any) -> Self:
         """Adds the FL_CALL of this name. Its numbers come first, then its traces or its table."""
-    def _draw(self, recipe: Recipe, random: _Random, /) -> list[Self]:
+    def draw(self, recipe: Recipe, random: _Random, /) -> list[Self]:
         """Adds a program's steps and returns its views. It advances generators' states in place."""
     def _write(self, array: NDArray[Any], is_read_next: bool, /) -> None: ...
     def _histogram(self) -> list[int]: ...
-    def _steps(self, since: Trace | None, /) -> list[tuple[str, int]]:
-        """Returns the name and the channels of each step along the first inputs, latest first."""
+    def steps_and_channels(self, since: Trace | None, /) -> list[tuple[str, int]]:
+        """Returns the name and the channels of each step back to `since`, along first inputs."""
 
 @final
 class Batch:

@@ -12,7 +12,8 @@ enum { FL_TWISTER_WORDS = 624 };
 typedef struct FlTwister {
     uint32_t word[FL_TWISTER_WORDS];
     uint32_t next;
-    /* torch keeps the second of a pair of normal numbers, a double, for whoever asks next. */
+    /* torch and Python keep the second of a pair of normal numbers, a double, for whoever asks
+     * next. */
     uint32_t spare_normal[2], has_spare_normal;
 } FlTwister;
 

@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 static double python_double(FlRandom *random)
 {
@@ -33,7 +34,15 @@ static double normal_from(double uniform(FlRandom *), FlRandom *random, FlSpareN
 
 double fl_python_gauss(FlRandom *random, FlSpareNormal *spare)
 {
-    return normal_from(python_double, random, spare);
+    if (!random->twisters)
+        return normal_from(python_double, random, spare);
+    FlTwister *twister = &random->twisters[FL_GENERATOR_PYTHON];
+    FlSpareNormal lasting = {.is_held = twister->has_spare_normal};
+    memcpy(&lasting.value, twister->spare_normal, sizeof lasting.value);
+    double value = normal_from(python_double, random, &lasting);
+    memcpy(twister->spare_normal, &lasting.value, sizeof lasting.value);
+    twister->has_spare_normal = lasting.is_held;
+    return value;
 }
 
 double fl_torch_normal(FlRandom *random, FlSpareNormal *spare)

@@ -14,7 +14,7 @@ typedef struct FlSpareNormal {
     double value;
 } FlSpareNormal;
 
-/* Draws as random.gauss(0, 1) does. */
+/* Draws as random.gauss(0, 1) does. With twisters, it uses Python's own spare number instead. */
 double fl_python_gauss(FlRandom *random, FlSpareNormal *spare);
 /* Draws one value as torch.randn(n) does, for n below 16. */
 double fl_torch_normal(FlRandom *random, FlSpareNormal *spare);

@@ -103,18 +103,79 @@ static PyObject *trace_plain(PyTypeObject *type, PyObject *args)
     return wrap(type, fl_vertex_new_source(canvas, origin, (FlKept){0}));
 }
 
+/* Has Pillow decode a file that the codecs declined after all, and keeps its pixels. */
+static bool decode_in_python(Trace *self, FlVertex *source)
+{
+    static const char *const modes[] = {"RGB", "L", "labels"};
+    const FlOrigin *origin = &source->origin;
+    PyObject *array = PyObject_CallMethod(
+        (PyObject *)self, "_decode_declined", "y#si", origin->field.bytes.data,
+        (Py_ssize_t)origin->field.bytes.size, modes[origin->options.mode], origin->options.exif);
+    Trace *pixels = array ? (Trace *)trace_over(&trace_type, array) : NULL;
+    Py_XDECREF(array);
+    if (!pixels)
+        return false;
+    FlRect whole = fl_whole(source->step.out);
+    FlArena arena = {0};
+    FlTile tile = {0};
+    FlKept kept;
+    if (!fl_same_canvas(pixels->canvas, source->step.out))
+        PyErr_SetString(PyExc_OSError, "Pillow's image does not have the size in its header");
+    else if (fl_pixels_copy(&pixels->vertex->origin.field.pixels, whole, &arena, &tile.image) &&
+             fl_keep(&tile, whole, &kept))
+        fl_vertex_keep(source, kept);
+    else
+        PyErr_NoMemory();
+    fl_arena_free(&arena);
+    Py_DECREF(pixels);
+    return !PyErr_Occurred();
+}
+
+/* Takes a computed image, without the GIL. */
+typedef FlStatus Consumer(FlTile tile, void *context, FlArena *arena);
+
+static bool compute(Trace *self, FlVertex *vertex, bool keeps, Consumer *consume, void *context)
+{
+    FlStatus status;
+    do {
+        FlComputation computation;
+        status = FL_NO_MEMORY;
+        if (fl_computation_begin(&computation, vertex, keeps)) {
+            Py_BEGIN_ALLOW_THREADS
+            status = fl_computation_run(&computation);
+            if (status == FL_OK && consume)
+                status = consume(computation.result, context, &computation.scratch->arena);
+            Py_END_ALLOW_THREADS
+        }
+        FlVertex *declined = computation.declined ? fl_vertex_retain(computation.declined) : NULL;
+        fl_computation_end(&computation);
+        if (declined) {
+            decode_in_python(self, declined);
+            fl_vertex_release(declined);
+        } else if (status != FL_OK) {
+            PyErr_NoMemory();
+        }
+    } while (status != FL_OK && !PyErr_Occurred());
+    return status == FL_OK;
+}
+
+/* Computes any of the vertices from which too many steps are waiting already. */
+static bool make_room(Trace *self, FlVertex *const *vertices, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (!fl_vertex_has_room(vertices[i]) && !compute(self, vertices[i], true, NULL, NULL))
+            return false;
+    return true;
+}
+
 /* Starts a draw whose first steps stand for these vertices. Its view is the first of them. */
 static FlDraw begin_draw(FlVertex *const *sources, int count, FlRandom random, FlTrace *trace)
 {
     fl_arena_reset(&drawing_arena);
     FlSampleShape shape = {.canvas = sources[0]->step.out};
     FlDraw draw = fl_draw_begin(&shape, random, &drawing_arena, trace);
-    for (int i = 0; i < count; i++) {
-        if (i > 0)
-            fl_draw_source(&draw, sources[i]->step.out);
-        if (!fl_vertex_has_room(sources[i]))
-            fl_draw_fail(&draw, "too many steps are waiting to be computed");
-    }
+    for (int i = 1; i < count; i++)
+        fl_draw_source(&draw, sources[i]->step.out);
     return draw;
 }
 
@@ -164,7 +225,8 @@ static PyObject *trace_call(Trace *self, PyObject *const *args, Py_ssize_t count
     long math = PyLong_AsLong(args[MATH]);
     FlVertex *sources[1 + FL_MAX_OPERANDS] = {self->vertex}, *result;
     FlCall call = {0};
-    if (PyErr_Occurred() || !read_call(function, args + ARGS, count - ARGS, &call, sources + 1))
+    if (PyErr_Occurred() || !read_call(function, args + ARGS, count - ARGS, &call, sources + 1) ||
+        !make_room(self, sources, 1 + call.operand_count))
         return NULL;
 
     FlTrace trace;
@@ -197,7 +259,8 @@ static PyObject *trace_draw(Trace *self, PyObject *args)
 {
     const FlRecipe *recipe;
     FlRandom random;
-    if (!PyArg_ParseTuple(args, "O&O&", fl_py_to_recipe, &recipe, fl_py_to_random, &random))
+    if (!PyArg_ParseTuple(args, "O&O&", fl_py_to_recipe, &recipe, fl_py_to_random, &random) ||
+        !make_room(self, &self->vertex, 1))
         return NULL;
     FlTrace trace;
     FlDraw draw = begin_draw(&self->vertex, 1, random, &trace);
@@ -211,62 +274,6 @@ static PyObject *trace_draw(Trace *self, PyObject *args)
                          : PyErr_NoMemory();
     free(views);
     return list;
-}
-
-/* Has Pillow decode a file that the codecs declined after all, and keeps its pixels. */
-static bool decode_in_python(Trace *self, FlVertex *source)
-{
-    static const char *const modes[] = {"RGB", "L", "labels"};
-    const FlOrigin *origin = &source->origin;
-    PyObject *array = PyObject_CallMethod(
-        (PyObject *)self, "_decode_declined", "y#si", origin->field.bytes.data,
-        (Py_ssize_t)origin->field.bytes.size, modes[origin->options.mode], origin->options.exif);
-    Trace *pixels = array ? (Trace *)trace_over(&trace_type, array) : NULL;
-    Py_XDECREF(array);
-    if (!pixels)
-        return false;
-    FlRect whole = fl_whole(source->step.out);
-    FlArena arena = {0};
-    FlTile tile = {0};
-    FlKept kept;
-    if (!fl_same_canvas(pixels->canvas, source->step.out))
-        PyErr_SetString(PyExc_OSError, "Pillow's image does not have the size in its header");
-    else if (fl_pixels_copy(&pixels->vertex->origin.field.pixels, whole, &arena, &tile.image) &&
-             fl_keep(&tile, whole, &kept))
-        fl_vertex_keep(source, kept);
-    else
-        PyErr_NoMemory();
-    fl_arena_free(&arena);
-    Py_DECREF(pixels);
-    return !PyErr_Occurred();
-}
-
-/* Takes a computed image, without the GIL. */
-typedef FlStatus Consumer(FlTile tile, void *context, FlArena *arena);
-
-static bool compute(Trace *self, bool keeps, Consumer *consume, void *context)
-{
-    FlStatus status;
-    do {
-        FlComputation computation;
-        status = FL_NO_MEMORY;
-        if (fl_computation_begin(&computation, self->vertex, keeps)) {
-            Py_BEGIN_ALLOW_THREADS
-            status = fl_computation_run(&computation);
-            if (status == FL_OK)
-                status = consume(computation.result, context, &computation.scratch->arena);
-            Py_END_ALLOW_THREADS
-        }
-        FlVertex *declined = computation.declined ? fl_vertex_retain(computation.declined) : NULL;
-        fl_computation_end(&computation);
-        if (declined) {
-            decode_in_python(self, declined);
-            fl_vertex_release(declined);
-        } else if (status != FL_OK) {
-            PyErr_NoMemory();
-        }
-    } while (status != FL_OK && !PyErr_Occurred());
-    return status == FL_OK;
 }
 
 static bool read_dtype(PyArrayObject *array, FlDType own, FlDType *dtype)
@@ -315,7 +322,7 @@ static PyObject *trace_write(Trace *self, PyObject *args)
                             "expected a writable array of shape (%d, %d, %d) and of a type that "
                             "holds the image's values",
                             canvas.channels, canvas.height, canvas.width);
-    if (!compute(self, false, write_to_target, &target))
+    if (!compute(self, self->vertex, false, write_to_target, &target))
         return NULL;
     Py_RETURN_NONE;
 }
@@ -334,7 +341,7 @@ static PyObject *trace_histogram(Trace *self, PyObject *Py_UNUSED(args))
     uint64_t counts[FL_MAX_CHANNELS][256];
     if (self->canvas.dtype != FL_UINT8)
         return PyErr_Format(PyExc_ValueError, "only uint8 images have a histogram");
-    PyObject *list = compute(self, true, count_levels, counts) ? PyList_New(0) : NULL;
+    PyObject *list = compute(self, self->vertex, true, count_levels, counts) ? PyList_New(0) : NULL;
     for (int i = 0; list && i < 256 * self->canvas.channels; i++)
         if (!fl_py_append(list, PyLong_FromUnsignedLongLong(counts[i / 256][i % 256])))
             Py_CLEAR(list);
@@ -365,10 +372,10 @@ static PyMethodDef trace_methods[] = {
     {"_over", FL_METHOD(trace_over), METH_O | METH_CLASS, NULL},
     {"_plain", FL_METHOD(trace_plain), METH_VARARGS | METH_CLASS, NULL},
     {"_call", FL_METHOD(trace_call), METH_FASTCALL, NULL},
-    {"_draw", FL_METHOD(trace_draw), METH_VARARGS, NULL},
+    {"draw", FL_METHOD(trace_draw), METH_VARARGS, NULL},
     {"_write", FL_METHOD(trace_write), METH_VARARGS, NULL},
     {"_histogram", FL_METHOD(trace_histogram), METH_NOARGS, NULL},
-    {"_steps", FL_METHOD(trace_steps), METH_O, NULL},
+    {"steps_and_channels", FL_METHOD(trace_steps), METH_O, NULL},
     {0},
 };
 

@@ -287,8 +287,7 @@ def _lower_operation(builder: Builder, op: Any) -> None:
     builder.require(abs(op.magnitude) < 1e6 and most < 1e6, "its magnitude is out of range")
     level = _level_of(builder, op, function)
     blurs = [PILGaussianBlur(radius=(0, 2 * level.most))] if function in _BLURS else []
-    # random.gauss keeps a spare number from call to call.
-    builder.draws_from(Generator.PYTHON, exactly=deviation in (0, math.inf))
+    builder.draws_from(Generator.PYTHON)
     builder.add(
         "timm_operation",
         function=_FUNCTIONS.index(function),

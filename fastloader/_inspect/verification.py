@@ -112,8 +112,7 @@ def _difference_from_originals(decoded: Rows, seed: int) -> float:
     else:
         image = Image.fromarray(pixels[:, :, 0] if source.channels == 1 else pixels)
     with seeded(seed):
-        given = read_input(image)
-        ours = Compiled(program, given)(given)
+        ours = Compiled(program)(read_input(image))
     with seeded(seed):
         for step in steps:
             image = step(image)

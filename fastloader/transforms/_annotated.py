@@ -14,7 +14,7 @@ from .._base.dtypes import Array
 from .._base.frameworks import loaded, to_tensor
 from .._base.recognition import Unsupported
 from .._batch.annotations import detection_target
-from ._apply import Compiled, read_input, wrap_views
+from ._apply import Compiled, read_input, wrap_image
 from ._lowering import lower
 from ._replay import has_torchvision
 
@@ -46,7 +46,7 @@ def run_natively(
         has_box_labels=labels is not None,
     )
     program = lower(transform, source)
-    arrays = Compiled(program, given).arrays(given, mask, boxes)
+    arrays = Compiled(program).with_annotations(given, mask, boxes)
     size = arrays[0].shape[1:] if program.result.on_tensor else arrays[0].shape[:2]
     target = _target(
         None if mask is None else arrays[1],
@@ -54,7 +54,7 @@ def run_natively(
         None if labels is None else labels[arrays[-1]],
         size,
     )
-    return wrap_views(arrays[:1], program.result), target
+    return wrap_image(arrays[0], program.result), target
 
 
 def run_in_python(

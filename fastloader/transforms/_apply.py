@@ -1,32 +1,30 @@
-"""Runs a program on one sample, on the calling thread and without the GIL."""
+"""Runs a program on one sample: adds its steps to a trace, and computes that unless it may wait."""
 
 from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from .. import _core
+from .._base import deferring
 from .._base.dtypes import Array, Bfloat16Bits, DType, native_dtype, widen
 from .._base.frameworks import from_tensor, is_tensor, loaded, to_tensor
 from .._base.recognition import Unsupported
-from .._batch.outputs import Output
-from .._io.images import Decoding, load_image, pixel_limit, pixels_of
+from .._io.images import Decoding, pixel_limit, pixels_of
 from ._generators import States, randomness
-from ._lazy_images import Encoded, count_as_loaded, encoded_of
 from ._lowering import ImageType, Program, SampleSpec
-from ._traits import infos_after
+from ._trace import DEFERRERS, READERS, Trace, Traced, pool
+from ._traits import drops_info, infos_after
 
 if TYPE_CHECKING:
     from .._core import _Record
 
 _MIN_PIXELS_TO_CROP = 1 << 18
-_pool = _core.Pool()
-_pool.keep(512 << 20)  # This holds a batch of samples, which are freed together.
 
 
 class Planar(np.ndarray[Any, Any]):
@@ -57,20 +55,9 @@ class Input(NamedTuple):
 
     spec: SampleSpec
     shape: tuple[int, int, int]  # The axes are height, width and channels.
-    image: Any  # This is a PIL image, an undecoded tensor, or pixels of that shape.
-    encoded: Encoded | None = None
-
-    @property
-    def is_interleaved(self) -> bool:
-        """Whether this is a tensor in which the channels of a pixel lie together."""
-        if not self.spec.on_tensor or self.shape[2] == 1:
-            return False
-        return self.encoded is not None or self.image.strides[2] < self.image.strides[1]
-
-    @property
-    def key(self) -> tuple[Any, ...]:
-        """Returns everything that a recipe for this input depends on."""
-        return self.spec, self.encoded and (self.encoded.decoding, self.encoded.store)
+    image: Any  # This is a trace, a PIL image, or pixels of that shape.
+    info: dict[Any, Any] | None = None
+    is_interleaved: bool = False  # It is a tensor in which the channels of a pixel lie together.
 
 
 _cached_spec = functools.cache(SampleSpec)
@@ -86,23 +73,27 @@ def _pixel_input(kind: ImageType, pixels: Array) -> Input:
     if dtype is None or channels not in (1, 3) or pixels.size == 0:
         raise Unsupported(f"a {pixels.dtype} image with {channels} channels is not native")
     pixels = pixels if dtype is DType.UINT8 else widen(pixels)
-    return Input(_cached_spec(kind, channels, dtype), (height, width, channels), pixels)
+    spec = _cached_spec(kind, channels, dtype)
+    is_interleaved = spec.on_tensor and channels > 1 and pixels.strides[2] < pixels.strides[1]
+    return Input(spec, (height, width, channels), pixels, None, is_interleaved)
+
+
+def _pillow_input(image: Image.Image) -> Input:
+    if image.mode not in ("RGB", "L") or 0 in image.size:
+        raise Unsupported(f'images of mode {image.mode} are not native; convert them to "RGB"')
+    spec = _cached_spec(ImageType.PIL, len(image.mode), DType.UINT8)
+    return Input(spec, (image.height, image.width, spec.channels), image, image.info)
 
 
 def read_input(image: Any) -> Input:
-    if encoded := encoded_of(image):
-        kind = ImageType.PIL if isinstance(image, Image.Image) else ImageType.TENSOR
-        channels = 3 if encoded.decoding.mode == "RGB" else 1
-        return Input(
-            _cached_spec(kind, channels), (encoded.height, encoded.width, channels), image, encoded
-        )
+    for cls, read in READERS.items():
+        if isinstance(image, cls) and (traced := read(image)):
+            trace, kind, info, interleaved = traced
+            spec = _cached_spec(kind, trace.channels, trace.dtype)
+            shape = trace.height, trace.width, trace.channels
+            return Input(spec, shape, trace, info, interleaved and trace.channels > 1)
     if isinstance(image, Image.Image):
-        if image.mode not in ("RGB", "L") or 0 in image.size:
-            raise Unsupported(f'images of mode {image.mode} are not native; convert them to "RGB"')
-        channels = len(image.mode)
-        return Input(
-            _cached_spec(ImageType.PIL, channels), (image.height, image.width, channels), image
-        )
+        return _pillow_input(image)
     if is_tensor(image):
         return _pixel_input(_tensor_kind(image), from_tensor(image).transpose(1, 2, 0))
     if isinstance(image, Planar | Bfloat16Bits) and image.ndim == 3:
@@ -113,13 +104,10 @@ def read_input(image: Any) -> Input:
 
 
 def run_record(record: _Record, result: SampleSpec) -> list[Array] | None:
-    return _run(record, result.outputs())
-
-
-def _run(record: _Record, outputs: Sequence[Output]) -> list[Array] | None:
     """Returns one array for each output, or None if the codecs decline the file."""
-    batch = _core.Batch(_pool, tuple(output.for_engine() for output in outputs), [record])
-    if batch.run():
+    outputs = result.outputs()
+    batch = _core.Batch(pool, tuple(output.for_engine() for output in outputs), [record])
+    if deferring.in_c(batch.run):
         return [output.dtype.mark(batch.ragged(k)[0]) for k, output in enumerate(outputs)]
     for _, error in batch.failures():
         raise error or RuntimeError("the sample failed")
@@ -145,80 +133,100 @@ def wrap_image(pixels: Array, spec: SampleSpec) -> Any:
     )
 
 
-def wrap_views(arrays: list[Array], result: SampleSpec) -> Any:
-    views = [wrap_image(array, spec) for array, spec in zip(arrays, result.images, strict=False)]
-    return result.container(views) if result.views else views[0]
+def _is_slow_to_read(image: Any) -> bool:
+    return isinstance(image, Image.Image) and image.width * image.height > _MIN_PIXELS_TO_CROP
+
+
+def _pixels_within(given: Input, region: tuple[int, int, int, int]) -> Array:
+    """Returns the image's pixels, of which only those in `region` may be read."""
+    image, (x, y, width, height) = given.image, region
+    if isinstance(image, Trace):
+        pixels = np.empty(given.shape, np.uint8 if image.dtype is DType.UINT8 else np.float32)
+        part = pixels[y : y + height, x : x + width].transpose(2, 0, 1)
+        image.crop(x, y, width, height).compute_into(part, is_read_next=True)
+    elif _is_slow_to_read(image) and 2 * width * height < image.width * image.height:
+        pixels = np.empty(given.shape, np.uint8)
+        pixels[y : y + height, x : x + width] = pixels_of(image.crop((x, y, x + width, y + height)))
+    else:
+        pixels = pixels_of(image)
+    return pixels
 
 
 class Compiled:
-    """Runs a program on inputs that have the same `key` as a given one."""
+    """Runs a program on inputs of the spec for which it was lowered.
 
-    def __init__(self, program: Program, like: Input, interleaved: bool = False) -> None:
+    Each call advances the libraries' generators as the original transforms would.
+    """
+
+    def __init__(self, program: Program, interleaved: bool = False) -> None:
         """With `interleaved`, the tensors that it gives have the channels of a pixel together."""
         self._program = program
         self._interleaved = interleaved
-        self._outputs = program.result.outputs(interleaved or None)
+        self._recipe = make_recipe(program)
         self._gives_pil = any(view.kind is ImageType.PIL for view in program.result.images)
-        encoded = like.encoded
-        self._recipe = make_recipe(program, encoded and encoded.decoding, encoded and encoded.store)
 
-    def _field(self, given: Input, draw: Callable[[], tuple[int, int, int, int]]) -> Any:
-        if given.encoded:
-            return given.encoded.data
-        image = given.image
-        if not isinstance(image, Image.Image):
-            return image
-        if image.width * image.height > _MIN_PIXELS_TO_CROP:
-            x, y, width, height = draw()
-            if 2 * width * height < image.width * image.height:
-                # Taking pixels out of Pillow is slow, and C reads none but these.
-                pixels = np.empty(given.shape, np.uint8)
-                pixels[y : y + height, x : x + width] = pixels_of(
-                    image.crop((x, y, x + width, y + height))
-                )
-                return pixels
-        return pixels_of(image)
+    def _randomness(self, advance: Callable[[States], object]) -> int | States:
+        program = self._program
+        return randomness(program.generators, program.draws_exactly, program.is_ours, advance)
 
-    def arrays(
-        self, given: Input, mask: Array | None = None, boxes: Array | None = None
-    ) -> list[Array]:
-        """Runs the program, and advances the generators as the original transforms would."""
-        return self._arrays(given, mask, boxes)[0]
-
-    def _arrays(
-        self, given: Input, mask: Array | None, boxes: Array | None
-    ) -> tuple[list[Array], int | States]:
-        """Returns the arrays, and the key or generator states that they were drawn from."""
-        program, recipe = self._program, self._recipe
+    def _needed_pixels(self, given: Input, boxes: Array | None) -> tuple[Array, int | States]:
+        """Draws first, so that only the pixels that the result depends on are fetched."""
         is_float = given.spec.dtype is not DType.UINT8
 
-        def draw(random: Any) -> Any:
-            return recipe.draw(random, given.shape, is_float, False, boxes, False)
+        def draw(random: int | States) -> Any:
+            return self._recipe.draw(random, given.shape, is_float, False, boxes, False)
 
-        random = randomness(program.generators, program.draws_exactly, program.is_ours, draw)
-        field = self._field(given, lambda: draw(copy.copy(random)))
-        arrays = _run((recipe, random, field, mask, boxes), self._outputs)
-        if arrays is None:
-            assert given.encoded, "pixels are never declined"
-            field = pixels_of(load_image(field, given.encoded.decoding))
-            arrays = _run((recipe, random, field, mask, boxes), self._outputs)
-        assert arrays is not None
-        count_as_loaded(given.image)
-        return arrays, random
+        random = self._randomness(draw)
+        return _pixels_within(given, draw(copy.copy(random))), random
+
+    def with_annotations(
+        self, given: Input, mask: Array | None, boxes: Array | None
+    ) -> list[Array]:
+        """Returns an array for each of the result's outputs."""
+        pixels, random = self._needed_pixels(given, boxes)
+        arrays = run_record((self._recipe, random, pixels, mask, boxes), self._program.result)
+        assert arrays is not None, "pixels are never declined"
+        return arrays
+
+    def _draw(self, given: Input) -> tuple[Trace, list[Trace], int | States]:
+        """Returns the input's trace, each view's, and the randomness that they were drawn from."""
+        image = given.image
+        views: list[Trace] = []
+        if _is_slow_to_read(image):
+            pixels, random = self._needed_pixels(given, None)
+            source = Trace.of_pixels(pixels)
+        else:
+            source = image if isinstance(image, Trace) else Trace.of_pixels(pixels_of(image))
+            random = self._randomness(lambda it: views.extend(source.draw(self._recipe, it)))
+        return source, views or source.draw(self._recipe, copy.copy(random)), random
+
+    def _infos(
+        self, given: Input, source: Trace, views: list[Trace], random: int | States
+    ) -> list[dict[Any, Any]]:
+        if not self._gives_pil or not given.info:
+            return [{} for _ in views]
+        if "transparency" not in given.info:
+            return [{} if drops_info(view, source) else given.info.copy() for view in views]
+        steps, ends = self._recipe.draw(random, given.shape, False, False, None, True)
+        return infos_after(steps, ends, given.info)
 
     def __call__(self, given: Input) -> Any:
-        arrays, random = self._arrays(given, None, None)
-        result = self._program.result
-        if self._interleaved:
-            arrays = [
-                array.transpose(2, 0, 1) if view.on_tensor else array
-                for array, view in zip(arrays, result.images, strict=True)
-            ]
-        views = wrap_views(arrays, result)
-        if self._gives_pil and given.spec.kind is ImageType.PIL and (info := given.image.info):
-            steps, ends = self._recipe.draw(random, given.shape, False, False, None, True)
-            infos = infos_after(steps, ends, info)
-            for view, kept in zip(views if result.views else [views], infos, strict=True):
-                if isinstance(view, Image.Image):
-                    view.info = kept
-        return views
+        source, views, random = self._draw(given)
+        infos, result = self._infos(given, source, views, random), self._program.result
+        # The caller may still write to its array or tensor, which the trace only borrows.
+        may_wait = deferring.state.fetch is not None and not isinstance(given.image, np.ndarray)
+        images = []
+        for trace, spec, info in zip(views, result.images, infos, strict=True):
+            if may_wait and (defer := DEFERRERS.get(spec.kind)):
+                images.append(defer(Traced(trace, spec.kind, info, self._interleaved)))
+            else:
+                images.append(self._computed(trace, spec, info))
+        return result.container(images) if result.views else images[0]
+
+    def _computed(self, trace: Trace, spec: SampleSpec, info: dict[Any, Any]) -> Any:
+        pixels = trace.compute(interleaved=self._interleaved or not spec.on_tensor)
+        is_turned = self._interleaved and spec.on_tensor
+        image = wrap_image(pixels.transpose(2, 0, 1) if is_turned else pixels, spec)
+        if spec.kind is ImageType.PIL:
+            image.info = info
+        return image

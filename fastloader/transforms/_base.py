@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+from .._base import deferring
 from .._base.dtypes import dtype_name
 from .._base.recognition import Unsupported, public_name
 from ._apply import Compiled, read_input
@@ -54,7 +55,8 @@ class Transform:
             program = lower(self._without_subclass(), given.spec)
         except Unsupported as reason:
             return self._call_in_python(inputs, reason)
-        return Compiled(program, given)(given)
+        deferring.ran_in_c(type(self).__name__)
+        return Compiled(program)(given)
 
     def _without_subclass(self) -> Transform:
         """Returns this transform as our own class, since a subclass's __call__ may lead here."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import os
 import random
+import struct
 import threading
 from collections.abc import Callable, Collection
 from typing import Any
@@ -16,10 +17,11 @@ from .. import _core
 from .._base.frameworks import loaded
 
 WORDS = 624
-# Each row is a generator's FlTwister: its words, its position, and torch's spare normal number.
+# Each row is a generator's FlTwister: its words, its position, and its spare normal number.
 States = NDArray[np.uint32]
 _STATE_SIZE = WORDS + 4
 SPARE, HAS_SPARE = slice(WORDS + 1, WORDS + 3), WORDS + 3
+_PYTHON_STATE = struct.Struct(f"={WORDS + 1}IdI")
 
 
 class Generator(enum.IntEnum):
@@ -66,10 +68,14 @@ def call_keyed(key: int, function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _load_python_state(row: States) -> Callable[[], None]:
-    version, words, spare_gaussian = random.getstate()
-    twister = row[: WORDS + 1]
-    twister[:] = words
-    return lambda: random.setstate((version, tuple(twister.tolist()), spare_gaussian))
+    version, words, spare = random.getstate()
+    _PYTHON_STATE.pack_into(row.data, 0, *words, spare or 0, spare is not None)
+
+    def write_back() -> None:
+        advanced = _PYTHON_STATE.unpack_from(row.data)
+        random.setstate((version, advanced[:-2], advanced[-2] if advanced[-1] else None))
+
+    return write_back
 
 
 def _load_numpy_state(row: States) -> Callable[[], None]:

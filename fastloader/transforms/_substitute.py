@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from PIL import ImageFile
 
+from .._base import deferring
 from .._base.frameworks import is_tensor
 from .._base.patches import look_again, transforming_patch
 from .._base.recognition import Unsupported, is_ours, known_class, public_name
@@ -25,6 +28,7 @@ from ._lowering import (
     lowers,
     registered_classes,
 )
+from ._trace import Trace
 from ._traits import converts_to_interleaved, ends_interleaved
 
 _COMPOSES = (
@@ -64,6 +68,14 @@ def _has_settings(value: Any) -> bool:
     return is_known or type(value).__module__.startswith(_TRANSFORM_MODULES)
 
 
+def _refusal(step: Any) -> str | None:
+    """Returns None if the step has a lowering. Otherwise says why, or "" for an unknown class."""
+    try:
+        return None if known_class(step, registered_classes()) else ""
+    except Unsupported as reason:
+        return str(reason)
+
+
 def _settings(value: Any, depth: int = 0) -> Iterator[Any]:
     """The dicts, lists and arrays that hold a transform's settings."""
     if _has_settings(value):
@@ -82,8 +94,15 @@ def _is_trivial(node: Node) -> bool:
     return node.op in ops and all(map(_is_trivial, node.children))
 
 
-def draws_as_originals(program: Program) -> bool:
-    return program.is_ours or (program.draws_exactly and can_draw_as(program.generators))
+def _lower_exactly(steps: Sequence[Any], spec: SampleSpec) -> Program:
+    program = lower_all(steps, spec)
+    if not program.is_ours and not (program.draws_exactly and can_draw_as(program.generators)):
+        raise Unsupported("C cannot draw from its library's generator as it does")
+    return program
+
+
+def _title(step: Any) -> str:
+    return getattr(step, "__name__", type(step).__name__)
 
 
 def _surroundings() -> tuple[object, ...]:
@@ -97,6 +116,7 @@ class _Run:
 
     compiled: Compiled
     end: int
+    titles: tuple[str, ...]
 
 
 class _Prepared:
@@ -110,7 +130,9 @@ class _Prepared:
         self._containers = [held for held in settings if isinstance(held, dict | list)]
         self._arrays = [held for held in settings if not isinstance(held, dict | list)]
         self._snapshot = [held.copy() for held in self._containers], self._array_values()
-        self._runs: dict[tuple[Any, ...], _Run | None] = {}
+        # Reading an image loads it, which must not happen before a step of the user's own.
+        self.refusals = [_refusal(step) for step in self.steps]
+        self._runs: dict[tuple[object, ...], _Run | str] = {}
 
     def _array_values(self) -> list[Any]:
         return [array.tolist() for array in self._arrays]
@@ -123,24 +145,23 @@ class _Prepared:
         except Exception:  # an array was replaced, and has no truth value to give
             return False
 
-    def _longest_program(self, start: int, spec: SampleSpec) -> tuple[Program, int] | None:
-        for end in range(len(self.steps), start, -1):
-            try:
-                program = lower_all(self.steps[start:end], spec)
-            except Unsupported:
-                continue
-            if draws_as_originals(program):
-                return program, end
-        return None
+    def _longest_program(self, start: int, spec: SampleSpec) -> tuple[Program, int]:
+        """Raises Unsupported if not even the first step is native."""
+        for end in range(len(self.steps), start + 1, -1):
+            with contextlib.suppress(Unsupported):
+                return _lower_exactly(self.steps[start:end], spec), end
+        return _lower_exactly(self.steps[start : start + 1], spec), start + 1
 
-    def _compile(self, start: int, given: Input) -> _Run | None:
-        if not (found := self._longest_program(start, given.spec)):
-            return None
-        program, end = found
-        if program.writes_to_input:  # C never does, but the caller may count on it.
-            return None
-        if not given.encoded and _is_trivial(program.root):
-            return None
+    def _compile(self, start: int, given: Input) -> _Run | str:
+        try:
+            program, end = self._longest_program(start, given.spec)
+        except Unsupported as reason:
+            return str(reason)
+        # C never writes to its input, but the caller may count on that.
+        if program.writes_to_input:
+            return ""
+        if not isinstance(given.image, Trace) and _is_trivial(program.root):
+            return ""
         steps = self.steps[start:end]
         interleaved = given.is_interleaved or (
             given.spec.kind is ImageType.PIL and converts_to_interleaved(steps)
@@ -150,10 +171,12 @@ class _Prepared:
             and all(view.channels == 3 for view in program.result.images)
             and ends_interleaved(program, interleaved)
         )
-        return _Run(Compiled(program, given, interleaved), end)
+        return _Run(Compiled(program, interleaved), end, tuple(map(_title, steps)))
 
-    def run_from(self, start: int, given: Input) -> _Run | None:
-        key = start, given.is_interleaved, *given.key
+    def run_from(self, start: int, given: Input) -> _Run | str:
+        """Returns the run that begins at this step, or why there is none if that is of interest."""
+        spec, is_deferred = given.spec, isinstance(given.image, Trace)
+        key = start, spec.kind, spec.channels, spec.dtype, given.is_interleaved, is_deferred
         if key not in self._runs:
             self._runs[key] = self._compile(start, given)
         return self._runs[key]
@@ -171,18 +194,34 @@ def _prepare(transform: Any) -> _Prepared:
     return prepared
 
 
+def _may_fail_to_load(given: Input) -> bool:
+    """Whether it is a file that the hooks have left to Pillow, which raises amid the draws."""
+    is_unloaded = isinstance(given.image, ImageFile.ImageFile) and bool(given.image.tile)
+    return is_unloaded and deferring.state.fetch is not None
+
+
 def call_natively(transform: Any, image: Any, original: Callable[[Any, Any], Any]) -> Any:
-    """`original(transform, image)`, with the same draws from the libraries' generators."""
+    """Returns `original(transform, image)`, with the same draws from the libraries' generators.
+
+    While a loader fetches, the result may be deferred.
+    """
     prepared, position = _prepare(transform), 0
     while position < len(prepared.steps):
-        try:
-            given = read_input(image)
-            if run := prepared.run_from(position, given):
-                image, position = run.compiled(given), run.end
-                continue
-        except (Unsupported, ValueError):
-            pass  # nothing was drawn, so the original can go on, or complain in its own words
-        step = prepared.steps[position]
+        step, refusal = prepared.steps[position], prepared.refusals[position]
+        if refusal is None:
+            try:
+                given = read_input(image)
+                run = "" if _may_fail_to_load(given) else prepared.run_from(position, given)
+                if not isinstance(run, str):
+                    image, position = run.compiled(given), run.end
+                    for title in run.titles:
+                        deferring.ran_in_c(title)
+                    continue
+                refusal = run
+            except (Unsupported, ValueError):
+                pass  # Nothing was drawn, so the original can go on, or complain in its own words.
+        if refusal and step is transform:  # A step's own call comes here again, if it is hooked.
+            deferring.declined(_title(step), refusal)
         image = original(step, image) if step is transform else step(image)
         position += 1
     return image

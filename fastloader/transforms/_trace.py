@@ -10,6 +10,7 @@ import numpy as np
 import PIL
 
 from .. import _core
+from .._base import deferring
 from .._base.dtypes import Array, DType
 from .._base.recognition import Unsupported
 from .._io.images import decode_with_pillow, pixel_limit, pixels_of
@@ -32,8 +33,8 @@ _WARP_FILTERS = {code: _RESIZE_FILTERS[code] for code in (0, 2, 3)}
 _COEFFICIENTS = {0: 6, 2: 8}
 _NEAREST = (InterpolationMode.NEAREST, InterpolationMode.NEAREST_EXACT)
 
-_pool = _core.Pool()
-_pool.keep(512 << 20)  # This holds a batch of samples, which are freed together.
+pool = _core.Pool()
+pool.keep(512 << 20)  # This holds a batch of samples, which are freed together.
 
 
 class Math(enum.IntEnum):
@@ -86,7 +87,8 @@ class Trace(_core.Trace):
             exif: Whether to turn the image upright.
             store: The JPEG index.
         """
-        return cls._open(data, mode or "RGB", mode is None, exif, pixel_limit(), store)
+        options = mode or "RGB", mode is None, exif, pixel_limit(), store
+        return deferring.in_c(cls._open, data, *options)
 
     @classmethod
     def of_pixels(cls, pixels: Array) -> Trace:
@@ -116,9 +118,9 @@ class Trace(_core.Trace):
     def dtype(self) -> DType:
         return _DTYPES[self._dtype]
 
-    def steps(self, since: Trace | None = None) -> list[str]:
-        """Returns the names of the steps that lead here, from the source or from `since`."""
-        return [name for name, _ in reversed(self._steps(since))]
+    def steps(self) -> list[str]:
+        """Returns the names of the steps that lead here from the source."""
+        return [name for name, _ in reversed(self.steps_and_channels(None))]
 
     def _step(self, name: str, math: int, *args: Any) -> Trace:
         try:
@@ -302,8 +304,8 @@ class Trace(_core.Trace):
         """Returns a new array (channels, height, width), or with the channels last."""
         dtype, shape = self.dtype, (self.height, self.width)
         shape3 = (*shape, self.channels) if interleaved else (self.channels, *shape)
-        array = _pool.empty(shape3, dtype.storage)
-        self._write(array.transpose(2, 0, 1) if interleaved else array, True)
+        array = pool.empty(shape3, dtype.storage)
+        self.compute_into(array.transpose(2, 0, 1) if interleaved else array, is_read_next=True)
         return dtype.mark(array)
 
     def compute_into(self, array: Array, is_read_next: bool = False) -> None:
@@ -313,17 +315,18 @@ class Trace(_core.Trace):
         int64, or to RGBX memory given as four channels. Unless `is_read_next`, they are written
         past the processor's cache.
         """
-        self._write(array, is_read_next)
+        deferring.in_c(self._write, array, is_read_next)
 
     def histogram(self) -> list[int]:
-        """Returns 256 counts for each channel. It keeps the pixels, for the steps that follow."""
-        return self._histogram()
+        """Returns 256 counts for each channel. It keeps the pixels for the steps that follow."""
+        return deferring.in_c(self._histogram)
 
     @staticmethod
     def _decode_declined(data: bytes, mode: str, exif: int) -> Array:
         """C calls this for a file in which it has met damage that Pillow passes over."""
-        image = decode_with_pillow(data, bool(exif))
-        return pixels_of(image if mode == "labels" else image.convert(mode))
+        with deferring.suspended():
+            image = decode_with_pillow(data, bool(exif))
+            return pixels_of(image if mode == "labels" else image.convert(mode))
 
 
 def compute_all(traces: Iterable[Trace], arrays: Iterable[Array]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from PIL import Image, ImageEnhance, ImageOps
 from .._base.recognition import known_class
 from ._lowering import Layout, Node, Program
 from ._replay import DROP_INFO
+from ._trace import Trace
 
 if TYPE_CHECKING:
     from .._core import _Step
@@ -30,6 +32,15 @@ CONVERSIONS = {
 _BRANCHING = {"random_apply", "random_choice"}
 
 
+def _makes_new_image(step: str, channels: float | None) -> bool:
+    return step in DROP_INFO or (step == "grayscale" and channels == 3)
+
+
+def drops_info(view: Trace, source: Trace) -> bool:
+    """Whether the view has none of the source's `info`, if that has no transparent colour."""
+    return any(itertools.starmap(_makes_new_image, view.steps_and_channels(source)))
+
+
 def infos_after(
     steps: Sequence[_Step], ends: Sequence[int], info: dict[Any, Any]
 ) -> list[dict[Any, Any]]:
@@ -42,9 +53,7 @@ def infos_after(
             stand_in.info = kept
             kept = redo(stand_in).info
         is_expanded = name == "pad" and args["mode"] == 0 and kept.keys() == {"transparency"}
-        if not is_expanded and (
-            name in DROP_INFO or (name == "grayscale" and args["channels"] == 3)
-        ):
+        if not is_expanded and _makes_new_image(name, args.get("channels")):
             kept = {}
         infos.append(kept)
     return [infos[end].copy() for end in ends]

@@ -1,12 +1,13 @@
 """What timm's create_transform builds."""
 
+import functools
 import random
 
 import numpy as np
 import pytest
 import torch
 from distributions import drawn_steps, same_distribution, same_frequencies, values_of
-from helpers import difference_from_original, photograph, seed_all, why_not_native
+from helpers import difference_from_original, photograph, run_natively, seed_all, why_not_native
 from PIL import Image
 from policy_helpers import ROUNDING, any_image, check_native, difference_when_just_seeded
 from timm.data import auto_augment, create_transform
@@ -54,11 +55,11 @@ TRAINING = [
     {"re_prob": 0.7, "re_mode": "pixel"},
     *({"auto_augment": policy, "interpolation": "random"} for policy in POLICIES),
     {"auto_augment": "rand-m9", "interpolation": "nearest"},
-]
-# These take normal numbers, of which the libraries keep a spare one.
-INEXACT_TRAINING = [
     {"auto_augment": "rand-m9-mstd0.5-inc1", "interpolation": "bicubic"},
     {"auto_augment": "rand-m6-n4-mstd3.0-mmax20", "re_prob": 0.25, "re_mode": "pixel"},
+]
+# A random colour takes three of torch's normal numbers, which leaves it a spare one.
+INEXACT_TRAINING = [
     {"auto_augment": "original-mstd0.5", "re_prob": 0.5, "re_mode": "rand", "re_count": 3},
 ]
 
@@ -87,6 +88,23 @@ def test_training_gives_the_originals_values(folder, options):
     for seed in range(20):
         assert compare(transform, colour_image(seed), seed) <= ROUNDING, seed
     check_native(folder, transform)
+
+
+def test_noisy_magnitudes_share_pythons_spare_normal_number_with_the_caller():
+    transform = build({"auto_augment": "rand-m9-n3-mstd2"}, is_training=True)
+
+    def run(call):
+        seed_all(0)
+        images = []
+        for seed in range(20):
+            images.append(call(colour_image(seed)))
+            if seed % 3 == 0:
+                random.gauss(0, 1)
+        return torch.stack(images), random.getstate()
+
+    ours, theirs = run(functools.partial(run_natively, transform)), run(transform)
+    assert torch.equal(ours[0], theirs[0])
+    assert ours[1] == theirs[1]
 
 
 def test_training_with_torchvisions_blur_is_within_a_level(folder):

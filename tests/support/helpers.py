@@ -35,7 +35,7 @@ def photograph(width, height, seed=0, mode="RGB"):
 def run_natively(transform, image):
     """Any library's transform on one image, wholly in C; raises Unsupported if it is not native."""
     given = read_input(image)
-    return Compiled(lower(transform, given.spec), given)(given)
+    return Compiled(lower(transform, given.spec))(given)
 
 
 def why_not_native(*steps, mode="RGB", has_mask=False, has_boxes=False):

@@ -30,7 +30,7 @@ def difference_when_just_seeded(transform, image, seed, original=None):
     source = given.spec
     program = replace(lower(transform, source), draws_exactly=True)
     seed_all(seed)
-    ours = Compiled(program, given)(given)
+    ours = Compiled(program)(given)
     seed_all(seed)
     return largest_difference(ours, (original or transform)(image))
 

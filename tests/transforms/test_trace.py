@@ -338,16 +338,23 @@ def test_odd_arguments_are_unsupported():
             step()
 
 
-def test_an_endless_chain_is_refused_and_freed():
+def test_a_long_chain_is_computed_on_the_way_and_lets_go_of_its_source():
     pixels = np.zeros((4, 4), np.uint8)
     alive, trace = weakref.ref(pixels), Trace.of_pixels(pixels)
     del pixels
-    with pytest.raises(Unsupported, match="too many steps"):
-        for _ in range(1000):
-            trace = trace.invert()
-    assert len(trace.steps()) > 200
-    del trace
+    for _ in range(2000):
+        trace = trace.point(bytes([*range(1, 256), 0]))
     assert alive() is None
+    assert len(trace.steps()) <= 512
+    assert (trace.compute() == 2000 % 256).all()
+
+
+def test_the_image_whose_grey_was_counted_keeps_its_pixels():
+    pixels = np.full((4, 4, 3), 9, np.uint8)
+    trace = Trace.of_pixels(pixels).invert()
+    assert trace.grayscale(1).histogram()[246] == 16
+    pixels[...] = 0
+    assert (trace.compute() == 246).all()
 
 
 def test_histogram():

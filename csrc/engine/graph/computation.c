@@ -113,7 +113,7 @@ static void reuse(FlTask *task, const FlKept *kept)
     task->keeps = false;
 }
 
-static void map_regions(FlComputation *computation)
+static void map_regions(FlComputation *computation, bool keeps_earlier)
 {
     bool serves_later_calls = false; /* A step that does spares those before it. */
     for (int i = computation->task_count - 1; i >= 0; i--) {
@@ -125,6 +125,10 @@ static void map_regions(FlComputation *computation)
         if (fl_rect_contains(vertex->kept.rect, step->needed)) {
             reuse(task, &vertex->kept);
             continue;
+        }
+        if (keeps_earlier && !task->keeps && vertex->handles > 0) {
+            task->keeps = !is_free(vertex);
+            keeps_earlier = false;
         }
         if (!task->keeps && !is_free(vertex) && !serves_later_calls)
             task->keeps = serve_later_calls(step);
@@ -151,7 +155,7 @@ bool fl_computation_begin(FlComputation *computation, FlVertex *vertex, bool kee
         tasks[i - 1].step.next = &tasks[i].step;
     tasks[count - 1].keeps = keeps;
     fl_step_require(last, fl_whole(last->out));
-    map_regions(computation);
+    map_regions(computation, keeps);
     return true;
 }
 

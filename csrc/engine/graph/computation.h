@@ -16,7 +16,9 @@ typedef struct FlComputation {
     FlVertex *declined; /* It borrows the source that made a run give FL_DECLINED. */
 } FlComputation;
 
-/* Needs the lock. With `keeps`, the vertex keeps all its pixels. Even after a failure, which is
+/* Needs the lock. With `keeps`, the vertex keeps all its pixels, and the last image of the user's
+ * before it keeps those that were needed, since a statistic usually decides that one's next step.
+ * Even after a failure, which is
  * for lack of memory, the computation must be ended. */
 bool fl_computation_begin(FlComputation *computation, FlVertex *vertex, bool keeps);
 

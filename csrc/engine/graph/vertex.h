@@ -37,8 +37,7 @@ struct FlVertex {
  * releases them and returns NULL. */
 FlVertex *fl_vertex_new_source(FlCanvas canvas, FlOrigin origin, FlKept kept);
 
-/* Returns whether steps may still follow. If not, the caller must compute the image and start
- * again. */
+/* Returns whether steps may still follow. If not, the caller must first have it kept whole. */
 bool fl_vertex_has_room(const FlVertex *vertex);
 
 /* Copies a drawn trace's steps into the graph. Its first `source_count` steps, which it has

@@ -4,7 +4,7 @@ The modules imported here register that knowledge with the layers below. Only Pi
 fastloader depends, is imported along with its adapter.
 """
 
-from . import jax, known_transforms, pillow, timm  # noqa: F401
+from . import jax, known_transforms, pillow  # noqa: F401
 from .hooks import declare_with
 from .hugging_face import images as _hugging_face_images  # noqa: F401
 from .torch import recognition, worker_info  # noqa: F401

@@ -9,8 +9,8 @@ from typing import Any
 from .._base.deferring import state
 from ..transforms._lowering import Family, registered_classes
 from ..transforms._substitute import call_natively
-from . import timm  # noqa: F401  These adapters register the classes.
 from .hooks import hook
+from .timm import transforms as _timm  # noqa: F401  These adapters register the classes.
 from .torchvision import policies, transforms, warps  # noqa: F401
 
 _MAX_NEW_TRANSFORMS = 200

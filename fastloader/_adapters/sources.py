@@ -8,6 +8,7 @@ from ..datasets._source import Source
 
 # Importing these modules registers their Sources.
 from .hugging_face import datasets as _hugging_face  # noqa: F401
+from .timm import datasets as _timm  # noqa: F401
 from .torch import datasets as _torch  # noqa: F401
 from .torchvision import datasets as _torchvision  # noqa: F401
 

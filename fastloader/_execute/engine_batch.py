@@ -86,8 +86,10 @@ class EngineBatch:
         self._count = len(tickets.keys)
         self._failures: dict[int, Exception] = {}  # These are the errors that Python met.
         self._dropped: set[int] = set()
+        self._unreadable: Counter[int] = Counter()  # It counts files that a dataset itself skips.
         self._replacements: dict[int, Iterator[Any]] = {}
-        self.to_replace: dict[int, Exception] = {}  # Each slot has its last error.
+        # Each slot has its last error, or None if its dataset has chosen a stand-in.
+        self.to_replace: dict[int, Exception | None] = {}
         self._changed: dict[int, _Slot] = {}  # These replace their slots' entries in _rows.
         self._rescue_times: list[tuple[int, int]] = []  # Each is a time and a slot.
         self.look_up_ns = 0  # Only a look-up on a thread of its own counts.
@@ -122,7 +124,8 @@ class EngineBatch:
             return
         if self.is_submitted:
             for slot, error in self.to_replace.items():
-                self._look_up_replacement(slot, error)
+                if error is not None:
+                    self._look_up_replacement(slot, error)
             return
         try:
             self._rows = self._context.plan.feed(self._tickets.keys)
@@ -221,6 +224,9 @@ class EngineBatch:
         for slot, engine_error in failures:
             error, name = self._failures.pop(slot, engine_error), self._name(slot)
             assert error is not None
+            if (error := self._take_stand_in(slot, error)) is None:
+                self.to_replace[slot] = None
+                continue
             if name is not None:
                 error = with_source(name, error)
             name = name or getattr(error, "_sample_name", None)
@@ -234,6 +240,20 @@ class EngineBatch:
                 self._dropped.add(slot)
                 self._context.workers.engine.drop(self.batch, slot)
         return not failures
+
+    def _take_stand_in(self, slot: int, error: Exception) -> Exception | None:
+        """Returns None if the dataset has put another sample into the slot, and else the error."""
+        key, rows = self._slot(slot)
+        stand_in = rows and rows.pipelines[0].stand_in
+        if rows is None or stand_in is None or not isinstance(error, OSError):
+            return error
+        self._unreadable[slot] += 1
+        try:
+            self._changed[slot] = _Slot(key, stand_in(rows.keys[0], error, self._unreadable[slot]))
+        except RuntimeError as refusal:
+            del self._unreadable[slot]
+            return refusal
+        return None
 
     def _look_up_replacement(self, slot: int, error: Exception) -> None:
         for key in self._replacements.setdefault(slot, self._tickets.replacements(slot)):

@@ -55,7 +55,10 @@ def plan_native(
     source = source.keyed
     if rows := _find_table(source, padding):
         return RowPlan(rows, "" if options.batch_transform is None else _ON_THE_CONSUMER)
-    builder = FeedBuilder(jpeg_index_store(options.jpeg_index))
+    has_own_draws = options.seed is not None or options.distributed or options.native is True
+    builder = FeedBuilder(
+        jpeg_index_store(options.jpeg_index), options.is_torch and not has_own_draws
+    )
     feed = source.feed(builder)
     result = _common_result(builder.pipelines)
     if needs_tensors and not all(view.on_tensor for view in result.images):

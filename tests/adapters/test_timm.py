@@ -2,6 +2,8 @@
 
 import functools
 import random
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,11 +12,12 @@ from distributions import drawn_steps, same_distribution, same_frequencies, valu
 from helpers import difference_from_original, photograph, run_natively, seed_all, why_not_native
 from PIL import Image
 from policy_helpers import ROUNDING, any_image, check_native, difference_when_just_seeded
-from timm.data import auto_augment, create_transform
+from timm.data import ImageDataset, auto_augment, create_transform
 from timm.data import transforms as timm
 from timm.data.auto_augment import AugmentOp, rand_augment_transform
 from torchvision.transforms import Compose
 
+import fastloader
 from fastloader.transforms._lowering import ImageType, SampleSpec, lower
 
 SIZE = (3, 40, 48)
@@ -243,3 +246,56 @@ def altered(op, **attributes):
 )
 def test_refusals(transform, mode, reason):
     assert reason in why_not_native(transform, mode=mode)
+
+
+def batches(loader):
+    return [(images.numpy().tobytes(), labels.tolist()) for images, labels in loader]
+
+
+@pytest.fixture
+def damaged(folder, tmp_path):
+    """A dataset in which the last file, and two at the end of a class, cannot be read."""
+    dataset = ImageDataset(str(shutil.copytree(folder, tmp_path / "copy")), transform=build({}))
+    paths = [Path(path) for path, _ in dataset.reader.samples]
+    paths[6].write_bytes(b"not an image")
+    paths[7].write_bytes(paths[7].read_bytes()[:-300])
+    paths[-1].unlink()
+    return dataset
+
+
+@pytest.mark.parametrize("options", [{"num_workers": 0}, {"num_workers": 2, "cache": "memory"}])
+def test_image_dataset_is_native_and_skips_bad_files_as_timm_does(damaged, options, caplog):
+    damaged.target_transform = lambda label: label + 10
+    dataset = torch.utils.data.Subset(damaged, range(23, 2, -1))
+    expected = batches(torch.utils.data.DataLoader(dataset, 5))
+    warnings = len(caplog.records)
+    with fastloader.DataLoader(dataset, 5, **options) as loader:
+        assert loader.explain().route == "native"
+        assert batches(loader) == expected
+        assert len(caplog.records) == 2 * warnings == 8
+        assert batches(loader) == expected
+
+
+def test_image_dataset_gives_up_after_as_many_bad_files_as_in_timm(damaged):
+    damaged._max_retries = 2
+    for kind in torch.utils.data.DataLoader, fastloader.DataLoader:
+        with pytest.raises(RuntimeError, match="Failed to load 2 consecutive samples"):
+            list(kind(damaged, 5))
+
+
+def test_image_dataset_keeps_torchs_draws_unless_an_argument_asks_for_others(folder):
+    transform = build({"auto_augment": "rand-m9-mstd0.5-inc1", "re_prob": 0.5}, is_training=True)
+    dataset = ImageDataset(str(folder), transform=transform)
+    runs = []
+    for kind in torch.utils.data.DataLoader, fastloader.DataLoader:
+        seed_all(0)
+        runs.append(batches(kind(dataset, 8, shuffle=True)))
+    assert runs[0] == runs[1]
+    for options in {"seed": 0}, {"native": True}:
+        assert fastloader.DataLoader(dataset, 8, **options).explain().route == "native"
+
+
+@pytest.mark.parametrize("options", [{"load_bytes": True}, {"input_img_mode": None}])
+def test_image_dataset_that_leaves_files_as_they_are_is_not_native(folder, options):
+    dataset = ImageDataset(str(folder), transform=build({}), **options)
+    assert "one mode" in " ".join(fastloader.DataLoader(dataset, 8).explain().reasons)

@@ -29,7 +29,7 @@ static const FlPrimitive solarize_add_step = {
     .run = solarize_add,
 };
 
-/* The order is shared with fastloader/_adapters/timm.py. */
+/* The order is shared with fastloader/_adapters/timm/transforms.py. */
 typedef enum Function {
     SHEAR_X,
     SHEAR_Y,

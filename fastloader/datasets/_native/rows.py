@@ -40,6 +40,9 @@ class Pipeline:
     recipe: _core.Recipe
     has_targets: bool
     target_transform: Callable[[Any], Any] | None
+    # A dataset may skip a file that raises OSError. Given its key, the error and how many files
+    # have been tried, this returns the sample that takes its place.
+    stand_in: Callable[[Any, OSError, int], Rows] | None = None
     # Only record datasets set the following fields.
     arrangement: Arrangement | None = None
     name_of: Callable[[Any], str] | None = None  # It names a sample, given its key.
@@ -56,7 +59,7 @@ class Rows:
     targets: Sequence[Any] | Array  # These are the images' or the boxes' labels, untransformed.
     masks: Sequence[_Field] = ()
     boxes: Sequence[Array] = ()
-    keys: Sequence[Any] = ()  # These are the keys within the record dataset that holds each sample.
+    keys: Sequence[Any] = ()  # These are the keys within the dataset that holds each sample.
 
     @staticmethod
     def joined(parts: Sequence[Rows]) -> Rows:

@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
-from .._base.dtypes import DType
-from .._base.patches import transforming_patch
-from .._base.recognition import Unsupported
-from ..transforms import PILGaussianBlur, ToDtype
-from ..transforms._arguments import height_and_width, interval, side, whole_number
-from ..transforms._generators import Generator
-from ..transforms._lowering import Builder, ImageType, Layout, Lowering, Node, lowers
-from ..transforms._padding import pad_style
-from ..transforms._policies._augments import MAX_REPEATS, MAX_SUMMANDS, chain_length, concentration
-from ..transforms._policies._erasing import Filling, shape_args
-from ..transforms._replay import Step, always_replays
-from ..transforms._resize import resize_style
-from ..transforms._traits import CONVERSIONS
-from ..transforms._values import add_to_tensor
-from ..transforms._warps._style import warp_style
+from ..._base.dtypes import DType
+from ..._base.patches import transforming_patch
+from ..._base.recognition import Unsupported
+from ...transforms import PILGaussianBlur, ToDtype
+from ...transforms._arguments import height_and_width, interval, side, whole_number
+from ...transforms._generators import Generator
+from ...transforms._lowering import Builder, ImageType, Layout, Lowering, Node, lowers
+from ...transforms._padding import pad_style
+from ...transforms._policies._augments import MAX_REPEATS, MAX_SUMMANDS, chain_length, concentration
+from ...transforms._policies._erasing import Filling, shape_args
+from ...transforms._replay import Step, always_replays
+from ...transforms._resize import resize_style
+from ...transforms._traits import CONVERSIONS
+from ...transforms._values import add_to_tensor
+from ...transforms._warps._style import warp_style
 
 _MODULE = "timm.data.auto_augment"
 # These are in the order of Function in csrc/ops/transforms/timm_policies.c.

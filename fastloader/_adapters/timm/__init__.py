@@ -1,0 +1,1 @@
+"""What we know of timm. Importing this package does not import it."""

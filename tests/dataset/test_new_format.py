@@ -8,6 +8,8 @@ from command_helpers import packed_samples, run, run_json
 from table_helpers import SMALL, assert_like_stock, encoded
 
 from fastloader import Loader
+from fastloader._base.errors import reading
+from fastloader.datasets._records.dataset import require_fields
 from fastloader.datasets._tables.table import TableDataset
 
 
@@ -19,7 +21,11 @@ class HexLines(TableDataset, file_name=r"\.hex$"):
         return ["image", "label"]
 
     def _open_files(self, files):
-        self._lines = [Path(file.path).read_text().splitlines() for file in files]
+        self._lines = []
+        for file in files:
+            with reading(file.path):  # An error then names the file.
+                require_fields(self._fields.names, self._field_names(file))
+                self._lines.append(Path(file.path).read_text().splitlines())
         return map(len, self._lines)
 
     def _read(self, keys):
@@ -58,3 +64,11 @@ def test_a_bad_record_is_named_by_both(data):
     loader = Loader(HexLines(data, fields=("image", "label")), 8, on_error="skip")
     assert np.concatenate([labels for _, labels in loader]).tolist() == [0, 1, 0, 1, 0, 1, 0]
     assert [bad.path for bad in loader.errors] == [broken["name"]]
+
+
+def test_a_wrong_field_and_an_unreadable_file_are_named_at_once(data):
+    with pytest.raises(ValueError, match=r"a\.hex.*no field 'kind'; there are: .*image"):
+        HexLines(data, fields=("image", "kind"))
+    (data / "c.hex").write_bytes(b"\xff")
+    with pytest.raises(ValueError, match=r"c\.hex"):
+        HexLines(data, fields="image")

@@ -6,7 +6,7 @@ import abc
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -28,6 +28,13 @@ FormatDecoder = Decoder | Literal[Content.IMAGE] | None
 def unknown_field(kind: str, name: str, existing: Iterable[str]) -> ValueError:
     """Returns the error for a missing field. `kind` is the format's word, such as "column"."""
     return ValueError(f"there is no {kind} {name!r}; there are: {some_of(existing, 50)}")
+
+
+def require_fields(wanted: Iterable[str], existing: Collection[str], kind: str = "field") -> None:
+    """Raises for the first of the wanted fields that does not exist."""
+    for name in wanted:
+        if name not in existing:
+            raise unknown_field(kind, name, existing)
 
 
 class RecordDataset(ImageDataset, abc.ABC):

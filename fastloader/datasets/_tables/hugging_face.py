@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from ..._base.dtypes import Array
 from ..._base.frameworks import loaded
-from .._records.dataset import IMAGE, FormatDecoder, RecordDataset, unknown_field
+from .._records.dataset import IMAGE, FormatDecoder, RecordDataset, require_fields
 from .._records.fields import FieldsArgument
 from .._source import Source
 from .arrow import ArrowColumn
@@ -78,9 +78,7 @@ class HuggingFace(RecordDataset):
             fields = {name: name for name in dataset.format["columns"]}
         super().__init__(fields, transform, target_transform, mode, exif, draft)
         self._dataset, self._features, self._memo = dataset, dataset.features, Memo()
-        for name in self._fields.names:
-            if name not in self._features:
-                raise unknown_field("column", name, self._features)
+        require_fields(self._fields.names, self._features, "column")
         labels = (getattr(self._features[name], "names", None) for name in self._fields.names)
         if classes := next(filter(None, labels), None):
             self.classes = list(classes)

@@ -16,7 +16,7 @@ from ..._base.errors import reading, warn_user
 from ..._base.progress_bar import progress
 from ..._io.store import disk_cap
 from .._file import File
-from .._records.dataset import IMAGE, FormatDecoder, unknown_field
+from .._records.dataset import IMAGE, FormatDecoder, require_fields
 from .._records.fields import FieldsArgument
 from .arrow import is_binary, is_file_struct
 from .class_labels import merge_classes, renumber
@@ -59,9 +59,7 @@ def _group_rows(metadata: Any) -> list[int]:
 def _scan(names: Sequence[str], file: File) -> _Scan:
     with reading(file.path), opened(file) as parquet:
         metadata, schema = parquet.metadata, parquet.schema_arrow
-        for name in names:
-            if name not in schema.names:
-                raise unknown_field("column", name, schema.names)
+        require_fields(names, schema.names, "column")
             if schema.names.count(name) > 1:
                 raise ValueError(f"there are several columns of the name {name!r}")
         rows = _group_rows(metadata)

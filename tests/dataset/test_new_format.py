@@ -70,5 +70,5 @@ def test_a_wrong_field_and_an_unreadable_file_are_named_at_once(data):
     with pytest.raises(ValueError, match=r"a\.hex.*no field 'kind'; there are: .*image"):
         HexLines(data, fields=("image", "kind"))
     (data / "c.hex").write_bytes(b"\xff")
-    with pytest.raises(ValueError, match=r"c\.hex"):
+    with pytest.raises(RuntimeError, match=r"c\.hex: UnicodeDecodeError"):
         HexLines(data, fields="image")

@@ -60,6 +60,7 @@ def _scan(names: Sequence[str], file: File) -> _Scan:
     with reading(file.path), opened(file) as parquet:
         metadata, schema = parquet.metadata, parquet.schema_arrow
         require_fields(names, schema.names, "column")
+        for name in names:
             if schema.names.count(name) > 1:
                 raise ValueError(f"there are several columns of the name {name!r}")
         rows = _group_rows(metadata)

@@ -17,7 +17,7 @@ def tiny_samples(material):
 @workload(name="token_windows_no_workers", workers=0, has_images=False)
 @workload(has_images=False)
 def token_windows(material):
-    tokens = np.random.default_rng(0).integers(50_000, size=(8 * len(material.paths()), 1025))
+    tokens = np.random.default_rng(0).integers(50_000, size=(32 * len(material.paths()), 1025))
 
     def window(row):
         row = torch.from_numpy(row.copy())

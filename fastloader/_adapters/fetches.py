@@ -32,32 +32,24 @@ class Fetches:
             fetch: Fetch = self._of_thread.fetch
         except AttributeError:
             fetch = self._of_thread.fetch = Fetch(self._store, self._memory.allocate)
-        if not fetch.is_used:
-            if (now := time.monotonic()) < self._next_trial:
-                return _deferring(fetch, make, argument)
-            self._next_trial = now + _TRIAL_SECONDS
-        hooks.acquire()
+        if has_hooks := fetch.is_used or time.monotonic() >= self._next_trial:
+            self._next_trial = 0.0 if fetch.is_used else time.monotonic() + _TRIAL_SECONDS
+            hooks.acquire()
+        outer = state.fetch
         try:
-            return _deferring(fetch, make, argument)
+            state.fetch = fetch
+            batch = make(argument)
+            if fetch.tracked:
+                deferring.settle(fetch)
+            return batch
+        except BaseException:
+            deferring.forget(fetch)  # The traceback keeps the samples alive, but nobody wants them.
+            raise
         finally:
-            hooks.release()
-            self._memory.end_batch()
-            if fetch.is_used:
-                self._next_trial = 0.0
-
-
-def _deferring(fetch: Fetch, make: Callable[[Any], Any], argument: Any) -> Any:
-    outer = state.fetch
-    try:
-        state.fetch = fetch
-        deferring.under_way.add(fetch)
-        batch = make(argument)
-        if fetch.tracked:
-            deferring.settle(fetch)
-        return batch
-    finally:
-        state.fetch = outer
-        deferring.under_way.discard(fetch)
+            state.fetch = outer
+            if has_hooks:
+                hooks.release()
+                self._memory.end_batch()
 
 
 def run_unhooked(make: Callable[[Any], Any], argument: Any) -> Any:

@@ -7,6 +7,7 @@ Either way the hook runs only on a thread whose `deferring.state` has a fetch.
 
 from __future__ import annotations
 
+import abc
 import contextlib
 import functools
 import importlib
@@ -15,7 +16,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple, TypeVar
 
@@ -27,7 +28,6 @@ from .._base.patches import is_foreign, last_look, library_of, look_again
 from .._base.versions import has_changed, too_old
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
-_Hooks = tuple[Callable[..., Any], ...]
 _MISSING = object()
 _PLACEHOLDER = "the hooked function"
 
@@ -38,7 +38,12 @@ class _Declaration(NamedTuple):
     unless: Callable[[], str] | None
     where_defined: bool
 
+    @property
+    def title(self) -> str:
+        return self.place.replace(":", ".")
 
+
+_Declarations = tuple[_Declaration, ...]
 _declarations: list[_Declaration] = []
 _adapters: list[tuple[str, str]] = []
 
@@ -71,8 +76,30 @@ def declare_with(module: str, adapter: str) -> None:
     _adapters.append((module, adapter))
 
 
-def _chained(hooks: _Hooks, original: Callable[..., Any]) -> Callable[..., Any]:
-    return functools.reduce(lambda inner, outer: functools.partial(outer, inner), hooks, original)
+class _Swap(abc.ABC):
+    """Passes a call to `hooked` on a fetching thread, and to `original` on any other."""
+
+    def __init__(self, original: Callable[..., Any], declarations: _Declarations) -> None:
+        self.original, self.state, self._declarations = original, state, declarations
+        self.hooked = self._first_call
+
+    def expire(self) -> None:
+        self.hooked = self._first_call
+
+    def _first_call(self, /, *arguments: Any, **options: Any) -> Any:
+        """Looking for patches takes milliseconds, which a dataset without images never spends."""
+        hooked = self.original
+        for declaration in self._declarations:
+            if declaration.unless is None or not declaration.unless():
+                hooked = functools.partial(declaration.hook, hooked)
+        self.hooked = hooked
+        return hooked(*arguments, **options)
+
+    @abc.abstractmethod
+    def install(self) -> None: ...
+
+    @abc.abstractmethod
+    def remove(self) -> None: ...
 
 
 @functools.cache
@@ -91,25 +118,25 @@ def _dispatching_code(parameters: str, arguments: str, cells: int) -> CodeType:
     return code
 
 
-class _CodeSwap:
+class _CodeSwap(_Swap):
     """Hooks a Python function, which keeps its identity, signature and source."""
 
-    def __init__(self, function: FunctionType, code: CodeType, hooks: _Hooks) -> None:
+    def __init__(self, function: FunctionType, code: CodeType, declarations: _Declarations) -> None:
         """Raises TypeError if a hook cannot take this release's parameters."""
-        self._function, self._own_code, self.state = function, code, state
+        self._function, self._own_code = function, code
         original = FunctionType(
             code, function.__globals__, None, function.__defaults__, function.__closure__
         )
         original.__kwdefaults__ = function.__kwdefaults__
-        self.original, self.hooked = original, _chained(hooks, original)
+        super().__init__(original, declarations)
 
         names, count = code.co_varnames, code.co_argcount
         positional, keywords = list(names[:count]), names[count : count + code.co_kwonlyargcount]
         rest = iter(names[count + len(keywords) :])
         star = [f"*{next(rest)}"] if code.co_flags & inspect.CO_VARARGS else []
         stars = [f"**{next(rest)}"] if code.co_flags & inspect.CO_VARKEYWORDS else []
-        for each in hooks:
-            inspect.signature(each).bind_partial(original, *positional, **dict.fromkeys(keywords))
+        for signature in (inspect.signature(each.hook) for each in declarations):
+            signature.bind_partial(original, *positional, **dict.fromkeys(keywords))
         arguments = [*positional, *star, *(f"{name}={name}" for name in keywords), *stars]
         if code.co_posonlyargcount:
             positional.insert(code.co_posonlyargcount, "/")
@@ -130,18 +157,18 @@ class _CodeSwap:
             self._function.__code__ = self._own_code
 
 
-class _AttributeSwap:
+class _AttributeSwap(_Swap):
     """Hooks a builtin, or a method in a class that only inherits it."""
 
-    def __init__(self, owner: Any, name: str, hooks: _Hooks) -> None:
+    def __init__(self, owner: Any, name: str, declarations: _Declarations) -> None:
         self._owner, self._name, self._namespace = owner, name, vars(owner)
         self._own_value = self._namespace.get(name, _MISSING)
         original = getattr(owner, name)
-        hooked = _chained(hooks, original)
+        super().__init__(original, declarations)
 
         @functools.wraps(original)
         def dispatch(*arguments: Any, **options: Any) -> Any:
-            return (original if state.fetch is None else hooked)(*arguments, **options)
+            return (original if state.fetch is None else self.hooked)(*arguments, **options)
 
         self._value = dispatch
 
@@ -190,63 +217,72 @@ class _Installer:
     """Keeps the hooks on for as long as any thread is fetching.
 
     Attributes:
-        obstacles: Why hooks on the libraries that are imported have been left off.
+        obstacles: Why hooks on imported libraries have been left off, whatever `unless` says.
     """
 
     def __init__(self) -> None:
         self.obstacles: list[str] = []
         self._lock = threading.RLock()
         self._users = 0
-        self._swaps: Sequence[_CodeSwap | _AttributeSwap] = ()
+        self._swaps: Sequence[_Swap] = ()
         self._code_swaps: dict[tuple[Any, ...], _CodeSwap] = {}  # These are slow to make.
-        # The swaps were chosen with this many modules imported, and after this look for patches.
+        # The swaps were chosen with this many modules imported, and these values in their places.
         self._modules, self._look = -1, last_look()
+        self._found: list[tuple[Mapping[str, Any], str, Any]] = []
 
     def expire(self) -> None:
         self._modules = -1
 
     def update(self) -> None:
-        """Chooses the hooks again after `look_again`, or if anything has been imported since."""
-        if self._modules == len(sys.modules) and self._look is last_look():
+        """Takes in what has been imported since the last call, or patched before `look_again`."""
+        if self._look is not (look := last_look()):
+            if any(namespace.get(name) is not value for namespace, name, value in self._found):
+                self.expire()
+            for swap in self._swaps:
+                swap.expire()
+            self._look = look
+        if self._modules == len(sys.modules):
             return
         for module, adapter in _adapters:
             if loaded(module) is not None and not too_old(library_of(module)):
                 importlib.import_module(adapter, __package__)
         with self._lock:
             self._remove()
-            self._swaps = self._choose()
-            self._modules, self._look = len(sys.modules), last_look()
+            self._swaps, self._modules = self._choose(), len(sys.modules)
             if self._users:
                 self._install()
 
-    def _choose(self) -> list[_CodeSwap | _AttributeSwap]:
-        obstacles: list[str] = []
-        functions: dict[FunctionType, dict[Any, str]] = {}
-        attributes: dict[tuple[Any, str], dict[Any, str]] = {}
+    def _choose(self) -> list[_Swap]:
+        self.obstacles, self._found = [], []
+        functions: dict[FunctionType, dict[Any, _Declaration]] = {}
+        attributes: dict[tuple[Any, str], dict[Any, _Declaration]] = {}
         for declaration in _declarations:
             if (found := _locate(declaration)) is None:
                 continue
-            (owner, name, value), title = found, declaration.place.replace(":", ".")
-            library = library_of(title)
-            obstacle = too_old(library) or (declaration.unless and declaration.unless())
-            if obstacle or _is_users(value, library):
-                obstacles.append(obstacle or f"{title} has been patched")
+            (owner, name, value), library = found, library_of(declaration.title)
+            self._found.append((vars(owner), name, vars(owner).get(name)))
+            if (obstacle := too_old(library)) or _is_users(value, library):
+                self.obstacles.append(obstacle or f"{declaration.title} has been patched")
             elif type(function := _function_in(value)) is FunctionType and name in vars(owner):
-                functions.setdefault(function, {})[declaration.hook] = title
+                functions.setdefault(function, {})[declaration.hook] = declaration
             else:
-                attributes.setdefault((owner, name), {})[declaration.hook] = title
-        swaps: list[_CodeSwap | _AttributeSwap] = []
+                attributes.setdefault((owner, name), {})[declaration.hook] = declaration
+        swaps: list[_Swap] = [
+            _AttributeSwap(*place, tuple(hooks.values())) for place, hooks in attributes.items()
+        ]
         for function, hooks in functions.items():
-            key = function, function.__code__, tuple(hooks)
+            key = function, function.__code__, tuple(hooks.values())
             try:
                 if key not in self._code_swaps:
                     self._code_swaps[key] = _CodeSwap(*key)
-                swaps.append(self._code_swaps[key])
             except TypeError:
-                title = next(iter(hooks.values()))
-                obstacles.append(has_changed(library_of(title), f"{title} has other parameters"))
-        self.obstacles = list(dict.fromkeys(obstacles))
-        return swaps + [_AttributeSwap(*at, tuple(hooks)) for at, hooks in attributes.items()]
+                title = next(iter(hooks.values())).title
+                detail = f"{title} has other parameters"
+                self.obstacles.append(has_changed(library_of(title), detail))
+            else:
+                self._code_swaps[key].expire()
+                swaps.append(self._code_swaps[key])
+        return swaps
 
     def _install(self) -> None:
         for swap in self._swaps:
@@ -275,7 +311,7 @@ class _Installer:
         self._remove()
         type(state).fetch = None
         vars(state).clear()
-        deferring.under_way.clear()
+        deferring.tracking.clear()
 
 
 _installer = _Installer()
@@ -283,11 +319,18 @@ os.register_at_fork(after_in_child=_installer.after_fork)
 acquire, release, update = _installer.acquire, _installer.release, _installer.update
 
 
-def choose_again() -> list[str]:
-    """Looks for patches and new libraries. Returns why any hooks are left off."""
+def obstacles() -> list[str]:
+    """Returns why any hooks are left off at present."""
+    _choose_again()
+    conditions = dict.fromkeys(each.unless for each in _declarations if each.unless)
+    reasons = [*_installer.obstacles, *(unless() for unless in conditions)]
+    return list(dict.fromkeys(filter(None, reasons)))
+
+
+def _choose_again() -> None:
     look_again()
+    _installer.expire()
     _installer.update()
-    return _installer.obstacles
 
 
 @contextlib.contextmanager
@@ -295,9 +338,8 @@ def hooked(store: _core.Store | None = None, settle: bool = False) -> Iterator[R
     """Defers this thread's calls and reports on them. `settle` computes what outlives them."""
     report = Report()
     fetch, outer = Fetch(store, report=report), state.fetch
-    choose_again()
+    _choose_again()
     acquire()
-    deferring.under_way.add(fetch)
     state.fetch, start = fetch, time.thread_time_ns()
     try:
         yield report
@@ -306,5 +348,5 @@ def hooked(store: _core.Store | None = None, settle: bool = False) -> Iterator[R
     finally:
         report.ns = time.thread_time_ns() - start
         state.fetch = outer
-        deferring.under_way.discard(fetch)
+        deferring.forget(fetch)
         release()

@@ -80,8 +80,8 @@ class _State(threading.local):
 
 
 state = _State()
-# These are the fetches under way, on any thread.
-under_way: set[Fetch] = set()
+# These fetches, of any thread, have tracked objects.
+tracking: set[Fetch] = set()
 
 
 @contextlib.contextmanager
@@ -97,12 +97,13 @@ def suspended() -> Iterator[None]:
 def track(deferred: Any, realise: Realise) -> None:
     """Has `realise` called with a list of all such objects that outlive the current fetch."""
     if (fetch := state.fetch) is not None:
+        tracking.add(fetch)
         fetch.tracked[id(deferred)] = weakref.ref(deferred), realise
 
 
 def untrack(deferred: Any) -> None:
     """Drops the weak reference that `track` made, whichever thread made it."""
-    for fetch in tuple(under_way):
+    for fetch in tuple(tracking):
         fetch.tracked.pop(id(deferred), None)
 
 
@@ -111,6 +112,13 @@ def settle(fetch: Fetch) -> None:
     while fetch.tracked:
         for realise, survivors in _take_survivors(fetch).items():
             realise(survivors)
+    tracking.discard(fetch)
+
+
+def forget(fetch: Fetch) -> None:
+    """Leaves the tracked objects deferred. Each is still computed if it is ever used."""
+    fetch.tracked.clear()
+    tracking.discard(fetch)
 
 
 def _take_survivors(fetch: Fetch) -> dict[Realise, list[Any]]:

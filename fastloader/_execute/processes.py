@@ -14,10 +14,18 @@ import torch
 
 from .. import _core
 from .._adapters import hooks
-from .._adapters.torch.iterators import TorchWorkers, queue_state, show_dataset
+from .._adapters.torch.collation import collate_quickly
+from .._adapters.torch.iterators import (
+    TorchWorkers,
+    is_default_collate,
+    next_of,
+    queue_state,
+    show_dataset,
+)
 from .._adapters.torch.worker_process import WorkerSetup
 from .._base.errors import BadSample, portable
 from .._base.options import OnError
+from .._base.patches import collating_patch
 from .._batch.collation import BatchMemory
 from .._order.sampler_pass import unchanged
 from .._order.tickets import Tickets
@@ -75,6 +83,9 @@ def _stand_in(epoch: Epoch) -> Any:
         loader.generator = torch.Generator().manual_seed(key)
     loader.pin_memory = config.pin_memory and epoch.plan.torch_pins
     loader.collate_fn = collating.for_samples(config, epoch.source)
+    is_inline = epoch.plan.defers and not config.num_workers and not config.has_own_iterators
+    if is_inline and is_default_collate(loader.collate_fn) and not collating_patch():
+        loader.collate_fn = collate_quickly
     vars(loader)["dataset"] = epoch.source.samples
     return loader
 
@@ -137,6 +148,7 @@ class ProcessExecutor:
     def __init__(self, iterator: Iterator[Any], epoch: Epoch) -> None:
         self._iterator, self._config = iterator, epoch.config
         self._meter, self._errors = epoch.meter, epoch.errors
+        self._next = next_of(iterator)
         if not self._config.num_workers:
             self._run = fetch_runner(epoch, BatchMemory(epoch.pool, 2))
 
@@ -150,7 +162,7 @@ class ProcessExecutor:
 
     def __next__(self) -> Any:
         has_workers = self._config.num_workers > 0
-        batch = self._measured_next() if has_workers else self._run(next, self._iterator)
+        batch = self._measured_next() if has_workers else self._run(self._next, self._iterator)
         if self._config.on_error != "raise":
             batch, bad = batch
             for sample in bad:
@@ -158,4 +170,4 @@ class ProcessExecutor:
         return batch
 
     def close(self) -> None:
-        self._iterator = iter(())
+        self._next, self._iterator = next, iter(())

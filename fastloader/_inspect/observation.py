@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from .._adapters.hooks import choose_again, hooked
+from .._adapters.hooks import hooked, obstacles
 from .._base.deferring import Report
 from .._execute import collating
 from .._execute.fetching import fetch_batch
@@ -36,11 +36,11 @@ _NOT_EXAMINED = "no samples were examined, so it is not known which calls run in
 def observe(source: Source, order: Order) -> tuple[bool, list[str]]:
     """Returns whether calls run in C, or for all we know may do so, and lines for explain()."""
     if source.is_one_shot:
-        return True, [*choose_again(), f"{_NOT_EXAMINED}: reading them would use them up"]
+        return True, [*obstacles(), f"{_NOT_EXAMINED}: reading them would use them up"]
     try:
         return rehearse(source, order.config, functools.partial(_observe, source, order), _SECONDS)
     except Exception as error:
-        return True, [*choose_again(), f"{_NOT_EXAMINED}: {type(error).__name__}: {error}"]
+        return True, [*obstacles(), f"{_NOT_EXAMINED}: {type(error).__name__}: {error}"]
 
 
 def _key_batches(source: Source, order: Order) -> Iterator[list[Any]]:
@@ -106,7 +106,7 @@ class _Batches:
 def _observe(source: Source, order: Order) -> tuple[bool, list[str]]:
     make = _Batches(source, order)
     report = make()  # This also compiles the transforms and indexes the files.
-    lines = [*choose_again(), *_describe(report)]
+    lines = [*obstacles(), *_describe(report)]
     if make.error is None:
         lines += _describe_time(make)
     if make.error is not None:

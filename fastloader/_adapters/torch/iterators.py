@@ -12,6 +12,7 @@ import torch.utils.data.dataloader
 from torch.utils.data import _DatasetKind, default_collate, get_worker_info
 from torch.utils.data._utils import worker
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
+from torch.utils.data.dataloader import _SingleProcessDataLoaderIter
 
 from .shared_batches import forget
 
@@ -58,6 +59,18 @@ def pose_as_worker(dataset: Any, num_workers: int) -> None:
     worker._worker_info = worker.WorkerInfo(
         id=0, num_workers=num_workers, seed=seed, dataset=dataset
     )
+
+
+def next_of(iterator: Any) -> Callable[[Any], Any]:
+    """Returns what takes a batch from one of torch's iterators.
+
+    Its `__next__` spends longer on a range for the profiler, which we make ourselves, than on a
+    batch of tiny samples. Otherwise it only checks the length that an iterable dataset claims.
+    """
+    is_stock = type(iterator) is _SingleProcessDataLoaderIter
+    if is_stock and iterator._IterableDataset_len_called is None:
+        return _SingleProcessDataLoaderIter._next_data
+    return next
 
 
 def queue_state(iterator: Any) -> tuple[int, int, list[int]]:

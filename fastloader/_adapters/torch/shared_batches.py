@@ -111,6 +111,10 @@ def _from_bytes(data: bytes) -> torch.Tensor:
     return tensor
 
 
+def _unpickle(data: torch.Tensor) -> Any:
+    return pickle.loads(data.numpy().data)
+
+
 class _Reduced:
     """Is unpickled as `function(*arguments)`, once however often a pickle holds it."""
 
@@ -215,9 +219,12 @@ class SharedPool:
             if (place := self._place_of(copy.data_ptr())) is None:
                 return None
             copy.copy_(content)
+        lent.append(self._segments[place])
+        return self._lend(place, size)
+
+    def _lend(self, place: int, size: int) -> _Reduced:
         segment = self._segments[place]
         segment.memory[0] = _LENT
-        lent.append(segment)
         handle = None if segment.descriptor is None else DupFd(segment.descriptor)
         return _Reduced(_borrow, self._workers, (os.getpid(), place), handle, size)
 
@@ -251,7 +258,16 @@ class SharedPool:
             sent.clear()  # The class above is a cycle, which would hold the storages for a while.
         for segment in lent:
             segment.close_descriptor()
-        return _Reduced(pickle.loads, data.getvalue())
+        return self._send_pickle(data.getbuffer())
+
+    def _send_pickle(self, data: memoryview) -> _Reduced:
+        """A large one, as of NumPy's arrays, is quicker through a segment than through the pipe."""
+        if len(data) >= SMALL_BYTES and (segment := self._take(len(data))):
+            segment.take(len(data))[:] = data
+            message = self._lend(self._segments.index(segment), len(data))
+            segment.close_descriptor()
+            return _Reduced(_unpickle, message)
+        return _Reduced(pickle.loads, bytes(data))
 
 
 def _is_plain_tensor(value: Any) -> bool:

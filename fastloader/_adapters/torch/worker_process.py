@@ -50,7 +50,6 @@ class _Worker:
 
     def start(self) -> None:
         hooks.acquire()
-        deferring.under_way.add(self._fetch)
         type(deferring.state).fetch = self._fetch
         _DatasetKind.create_fetcher = self._create_fetcher  # type: ignore[method-assign]
 

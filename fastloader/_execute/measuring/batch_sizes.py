@@ -12,7 +12,7 @@ _ITEMS_LOOKED_AT = 16  # of a long list, which stand for the others
 
 
 def _items(nest: Any) -> list[Any] | tuple[Any, ...] | None:
-    if isinstance(nest, list | tuple):
+    if isinstance(nest, (list, tuple)):
         return nest
     return list(nest.values()) if isinstance(nest, Mapping) else None
 
@@ -44,9 +44,9 @@ def bytes_in(batch: Any, depth: int = 0) -> int:
 def stacked_samples(batch: Any) -> int:
     """The length of its first array, or of its first list of strings."""
     for _ in range(_DEEPEST):
-        if not (items := _items(batch)):
+        if hasattr(type(batch), "shape") or not (items := _items(batch)):
             break
-        if isinstance(items[0], str | bytes):
+        if isinstance(items[0], (str, bytes)):
             return len(items)
         batch = items[0]
     try:

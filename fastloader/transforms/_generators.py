@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import enum
+import functools
 import os
 import random
 import struct
@@ -15,6 +17,7 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._base.frameworks import loaded
+from .._base.recognition import Unsupported
 
 WORDS = 624
 # Each row is a generator's FlTwister: its words, its position, and its spare normal number.
@@ -78,15 +81,21 @@ def _load_python_state(row: States) -> Callable[[], None]:
     return write_back
 
 
+@functools.lru_cache(1)
+def _twister_of(generator: np.random.BitGenerator) -> States:
+    """Returns a view of the words and the position. NumPy's get_state() is a hundred times slower.
+
+    The cache keeps the generator, which owns that memory, alive.
+    """
+    if type(generator) is not np.random.MT19937:
+        raise Unsupported(f"NumPy's global generator is a {type(generator).__name__}")
+    memory = (ctypes.c_uint32 * (WORDS + 1)).from_address(generator.ctypes.state_address)
+    return np.frombuffer(memory, np.uint32)
+
+
 def _load_numpy_state(row: States) -> Callable[[], None]:
-    state: Any = np.random.get_state()
-    name, row[:WORDS], row[WORDS], *spare_gaussian = state
-
-    def write_back() -> None:
-        advanced: Any = (name, row[:WORDS], int(row[WORDS]), *spare_gaussian)
-        np.random.set_state(advanced)
-
-    return write_back
+    row[: WORDS + 1] = twister = _twister_of(np.random.get_bit_generator())
+    return lambda: np.copyto(twister, row[: WORDS + 1])
 
 
 # Each copies a generator's state into a row, and returns a function that copies it back.

@@ -103,11 +103,24 @@ def test_noisy_magnitudes_share_pythons_spare_normal_number_with_the_caller():
             images.append(call(colour_image(seed)))
             if seed % 3 == 0:
                 random.gauss(0, 1)
-        return torch.stack(images), random.getstate()
+        return torch.stack(images), (random.getstate(), np.random.random())
 
     ours, theirs = run(functools.partial(run_natively, transform)), run(transform)
     assert torch.equal(ours[0], theirs[0])
     assert ours[1] == theirs[1]
+
+
+def test_another_global_generator_of_numpys_is_left_to_timm():
+    transform, usual = rand_augment_transform("rand-m9-p1"), np.random.get_bit_generator()
+    results = []
+    try:
+        for call in fastloader.transforms.native(transform), transform:
+            random.seed(0)
+            np.random.set_bit_generator(np.random.PCG64(0))
+            results.append([call(colour_image(seed)).tobytes() for seed in range(5)])
+    finally:
+        np.random.set_bit_generator(usual)
+    assert results[0] == results[1]
 
 
 def test_training_with_torchvisions_blur_is_within_a_level(folder):

@@ -51,7 +51,7 @@ class DecodedPhotos(Photos):
 
 
 class UnknownPhotos(Photos):
-    """Nothing in it is a transform that fastloader knows."""
+    """It has no transform, only Pillow's methods and NumPy."""
 
     def __init__(self, folder):
         self.paths = files_in(folder)

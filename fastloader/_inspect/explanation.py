@@ -30,7 +30,7 @@ class Explanation:
     def __str__(self) -> str:
         summary = {
             "native": "C reads, decodes and transforms every sample",
-            "mixed": "your code runs, and what is known inside it runs in C",
+            "mixed": "your code runs, and its image calls run in C where they can",
             "python": "every sample is made in Python, no faster than without fastloader",
         }[self.route]
         return "\n".join([f"{self.route} route: {summary}", *(f"  - {r}" for r in self.reasons)])

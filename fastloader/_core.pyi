@@ -36,6 +36,7 @@ _Damage: TypeAlias = tuple[str, int, str]
 _Scan: TypeAlias = tuple[bytes, bytes, tuple[str, ...], _Damage | None, int]
 
 FINISH_PTX: str  # It is empty in a build without the CUDA Toolkit.
+trace_pool: Pool  # Traces keep their files and pixels in this.
 TIMED_OUT: int
 PARKED: int
 

@@ -18,8 +18,12 @@ typedef struct Trace {
 
 static PyTypeObject trace_type;
 
+/* Files and kept pixels live in the module's `trace_pool`, which is never closed. */
+static FlPool *pool;
+
 /* Steps are drawn here before they are copied into the graph. No Python code runs meanwhile. */
-static FlArena drawing_arena;
+static _Alignas(FL_SLACK) unsigned char drawing_memory[64 << 10];
+static FlArena drawing_arena = {.base = drawing_memory, .capacity = sizeof drawing_memory};
 
 /* Takes over the reference to `vertex`, where NULL stands for a lack of memory. */
 static PyObject *wrap(PyTypeObject *type, FlVertex *vertex)
@@ -58,7 +62,8 @@ static PyObject *trace_open(PyTypeObject *type, PyObject *args)
     FlOpened opened;
     FlStatus status;
     Py_BEGIN_ALLOW_THREADS
-    status = fl_origin_open((FlBytes){file.buf, (size_t)file.len}, &options, narrows_grey, &opened);
+    status = fl_origin_open((FlBytes){file.buf, (size_t)file.len}, &options, narrows_grey, pool,
+                            &opened);
     Py_END_ALLOW_THREADS
     PyBuffer_Release(&file);
     if (status == FL_DECLINED)
@@ -122,7 +127,7 @@ static bool decode_in_python(Trace *self, FlVertex *source)
     if (!fl_same_canvas(pixels->canvas, source->step.out))
         PyErr_SetString(PyExc_OSError, "Pillow's image does not have the size in its header");
     else if (fl_pixels_copy(&pixels->vertex->origin.field.pixels, whole, &arena, &tile.image) &&
-             fl_keep(&tile, whole, &kept))
+             fl_keep(&tile, whole, pool, &kept))
         fl_vertex_keep(source, kept);
     else
         PyErr_NoMemory();
@@ -142,7 +147,7 @@ static bool compute(Trace *self, FlVertex *vertex, bool keeps, Consumer *consume
         status = FL_NO_MEMORY;
         if (fl_computation_begin(&computation, vertex, keeps)) {
             Py_BEGIN_ALLOW_THREADS
-            status = fl_computation_run(&computation);
+            status = fl_computation_run(&computation, pool);
             if (status == FL_OK && consume)
                 status = consume(computation.result, context, &computation.scratch->arena);
             Py_END_ALLOW_THREADS
@@ -171,7 +176,7 @@ static bool make_room(Trace *self, FlVertex *const *vertices, int count)
 /* Starts a draw whose first steps stand for these vertices. Its view is the first of them. */
 static FlDraw begin_draw(FlVertex *const *sources, int count, FlRandom random, FlTrace *trace)
 {
-    fl_arena_reset(&drawing_arena);
+    fl_arena_rewind(&drawing_arena, 0);
     FlSampleShape shape = {.canvas = sources[0]->step.out};
     FlDraw draw = fl_draw_begin(&shape, random, &drawing_arena, trace);
     for (int i = 1; i < count; i++)
@@ -192,6 +197,7 @@ static bool check_draw(const FlDraw *draw)
 static bool read_call(const FlFunction *function, PyObject *const *args, Py_ssize_t count,
                       FlCall *call, FlVertex **operands)
 {
+    assert(function->operand_count <= FL_MAX_OPERANDS);
     if (count > 0 && PyBytes_Check(args[count - 1])) {
         count--;
         call->data = PyBytes_AS_STRING(args[count]);
@@ -223,7 +229,7 @@ static PyObject *trace_call(Trace *self, PyObject *const *args, Py_ssize_t count
     if (!function)
         return name ? PyErr_Format(PyExc_LookupError, "no function is named '%s'", name) : NULL;
     long math = PyLong_AsLong(args[MATH]);
-    FlVertex *sources[1 + FL_MAX_OPERANDS] = {self->vertex}, *result;
+    FlVertex *sources[1 + FL_MAX_OPERANDS] = {self->vertex}, *result = NULL;
     FlCall call = {0};
     if (PyErr_Occurred() || !read_call(function, args + ARGS, count - ARGS, &call, sources + 1) ||
         !make_room(self, sources, 1 + call.operand_count))
@@ -397,5 +403,9 @@ static PyTypeObject trace_type = {
 
 int fl_py_add_graph(PyObject *module)
 {
+    PyObject *owner = PyObject_CallMethod(module, "Pool", NULL);
+    if (!owner || !fl_py_to_pool(owner, &pool) ||
+        PyModule_AddObjectRef(module, "trace_pool", owner) < 0)
+        return -1;
     return PyModule_AddType(module, &trace_type);
 }

@@ -33,8 +33,9 @@ _WARP_FILTERS = {code: _RESIZE_FILTERS[code] for code in (0, 2, 3)}
 _COEFFICIENTS = {0: 6, 2: 8}
 _NEAREST = (InterpolationMode.NEAREST, InterpolationMode.NEAREST_EXACT)
 
-pool = _core.Pool()
-pool.keep(512 << 20)  # This holds a batch of samples, which are freed together.
+pool = _core.trace_pool
+POOLED_BYTES = 512 << 20  # This holds a batch of samples, which are freed together.
+pool.keep(POOLED_BYTES)
 
 
 class Math(enum.IntEnum):

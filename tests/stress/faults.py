@@ -20,6 +20,7 @@ from fastloader import _core
 from fastloader import transforms as T
 from fastloader._io import store
 from fastloader.transforms import _substitute
+from fastloader.transforms._trace import POOLED_BYTES, Trace, pool
 
 from . import probe, usage
 from .epochs import digest, digests, loader_of
@@ -75,6 +76,15 @@ def jobs_on(sources):
         steps = T.Compose([T.Resize(40), T.PILGaussianBlur((1, 1)), T.FiveCrop(9)])
         return digest([steps(fastloader.open_image(sources.paths[0])), np.asarray(opened())])
 
+    def shared_trace():
+        photo = Trace.open(sources.paths[0].read_bytes()).resize(40, 30, 3)
+        sheet = Trace.plain(50, 50, (1, 2, 3)).paste(photo, 5, 5).reduce(2, 2)
+        red = photo.channel(0).point(bytes(range(256)))
+        views = [sheet.transpose(2), red.merge(red, red).box_blur(1, 2), photo.crop(-3, 2, 9, 9)]
+        every_other = np.zeros((3, 30, 80), np.float32)[:, :, ::2]
+        photo.to_float().compute_into(every_other)
+        return digest([every_other, np.array(red.histogram()), *(it.compute() for it in views)])
+
     def opened():
         return fastloader.open_image(sources.paths[1].read_bytes())
 
@@ -95,6 +105,7 @@ def jobs_on(sources):
             "pixels", transform=augmenting, batch_transform=T.MixUp(num_classes=sources.count)
         ),
         "single sample": single_sample,
+        "shared trace": shared_trace,
     }
 
 
@@ -103,6 +114,8 @@ def holdings():
     store._stores.clear()
     _substitute._prepared.clear()
     gc.collect()
+    pool.keep(0)
+    pool.keep(POOLED_BYTES)
     _core.close_idle_files()
     return {"blocks": probe.blocks(), "threads": usage.threads(), "files": usage.descriptors()}
 

@@ -1,5 +1,6 @@
 #include "engine/graph/computation.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "ops/chains.h"
@@ -145,6 +146,7 @@ bool fl_computation_begin(FlComputation *computation, FlVertex *vertex, bool kee
 {
     visits++;
     int count = place_from(vertex, 0);
+    assert(count > 0 && vertex->place == count - 1);
     FlTask *tasks = calloc(count, sizeof *tasks);
     *computation = (FlComputation){.tasks = tasks, .task_count = tasks ? count : 0};
     if (!tasks)
@@ -175,7 +177,7 @@ static FlStatus read_sources(FlComputation *computation)
     return FL_OK;
 }
 
-FlStatus fl_computation_run(FlComputation *computation)
+FlStatus fl_computation_run(FlComputation *computation, FlPool *pool)
 {
     computation->scratch = fl_scratch();
     FlStatus status = computation->scratch ? read_sources(computation) : FL_NO_MEMORY;
@@ -183,7 +185,7 @@ FlStatus fl_computation_run(FlComputation *computation)
         status = fl_trace_run(&computation->trace, &computation->scratch->arena);
     for (int i = 0; status == FL_OK && i < computation->task_count; i++) {
         FlTask *task = &computation->tasks[i];
-        if (task->keeps && !fl_keep(&task->step.tile, task->step.needed, &task->kept))
+        if (task->keeps && !fl_keep(&task->step.tile, task->step.needed, pool, &task->kept))
             status = FL_NO_MEMORY;
     }
     computation->result = computation->tasks[computation->task_count - 1].step.tile;

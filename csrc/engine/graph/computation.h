@@ -22,8 +22,8 @@ typedef struct FlComputation {
  * for lack of memory, the computation must be ended. */
 bool fl_computation_begin(FlComputation *computation, FlVertex *vertex, bool keeps);
 
-/* Does not need the lock. */
-FlStatus fl_computation_run(FlComputation *computation);
+/* Does not need the lock. What is kept goes into memory from `pool`. */
+FlStatus fl_computation_run(FlComputation *computation, FlPool *pool);
 
 /* Needs the lock. */
 void fl_computation_end(FlComputation *computation);

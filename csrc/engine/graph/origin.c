@@ -2,32 +2,20 @@
 
 #include "engine/source.h"
 
-/* This holds a batch's files and the pixels that its views share, which are freed together. */
-enum { POOLED_BYTES = 256 << 20 };
-
-static FlPool *pool; /* It is written only while the library loads. */
-
-__attribute__((constructor)) static void create_pool(void)
-{
-    pool = fl_pool_new();
-    if (pool)
-        fl_pool_keep(pool, POOLED_BYTES);
-}
-
 /* Returns memory with FL_SLACK bytes on each side, or NULL. */
-static uint8_t *take_memory(size_t size, FlBlock **block)
+static uint8_t *take_memory(FlPool *pool, size_t size, FlBlock **block)
 {
-    *block = pool ? fl_pool_take(pool, size + 2 * FL_SLACK) : NULL;
+    *block = fl_pool_take(pool, size + 2 * FL_SLACK);
     return *block ? (uint8_t *)fl_block_data(*block) + FL_SLACK : NULL;
 }
 
-bool fl_keep(const FlTile *tile, FlRect rect, FlKept *kept)
+bool fl_keep(const FlTile *tile, FlRect rect, FlPool *pool, FlKept *kept)
 {
     FlImage distinct = tile->image;
     if (fl_image_repeats_plane(&distinct))
         distinct.channels = 1;
     size_t size = fl_image_size(rect.width, rect.height, distinct.channels, distinct.depth);
-    uint8_t *memory = take_memory(size + sizeof(FlValueTable), &kept->block);
+    uint8_t *memory = take_memory(pool, size + sizeof(FlValueTable), &kept->block);
     if (!memory)
         return false;
     FlImage copy =
@@ -53,7 +41,7 @@ static FlSource source_of(const FlOrigin *origin, FlScratch *scratch)
 }
 
 /* Any read checks the whole file. Where that costs as much as reading all, the pixels are kept. */
-static FlStatus check(FlOpened *opened, bool narrows_grey, FlScratch *scratch)
+static FlStatus check(FlOpened *opened, bool narrows_grey, FlPool *pool, FlScratch *scratch)
 {
     FlStopwatch watch = {0};
     FlSource source = source_of(&opened->origin, scratch);
@@ -70,16 +58,17 @@ static FlStatus check(FlOpened *opened, bool narrows_grey, FlScratch *scratch)
         opened->origin.options.mode = FL_MODE_GRAY;
         opened->canvas.channels = tile.image.channels = 1;
     }
-    return source.info.is_skimmed || fl_keep(&tile, region, &opened->kept) ? FL_OK : FL_NO_MEMORY;
+    return source.info.is_skimmed || fl_keep(&tile, region, pool, &opened->kept) ? FL_OK
+                                                                                 : FL_NO_MEMORY;
 }
 
 FlStatus fl_origin_open(FlBytes file, const FlDecodeOptions *options, bool narrows_grey,
-                        FlOpened *opened)
+                        FlPool *pool, FlOpened *opened)
 {
     *opened = (FlOpened){0};
     FlOrigin *origin = &opened->origin;
     FlScratch *scratch = fl_scratch();
-    uint8_t *copy = scratch ? take_memory(file.size, &origin->file) : NULL;
+    uint8_t *copy = scratch ? take_memory(pool, file.size, &origin->file) : NULL;
     if (!copy)
         return FL_NO_MEMORY;
     origin->field =
@@ -87,7 +76,7 @@ FlStatus fl_origin_open(FlBytes file, const FlDecodeOptions *options, bool narro
     origin->options = *options;
     if (options->jpeg_index)
         fl_store_retain(options->jpeg_index);
-    FlStatus status = check(opened, narrows_grey, scratch);
+    FlStatus status = check(opened, narrows_grey, pool, scratch);
     if (status != FL_OK || opened->kept.block)
         fl_origin_release(origin);
     return status;

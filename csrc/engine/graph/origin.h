@@ -16,7 +16,7 @@ typedef struct FlKept {
 } FlKept;
 
 /* Copies a tile that holds `rect`. Returns false when out of memory. */
-bool fl_keep(const FlTile *tile, FlRect rect, FlKept *kept);
+bool fl_keep(const FlTile *tile, FlRect rect, FlPool *pool, FlKept *kept);
 
 /* All zeros is a plain black image. */
 typedef struct FlOrigin {
@@ -38,7 +38,7 @@ typedef struct FlOpened {
 /* Checks a file, which is copied. With `narrows_grey`, a grey file has one channel in the RGB
  * mode too. On FL_OK the caller owns what is in `opened`. */
 FlStatus fl_origin_open(FlBytes file, const FlDecodeOptions *options, bool narrows_grey,
-                        FlOpened *opened);
+                        FlPool *pool, FlOpened *opened);
 
 /* Brings a region into the scratch arena. A file may still be declined, for damage that Pillow
  * passes over. */

@@ -344,7 +344,7 @@ static FlStatus count_levels(FlTile tile, void *context, FlArena *arena)
 
 static PyObject *trace_histogram(Trace *self, PyObject *Py_UNUSED(args))
 {
-    uint64_t counts[FL_MAX_CHANNELS][256];
+    uint64_t counts[FL_MAX_CHANNELS][256] = {0};
     if (self->canvas.dtype != FL_UINT8)
         return PyErr_Format(PyExc_ValueError, "only uint8 images have a histogram");
     PyObject *list = compute(self, self->vertex, true, count_levels, counts) ? PyList_New(0) : NULL;

@@ -244,7 +244,7 @@ class EngineBatch:
     def _take_stand_in(self, slot: int, error: Exception) -> Exception | None:
         """Returns None if the dataset has put another sample into the slot, and else the error."""
         key, rows = self._slot(slot)
-        stand_in = rows and rows.pipelines[0].stand_in
+        stand_in = None if rows is None else rows.pipelines[0].stand_in
         if rows is None or stand_in is None or not isinstance(error, OSError):
             return error
         self._unreadable[slot] += 1

@@ -90,11 +90,12 @@ def _twister_of(generator: np.random.BitGenerator) -> States:
     if type(generator) is not np.random.MT19937:
         raise Unsupported(f"NumPy's global generator is a {type(generator).__name__}")
     memory = (ctypes.c_uint32 * (WORDS + 1)).from_address(generator.ctypes.state_address)
-    return np.frombuffer(memory, np.uint32)
+    return np.frombuffer(memoryview(memory), np.uint32)
 
 
 def _load_numpy_state(row: States) -> Callable[[], None]:
-    row[: WORDS + 1] = twister = _twister_of(np.random.get_bit_generator())
+    generator = np.random.get_bit_generator()  # type: ignore[attr-defined]
+    row[: WORDS + 1] = twister = _twister_of(generator)
     return lambda: np.copyto(twister, row[: WORDS + 1])
 
 

@@ -10,7 +10,7 @@ from . import (
     samplers,
     transforms,
 )
-from ._adapters.pillow import open_image
+from ._adapters.pillow.opening import open_image
 from ._base.release import VERSION as _VERSION
 from ._inspect.features import features
 from ._loader.install import install

@@ -1,6 +1,7 @@
 # `make test-oldest`: the tests that bear on other libraries, with their oldest supported releases.
 OLDEST_TESTS := $(foreach name,versions drop_in transforms policies timm pretrained_transforms \
-	mixing masks_and_boxes hugging_face torch_frameworks,$(wildcard tests/*/test_$(name).py))
+	mixing masks_and_boxes hugging_face torch_frameworks pillow_programs \
+	deferred_images,$(wildcard tests/*/test_$(name).py))
 
 # Their reference needs what these releases lack, such as make_params or a filter given by name.
 NEEDS_NEWER := test_distributions test_workers_mix_as test_detection_batches \

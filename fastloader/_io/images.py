@@ -6,9 +6,8 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,8 +45,6 @@ class Decoding:
     exif: bool = False
     draft: bool = False
     scales_16_bit: bool = True  # If it is False they are clipped, as in torchvision's datasets.
-    # This takes a file's bytes, and returns a lazy image if it can make one.
-    defer: Callable[[bytes, Decoding], Image.Image | None] | None = None
 
     @property
     def channels(self) -> int:
@@ -153,10 +150,6 @@ def in_mode(image: Image.Image, mode: str) -> Image.Image:
 def load_image(source: str | bytes, decoding: Decoding) -> Image.Image:
     """Loads an image from a path or from bytes, as `decoding` says."""
     global _warned_of_clipping
-    if decoding.defer is not None:
-        data = source if isinstance(source, bytes) else Path(source).read_bytes()
-        if lazy := decoding.defer(data, decoding):
-            return lazy
     image = decode_with_pillow(source, decoding.exif)
     if decoding.scales_16_bit:
         return in_mode(image, decoding.mode)

@@ -7,11 +7,11 @@ import pytest
 import torch
 from helpers import photograph
 from PIL import Image
+from programs import is_deferred
 from table_helpers import SMALL, assert_like_stock, encoded
 
 from fastloader import DataLoader, transforms
 from fastloader.datasets import HuggingFace, Parquet
-from fastloader.transforms._lazy_images import encoded_of
 
 FEATURES = datasets.Features(
     {"label": datasets.ClassLabel(names=["cat", "dog"]), "image": datasets.Image()}
@@ -84,7 +84,7 @@ def test_the_torch_format_keeps_the_files_mode(format, mode):
     images = [encoded(i, format=format, mode=mode) for i in range(6)]
     assert_like_stock(made_of(images).with_format("torch"))
     unlike = made_of([*images, encoded(0, format="PNG", mode="RGBA")]).with_format("torch")
-    assert "cast_column" in str(assert_like_stock(unlike, "python", batch_size=1).explain())
+    assert "cast_column" in str(assert_like_stock(unlike, "mixed", batch_size=1).explain())
 
 
 @pytest.mark.parametrize(
@@ -95,11 +95,11 @@ def test_with_transform_gets_lazy_images(varied, options, where):
     transform = SMALL
 
     def prepare(batch):
-        lazy = [encoded_of(image) is not None for image in batch["image"]]
+        lazy = [is_deferred(image) for image in batch["image"]]
         return {"x": [transform(image.convert("RGB")) for image in batch["image"]], "lazy": lazy}
 
     def prepare_globally(batch):
-        lazy = [encoded_of(image) is not None for image in batch["image"]]
+        lazy = [is_deferred(image) for image in batch["image"]]
         return {"x": [OURS(image.convert("RGB")) for image in batch["image"]], "lazy": lazy}
 
     dataset = varied.with_transform(prepare if where == "closure" else prepare_globally)
@@ -107,7 +107,7 @@ def test_with_transform_gets_lazy_images(varied, options, where):
     assert loader.explain().route == "mixed"
     (ours,), stock = loader, dataset[:]
     assert torch.equal(ours["x"], torch.stack(stock["x"]))
-    assert (int(ours["lazy"].sum()), sum(stock["lazy"])) == (9, 0)
+    assert (int(ours["lazy"].sum()), sum(stock["lazy"])) == (12, 0)
 
 
 def test_bad_input(varied):

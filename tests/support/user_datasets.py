@@ -13,6 +13,7 @@ import torchvision.transforms as v1
 from helpers import MEAN, STD
 from PIL import Image, ImageDraw, ImageOps
 from PIL.JpegImagePlugin import JpegImageFile
+from programs import is_deferred
 from torch.utils import data
 from torchvision import tv_tensors
 from torchvision.io import decode_image
@@ -53,7 +54,7 @@ class Photos(data.Dataset):
 
     def __getitem__(self, index):
         image = self.read(self.paths[index])
-        return self.transform(image), "_fastloader_encoded" in vars(image)
+        return self.transform(image), is_deferred(image) or "_fastloader_encoded" in vars(image)
 
 
 class Preset:

@@ -1,9 +1,12 @@
-"""An image that is not decoded yet answers as the real one does."""
+"""A deferred PIL image answers as the real one does, and Pillow is left as it was."""
 
+import gc
 import io
+import pickle
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,11 +14,13 @@ import torch
 import torchvision.transforms as v1
 import user_datasets as user
 from helpers import assert_same, photograph
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps, JpegImagePlugin
+from programs import is_deferred
 from test_mixed_route import in_a_worker
 from torch.utils import data
 
 import fastloader
+from fastloader._adapters.hooks import hooked
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -119,7 +124,122 @@ def test_reading_info_decodes_nothing(path):
     image = opened.convert("RGB")
     with Image.open(path) as real:
         assert image.info == opened.info == real.info
-    assert type(image) is not Image.Image and type(opened) is not type(real)
+    assert is_deferred(image) and is_deferred(opened)
+    assert type(image) is Image.Image and type(opened) is type(real)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda image: image.convert("RGB").resize((40, 30)).crop((1, 2, 30, 20)),
+        lambda image: image.thumbnail((20, 20)) or image,
+        lambda image: image.draft("L", None) and image,
+        lambda image: pickle.loads(pickle.dumps(image)),
+        ImageOps.exif_transpose,
+    ],
+)
+def test_open_image_gives_what_pillow_opens(path, use):
+    with Image.open(path) as real:
+        assert outcome(lambda: use(fastloader.open_image(path))) == outcome(lambda: use(real))
+
+
+class Keeping(data.Dataset):
+    def __init__(self, path):
+        self.path, self.kept = path, []
+
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, index):
+        self.kept.append(Image.open(self.path).convert("RGB").resize((20, 20 + index)))
+        return is_deferred(self.kept[-1])
+
+
+def test_kept_images_are_real_and_pillow_is_untouched_after_a_fetch(path):
+    with hooked(settle=True):
+        user.open_rgb(path)
+    gc.collect()  # Images of earlier tests may still need our `Image.im`.
+    before, ours, stock = dict(vars(Image.Image)), Keeping(path), Keeping(path)
+    assert "fastloader" not in getattr(before.get("im"), "fget", Image.open).__module__
+    for batch in fastloader.DataLoader(ours):
+        assert batch.all() and not any(map(is_deferred, ours.kept))
+        assert dict(vars(Image.Image)) == before
+    list(data.DataLoader(stock))
+    assert ours.kept == stock.kept
+
+
+def test_threads_may_paste_into_one_image(path):
+    def mosaic():
+        tile, canvas = user.open_rgb(path).resize((4, 4)), Image.new("RGB", (160, 160))
+        sys.setswitchinterval(1e-6)
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda n: canvas.paste(tile, (n % 40 * 4, n // 40 * 4)), range(1600)))
+        return np.array(canvas)
+
+    assert_same(in_a_worker(mosaic), in_a_worker(mosaic, data.DataLoader))
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [
+        (JpegImagePlugin.JpegImageFile, "load_read"),
+        (ImageFile.ImageFile, "load_end"),
+        (Image, "_getdecoder"),
+        (Image.Image, "resize"),
+        (Image.Image, "tobytes"),
+    ],
+)
+def test_a_patch_to_pillow_runs_and_sees_real_cores(path, owner, name):
+    original, cores = getattr(owner, name), []
+
+    def patched(first, *arguments):
+        result = original(first, *arguments)
+        cores.append(type(getattr(first, "im", None)).__name__)
+        return result
+
+    def run():
+        cores.clear()
+        return user.open_rgb(path).resize((9, 9)).tobytes(), list(cores)
+
+    with mock.patch.object(owner, name, patched):
+        expected = run()
+        with hooked():
+            assert run() == expected and expected[1]
+
+
+def test_a_call_without_a_step_is_reported_with_its_line(path):
+    with hooked() as report:
+        user.open_rgb(path).resize((9, 9)).getpixel((0, 0))
+    assert report.in_c == {"Image.open": 1, "Image.copy": 1, "Image.resize": 1}
+    [(call, line)] = report.forced
+    assert call == "Image.getpixel" and line.startswith(__file__)
+
+
+def test_an_image_in_memory_starts_a_trace_that_later_changes_leave_alone():
+    array = np.array(photograph(60, 50, mode="L"))
+    image = Image.fromarray(array)
+    expected = image.resize((30, 20))
+    with hooked():
+        resized = image.resize((30, 20))
+    array[:] = 0
+    assert is_deferred(resized) and not is_deferred(image)
+    assert resized == expected and image.getextrema() == (0, 0)
+
+
+def test_libraries_decoding_is_deferred(path):
+    import datasets
+    from webdataset.autodecode import imagehandler
+
+    content = path.read_bytes()
+    for decode in (
+        lambda: datasets.Image().decode_example({"bytes": content, "path": None}),
+        lambda: datasets.Image(mode="L").decode_example({"bytes": None, "path": str(path)}),
+        lambda: imagehandler("pil")("a.jpg", content),
+        lambda: fastloader.datasets.ImageList([path], [0], exif=True)[0][0],
+    ):
+        with hooked():
+            image = decode()
+        assert is_deferred(image) and image == decode()
 
 
 @pytest.mark.parametrize("read", [user.open_rgb, user.decode_rgb])

@@ -1,7 +1,7 @@
 """Declares the C extension, whose source is in csrc/python."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, final
 
 import numpy as np
@@ -68,6 +68,30 @@ def check(data: bytes, exif: bool, store: Store | None, /) -> tuple[int, int, bo
 
     Returns the width, the height, whether it is a grey JPEG, and the decoder's name, or None for a
     file that is left to Pillow.
+    """
+
+def decode_whole_jpeg(
+    data: bytes | memoryview,
+    channels: int,
+    blue_first: bool,
+    shrink: int,
+    orientation: int,
+    store: Store,
+    /,
+) -> NDArray[np.uint8] | None:
+    """Returns pixels (height, width) or (height, width, 3) from the seeking decoder.
+
+    `channels` is 1 for the luma, 3 for colour, or 0 for as many as the file has. `orientation` is
+    an EXIF tag's value. The result is None if the decoder declines the file or runs out of memory.
+    """
+
+def redirect(builtin: Callable[..., Any], target: Callable[..., Any] | None, /) -> None:
+    """Sends every call of a builtin function to `target`, or with None to its own code again."""
+
+def copy_builtin(builtin: Callable[..., Any], /) -> Callable[..., Any]:
+    """Returns a builtin with the same code, which is not redirected along with the first.
+
+    Both functions raise TypeError unless the builtin takes its arguments as a tuple.
     """
 
 def key(*values: int) -> int:

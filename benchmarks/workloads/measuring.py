@@ -14,7 +14,13 @@ import torch
 
 import fastloader
 from benchmarks.turn import cpu_seconds, process_tree
-from benchmarks.workloads import hand_written, libraries, other_styles, without_images  # noqa: F401
+from benchmarks.workloads import (  # noqa: F401
+    hand_written,
+    libraries,
+    other_styles,
+    with_opencv,
+    without_images,
+)
 from benchmarks.workloads.catalogue import WORKLOADS
 from benchmarks.workloads.material import Material
 
@@ -69,9 +75,7 @@ def measure(name, data, scratch, rounds, seconds):
     index = material.scratch / "index"
     ours, found = first_epoch(fastloader.DataLoader, workload, material, jpeg_index=index)
     with ours:
-        turns = [
-            [_cpu_an_epoch(it, seconds) for it in (stock, ours)] for _ in range(rounds)
-        ]
+        turns = [[_cpu_an_epoch(it, seconds) for it in (stock, ours)] for _ in range(rounds)]
     is_iterable = isinstance(ours.dataset, torch.utils.data.IterableDataset)
     samples = len(material.paths() if is_iterable else ours.dataset)
     stock_seconds, our_seconds = map(statistics.median, zip(*turns, strict=True))

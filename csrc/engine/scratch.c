@@ -11,6 +11,7 @@ static void free_scratch(void *pointer)
     FlScratch *scratch = pointer;
     fl_decoder_free(scratch->image_decoder);
     fl_decoder_free(scratch->mask_decoder);
+    fl_jpeg_seeker_free(scratch->seeker);
     fl_arena_free(&scratch->arena);
     free(scratch);
 }

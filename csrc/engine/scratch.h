@@ -3,10 +3,12 @@
 #define FL_ENGINE_SCRATCH_H
 
 #include "codec/decoder.h"
+#include "codec/jpeg/seek.h"
 
 typedef struct FlScratch {
     FlArena arena;
     FlDecoder *image_decoder, *mask_decoder;
+    FlJpegSeeker *seeker; /* Code that needs one without a decoder makes it at its first use. */
 } FlScratch;
 
 /* Returns the calling thread's scratch memory with its arena emptied, or NULL when out of memory.

@@ -20,12 +20,17 @@
     .ob_base = {PyObject_HEAD_INIT(NULL) 0}, .tp_name = "fastloader._core." name,                  \
     .tp_basicsize = sizeof(Struct)
 
+/* This is Pillow's default limit. */
+enum { FL_PY_MAX_PIXELS = 89478485 };
+
 /* Each of these adds one file's part of the module. */
 int fl_py_add_store(PyObject *module);
 int fl_py_add_cache(PyObject *module);
 int fl_py_add_pool(PyObject *module);
 int fl_py_add_dlpack(PyObject *module);
 int fl_py_add_decode(PyObject *module);
+int fl_py_add_whole_jpeg(PyObject *module);
+int fl_py_add_redirect(PyObject *module);
 int fl_py_add_random(PyObject *module);
 int fl_py_add_recipe(PyObject *module);
 int fl_py_add_graph(PyObject *module);

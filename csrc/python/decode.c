@@ -15,9 +15,6 @@ const char *const fl_py_decode_path_names[FL_DECODE_PATHS] = {
     [FL_PATH_NPY] = "npy",
 };
 
-/* This is Pillow's default limit. */
-enum { MAX_PIXELS = 89478485 };
-
 int fl_py_to_color_mode(PyObject *object, void *mode)
 {
     static const char *const names[] = {"RGB", "L", "labels"};
@@ -65,7 +62,8 @@ static const char *path_name(const FlStopwatch *watch)
 static PyObject *check(PyObject *Py_UNUSED(module), PyObject *args)
 {
     FlField field = {.kind = FL_FIELD_BYTES};
-    FlSource source = {.field = &field, .options = {.mode = FL_MODE_RGB, .max_pixels = MAX_PIXELS}};
+    FlSource source = {.field = &field,
+                       .options = {.mode = FL_MODE_RGB, .max_pixels = FL_PY_MAX_PIXELS}};
     Py_ssize_t size;
     int exif;
     if (!PyArg_ParseTuple(args, "y#pO&", &field.bytes.data, &size, &exif, fl_py_to_store,
@@ -89,7 +87,7 @@ static PyObject *check(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *args)
 {
     FlField field = {.kind = FL_FIELD_BYTES};
-    FlSource source = {.field = &field, .options.max_pixels = MAX_PIXELS};
+    FlSource source = {.field = &field, .options.max_pixels = FL_PY_MAX_PIXELS};
     Py_ssize_t size;
     PyObject *region_object;
     int exif, shrink;

@@ -10,5 +10,6 @@ from .hugging_face import images as _hugging_face_images  # noqa: F401
 from .torch import recognition, worker_info  # noqa: F401
 from .torchvision import images, policies, transforms, warps  # noqa: F401
 
+declare_with("cv2", ".opencv")
 declare_with("torch", ".torch.worker")
 declare_with("torchvision", ".torchvision.worker")

@@ -1,8 +1,9 @@
 """Puts the adapters' hooks on other libraries' functions, and takes them off again.
 
 A Python function is hooked by exchanging its code, so that the hook is also reached under any name
-that a script or a library has imported it by. Anything else is replaced where it is looked up.
-Either way the hook runs only on a thread whose `deferring.state` has a fetch.
+that a script or a library has imported it by. A builtin can be redirected in C, to the same end.
+Anything else is replaced where it is looked up. In each case the hook runs only on a thread whose
+`deferring.state` has a fetch.
 """
 
 from __future__ import annotations
@@ -37,6 +38,7 @@ class _Declaration(NamedTuple):
     hook: Callable[..., Any]
     unless: Callable[[], str] | None
     where_defined: bool
+    under_any_name: bool
 
     @property
     def title(self) -> str:
@@ -49,7 +51,10 @@ _adapters: list[tuple[str, str]] = []
 
 
 def hook(
-    *places: str, unless: Callable[[], str] | None = None, where_defined: bool = False
+    *places: str,
+    unless: Callable[[], str] | None = None,
+    where_defined: bool = False,
+    under_any_name: bool = False,
 ) -> Callable[[Hook], Hook]:
     """Declares that `function(original, ...)` stands in for a library's function during a fetch.
 
@@ -61,10 +66,12 @@ def hook(
         unless: Returns a reason to leave the function alone in this epoch, or "".
         where_defined: Hooks an inherited method in the library's class that defines it, and so
             for all of its heirs. Otherwise only the named class gets the hook.
+        under_any_name: Redirects a builtin itself, and so also the calls of those who hold it.
     """
 
     def declare(function: Hook) -> Hook:
-        _declarations.extend(_Declaration(at, function, unless, where_defined) for at in places)
+        options = unless, where_defined, under_any_name
+        _declarations.extend(_Declaration(at, function, *options) for at in places)
         _installer.expire()
         return function
 
@@ -185,6 +192,30 @@ class _AttributeSwap(_Swap):
             setattr(self._owner, self._name, self._own_value)
 
 
+class _BuiltinSwap(_Swap):
+    """Hooks a builtin, which keeps its identity. It raises TypeError if C cannot redirect that."""
+
+    def __init__(self, builtin: Callable[..., Any], declarations: _Declarations) -> None:
+        super().__init__(_core.copy_builtin(builtin), declarations)
+        self._builtin = builtin
+
+    def _dispatch(self, /, *arguments: Any, **options: Any) -> Any:
+        return (self.original if state.fetch is None else self.hooked)(*arguments, **options)
+
+    def install(self) -> None:
+        _core.redirect(self._builtin, self._dispatch)
+
+    def remove(self) -> None:
+        _core.redirect(self._builtin, None)
+
+
+def _attribute_swap(owner: Any, name: str, declarations: _Declarations) -> _Swap:
+    if any(declaration.under_any_name for declaration in declarations):
+        with contextlib.suppress(TypeError):
+            return _BuiltinSwap(getattr(owner, name), declarations)
+    return _AttributeSwap(owner, name, declarations)
+
+
 def _locate(declaration: _Declaration) -> tuple[Any, str, Any] | None:
     """Returns a place's owner, name and value, or None if the program has no such thing."""
     module, _, path = declaration.place.partition(":")
@@ -268,7 +299,7 @@ class _Installer:
             else:
                 attributes.setdefault((owner, name), {})[declaration.hook] = declaration
         swaps: list[_Swap] = [
-            _AttributeSwap(*place, tuple(hooks.values())) for place, hooks in attributes.items()
+            _attribute_swap(*place, tuple(hooks.values())) for place, hooks in attributes.items()
         ]
         for function, hooks in functions.items():
             key = function, function.__code__, tuple(hooks.values())

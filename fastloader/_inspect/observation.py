@@ -28,7 +28,7 @@ _NOTABLE_MS, _NOTABLE_SHARE = 0.2, 0.15
 
 _NOTHING_IN_C = (
     "no call ran in C: fastloader speeds up the image calls of Pillow, torchvision, timm and "
-    "Hugging Face; other libraries, such as OpenCV and albumentations, gain nothing"
+    "Hugging Face, and OpenCV's reading of JPEGs"
 )
 _NOT_EXAMINED = "no samples were examined, so it is not known which calls run in C"
 

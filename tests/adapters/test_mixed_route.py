@@ -137,7 +137,7 @@ def test_native_false_turns_it_all_off(folder):
 
 def test_explain_says_what_gains_nothing(folder):
     unknown = fastloader.DataLoader(Photos(folder, np.asarray), num_workers=1).explain()
-    assert unknown.route == "python" and "albumentations" in str(unknown)
+    assert unknown.route == "python" and "no call ran in C" in str(unknown)
     inline = fastloader.DataLoader(Photos(folder, user.training())).explain()
     assert inline.route == "python" and "transforms.native()" in str(inline)
     wrapped = fastloader.DataLoader(Photos(folder, ours.native(user.training()))).explain()

@@ -1,6 +1,7 @@
 """The benchmark's pipelines give torch's batches, and their images go through C."""
 
 import dataclasses
+import importlib.util
 
 import pytest
 import torch
@@ -20,7 +21,8 @@ def material(folder, tmp_path_factory):
 def test_a_workload_gives_torchs_batches(material, name, workers):
     workload = dataclasses.replace(WORKLOADS[name], workers=workers)
     for module in workload.needs:
-        pytest.importorskip(module)
+        if importlib.util.find_spec(module) is None:
+            pytest.skip(f"{module} is not installed")
     expected = first_epoch(torch.utils.data.DataLoader, workload, material)[1]
     loader, found = first_epoch(fastloader.DataLoader, workload, material)
     with loader:

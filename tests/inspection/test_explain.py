@@ -72,7 +72,7 @@ def test_it_names_where_the_time_goes_without_images():
         return total
 
     explanation = DataLoader(Mapped(count_up, [50_000] * 4), 2).explain()
-    assert explanation.route == "python" and "albumentations" in str(explanation)
+    assert explanation.route == "python" and "no call ran in C" in str(explanation)
     assert f"mostly in count_up ({__file__}:" in str(explanation)
 
 

@@ -112,7 +112,7 @@ static void transform_mcus(const FlJpegRenderer *renderer, int mcu_row, const in
         if (y + side > region.y && y < region.y + region.height)
             transform_blocks(renderer, &renderer->plane[0], blocks, header->luma_columns, y);
     }
-    for (int c = 1; c < header->components; c++, blocks += 64) {
+    for (int c = 1; c < renderer->image.channels; c++, blocks += 64) {
         const FlJpegPlane *plane = &renderer->plane[c];
         transform_blocks(renderer, plane, blocks, 1, mcu_row * plane->block_side);
         if (renderer->smooth)

@@ -9,6 +9,7 @@
 struct FlJpegSeeker {
     const uint8_t *data;
     size_t size;
+    int channels; /* The read gives this many. */
     FlJpegHeader header;
     FlJpegTables tables;
 };
@@ -31,9 +32,15 @@ FlStatus fl_jpeg_seeker_probe(FlJpegSeeker *seeker, const uint8_t *data, size_t 
         return FL_DECLINED;
     seeker->data = data;
     seeker->size = size;
+    seeker->channels = seeker->header.components;
     *width = seeker->header.width;
     *height = seeker->header.height;
     return FL_OK;
+}
+
+void fl_jpeg_seeker_drop_chroma(FlJpegSeeker *seeker)
+{
+    seeker->channels = 1;
 }
 
 /* Builds the index at the first visit to a file, and leaves the whole stream unstuffed. */
@@ -105,7 +112,7 @@ FlStatus fl_jpeg_seeker_read(FlJpegSeeker *seeker, FlStore *store, FlRect region
                              FlArena *arena, FlImage *image, bool *indexed)
 {
     size_t before_image = fl_arena_mark(arena);
-    if (!fl_image_alloc(image, arena, region.width, region.height, seeker->header.components, 1))
+    if (!fl_image_alloc(image, arena, region.width, region.height, seeker->channels, 1))
         return FL_NO_MEMORY;
     size_t after_image = fl_arena_mark(arena);
     FlStatus status = decode(seeker, store, region, shrink, arena, image, indexed);

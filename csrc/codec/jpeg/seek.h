@@ -19,6 +19,9 @@ void fl_jpeg_seeker_free(FlJpegSeeker *seeker);
 FlStatus fl_jpeg_seeker_probe(FlJpegSeeker *seeker, const uint8_t *data, size_t size, int *width,
                               int *height);
 
+/* Makes the read of the file just probed give the luma alone, as JCS_GRAYSCALE does. */
+void fl_jpeg_seeker_drop_chroma(FlJpegSeeker *seeker);
+
 /* Decodes a non-empty region of the file just probed: one channel if it is grey, else RGB.
  * Looks the index up in `store` by content, or builds it and puts it there; `*indexed` says
  * which. Anything irregular, anywhere in the file, is declined. `shrink` is libjpeg-turbo's

@@ -11,5 +11,9 @@ from .torch import recognition, worker_info  # noqa: F401
 from .torchvision import images, policies, transforms, warps  # noqa: F401
 
 declare_with("cv2", ".opencv")
-declare_with("torch", ".torch.worker")
-declare_with("torchvision", ".torchvision.worker")
+declare_with("torch", ".torch.stacking")
+declare_with("torchvision", ".torch.decoding")
+declare_with("torchcodec", ".torch.decoding")
+declare_with("torchvision", ".torchvision.classes")
+declare_with("torchvision", ".torchvision.functional")
+declare_with("transformers", ".hugging_face.processors")

@@ -23,6 +23,8 @@ from user_datasets import Pair, Photos
 
 import fastloader
 from fastloader import transforms as ours
+from fastloader.transforms._lowering import ImageType
+from fastloader.transforms._trace import DEFERRERS
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
@@ -148,12 +150,17 @@ def test_explain_says_what_gains_nothing(folder):
     assert "in Python: Pad: negative padding" in str(partly)
 
 
+def spoil_native_results(monkeypatch, spoil):
+    defer = DEFERRERS[ImageType.TENSOR]
+    monkeypatch.setitem(DEFERRERS, ImageType.TENSOR, lambda image: spoil(defer(image)))
+
+
 def test_verify_on_the_mixed_route(folder, monkeypatch):
     loader = fastloader.DataLoader(Photos(folder, user.training()), num_workers=1)
     state = torch.get_rng_state()
     assert (loader.verify().samples, loader.verify().max_difference) == (16, 0)
     assert torch.equal(state, torch.get_rng_state())
-    monkeypatch.setattr(ours._apply, "to_tensor", lambda array: torch.from_numpy(array).flip(-1))
+    spoil_native_results(monkeypatch, lambda tensor: tensor.flip(-1))
     assert loader.verify().max_difference > 0.1
 
 
@@ -162,7 +169,7 @@ def test_verify_reports_a_nan_on_one_side_only(folder, monkeypatch):
     on_both = fastloader.DataLoader(Photos(folder, transform), num_workers=1).verify()
     assert (on_both.samples, on_both.max_difference) == (16, 0)
     loader = fastloader.DataLoader(Photos(folder, user.training()), num_workers=1)
-    monkeypatch.setattr(ours._apply, "to_tensor", lambda array: torch.from_numpy(array) * torch.nan)
+    spoil_native_results(monkeypatch, lambda tensor: tensor * torch.nan)
     assert loader.verify().max_difference == torch.inf
 
 
@@ -270,9 +277,13 @@ def test_idioms_in_a_worker(folder, idiom):
     assert_same(in_a_worker(function), in_a_worker(function, data.DataLoader))
 
 
-def test_reading_an_undecoded_tensors_memory_raises(folder):
-    with pytest.raises(RuntimeError, match="data pointer"):
-        in_a_worker(lambda: torch.utils.dlpack.to_dlpack(user.decode_rgb(folder / "cat/00.jpg")))
+def test_dlpack_reads_an_undecoded_tensors_values(folder):
+    def function():
+        return torch.from_dlpack(
+            torch.utils.dlpack.to_dlpack(user.decode_rgb(folder / "cat/00.jpg"))
+        )
+
+    assert_same(in_a_worker(function), in_a_worker(function, data.DataLoader))
 
 
 def test_transforms_built_for_each_sample_are_not_compiled_for_ever(folder):

@@ -22,7 +22,9 @@ from PIL import Image
 from fastloader._adapters.hooks import hooked
 from fastloader._adapters.pillow.access import peek_core
 from fastloader._adapters.pillow.core import DeferredCore
+from fastloader._adapters.torch.deferred import images_of
 from fastloader._base import deferring
+from fastloader._base.recognition import Unsupported
 
 # Set this to run more programs than the quick default.
 SEEDS = int(os.environ.get("FASTLOADER_PROGRAMS", 400))
@@ -105,6 +107,14 @@ def _(image):
 @is_deferred.register(Image.Image)
 def _(image):
     return type(core := peek_core(image)) is DeferredCore and core.trace is not None
+
+
+@is_deferred.register(torch.Tensor)
+def _(tensor):
+    try:
+        return bool(images_of(tensor))
+    except Unsupported:
+        return False
 
 
 class Scene:

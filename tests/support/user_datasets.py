@@ -54,7 +54,7 @@ class Photos(data.Dataset):
 
     def __getitem__(self, index):
         image = self.read(self.paths[index])
-        return self.transform(image), is_deferred(image) or "_fastloader_encoded" in vars(image)
+        return self.transform(image), is_deferred(image)
 
 
 class Preset:

@@ -24,9 +24,11 @@ import torch
 from ..._base.deferring import Allocate
 from ..._base.dtypes import Array
 from ..._base.frameworks import to_tensor
+from .deferred import is_deferred, realise
 
 SMALL_BYTES = 128 << 10  # Below this size the queue's pipe is quicker.
 _HEADER_BYTES = 256
+_TV_TENSORS = "torchvision.tv_tensors."
 # Each costs the worker a descriptor. If the consumer keeps its batches, torch's way takes over.
 _MAX_SEGMENTS = 64
 
@@ -63,6 +65,12 @@ def _view(
     return torch.empty(0, dtype=dtype, device="cpu").set_(
         storage.untyped_storage(), offset, tuple(shape), strides
     )
+
+
+def _tv_tensor(cls: type, attributes: dict[str, Any], *view: Any) -> torch.Tensor:
+    tensor: torch.Tensor = _view(*view).as_subclass(cls)
+    vars(tensor).update(attributes)
+    return tensor
 
 
 def empty(allocate: Allocate, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
@@ -241,11 +249,20 @@ class SharedPool:
             if (content := sent[id(storage)][1]) is None:
                 return NotImplemented
             layout = tensor.dtype, tensor.storage_offset(), tuple(tensor.shape), tensor.stride()
-            return _view, (content, *layout)
+            if type(tensor) is torch.Tensor:
+                return _view, (content, *layout)
+            return _tv_tensor, (type(tensor), dict(vars(tensor)), content, *layout)
+
+        allocate = self.allocate
 
         class Packer(ForkingPickler):
             def reducer_override(self, value: Any) -> Any:
-                return reduce(value) if _is_plain_tensor(value) else NotImplemented
+                if is_deferred(value):
+                    value = realise(value, allocate)
+                if not _is_plain_tensor(value):
+                    return NotImplemented
+                with torch._C.DisableTorchFunctionSubclass():
+                    return reduce(value)
 
         data = io.BytesIO()
         try:
@@ -271,7 +288,13 @@ class SharedPool:
 
 
 def _is_plain_tensor(value: Any) -> bool:
-    if type(value) is not torch.Tensor or not value.is_cpu or value.layout is not torch.strided:
+    """Whether it is an ordinary tensor on the CPU, or one of torchvision's own kinds of tensor."""
+    if not issubclass(type(value), torch.Tensor) or is_deferred(value):
         return False
-    is_special = value.requires_grad or value.is_nested or value.is_quantized or vars(value)
-    return not (is_special or value.is_conj() or value.is_neg())
+    cls = type(value)
+    if vars(value) if cls is torch.Tensor else not cls.__module__.startswith(_TV_TENSORS):
+        return False
+    with torch._C.DisableTorchFunctionSubclass():
+        is_special = value.requires_grad or value.is_nested or value.is_quantized
+        is_dense = value.is_cpu and value.layout is torch.strided
+        return is_dense and not (is_special or value.is_conj() or value.is_neg())

@@ -1,0 +1,570 @@
+"""Tensors whose values wait as traces until something reads them.
+
+A deferred tensor has real memory that nothing has written yet, so torch itself makes its views and
+answers for its strides. Python reaches it through `__torch_function__`, where a call either has a
+handler that records it, or computes the memory and turns the object into an ordinary tensor. C++
+reaches it through `__torch_dispatch__`, which torch consults even for its sizes, so an extension
+finds the memory written by the time that it knows how much there is.
+"""
+
+from __future__ import annotations
+
+import copyreg
+import functools
+import itertools
+import operator
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from ..._base import deferring
+from ..._base.deferring import Allocate, state
+from ..._base.dtypes import DType
+from ..._base.frameworks import loaded, to_tensor
+from ..._base.patches import Watch
+from ..._base.recognition import Unsupported
+from ...transforms._lowering import ImageType
+from ...transforms._trace import DEFERRERS, READERS, Trace, Traced
+from ..hooks import hook
+from .layouts import Miniature, Outcome, Sizes, miniature
+from .placement import Grid, Placement, grid_of, locate
+
+Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
+# A handler takes one of torch's functions and its arguments. It records the call and returns its
+# result, or raises Unsupported before it has changed anything.
+HANDLERS: dict[Any, Handler] = {}
+
+DTYPES = {dtype: getattr(torch, dtype.label) for dtype in DType}
+# A uint8 trace can also be written as wider integers, which is what masks are converted to.
+STORAGE_TYPES = {
+    **{DTYPES[dtype]: dtype.storage for dtype in DType},
+    torch.int32: np.dtype("int32"),
+    torch.int64: np.dtype("int64"),
+}
+
+# torch hands `__torch_function__` the user's replacement of a function, which would then run twice.
+tensor_patch = Watch("torch:Tensor", "torch.nn.functional")
+
+_KEY = "_fastloader_alias"
+
+
+def _write(traces: Sequence[Trace], tensor: torch.Tensor, grid: Grid, is_batch: bool) -> None:
+    # Unlike numpy(), the array interface leaves the storage resizable.
+    dtype = STORAGE_TYPES[tensor.dtype]
+    interface = {
+        "version": 3,
+        "data": (tensor.data_ptr(), False),
+        "typestr": dtype.str,
+        "shape": grid.sizes,
+        "strides": tuple(stride * dtype.itemsize for stride in grid.strides),
+    }
+    images = np.asarray(SimpleNamespace(__array_interface__=interface))
+    for trace, index in zip(traces, itertools.product(*map(range, grid.sizes[:-3])), strict=True):
+        trace.compute_into(images[index], is_read_next=not is_batch and len(traces) == 1)
+
+
+class _Memory:
+    """Holds one storage, and the traces that are still to be written to it.
+
+    Attributes:
+        traces: One for each image of the grid, or none once they have been written.
+        whole: A plain tensor that covers the storage.
+        tensors: The deferred tensors that share it. The first is the base of the others.
+        allocate: Gives the memory to use instead, if this is known to be a batch.
+    """
+
+    __slots__ = "__weakref__", "allocate", "grid", "lock", "tensors", "traces", "whole"
+
+    def __init__(self, traces: Sequence[Trace], whole: torch.Tensor, grid: Grid) -> None:
+        self.traces, self.whole, self.grid = traces, whole, grid
+        self.tensors: list[weakref.ref[torch.Tensor]] = []
+        self.allocate: Allocate | None = None
+        self.lock = threading.RLock()
+
+    def write(self, may_move: bool = False) -> None:
+        with self.lock:
+            if not self.traces:
+                return
+            target = self.whole
+            if may_move and self.allocate is not None:
+                with torch.inference_mode(target.is_inference()):
+                    storage = to_tensor(self.allocate(target.nbytes)).untyped_storage()
+                    target = target.new_empty(0).set_(storage, 0, target.shape, target.stride())
+            _write(self.traces, target, self.grid, is_batch=self.allocate is not None)
+            self.traces, self.whole = (), target
+
+    def realise(self) -> None:
+        """Writes the traces, and turns the objects into ordinary tensors."""
+        with self.lock:
+            self.write(may_move=True)
+            if self.tensors:
+                self._make_tensors_real()
+
+    def _make_tensors_real(self) -> None:
+        references, self.tensors, base = self.tensors, [], self.whole
+        with torch.inference_mode(base.is_inference()), torch._C.DisableTorchFunctionSubclass():
+            for reference in references:
+                if (tensor := reference()) is None:
+                    continue
+                alias = vars(tensor)[_KEY]
+                plain = alias.plain
+                if alias.is_base:
+                    base = _replace(tensor, self.whole.detach())
+                else:
+                    view = base.as_strided(plain.shape, plain.stride(), plain.storage_offset())
+                    _replace(tensor, view)
+
+
+class _Alias:
+    """Holds the state of one deferred tensor. `plain` is an ordinary tensor in the same place."""
+
+    __slots__ = "is_base", "memory", "placement", "plain"
+
+    def __init__(
+        self, memory: _Memory, plain: torch.Tensor, placement: Placement | None, is_base: bool
+    ) -> None:
+        self.memory, self.plain, self.placement, self.is_base = memory, plain, placement, is_base
+
+    def locate(self) -> Placement:
+        if self.placement is None:
+            plain = self.plain
+            where = plain.shape, plain.stride(), plain.storage_offset()
+            self.placement = locate(self.memory.grid, *where)
+        return self.placement
+
+
+def _finish(memories: list[_Memory]) -> None:
+    """Computes what has outlived a fetch. A stack of images is taken to be part of the batch."""
+    for memory in memories:
+        if len(memory.traces) > 1 and state.fetch is not None:
+            memory.allocate = memory.allocate or state.fetch.allocate
+        memory.realise()
+
+
+def _is_ours(attribute: str) -> bool:
+    """Whether it is there only because the tensor is deferred. torch adds copies of the sizes."""
+    return attribute == _KEY or attribute.endswith(("_capsule", "_capsule_len"))
+
+
+def _replace(tensor: Any, real: torch.Tensor) -> torch.Tensor:
+    """Turns `tensor` into `real` and returns that. If C++ holds it, it stays as a stand-in."""
+    attributes, cls = vars(tensor), class_of(tensor)
+    tensor._fix_weakref()  # The object may have been reached by a weak reference.
+    if tensor._use_count() > 1:
+        real.__class__ = cls
+        vars(real).update((name, value) for name, value in attributes.items() if not _is_ours(name))
+        attributes[_KEY] = _Alias(_WRITTEN, real, None, False)
+        return real
+    torch._C._swap_tensor_impl(tensor, real)  # type: ignore[attr-defined]
+    tensor.__class__ = cls
+    for name in list(filter(_is_ours, attributes)):
+        del attributes[name]
+    result: torch.Tensor = tensor
+    return result
+
+
+def _alias(tensor: Any) -> _Alias | None:
+    """Returns None for any value but a deferred tensor, which may have become real meanwhile."""
+    alias: _Alias | None = getattr(tensor, _KEY, None) if is_deferred(tensor) else None
+    if alias is None and is_deferred(tensor):
+        # This one has values of its own. It came from `other.as_subclass(type(deferred))`.
+        with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunctionSubclass():
+            real = torch.Tensor.as_subclass(tensor, torch.Tensor)
+            real.__class__ = class_of(tensor)
+        alias = vars(tensor)[_KEY] = _Alias(_WRITTEN, real, None, False)
+    return alias
+
+
+def _plain(tensor: Any) -> Any:
+    """Returns an ordinary tensor with the same shape and strides, whose values may be missing."""
+    alias = _alias(tensor)
+    return tensor if alias is None else alias.plain
+
+
+def realise(tensor: Any, allocate: Allocate | None = None) -> Any:
+    """Computes a deferred tensor, in memory from `allocate` if that is given.
+
+    It returns the real tensor, which is the same object unless C++ holds on to that.
+    """
+    if (alias := _alias(tensor)) is not None:
+        if alias.memory.traces:
+            alias.memory.allocate = allocate or alias.memory.allocate
+        alias.memory.realise()
+    return _plain(tensor)
+
+
+@hook("torch.nn:Parameter.__new__")
+def _make_parameter(original: Callable[..., Any], cls: type, data: Any, *rest: Any) -> Any:
+    """The constructor treats anything but exactly a Tensor as a custom class, and keeps that."""
+    return original(cls, realise(data), *rest)
+
+
+def _map_deferred(convert: Callable[[Any], Any], value: Any) -> Any:
+    if is_deferred(value):
+        return convert(value)
+    if type(value) is dict:
+        return {key: _map_deferred(convert, item) for key, item in value.items()}
+    if not isinstance(value, list | tuple):
+        return value
+    items = [_map_deferred(convert, item) for item in value]
+    if all(new is old for new, old in zip(items, value, strict=True)):
+        return value
+    return items if isinstance(value, list) else tuple(items)
+
+
+def _call_on_real_tensors(function: Any, arguments: Any, options: dict[str, Any]) -> Any:
+    aliases: list[_Alias | None] = []
+    _map_deferred(lambda tensor: aliases.append(_alias(tensor)), (arguments, options))
+    if not aliases:  # torch found one where we did not look, and would call us again.
+        with torch._C.DisableTorchFunctionSubclass():
+            return function(*arguments, **options)
+    if any(alias and alias.memory.traces for alias in aliases):
+        deferring.forced(_title(function))
+    arguments, options = _map_deferred(realise, (arguments, options))
+    return function(*arguments, **options)
+
+
+def _written_in_place(tensor: Any) -> Any:
+    """C++ holds the tensor, and perhaps its address, so neither may change."""
+    if (alias := _alias(tensor)) is not None and alias.memory.traces:
+        deferring.forced("a call from C++")
+        alias.memory.write()
+    return _plain(tensor)
+
+
+def _before_sharing_memory(tensor: torch.Tensor, source: torch.Tensor) -> Any:
+    """`tensor.data = source` passes both of torch's hooks by, but it does make this check."""
+    if is_deferred(source):
+        _written_in_place(source)
+    return _SHARING_CHECK._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, tensor, source)
+
+
+# torch calls a kernel with this key only for tensors that have a `__torch_dispatch__`.
+_SHARING_CHECK = torch.ops.aten._has_compatible_shallow_copy_type.default
+_kernels = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
+_kernels.impl(_SHARING_CHECK, _before_sharing_memory, "PythonTLSSnapshot")  # type: ignore[no-untyped-call]
+
+
+@functools.lru_cache(256)
+def _title(function: Any) -> str:
+    name = getattr(function, "__name__", "a call")
+    if name in ("__get__", "__set__"):
+        return f"Tensor.{getattr(function.__self__, '__name__', name)}"
+    return f"Tensor.{name}" if getattr(torch.Tensor, name, None) is function else f"torch.{name}"
+
+
+class _Answered:
+    """Equals a function, and returns a result that is known already."""
+
+    def __init__(self, function: Any, result: Any) -> None:
+        self._function, self._result = function, result
+
+    def __hash__(self) -> int:
+        return hash(self._function)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(other == self._function)
+
+    def __call__(self, *_: Any) -> Any:
+        return self._result
+
+
+class _DeferredType(type(torch.Tensor)):  # type: ignore[misc]
+    """Makes a deferred class equal the real one, since torchvision keys its dicts by type."""
+
+    real_class: type[torch.Tensor]
+
+    def __hash__(cls) -> int:
+        return hash(cls.real_class)
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is cls.real_class
+
+    def __call__(cls, *arguments: Any, **options: Any) -> Any:
+        return cls.real_class(*arguments, **options)
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, cls.real_class)
+
+
+copyreg.pickle(_DeferredType, lambda cls: (operator.getitem, ([cls.real_class], 0)))
+
+
+def is_deferred(value: object) -> bool:
+    return type(type(value)) is _DeferredType
+
+
+def class_of(value: object) -> type:
+    """Returns the class that a value has, or will have once it is real."""
+    cls = type(value)
+    return cls.real_class if isinstance(cls, _DeferredType) else cls
+
+
+_ATTRIBUTES_WITHOUT_VALUES = """shape ndim dtype device layout requires_grad grad_fn is_leaf nbytes
+    itemsize is_cpu is_cuda is_meta is_nested is_sparse is_quantized"""
+_METHODS_WITHOUT_VALUES = """size dim ndimension numel nelement __len__ stride storage_offset
+    element_size is_contiguous is_floating_point is_complex is_inference"""
+_WITHOUT_VALUES = {
+    *(getattr(torch.Tensor, name).__get__ for name in _ATTRIBUTES_WITHOUT_VALUES.split()),
+    *(getattr(torch.Tensor, name) for name in _METHODS_WITHOUT_VALUES.split()),
+    torch.numel,
+    torch.is_floating_point,
+}
+
+
+def _with_values(name: str) -> Any:
+    """Overrides a method that reads memory, and may be called without either of torch's hooks."""
+
+    def method(self: Any, *arguments: Any, **options: Any) -> Any:
+        return _call_on_real_tensors(getattr(torch.Tensor, name), (self, *arguments), options)
+
+    return method
+
+
+class _Deferred:
+    """Gives a deferred class its methods. Another thread may change `self`'s class at any time."""
+
+    __slots__ = ()
+    real_class: Any
+
+    # These are asked most often, and tv_tensors ask for them in a way that only C++ would answer.
+    shape = property(lambda self: _plain(self).shape)
+    ndim = property(lambda self: _plain(self).ndim)
+    dtype = property(lambda self: _plain(self).dtype)
+    device = property(lambda self: _plain(self).device)
+
+    set_, numpy, tolist, data_ptr, untyped_storage = map(
+        _with_values, ("set_", "numpy", "tolist", "data_ptr", "untyped_storage")
+    )
+
+    def as_subclass(self, cls: Any) -> Any:
+        cls = cls.real_class if type(cls) is _DeferredType else cls
+        alias = _alias(self)
+        if alias and alias.memory.traces and state.fetch is not None and can_stand_for(cls):
+            return _wrap(alias.memory, alias.plain, alias.placement, cls)
+        return _call_on_real_tensors(torch.Tensor.as_subclass, (self, cls), {})
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in _WITHOUT_VALUES and args and (plain := _plain(args[0])) is not args[0]:
+            return func(plain, *args[1:], **kwargs)
+        handler = HANDLERS.get(func)
+        real = cls.real_class if len(types) == 1 else _ruling_class(types)
+        # Only on a fetching thread is there someone to compute what is left at the end.
+        if handler and real and args and state.fetch is not None:
+            try:
+                result = handler(func, args, kwargs)
+            except Unsupported:
+                pass
+            else:
+                deferring.ran_in_c(_title(func))
+                if real is torch.Tensor:
+                    return result
+                # A tv_tensor's own rules say which class the result has.
+                return real.__torch_function__(_Answered(func, result), (real,), args)
+        return _call_on_real_tensors(func, args, kwargs)
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        args, kwargs = _map_deferred(_written_in_place, (args, kwargs or {}))
+        with torch._C.DisableTorchFunctionSubclass():
+            return func(*args, **kwargs)
+
+
+def can_stand_for(cls: Any) -> bool:
+    """Whether the class is known to keep nothing but its values."""
+    if cls is torch.Tensor:
+        return True
+    tv_tensors = loaded("torchvision.tv_tensors")
+    return any(cls is getattr(tv_tensors, name, None) for name in ("Image", "Mask", "Video"))
+
+
+def _ruling_class(types: Sequence[Any]) -> Any:
+    """Returns the one class whose rules torch would apply to a call on these, or else None."""
+    classes = {cls.real_class if type(cls) is _DeferredType else cls for cls in types}
+    first, *others = classes - {torch.Tensor} or [torch.Tensor]
+    return first if not others and can_stand_for(first) else None
+
+
+@functools.cache
+def _deferred_class(real: type[torch.Tensor]) -> Any:
+    namespace = {"real_class": real, "__module__": real.__module__, "__doc__": real.__doc__}
+    if hasattr(real, "wrap"):  # This gives other tensors the class of the one that it is called on.
+        namespace["wrap"] = real.wrap
+    return _DeferredType(real.__name__, (_Deferred, real), namespace)
+
+
+def _wrap(
+    memory: _Memory,
+    plain: torch.Tensor,
+    placement: Placement | None,
+    cls: type[torch.Tensor] = torch.Tensor,
+    is_base: bool = False,
+) -> torch.Tensor:
+    tensor: torch.Tensor = torch.Tensor._make_subclass(
+        _deferred_class(cls),
+        plain,
+        False,
+        dispatch_sizes_strides_policy="sizes",  # type: ignore[call-arg]
+    )
+    vars(tensor)[_KEY] = _Alias(memory, plain, placement, is_base)
+    with memory.lock:
+        memory.tensors.append(weakref.ref(tensor))
+    return tensor
+
+
+# Stand-ins, whose values are real, have this as their memory.
+_WRITTEN = _Memory((), torch.empty(0, device="cpu"), Grid((), ()))
+
+
+class Images(NamedTuple):
+    """Holds what a tensor shows: a trace for each image, and which dimension is which."""
+
+    traces: Sequence[Trace]
+    axes: str
+    shape: Sizes
+    miniature: Miniature
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.miniature.dtype
+
+    def shape_for(self, trace: Trace) -> Sizes:
+        """Returns the tensor's shape once its images have the size of `trace`."""
+        sides = {"c": trace.channels, "y": trace.height, "x": trace.width}
+        return tuple(map(sides.get, self.axes, self.shape))
+
+    def result(self, outcome: Outcome, traces: Sequence[Trace]) -> torch.Tensor:
+        """Returns a new deferred tensor with these axes, and with `traces` for its images."""
+        shape = self.shape_for(traces[0])
+        return defer_images(traces, self.axes, shape, outcome.strides(shape), outcome.dtype)
+
+
+def _waiting(tensor: Any) -> tuple[_Alias, Sequence[Trace]]:
+    if (alias := _alias(tensor)) is None or not (traces := alias.memory.traces):
+        raise Unsupported("its values have been computed")
+    return alias, traces
+
+
+def images_of(tensor: Any) -> Images:
+    """Raises Unsupported unless the tensor is deferred, and shows the same box of each image."""
+    alias, traces = _waiting(tensor)
+    axes, numbers, box, channel, repeats_channel = alias.locate()
+    traces = [traces[number] for number in numbers]
+    if box is not None:
+        traces = [trace.crop(*box) for trace in traces]
+    if channel is not None:
+        traces = [trace.channel(channel) for trace in traces]
+    if repeats_channel:
+        traces = [trace.grayscale(3) for trace in traces]
+    plain = alias.plain
+    shape = plain.shape
+    return Images(traces, axes, shape, miniature(shape, plain.stride(), plain.dtype))
+
+
+def defer_images(
+    traces: Sequence[Trace], axes: str, shape: Sizes, strides: Sizes, dtype: torch.dtype
+) -> torch.Tensor:
+    """Returns a deferred tensor with new memory. The strides leave no gaps."""
+    grid, placement = grid_of(axes, shape, strides)
+    first = traces[0]
+    assert grid.sizes[-3:] == (first.channels, first.height, first.width)
+    assert len(placement.numbers) == len(traces)
+    memory = _Memory(traces, torch.empty_strided(shape, strides, dtype=dtype, device="cpu"), grid)
+    deferring.track(memory, _finish)
+    return _wrap(memory, memory.whole, placement, is_base=True)
+
+
+def defer(trace: Trace, interleaved: bool = False) -> torch.Tensor:
+    """Returns a tensor (channels, height, width). It is real if this thread is not deferring."""
+    channels, height, width = shape = trace.channels, trace.height, trace.width
+    strides = (1, width * channels, channels) if interleaved else (height * width, width, 1)
+    tensor = defer_images([trace], "cyx", shape, strides, DTYPES[trace.dtype])
+    return realise(tensor) if state.fetch is None or tensor_patch() else tensor
+
+
+def _read_traced(tensor: Any) -> Traced | None:
+    try:
+        images = images_of(tensor)
+    except Unsupported:
+        return None
+    cls, trace = class_of(tensor), images.traces[0]
+    is_plain = cls is torch.Tensor
+    if images.axes != "cyx" or images.dtype is not DTYPES[trace.dtype]:
+        return None
+    if not is_plain and cls is not loaded("torchvision.tv_tensors").Image:
+        return None
+    strides = images.miniature.strides
+    kind = ImageType.TENSOR if is_plain else ImageType.IMAGE
+    return Traced(trace, kind, interleaved=trace.channels > 1 and strides[0] < strides[2])
+
+
+def _defer_traced(image: Traced) -> torch.Tensor:
+    tensor = defer(image.trace, image.interleaved)
+    tv_tensors = loaded("torchvision.tv_tensors")
+    return tensor.as_subclass(tv_tensors.Image) if image.kind is ImageType.IMAGE else tensor
+
+
+READERS[_Deferred] = _read_traced
+DEFERRERS[ImageType.TENSOR] = DEFERRERS[ImageType.IMAGE] = _defer_traced
+
+
+def mark_as_batch(tensor: torch.Tensor, allocate: Allocate) -> None:
+    """Has the tensor computed into memory from `allocate`, whenever that happens."""
+    _waiting(tensor)[0].memory.allocate = allocate
+
+
+def on_unwritten(tensor: Any, function: Callable[[torch.Tensor], Any]) -> Any:
+    """Calls a function that reads no values. Any view of the tensor that it gives is deferred."""
+    alias, _ = _waiting(tensor)
+    memory, plain = alias.memory, alias.plain
+    start = memory.whole.data_ptr()
+
+    def deferred_view(view: torch.Tensor) -> torch.Tensor:
+        if view.dtype is not plain.dtype or not 0 <= view.data_ptr() - start < memory.whole.nbytes:
+            raise Unsupported("it copies the values")
+        return tensor if view is plain else _wrap(memory, view, None)
+
+    result = function(plain)
+    return tuple(map(deferred_view, result)) if type(result) is tuple else deferred_view(result)
+
+
+def unwritten(tensor: Any) -> torch.Tensor:
+    """Returns an ordinary tensor with the deferred one's shape and strides, but not its values."""
+    return _waiting(tensor)[0].plain
+
+
+def update(tensor: Any, change: Callable[[Trace, Sizes], Trace], in_part: bool = False) -> None:
+    """Changes the tensor's images in place, and so those of all its aliases.
+
+    `change` gets the whole of each image, and the box of it that the tensor shows. That is all of
+    it, unless `in_part` is true.
+    """
+    alias, _ = _waiting(tensor)
+    memory, (_, numbers, box, channel, repeats_channel) = alias.memory, alias.locate()
+    if (box and not in_part) or channel is not None or repeats_channel:
+        raise Unsupported("it changes only a part of an image")
+    if len(set(numbers)) < len(numbers) or not can_write_to(alias.plain):
+        raise Unsupported("torch refuses to write to it")
+    box = box or (0, 0, memory.grid.sizes[-1], memory.grid.sizes[-2])
+    with memory.lock:
+        traces = list(_waiting(tensor)[1])
+        for number in numbers:
+            traces[number] = change(traces[number], box)
+        memory.traces = traces
+
+
+def can_write_to(tensor: torch.Tensor) -> bool:
+    return not tensor.is_inference() or torch.is_inference_mode_enabled()
+
+
+def write_into(target: torch.Tensor, images: Images) -> None:
+    """Computes images straight into an ordinary tensor of their shape and type."""
+    grid, _ = grid_of(images.axes, images.shape, target.stride())
+    _write(images.traces, target, grid, is_batch=True)

@@ -152,18 +152,29 @@ def _pixels_within(given: Input, region: tuple[int, int, int, int]) -> Array:
     return pixels
 
 
+class UnchangedError(Unsupported):
+    """The draws leave a PIL image as it is, and only the original knows whether it then copies it.
+
+    The generators have not moved.
+    """
+
+
 class Compiled:
     """Runs a program on inputs of the spec for which it was lowered.
 
     Each call advances the libraries' generators as the original transforms would.
     """
 
-    def __init__(self, program: Program, interleaved: bool = False) -> None:
-        """With `interleaved`, the tensors that it gives have the channels of a pixel together."""
+    def __init__(self, program: Program, interleaved: bool = False, stands_in: bool = False) -> None:
+        """With `interleaved`, the tensors that it gives have the channels of a pixel together.
+
+        With `stands_in`, the caller has the original transforms, and UnchangedError asks for them.
+        """
         self._program = program
         self._interleaved = interleaved
         self._recipe = make_recipe(program)
         self._gives_pil = any(view.kind is ImageType.PIL for view in program.result.images)
+        self._declines_unchanged = stands_in and self._gives_pil and not program.is_ours
 
     def _randomness(self, advance: Callable[[States], object]) -> int | States:
         program = self._program
@@ -191,14 +202,25 @@ class Compiled:
     def _draw(self, given: Input) -> tuple[Trace, list[Trace], int | States]:
         """Returns the input's trace, each view's, and the randomness that they were drawn from."""
         image = given.image
-        views: list[Trace] = []
-        if _is_slow_to_read(image):
-            pixels, random = self._needed_pixels(given, None)
-            source = Trace.of_pixels(pixels)
+        if is_large := _is_slow_to_read(image):
+            source = Trace.plain(*image.size, (0,) * given.spec.channels)
         else:
             source = image if isinstance(image, Trace) else Trace.of_pixels(pixels_of(image))
-            random = self._randomness(lambda it: views.extend(source.draw(self._recipe, it)))
-        return source, views or source.draw(self._recipe, copy.copy(random)), random
+        views: list[Trace] = []
+
+        def draw(random: int | States) -> None:
+            views.extend(source.draw(self._recipe, random))
+            if self._declines_unchanged and not views[0].steps_and_channels(source):
+                raise UnchangedError
+
+        random = self._randomness(draw)
+        if not views:
+            draw(copy.copy(random))
+        if is_large:
+            region = self._recipe.draw(copy.copy(random), given.shape, False, False, None, False)
+            source = Trace.of_pixels(_pixels_within(given, region))
+            views = source.draw(self._recipe, copy.copy(random))
+        return source, views, random
 
     def _infos(
         self, given: Input, source: Trace, views: list[Trace], random: int | States

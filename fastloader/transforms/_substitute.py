@@ -171,7 +171,7 @@ class _Prepared:
             and all(view.channels == 3 for view in program.result.images)
             and ends_interleaved(program, interleaved)
         )
-        return _Run(Compiled(program, interleaved), end, tuple(map(_title, steps)))
+        return _Run(Compiled(program, interleaved, stands_in=True), end, tuple(map(_title, steps)))
 
     def run_from(self, start: int, given: Input) -> _Run | str:
         """Returns the run that begins at this step, or why there is none if that is of interest."""

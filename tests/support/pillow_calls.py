@@ -420,7 +420,8 @@ def _(s):
     ]
     steps = s.rng.sample(steps, s.rng.randint(1, 3))
     transform, image = s.choice(module.Compose(steps), steps[0]), s.image()
-    return transform(image).copy(), repr(transform)
+    # A recognised class loads a file even if it then skips its work.
+    return (result := loaded(transform(image))), result is image, repr(transform)
 
 
 # Calls that need pixels, or that change what a deferred image has come from

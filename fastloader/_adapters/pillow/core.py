@@ -245,7 +245,7 @@ class DeferredCore:
 
     @_step("Image.point")
     def point(self, table: Any, mode: str | None) -> DeferredCore | None:
-        if mode not in (None, "L", "P"):
+        if mode not in (None, self.mode):
             return None
         return self.through_table(lambda ramp: ramp.point(table, mode))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,10 @@ def copy_to_trace(core: RealCore) -> Trace | None:
     """Returns a trace of a copy of the pixels, or None if no trace can hold them."""
     if core.mode not in MODES or 0 in core.size:
         return None
+    if core.mode == "L":
+        with contextlib.suppress(ValueError):
+            core.getpalettemode()
+            return None  # `point` can leave a palette on it, which only some calls pass on.
     return Trace.of_pixels(read(core))
 
 

@@ -165,7 +165,9 @@ class Compiled:
     Each call advances the libraries' generators as the original transforms would.
     """
 
-    def __init__(self, program: Program, interleaved: bool = False, stands_in: bool = False) -> None:
+    def __init__(
+        self, program: Program, interleaved: bool = False, stands_in: bool = False
+    ) -> None:
         """With `interleaved`, the tensors that it gives have the channels of a pixel together.
 
         With `stands_in`, the caller has the original transforms, and UnchangedError asks for them.
@@ -203,7 +205,7 @@ class Compiled:
         """Returns the input's trace, each view's, and the randomness that they were drawn from."""
         image = given.image
         if is_large := _is_slow_to_read(image):
-            source = Trace.plain(*image.size, (0,) * given.spec.channels)
+            source = Trace.plain(image.width, image.height, (0,) * given.spec.channels)
         else:
             source = image if isinstance(image, Trace) else Trace.of_pixels(pixels_of(image))
         views: list[Trace] = []

@@ -14,7 +14,7 @@ import torch
 import torchvision.transforms as v1
 import user_datasets as user
 from helpers import assert_same, photograph
-from PIL import Image, ImageFile, ImageOps, JpegImagePlugin
+from PIL import Image, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin
 from programs import is_deferred
 from test_mixed_route import in_a_worker
 from torch.utils import data
@@ -224,6 +224,16 @@ def test_an_image_in_memory_starts_a_trace_that_later_changes_leave_alone():
     array[:] = 0
     assert is_deferred(resized) and not is_deferred(image)
     assert resized == expected and image.getextrema() == (0, 0)
+
+
+def test_a_png_that_follows_another_in_its_file_is_not_taken_for_that():
+    file, images = io.BytesIO(), [photograph(20, 20, seed) for seed in range(2)]
+    images[0].save(file, "PNG")
+    start = file.tell()
+    images[1].save(file, "PNG")
+    file.seek(start)
+    with hooked():
+        assert PngImagePlugin.PngImageFile(file).tobytes() == images[1].tobytes()
 
 
 def test_libraries_decoding_is_deferred(path):

@@ -37,7 +37,8 @@ def _new(original: Original, mode: Any, size: Any, color: Any) -> Any:
             image = original(mode, (1, 1), color)
             swatch = stored_core(image)
             colour = levels_of(swatch)
-            image.im = core = DeferredCore(Trace.plain(*size, colour), swatch, lease(), colour)
+            trace = Trace.plain(size[0], size[1], colour)
+            image.im = core = DeferredCore(trace, swatch, lease(), colour)
             image._size = core.size
             return image
     return original(mode, size, color)
@@ -77,7 +78,8 @@ def _filter(original: Original, image: Any, kind: Any) -> Any:
     instance = kind() if kind is ImageFilter.GaussianBlur or kind is ImageFilter.SMOOTH else kind
     if type(instance) not in _FILTERS or "filter" in vars(instance):
         return original(image, kind)
-    return image._new(instance.filter(loaded_core(image)))
+    core: Any = loaded_core(image)
+    return image._new(instance.filter(core))
 
 
 def _cores_alike(images: Any, modes: tuple[str, ...]) -> list[DeferredCore]:

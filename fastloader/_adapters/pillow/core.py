@@ -239,9 +239,10 @@ class DeferredCore:
 
     @_step("Image.reduce")
     def reduce(self, factors: Any, box: Any) -> DeferredCore | None:
-        if self.trace is None:
-            return None  # Pillow reduces about as quickly as the pixels are copied.
-        return self.then(self._with_levels().reduce(*_integers(factors), _integers(box)))
+        if self.mode == "P":
+            return None
+        across, down = _integers(factors)
+        return self.then(self.pending().reduce(across, down, _integers(box)))
 
     @_step("Image.point")
     def point(self, table: Any, mode: str | None) -> DeferredCore | None:

@@ -11,7 +11,7 @@ from PIL import Image
 from ..._base.dtypes import Array
 from ...transforms._trace import Trace
 
-imaging: Any = Image.core
+imaging: Any = vars(Image)["core"]
 RealCore = Any  # Pillow does not export this type.
 REAL_CORE = type(imaging.new("L", (1, 1)))
 MODES = "RGB", "L", "P"
@@ -60,7 +60,7 @@ def ramp(like: RealCore) -> RealCore:
 
 
 def table_of(changed_ramp: RealCore) -> bytes:
-    return read(changed_ramp)[0].T.tobytes()
+    return bytes(read(changed_ramp)[0].T.tobytes())
 
 
 def levels_of(core: RealCore) -> tuple[int, ...]:

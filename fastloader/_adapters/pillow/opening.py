@@ -60,7 +60,7 @@ def _is_as_opened(image: Any) -> bool:
 def _adopt(image: Any, trace: Trace) -> None:
     """Leaves an opened file as `ImageFile.load` does."""
     image.im = DeferredCore(trace, SWATCHES[image.mode], lease())
-    if isinstance(image, PngImageFile):  # Its `load_end` reads the chunks after the pixels.
+    if image.format == "PNG":  # Its `load_end` reads the chunks after the pixels.
         image.fp.seek(image.tile[0][2])
         image.load_prepare()
         image.load_read(0)
@@ -79,7 +79,10 @@ def _defer_decoding(image: Any) -> None:
         deferring.declined("Image.open", f"Pillow decodes {image.format} in mode {image.mode}")
     elif isinstance(file, io.IOBase) and not file.closed and _is_as_opened(image):
         file.seek(0)
-        trace = Trace.open(file.read(), mode, store=_store())
+        data = file.read()
+        # A PNG may have been opened further on in a file that starts with another.
+        is_first = image.format == "JPEG" or data.find(b"IDAT") + 4 == image.tile[0][2]
+        trace = Trace.open(data, mode, store=_store()) if is_first else None
         if trace is not None and trace.size == image.size:
             _adopt(image, trace)
         else:
@@ -105,11 +108,11 @@ class _WebPDecoder:
 
 @hook("PIL.WebPImagePlugin:WebPImageFile._open", unless=decoding_patch)
 def _open_webp(original: Original, image: Any) -> None:
-    start = image.fp.tell()
+    file, start = image.fp, image.fp.tell()
     original(image)
     if type(image) is WebPImageFile and image.mode == "RGB" and hasattr(image, "_decoder"):
-        image.fp.seek(start)
-        image._decoder = _WebPDecoder(image._decoder, image.fp.read())
+        file.seek(start)
+        image._decoder = _WebPDecoder(image._decoder, file.read())
 
 
 def _defer_webp(image: Any) -> None:

@@ -17,7 +17,7 @@ _MAX_NEW_TRANSFORMS = 200
 _seen: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
-def _may_last(transform: Any) -> bool:
+def may_last(transform: Any) -> bool:
     """Some datasets build their transforms for each sample, and compiling those never pays."""
     if id(transform) in _seen:
         return True
@@ -29,7 +29,7 @@ def _may_last(transform: Any) -> bool:
 
 
 def _call(original: Callable[..., Any], transform: Any, *inputs: Any, **options: Any) -> Any:
-    if len(inputs) != 1 or options or not _may_last(transform):
+    if len(inputs) != 1 or options or not may_last(transform):
         return original(transform, *inputs, **options)
     return call_natively(transform, inputs[0], original)
 

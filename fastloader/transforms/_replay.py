@@ -143,6 +143,11 @@ def _as_tensor(image: Any) -> Any:
     return torch.from_numpy(np.array(planar(image)))
 
 
+def replay_step(name: str, image: Any, step: Step) -> Any:
+    """Does one step with torchvision's function."""
+    return _with_torchvision[name](image, step)
+
+
 def replay_trace(steps: Sequence[_Step], image: Image.Image, mask: Any = None) -> list[Any]:
     """Returns the result of every step."""
     table = _with_torchvision if has_torchvision() else WITHOUT_TORCHVISION

@@ -94,7 +94,7 @@ def _is_trivial(node: Node) -> bool:
     return node.op in ops and all(map(_is_trivial, node.children))
 
 
-def _lower_exactly(steps: Sequence[Any], spec: SampleSpec) -> Program:
+def lower_exactly(steps: Sequence[Any], spec: SampleSpec) -> Program:
     program = lower_all(steps, spec)
     if not program.is_ours and not (program.draws_exactly and can_draw_as(program.generators)):
         raise Unsupported("C cannot draw from its library's generator as it does")
@@ -119,7 +119,7 @@ class _Run:
     titles: tuple[str, ...]
 
 
-class _Prepared:
+class Prepared:
     """A transform's native runs, for as long as its settings stay as they are."""
 
     def __init__(self, transform: Any) -> None:
@@ -149,8 +149,8 @@ class _Prepared:
         """Raises Unsupported if not even the first step is native."""
         for end in range(len(self.steps), start + 1, -1):
             with contextlib.suppress(Unsupported):
-                return _lower_exactly(self.steps[start:end], spec), end
-        return _lower_exactly(self.steps[start : start + 1], spec), start + 1
+                return lower_exactly(self.steps[start:end], spec), end
+        return lower_exactly(self.steps[start : start + 1], spec), start + 1
 
     def _compile(self, start: int, given: Input) -> _Run | str:
         try:
@@ -182,15 +182,15 @@ class _Prepared:
         return self._runs[key]
 
 
-_prepared: dict[int, _Prepared] = {}
+_prepared: dict[int, Prepared] = {}
 
 
-def _prepare(transform: Any) -> _Prepared:
+def prepare(transform: Any) -> Prepared:
     prepared = _prepared.get(id(transform))
     if prepared is None or not prepared.is_current():
         if len(_prepared) >= _MAX_REMEMBERED:
             _prepared.clear()
-        prepared = _prepared[id(transform)] = _Prepared(transform)
+        prepared = _prepared[id(transform)] = Prepared(transform)
     return prepared
 
 
@@ -205,7 +205,7 @@ def call_natively(transform: Any, image: Any, original: Callable[[Any, Any], Any
 
     While a loader fetches, the result may be deferred.
     """
-    prepared, position = _prepare(transform), 0
+    prepared, position = prepare(transform), 0
     while position < len(prepared.steps):
         step, refusal = prepared.steps[position], prepared.refusals[position]
         if refusal is None:

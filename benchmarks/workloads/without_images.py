@@ -1,7 +1,11 @@
 """Datasets in which the hooks find nothing, and which must not pay for them."""
 
+import random
+import wave
+
 import numpy as np
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.workloads.catalogue import workload
 from benchmarks.workloads.other_styles import shuffled
@@ -36,3 +40,49 @@ def arrays_and_text(material):
         return np.stack([signal for signal, _ in samples]), notes
 
     return {**shuffled(np.negative, signals), "collate_fn": collate}
+
+
+@workload(2, has_images=False)
+def gpt_memmap(material):
+    """A language model's windows of 1,024 tokens, from one mapped file."""
+
+    def write(folder):
+        rng = np.random.default_rng(0)
+        rng.integers(50_257, size=27_000 * len(material.paths()), dtype="u2").tofile(folder / "all")
+
+    tokens = np.memmap(material.derived("token-file", write) / "all", "u2", "r")
+
+    def window(start):
+        both = torch.from_numpy(tokens[start : start + 1025].astype(np.int64))
+        return both[:-1], both[1:]
+
+    return shuffled(window, range(0, len(tokens) - 1024, 1024), 32)
+
+
+@workload(1.5, has_images=False)
+def audio_wav(material):
+    """Recordings of 2 to 12 seconds, cut to 5 at most and padded to the batch's longest."""
+    rate, longest = 16_000, 80_000
+
+    def write(folder):
+        rng = np.random.default_rng(0)
+        for number in range(len(material.paths(256))):
+            levels = rng.normal(scale=3000, size=rng.integers(2 * rate, 12 * rate)).astype("<i2")
+            with wave.open(str(folder / f"{number:05}.wav"), "wb") as file:
+                file.setparams((1, 2, rate, 0, "NONE", ""))
+                file.writeframes(levels)
+
+    def excerpt(path):
+        with wave.open(str(path)) as file:
+            levels = np.frombuffer(file.readframes(file.getnframes()), "<i2")
+        signal = torch.from_numpy(levels.astype(np.float32) / 32768)
+        first = random.randint(0, max(0, len(signal) - longest))
+        return signal[first : first + longest]
+
+    def collate(samples):
+        signals, numbers = zip(*samples, strict=True)
+        lengths = torch.tensor(list(map(len, signals)))
+        return pad_sequence(signals, batch_first=True), lengths, torch.tensor(numbers)
+
+    paths = sorted(material.derived("recordings", write).iterdir())
+    return {**shuffled(excerpt, paths, 16), "collate_fn": collate}

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from .._adapters.torch.subclasses import TorchIteratorNames
 from .epoch import Epoch
 from .worker_set import WorkerSet
 
@@ -16,11 +17,12 @@ def _close(reference: weakref.ref[WorkerSet]) -> None:
         workers.close()
 
 
-class BatchIterator(Iterator[Any]):
+class BatchIterator(TorchIteratorNames, Iterator[Any]):
     """Hands over the batches of its workers' epoch. Dropping it ends the workers."""
 
-    def __init__(self, workers: WorkerSet) -> None:
-        self._worker_set = workers
+    def __init__(self, workers: WorkerSet, iterate: Callable[[Any], BatchIterator]) -> None:
+        """`iterate` begins a loader's next epoch."""
+        self._worker_set, self._iterate = workers, iterate
         self._lock = threading.RLock()
         # This is for the interpreter's exit. The reference is weak, since the user's callbacks
         # may lead back to the loader.
@@ -28,6 +30,19 @@ class BatchIterator(Iterator[Any]):
 
     def __del__(self) -> None:
         self._worker_set.close()
+
+    def worker_processes(self) -> Sequence[Any]:
+        return self._worker_set.processes
+
+    def close(self) -> None:
+        self._worker_set.close()
+
+    def restart(self, loader: Any) -> None:
+        """Moves on to the loader's next epoch, on the same workers if they are persistent."""
+        if (begun := self._iterate(loader)) is not self:
+            self.close()
+            # Dropping the other iterator would end the workers.
+            self._worker_set, self._begun = begun._worker_set, begun
 
     @property
     def _epoch(self) -> Epoch:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
-import itertools
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -22,7 +21,6 @@ from .._adapters.torch.iterators import (
     queue_state,
     show_dataset,
 )
-from .._adapters.torch.worker_process import WorkerSetup
 from .._base.errors import BadSample, portable
 from .._base.options import OnError
 from .._base.patches import collating_patch
@@ -37,19 +35,15 @@ from .measuring.meter import Survey
 from .repeats import WatchedForRepeats
 from .worker_set import WorkerSet
 
-_numbers = itertools.count()
-
 
 def start_processes(epoch: Epoch, workers: WorkerSet) -> None:
     config, order, position = epoch.config, epoch.order, epoch.cursor.position
     loader, seeds = _stand_in(epoch), order.timeline.seeds
     seed = order.epoch_seed(position, workers.is_empty) if order.deals_itself else seeds.order or 0
-    processes = workers.get(TorchWorkers, lambda: TorchWorkers(next(_numbers)))
+    processes = workers.get(TorchWorkers, TorchWorkers)
     if config.num_workers > 0 and epoch.plan.defers:
         hooks.update()  # Forked workers inherit the adapters that this imports.
-        loader.worker_init_fn = WorkerSetup(
-            processes.number, config.jpeg_index, loader.worker_init_fn
-        )
+        processes.adopt(loader, config.jpeg_index)
     if (tracker := tracker_for(epoch, loader.dataset, loader.collate_fn)) is not None:
         vars(loader).update(
             dataset=tracker.dataset if order.has_keys else tracker,
@@ -61,6 +55,7 @@ def start_processes(epoch: Epoch, workers: WorkerSet) -> None:
         if not order.has_keys and seeds.order is None:
             seeding.enter_context(order.generators().repeatable(position.generators, "iter"))
         iterator = processes.start_epoch(loader)
+    workers.processes = processes.processes
     if position.seed is None and order.has_keys:
         position.seed = seeds.drawn = processes.base_seed
     executor = resuming(ProcessExecutor(iterator, epoch), epoch, tracker)

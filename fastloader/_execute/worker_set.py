@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from .._io.store import flush_stores
@@ -28,11 +28,13 @@ class WorkerSet:
     Attributes:
         epoch: The epoch that the iterator delivers.
         next_epoch: The following one, if it has been started early.
+        processes: The latest worker processes, also once they have ended.
     """
 
     def __init__(self) -> None:
         self.epoch: Epoch | None = None
         self.next_epoch: EarlyEpoch | None = None
+        self.processes: Sequence[Any] = ()
         self._process = os.getpid()
         self._is_closed = False
         self._workers: dict[object, Any] = {}

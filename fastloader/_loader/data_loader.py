@@ -12,6 +12,7 @@ from torch.utils.data import DistributedSampler, IterableDataset
 from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 
 from .._adapters.sources import source_of
+from .._adapters.torch.subclasses import TorchLoaderNames
 from .._base.options import (
     OPTION_NAMES,
     Cache,
@@ -33,7 +34,7 @@ from .._order.sampler_order import with_own_samplers
 from .._order.sharding import Sharded, find_world, nested_samplers
 from .base import BaseLoader
 from .hooks import FRAMEWORKS
-from .runtime import Runtime, attach, has_runtime, order_of
+from .runtime import Runtime, attach, has_runtime, order_of, runtime_of
 
 _Sample = TypeVar("_Sample", covariant=True)
 _TAKES_IN_ORDER = "in_order" in inspect.signature(TorchDataLoader.__init__).parameters
@@ -79,7 +80,7 @@ def _read_context(loader: Any) -> Any:
     return vars(TorchDataLoader)["multiprocessing_context"].fget(loader)
 
 
-class DataLoader(BaseLoader, TorchDataLoader[_Sample], metaclass=_StandsForTorch):
+class DataLoader(BaseLoader, TorchLoaderNames, TorchDataLoader[_Sample], metaclass=_StandsForTorch):
     """torch's DataLoader, with C threads for the datasets and transforms that it knows.
 
     Anything else runs as it does under torch; `explain()` says which it is, and why. The arguments
@@ -223,6 +224,9 @@ class DataLoader(BaseLoader, TorchDataLoader[_Sample], metaclass=_StandsForTorch
         for framework in FRAMEWORKS:
             framework.before_epoch(self)
         return super().__iter__()
+
+    def _fastloader_iterator(self) -> Any:
+        return runtime_of(self).iterate_anew(self) if has_runtime(self) else None
 
     def state_dict(self) -> dict[str, Any]:
         """Returns where the loader stands, counting only the batches that it has handed over."""

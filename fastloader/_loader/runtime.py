@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import _core
 from .._adapters.sources import source_of
+from .._adapters.torch.subclasses import overrides_iterators
 from .._base.config import Config
 from .._base.errors import ErrorLog, warn_user
 from .._base.launchers import local_ranks
@@ -134,6 +135,11 @@ class Runtime:
         source, order = self.view(loader, **changes)
         return self._iterate(source, order, changes)
 
+    def iterate_anew(self, loader: Any) -> BatchIterator:
+        """Begins the next epoch on new workers. Persistent ones stay with their iterator."""
+        self._persistent = None
+        return self.iterate(loader)
+
     def _iterate(self, source: Source, order: Order, changes: dict[str, Any]) -> BatchIterator:
         config, settled = order.config, self.meter.settled_checks
         plan = self.plan(config, source)
@@ -177,7 +183,7 @@ class Runtime:
             return self._persistent
         workers = WorkerSet()
         self._worker_sets.add(workers)
-        started = BatchIterator(workers), workers
+        started = BatchIterator(workers, _iterate), workers
         self._persistent = started if config.persistent_workers else None
         return started
 
@@ -227,6 +233,10 @@ class Runtime:
         flush_stores()
 
 
+def _iterate(loader: Any) -> BatchIterator:
+    return runtime_of(loader).iterate(loader)
+
+
 def _torchs_facts(loader: Any, options: Options, source: Source) -> dict[str, bool]:
     from .._adapters.torch import iterators  # It imports torch, which is optional.
 
@@ -234,7 +244,7 @@ def _torchs_facts(loader: Any, options: Options, source: Source) -> dict[str, bo
     prefers_threads = options.worker_mode == "auto" and source.makes_samples_itself
     return {
         "has_default_collate": iterators.is_default_collate(loader.collate_fn),
-        "has_own_iterators": iterators.overrides_iterators(loader),
+        "has_own_iterators": overrides_iterators(loader),
         "in_processes": options.worker_mode != "thread" and not prefers_threads,
         "init_only_seeds": only_seeds(loader.worker_init_fn),
     }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import os
 import weakref
 from collections.abc import Callable, Iterator
@@ -11,11 +13,20 @@ import torch
 import torch.utils.data.dataloader
 from torch.utils.data import _DatasetKind, default_collate, get_worker_info
 from torch.utils.data._utils import worker
-from torch.utils.data.dataloader import DataLoader as TorchDataLoader
 from torch.utils.data.dataloader import _SingleProcessDataLoaderIter
 
-from .shared_batches import forget
+from ..._base.options import JpegIndex
+from .joining import collate_into_the_batch
+from .queues import Context, Queue
+from .segments import Borrower
+from .shared_batches import borrowers
+from .subclasses import overrides_iterators, torchs_iterator
+from .worker_process import WorkerSetup
 
+_CONTEXT = "_DataLoader__multiprocessing_context"
+_numbers = itertools.count()
+# These are the queues of each set of workers, which no garbage collection may close before them.
+_queues: dict[int, list[Queue]] = {}
 _iterators: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
@@ -35,14 +46,6 @@ def replace_data_loader(replacement: type) -> None:
 
 def is_default_collate(collate_fn: object) -> bool:
     return collate_fn is default_collate
-
-
-def overrides_iterators(loader: object) -> bool:
-    """Whether the loader's class changes how torch makes its iterators."""
-    return any(
-        getattr(type(loader), name) is not getattr(TorchDataLoader, name)
-        for name in ("_get_iterator", "_index_sampler")
-    )
 
 
 def show_dataset(dataset: Any) -> Any:
@@ -105,8 +108,8 @@ class _Relay:
 class TorchWorkers:
     """Holds torch's iterator, whose workers may persist from epoch to epoch."""
 
-    def __init__(self, number: int) -> None:
-        self.number = number  # It names the shared memory of these workers' batches.
+    def __init__(self) -> None:
+        self._number = next(_numbers)
         self._iterator: Any = None
         self._relay = _Relay()
 
@@ -118,6 +121,26 @@ class TorchWorkers:
     def base_seed(self) -> int | None:
         return getattr(self._iterator, "_base_seed", None)
 
+    @property
+    def processes(self) -> list[Any]:
+        return getattr(self._iterator, "_workers", [])
+
+    def adopt(self, loader: Any, jpeg_index: JpegIndex) -> None:
+        """Changes the loader so that its workers have our hooks, our memory and our queues."""
+        if self._number not in borrowers:
+            borrowers[self._number] = Borrower()
+        descriptors = borrowers[self._number].descriptors
+        setup = WorkerSetup(self._number, descriptors, jpeg_index, loader.worker_init_fn)
+        loader.worker_init_fn = setup
+        if not is_default_collate(loader.collate_fn):
+            loader.collate_fn = functools.partial(collate_into_the_batch, loader.collate_fn)
+        context = vars(loader).get(_CONTEXT)
+        # Another library's iterator or context may ask more of a queue, or pickle in its own way.
+        is_standard = context is None or type(context).__module__ == "multiprocessing.context"
+        if is_standard and not overrides_iterators(loader):
+            queues = _queues.setdefault(self._number, [])
+            vars(loader)[_CONTEXT] = Context(context or torch.multiprocessing, queues)
+
     def give_keys(self, loader: Any, keys: Callable[[], Iterator[Any]], sized: Any) -> None:
         """Changes the loader so that its iterator takes each batch's keys from `keys()`."""
         self._relay.keys, self._relay.sized = keys, sized
@@ -126,7 +149,7 @@ class TorchWorkers:
 
     def start_epoch(self, loader: Any) -> Iterator[Any]:
         if self._iterator is None:
-            self._iterator = loader._get_iterator()
+            self._iterator = torchs_iterator(loader)
             _iterators.add(self._iterator)
         else:
             self._iterator._reset(loader)
@@ -135,6 +158,10 @@ class TorchWorkers:
 
     def close(self) -> None:
         iterator, self._iterator = self._iterator, None
-        if hasattr(iterator, "_shutdown_workers"):
-            iterator._shutdown_workers()
-        forget(self.number)
+        try:
+            if hasattr(iterator, "_shutdown_workers"):
+                iterator._shutdown_workers()
+        finally:
+            _queues.pop(self._number, None)
+            if (borrower := borrowers.pop(self._number, None)) is not None:
+                borrower.close()

@@ -1,22 +1,21 @@
-"""Batches from worker processes, in shared memory that is used again.
+"""Takes a batch apart in a worker process, and puts it together again in the consumer.
 
-torch makes new shared memory for every tensor, whose fresh pages cost more than our decode. Here a
-worker lends a segment to the consumer, which gives it back through the segment's first byte once no
-view of it is left. A segment that was in use when either process forked is never written again,
-because the child shares its pages and may hold the batch for any length of time.
+The batch is pickled with a number in place of each tensor and each large array, so it may be of any
+shape and class. Their bytes travel as blocks: in a lent segment, or in the message if they are few.
 """
 
 from __future__ import annotations
 
+import ctypes
 import io
 import math
-import mmap
 import os
 import pickle
-import weakref
-from collections.abc import Sequence
-from multiprocessing.reduction import DupFd, ForkingPickler
-from typing import Any
+import shutil
+import threading
+from collections.abc import Iterator, Sequence
+from multiprocessing.reduction import ForkingPickler
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -25,52 +24,41 @@ from ..._base.deferring import Allocate
 from ..._base.dtypes import Array
 from ..._base.frameworks import to_tensor
 from .deferred import is_deferred, realise
+from .segments import SMALL_BYTES, Borrower, Lender, Segment, private_bytes
 
-SMALL_BYTES = 128 << 10  # Below this size the queue's pipe is quicker.
-_HEADER_BYTES = 256
+_MESSAGE_BYTES = 8 << 10  # A longer message goes in a segment, so that many fit in the queue.
+_ALIGNMENT = 64
+# Bytes that no tensor shows are sent along if they are no more than those shown, or than this.
+_SLACK_BYTES = 1 << 10
+# Copying this much takes longer than torch does to pass on a storage that it has shared.
+_WORTH_SHARING_BYTES = 1 << 20
 _TV_TENSORS = "torchvision.tv_tensors."
-# Each costs the worker a descriptor. If the consumer keeps its batches, torch's way takes over.
-_MAX_SEGMENTS = 64
+_COPIED = "_fastloader_copied"
 
-# The values of a segment's first byte.
-_FREE, _LENT, _RETIRED = range(3)
+# A block is its bytes, or the number of a segment and how much of that it fills.
+_Block = bytes | tuple[int, int]
 
-# The consumer's mappings: for each set of workers, by worker and segment.
-_mappings: dict[int, dict[tuple[int, int], memoryview]] = {}
-_forks = 0
-
-
-def _count_fork() -> None:
-    global _forks
-    _forks += 1
+# Each set of workers has its Borrower here, under the number that its messages carry.
+borrowers: dict[int, Borrower] = {}
+_unpacking = threading.local()
 
 
-# It is counted on both sides of the fork, since another thread may take a segment in between.
-os.register_at_fork(before=_count_fork, after_in_parent=_count_fork, after_in_child=_mappings.clear)
+def _forget_borrowers() -> None:
+    for borrower in borrowers.values():
+        borrower.close()
+    borrowers.clear()
 
 
-def forget(workers: int) -> None:
-    """Drops the mappings of workers that have ended. Each goes with the last batch in it."""
-    _mappings.pop(workers, None)
-
-
-def _body(memory: mmap.mmap | memoryview) -> Array:
-    return np.frombuffer(memory, np.uint8, offset=_HEADER_BYTES)
+os.register_at_fork(after_in_child=_forget_borrowers)
 
 
 def _view(
-    storage: torch.Tensor, dtype: torch.dtype, offset: int, shape: Sequence[int], strides: Any
+    memory: torch.Tensor, dtype: torch.dtype, offset: int, shape: Sequence[int], strides: Any
 ) -> torch.Tensor:
-    """A tensor over the bytes of `storage` that is no view as far as autograd is concerned."""
+    """Returns a tensor over the bytes of `memory` that is no view as far as autograd is concerned."""
     return torch.empty(0, dtype=dtype, device="cpu").set_(
-        storage.untyped_storage(), offset, tuple(shape), strides
+        memory.untyped_storage(), offset, tuple(shape), strides
     )
-
-
-def _tv_tensor(cls: type, attributes: dict[str, Any], *view: Any) -> torch.Tensor:
-    tensor: torch.Tensor = _view(*view).as_subclass(cls)
-    vars(tensor).update(attributes)
-    return tensor
 
 
 def empty(allocate: Allocate, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
@@ -79,222 +67,258 @@ def empty(allocate: Allocate, shape: Sequence[int], dtype: torch.dtype) -> torch
     return _view(to_tensor(memory), dtype, 0, shape, ())
 
 
-def _map(descriptor: int) -> memoryview:
-    """Python's mmap would keep a descriptor open, and a consumer maps hundreds of segments."""
-    size = os.fstat(descriptor).st_size
-    path = f"/proc/self/fd/{descriptor}"
-    return torch.from_file(path, True, size, dtype=torch.uint8, device="cpu").numpy().data
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether a dtype, a shape and strides say all about the tensor but its values."""
+    if not tensor.is_cpu or tensor.layout is not torch.strided:
+        return False
+    is_special = tensor.requires_grad or tensor.is_nested or tensor.is_quantized
+    return not (is_special or tensor.is_conj() or tensor.is_neg())
 
 
-def _give_back(
-    memory: memoryview, workers: int, segment: tuple[int, int], process: int, forks: int
-) -> None:
-    if os.getpid() != process:
+def _can_copy(storage: torch.UntypedStorage) -> bool:
+    """A storage that the user has put in torch's shared memory stays there."""
+    return not storage.is_shared() and (storage.data_ptr() != 0 or storage.nbytes() == 0)
+
+
+def _is_large_array(value: Array) -> bool:
+    return value.nbytes >= SMALL_BYTES and value.dtype.kind in "biufcmM" and value.dtype.isnative
+
+
+def _part(number: int) -> Any:
+    return _unpacking.parts[number]
+
+
+def _tv_tensor(plain: torch.Tensor, cls: type[torch.Tensor], attributes: Any) -> torch.Tensor:
+    tensor = plain.as_subclass(cls)
+    vars(tensor).update(attributes)
+    return tensor
+
+
+class _Pickler(ForkingPickler):
+    """Sets the parts aside. Sparse tensors, subclasses and the like come down to storages."""
+
+    def __init__(self, file: io.BytesIO, allocate: Allocate) -> None:
+        super().__init__(file)
+        self.parts: list[Any] = []
+        self._allocate = allocate
+
+    def reducer_override(self, value: Any) -> Any:
+        if is_deferred(value):
+            value = realise(value, self._allocate)
+        cls = type(value)
+        if issubclass(cls, torch.Tensor) and cls.__module__.startswith(_TV_TENSORS):
+            with torch._C.DisableTorchFunctionSubclass():  # Their own pickling is slow.
+                if is_plain(value):
+                    return _tv_tensor, (value.as_subclass(torch.Tensor), cls, dict(vars(value)))
+        if cls is torch.Tensor:
+            is_part = is_plain(value) and _can_copy(value.untyped_storage())
+        elif cls is torch.UntypedStorage:
+            is_part = value.device.type == "cpu" and _can_copy(value)
+        else:
+            is_part = cls is np.ndarray and _is_large_array(value)
+        if not is_part:
+            return NotImplemented
+        self.parts.append(value)
+        return _part, (len(self.parts) - 1,)
+
+
+class _Span(NamedTuple):
+    """The bytes of a storage from the first to the last that a part shows."""
+
+    start: int
+    end: int
+    number: int
+
+
+def _span(tensor: torch.Tensor, number: int) -> _Span:
+    start = int(tensor.storage_offset()) * tensor.itemsize
+    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return _Span(start, start + (last + 1) * tensor.itemsize if tensor.numel() else start, number)
+
+
+def _overlapping(spans: list[_Span]) -> Iterator[list[_Span]]:
+    group: list[_Span] = []
+    end = 0
+    for span in sorted(spans):
+        if group and span.start >= end:
+            yield group
+            group = []
+        group.append(span)
+        end = max(end, span.end)
+    if group:
+        yield group
+
+
+def _is_mostly_shown(size: int, shown: int) -> bool:
+    return size <= shown + max(shown, _SLACK_BYTES)
+
+
+def _share_if_lasting(storage: torch.UntypedStorage, parts: Sequence[Any], size: int) -> None:
+    """Leaves to torch a storage that is copied again and again, if /dev/shm has ample room."""
+    if any(type(part) is not torch.Tensor or part.is_inference() for part in parts):
         return
-    if forks != _forks:
-        _mappings.get(workers, {}).pop(segment, None)
-    memory[0] = _FREE if forks == _forks else _RETIRED
+    # A buffer that the dataset fills anew must go on being copied.
+    version = max(part._version for part in parts)
+    copied, known_version = vars(storage).get(_COPIED, (0, version))
+    copied = copied + size if version == known_version else 0
+    vars(storage)[_COPIED] = copied, version
+    if copied > 3 * storage.nbytes() and shutil.disk_usage("/dev/shm").free > 64 * storage.nbytes():
+        storage.share_memory_()  # Every worker may do so, which is what the room is for.
 
 
-def _borrow(workers: int, segment: tuple[int, int], handle: Any, size: int) -> torch.Tensor:
-    mappings = _mappings.setdefault(workers, {})
-    if handle is not None:
-        descriptor = handle.detach()
-        try:
-            mappings[segment] = _map(descriptor)
-        finally:
-            os.close(descriptor)
-    memory = mappings[segment]
-    body = _body(memory)
-    weakref.finalize(body, _give_back, memory, workers, segment, os.getpid(), _forks).atexit = False
-    tensor: torch.Tensor = to_tensor(body[:size])
-    return tensor
+class _Shipment:
+    """Puts one batch's parts into blocks. Those that overlap here overlap in the consumer.
+
+    Attributes:
+        places: For each part, its block's number and its layout there. A storage has none.
+    """
+
+    def __init__(self, lender: Lender, parts: list[Any]) -> None:
+        self._lender, self._parts = lender, parts
+        self._lent: list[Segment] = []
+        self.blocks: list[_Block] = []
+        self.places: list[tuple[Any, ...]] = [()] * len(parts)
+
+    def fill(self) -> None:
+        by_storage: dict[torch.UntypedStorage, list[int]] = {}
+        for number, part in enumerate(self._parts):
+            if type(part) is np.ndarray:
+                self._add_array(part, number)
+            else:
+                storage = part.untyped_storage() if type(part) is torch.Tensor else part
+                by_storage.setdefault(storage, []).append(number)
+        for storage, numbers in by_storage.items():
+            self._add_storage(storage, numbers)
+
+    def lend(self, segment: Segment | None, size: int) -> _Block | None:
+        if segment is None or not segment.lend():
+            return None
+        self._lent.append(segment)
+        return segment.number, size
+
+    def take_back(self) -> None:
+        for segment in self._lent:
+            segment.take_back()
+
+    def _copy(self, address: int, size: int) -> _Block:
+        if size >= SMALL_BYTES and (taken := self._lender.take(size)):
+            ctypes.memmove(taken[0].address, address, size)
+            if block := self.lend(taken[0], size):
+                return block
+        return bytes((ctypes.c_char * size).from_address(address)) if size else b""
+
+    def _add_array(self, array: Array, number: int) -> None:
+        order: Any = "F" if array.flags.fnc else "C"  # NumPy's own pickles choose the same.
+        block = None
+        if taken := self._lender.take(array.nbytes):
+            np.ndarray(array.shape, array.dtype, taken[1], order=order)[...] = array
+            block = self.lend(taken[0], array.nbytes)
+        self.places[number] = len(self.blocks), array.dtype, array.shape, order
+        self.blocks.append(block or array.tobytes(order))
+
+    def _add(self, block: _Block, start: int, numbers: Sequence[int]) -> None:
+        """Adds a block that begins at byte `start` of these parts' storage."""
+        for number in numbers:
+            place: tuple[Any, ...] = (len(self.blocks),)
+            if type(part := self._parts[number]) is torch.Tensor:
+                offset = part.storage_offset() - start // part.itemsize
+                place += part.dtype, offset, tuple(part.shape), part.stride()
+            self.places[number] = place
+        self.blocks.append(block)
+
+    def _add_storage(self, storage: torch.UntypedStorage, numbers: list[int]) -> None:
+        address, size = storage.data_ptr(), storage.nbytes()
+        if block := self.lend(self._lender.at(address), size):
+            self._add(block, 0, numbers)
+            return
+        parts = [self._parts[number] for number in numbers]
+        shown = sum(part.nbytes if type(part) is torch.Tensor else size for part in parts)
+        if _is_mostly_shown(size, shown):
+            self._add(self._copy(address, size), 0, numbers)
+        else:
+            self._add_slices(storage, numbers)
+        if shown >= _WORTH_SHARING_BYTES:
+            _share_if_lasting(storage, parts, min(shown, size))
+
+    def _add_slices(self, storage: torch.UntypedStorage, numbers: list[int]) -> None:
+        """Sends only what tensors show of a much larger storage, such as the whole dataset's."""
+        spans = []
+        for number in numbers:
+            span = _span(part := self._parts[number], number)
+            if _is_mostly_shown(span.end - span.start, part.nbytes):
+                spans.append(span)
+            else:
+                gathered = empty(self._lender.allocate, part.shape, part.dtype).copy_(part)
+                self._parts[number] = gathered
+                self._add_storage(gathered.untyped_storage(), [number])
+        for group in _overlapping(spans):
+            start = group[0].start // _ALIGNMENT * _ALIGNMENT
+            end = min(max(span.end for span in group), storage.nbytes())
+            block = self._copy(storage.data_ptr() + start, max(end - start, 0))
+            self._add(block, start, [span.number for span in group])
 
 
-def _from_bytes(data: bytes) -> torch.Tensor:
-    # torch's own memory has the alignment that its kernels prefer.
-    array = torch.empty(len(data), dtype=torch.uint8, device="cpu").numpy()
-    array[:] = np.frombuffer(data, np.uint8)
-    tensor: torch.Tensor = to_tensor(array)
-    return tensor
+class _Packed:
+    """Becomes the batch again when it is unpickled."""
 
-
-def _unpickle(data: torch.Tensor) -> Any:
-    return pickle.loads(data.numpy().data)
-
-
-class _Reduced:
-    """Is unpickled as `function(*arguments)`, once however often a pickle holds it."""
-
-    def __init__(self, function: Any, *arguments: Any) -> None:
-        self._call = function, arguments
+    def __init__(self, *arguments: Any) -> None:
+        self._arguments = arguments
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._call
+        return _unpack, self._arguments
 
 
-class _Segment:
-    def __init__(self, size: int) -> None:
-        self.size = size + size // 8  # This leaves room for batches that vary.
-        self.descriptor: int | None = os.memfd_create("fastloader-batch")  # until it has been sent
-        os.ftruncate(self.descriptor, _HEADER_BYTES + self.size)
-        self.memory = mmap.mmap(self.descriptor, 0)
-        self.address: int = _body(self.memory).ctypes.data
-        self._has_views = False  # in the worker
-        self._was_forked = False
-
-    @property
-    def is_lent(self) -> bool:
-        return self.memory[0] == _LENT
-
-    @property
-    def is_idle(self) -> bool:
-        return not self.is_lent and not self._has_views
-
-    @property
-    def is_retired(self) -> bool:
-        return self._was_forked or self.memory[0] == _RETIRED
-
-    def take(self, size: int) -> Array:
-        body, self._has_views = _body(self.memory), True
-        weakref.finalize(body, self._release, _forks).atexit = False
-        return body[:size]
-
-    def _release(self, forks: int) -> None:
-        self._was_forked |= forks != _forks
-        self._has_views = False
-
-    def close_descriptor(self) -> None:
-        if self.descriptor is not None:
-            os.close(self.descriptor)
-            self.descriptor = None
+def pack(batch: Any, lender: Lender, workers: int) -> _Packed:
+    """Returns what goes on the queue for the batch. `workers` names the consumer's Borrower."""
+    file = io.BytesIO()
+    pickler = _Pickler(file, lender.allocate)
+    pickler.dump(batch)
+    shipment = _Shipment(lender, pickler.parts)
+    try:
+        shipment.fill()
+        message = pickle.dumps((shipment.blocks, shipment.places, file.getvalue()))
+        block = None
+        if (size := len(message)) > _MESSAGE_BYTES and (taken := lender.take(size, True)):
+            taken[1].data[:] = message
+            block = shipment.lend(taken[0], size)
+    except BaseException:
+        shipment.take_back()
+        raise
+    return _Packed(workers, lender.worker, lender.end_batch(), block or message)
 
 
-class SharedPool:
-    """A worker's segments."""
-
-    def __init__(self, workers: int) -> None:
-        self._workers = workers
-        self._segments: list[_Segment] = []
-
-    def _take(self, size: int) -> _Segment | None:
-        idle = sorted((s for s in self._segments if s.is_idle), key=lambda s: s.size)
-        retired = [segment for segment in idle if segment.is_retired]
-        if not retired and (fitting := [segment for segment in idle if segment.size >= size]):
-            return fitting[0]
-        is_full = len(self._segments) >= _MAX_SEGMENTS
-        if is_full and not idle:
-            return None
-        try:
-            segment = _Segment(size)
-        except (OSError, AttributeError):  # There are no descriptors left, or no memfd_create.
-            return None
-        # A slightly smaller one was most likely for this same output, which has grown.
-        if retired or (idle and (2 * idle[-1].size > size or is_full)):
-            replaced = (retired or idle)[-1]
-            replaced.close_descriptor()
-            self._segments[self._segments.index(replaced)] = segment
-        else:
-            self._segments.append(segment)
-        return segment
-
-    def allocate(self, size: int) -> Array:
-        """Returns bytes of a segment if they are many and there is one, else plain memory."""
-        if size >= SMALL_BYTES and (segment := self._take(size)):
-            return segment.take(size)
-        memory: Array = torch.empty(size, dtype=torch.uint8, device="cpu").numpy()
-        return memory
-
-    def _place_of(self, address: int) -> int | None:
-        """The number of the segment at this address, if it may be lent now."""
-        for place, segment in enumerate(self._segments):
-            if segment.address == address and segment.memory[0] == _FREE:
-                return place
-        return None
-
-    def _send(self, tensor: torch.Tensor, lent: list[_Segment]) -> _Reduced | None:
-        """Sends the tensor's whole storage, or returns None to leave that to torch."""
-        storage = tensor.untyped_storage()
-        size, place = storage.nbytes(), self._place_of(storage.data_ptr())
-        if place is None:
-            # torch shares a large storage once, and then sends only the bounds of its slices.
-            if size == 0 or storage.is_shared() or size > max(2 * tensor.nbytes, SMALL_BYTES):
-                return None
-            content = _view(tensor, torch.uint8, 0, (size,), ())
-            if size < SMALL_BYTES:
-                return _Reduced(_from_bytes, content.numpy().tobytes())
-            copy = empty(self.allocate, (size,), torch.uint8)
-            if (place := self._place_of(copy.data_ptr())) is None:
-                return None
-            copy.copy_(content)
-        lent.append(self._segments[place])
-        return self._lend(place, size)
-
-    def _lend(self, place: int, size: int) -> _Reduced:
-        segment = self._segments[place]
-        segment.memory[0] = _LENT
-        handle = None if segment.descriptor is None else DupFd(segment.descriptor)
-        return _Reduced(_borrow, self._workers, (os.getpid(), place), handle, size)
-
-    def pack(self, batch: Any) -> _Reduced:
-        """Returns what becomes the batch again when the consumer unpickles it."""
-        lent: list[_Segment] = []
-        # Tensors that share a storage here must share one there. The entries keep the keys alive.
-        sent: dict[int, tuple[Any, _Reduced | None]] = {}
-
-        def reduce(tensor: torch.Tensor) -> Any:
-            storage = tensor.untyped_storage()
-            if id(storage) not in sent:
-                sent[id(storage)] = storage, self._send(tensor, lent)
-            if (content := sent[id(storage)][1]) is None:
-                return NotImplemented
-            layout = tensor.dtype, tensor.storage_offset(), tuple(tensor.shape), tensor.stride()
-            if type(tensor) is torch.Tensor:
-                return _view, (content, *layout)
-            return _tv_tensor, (type(tensor), dict(vars(tensor)), content, *layout)
-
-        allocate = self.allocate
-
-        class Packer(ForkingPickler):
-            def reducer_override(self, value: Any) -> Any:
-                if is_deferred(value):
-                    value = realise(value, allocate)
-                if not _is_plain_tensor(value):
-                    return NotImplemented
-                with torch._C.DisableTorchFunctionSubclass():
-                    return reduce(value)
-
-        data = io.BytesIO()
-        try:
-            Packer(data).dump(batch)
-        except BaseException:
-            for segment in lent:
-                segment.memory[0] = _FREE
-            raise
-        finally:
-            sent.clear()  # The class above is a cycle, which would hold the storages for a while.
-        for segment in lent:
-            segment.close_descriptor()
-        return self._send_pickle(data.getbuffer())
-
-    def _send_pickle(self, data: memoryview) -> _Reduced:
-        """A large one, as of NumPy's arrays, is quicker through a segment than through the pipe."""
-        if len(data) >= SMALL_BYTES and (segment := self._take(len(data))):
-            segment.take(len(data))[:] = data
-            message = self._lend(self._segments.index(segment), len(data))
-            segment.close_descriptor()
-            return _Reduced(_unpickle, message)
-        return _Reduced(pickle.loads, bytes(data))
+def _borrower(workers: int) -> Borrower:
+    if (borrower := borrowers.get(workers)) is None:
+        raise RuntimeError("the loader was closed while it waited for a batch")
+    return borrower
 
 
-def _is_plain_tensor(value: Any) -> bool:
-    """Whether it is an ordinary tensor on the CPU, or one of torchvision's own kinds of tensor."""
-    if not issubclass(type(value), torch.Tensor) or is_deferred(value):
-        return False
-    cls = type(value)
-    if vars(value) if cls is torch.Tensor else not cls.__module__.startswith(_TV_TENSORS):
-        return False
-    with torch._C.DisableTorchFunctionSubclass():
-        is_special = value.requires_grad or value.is_nested or value.is_quantized
-        is_dense = value.is_cpu and value.layout is torch.strided
-        return is_dense and not (is_special or value.is_conj() or value.is_neg())
+def _memory_of(block: _Block, workers: int, worker: int) -> Array:
+    if isinstance(block, tuple):
+        return _borrower(workers).borrow(worker, *block)
+    memory = private_bytes(len(block))
+    memory.data[:] = block
+    return memory
+
+
+def _unpack(workers: int, worker: int, news: list[int] | None, message: _Block) -> Any:
+    if news is not None:
+        _borrower(workers).update(worker, news)
+    blocks, places, batch = pickle.loads(
+        message if isinstance(message, bytes) else _memory_of(message, workers, worker).data
+    )
+    memories = [_memory_of(block, workers, worker) for block in blocks]
+    wholes: dict[int, torch.Tensor] = {}
+    parts: list[Any] = []
+    for block, *layout in places:
+        if layout and isinstance(layout[0], np.dtype):
+            parts.append(np.ndarray(layout[1], layout[0], memories[block], order=layout[2]))
+            continue
+        if block not in wholes:
+            wholes[block] = to_tensor(memories[block])
+        parts.append(_view(wholes[block], *layout) if layout else wholes[block].untyped_storage())
+    _unpacking.parts = parts
+    try:
+        return pickle.loads(batch)
+    finally:
+        _unpacking.parts = None

@@ -16,16 +16,22 @@ from ..._base.options import JpegIndex
 from ..._base.patches import look_again
 from ..._io.store import jpeg_index_store
 from .. import hooks
-from .shared_batches import SharedPool
+from .queues import PacketSocket
+from .segments import Lender
+from .shared_batches import pack
 
 
 class WorkerSetup:
     """A worker_init_fn that calls the user's first, and then leaves alone what that patched."""
 
     def __init__(
-        self, workers: int, jpeg_index: JpegIndex, then: Callable[[int], None] | None
+        self,
+        workers: int,
+        descriptors: PacketSocket,
+        jpeg_index: JpegIndex,
+        then: Callable[[int], None] | None,
     ) -> None:
-        self._workers = workers
+        self._workers, self._descriptors = workers, descriptors
         self._jpeg_index = jpeg_index
         self._then = then
 
@@ -35,15 +41,15 @@ class WorkerSetup:
         if self._then is not None:
             self._then(number)
             look_again()
-        _Worker(SharedPool(self._workers), self._jpeg_index).start()
+        _Worker(self._workers, Lender(number, self._descriptors), self._jpeg_index).start()
 
 
 class _Worker:
     """Comes between torch's loop and its fetcher, where a batch's samples have been dropped."""
 
-    def __init__(self, pool: SharedPool, jpeg_index: JpegIndex) -> None:
-        self._pool = pool
-        self._fetch = deferring.Fetch(jpeg_index_store(jpeg_index), pool.allocate)
+    def __init__(self, workers: int, lender: Lender, jpeg_index: JpegIndex) -> None:
+        self._workers, self._lender = workers, lender
+        self._fetch = deferring.Fetch(jpeg_index_store(jpeg_index), lender.allocate)
         self._create: Any = _DatasetKind.create_fetcher
         # The dataset may have a loader of its own, whose fetchers are left as they are.
         self._thread, self._is_in_dataset = threading.get_ident(), False
@@ -70,12 +76,12 @@ class _Worker:
 
     def _fetch_and_pack(self, method: Callable[[], Any], keys: Any) -> Any:
         hooks.update()
-        packed = self._pool.pack(self._in_dataset(method(), keys))
+        packed = pack(self._in_dataset(method(), keys), self._lender, self._workers)
         if self._fetch.tracked:
             # What is left is kept by the dataset, and would tie up shared memory.
             self._fetch.allocate = deferring.private_memory
             try:
                 deferring.settle(self._fetch)
             finally:
-                self._fetch.allocate = self._pool.allocate
+                self._fetch.allocate = self._lender.allocate
         return packed

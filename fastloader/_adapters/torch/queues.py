@@ -1,0 +1,168 @@
+"""Gives torch's iterator and its workers queues that cost a system call or two for a message.
+
+A queue of `multiprocessing` hands each message to a thread, and takes several locks that the
+processes share. These use a socket that keeps packets whole, and so need neither.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import queue
+import select
+import socket
+import struct
+import threading
+from collections import deque
+from multiprocessing.reduction import DupFd, ForkingPickler
+from typing import Any
+
+_PACKET_BYTES = 32 << 10
+# A packet says which process sent it, and whether it ends a message.
+_HEADER = struct.Struct("i?")
+_POLL_MS = 200
+
+
+class PacketSocket(socket.socket):
+    """Never blocks, and closes with its last reference, so never under a thread that uses it."""
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__(socket.AF_UNIX, socket.SOCK_SEQPACKET, 0, descriptor)
+        self.setblocking(False)
+
+    def __del__(self) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _inherited_socket, (DupFd(self.fileno()),)
+
+    def wait(self, event: int, milliseconds: float | None) -> bool:
+        poll = select.poll()
+        poll.register(self, event)
+        return bool(poll.poll(milliseconds))
+
+
+def _inherited_socket(handle: Any) -> PacketSocket:
+    end = PacketSocket(handle.detach())
+    end.set_inheritable(False)
+    return end
+
+
+def socket_pair() -> tuple[PacketSocket, PacketSocket]:
+    first, second = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    return PacketSocket(first.detach()), PacketSocket(second.detach())
+
+
+class Queue:
+    """Has one reader and any number of writing processes. `put` never waits for the reader."""
+
+    def __init__(self, ends: tuple[PacketSocket, PacketSocket] | None = None) -> None:
+        self._ends: tuple[PacketSocket, PacketSocket] | None = ends or socket_pair()
+        self._beginnings: dict[int, list[bytes]] = {}  # These are unfinished messages, by sender.
+        self._received: deque[bytes] = deque()
+        self._unsent: deque[bytes] = deque()
+        self._lock = threading.RLock()  # It guards `_unsent` and `_has_thread`.
+        self._has_thread = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Queue, (self._ends,)
+
+    def put(self, value: Any) -> None:
+        data, sender = ForkingPickler.dumps(value), os.getpid()
+        packets = [
+            _HEADER.pack(sender, start + _PACKET_BYTES >= len(data))
+            + data[start : start + _PACKET_BYTES]
+            for start in range(0, len(data), _PACKET_BYTES)
+        ]
+        with self._lock:
+            self._unsent.extend(packets)
+            if not self._has_thread and not self._flush():
+                threading.Thread(
+                    target=self._send_later, name="fastloader-put", daemon=True
+                ).start()
+                self._has_thread = True
+
+    def _flush(self) -> bool:
+        """Sends what the socket has room for, and returns whether nothing is left to send."""
+        while self._unsent and (ends := self._ends):
+            packet = self._unsent.popleft()  # Ctrl-C may lose a packet, but never repeats one.
+            try:
+                ends[1].send(packet)
+            except BlockingIOError:
+                self._unsent.appendleft(packet)
+                return False
+        return True
+
+    def _send_later(self) -> None:
+        while ends := self._ends:
+            ends[1].wait(select.POLLOUT, _POLL_MS)
+            with self._lock:
+                if self._flush():
+                    self._has_thread = False
+                    return
+
+    def _receive(self, timeout: float | None) -> bool:
+        """Takes in one packet, or returns False if none comes in time."""
+        if (ends := self._ends) is None:
+            raise ValueError("the queue is closed")
+        if not ends[0].wait(select.POLLIN, None if timeout is None else 1e3 * timeout):
+            return False
+        packet = ends[0].recv(_HEADER.size + _PACKET_BYTES)
+        sender, is_last = _HEADER.unpack_from(packet)
+        content = packet[_HEADER.size :]
+        if not is_last:
+            self._beginnings.setdefault(sender, []).append(content)
+        else:
+            self._received.append(b"".join([*self._beginnings.pop(sender, ()), content]))
+        return True
+
+    def get(self, timeout: float | None = None) -> Any:
+        while not self._received:
+            if not self._receive(timeout):
+                raise queue.Empty
+        return pickle.loads(self._received.popleft())
+
+    def qsize(self) -> int:
+        """Only the reader may ask."""
+        while self._receive(0):
+            pass
+        return len(self._received)
+
+    def cancel_join_thread(self) -> None:
+        """No process waits for its unsent messages as it ends."""
+
+    def close(self) -> None:
+        self._ends = None
+
+
+class _Event:
+    """Has no lock, which a terminated worker could take with it."""
+
+    def __init__(self, semaphore: Any) -> None:
+        self._semaphore = semaphore
+
+    def set(self) -> None:
+        self._semaphore.release()
+
+    def is_set(self) -> bool:
+        return bool(self._semaphore.get_value())
+
+
+class Context:
+    """Stands in for the `multiprocessing` context from which torch's iterator takes its parts.
+
+    It appends the queues that it makes to `queues`.
+    """
+
+    def __init__(self, context: Any, queues: list[Queue]) -> None:
+        self._context, self._queues = context, queues
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def Queue(self) -> Queue:  # noqa: N802
+        self._queues.append(Queue())
+        return self._queues[-1]
+
+    def Event(self) -> _Event:  # noqa: N802
+        return _Event(self._context.Semaphore(0))

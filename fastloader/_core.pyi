@@ -100,6 +100,15 @@ def key(*values: int) -> int:
 def sample_keys(epoch_key: int, position: int, stride: int, indices: Iterable[Any], /) -> list[int]:
     """Returns key(epoch_key, position + i * stride, index) for each index; a non-integer is 0."""
 
+def read_torch_state(twister: NDArray[np.uint32], state: NDArray[np.uint8], /) -> None:
+    """Sets one generator's row of the states from what a torch.Generator's get_state() gave."""
+
+def write_torch_state(twister: NDArray[np.uint32], state: NDArray[np.uint8], /) -> None:
+    """Updates such a state from the row."""
+
+def read_python_state(twister: NDArray[np.uint32], state: tuple[Any, ...], /) -> None:
+    """Sets one generator's row of the states from what random.getstate() gave."""
+
 def permutation(key: int, count: int, /) -> NDArray[np.int64]:
     """Returns the numbers below `count` in an order that depends only on `key`."""
 

@@ -10,7 +10,7 @@ import random
 import struct
 import threading
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ WORDS = 624
 States = NDArray[np.uint32]
 _STATE_SIZE = WORDS + 4
 SPARE, HAS_SPARE = slice(WORDS + 1, WORDS + 3), WORDS + 3
-_PYTHON_STATE = struct.Struct(f"={WORDS + 1}IdI")
+_ROW = struct.Struct(f"={4 * WORDS}sIdI")
 
 
 class Generator(enum.IntEnum):
@@ -71,12 +71,20 @@ def call_keyed(key: int, function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _load_python_state(row: States) -> Callable[[], None]:
-    version, words, spare = random.getstate()
-    _PYTHON_STATE.pack_into(row.data, 0, *words, spare or 0, spare is not None)
+    version, _, old_spare = state = random.getstate()
+    _core.read_python_state(row, state)
+    old_words, old_position, _, _ = _ROW.unpack(row.data)
 
     def write_back() -> None:
-        advanced = _PYTHON_STATE.unpack_from(row.data)
-        random.setstate((version, advanced[:-2], advanced[-2] if advanced[-1] else None))
+        new_words, position, spare, has_spare = _ROW.unpack(row.data)
+        spare = spare if has_spare else None
+        if new_words == old_words and position >= old_position:
+            # The words have not been renewed, so using some up is quicker than setting them all.
+            random.getrandbits(32 * (position - old_position))
+            if spare != old_spare:
+                cast(Any, random.gauss).__self__.gauss_next = spare
+        else:
+            random.setstate((version, tuple(row[: WORDS + 1].tolist()), spare))
 
     return write_back
 

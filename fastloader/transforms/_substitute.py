@@ -15,7 +15,7 @@ from PIL import ImageFile
 from .._base import deferring
 from .._base.frameworks import is_tensor
 from .._base.patches import look_again, transforming_patch
-from .._base.recognition import Unsupported, is_ours, known_class, public_name
+from .._base.recognition import HOOK_ATTRIBUTES, Unsupported, is_ours, known_class, public_name
 from ._apply import Compiled, Input, read_input
 from ._generators import can_draw_as, default_dtype
 from ._lowering import (
@@ -79,7 +79,13 @@ def _refusal(step: Any) -> str | None:
 def _settings(value: Any, depth: int = 0) -> Iterator[Any]:
     """The dicts, lists and arrays that hold a transform's settings."""
     if _has_settings(value):
-        value = vars(value)
+        yield vars(value)
+        # A torch module has a dozen dicts for hooks, of which most never run in a transform.
+        value = tuple(
+            item
+            for name, item in vars(value).items()
+            if "_hooks" not in name or name in HOOK_ATTRIBUTES
+        )
     if isinstance(value, dict | list):
         yield value
     elif isinstance(value, np.ndarray) or is_tensor(value):

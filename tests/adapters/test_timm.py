@@ -99,7 +99,7 @@ def test_noisy_magnitudes_share_pythons_spare_normal_number_with_the_caller():
     def run(call):
         seed_all(0)
         images = []
-        for seed in range(20):
+        for seed in range(80):  # This passes several renewals of the twisters' words.
             images.append(call(colour_image(seed)))
             if seed % 3 == 0:
                 random.gauss(0, 1)

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
+from ... import _core
 from ..._base.frameworks import loaded
 from ..._base.patches import (
     Patch,
@@ -17,7 +16,7 @@ from ..._base.patches import (
     transforming_patch,
 )
 from ..._base.recognition import HOOK_ATTRIBUTES
-from ...transforms._generators import HAS_SPARE, SPARE, STATE_LOADERS, WORDS, Generator, States
+from ...transforms._generators import STATE_LOADERS, Generator, States
 from ...transforms._lowering import Builder, lowers
 
 _COLLATE = "torch.utils.data._utils.collate"
@@ -46,22 +45,11 @@ def _find_collate_function() -> Patch | None:
 def _load_torch_state(row: States) -> Callable[[], None]:
     generator = loaded("torch").default_generator
     state = generator.get_state()
-    # In 64-bit words: the seed; how many numbers are left, plus one; the position; the twister;
-    # three doubles, of which the second is the spare normal number; whether there is one.
-    words = state.numpy().view(np.uint64)
-    left = words[1:2].view(np.int32)
-    row[:WORDS] = words[3 : 3 + WORDS]
-    if had_spare := words[WORDS + 6]:
-        row[SPARE], row[HAS_SPARE] = words[WORDS + 4 : WORDS + 5].view(np.uint32), 1
-    row[WORDS] = WORDS + 1 - left[0]
+    memory = state.numpy()
+    _core.read_torch_state(row, memory)
 
     def write_back() -> None:
-        words[3 : 3 + WORDS] = row[:WORDS]
-        words[2] = position = int(row[WORDS])
-        left[0] = WORDS + 1 - position
-        if (has_spare := row[HAS_SPARE]) or had_spare:
-            words[WORDS + 6] = has_spare
-            words[WORDS + 4 : WORDS + 5].view(np.uint32)[:] = row[SPARE]
+        _core.write_torch_state(row, memory)
         generator.set_state(state)
 
     return write_back

@@ -22,7 +22,7 @@ from PIL import Image
 from fastloader._adapters.hooks import hooked
 from fastloader._adapters.pillow.access import peek_core
 from fastloader._adapters.pillow.core import DeferredCore
-from fastloader._adapters.torch.deferred import images_of
+from fastloader._adapters.torch.images import images_of
 from fastloader._base import deferring
 from fastloader._base.recognition import Unsupported
 

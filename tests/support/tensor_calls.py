@@ -22,6 +22,7 @@ from torchvision.transforms.functional import to_tensor
 from torchvision.transforms.v2 import functional as F2
 
 from fastloader._adapters.torch import deferred
+from fastloader._adapters.torch.images import images_of
 
 SOURCES, CALLS = [], []
 U8, F32 = torch.uint8, torch.float32
@@ -77,7 +78,7 @@ def image(s, *dtypes, ndim=(3, 4)):
         return anything(s)
     tensor = s.pick(torch.Tensor, fits)
     if is_deferred(tensor):
-        s.is_odd |= not deferred.images_of(tensor).axes.endswith("cyx")
+        s.is_odd |= not images_of(tensor).axes.endswith("cyx")
     s.is_odd |= isinstance(tensor, tv_tensors.Mask) or tensor.is_inference()
     return tensor
 

@@ -15,7 +15,8 @@ from ..._base.recognition import Unsupported
 from ..._io.images import jpeg_segments, stored_mode
 from ...transforms._trace import Trace
 from ..hooks import hook
-from .deferred import defer, defer_images, tensor_patch
+from .deferred import tensor_patch
+from .images import defer, defer_images
 from .operations import is_ordinary
 
 # Both libraries number their modes alike.

@@ -17,7 +17,7 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,11 +28,9 @@ from ..._base.dtypes import DType
 from ..._base.frameworks import loaded, to_tensor
 from ..._base.patches import Watch
 from ..._base.recognition import Unsupported
-from ...transforms._lowering import ImageType
-from ...transforms._trace import DEFERRERS, READERS, Trace, Traced
+from ...transforms._trace import Trace
 from ..hooks import hook
-from .layouts import Miniature, Outcome, Sizes, miniature
-from .placement import Grid, Placement, grid_of, locate
+from .placement import Grid, Placement, locate
 
 Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 # A handler takes one of torch's functions and its arguments. It records the call and returns its
@@ -53,7 +51,7 @@ tensor_patch = Watch("torch:Tensor", "torch.nn.functional")
 _KEY = "_fastloader_alias"
 
 
-def _write(traces: Sequence[Trace], tensor: torch.Tensor, grid: Grid, is_batch: bool) -> None:
+def write_traces(traces: Sequence[Trace], tensor: torch.Tensor, grid: Grid, is_batch: bool) -> None:
     # Unlike numpy(), the array interface leaves the storage resizable.
     dtype = STORAGE_TYPES[tensor.dtype]
     interface = {
@@ -68,7 +66,7 @@ def _write(traces: Sequence[Trace], tensor: torch.Tensor, grid: Grid, is_batch: 
         trace.compute_into(images[index], is_read_next=not is_batch and len(traces) == 1)
 
 
-class _Memory:
+class Memory:
     """Holds one storage, and the traces that are still to be written to it.
 
     Attributes:
@@ -95,7 +93,7 @@ class _Memory:
                 with torch.inference_mode(target.is_inference()):
                     storage = to_tensor(self.allocate(target.nbytes)).untyped_storage()
                     target = target.new_empty(0).set_(storage, 0, target.shape, target.stride())
-            _write(self.traces, target, self.grid, is_batch=self.allocate is not None)
+            write_traces(self.traces, target, self.grid, is_batch=self.allocate is not None)
             self.traces, self.whole = (), target
 
     def realise(self) -> None:
@@ -120,13 +118,13 @@ class _Memory:
                     _replace(tensor, view)
 
 
-class _Alias:
+class Alias:
     """Holds the state of one deferred tensor. `plain` is an ordinary tensor in the same place."""
 
     __slots__ = "is_base", "memory", "placement", "plain"
 
     def __init__(
-        self, memory: _Memory, plain: torch.Tensor, placement: Placement | None, is_base: bool
+        self, memory: Memory, plain: torch.Tensor, placement: Placement | None, is_base: bool
     ) -> None:
         self.memory, self.plain, self.placement, self.is_base = memory, plain, placement, is_base
 
@@ -138,7 +136,7 @@ class _Alias:
         return self.placement
 
 
-def _finish(memories: list[_Memory]) -> None:
+def finish(memories: list[Memory]) -> None:
     """Computes what has outlived a fetch. A stack of images is taken to be part of the batch."""
     for memory in memories:
         if len(memory.traces) > 1 and state.fetch is not None:
@@ -158,9 +156,9 @@ def _replace(tensor: Any, real: torch.Tensor) -> torch.Tensor:
     if tensor._use_count() > 1:
         real.__class__ = cls
         vars(real).update((name, value) for name, value in attributes.items() if not _is_ours(name))
-        attributes[_KEY] = _Alias(_WRITTEN, real, None, False)
+        attributes[_KEY] = Alias(_WRITTEN, real, None, False)
         return real
-    torch._C._swap_tensor_impl(tensor, real)  # type: ignore[attr-defined]
+    torch._C._swap_tensor_impl(tensor, real)
     tensor.__class__ = cls
     for name in list(filter(_is_ours, attributes)):
         del attributes[name]
@@ -168,21 +166,23 @@ def _replace(tensor: Any, real: torch.Tensor) -> torch.Tensor:
     return result
 
 
-def _alias(tensor: Any) -> _Alias | None:
+def alias_of(tensor: Any) -> Alias | None:
     """Returns None for any value but a deferred tensor, which may have become real meanwhile."""
-    alias: _Alias | None = getattr(tensor, _KEY, None) if is_deferred(tensor) else None
+    if type(type(tensor)) is not _DeferredType:
+        return None
+    alias: Alias | None = tensor.__dict__.get(_KEY)
     if alias is None and is_deferred(tensor):
         # This one has values of its own. It came from `other.as_subclass(type(deferred))`.
         with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunctionSubclass():
             real = torch.Tensor.as_subclass(tensor, torch.Tensor)
             real.__class__ = class_of(tensor)
-        alias = vars(tensor)[_KEY] = _Alias(_WRITTEN, real, None, False)
+        alias = vars(tensor)[_KEY] = Alias(_WRITTEN, real, None, False)
     return alias
 
 
 def _plain(tensor: Any) -> Any:
     """Returns an ordinary tensor with the same shape and strides, whose values may be missing."""
-    alias = _alias(tensor)
+    alias = alias_of(tensor)
     return tensor if alias is None else alias.plain
 
 
@@ -191,7 +191,7 @@ def realise(tensor: Any, allocate: Allocate | None = None) -> Any:
 
     It returns the real tensor, which is the same object unless C++ holds on to that.
     """
-    if (alias := _alias(tensor)) is not None:
+    if (alias := alias_of(tensor)) is not None:
         if alias.memory.traces:
             alias.memory.allocate = allocate or alias.memory.allocate
         alias.memory.realise()
@@ -218,8 +218,8 @@ def _map_deferred(convert: Callable[[Any], Any], value: Any) -> Any:
 
 
 def _call_on_real_tensors(function: Any, arguments: Any, options: dict[str, Any]) -> Any:
-    aliases: list[_Alias | None] = []
-    _map_deferred(lambda tensor: aliases.append(_alias(tensor)), (arguments, options))
+    aliases: list[Alias | None] = []
+    _map_deferred(lambda tensor: aliases.append(alias_of(tensor)), (arguments, options))
     if not aliases:  # torch found one where we did not look, and would call us again.
         with torch._C.DisableTorchFunctionSubclass():
             return function(*arguments, **options)
@@ -231,23 +231,29 @@ def _call_on_real_tensors(function: Any, arguments: Any, options: dict[str, Any]
 
 def _written_in_place(tensor: Any) -> Any:
     """C++ holds the tensor, and perhaps its address, so neither may change."""
-    if (alias := _alias(tensor)) is not None and alias.memory.traces:
-        deferring.forced("a call from C++")
+    if (alias := alias_of(tensor)) is not None:
+        if alias.memory.traces:
+            deferring.forced("a call from C++")
         alias.memory.write()
     return _plain(tensor)
 
 
-def _before_sharing_memory(tensor: torch.Tensor, source: torch.Tensor) -> Any:
-    """`tensor.data = source` passes both of torch's hooks by, but it does make this check."""
-    if is_deferred(source):
+@functools.cache
+def _watch_data_assignments() -> object:
+    """`tensor.data = source` passes both of torch's hooks by, but it does check the two types.
+
+    The kernel lasts as long as the library that this returns.
+    """
+    check = torch.ops.aten._has_compatible_shallow_copy_type.default
+
+    def write_and_check(tensor: torch.Tensor, source: torch.Tensor) -> Any:
         _written_in_place(source)
-    return _SHARING_CHECK._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, tensor, source)
+        return check._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, tensor, source)
 
-
-# torch calls a kernel with this key only for tensors that have a `__torch_dispatch__`.
-_SHARING_CHECK = torch.ops.aten._has_compatible_shallow_copy_type.default
-_kernels = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
-_kernels.impl(_SHARING_CHECK, _before_sharing_memory, "PythonTLSSnapshot")  # type: ignore[no-untyped-call]
+    library: Any = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
+    # torch calls a kernel with this key only for tensors that have a `__torch_dispatch__`.
+    library.impl(check, write_and_check, "PythonTLSSnapshot")
+    return library
 
 
 @functools.lru_cache(256)
@@ -301,8 +307,9 @@ def is_deferred(value: object) -> bool:
 
 def class_of(value: object) -> type:
     """Returns the class that a value has, or will have once it is real."""
-    cls = type(value)
-    return cls.real_class if isinstance(cls, _DeferredType) else cls
+    cls: Any = type(value)
+    real: type = cls.real_class if type(cls) is _DeferredType else cls
+    return real
 
 
 _ATTRIBUTES_WITHOUT_VALUES = """shape ndim dtype device layout requires_grad grad_fn is_leaf nbytes
@@ -326,7 +333,7 @@ def _with_values(name: str) -> Any:
     return method
 
 
-class _Deferred:
+class Deferred:
     """Gives a deferred class its methods. Another thread may change `self`'s class at any time."""
 
     __slots__ = ()
@@ -344,9 +351,9 @@ class _Deferred:
 
     def as_subclass(self, cls: Any) -> Any:
         cls = cls.real_class if type(cls) is _DeferredType else cls
-        alias = _alias(self)
+        alias = alias_of(self)
         if alias and alias.memory.traces and state.fetch is not None and can_stand_for(cls):
-            return _wrap(alias.memory, alias.plain, alias.placement, cls)
+            return wrap(alias.memory, alias.plain, alias.placement, cls)
         return _call_on_real_tensors(torch.Tensor.as_subclass, (self, cls), {})
 
     @classmethod
@@ -394,14 +401,15 @@ def _ruling_class(types: Sequence[Any]) -> Any:
 
 @functools.cache
 def _deferred_class(real: type[torch.Tensor]) -> Any:
+    _watch_data_assignments()
     namespace = {"real_class": real, "__module__": real.__module__, "__doc__": real.__doc__}
     if hasattr(real, "wrap"):  # This gives other tensors the class of the one that it is called on.
         namespace["wrap"] = real.wrap
-    return _DeferredType(real.__name__, (_Deferred, real), namespace)
+    return _DeferredType(real.__name__, (Deferred, real), namespace)
 
 
-def _wrap(
-    memory: _Memory,
+def wrap(
+    memory: Memory,
     plain: torch.Tensor,
     placement: Placement | None,
     cls: type[torch.Tensor] = torch.Tensor,
@@ -413,158 +421,19 @@ def _wrap(
         False,
         dispatch_sizes_strides_policy="sizes",  # type: ignore[call-arg]
     )
-    vars(tensor)[_KEY] = _Alias(memory, plain, placement, is_base)
+    tensor.__dict__[_KEY] = Alias(memory, plain, placement, is_base)
     with memory.lock:
         memory.tensors.append(weakref.ref(tensor))
+        if not memory.traces:  # Another thread has just computed it.
+            memory.realise()
     return tensor
 
 
 # Stand-ins, whose values are real, have this as their memory.
-_WRITTEN = _Memory((), torch.empty(0, device="cpu"), Grid((), ()))
+_WRITTEN = Memory((), torch.empty(0, device="cpu"), Grid((), ()))
 
 
-class Images(NamedTuple):
-    """Holds what a tensor shows: a trace for each image, and which dimension is which."""
-
-    traces: Sequence[Trace]
-    axes: str
-    shape: Sizes
-    miniature: Miniature
-
-    @property
-    def dtype(self) -> torch.dtype:
-        return self.miniature.dtype
-
-    def shape_for(self, trace: Trace) -> Sizes:
-        """Returns the tensor's shape once its images have the size of `trace`."""
-        sides = {"c": trace.channels, "y": trace.height, "x": trace.width}
-        return tuple(map(sides.get, self.axes, self.shape))
-
-    def result(self, outcome: Outcome, traces: Sequence[Trace]) -> torch.Tensor:
-        """Returns a new deferred tensor with these axes, and with `traces` for its images."""
-        shape = self.shape_for(traces[0])
-        return defer_images(traces, self.axes, shape, outcome.strides(shape), outcome.dtype)
-
-
-def _waiting(tensor: Any) -> tuple[_Alias, Sequence[Trace]]:
-    if (alias := _alias(tensor)) is None or not (traces := alias.memory.traces):
+def waiting(tensor: Any) -> tuple[Alias, Sequence[Trace]]:
+    if (alias := alias_of(tensor)) is None or not (traces := alias.memory.traces):
         raise Unsupported("its values have been computed")
     return alias, traces
-
-
-def images_of(tensor: Any) -> Images:
-    """Raises Unsupported unless the tensor is deferred, and shows the same box of each image."""
-    alias, traces = _waiting(tensor)
-    axes, numbers, box, channel, repeats_channel = alias.locate()
-    traces = [traces[number] for number in numbers]
-    if box is not None:
-        traces = [trace.crop(*box) for trace in traces]
-    if channel is not None:
-        traces = [trace.channel(channel) for trace in traces]
-    if repeats_channel:
-        traces = [trace.grayscale(3) for trace in traces]
-    plain = alias.plain
-    shape = plain.shape
-    return Images(traces, axes, shape, miniature(shape, plain.stride(), plain.dtype))
-
-
-def defer_images(
-    traces: Sequence[Trace], axes: str, shape: Sizes, strides: Sizes, dtype: torch.dtype
-) -> torch.Tensor:
-    """Returns a deferred tensor with new memory. The strides leave no gaps."""
-    grid, placement = grid_of(axes, shape, strides)
-    first = traces[0]
-    assert grid.sizes[-3:] == (first.channels, first.height, first.width)
-    assert len(placement.numbers) == len(traces)
-    memory = _Memory(traces, torch.empty_strided(shape, strides, dtype=dtype, device="cpu"), grid)
-    deferring.track(memory, _finish)
-    return _wrap(memory, memory.whole, placement, is_base=True)
-
-
-def defer(trace: Trace, interleaved: bool = False) -> torch.Tensor:
-    """Returns a tensor (channels, height, width). It is real if this thread is not deferring."""
-    channels, height, width = shape = trace.channels, trace.height, trace.width
-    strides = (1, width * channels, channels) if interleaved else (height * width, width, 1)
-    tensor = defer_images([trace], "cyx", shape, strides, DTYPES[trace.dtype])
-    return realise(tensor) if state.fetch is None or tensor_patch() else tensor
-
-
-def _read_traced(tensor: Any) -> Traced | None:
-    try:
-        images = images_of(tensor)
-    except Unsupported:
-        return None
-    cls, trace = class_of(tensor), images.traces[0]
-    is_plain = cls is torch.Tensor
-    if images.axes != "cyx" or images.dtype is not DTYPES[trace.dtype]:
-        return None
-    if not is_plain and cls is not loaded("torchvision.tv_tensors").Image:
-        return None
-    strides = images.miniature.strides
-    kind = ImageType.TENSOR if is_plain else ImageType.IMAGE
-    return Traced(trace, kind, interleaved=trace.channels > 1 and strides[0] < strides[2])
-
-
-def _defer_traced(image: Traced) -> torch.Tensor:
-    tensor = defer(image.trace, image.interleaved)
-    tv_tensors = loaded("torchvision.tv_tensors")
-    return tensor.as_subclass(tv_tensors.Image) if image.kind is ImageType.IMAGE else tensor
-
-
-READERS[_Deferred] = _read_traced
-DEFERRERS[ImageType.TENSOR] = DEFERRERS[ImageType.IMAGE] = _defer_traced
-
-
-def mark_as_batch(tensor: torch.Tensor, allocate: Allocate) -> None:
-    """Has the tensor computed into memory from `allocate`, whenever that happens."""
-    _waiting(tensor)[0].memory.allocate = allocate
-
-
-def on_unwritten(tensor: Any, function: Callable[[torch.Tensor], Any]) -> Any:
-    """Calls a function that reads no values. Any view of the tensor that it gives is deferred."""
-    alias, _ = _waiting(tensor)
-    memory, plain = alias.memory, alias.plain
-    start = memory.whole.data_ptr()
-
-    def deferred_view(view: torch.Tensor) -> torch.Tensor:
-        if view.dtype is not plain.dtype or not 0 <= view.data_ptr() - start < memory.whole.nbytes:
-            raise Unsupported("it copies the values")
-        return tensor if view is plain else _wrap(memory, view, None)
-
-    result = function(plain)
-    return tuple(map(deferred_view, result)) if type(result) is tuple else deferred_view(result)
-
-
-def unwritten(tensor: Any) -> torch.Tensor:
-    """Returns an ordinary tensor with the deferred one's shape and strides, but not its values."""
-    return _waiting(tensor)[0].plain
-
-
-def update(tensor: Any, change: Callable[[Trace, Sizes], Trace], in_part: bool = False) -> None:
-    """Changes the tensor's images in place, and so those of all its aliases.
-
-    `change` gets the whole of each image, and the box of it that the tensor shows. That is all of
-    it, unless `in_part` is true.
-    """
-    alias, _ = _waiting(tensor)
-    memory, (_, numbers, box, channel, repeats_channel) = alias.memory, alias.locate()
-    if (box and not in_part) or channel is not None or repeats_channel:
-        raise Unsupported("it changes only a part of an image")
-    if len(set(numbers)) < len(numbers) or not can_write_to(alias.plain):
-        raise Unsupported("torch refuses to write to it")
-    box = box or (0, 0, memory.grid.sizes[-1], memory.grid.sizes[-2])
-    with memory.lock:
-        traces = list(_waiting(tensor)[1])
-        for number in numbers:
-            traces[number] = change(traces[number], box)
-        memory.traces = traces
-
-
-def can_write_to(tensor: torch.Tensor) -> bool:
-    return not tensor.is_inference() or torch.is_inference_mode_enabled()
-
-
-def write_into(target: torch.Tensor, images: Images) -> None:
-    """Computes images straight into an ordinary tensor of their shape and type."""
-    grid, _ = grid_of(images.axes, images.shape, target.stride())
-    _write(images.traces, target, grid, is_batch=True)

@@ -59,7 +59,12 @@ class Outcome(NamedTuple):
     factors: tuple[Sizes, ...]
 
     def strides(self, shape: Sizes) -> Sizes:
-        return tuple(math.prod(shape[dim] for dim in dims) for dims in self.factors)
+        return _strides(self.factors, shape)
+
+
+@functools.lru_cache(1024)
+def _strides(factors: tuple[Sizes, ...], shape: Sizes) -> Sizes:
+    return tuple(math.prod(shape[dim] for dim in dims) for dims in factors)
 
 
 def _outcome_of(result: torch.Tensor) -> Outcome | str:

@@ -20,19 +20,15 @@ from torch.nn import functional
 from ..._base.dtypes import DType
 from ..._base.recognition import Unsupported
 from ...transforms._trace import Math, Scaling, Trace
-from .deferred import (
-    DTYPES,
-    HANDLERS,
-    STORAGE_TYPES,
-    Handler,
+from .deferred import DTYPES, HANDLERS, STORAGE_TYPES, Handler, is_deferred
+from .images import (
     Images,
     can_write_to,
     defer_images,
     images_of,
-    is_deferred,
-    on_unwritten,
     unwritten,
     update,
+    view_of,
     write_into,
 )
 from .layouts import LONGEST_SIDE, Miniature, Outcome, miniature, predict
@@ -41,6 +37,7 @@ _Arguments = tuple[Any, ...]
 _Options = dict[str, Any]
 _NATIVE_TYPES = {dtype: native for native, dtype in DTYPES.items()}
 _HORIZONTAL, _VERTICAL = 0, 1  # These are Pillow's codes for the flips.
+_BASIC_INDICES = {int, np.int32, np.int64, slice, type(None), type(...)}
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge"}
 
 
@@ -121,7 +118,7 @@ def fresh(outcome: Outcome | None) -> Outcome:
     "select unbind chunk as_strided T mT"
 )
 def _view(function: Any, arguments: _Arguments, options: _Options) -> Any:
-    return on_unwritten(arguments[0], lambda plain: function(plain, *arguments[1:], **options))
+    return view_of(arguments[0], function, *arguments[1:], **options)
 
 
 @_handles("empty_like zeros_like ones_like rand_like randn_like new_empty new_zeros new_ones")
@@ -138,15 +135,14 @@ def _forbid_gradients(_: Any, arguments: _Arguments, options: _Options) -> Any:
 
 
 def _is_basic(index: Any) -> bool:
-    items = index if type(index) is tuple else (index,)
-    return all(type(i) is slice or i is None or i is ... or _is_integer(i) for i in items)
+    return _BASIC_INDICES.issuperset(map(type, index if type(index) is tuple else (index,)))
 
 
 @_handles("__getitem__", [torch.Tensor])
-def _index(function: Any, arguments: _Arguments, options: _Options) -> Any:
+def _index(function: Any, arguments: _Arguments, _: _Options) -> Any:
     tensor, index = arguments
     if _is_basic(index):
-        return _view(function, arguments, options)
+        return view_of(tensor, function, index)
     images, items = images_of(tensor), index if type(index) is tuple else (index,)
     ((at, order), *others) = ((at, i) for at, i in enumerate(items) if not _selects_all(i))
     is_after_ellipsis = any(item is ... for item in items[:at])
@@ -362,7 +358,7 @@ def join(function: Any, tensors: Any, dim: int = 0, contiguous: bool = False) ->
     turns = math.prod(
         size for axis, size in zip(outer_axes, outer_shape, strict=True) if axis == "n"
     )
-    traces = []
+    traces: list[Trace] = []
     for turn, part in itertools.product(range(turns), parts):
         each = len(part.traces) // turns
         traces += part.traces[turn * each : (turn + 1) * each]
@@ -400,11 +396,11 @@ def _assign(function: Any, arguments: _Arguments, _: _Options) -> Any:
     if is_ordinary(tensor):
         _copy(function, (tensor[index], value), {})
         return
-    part = on_unwritten(tensor, lambda plain: plain[index])
+    part = view_of(tensor, operator.getitem, index)
     images = images_of(part)
     if isinstance(value, torch.Tensor):
         require(value.dtype is images.dtype)
         fill = fill_for(images.dtype, per_channel(value, images.axes, images.traces[0].channels))
     else:
         fill = fill_for(images.dtype, [value])
-    update(part, lambda trace, box: trace.erase(*box, fill), in_part=True)
+    update(part, lambda trace, box: trace.erase(box[0], box[1], box[2], box[3], fill), in_part=True)

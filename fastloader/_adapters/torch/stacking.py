@@ -19,7 +19,8 @@ from ..._base.patches import collating_patch
 from ..._base.recognition import Unsupported
 from ..._batch.collation import BatchMemory, map_leaves
 from ..hooks import hook
-from .deferred import can_stand_for, class_of, is_deferred, mark_as_batch
+from .deferred import can_stand_for, class_of, is_deferred
+from .images import mark_as_batch
 from .operations import join
 from .shared_batches import empty
 

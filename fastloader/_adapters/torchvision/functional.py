@@ -21,7 +21,8 @@ from ..._base.recognition import Unsupported
 from ...transforms._trace import Math, Scaling, Trace
 from ..hooks import hook
 from ..pillow.images import deferred_trace, image_of, trace_of
-from ..torch.deferred import Images, class_of, defer, images_of, is_deferred, tensor_patch, update
+from ..torch.deferred import class_of, is_deferred, tensor_patch
+from ..torch.images import Images, defer, images_of, update
 from ..torch.layouts import miniature, predict
 from ..torch.operations import (
     copied_images,
@@ -234,6 +235,26 @@ def _resize_v1(kernel: _Function, tensor: Any, size: Any, mode: Any, antialias: 
         return trace.resize_tensor(width, height, mode, False, Math.V1)
 
     return _apply(tensor, images, step, kernel, small_size(height, width), mode, antialias)
+
+
+@_records(f"{_V2}:resize_image")
+def _resize_v2(
+    kernel: _Function, tensor: Any, size: Any, mode: Any, max_size: Any, antialias: Any
+) -> Any:
+    """The original's four calls would be recorded too, but one takes less time to record."""
+    images, geometry = _images(tensor), loaded(f"{_V2}._geometry")
+    # Other releases and processors take levels through floats.
+    in_levels = getattr(geometry, "_do_native_uint8_resize_on_cpu", None)
+    require(images.dtype is torch.uint8 and isinstance(mode, geometry.InterpolationMode))
+    require(in_levels and in_levels(mode) and type(antialias) is bool)
+    old_size = images.shape[-2:]
+    height, width = integers(geometry._compute_resized_output_size(old_size, size, max_size))
+    require((height, width) != old_size and min(height, width) > 0)
+
+    def step(trace: Trace) -> Trace:
+        return trace.resize_tensor(width, height, mode, antialias, Math.V2)
+
+    return _apply(tensor, images, step, kernel, small_size(height, width), mode, None, antialias)
 
 
 @_records(f"{_V2}._geometry:_pad_with_vector_fill")

@@ -4,6 +4,7 @@ import inspect
 import itertools
 import os
 import random
+import re
 import sys
 import textwrap
 import threading
@@ -253,3 +254,25 @@ def test_a_forked_child_of_a_fetch_has_no_hooks(library):
         return os.waitpid(child, 0)[1]
 
     assert results(sample) == results(sample, num_workers=1) == [0]
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize("compiler", ["script", "compile"])
+def test_torchs_compilers_take_hooked_functions(compiler):
+    def sample():
+        steps = torch.nn.Sequential(v1.CenterCrop(5), v1.Normalize([0.5], [0.25]))
+        is_scripted = compiler == "script"
+        compiled = torch.jit.script(steps) if is_scripted else torch.compile(steps, backend="eager")
+        return compiled(functional.to_tensor(Image.linear_gradient("L").resize((9, 9))))
+
+    assert_same(results(sample, num_workers=1), results(sample, num_workers=1, native=False))
+
+
+@pytest.mark.parametrize("kind", [tuple, dict, user.Pair, list])
+def test_samples_of_unequal_lengths_fail_as_under_torch(kind):
+    rows = [("a", 1), ("b", 2)], [("a", 1)]
+    samples = [user.Pair(row, 0) if kind is user.Pair else kind(row) for row in rows]
+    with pytest.raises(Exception) as expected:
+        list(data.DataLoader(samples, 2))
+    with pytest.raises(expected.type, match=re.escape(str(expected.value))):
+        list(fastloader.DataLoader(samples, 2))

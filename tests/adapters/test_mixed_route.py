@@ -6,8 +6,6 @@ import os
 import pickle
 import random
 import shutil
-import weakref
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -23,6 +21,7 @@ from user_datasets import Pair, Photos
 
 import fastloader
 from fastloader import transforms as ours
+from fastloader._adapters.hooks import hooked
 from fastloader.transforms._lowering import ImageType
 from fastloader.transforms._trace import DEFERRERS
 
@@ -56,9 +55,10 @@ def compare(dataset, undecoded, ours_only=(), **options):
 
 
 @pytest.mark.parametrize("holder", [*user.HOLDERS, "global"])
-def test_transforms_are_found_wherever_they_are_kept(folder, holder):
+@pytest.mark.parametrize("workers", [0, 2])
+def test_transforms_run_in_c_wherever_they_are_kept(folder, holder, workers):
     transform = user.use_global if holder == "global" else user.HOLDERS[holder]()
-    compare(Photos(folder, transform), undecoded=True)
+    compare(Photos(folder, transform), undecoded=True, num_workers=workers)
 
 
 @pytest.mark.parametrize("context", ["fork", "spawn"])
@@ -135,19 +135,6 @@ def test_native_false_turns_it_all_off(folder):
     loader = fastloader.DataLoader(Photos(folder, user.training()), 24, num_workers=1, native=False)
     assert loader.explain().route == "python"
     assert not next(iter(loader))[1].any()
-
-
-def test_explain_says_what_gains_nothing(folder):
-    unknown = fastloader.DataLoader(Photos(folder, np.asarray), num_workers=1).explain()
-    assert unknown.route == "python" and "no call ran in C" in str(unknown)
-    inline = fastloader.DataLoader(Photos(folder, user.training())).explain()
-    assert inline.route == "python" and "transforms.native()" in str(inline)
-    wrapped = fastloader.DataLoader(Photos(folder, ours.native(user.training()))).explain()
-    assert wrapped.route == "mixed"
-    transform = v1.Compose([v1.Resize(9), v1.Pad(-1), v1.ToTensor()])
-    partly = fastloader.DataLoader(Photos(folder, transform), num_workers=1).explain()
-    assert "in C: Resize, ToTensor" in partly.reasons
-    assert "in Python: Pad: negative padding" in str(partly)
 
 
 def spoil_native_results(monkeypatch, spoil):
@@ -253,10 +240,10 @@ def test_random_datasets_and_arguments_behave_as_under_torch(seed):
 
 
 class Calling(data.Dataset):
-    """Its one sample is a function's result. It holds a transform, so its route is mixed."""
+    """Its one sample is a function's result."""
 
     def __init__(self, function):
-        self.function, self.transform = function, v1.Resize(3)
+        self.function = function
 
     def __len__(self):
         return 1
@@ -287,16 +274,25 @@ def test_dlpack_reads_an_undecoded_tensors_values(folder):
 
 
 def test_transforms_built_for_each_sample_are_not_compiled_for_ever(folder):
-    def is_native(transform):
-        image = user.open_rgb(folder / "cat/00.jpg")
-        transform(image)
-        return "_fastloader_encoded" in vars(image)
+    image = user.open_rgb(folder / "cat/00.jpg")
+    with hooked() as report:
+        for _ in range(210):
+            v1.Resize(9)(image)
+        assert report.in_c["Resize"] == 200
+        lasting = v1.Resize(9)
+        lasting(image), lasting(image)
+        assert report.in_c["Resize"] == 201
 
+
+def test_large_arrays_and_objects_arrive_whole():
     def function():
-        late = v1.Resize(9)
-        return [is_native(t) for t in [*(v1.Resize(9) for _ in range(210)), late, late]]
+        return np.arange(100_000)[::-1], ["text"] * 50_000, torch.ones(100_000)
 
-    assert in_a_worker(function)[-3:] == [False, False, True]
+    dataset = data.ConcatDataset([Calling(function)] * 70)
+    options = {"num_workers": 1, "batch_size": None, "collate_fn": tuple}
+    batches = list(fastloader.DataLoader(dataset, **options))
+    assert len(batches) == 70 and batches[0][0].flags.writeable
+    assert_same(batches[::69], [function()] * 2)
 
 
 @pytest.mark.parametrize("array", [torch.tensor, np.array])
@@ -320,17 +316,6 @@ def test_native_stands_in_for_its_transform():
         assert (twin(photograph(20, 20)).width, transform.size) == (5, 9)
 
 
-def test_the_search_runs_none_of_the_users_code(folder):
-    class Listed(list):
-        def __getitem__(self, index):
-            return self.transform(user.open_rgb(super().__getitem__(index + 0))), torch.tensor(True)
-
-    dataset = Listed(sorted(folder.glob("*/*")))
-    dataset.transform = user.training()
-    dataset.others = weakref.proxy(user.Preset()), mock.Mock(spec=dict)
-    compare(dataset, undecoded=False)
-
-
 def test_without_workers_the_users_own_objects_run(folder):
     class Counting(user.Preset):
         calls = 0
@@ -342,20 +327,7 @@ def test_without_workers_the_users_own_objects_run(folder):
     dataset = torchvision.datasets.ImageFolder(folder, Counting())
     loader = fastloader.DataLoader(dataset, 8)
     assert len(list(loader)) == 3 and dataset.transform.calls == 24
-    assert loader.explain().route == "python"
-
-
-def test_explain_claims_only_what_was_replaced(folder):
-    class Closing(Photos):
-        def __del__(self):
-            pass
-
-    dataset = Closing(folder, user.training())
-    threads = fastloader.DataLoader(dataset, num_workers=1, worker_mode="thread").explain()
-    assert threads.route == "python" and "cannot be copied" in str(threads)
-    dataset.other = ours.CenterCrop(5)
-    inline = str(fastloader.DataLoader(dataset).explain())
-    assert "in C: CenterCrop" in inline and "RandomResizedCrop" not in inline
+    assert loader.explain().route == "mixed" and dataset.transform.calls == 24
 
 
 def test_segments_cost_the_consumer_no_descriptors():

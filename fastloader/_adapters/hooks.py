@@ -30,7 +30,7 @@ from .._base.versions import has_changed, too_old
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
 _MISSING = object()
-_PLACEHOLDER = "the hooked function"
+_NUMBER = "the number of the swap"
 
 
 class _Declaration(NamedTuple):
@@ -84,14 +84,15 @@ def declare_with(module: str, adapter: str) -> None:
 
 
 class _Swap(abc.ABC):
-    """Passes a call to `hooked` on a fetching thread, and to `original` on any other."""
+    """Passes a call to `hooked` on a fetching thread, unless torch is compiling it."""
 
     def __init__(self, original: Callable[..., Any], declarations: _Declarations) -> None:
         self.original, self.state, self._declarations = original, state, declarations
-        self.hooked = self._first_call
+        self.expire()
 
     def expire(self) -> None:
-        self.hooked = self._first_call
+        self.hooked: Callable[..., Any] = self._first_call
+        self.is_compiling = getattr(loaded("torch.compiler"), "is_dynamo_compiling", bool)
 
     def _first_call(self, /, *arguments: Any, **options: Any) -> Any:
         """Looking for patches takes milliseconds, which a dataset without images never spends."""
@@ -111,14 +112,18 @@ class _Swap(abc.ABC):
 
 @functools.cache
 def _dispatching_code(parameters: str, arguments: str, cells: int) -> CodeType:
-    """Compiles a function that passes its arguments on. Its one constant says to where."""
-    free, target = "".join(f"_cell{n}, " for n in range(cells)), repr(_PLACEHOLDER)
-    choice = f"{target}.original if {target}.state.fetch is None else {target}.hooked"
+    """Compiles a function that passes its arguments on. A constant says which swap it serves.
+
+    The function has the library's globals, and torch.compile refuses an object as a constant, so
+    it finds the swap by an import.
+    """
+    free = "".join(f"_cell{n}, " for n in range(cells))
+    find = f"import fastloader as _swap; _swap = _swap._adapters.hooks.code_swaps[{_NUMBER!r}]"
+    is_off = "_swap.is_compiling() or _swap.state.fetch is None"
+    call = f"(_swap.original if {is_off} else _swap.hooked)({arguments})"
     # The branch that never runs gives the code as many free variables as the closure has cells.
-    source = (
-        f"def outer({free}):\n"
-        f"  def inner({parameters}): return ({choice})({arguments}) if 1 else ({free})\n"
-    )
+    body = f"{find}; return {call} if 1 else ({free})"
+    source = f"def outer({free}):\n  def inner({parameters}): {body}\n"
     code = compile(source, __file__, "exec")
     for _ in "outer", "inner":
         code = next(item for item in code.co_consts if isinstance(item, CodeType))
@@ -149,9 +154,11 @@ class _CodeSwap(_Swap):
             positional.insert(code.co_posonlyargcount, "/")
         parameters = [*positional, *(star or ["*"] * bool(keywords)), *keywords, *stars]
         ours = _dispatching_code(", ".join(parameters), ", ".join(arguments), len(code.co_freevars))
+        number = len(code_swaps)
+        code_swaps.append(self)
         kept = "co_name", "co_qualname", "co_filename", "co_firstlineno", "co_freevars"
         self._code = ours.replace(
-            co_consts=tuple(self if item == _PLACEHOLDER else item for item in ours.co_consts),
+            co_consts=tuple(number if item == _NUMBER else item for item in ours.co_consts),
             **{name: getattr(code, name) for name in kept if hasattr(code, name)},
         )
 
@@ -162,6 +169,9 @@ class _CodeSwap(_Swap):
     def remove(self) -> None:
         if self._function.__code__ is self._code:
             self._function.__code__ = self._own_code
+
+
+code_swaps: list[_CodeSwap] = []
 
 
 class _AttributeSwap(_Swap):
@@ -175,7 +185,8 @@ class _AttributeSwap(_Swap):
 
         @functools.wraps(original)
         def dispatch(*arguments: Any, **options: Any) -> Any:
-            return (original if state.fetch is None else self.hooked)(*arguments, **options)
+            is_off = self.is_compiling() or state.fetch is None
+            return (original if is_off else self.hooked)(*arguments, **options)
 
         self._value = dispatch
 
@@ -365,11 +376,20 @@ def _choose_again() -> None:
 
 
 @contextlib.contextmanager
-def hooked(store: _core.Store | None = None, settle: bool = False) -> Iterator[Report]:
-    """Defers this thread's calls and reports on them. `settle` computes what outlives them."""
+def hooked(
+    store: _core.Store | None = None, settle: bool = False, is_repeat: bool = False
+) -> Iterator[Report]:
+    """Defers this thread's calls and reports on them.
+
+    Args:
+        store: The JPEG index to use.
+        settle: Whether to compute what outlives the block.
+        is_repeat: Whether to trust the last look for patches, which takes milliseconds.
+    """
     report = Report()
     fetch, outer = Fetch(store, report=report), state.fetch
-    _choose_again()
+    if not is_repeat:
+        _choose_again()
     acquire()
     state.fetch, start = fetch, time.thread_time_ns()
     try:

@@ -95,7 +95,8 @@ class _Batches:
 
     def __call__(self) -> Report:
         self.count = 0
-        with hooked(jpeg_index_store(self._order.config.jpeg_index), settle=True) as report:
+        store = jpeg_index_store(self._order.config.jpeg_index)
+        with hooked(store, settle=True, is_repeat=True) as report:
             try:
                 _kept = list(self._batches())  # What the batches hold is computed at the exit.
             except Exception as error:
@@ -105,8 +106,9 @@ class _Batches:
 
 def _observe(source: Source, order: Order) -> tuple[bool, list[str]]:
     make = _Batches(source, order)
+    lines = obstacles()
     report = make()  # This also compiles the transforms and indexes the files.
-    lines = [*obstacles(), *_describe(report)]
+    lines += _describe(report)
     if make.error is None:
         lines += _describe_time(make)
     if make.error is not None:

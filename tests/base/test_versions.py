@@ -72,7 +72,8 @@ def test_an_old_timm_runs_unchanged(folder, monkeypatch):
     crop = timm.data.RandomResizedCropAndInterpolation(16)
     monkeypatch.setattr(timm, "__version__", "0.9.16")
     loader = DataLoader(torchvision.datasets.ImageFolder(folder, v1.Compose([crop, v1.ToTensor()])))
-    assert "in Python: RandomResizedCropAndInterpolation: timm 0.9.16" in str(loader.explain())
+    assert "RandomResizedCropAndInterpolation: timm 0.9.16" in str(explanation := loader.explain())
+    assert not re.search("in C: .*RandomResizedCropAnd", str(explanation))
 
 
 def test_a_transform_whose_private_name_has_moved_runs_unchanged(folder):
@@ -103,14 +104,14 @@ def table():
 @pytest.mark.parametrize("workers", [0, 1])
 def test_an_old_datasets_library_runs_unchanged(table, monkeypatch, workers):
     monkeypatch.setattr(datasets, "__version__", "2.18.0")
-    assert_runs_unchanged(table, "datasets 2.18.0 is older", num_workers=workers)
+    assert_runs_unchanged(table, "datasets 2.18.0 is older", ("mixed",), num_workers=workers)
     with pytest.raises(ImportError, match="upgrade datasets"):
         HuggingFace(table)
 
 
 def test_a_table_whose_private_name_has_moved_runs_unchanged(table):
     del table._fingerprint
-    assert_runs_unchanged(table, "datasets .* differs .*_fingerprint")
+    assert_runs_unchanged(table, "datasets .* differs .*_fingerprint", ("mixed",))
     with pytest.raises(ImportError, match="_fingerprint"):
         HuggingFace(table)
 

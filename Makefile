@@ -18,7 +18,7 @@ C_FILES = $(shell find $(wildcard csrc tests benchmarks) -name '*.[ch]')
 CUDA_H = $(firstword $(wildcard $(or $(CUDA_HOME),/usr/local/cuda)/include/cuda.h \
 	$(VENV)/lib/*/site-packages/nvidia/*/include/cuda.h))
 TIDY_FILES = $(filter-out $(if $(CUDA_H),,tests/support/cuda_driver/%),$(filter %.c,$(C_FILES)))
-THREADED_C_TESTS := $(filter test_cache test_engine test_range test_store,$(C_TESTS))
+THREADED_C_TESTS := $(filter test_cache test_draws test_engine test_range test_store,$(C_TESTS))
 # ThreadSanitizer cannot see pyarrow's own synchronisation.
 THREADED_STRESS := (sharing or options or bad_files) and not parquet
 

@@ -252,6 +252,8 @@ class Recipe:
         max_pixels: int,
         jpeg_index: Store | None,
     ) -> Recipe: ...
+    def draw_one_key(self) -> None:
+        """Has a sample that draws in order take one key from torch's generator, and hash that."""
     def head_length(self) -> int:
         """Returns how many of the program's first nodes a cache can skip."""
     def cache_key(self, settings: bytes, /) -> bytes:
@@ -327,6 +329,13 @@ class Batch:
         """A record of None is a sample that has already failed."""
     def run(self) -> bool:
         """Works on this thread, without an engine, and returns whether every sample is done."""
+    def draw_in_order(
+        self, before: NDArray[np.uint32], after: NDArray[np.uint32], used: int, skips: bool, /
+    ) -> None:
+        """Has the samples draw in turn, from generators that csrc/engine/draws.h describes."""
+    def pause_after_draws(self) -> None: ...
+    def paused(self) -> int | None:
+        """Returns the slot after whose draws a settled batch has paused, if it has."""
     def failures(self) -> list[tuple[int, Exception | None]]:
         """Returns the slot of each failed sample, with its error if the C raised one."""
     def ragged(self, output: int, /) -> dict[int, NDArray[Any]]:
@@ -359,6 +368,10 @@ class Engine:
     def fail(self, batch: Batch, slot: int, /) -> None: ...
     def drop(self, batch: Batch, slot: int, /) -> None:
         """Leaves a parked or failed sample out of its batch."""
+    def go_on(self, batch: Batch, generators: NDArray[np.uint32], has_failed: bool, /) -> None:
+        """Ends a pause. The batch goes on from these generators."""
+    def end_draws(self, generators: NDArray[np.uint32], /) -> None:
+        """Lets the next batch draw from the generators of one that has been given up."""
 
 def packed_size(finish: _Finish, /) -> int:
     """Returns the bytes of one packed image, or 0 if such images cannot be packed."""

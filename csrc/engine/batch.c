@@ -30,6 +30,8 @@ void fl_batch_free(FlBatch *batch)
     for (int i = 0; batch && i < batch->sample_count; i++)
         for (int k = 0; k < batch->output_count; k++)
             fl_block_release(batch->samples[i].results[k].block);
+    if (batch)
+        fl_arena_free(&batch->draws.copies);
     free(batch);
 }
 
@@ -62,16 +64,20 @@ FlBatch *fl_batch_first_with(FlBatch *list, FlSampleState state)
 bool fl_batch_is_complete(const FlBatch *batch)
 {
     const int *count = batch->in_state;
-    return count[FL_SAMPLE_DONE] + count[FL_SAMPLE_DROPPED] == batch->sample_count;
+    return count[FL_SAMPLE_DONE] + count[FL_SAMPLE_DROPPED] == batch->sample_count &&
+           (!fl_batch_draws_in_order(batch) || fl_draws_are_over(batch));
 }
 
 bool fl_batch_is_settled(const FlBatch *batch)
 {
     const int *count = batch->in_state;
     int failed = count[FL_SAMPLE_FAILED];
-    return batch->phase == FL_BATCH_FINISHED ||
-           (failed > 0 &&
-            failed + count[FL_SAMPLE_DONE] + count[FL_SAMPLE_DROPPED] == batch->sample_count);
+    if (batch->phase == FL_BATCH_FINISHED)
+        return true;
+    if (fl_batch_draws_in_order(batch))
+        return fl_draws_wait_for_consumer(batch);
+    return failed > 0 &&
+           failed + count[FL_SAMPLE_DONE] + count[FL_SAMPLE_DROPPED] == batch->sample_count;
 }
 
 size_t fl_output_item_size(const FlOutput *output)

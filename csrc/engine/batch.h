@@ -3,6 +3,7 @@
 #define FL_ENGINE_BATCH_H
 
 #include "engine/counters.h"
+#include "engine/draws.h"
 #include "engine/pool.h"
 #include "engine/record.h"
 #include "ops/kernels/mix.h"
@@ -48,6 +49,10 @@ typedef enum FlSampleState {
     FL_SAMPLE_FAILED, /* It waits for the consumer to replace it, drop it or give up. */
     FL_SAMPLE_DROPPED,
     FL_SAMPLE_DONE,
+    /* Only a batch that draws in order has the next three; see draws.h. */
+    FL_SAMPLE_UNSIZED,
+    FL_SAMPLE_UNDRAWN,
+    FL_SAMPLE_PAUSED,
     FL_SAMPLE_STATES,
 } FlSampleState;
 
@@ -57,8 +62,9 @@ typedef struct FlSample {
     FlStatus status;
     char message[FL_MESSAGE_SIZE]; /* It is set along with FL_INVALID. */
     FlResult *results;             /* There is one for each output. */
-    /* The engine lends this from the read until the sample is computed. */
+    /* The engine lends this from the read until the sample is computed. Otherwise it is NULL. */
     struct FlReadBuffer *buffer;
+    FlDrawn drawn;
     int64_t ns; /* This much time was spent on the sample. */
 } FlSample;
 
@@ -68,7 +74,7 @@ typedef enum FlBatchPhase {
     FL_BATCH_FINISHED,
 } FlBatchPhase;
 
-typedef struct FlBatch {
+struct FlBatch {
     FlPool *pool;
     FlOutput *outputs;
     int output_count;
@@ -84,8 +90,14 @@ typedef struct FlBatch {
     bool is_withdrawn;
     FlCounters counters;
     int64_t asleep_ns; /* This sums the reads that were seen to wait for storage. */
-    struct FlBatch *next;
-} FlBatch;
+    FlDraws draws;
+    FlBatch *next;
+};
+
+static inline bool fl_batch_draws_in_order(const FlBatch *batch)
+{
+    return batch->draws.after != NULL;
+}
 
 /* Returns a batch that borrows the pool, or NULL when out of memory. The caller fills in the
  * outputs and the records. */
@@ -106,7 +118,7 @@ FlBatch *fl_batch_first_with(FlBatch *list, FlSampleState state);
 bool fl_batch_is_complete(const FlBatch *batch);
 
 /* Returns whether the batch is finished, or waits only for the consumer to deal with its failed
- * samples. */
+ * or paused samples. */
 bool fl_batch_is_settled(const FlBatch *batch);
 
 size_t fl_output_item_size(const FlOutput *output);

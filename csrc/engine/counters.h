@@ -15,6 +15,7 @@ typedef enum FlStage {
 
 typedef struct FlCounters {
     int64_t ns[FL_STAGES];
+    int64_t in_order_ns; /* This part of FL_STAGE_TRANSFORM went on draws made in order. */
     int64_t decoded[FL_DECODE_PATHS];
     int64_t bytes_read;
     int64_t cache_hits, cache_misses;
@@ -44,6 +45,7 @@ static inline void fl_counters_add(FlCounters *total, const FlCounters *part)
         total->ns[i] += part->ns[i];
     for (int i = 0; i < FL_DECODE_PATHS; i++)
         total->decoded[i] += part->decoded[i];
+    total->in_order_ns += part->in_order_ns;
     total->bytes_read += part->bytes_read;
     total->cache_hits += part->cache_hits;
     total->cache_misses += part->cache_misses;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/numeric.h"
 #include "engine/schedule.h"
@@ -201,6 +202,25 @@ FlBatch *fl_engine_take_parked(FlEngine *engine, int *slot)
     return batch;
 }
 
+static void announce_decision(FlEngine *engine, const FlBatch *batch)
+{
+    fl_schedule_wake_reader(engine);
+    pthread_cond_signal(&engine->work_arrived);
+    if (fl_batch_is_settled(batch))
+        pthread_cond_broadcast(&engine->progressed);
+}
+
+/* A sample that Python decoded after its draw keeps that draw, and so does one that is dropped for
+ * what it drew. One that Python fails has a bad file, so its draw is undone. */
+static void settle_in_order(FlBatch *batch, int slot, bool was_taken)
+{
+    const FlSample *sample = &batch->samples[slot];
+    if ((was_taken || sample->state == FL_SAMPLE_FAILED) && sample->drawn.has_drawn)
+        fl_draws_note_outcome(batch, slot);
+    else if (sample->state == FL_SAMPLE_QUEUED)
+        fl_draws_enqueue(batch, slot);
+}
+
 bool fl_engine_settle(FlEngine *engine, FlBatch *batch, int slot, FlSampleState state,
                       const FlRecord *record)
 {
@@ -208,17 +228,40 @@ bool fl_engine_settle(FlEngine *engine, FlBatch *batch, int slot, FlSampleState 
     FlSample *sample = &batch->samples[slot];
     bool was_taken = sample->state == taken_state(engine);
     bool is_waiting = was_taken || sample->state == FL_SAMPLE_FAILED;
+    bool in_order = fl_batch_draws_in_order(batch);
+    if (in_order && !was_taken && record) /* No later sample may have drawn. */
+        is_waiting &= slot >= fl_min(batch->draws.turn, batch->sample_count - 1);
     if (is_waiting) {
         if (record && was_taken)
             fl_record_resume(&sample->record, record);
         else if (record)
             sample->record = *record;
         fl_batch_set_state(batch, slot, state);
-        fl_schedule_wake_reader(engine);
-        pthread_cond_signal(&engine->work_arrived);
-        if (fl_batch_is_settled(batch))
-            pthread_cond_broadcast(&engine->progressed);
+        if (in_order)
+            settle_in_order(batch, slot, was_taken);
+        announce_decision(engine, batch);
     }
     pthread_mutex_unlock(&engine->lock);
     return is_waiting;
+}
+
+bool fl_engine_go_on(FlEngine *engine, FlBatch *batch, const FlTwister *twisters, bool has_failed)
+{
+    pthread_mutex_lock(&engine->lock);
+    bool is_paused = batch->in_state[FL_SAMPLE_PAUSED] > 0;
+    if (is_paused) {
+        memcpy(batch->draws.after->twisters, twisters, FL_GENERATORS * sizeof *twisters);
+        fl_schedule_end_turn(engine, batch, batch->draws.turn, has_failed);
+        announce_decision(engine, batch);
+    }
+    pthread_mutex_unlock(&engine->lock);
+    return is_paused;
+}
+
+void fl_engine_end_draws(FlEngine *engine, FlGenerators *generators)
+{
+    pthread_mutex_lock(&engine->lock);
+    generators->is_final = true;
+    pthread_cond_broadcast(&engine->work_arrived);
+    pthread_mutex_unlock(&engine->lock);
 }

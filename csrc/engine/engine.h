@@ -58,4 +58,12 @@ FlBatch *fl_engine_take_parked(FlEngine *engine, int *slot);
 bool fl_engine_settle(FlEngine *engine, FlBatch *batch, int slot, FlSampleState state,
                       const FlRecord *record);
 
+/* Ends a batch's pause (draws.h), with the generators as the consumer has left them. Returns false
+ * if the batch is not paused. */
+bool fl_engine_go_on(FlEngine *engine, FlBatch *batch, const FlTwister *twisters, bool has_failed);
+
+/* Makes the generators of a batch that will never finish final, so that the next may draw. The
+ * batch must wait for the consumer, or not have been submitted. */
+void fl_engine_end_draws(FlEngine *engine, FlGenerators *generators);
+
 #endif

@@ -83,12 +83,14 @@ static int readers_needed(const FlReadAhead *ahead)
     return (int)fmin(ahead->workers + HEADROOM * in_flight, ahead->most_readers);
 }
 
-bool fl_read_ahead_has_room(const FlReadAhead *ahead)
+bool fl_read_ahead_has_room(const FlReadAhead *ahead, bool is_urgent)
 {
-    if (ahead->taken < ahead->workers)
+    int moving = ahead->taken - ahead->held;
+    if ((is_urgent ? moving : ahead->taken) < ahead->workers)
         return true;
-    /* Bytes that wait longer only fall out of the processor's cache. */
-    if (ahead->taken >= 2 * (ahead->readers + ahead->workers))
+    /* Bytes that wait longer only fall out of the processor's cache. Readers still go on past one
+     * slow read, or it would leave them all idle. */
+    if ((ahead->readers > 0 ? moving : ahead->taken) >= 2 * (ahead->readers + ahead->workers))
         return false;
     return (double)ahead->bytes + (ahead->idle ? 0 : ahead->sample_bytes) <= (double)ahead->budget;
 }
@@ -106,6 +108,7 @@ FlReadBuffer *fl_read_ahead_take(FlReadAhead *ahead)
         return NULL;
     ahead->idle = buffer->next_idle;
     ahead->taken++;
+    buffer->is_watched = ahead->readers > 0 || ahead->reads_to_watch > 0;
     /* A sample's size is known only once it is read. */
     if ((double)buffer->bytes < ahead->sample_bytes)
         charge(ahead, buffer, (size_t)ahead->sample_bytes);
@@ -122,11 +125,12 @@ static long sleeps_so_far(void)
 void fl_read_buffer_fill(FlReadBuffer *buffer, const FlRecord *record, FlStopwatch *watch)
 {
     fl_arena_reset(&buffer->arena);
-    long sleeps = sleeps_so_far();
+    long sleeps = buffer->is_watched ? sleeps_so_far() : 0;
     *watch = fl_stopwatch_start();
     fl_fetch(record, &buffer->arena, watch, &buffer->fetched);
     buffer->read_ns = watch->counters.ns[FL_STAGE_READ];
-    buffer->slept = buffer->read_ns > SLOW_READ_NS && sleeps_so_far() != sleeps;
+    buffer->slept =
+        buffer->is_watched && buffer->read_ns > SLOW_READ_NS && sleeps_so_far() != sleeps;
 }
 
 void fl_read_ahead_note_filled(FlReadAhead *ahead, FlReadBuffer *buffer)
@@ -134,6 +138,10 @@ void fl_read_ahead_note_filled(FlReadAhead *ahead, FlReadBuffer *buffer)
     const FlArena *arena = &buffer->arena;
     charge(ahead, buffer, arena->capacity + (arena->spills ? arena->used : 0));
     start_or_average_in(&ahead->sample_bytes, (double)arena->used);
+    if (!buffer->is_watched) {
+        fl_read_ahead_note_read(ahead, buffer->read_ns);
+        return;
+    }
     ahead->sleeps += buffer->slept;
     average_in(&ahead->sleep_ns, buffer->slept ? (double)buffer->read_ns : 0);
     ahead->reads_to_watch = buffer->slept ? WATCHED_READS : fl_max(ahead->reads_to_watch - 1, 0);

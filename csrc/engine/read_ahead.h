@@ -17,8 +17,8 @@ typedef struct FlReadBuffer {
     FlArena arena;
     FlFetched fetched;
     int64_t read_ns;
-    bool slept;   /* The thread slept during that read. */
-    size_t bytes; /* This much is charged to the budget. */
+    bool is_watched, slept; /* The thread looked whether it slept during that read, and it did. */
+    size_t bytes;           /* This much is charged to the budget. */
     struct FlReadBuffer *next_idle;
 } FlReadBuffer;
 
@@ -33,6 +33,7 @@ typedef struct FlReadAhead {
 
     FlReadBuffer *idle;
     int taken;
+    int held;     /* This many of those taken wait for their samples' turn to draw. */
     size_t bytes; /* It sums all buffers, taken or idle. */
 } FlReadAhead;
 
@@ -50,13 +51,15 @@ void fl_read_ahead_note_compute(FlReadAhead *ahead, int64_t ns);
 void fl_read_ahead_cap(FlReadAhead *ahead, int most_readers);
 
 /* Returns whether another buffer may be taken. One for each worker is allowed, whatever the
- * budget. */
-bool fl_read_ahead_has_room(const FlReadAhead *ahead);
+ * budget. Held buffers do not count against that for a read that `is_urgent`, since they may be
+ * waiting for it. */
+bool fl_read_ahead_has_room(const FlReadAhead *ahead, bool is_urgent);
 
 /* Returns an idle or a new buffer, or NULL when out of memory. */
 FlReadBuffer *fl_read_ahead_take(FlReadAhead *ahead);
 
-/* Fetches the record into the buffer. The caller need not hold the lock. */
+/* Fetches the record into the buffer. The caller need not hold the lock. The read is watched if
+ * there were readers, or reads to watch, when the buffer was taken. */
 void fl_read_buffer_fill(FlReadBuffer *buffer, const FlRecord *record, FlStopwatch *watch);
 
 /* Counts a buffer that was just filled against the budget, and updates the averages from its

@@ -12,8 +12,9 @@ typedef struct FlRecipe {
     FlNode program;
     FlDecodeOptions decode;
     bool draft;
-    FlCache *cache;   /* It may be NULL, and always is with `draft`. */
-    FlHash cache_key; /* It is from fl_recipe_key. */
+    bool draws_one_key; /* Given twisters, it takes only a key for the hash from torch's. */
+    FlCache *cache;     /* It may be NULL, and always is with `draft`. */
+    FlHash cache_key;   /* It is from fl_recipe_key. */
 } FlRecipe;
 
 typedef enum FlFieldKind {

@@ -11,6 +11,14 @@
 FlSampleState fl_sample_compute(FlBatch *batch, int slot, const FlFetched *fetched,
                                 FlStopwatch *watch);
 
+/* Finds the canvas of a fetched sample that draws in order. Returns FL_SAMPLE_UNDRAWN, or else as
+ * fl_sample_compute does. */
+FlSampleState fl_sample_size(FlSample *sample, const FlFetched *fetched, FlStopwatch *watch);
+
+/* Moves the batch's generators past these samples, the first of which has the turn. Returns how
+ * many drew. If that is not all, the next one has failed, and has its status and message. */
+int fl_sample_draw_in_order(FlBatch *batch, int first, int count, FlStopwatch *watch);
+
 /* Fetches and computes, both in the thread's scratch memory. */
 FlSampleState fl_sample_run(FlBatch *batch, int slot, FlStopwatch *watch);
 

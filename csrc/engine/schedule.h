@@ -3,6 +3,8 @@
  *
  *   quick storage   QUEUED -------------------------> RUNNING -> DONE, PARKED or FAILED
  *   slow storage    QUEUED -> READING -> FETCHED ---> RUNNING -> likewise
+ *
+ * The samples of a batch that draws in order first go through the states in draws.h.
  */
 #ifndef FL_ENGINE_SCHEDULE_H
 #define FL_ENGINE_SCHEDULE_H
@@ -41,6 +43,9 @@ bool fl_schedule_work_once(FlEngine *engine);
 
 /* Wakes or starts a reader, if a read is waiting. That reader then wakes the next. */
 void fl_schedule_wake_reader(FlEngine *engine);
+
+/* Ends the wait of a sample that has drawn in order: it is computed next, or has failed. */
+void fl_schedule_end_turn(FlEngine *engine, FlBatch *batch, int slot, bool has_failed);
 
 /* Frees what was read ahead for a batch that will not run. */
 void fl_schedule_forget_fetched(FlEngine *engine, FlBatch *batch);

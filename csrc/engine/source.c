@@ -49,12 +49,16 @@ void fl_field_prefetch(const FlField *field)
             __builtin_prefetch(pixels->data + at, 0, 2);
 }
 
+FlCanvas fl_pixels_canvas(const FlPixels *pixels)
+{
+    return (FlCanvas){pixels->width, pixels->height, pixels->channels,
+                      pixels->depth == 1 ? FL_UINT8 : FL_FLOAT32};
+}
+
 FlStatus fl_source_open(FlSource *source, FlStopwatch *watch)
 {
     if (source->field->kind == FL_FIELD_PIXELS) {
-        const FlPixels *pixels = &source->field->pixels;
-        source->canvas = (FlCanvas){pixels->width, pixels->height, pixels->channels,
-                                    pixels->depth == 1 ? FL_UINT8 : FL_FLOAT32};
+        source->canvas = fl_pixels_canvas(&source->field->pixels);
         return FL_OK;
     }
     FlImageInfo info = {0};

@@ -22,6 +22,8 @@ void fl_field_prefetch(const FlField *field);
 /* Brings an encoded field's bytes into the arena. Does nothing for any other field. */
 FlStatus fl_field_load(const FlField *field, FlArena *arena, FlStopwatch *watch, FlBytes *file);
 
+FlCanvas fl_pixels_canvas(const FlPixels *pixels);
+
 /* Makes a planar copy in the arena. Returns false when out of memory. */
 bool fl_pixels_copy(const FlPixels *pixels, FlRect region, FlArena *arena, FlImage *image);
 

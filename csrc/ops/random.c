@@ -59,6 +59,12 @@ int fl_torch_randint(FlRandom *random, int count)
     return (int)(fl_random_word(random, FL_GENERATOR_TORCH) % (uint32_t)count);
 }
 
+uint64_t fl_torch_random_int64(FlRandom *random)
+{
+    uint64_t high = fl_random_word(random, FL_GENERATOR_TORCH) & 0x7fffffff;
+    return high << 32 | fl_random_word(random, FL_GENERATOR_TORCH);
+}
+
 void fl_torch_randperm(FlRandom *random, int *items, int count)
 {
     for (int i = 0; i < count; i++)

@@ -39,6 +39,8 @@ float fl_torch_rand(FlRandom *random);
 float fl_torch_uniform(FlRandom *random, double low, double high);
 /* Draws as torch.randint(count, ()) does, for a count from 1 to 2^28 - 1. */
 int fl_torch_randint(FlRandom *random, int count);
+/* Draws as torch.empty((), dtype=torch.int64).random_() does. */
+uint64_t fl_torch_random_int64(FlRandom *random);
 /* Draws as torch.randperm(count) does. */
 void fl_torch_randperm(FlRandom *random, int *items, int count);
 

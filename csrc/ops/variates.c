@@ -32,22 +32,43 @@ static double normal_from(double uniform(FlRandom *), FlRandom *random, FlSpareN
     return cos(angle) * radius;
 }
 
-double fl_python_gauss(FlRandom *random, FlSpareNormal *spare)
+static double normal_of(FlGenerator generator, double uniform(FlRandom *), FlRandom *random,
+                        FlSpareNormal *spare)
 {
     if (!random->twisters)
-        return normal_from(python_double, random, spare);
-    FlTwister *twister = &random->twisters[FL_GENERATOR_PYTHON];
+        return normal_from(uniform, random, spare);
+    FlTwister *twister = &random->twisters[generator];
     FlSpareNormal lasting = {.is_held = twister->has_spare_normal};
     memcpy(&lasting.value, twister->spare_normal, sizeof lasting.value);
-    double value = normal_from(python_double, random, &lasting);
+    double value = normal_from(uniform, random, &lasting);
     memcpy(twister->spare_normal, &lasting.value, sizeof lasting.value);
     twister->has_spare_normal = lasting.is_held;
     return value;
 }
 
+double fl_python_gauss(FlRandom *random, FlSpareNormal *spare)
+{
+    return normal_of(FL_GENERATOR_PYTHON, python_double, random, spare);
+}
+
 double fl_torch_normal(FlRandom *random, FlSpareNormal *spare)
 {
-    return normal_from(torch_double, random, spare);
+    return normal_of(FL_GENERATOR_TORCH, torch_double, random, spare);
+}
+
+/* Each item runs a race for an exponential time, divided by its weight, and the quickest wins. */
+int fl_torch_multinomial(FlRandom *random, const double *weights, int count)
+{
+    int chosen = 0;
+    float best = -1;
+    for (int i = 0; i < count; i++) {
+        float speed = (float)weights[i] / (float)-log1p(-torch_double(random));
+        if (speed > best) {
+            best = speed;
+            chosen = i;
+        }
+    }
+    return chosen;
 }
 
 /* This is the method of Marsaglia and Tsang (2000). torch writes the constants in single

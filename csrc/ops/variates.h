@@ -8,16 +8,19 @@
 #include "ops/random.h"
 
 /* Normal numbers come in pairs. The libraries keep the second one beside their twisters, for
- * whoever asks next; here it lasts for one transform. All zeros holds none. */
+ * whoever asks next, and so do ours. With the hash it lasts for one transform, in this. All zeros
+ * holds none. */
 typedef struct FlSpareNormal {
     bool is_held;
     double value;
 } FlSpareNormal;
 
-/* Draws as random.gauss(0, 1) does. With twisters, it uses Python's own spare number instead. */
+/* Draws as random.gauss(0, 1) does. */
 double fl_python_gauss(FlRandom *random, FlSpareNormal *spare);
 /* Draws one value as torch.randn(n) does, for n below 16. */
 double fl_torch_normal(FlRandom *random, FlSpareNormal *spare);
+/* Draws as torch.multinomial(weights, 1) does, for weights of float32. */
+int fl_torch_multinomial(FlRandom *random, const double *weights, int count);
 /* Draws as torch._sample_dirichlet does for `count` equal concentrations, before it rounds to
  * float32. */
 void fl_torch_dirichlet(FlRandom *random, FlSpareNormal *spare, double alpha, double *shares,

@@ -96,6 +96,8 @@ static PyObject *batch_run(FlPyBatch *self, PyObject *Py_UNUSED(args))
 {
     if (self->started)
         return PyErr_Format(PyExc_RuntimeError, "a batch runs once");
+    if (fl_batch_draws_in_order(self->batch))
+        return PyErr_Format(PyExc_RuntimeError, "only an engine draws in order");
     self->started = true;
     FlBatch *batch = self->batch;
     Py_BEGIN_ALLOW_THREADS
@@ -106,6 +108,36 @@ static PyObject *batch_run(FlPyBatch *self, PyObject *Py_UNUSED(args))
     batch->counters = watch.counters;
     Py_END_ALLOW_THREADS
     return PyBool_FromLong(batch->in_state[FL_SAMPLE_DONE] == batch->sample_count);
+}
+
+static PyObject *batch_draw_in_order(FlPyBatch *self, PyObject *args)
+{
+    FlGenerators *before, *after;
+    unsigned used;
+    int skips;
+    if (!PyArg_ParseTuple(args, "O&O&Ip", fl_py_to_generators, &before, fl_py_to_generators, &after,
+                          &used, &skips) ||
+        PyList_Append(self->owners, args) < 0)
+        return NULL;
+    if (self->started || fl_batch_draws_in_order(self->batch))
+        return PyErr_Format(PyExc_RuntimeError, "a batch gets its generators once, before it runs");
+    fl_draws_order(self->batch, before, after, used, skips);
+    Py_RETURN_NONE;
+}
+
+static PyObject *batch_pause_after_draws(FlPyBatch *self, PyObject *Py_UNUSED(args))
+{
+    fl_draws_pause(self->batch);
+    Py_RETURN_NONE;
+}
+
+static PyObject *batch_paused(FlPyBatch *self, PyObject *Py_UNUSED(args))
+{
+    const FlBatch *batch = self->batch;
+    int turn = batch->draws.turn;
+    if (turn < batch->sample_count && batch->samples[turn].state == FL_SAMPLE_PAUSED)
+        return PyLong_FromLong(turn);
+    Py_RETURN_NONE;
 }
 
 static PyObject *error_of(const FlSample *sample)
@@ -121,7 +153,11 @@ static PyObject *batch_failures(FlPyBatch *self, PyObject *Py_UNUSED(args))
 {
     const FlBatch *batch = self->batch;
     PyObject *failures = PyList_New(0);
-    for (int slot = 0; failures && slot < batch->sample_count; slot++) {
+    /* Where the turn has stopped, workers may still be reading the samples after it. */
+    int end = batch->sample_count;
+    if (fl_batch_draws_in_order(batch) && batch->draws.turn < end)
+        end = batch->draws.turn + 1;
+    for (int slot = 0; failures && slot < end; slot++) {
         if (batch->samples[slot].state != FL_SAMPLE_FAILED)
             continue;
         if (!fl_py_append(failures, Py_BuildValue("iN", slot, error_of(&batch->samples[slot]))))
@@ -184,6 +220,7 @@ static PyObject *batch_counters(FlPyBatch *self, PyObject *Py_UNUSED(args))
     PyObject *counts = PyDict_New();
     bool ok = counts && set_count(counts, "", "bytes_read", counters->bytes_read) &&
               set_count(counts, "ns/", "asleep", self->batch->asleep_ns) &&
+              set_count(counts, "ns/", "in_order", counters->in_order_ns) &&
               set_count(counts, "cache/", "hits", counters->cache_hits) &&
               set_count(counts, "cache/", "misses", counters->cache_misses);
     for (int i = 0; ok && i < FL_STAGES; i++)
@@ -213,6 +250,9 @@ static PyObject *batch_slower_than(FlPyBatch *self, PyObject *args)
 
 static PyMethodDef batch_methods[] = {
     {"run", FL_METHOD(batch_run), METH_NOARGS, NULL},
+    {"draw_in_order", FL_METHOD(batch_draw_in_order), METH_VARARGS, NULL},
+    {"pause_after_draws", FL_METHOD(batch_pause_after_draws), METH_NOARGS, NULL},
+    {"paused", FL_METHOD(batch_paused), METH_NOARGS, NULL},
     {"failures", FL_METHOD(batch_failures), METH_NOARGS, NULL},
     {"ragged", FL_METHOD(batch_ragged), METH_VARARGS, NULL},
     {"counters", FL_METHOD(batch_counters), METH_NOARGS, NULL},

@@ -53,6 +53,7 @@ int fl_py_to_cuda_block(PyObject *object, void *block);
 int fl_py_to_recipe(PyObject *object, void *recipe);
 int fl_py_to_color_mode(PyObject *object, void *mode);
 int fl_py_to_random(PyObject *object, void *random); /* It takes a key, or generators' states. */
+int fl_py_to_generators(PyObject *object, void *generators);
 
 /* Returns an array over a block, which gains a reference. */
 PyObject *fl_py_array_over(FlBlock *block, int type, int ndim, const npy_intp *shape);

@@ -218,6 +218,29 @@ static PyObject *engine_drop(Engine *self, PyObject *args)
     return settle(self, args, FL_SAMPLE_DROPPED);
 }
 
+static PyObject *engine_go_on(Engine *self, PyObject *args)
+{
+    FlPyBatch *batch;
+    FlGenerators *generators;
+    int has_failed;
+    if (!PyArg_ParseTuple(args, "O!O&p", &fl_py_batch_type, &batch, fl_py_to_generators,
+                          &generators, &has_failed) ||
+        !is_usable(self))
+        return NULL;
+    if (!fl_engine_go_on(self->engine, batch->batch, generators->twisters, has_failed))
+        return PyErr_Format(PyExc_RuntimeError, "the batch is not paused");
+    Py_RETURN_NONE;
+}
+
+static PyObject *engine_end_draws(Engine *self, PyObject *args)
+{
+    FlGenerators *generators;
+    if (!PyArg_ParseTuple(args, "O&", fl_py_to_generators, &generators) || !is_usable(self))
+        return NULL;
+    fl_engine_end_draws(self->engine, generators);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef engine_methods[] = {
     {"stop", FL_METHOD(engine_stop), METH_VARARGS, NULL},
     {"limit", FL_METHOD(engine_limit), METH_VARARGS, NULL},
@@ -230,6 +253,8 @@ static PyMethodDef engine_methods[] = {
     {"resubmit", FL_METHOD(engine_resubmit), METH_VARARGS, NULL},
     {"fail", FL_METHOD(engine_fail), METH_VARARGS, NULL},
     {"drop", FL_METHOD(engine_drop), METH_VARARGS, NULL},
+    {"go_on", FL_METHOD(engine_go_on), METH_VARARGS, NULL},
+    {"end_draws", FL_METHOD(engine_end_draws), METH_VARARGS, NULL},
     {0},
 };
 

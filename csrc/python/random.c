@@ -1,20 +1,30 @@
 /* Binds keys and permutations. */
 #include "python/binding.h"
 
+static void *states_in(PyObject *object, size_t size)
+{
+    PyArrayObject *states = (PyArrayObject *)object;
+    if (PyArray_Check(object) && PyArray_TYPE(states) == NPY_UINT32 && PyArray_ISCARRAY(states) &&
+        (size_t)PyArray_NBYTES(states) == size)
+        return PyArray_DATA(states);
+    PyErr_SetString(PyExc_TypeError, "expected the generators' states");
+    return NULL;
+}
+
 int fl_py_to_random(PyObject *object, void *random)
 {
     if (PyLong_Check(object)) {
         *(FlRandom *)random = (FlRandom){.key = PyLong_AsUnsignedLongLongMask(object)};
         return 1;
     }
-    PyArrayObject *states = (PyArrayObject *)object;
-    if (!PyArray_Check(object) || PyArray_TYPE(states) != NPY_UINT32 || !PyArray_ISCARRAY(states) ||
-        PyArray_NBYTES(states) != FL_GENERATORS * sizeof(FlTwister)) {
-        PyErr_SetString(PyExc_TypeError, "expected a key or the generators' states");
-        return 0;
-    }
-    *(FlRandom *)random = (FlRandom){.twisters = PyArray_DATA(states)};
-    return 1;
+    FlTwister *twisters = states_in(object, FL_GENERATORS * sizeof(FlTwister));
+    *(FlRandom *)random = (FlRandom){.twisters = twisters};
+    return twisters != NULL;
+}
+
+int fl_py_to_generators(PyObject *object, void *generators)
+{
+    return (*(FlGenerators **)generators = states_in(object, sizeof(FlGenerators))) != NULL;
 }
 
 static bool fold(uint64_t *key, PyObject *number)

@@ -173,7 +173,14 @@ static PyObject *recipe_use_cache(Recipe *self, PyObject *args)
     Py_RETURN_NONE;
 }
 
+static PyObject *recipe_draw_one_key(Recipe *self, PyObject *Py_UNUSED(args))
+{
+    self->recipe.draws_one_key = true;
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef recipe_methods[] = {
+    {"draw_one_key", FL_METHOD(recipe_draw_one_key), METH_NOARGS, NULL},
     {"draw", FL_METHOD(recipe_draw), METH_VARARGS, NULL},
     {"head_length", FL_METHOD(recipe_head_length), METH_NOARGS, NULL},
     {"cache_key", FL_METHOD(recipe_cache_key), METH_VARARGS, NULL},

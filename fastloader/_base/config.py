@@ -35,7 +35,8 @@ class Config(Options):
     has_default_collate: bool
     in_processes: bool  # Python code would run in torch's iterators, and not on our threads.
     has_own_iterators: bool = False  # A subclass of DataLoader overrides how they are made.
-    init_only_seeds: bool = False  # worker_init_fn only seeds generators that C never uses.
+    init_only_seeds: bool = False  # worker_init_fn only seeds the global generators.
+    why_hashed: str = "it is not torch's loader"  # It is empty if the draws must be torch's.
     # torch's iterators are made from the loader itself. Dropping it must still end its workers.
     loader: weakref.ref[Any]
 
@@ -45,6 +46,10 @@ class Config(Options):
     @property
     def is_batched(self) -> bool:
         return self.batch_sampler is not None
+
+    @property
+    def draws_as_torch(self) -> bool:
+        return not self.why_hashed
 
     @property
     def lookahead(self) -> int:

@@ -24,6 +24,7 @@ from ..datasets._native.row_table import as_indices
 from ..datasets._native.rows import Arrangement
 from . import collating
 from .engine_batch import BatchContext, EngineBatch
+from .engine_draws import ImaginedWorkers
 from .engine_workers import EngineWorkers
 from .epoch import Epoch
 from .gathering import Gatherer, allocated_arrays, pooled_arrays
@@ -97,6 +98,8 @@ class EngineExecutor(Prefetcher[_Job]):
         self._batch_size = 1
         self._batch_bytes = 0
         self._readers: Threads | None = None
+        self._imagined = ImaginedWorkers(epoch) if context.plan.draws_in_order else None
+        self._discards = False
 
     def _depth(self) -> int:
         """Threads share batches, so more threads need more batches only if those are small."""
@@ -113,8 +116,15 @@ class EngineExecutor(Prefetcher[_Job]):
 
     def _start(self, tickets: Tickets) -> _Job:
         self._batch_size = max(len(tickets.keys), self._batch_size)
-        job = _Job(EngineBatch(self._context, tickets, self._shapes, self._packs), tickets)
-        self._look_up(job)
+        imagined = self._imagined
+        draws = imagined and imagined.deal(tickets)
+        try:
+            batch = EngineBatch(self._context, tickets, self._shapes, self._packs, draws)
+            self._look_up(job := _Job(batch, tickets))
+        except Exception:
+            if imagined and draws:
+                imagined.take_back(draws)
+            raise
         return job
 
     def _look_up(self, job: _Job) -> None:
@@ -160,6 +170,8 @@ class EngineExecutor(Prefetcher[_Job]):
 
     def _wait(self, jobs: Sequence[_Job], seconds: float) -> _Job | None:
         look_ups = self._follow_look_ups() if self._readers else []
+        if self._imagined is not None:
+            jobs = jobs[:1]  # A single worker keeps the order even with in_order=False.
         if failed := next((job for job in jobs if job.error is not None), None):
             return failed
         submitted = [job for job in jobs if job.look_up is None and job.batch.is_submitted]
@@ -184,6 +196,18 @@ class EngineExecutor(Prefetcher[_Job]):
 
     def _cancel(self, job: _Job) -> None:
         job.batch.cancel()
+
+    def use_up_draws(self) -> None:
+        """Makes the batches that are under way, as persistent workers of torch's would.
+
+        Their next epoch goes on from the generators that those batches leave.
+        """
+        if self._imagined is None:
+            return
+        self._tickets, self._discards = iter(()), True
+        for _ in range(len(self._jobs) + len(self._unstarted)):
+            with contextlib.suppress(Exception):
+                next(self)
 
     def close(self) -> None:
         super().close()
@@ -244,6 +268,12 @@ class EngineExecutor(Prefetcher[_Job]):
         ]
 
     def _collect(self, job: _Job) -> Any:
+        if self._imagined is not None and job.batch.draws is not None:
+            self._imagined.receive(
+                job.batch.draws, self._context.workers.engine, job.batch.is_submitted
+            )
+        if self._discards:
+            return None
         if job.error is not None:
             error, job.error = job.error, None
             raise error

@@ -8,7 +8,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from .._batch.outputs import Output, Role, Shape
 from .._order.tickets import Tickets
 from .._plan.plan import NativePlan
 from ..datasets._native.rows import Rows
+from .engine_draws import BatchDraws
 from .engine_workers import EngineWorkers
 from .measuring.meter import Slowest
 
@@ -37,8 +38,8 @@ class BatchContext:
     Attributes:
         packs: Whether a GPU can finish the images.
         other_columns: Gathers the rest of the plan's table, by index.
-        own_randomness: Goes around a target_transform, whose draws must leave the consumer's
-            generator alone.
+        own_randomness: Goes around a target_transform under the hash, whose draws must leave the
+            consumer's generator alone.
     """
 
     plan: NativePlan
@@ -64,12 +65,21 @@ class _Transformed(list[Any]):
     """Targets that must not go through target_transform again, if Ctrl-C has cut `submit` short."""
 
 
+def _transformed_targets(rows: Rows) -> _Transformed:
+    return _Transformed(
+        target if p.target_transform is None else p.target_transform(target)
+        for p, target in zip(rows.pipelines, rows.target_list(), strict=True)
+    )
+
+
 class EngineBatch:
     """Goes through `look_up`, `submit` and `settle`, and then gives its arrays.
 
     The consumer's thread makes it, since torch allocates only there. `look_up` and `submit` may run
     on any thread, unless `submit` runs a target_transform. Both are due again whenever `settle`
     leaves samples in `to_replace`.
+
+    With `draws` its samples draw in order, from those generators. Otherwise they use the hash.
     """
 
     def __init__(
@@ -78,13 +88,17 @@ class EngineBatch:
         tickets: Tickets,
         shapes: Sequence[Shape | None],
         packs: Sequence[bool],
+        draws: BatchDraws | None,
     ) -> None:
         if not tickets.keys:
             raise IndexError("the batch sampler gave an empty batch")
         self._context = context
         self._tickets = tickets
         self._count = len(tickets.keys)
+        self.draws = draws
+        self._targets: dict[int, Any] = {}  # With `draws`, these are the transformed ones, by slot.
         self._failures: dict[int, Exception] = {}  # These are the errors that Python met.
+        self._refused: set[int] = set()  # Their errors are the target_transform's, in its turn.
         self._dropped: set[int] = set()
         self._unreadable: Counter[int] = Counter()  # It counts files that a dataset itself skips.
         self._replacements: dict[int, Iterator[Any]] = {}
@@ -130,10 +144,13 @@ class EngineBatch:
         try:
             self._rows = self._context.plan.feed(self._tickets.keys)
         except Exception:
-            if self._context.on_error == "raise":
+            # In order, the samples before the bad one must still draw.
+            if self._context.on_error == "raise" and self.draws is None:
                 raise
             for slot, key in enumerate(self._tickets.keys):
-                if not self._is_cancelled:
+                if self._failures and self._context.on_error == "raise":
+                    self._changed[slot] = _Slot(key, None)  # Its turn never comes.
+                elif not self._is_cancelled:
                     self._look_up_one(slot, key)
 
     def submit(self) -> None:
@@ -145,6 +162,8 @@ class EngineBatch:
         context, shape = self._context, self._shapes[0]
         mix = self.mixing.for_engine(*shape[1:]) if self.mixing and shape else None
         self.batch = _core.Batch(context.pool, self._outputs, self._records(), mix)
+        if self.draws is not None:
+            self._draw_in_order(self.draws)
         with self._handover:
             if not self._is_cancelled:
                 context.workers.submit(self.batch, self._decode_with_pillow)
@@ -156,13 +175,36 @@ class EngineBatch:
             if self.is_submitted:
                 self._context.workers.withdraw(self.batch)
 
+    def _draw_in_order(self, draws: BatchDraws) -> None:
+        plan, rows = self._context.plan, self._rows
+        has_stand_ins = any(pipeline.stand_in for pipeline in plan.pipelines)
+        draws.attach(self.batch, self._context.on_error == "skip" and not has_stand_ins)
+        if not plan.transforms_targets:
+            return
+        targets = None if rows is None else draws.out_of_turn(lambda: _transformed_targets(rows))
+        if targets is None:
+            self.batch.pause_after_draws()
+        else:
+            self._targets = dict(enumerate(targets))
+
+    def _transform_target_in_turn(self, slot: int) -> bool:
+        rows = self._slot(slot).rows
+        assert rows is not None
+        self._failures.pop(slot, None)  # The sample may be drawing for a second time.
+        try:
+            (self._targets[slot],) = _transformed_targets(rows)
+        except Exception as error:
+            self._failures[slot] = error
+            self._refused.add(slot)
+            return False
+        self._refused.discard(slot)
+        return True
+
     def _transform_targets(self, rows: Rows, random_key: int) -> None:
-        if self._context.plan.transforms_targets and not isinstance(rows.targets, _Transformed):
+        is_due = self.draws is None and not isinstance(rows.targets, _Transformed)
+        if is_due and self._context.plan.transforms_targets:
             with self._context.own_randomness(random_key):
-                rows.targets = _Transformed(
-                    target if p.target_transform is None else p.target_transform(target)
-                    for p, target in zip(rows.pipelines, rows.target_list(), strict=True)
-                )
+                rows.targets = _transformed_targets(rows)
 
     def _records(self) -> list[_Record | None]:
         tickets, rows = self._tickets, self._rows
@@ -220,8 +262,17 @@ class EngineBatch:
 
     def settle(self) -> bool:
         """Deals with the failed samples of a settled batch, and says if it is now complete."""
+        if self.draws is not None and (paused := self.batch.paused()) is not None:
+            engine = self._context.workers.engine
+            self.draws.in_turn(engine, self.batch, lambda: self._transform_target_in_turn(paused))
+            return False
         failures = self.batch.failures()
+        if self.draws is not None and any(self._undo_draws_if_bad(*each) for each in failures):
+            return False
         for slot, engine_error in failures:
+            if slot in self._refused:  # The file is not to blame.
+                self._changed[slot] = _Slot(self._slot(slot).key, None)
+                self._refused.remove(slot)
             error, name = self._failures.pop(slot, engine_error), self._name(slot)
             assert error is not None
             if (error := self._take_stand_in(slot, error)) is None:
@@ -240,6 +291,21 @@ class EngineBatch:
                 self._dropped.add(slot)
                 self._context.workers.engine.drop(self.batch, slot)
         return not failures
+
+    def _undo_draws_if_bad(self, slot: int, engine_error: Exception | None) -> bool:
+        """A sample that failed at its draw was never decoded. Under torch that comes first."""
+        rows = self._slot(slot).rows
+        is_files_fault = slot in self._failures and slot not in self._refused
+        if rows is None or is_files_fault or isinstance(engine_error, MemoryError):
+            return False
+        try:
+            rows.decoded()
+        except Exception as error:
+            self._failures[slot] = error
+            self._refused.discard(slot)
+            self._context.workers.engine.fail(self.batch, slot)
+            return True
+        return False
 
     def _take_stand_in(self, slot: int, error: Exception) -> Exception | None:
         """Returns None if the dataset has put another sample into the slot, and else the error."""
@@ -266,6 +332,8 @@ class EngineBatch:
     def _submit_replacements(self) -> None:
         """A replacement that target_transform refuses stays failed, and comes to `settle` again."""
         slots, self.to_replace = self.to_replace, {}
+        if self.draws is not None and self._context.plan.transforms_targets:
+            self.batch.pause_after_draws()
         for slot in slots:
             record = self._record(slot)
             with self._handover:
@@ -287,16 +355,22 @@ class EngineBatch:
     def _label(self, slot: int) -> str:
         return self._name(slot) or f"sample {self._slot(slot).key!r}"
 
+    def _kept_slots(self) -> Iterator[int]:
+        return (slot for slot in range(self._count) if slot not in self._dropped)
+
     def kept_keys(self) -> Sequence[Any]:
         if not self._changed and not self._dropped:
             return self._tickets.keys
-        return [self._slot(slot).key for slot in range(self._count) if slot not in self._dropped]
+        return [self._slot(slot).key for slot in self._kept_slots()]
 
     def kept_rows(self) -> Rows:
-        if self._rows is not None and not self._changed and not self._dropped:
-            return self._rows
-        slots = (self._slot(slot) for slot in range(self._count) if slot not in self._dropped)
-        return Rows.joined([slot.rows for slot in slots if slot.rows is not None])
+        rows = self._rows
+        if rows is None or self._changed or self._dropped:
+            slots = (self._slot(slot) for slot in self._kept_slots())
+            rows = Rows.joined([slot.rows for slot in slots if slot.rows is not None])
+        if self._targets:
+            return replace(rows, targets=[self._targets[slot] for slot in self._kept_slots()])
+        return rows
 
     def arrays(self, index: int) -> list[Array]:
         """Returns one output as an array for each sample."""

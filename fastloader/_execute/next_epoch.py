@@ -63,6 +63,7 @@ def start_early(ended: Epoch, workers: WorkerSet, new_epoch: Callable[[Cursor], 
     position = Position(latest.epoch + 1, world_size=latest.world_size)
     position.seed = ended.order.timeline.seeds.order
     position.augmentation_seed = latest.augmentation_seed
+    position.workers = ended.order.workers_between_epochs()
     if sampler is not None and not isinstance(sampler, Seeded):
         position.sampler_epoch = position.epoch
     cursor = Cursor(position, is_resumed=False)
@@ -156,7 +157,7 @@ def _basis(epoch: Epoch) -> Any:
     options = (getattr(config, option.name) for option in fields(Options))
     return (
         (position.epoch, position.sampler_epoch, position.batches, position.first),
-        position.augmentation_seed,
+        (position.augmentation_seed, position.workers, engine and engine.why_hashed),
         (config.num_workers, config.prefetch_factor, config.timeout, config.in_order),
         (find_world(config), epoch.source.length, config.pin_memory),
         [(pipeline.program, pipeline.decoding) for pipeline in engine.pipelines] if engine else [],

@@ -60,6 +60,9 @@ def explain(source: Source, order: Order, plan: Plan, cache_reasons: list[str]) 
         reasons += [*plan.rows.table.reasons(), plan.rows.batch_transform_note]
     if plan.engine is not None:
         reasons += _engine_reasons(plan.engine, config.on_gpu)
+        may_expect_torchs = config.is_torch and config.seed is None and not config.distributed
+        if may_expect_torchs and plan.engine.generators and plan.engine.why_hashed:
+            reasons.append(f"random numbers come from a hash, since {plan.engine.why_hashed}")
     return Explanation(route, list(filter(None, reasons + cache_reasons)))
 
 

@@ -35,7 +35,7 @@ FRAMEWORKS: list[Framework] = []
 
 
 def only_seeds(worker_init_fn: Any) -> bool:
-    """Whether it is a framework's own, and seeds generators that the native route never uses."""
+    """Whether it is a framework's own, and does nothing but seed the global generators."""
     is_partial = isinstance(worker_init_fn, functools.partial)
     function = worker_init_fn.func if is_partial else worker_init_fn
     name = getattr(function, "__module__", ""), getattr(function, "__name__", "")

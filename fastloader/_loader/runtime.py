@@ -19,6 +19,7 @@ from .._base.options import OPTION_NAMES, Auto, Options
 from .._batch.cuda.driver import NoGpu, cuda
 from .._batch.placement import Placement, in_pinned_memory, on_gpu
 from .._execute import next_epoch
+from .._execute.engine import EngineExecutor
 from .._execute.epoch import Epoch
 from .._execute.executors import start_executor
 from .._execute.iterator import BatchIterator
@@ -115,6 +116,7 @@ class Runtime:
         values |= {"has_default_collate": loader.collate_fn is None, "in_processes": False}
         if options.is_torch:
             values |= _torchs_facts(loader, options, source)
+            values["why_hashed"] = self._why_hashed(loader, source, values["init_only_seeds"])
         config = Config(
             **values | changes,
             prefetch_factor=loader.prefetch_factor or 0,
@@ -123,6 +125,23 @@ class Runtime:
             loader=weakref.ref(loader),
         )
         return source, ORDERS[source.access](config, source, self.timeline)
+
+    def _why_hashed(self, loader: Any, source: Source, init_only_seeds: bool) -> str:
+        """Returns why the native route need not draw torch's random numbers, or else nothing."""
+        if self.timeline.seeds.order is not None:
+            return "seed or distributed is given"
+        if isinstance(loader.num_workers, Auto) or isinstance(loader.prefetch_factor, Auto):
+            return 'a count is "auto"'
+        if self.timeline.seeds.keeps_hash:
+            return "the loader was resumed from a state that used it"
+        if not ORDERS[source.access].has_sampler:
+            return "the dataset has no sampler"
+        if loader.num_workers > 1 and not getattr(loader, "in_order", True):
+            return "in_order=False leaves torch's to timing"
+        has_own_init = loader.num_workers and loader.worker_init_fn and not init_only_seeds
+        if has_own_init and self.options.worker_mode == "thread":
+            return "worker_init_fn runs for threads"
+        return ""
 
     def plan(self, config: Config, source: Source) -> Plan:
         plan = make_plan(config, source)
@@ -179,6 +198,9 @@ class Runtime:
 
     def _workers_for(self, config: Config) -> tuple[BatchIterator, WorkerSet]:
         if self._persistent is not None and self._persistent[1].is_in_this_process:
+            epoch = self._persistent[1].epoch
+            if epoch is not None and isinstance(epoch.executor, EngineExecutor):
+                epoch.executor.use_up_draws()
             self._persistent[1].end_epoch()
             return self._persistent
         workers = WorkerSet()
@@ -287,6 +309,7 @@ def one_batch(config: Config, samples: list[Any], collate: Callable[[Any], Any])
         batch_sampler=[range(len(samples))],
         collate_fn=collate,
         on_error="raise",
+        why_hashed=Config.why_hashed,
         cache=None,
     )
     runtime, source = Runtime(plain), source_of(samples)

@@ -86,7 +86,11 @@ class Generators:
         own = (item for item in self._named.items() if not item[0].startswith(_GLOBAL))
         return _as_text({name: _state_of(generator) for name, generator in own})
 
-    def load_own(self, texts: dict[str, str]) -> None:
+    def save_global(self, libraries: Iterable[str]) -> dict[str, str]:
+        names = (_GLOBAL + library for library in libraries)
+        return _as_text({name: _state_of(self._named[name]) for name in names})
+
+    def load(self, texts: dict[str, str]) -> None:
         self.restore(_from_text(texts))
 
     @contextlib.contextmanager

@@ -48,6 +48,13 @@ class Pass(Protocol):
     def close(self) -> None: ...
 
 
+def _has_draws(position: Position) -> bool:
+    """Whether it holds generators that the transforms have moved."""
+    return bool(position.workers and position.workers["generators"]) or (
+        "main" in position.generators
+    )
+
+
 class Order(abc.ABC):
     """A view of the loader's timeline under one Config. Each kind of access has a subclass.
 
@@ -125,13 +132,18 @@ class Order(abc.ABC):
 
     def begin(self) -> Cursor:
         """Starts the next epoch, or the rest of a loaded one."""
-        carried_over = self._persistent_dataset_states()
+        carried_over, workers = self._persistent_dataset_states(), self.workers_between_epochs()
         cursor = self.timeline.begin(self.epoch_sampler)
         position, ranks = cursor.position, find_world(self.config).size
         if not cursor.is_resumed:
             position.dataset = carried_over
-        if saved := position.generators.get("saved"):
-            self.generators().load_own(saved)
+        if workers is None or not cursor.is_resumed:
+            position.workers = workers
+        if position.workers is not None and not _has_draws(position):
+            position.workers = self._new_workers(position.batches)
+        position.generators = dict(position.generators)
+        if saved := position.generators.get("saved", {}) | position.generators.pop("main", {}):
+            self.generators().load(saved)
         if cursor.is_resumed and position.batches and position.world_size != ranks:
             self._share_out_the_rest(position, ranks)
         position.world_size, cursor.skipped = ranks, position.batches
@@ -148,8 +160,22 @@ class Order(abc.ABC):
             torch = loaded("torch")
             draw = torch.empty((), dtype=torch.int64, device="cpu")
             position.seed = int(draw.random_(generator=self.config.generator))
+            position.workers = position.workers and self._new_workers(position.batches)
         seeds.drawn = position.seed = seeds.drawn if position.seed is None else position.seed
         return position.seed or 0
+
+    def _new_workers(self, first: int = 0) -> dict[str, Any]:
+        """Describes workers that have their generators from the seed, and begin at this batch."""
+        count, persistent = int(self.config.num_workers), bool(self.config.persistent_workers)
+        return {"count": count, "persistent": persistent, "first": first, "generators": {}}
+
+    def workers_between_epochs(self) -> dict[str, Any] | None:
+        """Returns the `workers` of the next epoch's position."""
+        config, latest = self.config, self.timeline.latest
+        if not config.draws_as_torch:
+            return None
+        last = latest.last_workers() if latest and config.persistent_workers else None
+        return last | {"first": 0, "persistent": True} if last else self._new_workers()
 
     def _persistent_dataset_states(self) -> dict[str, Any] | None:
         """Returns the states with which persistent workers' datasets go into the next epoch."""
@@ -197,9 +223,14 @@ class Order(abc.ABC):
         else:
             position = replace(running.position)
             if without_latest_batch:
-                position.batches, position.sampler, position.dataset = running.before_latest
+                position.go_to(running.before_latest)
             self._add_own_states(position, is_running=True)
+            if position.workers and "main" in position.workers:
+                position.generators["main"] = self.generators().save_global(
+                    position.workers["main"]
+                )
         is_ranks_own = position.sampler or position.dataset or position.augmentation_seed
+        is_ranks_own = is_ranks_own or _has_draws(position)
         position.rank = self.own_rank() if is_ranks_own else None
         return position
 
@@ -211,6 +242,7 @@ class Order(abc.ABC):
             self._add_own_states(position, is_running=False)
             kept = seeds.drawn if self.config.persistent_workers else None
             position.seed = kept if seeds.order is None else seeds.order
+            position.workers = self.workers_between_epochs()
             position.world_size = find_world(self.config).size
             position.dataset = position.dataset or self._persistent_dataset_states()
         return position
@@ -234,6 +266,7 @@ class Order(abc.ABC):
         if position.rank not in (None, self.own_rank()):
             self._drop_other_ranks_place(position)
         self._seeds.keep_augmentation(position.augmentation_seed)
+        self._seeds.keeps_hash = position.workers is None
         if self._seeds.order is not None and position.seed is not None:
             self._set_seed(position.seed)
         self.timeline.load(position, self.epoch_sampler)
@@ -244,6 +277,13 @@ class Order(abc.ABC):
             position.augmentation_seed = self._seeds.augmentation()
         if not self.has_keys:
             position.dataset = None
+        if _has_draws(position):
+            warn_user(
+                f"the state holds the random generators of rank {position.rank}, so this rank's "
+                "transforms draw afresh. Load each rank's own state, or pass an integer seed"
+            )
+            position.workers = self._new_workers()
+            position.generators.pop("main", None)
         # A sampler without set_epoch learns of a later epoch only through its state.
         if position.sampler and (position.epoch == 0 or self.epoch_sampler is not None):
             position.sampler, position.generators = None, {}

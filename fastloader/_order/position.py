@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import copy
+import re
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-STATE_VERSION = 1
+# A state without `workers` keeps the first version, which release 0.1.0 reads too.
+FIRST_VERSION = 1
+STATE_VERSION = 2
 # In order 1, which a state without the key means, every epoch left out the same samples.
 FIRST_STREAM_ORDER, STREAM_ORDER = 1, 2
 _FORMAT = "fastloader-state"
+_TWISTER = re.compile("[A-Za-z0-9+/]{3350}==")  # These are 628 words of 32 bits, in base64.
 _NOT_THE_BATCHS_FAULT = ("DataLoader timed out", "DataLoader worker (pid")
 
 
@@ -31,17 +35,27 @@ class Position:
     augmentation_seed: int | None = None
     rank: int | None = None
     stream_order: int | None = None
+    workers: dict[str, Any] | None = None
+
+    def go_to(self, mark: Mark) -> None:
+        self.batches, self.sampler, self.dataset, self.workers = mark
 
     def at_start_of(self, epoch: int) -> Position:
         """Returns the start of another epoch, with what outlives this one."""
         own = {moment: s for moment, s in self.generators.items() if moment == "saved"}
-        return Position(epoch, seed=self.seed, world_size=self.world_size, generators=own)
+        start = Position(epoch, seed=self.seed, world_size=self.world_size, generators=own)
+        if self.workers is not None and self.workers["persistent"]:
+            start.workers, start.rank = self.workers | {"first": 0}, self.rank
+        elif self.workers is not None:  # New workers get a new seed.
+            start.workers, start.seed = self.workers | {"generators": {}}, None
+        return start
 
 
 # A state has these keys only where they have a value.
-_OPTIONAL = ("augmentation_seed", "rank", "stream_order")
-# The fields of a position that change with each batch: batches, sampler and dataset.
-Mark = tuple[int, dict[str, Any] | None, dict[str, Any] | None]
+_OPTIONAL_NUMBERS = ("augmentation_seed", "rank", "stream_order")
+_OPTIONAL = (*_OPTIONAL_NUMBERS, "workers")
+# The fields of a position that change with each batch: batches, sampler, dataset and workers.
+Mark = tuple[int, dict[str, Any] | None, dict[str, Any] | None, dict[str, Any] | None]
 
 
 class Cursor:
@@ -70,10 +84,17 @@ class Cursor:
         self.padding_starts: list[int] = []
         self.setup: dict[str, Any] | None = None
         self.before_latest = self.mark()
-        self._notes: dict[str, deque[tuple[int, Any]]] = {"sampler": deque(), "dataset": deque()}
+        self._notes: dict[str, deque[tuple[int, Any]]] = {
+            name: deque() for name in ("sampler", "dataset", "workers")
+        }
 
     def note(self, name: str, batches: int, value: Any) -> None:
         self._notes[name].append((batches, value))
+
+    def last_workers(self) -> dict[str, Any] | None:
+        """Returns the workers' generators after all that they have made, received or not."""
+        notes = self._notes["workers"]
+        return notes[-1][1] if notes else self.position.workers
 
     def used_up_a_batch(self, error: Exception) -> bool:
         """A batch that failed is over. One that is late, or was never made, is still to come."""
@@ -81,11 +102,11 @@ class Cursor:
 
     def mark(self) -> Mark:
         position = self.position
-        return position.batches, position.sampler, position.dataset
+        return position.batches, position.sampler, position.dataset, position.workers
 
     def go_back(self, mark: Mark) -> None:
         """Undoes the latest `advance`, even one that was interrupted."""
-        self.position.batches, self.position.sampler, self.position.dataset = mark
+        self.position.go_to(mark)
 
     def advance(self, mark: Mark | None = None) -> None:
         position, self.before_latest = self.position, mark or self.mark()
@@ -100,11 +121,25 @@ class Cursor:
 
 def save(position: Position, setup: dict[str, Any]) -> dict[str, Any]:
     values = {n: v for n, v in vars(position).items() if v is not None or n not in _OPTIONAL}
-    return copy.deepcopy({"format": _FORMAT, "version": STATE_VERSION, **values, "setup": setup})
+    version = FIRST_VERSION if position.workers is None else STATE_VERSION
+    return copy.deepcopy({"format": _FORMAT, "version": version, **values, "setup": setup})
 
 
 def _is_count(value: Any) -> bool:
     return type(value) is int and value >= 0
+
+
+def _is_twister(name: Any, text: Any) -> bool:
+    return name in ("torch", "python", "numpy") and bool(_TWISTER.fullmatch(str(text)))
+
+
+def _are_workers(value: Any) -> bool:
+    try:
+        texts = (item for worker in value["generators"].values() for item in worker.items())
+        is_dealt = _is_count(value["count"]) and _is_count(value["first"]) and "persistent" in value
+        return is_dealt and all(_is_twister(*item) for item in texts)
+    except (AttributeError, KeyError, TypeError):
+        return False
 
 
 def load(state: Mapping[str, Any], rank: int) -> tuple[Position, dict[str, Any]]:
@@ -114,10 +149,10 @@ def load(state: Mapping[str, Any], rank: int) -> tuple[Position, dict[str, Any]]
     """
     if not isinstance(state, Mapping) or state.get("format") != _FORMAT:
         raise ValueError("this is not a state that a fastloader's state_dict() gave")
-    if state.get("version") != STATE_VERSION:
+    if state.get("version") not in (FIRST_VERSION, STATE_VERSION):
         raise ValueError(
             f"the state has version {state.get('version')!r}, and this release of fastloader "
-            f"reads version {STATE_VERSION}; upgrade it"
+            f"reads versions up to {STATE_VERSION}; upgrade it"
         )
     if str(rank) in state.get("ranks", {}) and state.get("rank") != rank:
         state = {**state, **state["ranks"][str(rank)], "rank": rank}
@@ -127,9 +162,11 @@ def load(state: Mapping[str, Any], rank: int) -> tuple[Position, dict[str, Any]]
     if not damaged:
         damaged += [n for n in ("batches", "world_size", "first") if not _is_count(state[n])]
         damaged += [n for n in ("generators", "setup") if not isinstance(state[n], Mapping)]
-        numbers = "seed", "sampler_epoch", *_OPTIONAL
+        numbers = "seed", "sampler_epoch", *_OPTIONAL_NUMBERS
         damaged += [n for n in numbers if type(state[n] or 0) is not int]
         damaged += ["epoch"] * (type(state["epoch"]) is not int)
+        has_workers = state["version"] != FIRST_VERSION or state["workers"] is not None
+        damaged += ["workers"] * (has_workers and not _are_workers(state["workers"]))
     if damaged:
         raise ValueError(f"the state is damaged: its {damaged[0]!r} is missing or wrong")
     return Position(**{name: copy.deepcopy(state[name]) for name in names}), dict(state["setup"])

@@ -23,6 +23,7 @@ class Seeds:
     Attributes:
         order: The seed of every epoch, or None where each epoch draws one from torch.
         drawn: The seed of the latest epoch, which persistent workers keep.
+        keeps_hash: Whether a state was loaded whose run drew from the hash.
     """
 
     def __init__(self, options: Options) -> None:
@@ -34,6 +35,7 @@ class Seeds:
         elif not options.is_torch:
             self.order = int.from_bytes(os.urandom(8), "little") >> _SPARE_BITS
         self.drawn: int | None = None
+        self.keeps_hash = False
         self._follows_torch = bool(options.distributed) and options.seed is None
         self._augmentation: int | None = None
         self._torch_seed_seen: int | None = None

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .. import _core
+from .._base.config import Config
 from .._base.dtypes import DType
-from .._base.options import Options
 from .._base.recognition import Unsupported
 from .._batch.padding import Padding
 from .._io.store import jpeg_index_store
@@ -17,6 +17,7 @@ from ..datasets._native.rows import Pipeline
 from ..datasets._source import Source
 from ..transforms._lowering import ImageType, Node, SampleSpec
 from ..transforms._mixing import recognise_mixer
+from .draws import choose_draws
 from .plan import NativePlan, RowPlan
 
 _ON_THE_CONSUMER = "batch_transform runs on the thread that iterates"
@@ -49,16 +50,13 @@ def _find_table(source: Source, padding: Padding | None, with_images: bool = Fal
 
 
 def plan_native(
-    source: Source, options: Options, needs_tensors: bool, padding: Padding | None = None
+    source: Source, options: Config, needs_tensors: bool, padding: Padding | None = None
 ) -> NativePlan | RowPlan:
     """Returns the plan that runs the source natively, or raises Unsupported with the reason."""
     source = source.keyed
     if rows := _find_table(source, padding):
         return RowPlan(rows, "" if options.batch_transform is None else _ON_THE_CONSUMER)
-    has_own_draws = options.seed is not None or options.distributed or options.native is True
-    builder = FeedBuilder(
-        jpeg_index_store(options.jpeg_index), options.is_torch and not has_own_draws
-    )
+    builder = FeedBuilder(jpeg_index_store(options.jpeg_index))
     feed = source.feed(builder)
     result = _common_result(builder.pipelines)
     if needs_tensors and not all(view.on_tensor for view in result.images):
@@ -81,7 +79,8 @@ def plan_native(
             note = "in C: batch_transform"
         except Unsupported as reason:
             note = f"{_ON_THE_CONSUMER}: {reason}"
-    return NativePlan(feed, builder.pipelines, result, has_targets, mixer, note, table)
+    draws = choose_draws(builder.pipelines, options)
+    return NativePlan(feed, builder.pipelines, result, has_targets, mixer, note, table, *draws)
 
 
 def finishing_obstacle(plan: NativePlan) -> str | None:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from ..datasets._native.row_table import Table
 from ..datasets._native.rows import Arrangement, Feed, Pipeline
+from ..transforms._generators import Generator
 from ..transforms._lowering import SampleSpec
 from ..transforms._mixing import Mixer
 
@@ -23,6 +24,8 @@ class NativePlan:
         result: What all the pipelines' results have in common.
         mixer: The batch_transform, if the engine runs it.
         table: Holds the columns that go beside the images, in place of targets.
+        generators: Those from which the images' transforms draw.
+        why_hashed: Why the draws come from the hash. If it is empty, they are torch's.
     """
 
     feed: Feed
@@ -32,6 +35,12 @@ class NativePlan:
     mixer: Mixer | None
     batch_transform_note: str
     table: Table | None
+    generators: frozenset[Generator]
+    why_hashed: str
+
+    @property
+    def draws_in_order(self) -> bool:
+        return not self.why_hashed and (bool(self.generators) or self.transforms_targets)
 
     @property
     def arrangement(self) -> Arrangement | None:

@@ -10,7 +10,7 @@ from .._base.recognition import Unsupported
 from ._arguments import probability
 from ._base import Transform
 from ._compose import call_in_sequence, transform_list
-from ._generators import Generator, python_random
+from ._generators import Generator, knows_torchs_multinomial, python_random
 from ._lowering import Builder, Family
 
 
@@ -75,8 +75,10 @@ class RandomChoice(Transform):
 
     def _lower(self, builder: Builder) -> None:
         children, specs = zip(*(builder.branch([t]) for t in self.transforms), strict=True)
-        # torch.multinomial, which v2 calls, draws through a vendor's library.
-        builder.draws_from(Generator.PYTHON, exactly=builder.family is Family.V1)
+        if builder.family is Family.V2:
+            builder.draws_from(Generator.TORCH, exactly=knows_torchs_multinomial())
+        else:  # Ours draws from a key, on which its seeded results depend.
+            builder.draws_from(Generator.PYTHON, exactly=builder.family is Family.V1)
         builder.add("random_choice", values=_weights(self.p, len(children)), children=children)
         builder.merge(specs)
 

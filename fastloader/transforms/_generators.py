@@ -22,7 +22,7 @@ from .._base.recognition import Unsupported
 WORDS = 624
 # Each row is a generator's FlTwister: its words, its position, and its spare normal number.
 States = NDArray[np.uint32]
-_STATE_SIZE = WORDS + 4
+STATE_SIZE = WORDS + 4
 SPARE, HAS_SPARE = slice(WORDS + 1, WORDS + 3), WORDS + 3
 _ROW = struct.Struct(f"={4 * WORDS}sIdI")
 
@@ -123,6 +123,17 @@ def can_draw_as(generators: Collection[Generator]) -> bool:
     return Generator.TORCH not in generators or not torch or default_dtype() is torch.float32
 
 
+@functools.cache
+def knows_torchs_multinomial() -> bool:
+    """Whether it is made of the exponential numbers that C draws. Some builds use MKL's."""
+    torch = loaded("torch")
+    weights, generator = torch.ones(8, dtype=torch.float32, device="cpu"), torch.Generator()
+    torch.multinomial(weights, 1, generator=generator.manual_seed(0))
+    after = generator.get_state()
+    torch.rand(8, dtype=torch.float64, device="cpu", generator=generator.manual_seed(0))
+    return bool(after.equal(generator.get_state()))
+
+
 def fresh_key() -> int:
     """Returns a key from the thread's sample, else from torch's generator, else from Python's."""
     if _sample.key is not None:
@@ -152,7 +163,7 @@ def randomness(
         return 0
     if not exactly or (is_ours and _sample.key is not None) or loaded("torch") is None:
         return fresh_key()
-    states = np.zeros((len(Generator), _STATE_SIZE), np.uint32)
+    states = np.zeros((len(Generator), STATE_SIZE), np.uint32)
     with _lock:
         write_backs = [STATE_LOADERS[generator](states[generator]) for generator in generators]
         before = states.copy()

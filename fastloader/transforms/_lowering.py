@@ -110,13 +110,17 @@ class Program:
     root: Node
     result: SampleSpec
     generators: frozenset[Generator]  # The original transforms draw from these.
-    draws_exactly: bool  # Given those generators, it draws what the originals would.
+    inexact: str  # It names the first transform whose draws C cannot repeat from those, if any.
     is_ours: bool  # No other library's transform draws in it
     # explain() lists each outermost transform, after the count of the root's children before it.
     titles: tuple[tuple[int, str], ...]
     layouts: Mapping[str, Layout] = field(compare=False)  # The keys are the operations' names.
     writes_to_input: bool  # The original transforms may change the caller's tensor in place.
     originals: tuple[Any, ...] = field(compare=False)  # It stands for these transforms.
+
+    @property
+    def draws_exactly(self) -> bool:
+        return not self.inexact
 
 
 Lowering = Callable[["Builder", Any], None]
@@ -150,13 +154,14 @@ class Builder:
     def __init__(self, spec: SampleSpec) -> None:
         self.spec = spec
         self.family = Family.OURS  # This follows the transform that is being lowered.
-        self.draws_exactly = True
+        self.inexact = ""
         self.is_ours = True
         self.generators: set[Generator] = set()
         self.titles: list[tuple[int, str]] = []
         self.layouts: dict[str, Layout] = {}
         self.writes_to_input = False
         self._source = spec
+        self._title = ""  # This names the transform that is being lowered.
         self._nodes: list[Node] = []
         self._nesting = 0
 
@@ -191,7 +196,7 @@ class Builder:
 
     def draws_from(self, *generators: Generator, exactly: bool = True) -> None:
         self.generators.update(generators)
-        self.draws_exactly &= exactly
+        self.inexact = self.inexact or ("" if exactly else self._title)
         self.is_ours &= self.family is Family.OURS
 
     def update(self, **changes: Any) -> None:
@@ -228,6 +233,7 @@ class Builder:
             raise _NamedUnsupported(f"{title} is not a transform that fastloader knows")
         outer, listed, place = self.family, len(self.titles), len(self._nodes)
         self.family, lowering = _lowerings[name]
+        outer_title, self._title = self._title, title
         library = name.partition(".")[0]
         self._nesting += 1
         try:
@@ -257,7 +263,7 @@ class Builder:
             # A foreign object may hold anything. Run as Python, it reports its own mistakes.
             raise _NamedUnsupported(f"{title}: its arguments are unusual ({error})") from error
         finally:
-            self.family = outer
+            self.family, self._title = outer, outer_title
             self._nesting -= 1
 
     def _require_shared_draw(self) -> None:
@@ -309,7 +315,7 @@ def lower_all(transforms: Sequence[Any], spec: SampleSpec) -> Program:
         root,
         result,
         frozenset(builder.generators),
-        builder.draws_exactly,
+        builder.inexact,
         builder.is_ours,
         tuple(builder.titles),
         builder.layouts,

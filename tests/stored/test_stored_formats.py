@@ -65,7 +65,7 @@ FORMATS = {
         "file_io/test_stream_transport.py::test_the_caches_keys_are_pinned",
     ),
     "state": (
-        1,
+        2,
         "fastloader/_order/position.py",
         r"STATE_VERSION = (\d+)",
         "order/test_resume.py::test_a_state_of_version_1_still_resumes",

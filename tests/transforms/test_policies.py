@@ -70,7 +70,8 @@ def difference(library, name, seed, on_tensor):
             steps = [module.RandomHorizontalFlip(1), *steps, module.RandomCrop(7)]
         return module.Compose(steps)
 
-    compare = difference_when_just_seeded if name == "AugMix" else difference_from_original
+    is_keyed = name == "AugMix" and library is ours
+    compare = difference_when_just_seeded if is_keyed else difference_from_original
     original = pipeline(v2 if library is ours else library)
     with rounding_as(library):
         return compare(pipeline(library), image, seed, original)

@@ -67,7 +67,7 @@ def nested(T, rng):
         lambda: T.RandomOrder(some()),
         lambda: T.Compose(some()),
     ]
-    if T is v1:
+    if T is not ours:
         makers.append(lambda: T.RandomChoice([simple(T, rng), simple(T, rng)], [1, 3]))
     return T.Compose([*some(), rng.choice(makers)()])
 

@@ -1,5 +1,6 @@
 /* Implements RandomApply, RandomChoice, RandomOrder and MultiView. */
 #include "ops/program.h"
+#include "ops/variates.h"
 
 enum { PROBABILITY };
 
@@ -12,16 +13,25 @@ static void draw_random_apply(const FlNode *node, FlDraw *draw)
 
 FL_OP(random_apply, .params = "p", .is_random = true, .draw = draw_random_apply)
 
-/* The list holds the weights. */
-static void draw_random_choice(const FlNode *node, FlDraw *draw)
+/* Chooses as random.choices does. */
+static int choose_like_python(const FlNode *node, FlRandom *random)
 {
     double total = 0;
     for (int i = 0; i < node->list_length; i++)
         total += node->list[i];
-    double point = fl_random_double(&draw->random, FL_GENERATOR_PYTHON) * total, reached = 0;
+    double point = fl_random_double(random, FL_GENERATOR_PYTHON) * total, reached = 0;
     int chosen = 0;
     while (chosen < node->child_count - 1 && (reached += node->list[chosen]) <= point)
         chosen++;
+    return chosen;
+}
+
+/* The list holds the weights. The hash chooses in v1's way for both versions. */
+static void draw_random_choice(const FlNode *node, FlDraw *draw)
+{
+    int chosen = draw->random.twisters && node->reference.version == 2
+                     ? fl_torch_multinomial(&draw->random, node->list, node->list_length)
+                     : choose_like_python(node, &draw->random);
     fl_draw_node(&node->children[chosen], draw);
 }
 

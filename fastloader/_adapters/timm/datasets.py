@@ -34,11 +34,6 @@ class ImageDatasetSource(Source, of=f"{_MODULE}.ImageDataset"):
         dataset, samples = self.dataset, self.dataset.reader.samples
         decoding = Decoding(dataset.input_img_mode, scales_16_bit=False)
         pipeline = builder.pipeline(dataset, decoding)
-        if builder.follows_torchs_draws and pipeline.program.generators:
-            raise Unsupported(
-                f"{self.name} would get other random numbers than under torch; "
-                "an integer seed, or native=True, allows that"
-            )
         if dataset.target_transform is not None and any(label is None for _, label in samples):
             raise Unsupported(f"{self.name} has samples that bypass its target_transform")
 

@@ -184,9 +184,8 @@ def _lower_timm_erasing(builder: Builder, erasing: Any) -> None:
     filling = Filling.NOISE if erasing.per_pixel else filling
     if filling is not Filling.CONSTANT:
         builder.require(spec.dtype is not DType.UINT8, "random values need an image of floats")
-        # torch keeps a spare number after three, and uses other words for narrow floats.
-        is_exact = filling is Filling.NOISE and spec.dtype is DType.FLOAT32
-        builder.draws_from(Generator.TORCH, exactly=is_exact)
+        # torch uses other words for narrow floats.
+        builder.draws_from(Generator.TORCH, exactly=spec.dtype is DType.FLOAT32)
     builder.draws_from(Generator.PYTHON)
     least = whole_number(erasing.min_count, "min_count", 0, MAX_REPEATS)
     builder.add(

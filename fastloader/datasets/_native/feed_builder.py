@@ -35,9 +35,7 @@ Labels = Callable[[Array], Sequence[Any] | Array]
 class FeedBuilder:
     """Collects the pipeline of each part of a dataset."""
 
-    def __init__(self, jpeg_index: _core.Store | None, follows_torchs_draws: bool) -> None:
-        """With `follows_torchs_draws`, no argument asks for other random numbers than torch's."""
-        self.follows_torchs_draws = follows_torchs_draws
+    def __init__(self, jpeg_index: _core.Store | None) -> None:
         self.pipelines: list[Pipeline] = []
         self.has_other_columns = False  # A Table gathers the columns besides images and labels.
         self._jpeg_index = jpeg_index

@@ -15,7 +15,7 @@ from .._base import Transform
 from .._fill import Fill, checked_fill
 from .._generators import Generator
 from .._interpolation import InterpolationMode
-from .._lowering import Builder, ImageType
+from .._lowering import Builder, Family, ImageType
 from .._replay import Step, always_replays, planar, through_numpy
 from .._warps._style import checked_interpolation, warp_style
 from . import _spaces
@@ -182,8 +182,8 @@ class AugMix(_Policy, torchvision=[]):
         builder.update(kind=ImageType.TENSOR)  # Its operations see the image as a tensor.
         args = _space_args(builder, self, space, bins)
         builder.update(kind=kind)
-        # The weights take normal numbers, of which torch keeps a spare one from call to call.
-        builder.draws_from(Generator.TORCH, exactly=False)
+        # Ours draws from a key, on which its seeded results depend.
+        builder.draws_from(Generator.TORCH, exactly=builder.family is not Family.OURS)
         builder.add(
             "aug_mix",
             **args,

@@ -26,6 +26,8 @@ def recorded(*kinds):
 
 
 PICKLES = recorded(*cases.USES)
+# These have torch's arguments alone, so only a released state makes them draw from the hash.
+NOW_AS_TORCH = ["epochs/engine, torch's seed", "epochs/engine, torch's generator"]
 
 
 @pytest.fixture(scope="module")
@@ -134,10 +136,18 @@ def test_a_fingerprint_is_the_released_one(release, key):
     assert cases.fingerprints(make) == DIGESTS[key]
 
 
-@pytest.mark.parametrize("key", recorded("epochs"))
+@pytest.mark.parametrize("key", [key for key in recorded("epochs") if key not in NOW_AS_TORCH])
 def test_seeded_epochs_are_the_released_ones(release, key):
     make = cases.loaders(release.folder)[key.split("/")[1]]
     assert cases.two_epochs(make) == DIGESTS[key]
+
+
+@pytest.mark.parametrize("key", NOW_AS_TORCH)
+def test_a_released_state_of_an_unused_loader_keeps_the_released_epochs(release, key):
+    make = cases.loaders(release.folder)[key.split("/")[1]]
+    state = make().state_dict() | {"version": 1}
+    del state["workers"]
+    assert cases.two_epochs(make, state) == DIGESTS[key] != cases.two_epochs(make)
 
 
 @pytest.mark.parametrize("key", recorded("state"))

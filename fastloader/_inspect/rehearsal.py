@@ -24,12 +24,22 @@ Result = TypeVar("Result")
 
 def rehearse(source: Source, config: Config, task: Callable[[], Result], seconds: float) -> Result:
     """Returns or raises what `task` does in the copy, which is set up as a worker would be."""
+
+    def as_worker() -> Result:
+        _become_worker(source, config)
+        return task()
+
+    return in_forked_copy(as_worker, seconds)
+
+
+def in_forked_copy(task: Callable[[], Result], seconds: float | None) -> Result:
+    """Returns or raises what `task` does in the copy, whose output is discarded."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
     with receiver:
         with sender, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # They warn of deadlocks, which the time limit ends.
             if not (child := os.fork()):
-                _serve(sender, source, config, task)
+                _serve(sender, task)
         try:
             if not receiver.poll(seconds):
                 raise TimeoutError(f"the dataset's samples took more than {seconds:g} seconds")
@@ -46,10 +56,9 @@ def rehearse(source: Source, config: Config, task: Callable[[], Result], seconds
     return result
 
 
-def _serve(sender: Connection, source: Source, config: Config, task: Callable[[], Any]) -> NoReturn:
+def _serve(sender: Connection, task: Callable[[], Any]) -> NoReturn:
     try:
         _detach_descriptors(sender.fileno())
-        _become_worker(source, config)
         sender.send((None, task()))
     except Exception as error:
         sender.send((portable(error), traceback.format_exc()))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 
@@ -32,6 +32,10 @@ class Framework:
 
 
 FRAMEWORKS: list[Framework] = []
+
+# The command watches a script's loaders through these. Each is called at iter() with the loader and
+# a function that begins the epoch, and returns the iterator for the script.
+EPOCH_WRAPPERS: list[Callable[[Any, Callable[[], Any]], Any]] = []
 
 
 def only_seeds(worker_init_fn: Any) -> bool:

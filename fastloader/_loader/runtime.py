@@ -39,7 +39,7 @@ from .._plan.plan import Plan
 from .._plan.planner import make_plan
 from ..datasets._source import Source
 from . import states
-from .hooks import only_seeds
+from .hooks import EPOCH_WRAPPERS, only_seeds
 
 # After install(), loaders that were written for torch derive from ours. None uses this name.
 ATTRIBUTE = "_fastloader"
@@ -150,6 +150,12 @@ class Runtime:
 
     def iterate(self, loader: Any, **changes: Any) -> BatchIterator:
         """Begins the loader's next epoch."""
+        begin: Callable[[], BatchIterator] = functools.partial(self._begin, loader, changes)
+        for wrapper in EPOCH_WRAPPERS:
+            begin = functools.partial(wrapper, loader, begin)
+        return begin()
+
+    def _begin(self, loader: Any, changes: dict[str, Any]) -> BatchIterator:
         self._follow_local_ranks(loader)
         source, order = self.view(loader, **changes)
         return self._iterate(source, order, changes)

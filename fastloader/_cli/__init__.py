@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from .. import __version__
 from . import bench, cache, check, pack, preview, run
 from .output import FAILED, INTERRUPTED, CommandError, UsageError, complain, describe
+from .scripts.arguments import split_arguments
 
 SUBCOMMANDS = (bench, check, preview, pack, cache, run)
 
@@ -39,7 +40,8 @@ def make_parser() -> Parser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command with `argv`, by default the process's arguments, and returns its status."""
     try:
-        arguments = make_parser().parse_args(argv)
+        own, script = split_arguments(list(sys.argv[1:] if argv is None else argv))
+        arguments = make_parser().parse_args(own, argparse.Namespace(source_script=script))
         status: int = arguments.run(arguments)
         sys.stdout.flush()
     except CommandError as error:

@@ -1,4 +1,4 @@
-"""Implements `fastloader bench`, which times several worker counts on the user's data."""
+"""Implements `fastloader bench`, which times a script's loader, or worker counts on some data."""
 
 import argparse
 import importlib.util
@@ -10,8 +10,18 @@ from typing import Any
 from .._base.machine import usable_cpus
 from .._base.progress_bar import progress
 from .._base.text import printable
-from .options import AddParser, add_command, add_count, amount, file_to_write, whole_number
+from .options import (
+    AddParser,
+    add_command,
+    add_count,
+    add_scripts,
+    amount,
+    file_to_write,
+    script_of,
+    whole_number,
+)
 from .output import (
+    FAILED,
     CommandError,
     UsageError,
     counted,
@@ -23,6 +33,9 @@ from .output import (
     whole_file,
 )
 from .pipelines import add_transform
+from .scripts.arguments import Script
+from .scripts.display import show_measurement
+from .scripts.launch import on_first_loader
 from .sources import Choices, open_source
 from .timing import Bench
 
@@ -41,10 +54,11 @@ def add_parser(add: AddParser) -> None:
     parser = add_command(
         add,
         "bench",
-        "find the best num_workers for this data and this machine",
+        "time your script's loader, or find the best num_workers for some data",
         "torch's DataLoader runs beside ours, if it is installed.",
     )
     parser.set_defaults(run=run)
+    add_scripts(parser)
     parser.add_argument(
         "--workers",
         type=_worker_counts,
@@ -169,7 +183,23 @@ def _save_plot(result: dict[str, Any], path: str) -> None:
         figure.savefig(file, format=os.path.splitext(path)[1][1:].lower())
 
 
+def _run_script(script: Script, arguments: argparse.Namespace) -> int:
+    script.refuse_all_but("--seconds", *(("--batch-size", "--workers") if script.function else ()))
+    workers, *more = arguments.workers or [usable_cpus()]
+    if more:
+        raise UsageError(f"--workers takes one count for {script.title}")
+    for_dataset = {"batch_size": arguments.batch_size, "num_workers": workers}
+    result = on_first_loader(script, "bench", {"seconds": arguments.seconds}, for_dataset)
+    if arguments.json:
+        say_json(result)
+    else:
+        show_measurement(result)
+    return FAILED if result["comparison"] and result["comparison"]["differences"] else 0
+
+
 def run(arguments: argparse.Namespace) -> int:
+    if script := script_of(arguments):
+        return _run_script(script, arguments)
     if arguments.plot and importlib.util.find_spec("matplotlib") is None:
         raise UsageError("--plot needs matplotlib: pip install matplotlib")
     source, cores = open_source(arguments.source, Choices.of(arguments)), usable_cpus()

@@ -7,12 +7,19 @@ from collections.abc import Callable
 from typing import Any
 
 from ..datasets._records.formats import FORMATS
+from .output import UsageError
+from .scripts.arguments import Script
 
 AddParser = Callable[..., argparse.ArgumentParser]
 
 _SOURCES = (
-    "a folder (of class folders, images or shards), a list or CSV of images, a shard pattern or "
-    "URL, a .npy file, or files in one of these formats: "
+    "a folder (of class folders, images or shards, or from save_to_disk), a list or CSV of images, "
+    "a shard pattern or URL, a .npy file, or files in one of these formats: "
+)
+_SCRIPTS = (
+    "SOURCE may also be 'train.py ARGS', which is run up to its first loader's first batch; the "
+    "command's own options then go before it. 'FILE.py:FUNCTION' names a function that returns a "
+    "dataset or a loader."
 )
 
 
@@ -76,6 +83,22 @@ def add_command(add: AddParser, name: str, summary: str, more: str) -> argparse.
     )
     group.add_argument("--root", metavar="FOLDER", help="where a list's paths start")
     return parser
+
+
+def add_scripts(parser: argparse.ArgumentParser) -> None:
+    """Tells that a subcommand takes Python code as SOURCE too."""
+    group = parser.add_argument_group("your own script", _SCRIPTS)
+    group.add_argument("-m", dest="is_module", action="store_true", help="SOURCE names a module")
+
+
+def script_of(arguments: argparse.Namespace) -> Script | None:
+    """Returns the Python code that SOURCE names, if it does."""
+    script: Script | None = arguments.source_script
+    if script is None and arguments.is_module:
+        raise UsageError("-m must come before the name of the module")
+    if script is not None and len(arguments.source) > 1:
+        raise UsageError(f"arguments for {script.title} go after --")
+    return script
 
 
 def add_count(

@@ -1,15 +1,16 @@
 """Implements `fastloader preview`, which draws some augmented samples."""
 
 import argparse
+import os
+from typing import Any
 
 from .. import Loader
-from .._inspect.preview import find_scenes
-from .._inspect.preview.drawing import draw_grid
-from .._loader.runtime import one_batch, runtime_of
 from .annotations import annotated
-from .options import AddParser, add_command, add_count, file_to_write
-from .output import CommandError, UsageError, counted, ending_with, say, say_json, whole_file
+from .options import AddParser, add_command, add_count, add_scripts, file_to_write, script_of
+from .output import UsageError, counted, ending_with, say, say_json
 from .pipelines import add_transform, make_transform
+from .scripts.drawing import save_preview
+from .scripts.launch import on_first_loader
 from .sources import Choices, open_source
 from .sources.files import ImageFiles
 
@@ -22,6 +23,7 @@ def add_parser(add: AddParser) -> None:
         "Normalize is undone.",
     )
     parser.set_defaults(run=run)
+    add_scripts(parser)
     parser.add_argument(
         "--save",
         type=file_to_write(".png"),
@@ -36,7 +38,7 @@ def add_parser(add: AddParser) -> None:
     add_count(parser, "--seed", "of the choice of samples and their augmentation", 0)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def _draw_source(arguments: argparse.Namespace) -> dict[str, Any]:
     transform = make_transform(arguments.transform)
     source = open_source(arguments.source, Choices.of(arguments))
     with ending_with(UsageError):
@@ -46,17 +48,21 @@ def run(arguments: argparse.Namespace) -> int:
             dataset, names = annotated(source, arguments.masks, arguments.boxes, transform)
         else:
             raise UsageError("--masks and --boxes need a folder or a list of images")
-    with ending_with(CommandError):
         loader = Loader(dataset)
-        view = runtime_of(loader).view(loader)
-        scenes = find_scenes(*view, one_batch, arguments.samples, arguments.seed, names)
-    picture = draw_grid(scenes)
-    with whole_file(arguments.save) as file:
-        picture.save(file, "PNG")
-    if arguments.json:
-        shown = [{"labels": scene.labels, "boxes": len(scene.boxes)} for scene in scenes]
-        size = {"width": picture.width, "height": picture.height}
-        say_json({"file": arguments.save, **size, "samples": shown})
+    drawn = save_preview(loader, arguments.save, arguments.samples, arguments.seed, names)
+    return {"source": source.title, **drawn}
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if script := script_of(arguments):
+        script.refuse_all_but("--save", "--samples", "--seed")
+        file = os.path.abspath(arguments.save)  # The script may change its folder.
+        settings = {"file": file, "samples": arguments.samples, "seed": arguments.seed}
+        drawn = on_first_loader(script, "preview", settings, for_dataset={})
     else:
-        say(f"{arguments.save}: {counted(len(scenes), 'sample')} of {source.title}")
+        drawn = _draw_source(arguments)
+    if arguments.json:
+        say_json({"file": arguments.save, **drawn})
+    else:
+        say(f"{arguments.save}: {counted(len(drawn['samples']), 'sample')} of {drawn['source']}")
     return 0

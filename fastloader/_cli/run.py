@@ -10,6 +10,7 @@ import types
 
 from .._adapters.importing import after_import
 from .._loader.install import install
+from .commentary import Commentary
 from .options import AddParser
 from .output import UsageError
 
@@ -18,6 +19,7 @@ def add_parser(add: AddParser) -> None:
     summary = "run a training script with fastloader's DataLoader in place of torch's"
     parser = add("run", help=summary, description=summary)
     parser.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT names a module")
+    parser.add_argument("--quiet", action="store_true", help="print no lines about the loaders")
     parser.add_argument("script", metavar="SCRIPT")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the script")
     parser.set_defaults(run=_check, then=_run)
@@ -40,6 +42,8 @@ def _check(arguments: argparse.Namespace) -> int:
 def _run(arguments: argparse.Namespace) -> None:
     sys.argv[:] = [arguments.script, *arguments.arguments]
     after_import("torch", install)  # A script may set torch's variables before it imports torch.
+    if not arguments.quiet:
+        Commentary()
     if arguments.is_module:
         runpy.run_module(arguments.script, run_name="__main__", alter_sys=True)
     else:

@@ -73,7 +73,7 @@ def gzip_without_a_suffix(root):
     return [write_tar(root / "data", MEMBERS, "w:gz")]
 
 
-def parquet(root):
+def hugging_face_table():
     import datasets
 
     features = {
@@ -86,8 +86,18 @@ def parquet(root):
         "label": LABELS,
         "text": TEXTS,
     }
-    datasets.Dataset.from_dict(columns, datasets.Features(features)).to_parquet(root / "a.parquet")
+    return datasets.Dataset.from_dict(columns, datasets.Features(features))
+
+
+def parquet(root):
+    hugging_face_table().to_parquet(root / "a.parquet")
     return ["a.parquet"]
+
+
+def saved_to_disk(root):
+    table = hugging_face_table().shuffle(seed=0).with_format("numpy", ["label"])
+    table.save_to_disk(root / "saved", num_shards=2)
+    return ["saved"]
 
 
 def hdf5(root):
@@ -130,6 +140,7 @@ def assert_is_the_data(report):
         expanded_by_a_shell,
         gzip_without_a_suffix,
         parquet,
+        saved_to_disk,
         hdf5,
         lmdb,
         npy,
@@ -140,7 +151,8 @@ def test_every_command_reads_it(tmp_path, make):
     report = run_json("check", *source)
     assert_is_the_data(report)
     names = [row["name"] for row in report["classes"]]
-    assert names == (["c0", "c1", "c2"] if make in (class_folders, parquet) else [None] * 3)
+    has_names = make in (class_folders, parquet, saved_to_disk)
+    assert names == (["c0", "c1", "c2"] if has_names else [None] * 3)
 
     labels = [sample["labels"] for sample in run_json("preview", *source)["samples"]]
     assert sorted(labels) == [[names[label] or str(label)] for label in LABELS]
@@ -150,7 +162,7 @@ def test_every_command_reads_it(tmp_path, make):
     after = run_json("check", "out")
     assert_is_the_data(after)
     assert after["classes"] == report["classes"]
-    if make in (parquet, hdf5, lmdb):
+    if make in (parquet, saved_to_disk, hdf5, lmdb):
         texts = [
             json.loads(sample["json"]).popitem()[1] for sample in packed_samples(tmp_path / "out")
         ]
@@ -289,3 +301,21 @@ for line in "check data", "pack data out", "preview out", "bench out --seconds 0
     assert process.returncode == 0, shown
     for words in b"Checking", b"Packing", b"Timing", b"left out: it is not installed":
         assert words in shown
+
+
+def test_a_saved_dataset_dict_is_read_by_its_splits(tmp_path):
+    import datasets
+
+    table = hugging_face_table()
+    files = [{"bytes": data, "path": None} for data in (IMAGES[0], b"no image")]
+    broken = datasets.Dataset.from_dict({"picture": files}).cast_column("picture", datasets.Image())
+    datasets.DatasetDict(train=table, test=broken).save_to_disk("both")
+    datasets.DatasetDict(train=table).save_to_disk("one")
+    assert_is_the_data(run_json("check", "one"))
+    assert "'train', 'test'; give one, such as both/train" in refusal("check", "both")
+    report = run_json("check", "both/test", "--against", "both/train", status=1)
+    assert [sample["name"] for sample in report["broken"]] == ["both/test, row 1"]
+    assert report["against"]["duplicates"]["count"] == 1
+    assert run_json("bench", "one", "--seconds", 0, "--workers", 0)["route"] == "native"
+    next(tmp_path.glob("one/train/*.arrow")).write_bytes(b"cut")
+    assert "one/train: " in refusal("check", "one")

@@ -15,9 +15,11 @@ from ...datasets import ImageFolder, ImageList
 from ...datasets._paths import files_below, has_image_name, is_hidden
 from ...datasets._records.formats import Format, format_by_content, format_by_name
 from ..output import UsageError, complain, counted, describe, ending_with
+from ..scripts.arguments import is_script
 from .files import ImageFiles, ListedImages, open_array
 from .records import Records
 from .samples import NO_LABEL, Choices, Samples
+from .saved import open_saved
 
 _SPLIT = re.compile(r"(train(ing)?|val(id|idation)?|test(ing)?|dev|eval)(?![a-z])", re.IGNORECASE)
 
@@ -41,7 +43,9 @@ def _open(names: list[str], choices: Choices) -> Samples:
         title = scrub(title, ())
         return Records(title, names, _remote_format(names[0]), choices)
     if not more and os.path.isdir(first):
-        return _open_folder(first, choices)
+        return open_saved(first, choices) or _open_folder(first, choices)
+    if is_script(first):
+        raise UsageError(f"{first} is Python code, which only bench and preview take as SOURCE")
     paths = [path for name in names for path in _expanded(name)]
     return _open_files(title, _without_side_files(paths), choices)
 

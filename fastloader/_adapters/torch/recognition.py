@@ -15,13 +15,17 @@ from ..._base.patches import (
     patch_at,
     transforming_patch,
 )
-from ..._base.recognition import HOOK_ATTRIBUTES
+from ..._base.recognition import HOOK_ATTRIBUTES, derives_from
 from ...transforms._generators import STATE_LOADERS, Generator, States
 from ...transforms._lowering import Builder, lowers
 
 _COLLATE = "torch.utils.data._utils.collate"
 # Native collation handles the types of these libraries.
 _COLLATED = ("builtins", "numpy", "torch", "torchvision", "collections")
+
+
+def is_loader_iterator(value: object) -> bool:
+    return derives_from(value, "torch.utils.data.dataloader._BaseDataLoaderIter")
 
 
 def _global_hook() -> str:

@@ -10,9 +10,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from ..._adapters.torch.recognition import is_loader_iterator
 from ..._base.frameworks import loaded
 from ..._base.global_generators import seeded
-from ..._base.recognition import derives_from
 from ..._inspect.preview.inspection import reachable
 from ..._inspect.rehearsal import in_forked_copy
 from ..._loader.base import BaseLoader
@@ -42,8 +42,7 @@ def in_copy_of_process(task: Callable[[], Result]) -> Result:
 
 
 def _is_iterator(value: Any) -> bool:
-    is_torchs = derives_from(value, "torch.utils.data.dataloader._BaseDataLoaderIter")
-    return is_torchs or isinstance(value, Unstarted)
+    return is_loader_iterator(value) or isinstance(value, Unstarted)
 
 
 def epochs_of(loader: Any) -> Iterator[Iterator[Any]]:

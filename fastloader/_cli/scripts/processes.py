@@ -55,11 +55,16 @@ def end_processes(session: int, mark: str) -> None:
     The latter are known by their parents, or by a text in their environment that is the script's
     alone. All are stopped first, since one that saw another die might save a checkpoint.
     """
-    found: set[int] = set()
-    while new := _members(session, os.fsencode(mark), found) - found:
-        _signal(new, signal.SIGSTOP)
-        found |= new
-    cleaners = {pid for pid in found if _CLEANER.search(_read(pid, "cmdline"))}
-    _signal(found - cleaners, signal.SIGKILL)
-    _signal(cleaners, signal.SIGCONT)
-    _signal(_wait_for(found), signal.SIGKILL)
+    # A second Ctrl-C would leave them stopped for ever.
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    try:
+        found: set[int] = set()
+        while new := _members(session, os.fsencode(mark), found) - found:
+            _signal(new, signal.SIGSTOP)
+            found |= new
+        cleaners = {pid for pid in found if _CLEANER.search(_read(pid, "cmdline"))}
+        _signal(found - cleaners, signal.SIGKILL)
+        _signal(cleaners, signal.SIGCONT)
+        _signal(_wait_for(found), signal.SIGKILL)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)

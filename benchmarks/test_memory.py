@@ -1,5 +1,6 @@
 """The loader's own memory: what it holds beyond its batches, and whether that grows."""
 
+import psutil
 import pytest
 
 from benchmarks import turn
@@ -14,6 +15,7 @@ PREFETCH_FACTOR = 2
 BATCHES_IN_FLIGHT = PREFETCH_FACTOR * WORKERS + 1
 IMAGE_BYTES = 3 * SIZE * SIZE * 4
 SAMPLES_AN_EPOCH = 4
+OBJECTS = 1_000_000
 
 
 def growth_by_epoch(job, batch_size):
@@ -47,3 +49,44 @@ def test_memory(batch_size, corpus, report):
     beyond, growth = max(peaks) - in_flight, peaks[-1] - peaks[1]
     report.add_target(f"{case}: beyond those in flight", beyond / MB, at_most=64, unit=" MB")
     report.add_target(f"{case}: growth after epoch 2", growth / MB, at_most=2, unit=" MB")
+
+
+class Annotated:
+    """Holds a million lists, as a parsed file of annotations does. Its samples may ignore them."""
+
+    def __init__(self, reads_them):
+        self.rows, self.reads_them = [[n % 80, n % 7] for n in range(OBJECTS)], reads_them
+
+    def __len__(self):
+        return OBJECTS
+
+    def __getitem__(self, index):
+        row = self.rows[index] if self.reads_them else (0, 0)
+        return {"objects": [{"label": row[0], "box": [0, 0, 1, 1]} for _ in range(4)]}
+
+
+def growth_of_a_worker(native, reads_them):
+    """Returns the bytes that a worker has come to own between an epoch's first batch and its end."""
+    import fastloader
+
+    options = {"num_workers": WORKERS, "persistent_workers": True, "native": native}
+    loader = fastloader.DataLoader(Annotated(reads_them), 1024, True, collate_fn=len, **options)
+    batches = iter(loader)
+    next(batches)
+    workers = psutil.Process().children()
+    before = sum(worker.memory_full_info().uss for worker in workers)
+    for _ in batches:
+        pass
+    return (sum(worker.memory_full_info().uss for worker in workers) - before) / WORKERS
+
+
+def test_a_million_objects(report):
+    growth = {
+        name: [run_apart(growth_of_a_worker, native=n, reads_them=reads) for n in (False, "auto")]
+        for name, reads in (("that no sample reads", False), ("that the samples read", True))
+    }
+    rows = [(name, *(f"{size / MB:.1f}" for size in sizes)) for name, sizes in growth.items()]
+    case = "a worker's growth in MB, with a million objects"
+    report.add_table(case, ["torch", "fastloader"], rows, growth)
+    unread = growth["that no sample reads"][1] / MB
+    report.add_target(f"{case} that no sample reads", unread, at_most=16, unit=" MB")

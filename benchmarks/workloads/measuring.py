@@ -6,7 +6,7 @@ import io
 import random
 import statistics
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from pathlib import Path
 
 import numpy as np
@@ -76,8 +76,7 @@ def measure(name, data, scratch, rounds, seconds):
     ours, found = first_epoch(fastloader.DataLoader, workload, material, jpeg_index=index)
     with ours:
         turns = [[_cpu_an_epoch(it, seconds) for it in (stock, ours)] for _ in range(rounds)]
-    is_iterable = isinstance(ours.dataset, torch.utils.data.IterableDataset)
-    samples = len(material.paths() if is_iterable else ours.dataset)
+    samples = len(ours.dataset if isinstance(ours.dataset, Sized) else material.paths())
     stock_seconds, our_seconds = map(statistics.median, zip(*turns, strict=True))
     explanation = ours.explain()
     return {

@@ -18,6 +18,39 @@ def tiny_samples(material):
     return shuffled(torch.clone, rows, 1)
 
 
+@workload(name="unbatched_no_workers", workers=0, has_images=False)
+@workload(has_images=False)
+def unbatched(material):
+    return shuffled(abs, range(8 * len(material.paths())), None)
+
+
+@workload(name="strings_no_workers", workers=0, has_images=False)
+@workload(has_images=False)
+def strings(material):
+    """The loop itself will tokenise these, so no batch holds a tensor."""
+    lines = [f"line {n} " * (1 + n % 40) for n in range(64 * len(material.paths()))]
+    return {"dataset": lines, "batch_size": 8, "shuffle": True}
+
+
+class Counting(torch.utils.data.IterableDataset):
+    def __init__(self, length):
+        self.length = length
+
+    def __len__(self):
+        return self.length
+
+    def __iter__(self):
+        worker = torch.utils.data.get_worker_info()
+        first, step = (worker.id, worker.num_workers) if worker else (0, 1)
+        return ({"number": n, "text": str(n)} for n in range(first, self.length, step))
+
+
+@workload(name="tiny_stream_no_workers", workers=0, has_images=False)
+@workload(has_images=False)
+def tiny_stream(material):
+    return {"dataset": Counting(8 * len(material.paths())), "batch_size": 1}
+
+
 @workload(name="token_windows_no_workers", workers=0, has_images=False)
 @workload(has_images=False)
 def token_windows(material):
@@ -30,6 +63,7 @@ def token_windows(material):
     return shuffled(window, tokens)
 
 
+@workload(name="arrays_and_text_no_workers", workers=0, has_images=False)
 @workload(has_images=False)
 def arrays_and_text(material):
     """The collate_fn leaves a batch as NumPy arrays and Python's objects."""

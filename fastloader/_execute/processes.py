@@ -151,7 +151,7 @@ class ProcessExecutor:
         if self._meter.is_probing:
             self._meter.survey = Survey(*queue_state(self._iterator))
         start = time.perf_counter_ns()
-        batch = next(self._iterator)
+        batch = self._next(self._iterator)
         self._meter.counts["ns/starved"] += time.perf_counter_ns() - start
         return batch
 

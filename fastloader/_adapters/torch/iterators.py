@@ -13,7 +13,7 @@ import torch
 import torch.utils.data.dataloader
 from torch.utils.data import _DatasetKind, default_collate, get_worker_info
 from torch.utils.data._utils import worker
-from torch.utils.data.dataloader import _SingleProcessDataLoaderIter
+from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter, _SingleProcessDataLoaderIter
 
 from ..._base.options import JpegIndex
 from .joining import collate_into_the_batch
@@ -70,9 +70,10 @@ def next_of(iterator: Any) -> Callable[[Any], Any]:
     Its `__next__` spends longer on a range for the profiler, which we make ourselves, than on a
     batch of tiny samples. Otherwise it only checks the length that an iterable dataset claims.
     """
-    is_stock = type(iterator) is _SingleProcessDataLoaderIter
+    cls: Any = type(iterator)
+    is_stock = cls in (_SingleProcessDataLoaderIter, _MultiProcessingDataLoaderIter)
     if is_stock and iterator._IterableDataset_len_called is None:
-        return _SingleProcessDataLoaderIter._next_data
+        return cls._next_data  # type: ignore[no-any-return]
     return next
 
 

@@ -36,11 +36,6 @@ class PacketSocket(socket.socket):
     def __reduce__(self) -> tuple[Any, ...]:
         return _inherited_socket, (DupFd(self.fileno()),)
 
-    def wait(self, event: int, milliseconds: float | None) -> bool:
-        poll = select.poll()
-        poll.register(self, event)
-        return bool(poll.poll(milliseconds))
-
 
 def _inherited_socket(handle: Any) -> PacketSocket:
     end = PacketSocket(handle.detach())
@@ -63,17 +58,19 @@ class Queue:
         self._unsent: deque[bytes] = deque()
         self._lock = threading.RLock()  # It guards `_unsent` and `_has_thread`.
         self._has_thread = False
+        self._arrivals = select.poll()
+        self._arrivals.register(self._ends[0], select.POLLIN)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Queue, (self._ends,)
 
     def put(self, value: Any) -> None:
         data, sender = ForkingPickler.dumps(value), os.getpid()
-        packets = [
-            _HEADER.pack(sender, start + _PACKET_BYTES >= len(data))
-            + data[start : start + _PACKET_BYTES]
-            for start in range(0, len(data), _PACKET_BYTES)
-        ]
+        packets = []
+        while len(data) > _PACKET_BYTES:
+            packets.append(_HEADER.pack(sender, False) + data[:_PACKET_BYTES])
+            data = data[_PACKET_BYTES:]
+        packets.append(_HEADER.pack(sender, True) + data)
         with self._lock:
             self._unsent.extend(packets)
             if not self._has_thread and not self._flush():
@@ -95,7 +92,9 @@ class Queue:
 
     def _send_later(self) -> None:
         while ends := self._ends:
-            ends[1].wait(select.POLLOUT, _POLL_MS)
+            room = select.poll()
+            room.register(ends[1], select.POLLOUT)
+            room.poll(_POLL_MS)
             with self._lock:
                 if self._flush():
                     self._has_thread = False
@@ -105,15 +104,17 @@ class Queue:
         """Takes in one packet, or returns False if none comes in time."""
         if (ends := self._ends) is None:
             raise ValueError("the queue is closed")
-        if not ends[0].wait(select.POLLIN, None if timeout is None else 1e3 * timeout):
+        if not self._arrivals.poll(None if timeout is None else 1e3 * timeout):
             return False
         packet = ends[0].recv(_HEADER.size + _PACKET_BYTES)
         sender, is_last = _HEADER.unpack_from(packet)
         content = packet[_HEADER.size :]
         if not is_last:
             self._beginnings.setdefault(sender, []).append(content)
+        elif sender in self._beginnings:
+            self._received.append(b"".join([*self._beginnings.pop(sender), content]))
         else:
-            self._received.append(b"".join([*self._beginnings.pop(sender, ()), content]))
+            self._received.append(content)
         return True
 
     def get(self, timeout: float | None = None) -> Any:

@@ -118,6 +118,11 @@ class Lender:
         self._made = self._batches = 0
         self._dropped: list[int] | None = None  # It is None while the consumer has no news to get.
 
+    @property
+    def is_unused(self) -> bool:
+        """Whether it has yet to make a segment, and so has no news and nothing to free."""
+        return not self._made
+
     def _make(self, power: int) -> Segment:
         descriptor = os.memfd_create("fastloader-batch")
         try:

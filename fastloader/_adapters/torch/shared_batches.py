@@ -13,7 +13,7 @@ import os
 import pickle
 import shutil
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.reduction import ForkingPickler
 from typing import Any, NamedTuple
 
@@ -261,11 +261,11 @@ class _Shipment:
 class _Packed:
     """Becomes the batch again when it is unpickled."""
 
-    def __init__(self, *arguments: Any) -> None:
-        self._arguments = arguments
+    def __init__(self, unpack: Callable[..., Any], *arguments: Any) -> None:
+        self._call = unpack, arguments
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpack, self._arguments
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return self._call
 
 
 def pack(batch: Any, lender: Lender, workers: int) -> _Packed:
@@ -273,6 +273,8 @@ def pack(batch: Any, lender: Lender, workers: int) -> _Packed:
     file = io.BytesIO()
     pickler = _Pickler(file, lender.allocate)
     pickler.dump(batch)
+    if not pickler.parts and file.tell() <= _MESSAGE_BYTES and lender.is_unused:
+        return _Packed(pickle.loads, file.getvalue())
     shipment = _Shipment(lender, pickler.parts)
     try:
         shipment.fill()
@@ -284,7 +286,7 @@ def pack(batch: Any, lender: Lender, workers: int) -> _Packed:
     except BaseException:
         shipment.take_back()
         raise
-    return _Packed(workers, lender.worker, lender.end_batch(), block or message)
+    return _Packed(_unpack, workers, lender.worker, lender.end_batch(), block or message)
 
 
 def _borrower(workers: int) -> Borrower:

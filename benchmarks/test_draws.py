@@ -4,6 +4,8 @@ import itertools
 import statistics
 import time
 
+import pytest
+
 from benchmarks import turn
 from benchmarks.apart import run_apart
 from benchmarks.recipes import BATCH_SIZE, RECIPES, WORKERS
@@ -22,33 +24,35 @@ def costs(job, rounds):
     def epoch(keys, **options):
         options |= {"num_workers": WORKERS, "jpeg_index": job["warm_index"], "native": True}
         loader = DataLoader(dataset, BATCH_SIZE, sampler=keys, **options)
-        began = time.process_time()
+        began = time.process_time(), time.perf_counter()
         for _ in loader:
             pass
-        return (time.process_time() - began) / len(keys), runtime_of(loader).meter.counts
+        processor, clock = time.process_time() - began[0], time.perf_counter() - began[1]
+        return processor / len(keys), clock, runtime_of(loader).meter.counts
 
-    ratios, hashed, ordered, in_order = [], [], [], []
+    rows = []
     everything = itertools.cycle(range(len(dataset)))
     for number in range(rounds):
         keys = list(itertools.islice(everything, BATCHES_A_TURN * BATCH_SIZE))
         epoch(keys, seed=number)  # This warms the page cache.
         turns = {seed: epoch(keys, seed=seed) for seed in [number, None][:: (-1) ** number]}
-        (with_hash, _), (seconds, counts) = turns[number], turns[None]
-        assert counts["ns/in_order"] > 0
-        ratios.append(seconds / with_hash)
-        hashed.append(with_hash)
-        ordered.append(seconds)
-        in_order.append(counts["ns/in_order"] / 1e9 / len(keys))
-    return list(map(statistics.median, (ratios, hashed, ordered, in_order)))
+        (hashed, hashed_clock, _), (ordered, clock, counts) = turns[number], turns[None]
+        in_order = counts["ns/in_order"] / 1e9 / len(keys)
+        assert in_order > 0
+        rows.append((hashed_clock / clock, hashed / ordered, hashed, ordered, in_order))
+    return list(map(statistics.median, zip(*rows, strict=True)))
 
 
-def test_draws(corpus, effort, report):
-    ratio, *seconds = run_apart(costs, job=corpus.job("train"), rounds=8 * effort.rounds)
+@pytest.mark.parametrize("recipe", ["train", "rand_augment"])
+def test_draws(corpus, effort, report, recipe):
+    """test_speed.py compares two workers with one, and its DataLoader draws in this way."""
+    speed, thrift, *seconds = run_apart(costs, job=corpus.job(recipe), rounds=8 * effort.rounds)
     _, ordered, in_order = seconds
     header = ["the hash", "torch's draws", "of that, in order"]
-    row = ("train", *(f"{1e6 * each:.1f}" for each in seconds))
-    figures = dict(zip(header, seconds, strict=True))
-    report.add_table("processor µs a sample", header, [row], figures)
-    report.add_target("train: torch's draws / the hash", ratio, at_most=1.03, unit="×")
+    row = ("processor µs a sample", *(f"{1e6 * each:.1f}" for each in seconds))
+    report.add_table(f"draws: {recipe}", header, [row], dict(zip(header, seconds, strict=True)))
+    for name, ratio in ("second", speed), ("processor second", thrift):
+        target = f"{recipe}: samples a {name}, torch's draws / the hash"
+        report.add_target(target, ratio, at_least=0.97, unit="×")
     share = 100 * in_order / ordered
-    report.add_target("train: a sample's time that is spent in order", share, at_most=1, unit="%")
+    report.add_target(f"{recipe}: a sample's time spent in order", share, at_most=1, unit="%")

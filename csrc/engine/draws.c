@@ -66,7 +66,10 @@ void fl_draws_enqueue(FlBatch *batch, int slot)
     sample->drawn = (FlDrawn){0};
     if (is_sized)
         sample->drawn.canvas = fl_pixels_canvas(&image->pixels);
-    batch->draws.turn = fl_min(batch->draws.turn, slot); /* It may have skipped the last sample. */
+    /* The turn may have skipped the last sample. Otherwise it must not even be written, since the
+     * consumer of a settled batch reads it without the lock. */
+    if (slot < batch->draws.turn)
+        batch->draws.turn = slot;
     fl_batch_set_state(batch, slot, is_sized ? FL_SAMPLE_UNDRAWN : FL_SAMPLE_UNSIZED);
 }
 

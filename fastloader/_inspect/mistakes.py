@@ -15,6 +15,7 @@ from .._order.index_arrays import is_torchs
 from .._order.order import Order
 from .._order.sampler_pass import is_fixed
 from .._order.sharding import DISTRIBUTED_SAMPLER
+from .._plan.plan import Plan
 from ..datasets._source import Source
 from ..transforms._lowering import registered_classes
 from .description import describe_dataset, samples_digest
@@ -128,8 +129,18 @@ def _check(name: str, find: Callable[[], str | None], settled: set[str]) -> None
         warn_user(message)
 
 
-def warn_of_mistakes(source: Source, order: Order, settled: set[str]) -> None:
+def _other_draws(order: Order, plan: Plan) -> str | None:
+    if not (order.config.draws_as_torch and plan.engine and plan.engine.why_hashed):
+        return None
+    return (
+        f"{plan.engine.why_hashed}, and native=True or cache insists on the native route, so the "
+        "transforms draw other random numbers than under torch. Pass an integer seed to accept that"
+    )
+
+
+def warn_of_mistakes(source: Source, order: Order, plan: Plan, settled: set[str]) -> None:
     """Makes the checks that are due before an epoch."""
+    _check("draws", lambda: _other_draws(order, plan), settled)
     _check("normalize", lambda: _wrong_normalize(source.keyed), settled)
     _check("sampler", lambda: _stuck_sampler(order), settled)
 

@@ -135,7 +135,7 @@ class Runtime:
         if self.timeline.seeds.keeps_hash:
             return "the loader was resumed from a state that used it"
         if not ORDERS[source.access].has_sampler:
-            return "the dataset has no sampler"
+            return "the dataset is a stream"
         if loader.num_workers > 1 and not getattr(loader, "in_order", True):
             return "in_order=False leaves torch's to timing"
         has_own_init = loader.num_workers and loader.worker_init_fn and not init_only_seeds
@@ -169,7 +169,7 @@ class Runtime:
         config, settled = order.config, self.meter.settled_checks
         plan = self.plan(config, source)
         placement = self._place(config, plan)
-        warn_of_mistakes(source, order, settled)
+        warn_of_mistakes(source, order, plan, settled)
         compare_with_other_ranks = comparing_with_other_ranks(source, order, settled)
         iterator, workers = self._workers_for(config)
         if plan.is_native and workers.is_empty and _initialise_threads(config):

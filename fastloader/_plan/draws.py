@@ -22,9 +22,11 @@ def _generators(program: Program) -> frozenset[Generator]:
     return frozenset([Generator.TORCH]) if _draws_one_key(program) else program.generators
 
 
-def _obstacle(pipeline: Pipeline) -> str:
+def _obstacle(pipeline: Pipeline, config: Config) -> str:
     program = pipeline.program
-    may_use_numpy = Generator.NUMPY in program.generators or pipeline.target_transform is not None
+    is_seeded_anew = bool(program.generators and config.num_workers and config.worker_init_fn)
+    runs_python = pipeline.target_transform is not None or is_seeded_anew
+    may_use_numpy = Generator.NUMPY in program.generators or runs_python
     if may_use_numpy and type(np.random.get_bit_generator()) is not np.random.MT19937:
         return "NumPy's global generator has been replaced"
     if _draws_one_key(program):
@@ -43,7 +45,7 @@ def choose_draws(pipelines: Sequence[Pipeline], config: Config) -> tuple[frozens
     generators = frozenset[Generator]().union(*(_generators(p.program) for p in pipelines))
     if config.why_hashed:
         return generators, config.why_hashed
-    obstacle = next(filter(None, map(_obstacle, pipelines)), "")
+    obstacle = next(filter(None, (_obstacle(p, config) for p in pipelines)), "")
     if obstacle and not (config.native is True or config.cache is not None):
         raise Unsupported(f"{obstacle}; an integer seed allows other random numbers than torch's")
     for pipeline in pipelines:

@@ -62,6 +62,7 @@ def test_torchvisions_families(make, name, tmp_path, monkeypatch):
     dataset.target_transform = None
     check_against_torch(dataset, batch_size=8)
     dataset.transform = RANDOM
+    check_against_torch(dataset, batch_size=8, shuffle=True)
     verification = DataLoader(dataset, num_workers=2, native=True).verify()
     assert (verification.samples, verification.max_difference) == (16, 0)
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import os
 import random
 import shutil
 import threading
@@ -12,7 +13,10 @@ import pytest
 import torch
 from helpers import assert_same, photograph, seed_all
 from PIL import Image
-from timm.data import ImageDataset, create_transform
+from stored import cases
+from stored.recordings import unpack_inputs
+from timm.data import ImageDataset, Mixup, create_transform
+from timm.data.auto_augment import augment_and_mix_transform, rand_augment_transform
 from torch.utils import data
 from torchvision import datasets as vision
 from torchvision import transforms as v1
@@ -187,6 +191,41 @@ def test_random_recipes_and_arguments(mixed_folder, seed):
     assert_torchs_run(dataset, counts, is_rounded=is_rounded, **options)
 
 
+POLICIES = {
+    "v2's RandomChoice": v2.RandomChoice([v2.RandomRotation(9), v2.RandomInvert()], [1, 3]),
+    "v1's AugMix": v1.AugMix(),
+    "v2's AugMix": v2.AugMix(),
+    "timm's mstd": rand_augment_transform("rand-m7-mstd2", {}),
+    "timm's AugMix": augment_and_mix_transform("augmix-m5-mstd1", {}),
+}
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("name", POLICIES)
+def test_draws_from_other_distributions(folder, name, workers):
+    recipe = v1.Compose([v1.RandomResizedCrop(SIZE), POLICIES[name], v1.PILToTensor()])
+    assert_torchs_run(vision.ImageFolder(folder, recipe), batch_size=3, num_workers=workers)
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    unpack_inputs(inputs := tmp_path_factory.mktemp("sources"))
+    return cases.datasets(inputs)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("ImageList", "from_csv", "Arrays from a file", "WebDataset", "TFRecord", "Parquet"),
+        *("HDF5", "HDF5 of files", "LMDB", "HuggingFace"),
+    ],
+)
+def test_each_kind_of_dataset(sources, name):
+    dataset = sources[name]()
+    assert_torchs_run(dataset, batch_size=3, shuffle=True, num_workers=2)
+    assert_torchs_run(data.Subset(dataset, [7, 1, 4, 2, 9]), batch_size=2, shuffle=True)
+
+
 @pytest.mark.parametrize("workers", [0, 2])
 def test_arrays_and_masks(folder, tmp_path, workers):
     pixels = np.stack([np.asarray(photograph(32, 32, seed)) for seed in range(150)])
@@ -215,6 +254,37 @@ def test_frameworks_seeding_functions(folder, library, monkeypatch):
     dataset = vision.ImageFolder(folder, train(), noisy)
     assert_torchs_run(dataset, batch_size=4, shuffle=True, num_workers=2, worker_init_fn=init)
     assert set(seeded_gpus) == {0}  # That is the test's own torch.manual_seed.
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+def test_lightning_trains_to_the_same_weights(folder, monkeypatch):
+    import lightning
+
+    class Model(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            nn = torch.nn
+            self.layers = nn.Sequential(nn.Flatten(), nn.Dropout(), nn.Linear(3 * SIZE**2, 3))
+
+        def training_step(self, batch):
+            return torch.nn.functional.cross_entropy(self.layers(batch[0]), batch[1])
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.01)
+
+    def weights(kind):
+        lightning.seed_everything(3, workers=True, verbose=False)
+        loader = kind(vision.ImageFolder(folder, train()), 4, shuffle=True, num_workers=2)
+        trainer = lightning.Trainer(accelerator="cpu", max_epochs=2, barebones=True)
+        trainer.fit(model := Model(), loader)
+        assert loader.worker_init_fn is not None
+        assert kind is not DataLoader or loader.explain().route == "native"
+        return model.state_dict(), global_states()
+
+    monkeypatch.setattr(os, "environ", dict(os.environ))  # seed_everything writes to it.
+    (seen, states), (expected, their_states) = weights(DataLoader), weights(data.DataLoader)
+    assert_same(seen, expected)
+    assert states == their_states
 
 
 def picky(label):
@@ -315,7 +385,55 @@ def test_draws_that_c_cannot_repeat_are_left_to_python(folder):
     expected = run(lambda: data.DataLoader(dataset, 8), [None])
     assert_same_run(run(lambda: DataLoader(dataset, 8), [None]), expected)
     assert DataLoader(dataset, seed=0).explain().route == "native"
-    assert "from a hash, since C cannot repeat" in str(DataLoader(dataset, native=True).explain())
+    insisting = DataLoader(dataset, 8, native=True)
+    assert "from a hash, since C cannot repeat" in str(insisting.explain())
+    with pytest.warns(UserWarning, match="AugMixAugment, .* other random numbers than under torch"):
+        iter(insisting)
+
+
+def test_another_generator_of_numpys_is_left_to_python(folder):
+    from transformers.trainer_utils import seed_worker
+
+    init = functools.partial(seed_worker, num_workers=2, rank=0)
+    loader = DataLoader(vision.ImageFolder(folder, train()), num_workers=2, worker_init_fn=init)
+    twister = np.random.get_bit_generator()
+    np.random.set_bit_generator(np.random.PCG64(0))
+    try:
+        assert "NumPy's global generator has been replaced" in str(loader.explain())
+    finally:
+        np.random.set_bit_generator(twister)
+    assert loader.explain().route == "native"
+
+
+def seed_by_number(worker):
+    torch.manual_seed(torch.initial_seed() // 3 + worker)
+    random.seed(worker)
+
+
+def mixed_up(samples):
+    mixing = v2.RandomChoice([v2.MixUp(num_classes=3), v2.CutMix(num_classes=3)])
+    return mixing(*data.default_collate(samples))
+
+
+def mixed_up_by_timm(samples):
+    return Mixup(0.8, 1.0, num_classes=3)(*data.default_collate(samples))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"worker_init_fn": seed_by_number},
+        {"collate_fn": mixed_up},
+        {"collate_fn": mixed_up_by_timm},
+    ],
+    ids=lambda own: next(iter(own.values())).__name__,
+)
+def test_the_users_own_functions(folder, workers, own):
+    dataset = vision.ImageFolder(folder, create_transform(SIZE, is_training=True))
+    options = {"shuffle": True, "drop_last": True, "num_workers": workers, **own}
+    expected = run(lambda: data.DataLoader(dataset, 4, **options), [None, 1, None])
+    assert_same_run(run(lambda: DataLoader(dataset, 4, **options), [None, 1, None]), expected)
 
 
 @pytest.mark.parametrize(
@@ -325,6 +443,11 @@ def test_explain_tells_of_the_hash(folder, options):
     dataset = vision.ImageFolder(folder, train())
     assert "random numbers come from a hash" in str(DataLoader(dataset, **options).explain())
     assert "hash" not in str(DataLoader(dataset, num_workers=2).explain())
+
+
+def test_explain_tells_of_a_streams_hash(sources):
+    explanation = DataLoader(sources["WebDataset streamed"]()).explain()
+    assert "from a hash, since the dataset is a stream" in str(explanation)
 
 
 @pytest.mark.parametrize("targets", [None, noisy])

@@ -44,7 +44,11 @@ void fl_skip_normal_noise(FlTwister *twister, size_t count)
         noise_one_by_one(twister, unused, count);
         return;
     }
-    FlRandom random = {.twisters = twister};
-    for (size_t i = count + (count % FL_NOISE_BLOCK != 0 ? FL_NOISE_BLOCK : 0); i > 0; i--)
-        fl_random_word(&random, FL_GENERATOR_TORCH);
+    size_t left = count + (count % FL_NOISE_BLOCK != 0 ? FL_NOISE_BLOCK : 0);
+    while (twister->next + left > FL_TWISTER_WORDS) {
+        left -= FL_TWISTER_WORDS - twister->next;
+        twister->next = FL_TWISTER_WORDS;
+        fl_twister_refill(twister);
+    }
+    twister->next += (uint32_t)left;
 }

@@ -11,7 +11,7 @@ import torch
 from distributions import drawn_steps, same_distribution, same_frequencies, values_of
 from helpers import difference_from_original, photograph, run_natively, seed_all, why_not_native
 from PIL import Image
-from policy_helpers import ROUNDING, any_image, check_native, difference_when_just_seeded
+from policy_helpers import ROUNDING, any_image, check_native
 from timm.data import ImageDataset, auto_augment, create_transform
 from timm.data import transforms as timm
 from timm.data.auto_augment import AugmentOp, rand_augment_transform
@@ -60,9 +60,7 @@ TRAINING = [
     {"auto_augment": "rand-m9", "interpolation": "nearest"},
     {"auto_augment": "rand-m9-mstd0.5-inc1", "interpolation": "bicubic"},
     {"auto_augment": "rand-m6-n4-mstd3.0-mmax20", "re_prob": 0.25, "re_mode": "pixel"},
-]
-# A random colour takes three of torch's normal numbers, which leaves it a spare one.
-INEXACT_TRAINING = [
+    # A random colour takes three of torch's normal numbers, which leaves it a spare one.
     {"auto_augment": "original-mstd0.5", "re_prob": 0.5, "re_mode": "rand", "re_count": 3},
 ]
 
@@ -83,13 +81,12 @@ def test_evaluation_gives_the_originals_values(folder, options):
     check_native(folder, transform, tolerance=0)
 
 
-@pytest.mark.parametrize("options", TRAINING + INEXACT_TRAINING, ids=str)
+@pytest.mark.parametrize("options", TRAINING, ids=str)
 def test_training_gives_the_originals_values(folder, options):
-    transform, is_exact = build(options, is_training=True), options in TRAINING
-    assert lower(transform, SampleSpec(ImageType.PIL, 3)).draws_exactly == is_exact
-    compare = difference_from_original if is_exact else difference_when_just_seeded
+    transform = build(options, is_training=True)
+    assert lower(transform, SampleSpec(ImageType.PIL, 3)).draws_exactly
     for seed in range(20):
-        assert compare(transform, colour_image(seed), seed) <= ROUNDING, seed
+        assert difference_from_original(transform, colour_image(seed), seed) <= ROUNDING, seed
     check_native(folder, transform)
 
 

@@ -21,14 +21,11 @@ def any_image(seed, on_tensor=False, modes=("RGB", "RGB", "L"), least=8):
     return pil_to_tensor(image) if on_tensor else image
 
 
-def difference_when_just_seeded(transform, image, seed, original=None):
-    """For a transform that is inexact only in lacking its library's spare normal number.
-
-    A generator that was just seeded holds none, so one call still draws as the original does.
-    """
+def difference_with_twisters(transform, image, seed, original=None):
+    """For a transform of ours that draws from a key. Given twisters, it draws as the original."""
     given = read_input(image)
     source = given.spec
-    program = replace(lower(transform, source), draws_exactly=True)
+    program = replace(lower(transform, source), inexact="")
     seed_all(seed)
     ours = Compiled(program)(given)
     seed_all(seed)

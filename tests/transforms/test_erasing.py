@@ -13,7 +13,7 @@ from helpers import (
     seed_all,
     why_not_native,
 )
-from policy_helpers import ROUNDING, any_image, check_native, difference_when_just_seeded
+from policy_helpers import ROUNDING, any_image, check_native
 from scipy import stats
 from timm.data.random_erasing import RandomErasing as TimmErasing
 from torchvision import transforms as v1
@@ -76,9 +76,8 @@ def test_the_input_stays_as_it_is(dtype):
 def test_timms_modes(mode, counts):
     erasing = TimmErasing(0.8, mode=mode, min_count=counts[0], max_count=counts[1], device="cpu")
     pipeline = v1.Compose([v1.ToTensor(), erasing])
-    compare = difference_when_just_seeded if mode == "rand" else difference_from_original
     for seed in range(30):
-        assert compare(pipeline, any_image(seed, least=40), seed) <= ROUNDING, seed
+        assert difference_from_original(pipeline, any_image(seed, least=40), seed) <= ROUNDING, seed
 
 
 def patches_of(erasing, count=2000):

@@ -17,7 +17,7 @@ from helpers import (
     seed_all,
     why_not_native,
 )
-from policy_helpers import any_image, check_native, difference_when_just_seeded
+from policy_helpers import any_image, check_native, difference_with_twisters
 from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
@@ -71,7 +71,7 @@ def difference(library, name, seed, on_tensor):
         return module.Compose(steps)
 
     is_keyed = name == "AugMix" and library is ours
-    compare = difference_when_just_seeded if is_keyed else difference_from_original
+    compare = difference_with_twisters if is_keyed else difference_from_original
     original = pipeline(v2 if library is ours else library)
     with rounding_as(library):
         return compare(pipeline(library), image, seed, original)

@@ -18,6 +18,7 @@ from benchmarks.workloads import (  # noqa: F401
     hand_written,
     libraries,
     other_styles,
+    pillow_styles,
     with_opencv,
     without_images,
 )

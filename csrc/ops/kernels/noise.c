@@ -14,12 +14,9 @@ _Static_assert(FL_GENERATOR_TORCH == 0, "one twister stands in for the array");
 static void noise_one_by_one(FlTwister *twister, float *values, size_t count)
 {
     FlRandom random = {.twisters = twister};
-    FlSpareNormal spare = {.is_held = twister->has_spare_normal != 0};
-    memcpy(&spare.value, twister->spare_normal, sizeof spare.value);
+    FlSpareNormal unused = {0}; /* The twister holds its own. */
     for (size_t i = 0; i < count; i++)
-        values[i] = (float)fl_torch_normal(&random, &spare);
-    memcpy(twister->spare_normal, &spare.value, sizeof spare.value);
-    twister->has_spare_normal = spare.is_held;
+        values[i] = (float)fl_torch_normal(&random, &unused);
 }
 
 void fl_normal_noise(FlTwister twister, float *values, size_t count)

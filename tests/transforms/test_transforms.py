@@ -58,7 +58,7 @@ def simple(T, rng):
     )()
 
 
-def nested(T, rng):
+def nested(T, rng, may_choose):
     def some():
         return [simple(T, rng) for _ in range(rng.randint(1, 3))]
 
@@ -67,7 +67,7 @@ def nested(T, rng):
         lambda: T.RandomOrder(some()),
         lambda: T.Compose(some()),
     ]
-    if T is not ours:
+    if may_choose:
         makers.append(lambda: T.RandomChoice([simple(T, rng), simple(T, rng)], [1, 3]))
     return T.Compose([*some(), rng.choice(makers)()])
 
@@ -82,7 +82,8 @@ def test_random_pipelines(T, kind, cpu_level):
         image = {"pil": v2.Identity(), "uint8": v1.PILToTensor(), "float32": v1.ToTensor()}[kind](
             image
         )
-        transform, original = (nested(L, random.Random(seed)) for L in (T, v2 if T is ours else T))
+        libraries = T, v2 if T is ours else T
+        transform, original = (nested(L, random.Random(seed), T is not ours) for L in libraries)
         try:
             seed_all(seed)
             original(image)

@@ -333,6 +333,11 @@ static PyObject *trace_write(Trace *self, PyObject *args)
     Py_RETURN_NONE;
 }
 
+static PyObject *trace_keep(Trace *self, PyObject *Py_UNUSED(args))
+{
+    return compute(self, self->vertex, true, NULL, NULL) ? Py_NewRef(Py_None) : NULL;
+}
+
 static FlStatus count_levels(FlTile tile, void *context, FlArena *arena)
 {
     uint64_t (*counts)[256] = context;
@@ -380,6 +385,7 @@ static PyMethodDef trace_methods[] = {
     {"_call", FL_METHOD(trace_call), METH_FASTCALL, NULL},
     {"draw", FL_METHOD(trace_draw), METH_VARARGS, NULL},
     {"_write", FL_METHOD(trace_write), METH_VARARGS, NULL},
+    {"_keep", FL_METHOD(trace_keep), METH_NOARGS, NULL},
     {"_histogram", FL_METHOD(trace_histogram), METH_NOARGS, NULL},
     {"steps_and_channels", FL_METHOD(trace_steps), METH_O, NULL},
     {0},

@@ -13,19 +13,25 @@ from .hooks import hook
 from .timm import transforms as _timm  # noqa: F401  These adapters register the classes.
 from .torchvision import policies, transforms, warps  # noqa: F401
 
-_MAX_NEW_TRANSFORMS = 200
-_seen: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_MAX_NEW_TRANSFORMS = 64
+_CALLS_TO_PAY = 50  # Compiling a transform takes about as long as it saves in this many calls.
+_MAX_COUNTED = 1024
+# For each transform's id, this says how many more calls must come before it is compiled.
+_waits: dict[int, tuple[Callable[[], Any], int]] = {}
 
 
 def may_last(transform: Any) -> bool:
     """Some datasets build their transforms for each sample, and compiling those never pays."""
-    if id(transform) in _seen:
-        return True
-    fetch = state.fetch
-    assert fetch is not None
-    _seen[id(transform)] = transform
-    fetch.new_transforms += 1
-    return fetch.new_transforms <= _MAX_NEW_TRANSFORMS
+    known = _waits.get(id(transform))
+    if known is None or known[0]() is not transform:
+        fetch = state.fetch
+        assert fetch is not None
+        fetch.new_transforms += 1
+        known = weakref.ref(transform), _CALLS_TO_PAY * (fetch.new_transforms > _MAX_NEW_TRANSFORMS)
+        if len(_waits) >= _MAX_COUNTED:
+            _waits.clear()
+    _waits[id(transform)] = known[0], known[1] - 1
+    return known[1] <= 0
 
 
 def _call(original: Callable[..., Any], transform: Any, *inputs: Any, **options: Any) -> Any:

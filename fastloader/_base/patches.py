@@ -7,6 +7,7 @@ answers are kept until `look_again`.
 from __future__ import annotations
 
 import functools
+import operator
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -104,6 +105,28 @@ def _patch_of_module(module: str, paths: list[str]) -> Patch | None:
     return None
 
 
+def _searched_values(module: str, paths: list[str]) -> list[Any]:
+    namespace = vars(sys.modules[module])
+    values = [namespace.get(path.partition(".")[0]) for path in paths] or list(namespace.values())
+    for cls in [value for value in values if issubclass(type(value), type)]:
+        values += vars(cls).values() if cls.__module__ == module else ()
+    return values
+
+
+_unpatched: dict[tuple[str, ...], list[Any]] = {}
+
+
+def _patch_of_place(module: str, paths: list[str]) -> Patch | None:
+    """Each epoch asks, so a search is repeated only if one of the values has been exchanged."""
+    key, values = (module, *paths), _searched_values(module, paths)
+    known = _unpatched.get(key, ())
+    if len(known) == len(values) and all(map(operator.is_, known, values)):
+        return None
+    if (patch := _patch_of_module(module, paths)) is None:
+        _unpatched[key] = values
+    return patch
+
+
 def _modules(name: str) -> Iterator[str]:
     if (module := loaded(package := name.removesuffix("*"))) is not None:
         yield package
@@ -153,7 +176,7 @@ class Watch:
         for place in self.places:
             pattern, _, paths = place.partition(":")
             for module in _modules(pattern):
-                if patch := _patch_of_module(module, paths.split()):
+                if patch := _patch_of_place(module, paths.split()):
                     return patch
         return None
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -16,14 +16,19 @@ from .._base.dtypes import Array, Bfloat16Bits, DType, native_dtype, widen
 from .._base.frameworks import from_tensor, is_tensor, loaded, to_tensor
 from .._base.recognition import Unsupported
 from .._io.images import Decoding, pixel_limit, pixels_of
-from ._generators import States, randomness
+from ._generators import States, drawing
 from ._lowering import ImageType, Program, SampleSpec
 from ._trace import DEFERRERS, READERS, Trace, Traced, pool
-from ._traits import drops_info, infos_after
+from ._traits import info_after, infos_after
 
 if TYPE_CHECKING:
     from .._core import _Record
 
+Result = TypeVar("Result")
+_Info = dict[Any, Any]
+_Views = tuple[list[Trace], Sequence[_Info | None]]
+# This holds the randomness before a call's draws, and the region of the input that they need.
+_Plan = tuple[int | States, tuple[int, int, int, int]]
 _MIN_PIXELS_TO_CROP = 1 << 18
 
 
@@ -56,7 +61,7 @@ class Input(NamedTuple):
     spec: SampleSpec
     shape: tuple[int, int, int]  # The axes are height, width and channels.
     image: Any  # This is a trace, a PIL image, or pixels of that shape.
-    info: dict[Any, Any] | None = None
+    info: _Info | None = None
     is_interleaved: bool = False  # It is a tensor in which the channels of a pixel lie together.
 
 
@@ -173,81 +178,70 @@ class Compiled:
         With `stands_in`, the caller has the original transforms, and UnchangedError asks for them.
         """
         self._program = program
-        self._interleaved = interleaved
+        self._interleaved, self._is_exact = interleaved, program.draws_exactly
         self._recipe = make_recipe(program)
         self._gives_pil = any(view.kind is ImageType.PIL for view in program.result.images)
         self._declines_unchanged = stands_in and self._gives_pil and not program.is_ours
 
-    def _randomness(self, advance: Callable[[States], object]) -> int | States:
-        program = self._program
-        return randomness(program.generators, program.draws_exactly, program.is_ours, advance)
+    def _drawing(self, draw: Callable[[int | States], Result]) -> Result:
+        return drawing(self._program.generators, self._is_exact, self._program.is_ours, draw)
 
-    def _needed_pixels(self, given: Input, boxes: Array | None) -> tuple[Array, int | States]:
-        """Draws first, so that only the pixels that the result depends on are fetched."""
-        is_float = given.spec.dtype is not DType.UINT8
-
-        def draw(random: int | States) -> Any:
-            return self._recipe.draw(random, given.shape, is_float, False, boxes, False)
-
-        random = self._randomness(draw)
-        return _pixels_within(given, draw(copy.copy(random))), random
+    def _plan(self, given: Input, random: int | States, boxes: Array | None = None) -> _Plan:
+        before, is_float = copy.copy(random), given.spec.dtype is not DType.UINT8
+        return before, self._recipe.draw(random, given.shape, is_float, False, boxes, False)
 
     def with_annotations(
         self, given: Input, mask: Array | None, boxes: Array | None
     ) -> list[Array]:
         """Returns an array for each of the result's outputs."""
-        pixels, random = self._needed_pixels(given, boxes)
-        arrays = run_record((self._recipe, random, pixels, mask, boxes), self._program.result)
+        random, region = self._drawing(lambda random: self._plan(given, random, boxes))
+        record = self._recipe, random, _pixels_within(given, region), mask, boxes
+        arrays = run_record(record, self._program.result)
         assert arrays is not None, "pixels are never declined"
         return arrays
 
-    def _draw(self, given: Input) -> tuple[Trace, list[Trace], int | States]:
-        """Returns the input's trace, each view's, and the randomness that they were drawn from."""
-        image = given.image
-        if is_large := _is_slow_to_read(image):
-            source = Trace.plain(image.width, image.height, (0,) * given.spec.channels)
-        else:
-            source = image if isinstance(image, Trace) else Trace.of_pixels(pixels_of(image))
-        views: list[Trace] = []
+    def _views(self, given: Input, source: Trace, random: int | States) -> _Views:
+        info = given.info or {}
+        before = copy.copy(random) if self._gives_pil and "transparency" in info else None
+        views = source.draw(self._recipe, random)
+        if not self._gives_pil:
+            return views, [None] * len(views)
+        steps = [view.steps_and_channels(source) for view in views]
+        if self._declines_unchanged and not steps[0]:
+            raise UnchangedError
+        if before is None:
+            return views, [info_after(of_view, info) for of_view in steps]
+        drawn, ends = self._recipe.draw(before, given.shape, False, False, None, True)
+        return views, infos_after(drawn, ends, info)
 
-        def draw(random: int | States) -> None:
-            views.extend(source.draw(self._recipe, random))
-            if self._declines_unchanged and not views[0].steps_and_channels(source):
-                raise UnchangedError
+    def _views_of_large(self, given: Input) -> _Views:
+        """Draws first, so that only the pixels that the result depends on are fetched."""
 
-        random = self._randomness(draw)
-        if not views:
-            draw(copy.copy(random))
-        if is_large:
-            region = self._recipe.draw(copy.copy(random), given.shape, False, False, None, False)
-            source = Trace.of_pixels(_pixels_within(given, region))
-            views = source.draw(self._recipe, copy.copy(random))
-        return source, views, random
+        def plan(random: int | States) -> _Plan:
+            blank = Trace.plain(given.image.width, given.image.height, (0,) * given.spec.channels)
+            self._views(given, blank, copy.copy(random))  # This may decline.
+            return self._plan(given, random)
 
-    def _infos(
-        self, given: Input, source: Trace, views: list[Trace], random: int | States
-    ) -> list[dict[Any, Any]]:
-        if not self._gives_pil or not given.info:
-            return [{} for _ in views]
-        if "transparency" not in given.info:
-            return [{} if drops_info(view, source) else given.info.copy() for view in views]
-        steps, ends = self._recipe.draw(random, given.shape, False, False, None, True)
-        return infos_after(steps, ends, given.info)
+        random, region = self._drawing(plan)
+        return self._views(given, Trace.of_pixels(_pixels_within(given, region)), random)
 
     def __call__(self, given: Input) -> Any:
-        source, views, random = self._draw(given)
-        infos, result = self._infos(given, source, views, random), self._program.result
+        image, result = given.image, self._program.result
+        if type(image) is not Trace and _is_slow_to_read(image):
+            views, infos = self._views_of_large(given)
+        else:
+            source = image if type(image) is Trace else Trace.of_pixels(pixels_of(image))
+            views, infos = self._drawing(functools.partial(self._views, given, source))
         # The caller may still write to its array or tensor, which the trace only borrows.
-        may_wait = deferring.state.fetch is not None and not isinstance(given.image, np.ndarray)
-        images = []
-        for trace, spec, info in zip(views, result.images, infos, strict=True):
-            if may_wait and (defer := DEFERRERS.get(spec.kind)):
-                images.append(defer(Traced(trace, spec.kind, info, self._interleaved)))
-            else:
-                images.append(self._computed(trace, spec, info))
-        return result.container(images) if result.views else images[0]
+        may_wait = deferring.state.fetch is not None and not isinstance(image, np.ndarray)
+        if result.views:
+            finish = functools.partial(self._finish, may_wait)
+            return result.container(list(map(finish, views, result.views, infos)))
+        return self._finish(may_wait, views[0], result, infos[0])
 
-    def _computed(self, trace: Trace, spec: SampleSpec, info: dict[Any, Any]) -> Any:
+    def _finish(self, may_wait: bool, trace: Trace, spec: SampleSpec, info: _Info | None) -> Any:
+        if may_wait and (defer := DEFERRERS.get(spec.kind)):
+            return defer(Traced(trace, spec.kind, info, self._interleaved))
         pixels = trace.compute(interleaved=self._interleaved or not spec.on_tensor)
         is_turned = self._interleaved and spec.on_tensor
         image = wrap_image(pixels.transpose(2, 0, 1) if is_turned else pixels, spec)

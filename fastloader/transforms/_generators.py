@@ -10,7 +10,7 @@ import random
 import struct
 import threading
 from collections.abc import Callable, Collection
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,7 @@ from .. import _core
 from .._base.frameworks import loaded
 from .._base.recognition import Unsupported
 
+Result = TypeVar("Result")
 WORDS = 624
 # Each row is a generator's FlTwister: its words, its position, and its spare normal number.
 States = NDArray[np.uint32]
@@ -41,7 +42,9 @@ class _SampleKey(threading.local):
 
 
 _sample = _SampleKey()
-_lock = threading.Lock()  # It keeps two threads from drawing the same numbers.
+_lock = threading.Lock()  # It keeps two threads from drawing the same numbers, and guards these.
+_states = np.zeros((len(Generator), STATE_SIZE), np.uint32)
+_rows = list(_states)
 
 
 def _renew_lock() -> None:
@@ -149,25 +152,24 @@ def python_random() -> random.Random:
     return random.Random(fresh_key())
 
 
-def randomness(
+def drawing(
     generators: Collection[Generator],
     exactly: bool,
     is_ours: bool,
-    advance: Callable[[States], object],
-) -> int | States:
-    """Returns a key or generator states for one call. `advance` makes the call's draws on states.
+    draw: Callable[[int | States], Result],
+) -> Result:
+    """Returns `draw(random)`, where `random` is a key, or generators' states that it advances.
 
-    Other libraries' transforms always use those libraries' generators, which scripts reseed.
+    It may not keep the states. If it raises, the generators stay as they were. Other libraries'
+    transforms always use those libraries' generators, which scripts reseed.
     """
     if not generators:
-        return 0
+        return draw(0)
     if not exactly or (is_ours and _sample.key is not None) or loaded("torch") is None:
-        return fresh_key()
-    states = np.zeros((len(Generator), STATE_SIZE), np.uint32)
+        return draw(fresh_key())
     with _lock:
-        write_backs = [STATE_LOADERS[generator](states[generator]) for generator in generators]
-        before = states.copy()
-        advance(states)
+        write_backs = [STATE_LOADERS[generator](_rows[generator]) for generator in generators]
+        result = draw(_states)
         for write_back in write_backs:
             write_back()
-    return before
+    return result

@@ -58,6 +58,8 @@ class ImageType(enum.Enum):
     TENSOR = "a tensor"
     IMAGE = "a tv_tensors.Image"
 
+    __hash__ = object.__hash__  # Enum's own is slow, and each call of a transform needs several.
+
 
 @dataclass(frozen=True)
 class SampleSpec:

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from PIL import ImageFile
 
 from .._base import deferring
 from .._base.frameworks import is_tensor
@@ -38,7 +37,8 @@ _COMPOSES = (
 )
 _TRANSFORM_MODULES = ("torchvision.transforms.", "timm.data.", "torch.nn.modules.container")
 # Pillow and torch do these in less time than it takes to hand them an image.
-_TRIVIAL = {"compose", "random_apply", "random_flip", "center_crop", "random_crop", "pad"}
+_FLIPPING = {"compose", "random_apply", "random_flip"}
+_TRIVIAL = _FLIPPING | {"center_crop", "random_crop", "pad"}
 _TRIVIAL_ON_TENSORS = _TRIVIAL | {"normalize", "random_erasing"}
 _MAX_REMEMBERED = 256
 _MAX_WATCHED = 16  # values in an array; no native step takes a larger one
@@ -98,6 +98,10 @@ def _settings(value: Any, depth: int = 0) -> Iterator[Any]:
 def _is_trivial(node: Node) -> bool:
     ops = _TRIVIAL_ON_TENSORS if node.on_tensor else _TRIVIAL
     return node.op in ops and all(map(_is_trivial, node.children))
+
+
+def _only_flips(node: Node) -> bool:
+    return node.op in _FLIPPING and all(map(_only_flips, node.children))
 
 
 def lower_exactly(steps: Sequence[Any], spec: SampleSpec) -> Program:
@@ -169,6 +173,9 @@ class Prepared:
         if not isinstance(given.image, Trace) and _is_trivial(program.root):
             return ""
         steps = self.steps[start:end]
+        # A deferred PIL image records a flip itself, which is quicker than copying a generator.
+        if given.spec.kind is ImageType.PIL and not program.is_ours and _only_flips(program.root):
+            return ""
         interleaved = given.is_interleaved or (
             given.spec.kind is ImageType.PIL and converts_to_interleaved(steps)
         )
@@ -202,8 +209,7 @@ def prepare(transform: Any) -> Prepared:
 
 def _may_fail_to_load(given: Input) -> bool:
     """Whether it is a file that the hooks have left to Pillow, which raises amid the draws."""
-    is_unloaded = isinstance(given.image, ImageFile.ImageFile) and bool(given.image.tile)
-    return is_unloaded and deferring.state.fetch is not None
+    return bool(getattr(given.image, "tile", None)) and deferring.state.fetch is not None
 
 
 def call_natively(transform: Any, image: Any, original: Callable[[Any, Any], Any]) -> Any:

@@ -318,6 +318,11 @@ class Trace(_core.Trace):
         """
         deferring.in_c(self._write, array, is_read_next)
 
+    def keep(self) -> Trace:
+        """Computes and keeps the pixels, and those of the last trace before it that is alive."""
+        deferring.in_c(self._keep)
+        return self
+
     def histogram(self) -> list[int]:
         """Returns 256 counts for each channel. It keeps the pixels for the steps that follow."""
         return deferring.in_c(self._histogram)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,6 @@ from PIL import Image, ImageEnhance, ImageOps
 from .._base.recognition import known_class
 from ._lowering import Layout, Node, Program
 from ._replay import DROP_INFO
-from ._trace import Trace
 
 if TYPE_CHECKING:
     from .._core import _Step
@@ -36,9 +34,12 @@ def _makes_new_image(step: str, channels: float | None) -> bool:
     return step in DROP_INFO or (step == "grayscale" and channels == 3)
 
 
-def drops_info(view: Trace, source: Trace) -> bool:
-    """Whether the view has none of the source's `info`, if that has no transparent colour."""
-    return any(itertools.starmap(_makes_new_image, view.steps_and_channels(source)))
+def info_after(steps: Sequence[tuple[str, int]], info: dict[Any, Any]) -> dict[Any, Any]:
+    """Takes each step's name and count of channels, and an `info` with no transparent colour."""
+    for step, channels in steps:
+        if _makes_new_image(step, channels):
+            return {}
+    return info.copy()
 
 
 def infos_after(

@@ -276,12 +276,12 @@ def test_dlpack_reads_an_undecoded_tensors_values(folder):
 def test_transforms_built_for_each_sample_are_not_compiled_for_ever(folder):
     image = user.open_rgb(folder / "cat/00.jpg")
     with hooked() as report:
-        for _ in range(210):
-            v1.Resize(9)(image)
-        assert report.in_c["Resize"] == 200
-        lasting = v1.Resize(9)
-        lasting(image), lasting(image)
-        assert report.in_c["Resize"] == 201
+        for resize in (v1.Resize(9) for _ in range(70)):
+            resize(image), resize(image)
+        assert report.in_c["Resize"] == 2 * 64
+        for _ in range(60):
+            resize(image)
+        assert report.in_c["Resize"] == 2 * 64 + 12
 
 
 def test_large_arrays_and_objects_arrive_whole():

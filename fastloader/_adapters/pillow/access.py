@@ -111,9 +111,12 @@ os.register_at_fork(after_in_child=lambda: setattr(_Lease, "lock", threading.RLo
 
 def lease() -> object:
     """Returns what a deferred core must hold. Pillow is as it was once nothing holds that."""
+    held, fetch = _Lease.of_fetch, deferring.state.fetch
+    if fetch is not None and id(held) in fetch.tracked:
+        return held
     with _Lease.lock:
         held = _Lease.current() or _Lease()
-    if deferring.state.fetch is not None:  # Changing a class for each sample would be slow.
+    if fetch is not None:  # Changing a class for each sample would be slow.
         _Lease.of_fetch = held
         deferring.track(held, _Lease.end_fetch)
     return held

@@ -15,7 +15,7 @@ from ...transforms._trace import Trace
 from ..hooks import hook
 from .access import lease, stored_core
 from .core import DECLINED, DeferredCore
-from .images import deferred_trace, loaded_core
+from .images import deferred_trace, image_of, loaded_core
 from .memory import MODES, imaging, levels_of
 
 Original = Callable[..., Any]
@@ -29,10 +29,14 @@ def _let_trace_start(original: Original, *arguments: Any) -> Any:
     return original(*arguments)
 
 
+def _is_size(size: Any) -> bool:
+    is_pair = type(size) in (tuple, list) and len(size) == 2
+    return is_pair and type(size[0]) is type(size[1]) is int and min(size) > 0
+
+
 @hook("PIL.Image:new")
 def _new(original: Original, mode: Any, size: Any, color: Any) -> Any:
-    is_pair = type(size) in (tuple, list) and len(size) == 2
-    if mode in MODES and is_pair and type(size[0]) is type(size[1]) is int and size != (1, 1):
+    if mode in MODES and _is_size(size) and size != (1, 1):
         with contextlib.suppress(*DECLINED):
             image = original(mode, (1, 1), color)
             swatch = stored_core(image)
@@ -44,20 +48,19 @@ def _new(original: Original, mode: Any, size: Any, color: Any) -> Any:
     return original(mode, size, color)
 
 
-@hook("PIL.Image:Image.frombytes")
-def _frombytes(original: Original, image: Any, data: Any, decoder: Any, *layout: Any) -> Any:
+@hook("PIL.Image:frombytes", unless=Watch("PIL.Image:new _getdecoder Image.frombytes"))
+def _frombytes(
+    original: Original, mode: Any, size: Any, data: Any, decoder: Any, *layout: Any
+) -> Any:
     """This is where `Image.fromarray` copies a colour image."""
-    core, mode = stored_core(image), image.mode
     given = layout[0] if len(layout) == 1 and type(layout[0]) is tuple else layout
     is_plain = decoder == "raw" and given in ((), (mode,), (mode, 0, 1))
-    if type(core) is DeferredCore and (trace := core.trace) is not None and is_plain:
+    if is_plain and mode in ("RGB", "L") and _is_size(size) and "raw" not in Image.DECODERS:
         with contextlib.suppress(*DECLINED, BufferError):
             if memoryview(data).c_contiguous:
-                pixels = np.ndarray((image.height, image.width, core.bands), np.uint8, data)
-                core.colour = None
-                core.keep(Trace.of_pixels(pixels if type(data) is bytes else pixels.copy()), trace)
-                return None
-    return original(image, data, decoder, *layout)
+                pixels = np.ndarray((size[1], size[0], len(mode)), np.uint8, data)
+                return image_of(Trace.of_pixels(pixels if type(data) is bytes else pixels.copy()))
+    return original(mode, size, data, decoder, *layout)
 
 
 @hook("PIL.Image:Image.tobytes")

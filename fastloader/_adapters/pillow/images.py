@@ -37,9 +37,8 @@ def trace_of(image: Image.Image) -> Trace | None:
         return None
 
 
-def image_of(trace: Trace, like: Image.Image | None = None) -> Image.Image:
-    """Returns a deferred image, with the `info` of `like` and any palette that it has."""
-    if like is not None and like.mode == "P" and trace.channels == 1:
-        return like._new(loaded_core(like).then(trace))  # type: ignore[arg-type]
-    core = DeferredCore(trace, SWATCHES["RGB" if trace.channels == 3 else "L"], lease())
-    return (Image.Image() if like is None else like)._new(core)  # type: ignore[arg-type]
+def image_of(trace: Trace) -> Image.Image:
+    image, mode = Image.Image(), "RGB" if trace.channels == 3 else "L"
+    image.im = core = DeferredCore(trace, SWATCHES[mode], lease())  # type: ignore[assignment]
+    image._mode, image._size = mode, core.size
+    return image

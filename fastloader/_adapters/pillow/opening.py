@@ -188,7 +188,7 @@ def _read(image: Any) -> Traced | None:
         return None
     if type(image) is _CheckedJpegFile:
         image.adopt_trace()
-    elif isinstance(image, ImageFile) and deferring.state.fetch and not decoding_patch():
+    elif ImageFile in type(image).__mro__ and deferring.state.fetch and not decoding_patch():
         (_defer_decoding if image.tile else _defer_webp)(image)
     core = peek_core(image)
     if type(core) is not DeferredCore or (trace := core.trace) is None:

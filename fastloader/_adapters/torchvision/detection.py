@@ -23,7 +23,7 @@ from ..._base.dtypes import Array, DType
 from ..._base.patches import transforming_patch
 from ..._base.recognition import Unsupported
 from ...transforms._apply import make_recipe
-from ...transforms._generators import WORDS, Generator, States, randomness
+from ...transforms._generators import WORDS, Generator, States, drawing
 from ...transforms._lowering import ImageType, Program, SampleSpec
 from ...transforms._replay import Step, replay_step
 from ...transforms._substitute import Prepared, lower_exactly, prepare
@@ -91,9 +91,7 @@ def _draw(
         require(cls is not v2.RandomZoomOut or drawn or (_position(states) - start) % WORDS == 1)
 
     as_floats = corners.astype(np.float32)
-    if not program.generators:
-        draw(0)
-    randomness(program.generators, True, False, draw)
+    drawing(program.generators, True, False, draw)
     return drawn
 
 

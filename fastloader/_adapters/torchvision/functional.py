@@ -147,7 +147,7 @@ def _contrast(trace: Trace, factor: float, math: Math) -> Trace:
     if 255 * trace.width * trace.height < 1 << 24:
         return trace.contrast(factor, math)
     # The sum may be too large for float32, and then torch's order of addition decides its rounding.
-    grey = torch.from_numpy(trace.grayscale(1, math).to_float().compute())
+    grey = torch.from_numpy(trace.grayscale(1, math).keep().to_float().compute())
     blend = loaded(_V1_KERNELS if math is Math.V1 else f"{_V2}._color")._blend
     levels = torch.arange(256, dtype=torch.uint8, device="cpu").view(1, 1, 256)
     table = blend(levels, grey.mean(dim=(-3, -2, -1), keepdim=True), factor)

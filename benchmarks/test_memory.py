@@ -66,7 +66,7 @@ class Annotated:
 
 
 def growth_of_a_worker(native, reads_them):
-    """Returns the bytes that a worker has come to own between an epoch's first batch and its end."""
+    """Returns the bytes that a worker has come to own from an epoch's first batch to its end."""
     import fastloader
 
     options = {"num_workers": WORKERS, "persistent_workers": True, "native": native}

@@ -73,7 +73,7 @@ def arrays_and_text(material):
         notes = [{"words": [f"word {n}" for n in range(20)], "number": i} for _, i in samples]
         return np.stack([signal for signal, _ in samples]), notes
 
-    return {**shuffled(np.negative, signals), "collate_fn": collate}
+    return {**shuffled(np.negative, list(signals) * 8), "collate_fn": collate}
 
 
 @workload(2, has_images=False)

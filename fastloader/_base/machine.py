@@ -12,14 +12,16 @@ _MEMBERSHIPS = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
-def _read(file: Path) -> str:
+def _read(*parts: str | Path) -> str:
+    """Each epoch reads a dozen of these files, which would take a millisecond through pathlib."""
     try:
-        return file.read_text(errors="surrogateescape").strip()
+        with open(os.path.join(*parts), "rb", buffering=0) as file:
+            return os.fsdecode(file.readall()).strip()
     except OSError:
         return ""
 
 
-def _groups(controller: str) -> Iterator[Path]:
+def _groups(controller: str) -> Iterator[str]:
     """Yields the folders of our cgroup and then of its ancestors, whose limits all apply.
 
     A container often sees only its own cgroup, mounted where the root would be.
@@ -27,16 +29,16 @@ def _groups(controller: str) -> Iterator[Path]:
     for line in _read(_MEMBERSHIPS).splitlines():
         controllers, _, name = line.partition(":")[2].partition(":")
         if not controllers or controller in controllers.split(","):
-            root = _CGROUPS / controller if controllers else _CGROUPS
-            group = Path(name.lstrip("/"))
-            yield from (root / folder for folder in (group, *group.parents))
+            root = f"{_CGROUPS}/{controller}" if controllers else str(_CGROUPS)
+            folders = [folder for folder in name.split("/") if folder]
+            yield from ("/".join([root, *folders[:n]]) for n in range(len(folders), -1, -1))
 
 
 def _cpu_quota() -> float:
     cores = math.inf
     for group in _groups("cpu"):
-        text = _read(group / "cpu.max") or (
-            f"{_read(group / 'cpu.cfs_quota_us')} {_read(group / 'cpu.cfs_period_us')}"
+        text = _read(group, "cpu.max") or (
+            f"{_read(group, 'cpu.cfs_quota_us')} {_read(group, 'cpu.cfs_period_us')}"
         )
         if quota := re.fullmatch(r"([0-9]+) ([1-9][0-9]*)", text):
             cores = min(cores, int(quota[1]) / int(quota[2]))
@@ -46,7 +48,7 @@ def _cpu_quota() -> float:
 def _container_cpus() -> int:
     """Counts the container's cores, among which a launcher may have divided its ranks."""
     for group in _groups("cpuset"):
-        text = _read(group / "cpuset.cpus.effective") or _read(group / "cpuset.cpus")
+        text = _read(group, "cpuset.cpus.effective") or _read(group, "cpuset.cpus")
         if spans := re.findall(r"([0-9]+)(?:-([0-9]+))?", text):
             return sum(int(last or first) - int(first) + 1 for first, last in spans)
     return os.cpu_count() or 1
@@ -63,7 +65,7 @@ def memory_limit() -> int:
     """Returns the bytes of memory that all the ranks on this machine may use together."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for group in _groups("memory"):
-        text = _read(group / "memory.max") or _read(group / "memory.limit_in_bytes")
+        text = _read(group, "memory.max") or _read(group, "memory.limit_in_bytes")
         if text.isdecimal():
             limits.append(int(text))
     return min(limits)
@@ -76,5 +78,5 @@ def memory_share() -> int:
 
 def resident_bytes() -> int:
     """Returns the resident memory of this process, or 0 where the system does not report it."""
-    pages = _read(Path("/proc/self/statm")).split()
+    pages = _read("/proc/self/statm").split()
     return int(pages[1]) * os.sysconf("SC_PAGE_SIZE") if pages else 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import json
+import pickle
 import random
 import zlib
 from collections.abc import Iterable, Iterator
@@ -17,16 +18,24 @@ from .._base.frameworks import loaded
 _GLOBAL = "global "
 
 
-def _state_of(generator: Any) -> bytes:
+def _own_state(generator: Any) -> Any:
     if generator is random or isinstance(generator, random.Random):
-        state: Any = generator.getstate()
-    elif generator is np.random or isinstance(generator, np.random.RandomState):
-        state = generator.get_state(legacy=False)
-    elif isinstance(generator, np.random.Generator):
-        state = generator.bit_generator.state
-    else:
-        return bytes(generator.get_state().numpy())
+        return generator.getstate()
+    if generator is np.random or isinstance(generator, np.random.RandomState):
+        return generator.get_state(legacy=False)
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    return bytes(generator.get_state().numpy())
+
+
+def _encoded(state: Any) -> bytes:
+    if isinstance(state, bytes):
+        return state
     return json.dumps(state, default=np.ndarray.tolist).encode()
+
+
+def _state_of(generator: Any) -> bytes:
+    return _encoded(_own_state(generator))
 
 
 def _set_state(generator: Any, state: bytes) -> None:
@@ -108,11 +117,18 @@ class Generators:
     def repeatable(self, moments: dict[str, dict[str, str]], moment: str) -> Iterator[None]:
         """Notes in `moments` the states from which the body draws. If they are there already, it
         draws from those, and the global generators are left as they were."""
-        before = self.states()
         if moment not in moments:
+            # Few generators move, and pickles tell which in a fraction of the time of JSON.
+            states = {name: _own_state(generator) for name, generator in self._named.items()}
             yield
-            moments[moment] = _as_text({name: before[name] for name in self.changed_since(before)})
+            moved = {
+                name: _encoded(state)
+                for name, state in states.items()
+                if pickle.dumps(state) != pickle.dumps(_own_state(self._named[name]))
+            }
+            moments[moment] = _as_text(moved)
             return
+        before = self.states()
         self.restore(saved := _from_text(moments[moment]))
         try:
             yield

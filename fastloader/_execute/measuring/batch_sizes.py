@@ -44,7 +44,11 @@ def bytes_in(batch: Any, depth: int = 0) -> int:
 def stacked_samples(batch: Any) -> int:
     """The length of its first array, or of its first list of strings."""
     for _ in range(_DEEPEST):
-        if hasattr(type(batch), "shape") or not (items := _items(batch)):
+        if type(batch) is list:  # This is the usual case, and the test for a shape is slow.
+            items: Any = batch
+        else:
+            items = None if hasattr(type(batch), "shape") else _items(batch)
+        if not items:
             break
         if isinstance(items[0], (str, bytes)):
             return len(items)

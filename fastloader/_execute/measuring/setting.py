@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from dataclasses import dataclass
 
+from ..._base.cached import cached_property
 from ..._base.machine import memory_share, usable_cpus
 from ..._order.order import Order
 from ..._plan.plan import ExecutorName
@@ -36,7 +37,7 @@ class Setting:
     batch_size: int | None = None
     epoch_size: int | None = None
 
-    @property
+    @cached_property
     def is_native(self) -> bool:
         return self.executor in ("engine", "rows")
 

@@ -31,16 +31,17 @@ class BatchIterator(TorchIteratorNames, Iterator[Any]):
     def __del__(self) -> None:
         self._worker_set.close()
 
-    def worker_processes(self) -> Sequence[Any]:
-        return self._worker_set.processes
+    def _worker_processes(self) -> Sequence[Any] | None:
+        return self._worker_set.processes if self._epoch.config.num_workers else None
 
-    def close(self) -> None:
+    def _end_workers(self) -> None:
+        """Ends the workers, as dropping the iterator does."""
         self._worker_set.close()
 
-    def restart(self, loader: Any) -> None:
+    def _restart(self, loader: Any) -> None:
         """Moves on to the loader's next epoch, on the same workers if they are persistent."""
         if (begun := self._iterate(loader)) is not self:
-            self.close()
+            self._end_workers()
             # Dropping the other iterator would end the workers.
             self._worker_set, self._begun = begun._worker_set, begun
 

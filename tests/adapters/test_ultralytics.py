@@ -1,9 +1,11 @@
 """Ultralytics' own loader, which subclasses torch's, keeps one iterator and ends its workers."""
 
 import importlib.util
+import subprocess
+import sys
+import textwrap
 
 import pytest
-from helpers import run_python
 from sample_files import write_photographs
 
 from benchmarks.workloads.with_opencv import write_yolo_folder
@@ -14,8 +16,6 @@ pytestmark = pytest.mark.skipif(not importlib.util.find_spec("ultralytics"), rea
 SCRIPT = """
     import hashlib, multiprocessing, random, sys
     import fastloader
-    if sys.argv[2] == "ours":
-        fastloader.install()
     import numpy as np, torch
     from ultralytics import cfg, data, settings
     settings.update(sync=False)
@@ -46,11 +46,18 @@ SCRIPT = """
 """
 
 
-def test_its_loader_gives_the_same_batches_after_install(tmp_path, monkeypatch):
+def test_its_loader_gives_the_same_batches_under_fastloader_run(tmp_path, monkeypatch):
     settings = {"YOLO_OFFLINE": 1, "YOLO_AUTOINSTALL": 0, "NO_ALBUMENTATIONS_UPDATE": 1}
     for name, value in {**settings, "YOLO_CONFIG_DIR": tmp_path}.items():
         monkeypatch.setenv(name, str(value))
     write_yolo_folder(tmp_path, write_photographs(tmp_path / "photos", 7))
-    outputs = (run_python(SCRIPT, tmp_path / "images", kind) for kind in ("ours", "torch's"))
-    ours, stock = ([it for it in out.splitlines() if it.startswith("batches")] for out in outputs)
+    (script := tmp_path / "train.py").write_text(textwrap.dedent(SCRIPT))
+
+    def batches(kind, *launcher):
+        command = [sys.executable, *launcher, script, tmp_path / "images", kind]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stderr
+        return [line for line in done.stdout.splitlines() if line.startswith("batches")]
+
+    ours, stock = batches("ours", "-m", "fastloader", "run"), batches("torch's")
     assert ours == stock and len(set(ours)) == 6

@@ -33,6 +33,7 @@ from fastloader import transforms as T
 from fastloader._batch.collation import map_leaves
 from fastloader._batch.cuda import driver
 from fastloader._batch.cuda.array import CudaArray
+from fastloader._execute.upload import Uploader
 from fastloader._plan import native
 from fastloader.datasets import Arrays, ImageFolder, ImageList
 
@@ -303,6 +304,38 @@ def test_torchs_pinning_thread_runs_only_where_it_is_of_use(
     monkeypatch.setattr(DataLoader, "_get_iterator", get_iterator)
     iter(DataLoader(Nested(), num_workers=1, pin_memory=True, **options))
     assert asked == [wanted]
+
+
+def pooled_addresses():
+    with open("/proc/self/maps") as maps:
+        spans = [line.split()[0].split("-") for line in maps if "fastloader-batch" in line]
+    return [range(int(start, 16), int(end, 16)) for start, end in spans]
+
+
+@pytest.mark.parametrize("options", [{"device": "cuda"}, {"pin_memory": True}], ids=str)
+def test_a_workers_batch_is_copied_once_from_its_pool(double, fake_torch, monkeypatch, options):
+    from_pool, pin, stage = [], torch.Tensor.pin_memory, Uploader._stage
+
+    def note(address):
+        from_pool.append(any(address in span for span in pooled_addresses()))
+
+    def noting_stage(self, arrays, *rest):
+        note(arrays[0].ctypes.data)
+        return stage(self, arrays, *rest)
+
+    monkeypatch.setattr(Uploader, "_stage", noting_stage)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda x: note(x.data_ptr()) or pin(x))
+    # With these, torch starts its pinning thread.
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
+    monkeypatch.setattr(torch.accelerator, "current_device_index", lambda: 0)
+    monkeypatch.setattr(torch.accelerator, "set_device_index", lambda _: None)
+    samples = torch.rand(24, 150_000)
+    loader = DataLoader(list(samples), 2, num_workers=2, timeout=60, **options)
+    if "device" in options:
+        batches = read_back(double, loader, fake_torch.read)
+    else:
+        assert all(map(fake_torch.is_pinned, batches := list(loader)))
+    assert np.array_equal(np.concatenate(batches), samples) and from_pool == [True] * 12
 
 
 def test_a_dataset_without_workers_may_refill_its_buffer(double):

@@ -7,11 +7,13 @@ import os
 import queue
 import resource
 import shutil
+import signal
 from unittest import mock
 
 import numpy as np
 import pytest
 import torch
+from helpers import run_python
 from torch.nn.utils.rnn import pack_sequence, pad_sequence
 from torch.utils import data
 from torchvision import tv_tensors
@@ -165,10 +167,11 @@ def test_workers_that_are_not_forked_use_the_pool(context):
     assert torch.equal(torch.cat(batches, 1), pad_sequence(rows)) and all(map(is_pooled, batches))
 
 
+NUMBERS = torch.arange(1 << 20)
 KEPT = {
     "numbers": lambda index: index,
     "tensors": lambda index: torch.full((9000,), index),
-    "slices": lambda index, whole=torch.arange(1 << 20): whole[index : index + 1],
+    "slices": lambda index: NUMBERS[index : index + 1],
     "subclasses": lambda index: tv_tensors.Mask(torch.full((1, 1), index)),
 }
 
@@ -189,6 +192,18 @@ def test_keeping_batches_uses_no_descriptors(kind):
     assert segments_mapped() - before <= 2 * segments._MAX_BORROWED
     kept.clear()
     assert segments_mapped() == before
+
+
+def test_keeping_the_batches_of_many_epochs_uses_few_mappings(monkeypatch):
+    gc.collect()
+    before = segments_mapped()
+    monkeypatch.setattr(segments, "_MAX_BORROWED_IN_ALL", len(segments._loans) + 6)
+    loader = DataLoader(Made(KEPT["tensors"], 4), num_workers=1)
+    for _ in range(2):
+        kept = [batch for _ in range(3) for batch in loader]
+        assert [batch.unique().item() for batch in kept] == [0, 1, 2, 3] * 3
+        assert segments_mapped() - before == 6
+        del kept
 
 
 def test_a_batch_may_have_more_tensors_than_a_worker_has_segments():
@@ -253,7 +268,7 @@ def channels_last(samples):
 JOINS = {
     "default_collate": (data.default_collate, True),
     "arrays": (lambda s: data.default_collate([x.numpy() for x in s]), True),
-    "stack": (lambda s: torch.stack(s), True),  # noqa: PLW0108 (it is looked up in the worker)
+    "stack": (lambda s: torch.stack(s), True),  # It is looked up in the worker.
     "stack, last": (lambda s: torch.stack(tuple(s), dim=-1), True),
     "stack, images": (lambda s: torch.stack([x.view(4, 50, -1) for x in s], 1), True),
     "cat": (lambda s: torch.cat(cut(s)), True),
@@ -322,6 +337,17 @@ def test_a_batch_that_fails_raises_and_holds_no_memory(collate, message):
     assert next(batches)[:, 0].tolist() == [38, 39] and segments_mapped() - before <= 2
 
 
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_a_worker_that_ends_raises_and_leaves_the_held_batches(number):
+    batches = iter(DataLoader(Made(lambda i: values(i, LARGE), 99), None, num_workers=2))
+    kept = [next(batches) for _ in range(4)]
+    with pytest.raises(RuntimeError, match=r"DataLoader worker \(pid"):
+        os.kill(batches._workers[1].pid, number)
+        kept.extend(batches)
+    batches._shutdown_workers()
+    assert all(torch.equal(batch, values(i, LARGE)) for i, batch in enumerate(kept))
+
+
 def test_long_lists_of_keys_and_a_deep_prefetch():
     keys = [list(range(start, start + 30_000)) for start in range(12)]
     options = {
@@ -348,6 +374,24 @@ def test_native_false_is_torchs_own_transport():
     loader = DataLoader(Made(lambda i: values(i, LARGE), 2), num_workers=1, native=False)
     with mock.patch.object(queues, "socket_pair", side_effect=AssertionError):
         assert [batch.is_shared() for batch in loader] == [True, True]
+
+
+def test_a_worker_does_not_fault_its_samples_in_again_for_each_batch():
+    script = """
+        import resource, numpy, fastloader
+
+        class Faults:
+            def __len__(self): return 8
+            def __getitem__(self, _):
+                before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+                samples = [numpy.ones(1 << 20, "u1") for _ in range(40)]
+                return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+        for native in "auto", False:
+            print(min(fastloader.DataLoader(Faults(), None, num_workers=1, native=native)))
+    """
+    ours, stock = map(int, run_python(script).split())
+    assert ours * 10 < stock
 
 
 def own_bytes():

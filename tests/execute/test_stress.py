@@ -68,5 +68,10 @@ def test_a_small_dev_shm(folder):
             loader = fastloader.DataLoader(dataset, 12, num_workers=2)
             assert loader.explain().route == route
             assert [images.nbytes >> 20 for images, _ in loader] == [67, 67]
+        import numpy, torch
+        kinds = torch.stack, numpy.stack, lambda rows: {"clips": [row + 1 for row in rows]}
+        for collate in None, *kinds:
+            rows = [torch.ones(9 << 20)] * 4
+            assert len(list(fastloader.DataLoader(rows, 2, num_workers=2, collate_fn=collate))) == 2
     """
     assert_ends_quietly(*confined, sys.executable, "-c", textwrap.dedent(script), folder)

@@ -1,5 +1,6 @@
 """Subclasses that were written for torch, keep one iterator for ever and use its private names."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import textwrap
 import pytest
 import torch
 from helpers import assert_same
+from torch.utils.data import TensorDataset
 from torch.utils.data.dataloader import DataLoader as TorchLoader
 
 from fastloader import DataLoader
@@ -112,9 +114,21 @@ def test_workers_are_the_processes_that_make_the_batches(native):
     assert [worker.exitcode for worker in batches._workers] == [0, 0]
 
 
-@pytest.mark.parametrize("options", [{}, {"num_workers": 2, "worker_mode": "thread"}])
-def test_there_are_no_workers_to_offer_without_processes(options):
-    assert not hasattr(iter(DataLoader(Pids(), **options)), "_workers")
+@pytest.mark.parametrize("taken", [0, 1, 4])
+def test_workers_that_are_held_end_with_their_iterator(taken):
+    batches = iter(DataLoader(Pids(), None, num_workers=2))
+    workers = batches._workers
+    assert len(list(itertools.islice(batches, taken))) == taken
+    del batches
+    for worker in workers:
+        worker.join(60)
+    assert [worker.exitcode for worker in workers] == [0, 0]
+
+
+def test_workers_exist_whenever_torch_has_them_and_threads_are_not_among_them():
+    assert not hasattr(iter(DataLoader(Pids())), "_workers")
+    assert not iter(DataLoader(Pids(), num_workers=2, worker_mode="thread"))._workers
+    assert not iter(DataLoader(TensorDataset(torch.ones(4)), num_workers=2))._workers
 
 
 @pytest.mark.parametrize("is_persistent", [False, True])

@@ -161,9 +161,9 @@ class Context:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._context, name)
 
-    def Queue(self) -> Queue:  # noqa: N802
+    def Queue(self) -> Queue:
         self._queues.append(Queue())
         return self._queues[-1]
 
-    def Event(self) -> _Event:  # noqa: N802
+    def Event(self) -> _Event:
         return _Event(self._context.Semaphore(0))

@@ -1,9 +1,9 @@
 """The shared memory that a worker process lends to the consumer, and uses again.
 
-A segment is an anonymous file, so it takes no room in /dev/shm. Its descriptor is sent as it is made,
-and both sides then keep only a mapping. The consumer gives a segment back through its first byte,
-once no view of it is left. A segment that was in use when either process forked is never written
-again, because the child shares its pages and may hold the batch for any length of time.
+A segment is an anonymous file, so it takes no room in /dev/shm. Its descriptor is sent as it is
+made, and both sides then keep only a mapping. The consumer gives a segment back through its first
+byte, once no view of it is left. A segment that was in use when either process forked is never
+written again, because the child shares its pages and may hold the batch for any length of time.
 """
 
 from __future__ import annotations
@@ -26,9 +26,11 @@ from .queues import PacketSocket, socket_pair
 
 SMALL_BYTES = 32 << 10  # Less than this is quicker to copy than to lend.
 _HEADER_BYTES = 256
-# A process may have only so many mappings. Once the consumer holds this many segments of a worker, it
-# copies the next ones and gives them back at once.
+# A process may have only so many mappings. Once the consumer holds this many segments of a worker,
+# it copies the next ones and gives them back at once.
 _MAX_BORROWED = 128
+# It does the same once it holds this many in all, since each epoch may have new workers.
+_MAX_BORROWED_IN_ALL = 16_384
 _MAX_SEGMENTS = 2 * _MAX_BORROWED
 _IDLE_BATCHES = 32  # A segment that goes unused for this many batches may be freed.
 
@@ -38,6 +40,7 @@ _FREE, _LENT, _RETIRED = range(3)
 _NAME = struct.Struct("qq")
 
 _forks = 0
+_loans: set[int] = set()  # It has the id of each mapping that a batch uses in this process.
 
 
 def _count_fork() -> None:
@@ -151,7 +154,7 @@ class Lender:
                         return segment
                     self._drop(power, segment)
         if may_exceed or len(self._by_address) < _MAX_SEGMENTS:
-            # Descriptors, mappings or the socket's room may run out. The queue then carries the bytes.
+            # Descriptors, mappings or the socket's room may run out. The queue then has the bytes.
             with contextlib.suppress(OSError, RuntimeError):
                 return self._make(least)
         return None
@@ -223,12 +226,13 @@ class Borrower:
         """Returns the segment's bytes, which are the caller's for as long as any view lives."""
         memory, borrowed = self._mappings[worker, number], self._borrowed[worker]
         body = _body(memory, size)
-        if len(borrowed) >= _MAX_BORROWED:
+        if len(borrowed) >= _MAX_BORROWED or len(_loans) >= _MAX_BORROWED_IN_ALL:
             copy = private_bytes(size)
             copy[:] = body
             memory[0] = _FREE
             return copy
         borrowed.add(number)
+        _loans.add(id(memory))
         loan = weakref.ref(self), worker, number, memory, os.getpid(), _forks
         weakref.finalize(body, Borrower._give_back, *loan).atexit = False
         return body
@@ -242,6 +246,7 @@ class Borrower:
         process: int,
         forks: int,
     ) -> None:
+        _loans.discard(id(memory))
         if os.getpid() != process or (self := borrower()) is None:
             return
         self._borrowed[worker].discard(number)

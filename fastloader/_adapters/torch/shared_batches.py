@@ -55,7 +55,7 @@ os.register_at_fork(after_in_child=_forget_borrowers)
 def _view(
     memory: torch.Tensor, dtype: torch.dtype, offset: int, shape: Sequence[int], strides: Any
 ) -> torch.Tensor:
-    """Returns a tensor over the bytes of `memory` that is no view as far as autograd is concerned."""
+    """Returns a tensor over the bytes of `memory` that autograd does not take for a view."""
     return torch.empty(0, dtype=dtype, device="cpu").set_(
         memory.untyped_storage(), offset, tuple(shape), strides
     )

@@ -1,7 +1,7 @@
 """Offers the private names of torch's loader and iterator that subclasses of DataLoader use.
 
-Ultralytics' loader, for one, keeps the result of `_get_iterator()` for ever, and ends its `_workers`
-by hand. This module does not import torch.
+Ultralytics' loader, for one, keeps the result of `_get_iterator()` for ever, and ends its
+`_workers` by hand. This module does not import torch.
 """
 
 from __future__ import annotations
@@ -37,7 +37,8 @@ def overrides_iterators(loader: object) -> bool:
 
 def torchs_iterator(loader: Any) -> Any:
     """Returns the iterator that the loader's class would make under torch."""
-    owner = loader if _overrides(loader, "_get_iterator") else super(TorchLoaderNames, loader)
+    is_own = _overrides(loader, "_get_iterator")
+    owner: Any = loader if is_own else super(TorchLoaderNames, loader)
     return owner._get_iterator()
 
 
@@ -45,22 +46,23 @@ class TorchIteratorNames(abc.ABC):
     """Gives torch's names to an iterator's own methods."""
 
     @abc.abstractmethod
-    def worker_processes(self) -> Sequence[Any]: ...
+    def _worker_processes(self) -> Sequence[Any] | None:
+        """Returns None with `num_workers=0`, and no processes where the workers are threads."""
 
     @abc.abstractmethod
-    def close(self) -> None: ...
+    def _end_workers(self) -> None: ...
 
     @abc.abstractmethod
-    def restart(self, loader: Any) -> None: ...
+    def _restart(self, loader: Any) -> None: ...
 
     @property
     def _workers(self) -> Sequence[Any]:
-        if not (processes := self.worker_processes()):
-            raise AttributeError("this iterator has no worker processes, and so no _workers")
+        if (processes := self._worker_processes()) is None:
+            raise AttributeError("with num_workers=0 an iterator has no _workers")
         return processes
 
     def _shutdown_workers(self) -> None:
-        self.close()
+        self._end_workers()
 
     def _reset(self, loader: Any, first_iter: bool = False) -> None:
-        self.restart(loader)
+        self._restart(loader)

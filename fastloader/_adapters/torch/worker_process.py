@@ -22,7 +22,7 @@ from .queues import PacketSocket
 from .segments import Lender
 from .shared_batches import pack
 
-# These are glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, at the most to which it raises them itself.
+# These are glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, as high as it ever raises them itself.
 _MALLOC_OPTIONS = {-1: 64 << 20, -3: 32 << 20}
 _MALLOC_VARIABLES = "TRIM_THRESHOLD", "MMAP_THRESHOLD", "TOP_PAD", "MMAP_MAX"
 

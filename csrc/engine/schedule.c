@@ -249,11 +249,9 @@ bool fl_schedule_work_once(FlEngine *engine)
         bool may_read = batch->in_state[FL_SAMPLE_QUEUED] > 0 && engine->ahead.readers == 0;
         if (batch->in_state[FL_SAMPLE_FETCHED] > 0)
             compute_sample(engine, batch);
-        else if (may_read && engine->ahead.reads_to_watch > 0)
-            read_sample(engine, batch, true);
-        else if (may_read)
+        else if (may_read && engine->ahead.reads_to_watch == 0)
             run_samples(engine, batch);
-        else if (should_size(engine, batch))
+        else if (may_read || should_size(engine, batch))
             read_sample(engine, batch, true);
         else if (batch->phase == FL_BATCH_FILLING && fl_batch_is_complete(batch))
             finish_batch(engine, batch);

@@ -117,7 +117,7 @@ class EngineExecutor(Prefetcher[_Job]):
     def _start(self, tickets: Tickets) -> _Job:
         self._batch_size = max(len(tickets.keys), self._batch_size)
         imagined = self._imagined
-        draws = imagined and imagined.deal(tickets)
+        draws = imagined.deal(tickets) if imagined else None
         try:
             batch = EngineBatch(self._context, tickets, self._shapes, self._packs, draws)
             self._look_up(job := _Job(batch, tickets))

@@ -27,7 +27,8 @@ def _obstacle(pipeline: Pipeline, config: Config) -> str:
     is_seeded_anew = bool(program.generators and config.num_workers and config.worker_init_fn)
     runs_python = pipeline.target_transform is not None or is_seeded_anew
     may_use_numpy = Generator.NUMPY in program.generators or runs_python
-    if may_use_numpy and type(np.random.get_bit_generator()) is not np.random.MT19937:
+    bits = np.random.get_bit_generator()  # type: ignore[attr-defined]
+    if may_use_numpy and type(bits) is not np.random.MT19937:
         return "NumPy's global generator has been replaced"
     if _draws_one_key(program):
         return ""

@@ -89,7 +89,8 @@ def assert_mixed_and_equal(dataset):
         results.append(list(kind(dataset, 4, num_workers=1)))
     assert_same(*results)
     assert len(results[0]) == 6
-    assert "in C: RandomResizedCrop" in str(fastloader.DataLoader(dataset, num_workers=1).explain())
+    reasons = fastloader.DataLoader(dataset, num_workers=1).explain().reasons
+    assert any(line.startswith("in C: ") and "RandomResizedCrop" in line for line in reasons)
 
 
 def test_hugging_face_with_transform(folder):

@@ -5,6 +5,7 @@ This module does not import torch.
 
 import base64
 import contextlib
+import itertools
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -61,7 +62,7 @@ def write_global(states: States, generators: Iterable[Generator]) -> None:
 
 
 def moved(before: States, after: States) -> list[Generator]:
-    return [Generator(index) for index in np.flatnonzero((before != after).any(axis=1))]
+    return list(itertools.compress(Generator, (before != after).any(axis=1)))
 
 
 def as_text(states: States, generators: Iterable[Generator]) -> dict[str, str]:

@@ -178,13 +178,15 @@ class Trace(_core.Trace):
     def resize_tensor(
         self, width: int, height: int, interpolation: Any, antialias: bool, math: Math
     ) -> Trace:
-        """Follows torchvision's resize of a tensor, where that is not computed in floats."""
+        """Follows torchvision's resize of a tensor. In floats, it follows the builds for x86."""
         mode = interpolation_mode(interpolation)
         is_fixed_point = math == Math.V2 and self._dtype == DType.UINT8
-        blends = mode in (InterpolationMode.BILINEAR, InterpolationMode.BICUBIC) or (
-            mode is InterpolationMode.LANCZOS and antialias
-        )
-        if mode not in _NEAREST and not (is_fixed_point and blends):
+        blends = mode in (InterpolationMode.BILINEAR, InterpolationMode.BICUBIC)
+        if is_fixed_point:
+            blends = blends or (mode is InterpolationMode.LANCZOS and antialias)
+        else:  # torch mishandles a result that is one pixel wide.
+            blends = blends and antialias and width > 1
+        if mode not in _NEAREST and not blends:
             raise Unsupported(f"torch's {mode.value} resize of this tensor has no exact step")
         dialect = Dialect.TORCH_UINT8 if is_fixed_point else Dialect.TORCH_FLOAT
         style = dialect, FILTERS.index(mode), antialias

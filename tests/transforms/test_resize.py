@@ -128,10 +128,24 @@ def test_flipped_source_is_exact(convert):
         assert difference_from_original(transform, convert(pixels)) == 0
 
 
-@pytest.mark.skipif(
+on_x86 = pytest.mark.skipif(
     torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"),
-    reason="torch resizes uint8 differently on this processor",
+    reason="torch resizes differently on this processor",
 )
+
+
+@on_x86
+@pytest.mark.parametrize(
+    ("library", "convert"),
+    [(v1, torch.from_numpy), (v2, lambda pixels: torch.from_numpy(pixels) / 255)],
+    ids=["levels", "floats"],
+)
+@pytest.mark.parametrize("mode", [Mode.BILINEAR, Mode.BICUBIC])
+def test_antialiasing_in_floats_is_exact(library, convert, mode):
+    assert_like_torchvision(library, convert, mode)
+
+
+@on_x86
 @pytest.mark.parametrize(
     ("mode", "antialias"),
     [

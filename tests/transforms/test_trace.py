@@ -330,7 +330,7 @@ def test_odd_arguments_are_unsupported():
         partial(trace.gaussian_blur, -1, 1),
         partial(trace.normalize, 0, 1),
         partial(trace.to_float().equalize),
-        partial(trace.to_float().resize_tensor, 5, 5, "bilinear", True, Math.V2),
+        partial(trace.to_float().resize_tensor, 5, 5, "bilinear", False, Math.V2),
         partial(Trace.of_pixels, np.zeros((2, 2, 4), np.uint8)),
         partial(Trace.plain, 0, 1, (0,)),
     ]:

@@ -20,7 +20,8 @@ typedef enum FlResizeDialect {
     FL_RESIZE_PILLOW, /* It equals Image.resize bit for bit, and always antialiases. */
     /* It equals interpolate() on uint8, as torchvision v2 calls it, bit for bit. */
     FL_RESIZE_TORCH_UINT8,
-    /* It follows interpolate() on float32, and rounds uint8 back as v1 does. */
+    /* It follows interpolate() on float32, and rounds uint8 back as v1 does. With antialiasing, its
+     * bilinear and bicubic filters equal those of torch's builds for x86 bit for bit. */
     FL_RESIZE_TORCH_FLOAT,
     /* It follows tf.image.resize(antialias=False), rounded and clamped to uint8. */
     FL_RESIZE_TENSORFLOW,

@@ -1,5 +1,7 @@
 #include "ops/kernels/resize_passes.h"
 
+#include <math.h>
+
 #include "base/numeric.h"
 
 enum { HALF = 1 << (FL_WEIGHT_BITS - 1) };
@@ -54,6 +56,11 @@ bool fl_resize_down_c(const FlTaps *taps, const FlImage *source, const FlImage *
     return true;
 }
 
+static float add_tap(float sum, float value, float weight, bool fused)
+{
+    return fused ? fmaf(value, weight, sum) : sum + value * weight;
+}
+
 bool fl_resize_across_real_c(const FlTaps *taps, const FlImage *source, const FlImage *result,
                              FlArena *arena)
 {
@@ -64,12 +71,13 @@ bool fl_resize_across_real_c(const FlTaps *taps, const FlImage *source, const Fl
             const uint8_t *in = fl_image_row(source, c, y);
             float *restrict out = (float *)fl_image_row(result, c, y);
             for (size_t x = 0; x < count; x++) {
-                float sum = 0;
-                for (int t = 0; t < taps->taps; t++) {
+                FlTapRun run = taps->runs[x];
+                float sum = -0.0f;
+                for (int t = run.start; t < run.end; t++) {
                     int input = taps->first[x] + t;
                     float value =
                         source->depth == 1 ? (float)in[input] : ((const float *)in)[input];
-                    sum += value * taps->real[t * count + x];
+                    sum = add_tap(sum, value, taps->real[t * count + x], t >= run.fused);
                 }
                 out[x] = sum;
             }
@@ -96,13 +104,14 @@ bool fl_resize_down_real_c(const FlTaps *taps, const FlImage *source, const FlIm
         for (int y = 0; y < taps->count; y++) {
             uint8_t *out = fl_image_row(result, c, y);
             float *sums = result->depth == 1 ? scratch : (float *)out;
+            FlTapRun run = taps->runs[y];
             for (int x = 0; x < width; x++)
-                sums[x] = 0;
-            for (int t = 0; t < taps->taps; t++) {
+                sums[x] = -0.0f;
+            for (int t = run.start; t < run.end; t++) {
                 const float *in = (const float *)fl_image_row(source, c, taps->first[y] + t);
                 float weight = taps->real[(size_t)t * taps->count + y];
                 for (int x = 0; x < width; x++)
-                    sums[x] += in[x] * weight;
+                    sums[x] = add_tap(sums[x], in[x], weight, t >= run.fused);
             }
             if (result->depth == 1)
                 for (int x = 0; x < width; x++)

@@ -18,6 +18,7 @@ typedef struct Sampling {
     double support;       /* This is how far the filter reaches from there. */
     double squeeze;       /* It scales a distance in inputs to the curve's argument. */
     bool single;          /* Positions are rounded to float32. */
+    bool all_single;      /* So is every step on the way to a weight. */
     bool repeats_edge;    /* Taps beyond the image read its edge, instead of being left out. */
 } Sampling;
 
@@ -59,6 +60,8 @@ static Sampling sampling_of(const FlResize *resize, const FlResizeAxis *axis)
     double stretch = antialias && sampling.scale > 1 ? sampling.scale : 1;
     sampling.support = radius[sampling.curve] * stretch;
     sampling.squeeze = 1 / stretch;
+    sampling.all_single = sampling.single && is_torch(resize) && resize->antialias &&
+                          (sampling.curve == TRIANGLE || sampling.curve == CUBIC);
     return sampling;
 }
 
@@ -70,8 +73,10 @@ static FL_ALWAYS_INLINE double centre_of(const Sampling *sampling, int i)
 
 static FL_ALWAYS_INLINE FlSpan reach_of(const Sampling *sampling, double centre)
 {
-    return (FlSpan){fl_max((int)(centre - sampling->support + 0.5), 0),
-                    fl_min((int)(centre + sampling->support + 0.5), sampling->in_size)};
+    double low = centre - sampling->support, high = centre + sampling->support;
+    low = choose(sampling->all_single, (float)low, low);
+    high = choose(sampling->all_single, (float)high, high);
+    return (FlSpan){fl_max((int)(low + 0.5), 0), fl_min((int)(high + 0.5), sampling->in_size)};
 }
 
 /* With `repeats_edge`, this returns the first tap, perhaps outside the image, and gives the
@@ -219,9 +224,59 @@ static FL_ALWAYS_INLINE int torch_precision(Weights weights, size_t count)
     return bits;
 }
 
+static FL_ALWAYS_INLINE float single_curve_at(Curve curve, float x)
+{
+    if (curve == TRIANGLE)
+        return x < 1 ? 1 - x : 0;
+    if (x < 1)
+        return fmaf(fmaf(1.5f, x, -2.5f) * x, x, 1);
+    return x < 2 ? fmaf(fmaf(fmaf(-0.5f, x, 2.5f), x, -4), x, 2) : 0;
+}
+
+/* After the first tap, torch's compiled loop multiplies four at a time, and fuses the rest. */
+static FL_ALWAYS_INLINE bool compute_all_single(const Sampling *sampling, FlSpan outputs,
+                                                FlArena *arena, FlTaps *taps)
+{
+    size_t count = outputs.end - outputs.start;
+    FlSpan source = source_of(sampling, outputs);
+    *taps = (FlTaps){.count = (int)count,
+                     .taps = fl_min((int)(2 * sampling->support) + 2, source.end - source.start)};
+    taps->first = fl_arena_alloc(arena, count * sizeof *taps->first);
+    taps->runs = fl_arena_alloc(arena, count * sizeof *taps->runs);
+    taps->real = fl_arena_alloc(arena, count * taps->taps * sizeof *taps->real);
+    if (!taps->first || !taps->runs || !taps->real)
+        return false;
+    double squeeze = (float)sampling->squeeze;
+    for (size_t i = 0; i < count; i++) {
+        float centre = (float)centre_of(sampling, outputs.start + (int)i), total = 0;
+        FlSpan reach = reach_of(sampling, centre);
+        int first = fl_min(reach.start, source.end - taps->taps);
+        int start = reach.start - first, end = fl_min(reach.end - first, taps->taps);
+        taps->first[i] = first - source.start;
+        taps->runs[i] = (FlTapRun){start, fl_min(start + 1 + (end - start - 1) / 4 * 4, end), end};
+        for (int t = start; t < end; t++) {
+            float distance = (float)(((double)((float)(first + t) - centre) + 0.5) * squeeze);
+            total += taps->real[t * count + i] = single_curve_at(sampling->curve, fabsf(distance));
+        }
+        for (int t = start; t < end && total != 0; t++)
+            taps->real[t * count + i] /= total;
+    }
+    return true;
+}
+
+static bool add_every_tap(FlArena *arena, FlTaps *taps)
+{
+    taps->runs = fl_arena_alloc(arena, taps->count * sizeof *taps->runs);
+    for (int i = 0; taps->runs && i < taps->count; i++)
+        taps->runs[i] = (FlTapRun){0, taps->taps, taps->taps};
+    return taps->runs != NULL;
+}
+
 static FL_ALWAYS_INLINE bool compute(const Sampling *sampling, int out_size, FlSpan outputs,
                                      FlArena *arena, FlTaps *taps)
 {
+    if (sampling->all_single)
+        return compute_all_single(sampling, outputs, arena, taps);
     Weights weighed = weigh(sampling, outputs, arena, taps);
     const double *weights = weighed.values;
     if (!weights)
@@ -233,7 +288,7 @@ static FL_ALWAYS_INLINE bool compute(const Sampling *sampling, int out_size, FlS
     if (sampling->single) {
         for (size_t i = 0; i < count; i++)
             taps->real[i] = (float)weights[i];
-        return true;
+        return add_every_tap(arena, taps);
     }
 
     int bits = FL_WEIGHT_BITS;
@@ -298,7 +353,7 @@ static bool pick(const FlResize *resize, const FlResizeAxis *axis, FlSpan output
     }
     if (!fl_axis_is_unchanged(axis))
         fl_pick_nearest(resize, axis, outputs, taps->first);
-    return true;
+    return fl_resize_is_fixed_point(resize) || add_every_tap(arena, taps);
 }
 
 bool fl_taps_compute(const FlResize *resize, const FlResizeAxis *axis, FlSpan outputs,

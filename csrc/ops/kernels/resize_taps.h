@@ -12,6 +12,12 @@ typedef struct FlSpan {
     int start, end;
 } FlSpan;
 
+/* Says how one output's float32 sum is made. It starts from -0, which changes no product, and takes
+ * the taps from `start` to `end` in order. From `fused` on, products are added without rounding. */
+typedef struct FlTapRun {
+    int start, fused, end;
+} FlTapRun;
+
 /* Output `i` is the sum over `t < taps` of input `first[i] + t` times weight `t * count + i`.
  * Inputs count from the start of the source span, and no tap lies outside it. */
 typedef struct FlTaps {
@@ -22,6 +28,7 @@ typedef struct FlTaps {
         int32_t *fixed;
         float *real;
     };
+    FlTapRun *runs; /* These go with `real`. */
 } FlTaps;
 
 static inline bool fl_resize_is_nearest(const FlResize *resize)

@@ -1,4 +1,4 @@
-/* Implements the passes with float32 weights. They multiply and add separately, as plain C does. */
+/* Implements the passes with float32 weights. They round each sum as plain C does. */
 #include "ops/kernels/resize_passes.h"
 
 #if FL_X86
@@ -22,16 +22,24 @@ FL_TARGET_AVX2 static FL_ALWAYS_INLINE __m256i round_to_levels(const __m256 sums
 }
 
 /* Computes `vectors` times eight outputs from column `x` on. */
-FL_TARGET_AVX2 static FL_ALWAYS_INLINE void blend(const FlTaps *taps, const float *weights,
+FL_TARGET_AVX2 static FL_ALWAYS_INLINE void blend(FlTapRun run, size_t count, const float *weights,
                                                   const uint8_t *in, ptrdiff_t stride, int in_depth,
                                                   uint8_t *out, int out_depth, int x, int vectors)
 {
-    __m256 sums[VECTORS] = {0};
-    for (int t = 0; t < taps->taps; t++, in += stride) {
-        __m256 weight = _mm256_set1_ps(weights[(size_t)t * taps->count]);
+    __m256 sums[VECTORS];
+    for (int i = 0; i < VECTORS; i++)
+        sums[i] = _mm256_set1_ps(-0.0f);
+    in += run.start * stride;
+    for (int t = run.start; t < run.fused; t++, in += stride) {
+        __m256 weight = _mm256_set1_ps(weights[t * count]);
         for (int i = 0; i < vectors; i++)
             sums[i] =
                 _mm256_add_ps(sums[i], _mm256_mul_ps(load_values(in, x + 8 * i, in_depth), weight));
+    }
+    for (int t = run.fused; t < run.end; t++, in += stride) {
+        __m256 weight = _mm256_set1_ps(weights[t * count]);
+        for (int i = 0; i < vectors; i++)
+            sums[i] = _mm256_fmadd_ps(load_values(in, x + 8 * i, in_depth), weight, sums[i]);
     }
     if (out_depth == 1)
         _mm256_store_si256((__m256i *)(out + x), round_to_levels(sums));
@@ -51,10 +59,11 @@ FL_TARGET_AVX2 static FL_ALWAYS_INLINE void down_between(FlTaps taps, const floa
             int x = 0;
             /* A whole step of float32 would reach beyond the slack of a shorter rest. */
             for (; x + STEP / 2 < result.width; x += STEP)
-                blend(&taps, weights + y, in, source.stride, in_depth, out, out_depth, x, VECTORS);
+                blend(taps.runs[y], taps.count, weights + y, in, source.stride, in_depth, out,
+                      out_depth, x, VECTORS);
             if (x < result.width)
-                blend(&taps, weights + y, in, source.stride, in_depth, out, out_depth, x,
-                      VECTORS / 2);
+                blend(taps.runs[y], taps.count, weights + y, in, source.stride, in_depth, out,
+                      out_depth, x, VECTORS / 2);
         }
     }
 }

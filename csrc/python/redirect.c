@@ -1,7 +1,8 @@
 /* Redirects the calls of another extension's builtin function, under whatever name it is held.
  *
- * CPython calls a builtin through its `vectorcall` member if that is set. One that takes its
- * arguments as a tuple leaves the member empty, and the interpreter has no short cut for it. */
+ * CPython calls a builtin through its `vectorcall` member if that is set. The interpreter has no
+ * short cut past that for one that takes a tuple of arguments, or for a static one that takes a
+ * single one. */
 #include "python/binding.h"
 
 /* It maps each redirected builtin to its target. The GIL guards it, and the builtins' members. */
@@ -18,12 +19,18 @@ static PyObject *call_target(PyObject *builtin, PyObject *const *args, size_t co
 
 static int to_builtin(PyObject *object, void *builtin)
 {
-    if (!PyCFunction_CheckExact(object) || !(PyCFunction_GET_FLAGS(object) & METH_VARARGS)) {
-        PyErr_Format(PyExc_TypeError, "%R is no builtin that takes a tuple of arguments", object);
+    int flags = PyCFunction_CheckExact(object) ? PyCFunction_GET_FLAGS(object) : 0;
+    if (!(flags & METH_VARARGS) && flags != (METH_STATIC | METH_O)) {
+        PyErr_Format(PyExc_TypeError, "%R is no builtin that can be redirected", object);
         return 0;
     }
     *(PyCFunctionObject **)builtin = (PyCFunctionObject *)object;
     return 1;
+}
+
+static PyObject *copy_of(const PyCFunctionObject *builtin)
+{
+    return PyCFunction_NewEx(builtin->m_ml, builtin->m_self, builtin->m_module);
 }
 
 static PyObject *redirect(PyObject *Py_UNUSED(module), PyObject *args)
@@ -32,7 +39,11 @@ static PyObject *redirect(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *target;
     if (!PyArg_ParseTuple(args, "O&O", to_builtin, &builtin, &target))
         return NULL;
-    builtin->vectorcall = NULL;
+    PyObject *unchanged = copy_of(builtin);
+    if (!unchanged)
+        return NULL;
+    builtin->vectorcall = ((PyCFunctionObject *)unchanged)->vectorcall;
+    Py_DECREF(unchanged);
     if (PyDict_SetItem(targets, (PyObject *)builtin, target) < 0)
         return NULL;
     if (target != Py_None)
@@ -45,7 +56,7 @@ static PyObject *copy_builtin(PyObject *Py_UNUSED(module), PyObject *object)
     PyCFunctionObject *builtin;
     if (!to_builtin(object, &builtin))
         return NULL;
-    return PyCFunction_NewEx(builtin->m_ml, builtin->m_self, builtin->m_module);
+    return copy_of(builtin);
 }
 
 static PyMethodDef functions[] = {

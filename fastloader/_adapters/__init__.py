@@ -11,6 +11,7 @@ from .torch import recognition, worker_info  # noqa: F401
 from .torchvision import images, policies, transforms, warps  # noqa: F401
 
 declare_with("cv2", ".opencv")
+declare_with("torch", ".torch.arrays")
 declare_with("torch", ".torch.stacking")
 declare_with("torchvision", ".torch.decoding")
 declare_with("torchcodec", ".torch.decoding")

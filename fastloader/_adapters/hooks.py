@@ -211,7 +211,8 @@ class _BuiltinSwap(_Swap):
         self._builtin = builtin
 
     def _dispatch(self, /, *arguments: Any, **options: Any) -> Any:
-        return (self.original if state.fetch is None else self.hooked)(*arguments, **options)
+        is_off = self.is_compiling() or state.fetch is None
+        return (self.original if is_off else self.hooked)(*arguments, **options)
 
     def install(self) -> None:
         _core.redirect(self._builtin, self._dispatch)

@@ -3,6 +3,7 @@
 import gc
 import io
 import threading
+import warnings
 import weakref
 from unittest import mock
 
@@ -13,6 +14,7 @@ import torchvision
 from helpers import assert_same, photograph, seed_all
 from PIL import Image
 from torch.utils import data
+from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import functional as F1
 from torchvision.transforms import v2
@@ -74,6 +76,8 @@ SAMPLES = {
     "decoded": lambda seed: F2.to_dtype(F2.center_crop(decoded(seed), 240), scale=True),
     "mask": lambda seed: F1.pil_to_tensor(opened(seed, MASKS))[0].long(),
     "with boxes": with_boxes,
+    "from_numpy": lambda seed: torch.from_numpy(np.array(opened(seed))).permute(2, 0, 1) / 255,
+    "array": lambda seed: F1.normalize(to_tensor(np.array(opened(seed))), [0.4], [0.2]),
 }
 
 
@@ -128,7 +132,7 @@ def test_nothing_is_computed_before_the_batch(sample, collate):
 
 @pytest.mark.parametrize("workers", [0, 1])
 @pytest.mark.parametrize("collate", [None, stack_by_hand, list])
-@pytest.mark.parametrize("sample", ["by hand", "with boxes"])
+@pytest.mark.parametrize("sample", ["by hand", "with boxes", "from_numpy"])
 def test_a_loader_gives_torchs_batches(sample, collate, workers):
     def batches(kind):
         seed_all(0)
@@ -200,6 +204,53 @@ def test_torchscript_reads_the_values():
     expected = scripted.f(to_tensor(opened()))
     with hooked():
         assert torch.equal(scripted.f(to_tensor(opened())), expected)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_scripted_transform_reads_the_values():
+    scripted = torch.jit.script(torch.nn.Sequential(v1.CenterCrop(99), v1.Normalize([0.4], [0.2])))
+    expected = scripted(to_tensor(opened()))
+    with hooked(settle=True):
+        found = scripted(to_tensor(opened()))
+    assert_equal_tensors(found, expected)
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+def test_a_compiled_function_reads_the_values(backend):
+    def transform(image):
+        return F2.normalize(F2.hflip(image).sin(), [0.4], [0.2])
+
+    compiled = torch.compile(transform, backend=backend, fullgraph=True)
+    with hooked(settle=True):
+        found = [compiled(to_tensor(opened(seed))) for seed in range(3)]
+    assert_equal_tensors(found, [transform(to_tensor(opened(seed))) for seed in range(3)])
+
+
+def test_a_compiled_function_may_start_from_an_array():
+    compiled = torch.compile(lambda a: torch.from_numpy(a) / 255, backend="eager", fullgraph=True)
+    pixels = np.array(opened())
+    with hooked(settle=True):
+        found = compiled(pixels)
+    assert_equal_tensors(found, torch.from_numpy(pixels) / 255)
+
+
+@pytest.mark.parametrize(
+    ("source", "start"),
+    [(np.array, torch.from_numpy), (to_tensor, torch.clone)],
+    ids=["array", "deferred"],
+)
+def test_a_function_that_torch_gives_up_compiling_runs_without_a_warning(source, start):
+    def transform(images):
+        for _ in range(2):
+            torch._dynamo.graph_break()
+            image = start(images.pop()).flip(0) / 255
+        return image
+
+    torch.compiler.reset()
+    with hooked(settle=True), warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        found = torch.compile(transform, backend="eager")([source(opened()), source(opened())])
+    assert_equal_tensors(found, transform([source(opened())] * 2))
 
 
 def test_assigning_to_data_shares_the_values():

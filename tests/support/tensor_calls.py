@@ -156,6 +156,38 @@ def _(s):
     return decode(file_tensor(s), mode, apply_exif_orientation=s.rng.random() < 0.3)
 
 
+def array_of(s):
+    """Returns levels in one of the orders that scripts give them, in memory of their own."""
+    pixels = np.array(opened(s))
+    if pixels.ndim == 3:
+        pixels = s.choice(pixels, pixels.transpose(2, 0, 1), pixels.transpose(2, 0, 1).copy())
+    s.is_odd |= sorted(pixels.shape)[-2] < 5
+    return s.usually(pixels, pixels[1:, 1:], pixels[::-1], pixels[None], pixels.view(np.int8), [1])
+
+
+@uncovered_source("from_numpy", weight=2)
+def _(s):
+    pixels = array_of(s)
+    return pixels, torch.from_numpy(pixels)
+
+
+@source("floats of an array")
+def _(s):
+    pixels = array_of(s)
+    tensor = torch.from_numpy(pixels)
+    return s.choice(tensor.float, tensor.long, lambda: tensor[..., 1:, :] / 255)(), tensor, pixels
+
+
+@source("to_tensor of an array")
+def _(s):
+    pixels = np.array(opened(s))
+    s.is_odd |= min(pixels.shape[:2]) < 5 or pixels.ndim == 2
+    return to_tensor(pixels), F2.to_image(pixels), pixels
+
+
+uncovered("change an array", lambda s: s.pick(np.ndarray)[1::2].fill(s.rng.randrange(99)), 3)
+
+
 @uncovered_source("in inference mode", weight=0.5)
 def _(s):
     with torch.inference_mode():
@@ -180,7 +212,9 @@ covered("float", lambda s: image(s).float(), 2)
 covered(
     "to", lambda s: image(s).to(s.usually(s.choice(F32, torch.half, torch.bfloat16), torch.double))
 )
-covered("widen", lambda s: image(s, torch.half, torch.bfloat16).to("cpu", F32, copy=True))
+covered(
+    "widen", lambda s: image(s).to(s.choice(torch.half, torch.bfloat16)).to("cpu", F32, copy=True)
+)
 covered("long", lambda s: image(s, U8).long(), 0.5)
 covered("byte", lambda s: image(s, F32).mul(s.choice(255, 100, 1)).byte())
 covered("clone", lambda s: image(s).clone())
@@ -276,12 +310,20 @@ covered("center_crop", lambda s: api(s).center_crop(image(s), size(s)))
 covered("resize", lambda s: F2.resize(image(s, U8), size(s), blending(s), antialias=smooth(s)), 3)
 covered(
     "nearest",
-    lambda s: api(s).resize(image(s).as_subclass(torch.Tensor), size(s), s.choice(*NEAREST)),
+    lambda s: api(s).resize(plain(s), size(s), s.choice(*NEAREST)),
 )
+# Other builds of torch round otherwise, and then do this themselves.
+on_x86 = add(CALLS, torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"))
+on_x86("resize in floats", lambda s: F1.resize(plain(s), size(s), blending(s), None, True), 2)
+on_x86("v2 resize of floats", lambda s: F2.resize(image(s, F32), size(s), blending(s), None, True))
 uncovered("any resize", lambda s: api(s).resize(anything(s), s.rng.randint(4, 50), blending(s)))
 uncovered("rotate", lambda s: api(s).rotate(image(s), s.rng.uniform(-90, 90)), 0.3)
 uncovered("five_crop", lambda s: torch.stack(api(s).five_crop(image(s), 4)), 0.5)
 NEAREST = InterpolationMode.NEAREST, InterpolationMode.NEAREST_EXACT
+
+
+def plain(s):
+    return image(s).as_subclass(torch.Tensor)
 
 
 def blending(s):
@@ -320,6 +362,7 @@ def _(s):
     how = s.choice({"size": size(s)}, {"size": 9}, {"scale_factor": 0.5})
     mode = s.choice("nearest", "nearest-exact", "bilinear", "bicubic", "area")
     aligned = s.choice(None, None, None, False, True)
+    how["antialias"] = s.choice(False, True)
     return nn.interpolate(image(s, ndim=[4]), mode=mode, align_corners=aligned, **how)
 
 

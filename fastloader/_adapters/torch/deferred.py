@@ -24,7 +24,7 @@ import torch
 
 from ..._base import deferring
 from ..._base.deferring import Allocate, state
-from ..._base.dtypes import DType
+from ..._base.dtypes import Array, DType
 from ..._base.frameworks import loaded, to_tensor
 from ..._base.patches import Watch
 from ..._base.recognition import Unsupported
@@ -74,19 +74,27 @@ class Memory:
         whole: A plain tensor that covers the storage.
         tensors: The deferred tensors that share it. The first is the base of the others.
         allocate: Gives the memory to use instead, if this is known to be a batch.
+        borrowed: The storage as (height, width, channels), if it is that of a NumPy array. Its
+            values are there already, and may change at any time, so a step starts from a copy.
     """
 
-    __slots__ = "__weakref__", "allocate", "grid", "lock", "tensors", "traces", "whole"
+    __slots__ = "__weakref__", "allocate", "borrowed", "grid", "lock", "tensors", "traces", "whole"
 
     def __init__(self, traces: Sequence[Trace], whole: torch.Tensor, grid: Grid) -> None:
         self.traces, self.whole, self.grid = traces, whole, grid
         self.tensors: list[weakref.ref[torch.Tensor]] = []
         self.allocate: Allocate | None = None
+        self.borrowed: Array | None = None
         self.lock = threading.RLock()
+
+    @property
+    def is_unwritten(self) -> bool:
+        return bool(self.traces) and self.borrowed is None
 
     def write(self, may_move: bool = False) -> None:
         with self.lock:
-            if not self.traces:
+            if not self.is_unwritten:
+                self.traces = ()
                 return
             target = self.whole
             if may_move and self.allocate is not None:
@@ -180,6 +188,10 @@ def alias_of(tensor: Any) -> Alias | None:
     return alias
 
 
+def is_unwritten(value: Any) -> bool:
+    return (alias := alias_of(value)) is not None and alias.memory.is_unwritten
+
+
 def _plain(tensor: Any) -> Any:
     """Returns an ordinary tensor with the same shape and strides, whose values may be missing."""
     alias = alias_of(tensor)
@@ -223,7 +235,7 @@ def _call_on_real_tensors(function: Any, arguments: Any, options: dict[str, Any]
     if not aliases:  # torch found one where we did not look, and would call us again.
         with torch._C.DisableTorchFunctionSubclass():
             return function(*arguments, **options)
-    if any(alias and alias.memory.traces for alias in aliases):
+    if any(alias and alias.memory.is_unwritten for alias in aliases):
         deferring.forced(_title(function))
     arguments, options = _map_deferred(realise, (arguments, options))
     return function(*arguments, **options)
@@ -232,7 +244,7 @@ def _call_on_real_tensors(function: Any, arguments: Any, options: dict[str, Any]
 def _written_in_place(tensor: Any) -> Any:
     """C++ holds the tensor, and perhaps its address, so neither may change."""
     if (alias := alias_of(tensor)) is not None:
-        if alias.memory.traces:
+        if alias.memory.is_unwritten:
             deferring.forced("a call from C++")
         alias.memory.write()
     return _plain(tensor)

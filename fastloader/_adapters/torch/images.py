@@ -9,6 +9,7 @@ import torch
 
 from ..._base import deferring
 from ..._base.deferring import Allocate, state
+from ..._base.dtypes import Array
 from ..._base.frameworks import loaded
 from ..._base.recognition import Unsupported
 from ...transforms._lowering import ImageType
@@ -53,12 +54,21 @@ class Images(NamedTuple):
         return defer_images(traces, self.axes, shape, outcome.strides(shape), outcome.dtype)
 
 
-def images_of(tensor: Any) -> Images:
-    """Raises Unsupported unless the tensor is deferred, and shows the same box of each image."""
+def images_of(tensor: Any, may_copy: bool = False) -> Images:
+    """Raises Unsupported unless the tensor is deferred, and shows the same box of each image.
+
+    `may_copy` says that the call saves more than a copy of the levels of a NumPy array costs.
+    """
     alias, traces = waiting(tensor)
     axes, numbers, box, channel, repeats_channel = alias.locate()
     traces = [traces[number] for number in numbers]
-    if box is not None:
+    if (pixels := alias.memory.borrowed) is not None:
+        if not may_copy:
+            raise Unsupported("its values are those of a NumPy array")
+        left, top, width, height = box or (0, 0, *traces[0].size)
+        part = pixels[top : top + height, left : left + width]
+        traces = [Trace.of_pixels(part.copy(order="K"))]
+    elif box is not None:
         traces = [trace.crop(*box) for trace in traces]
     if channel is not None:
         traces = [trace.channel(channel) for trace in traces]
@@ -88,6 +98,15 @@ def defer(trace: Trace, interleaved: bool = False) -> torch.Tensor:
     strides = (1, width * channels, channels) if interleaved else (height * width, width, 1)
     tensor = defer_images([trace], "cyx", shape, strides, DTYPES[trace.dtype])
     return realise(tensor) if state.fetch is None or tensor_patch() else tensor
+
+
+def borrow(tensor: torch.Tensor, axes: str, pixels: Array) -> torch.Tensor:
+    """Returns a stand-in for a tensor without gaps, whose memory is that of `pixels`."""
+    grid, placement = grid_of(axes, tensor.shape, tensor.stride())
+    memory = Memory([Trace.of_pixels(pixels)], tensor, grid)
+    memory.borrowed = pixels
+    deferring.track(memory, finish)
+    return wrap(memory, tensor, placement, is_base=True)
 
 
 def _read_traced(tensor: Any) -> Traced | None:
@@ -152,6 +171,8 @@ def update(tensor: Any, change: Callable[[Trace, Sizes], Trace], in_part: bool =
     memory, (_, numbers, box, channel, repeats_channel) = alias.memory, alias.locate()
     if (box and not in_part) or channel is not None or repeats_channel:
         raise Unsupported("it changes only a part of an image")
+    if memory.borrowed is not None:
+        raise Unsupported("a NumPy array must show the change")
     if len(set(numbers)) < len(numbers) or not can_write_to(alias.plain):
         raise Unsupported("torch refuses to write to it")
     box = box or (0, 0, memory.grid.sizes[-1], memory.grid.sizes[-2])

@@ -7,6 +7,7 @@ to torch.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
@@ -20,7 +21,7 @@ from torch.nn import functional
 from ..._base.dtypes import DType
 from ..._base.recognition import Unsupported
 from ...transforms._trace import Math, Scaling, Trace
-from .deferred import DTYPES, HANDLERS, STORAGE_TYPES, Handler, is_deferred
+from .deferred import DTYPES, HANDLERS, STORAGE_TYPES, Handler, is_deferred, is_unwritten
 from .images import (
     Images,
     can_write_to,
@@ -143,7 +144,7 @@ def _index(function: Any, arguments: _Arguments, _: _Options) -> Any:
     tensor, index = arguments
     if _is_basic(index):
         return view_of(tensor, function, index)
-    images, items = images_of(tensor), index if type(index) is tuple else (index,)
+    images, items = images_of(tensor, may_copy=True), index if type(index) is tuple else (index,)
     ((at, order), *others) = ((at, i) for at, i in enumerate(items) if not _selects_all(i))
     is_after_ellipsis = any(item is ... for item in items[:at])
     require(not others and len(items) <= len(images.axes))
@@ -184,7 +185,7 @@ def converted(trace: Trace, dtype: torch.dtype) -> Trace:
 @_handles("to type float half bfloat16 byte int long cpu contiguous", [torch.Tensor])
 @_handles("clone")
 def _convert(function: Any, arguments: _Arguments, options: _Options) -> Any:
-    images, rest = images_of(arguments[0]), arguments[1:]
+    images, rest = images_of(arguments[0], may_copy=True), arguments[1:]
     require(not any(isinstance(item, torch.Tensor) for item in (*rest, *options.values())))
     if (outcome := predict(function, images.miniature, *rest, **options)) is None:
         return arguments[0]
@@ -202,7 +203,7 @@ def per_channel(operand: Any, axes: str, channels: int) -> list[float]:
 def _arithmetic(symbol: str, in_place: bool) -> Handler:
     def handle(function: Any, arguments: _Arguments, options: _Options) -> Any:
         require(len(arguments) == 2 and not options)
-        images, operand = images_of(arguments[0]), arguments[1]
+        images, operand = images_of(arguments[0], may_copy=not in_place), arguments[1]
         dtype = images.dtype
         small: Miniature | float = 1.0
         if isinstance(operand, torch.Tensor):
@@ -251,7 +252,8 @@ def _axis(images: Images, dim: int) -> str:
 
 @_handles("flip")
 def _flip(_: Any, arguments: _Arguments, options: _Options) -> Any:
-    images, dims = images_of(arguments[0]), _integers_after_first(arguments, options)
+    images = images_of(arguments[0], may_copy=True)
+    dims = _integers_after_first(arguments, options)
     traces = images.traces
     for axis in (_axis(images, dim) for dim in dims):
         require(axis != "n")
@@ -277,9 +279,30 @@ def small_size(height: int, width: int) -> tuple[int, int]:
     return 1 if height == 1 else LONGEST_SIDE + 1, 1 if width == 1 else LONGEST_SIDE + 1
 
 
+@functools.cache
+def _rounds_as_we_do() -> bool:
+    """Whether this build of torch resizes floats as C does. Its compiler has a say in that."""
+    noise = np.random.default_rng(0).random((29, 61, 3), np.float32)
+    interleaved = torch.tensor(noise, device="cpu")[None].permute(0, 3, 1, 2)
+    for mode, size in itertools.product(("bilinear", "bicubic"), ((40, 7), (6, 40))):
+        ours = Trace.of_pixels(noise).resize_tensor(size[1], size[0], mode, True, Math.V2).compute()
+        for images in interleaved, interleaved.contiguous():
+            theirs = functional.interpolate(images, size, mode=mode, antialias=True)
+            if not np.array_equal(theirs[0].numpy(), ours):
+                return False
+    return True
+
+
+def resized(trace: Trace, size: Sequence[int], mode: Any, antialias: Any, math: Math) -> Trace:
+    result = trace.resize_tensor(size[1], size[0], mode, antialias, math)
+    is_fixed_point = math is Math.V2 and trace.dtype is DType.UINT8
+    require(is_fixed_point or mode in ("nearest", "nearest-exact") or _rounds_as_we_do())
+    return result
+
+
 @_handles("interpolate", [functional])
 def _interpolate(function: Any, arguments: _Arguments, options: _Options) -> Any:
-    images = images_of(arguments[0])
+    images = images_of(arguments[0], may_copy=True)
     unused = dict.fromkeys(["scale_factor", "recompute_scale_factor"])
     size, mode, aligned, antialias, *scaling = _named(
         arguments[:1], options, size=None, mode="", align_corners=None, antialias=False, **unused
@@ -289,8 +312,7 @@ def _interpolate(function: Any, arguments: _Arguments, options: _Options) -> Any
     require(images.dtype in (torch.uint8, torch.float32) and not aligned and scaling == [None] * 2)
     require(mode != "area")
     outcome = fresh(predict(function, images.miniature, **{**options, "size": small_size(*size)}))
-    height, width = size
-    traces = [t.resize_tensor(width, height, mode, antialias, Math.V2) for t in images.traces]
+    traces = [resized(trace, size, mode, antialias, Math.V2) for trace in images.traces]
     return images.result(outcome, traces)
 
 
@@ -334,9 +356,13 @@ def _call_join(first: torch.Tensor, function: Any, dim: int, *rest: torch.Tensor
 
 def join(function: Any, tensors: Any, dim: int = 0, contiguous: bool = False) -> torch.Tensor:
     """Records `torch.stack` or `torch.cat` along a dimension that counts images."""
-    require(isinstance(tensors, list | tuple) and 2 * sum(map(is_deferred, tensors)) > len(tensors))
+    require(
+        isinstance(tensors, list | tuple) and 2 * sum(map(is_unwritten, tensors)) > len(tensors)
+    )
     # A few images may have been computed early, such as those of an unusual mode.
-    parts = [images_of(item) if is_deferred(item) else copied_images(item) for item in tensors]
+    parts = [
+        images_of(item, True) if is_deferred(item) else copied_images(item) for item in tensors
+    ]
     is_stack = function is torch.stack
     ndim = len(parts[0].shape) + is_stack
     require(_is_integer(dim) and -ndim <= dim < ndim)

@@ -19,7 +19,7 @@ from ..._base.patches import collating_patch
 from ..._base.recognition import Unsupported
 from ..._batch.collation import BatchMemory, map_leaves
 from ..hooks import hook
-from .deferred import can_stand_for, class_of, is_deferred
+from .deferred import can_stand_for, class_of, is_unwritten
 from .images import mark_as_batch
 from .operations import join
 from .shared_batches import empty
@@ -34,7 +34,7 @@ def _gives_plain_results(cls: type) -> bool:
 
 def _stack_deferred(batch: Any, contiguous: bool) -> torch.Tensor | None:
     """Returns None unless some samples are deferred, and all are alike."""
-    if (fetch := state.fetch) is None or not any(deferred := list(map(is_deferred, batch))):
+    if (fetch := state.fetch) is None or not any(deferred := list(map(is_unwritten, batch))):
         return None
     classes = set(map(class_of, batch)) - {torch.Tensor}
     # torchvision refuses a mix of its classes, and can be told to let results keep their class.

@@ -32,6 +32,7 @@ from ..torch.operations import (
     is_ordinary,
     number,
     require,
+    resized,
     small_margins,
     small_size,
 )
@@ -124,7 +125,7 @@ def _adjust_pil_hue(_: _Function, image: Any, shift: Any) -> Any:
 def _images(tensor: Any) -> Images:
     """Reads a deferred tensor whose last dimensions are those of an image."""
     require(class_of(tensor) is torch.Tensor)
-    images = images_of(tensor)
+    images = images_of(tensor, may_copy=True)
     require(images.axes.endswith("cyx"))
     return images
 
@@ -226,15 +227,14 @@ def _normalize(kernel: _Function, tensor: Any, mean: Any, std: Any, inplace: Any
 
 @_records(f"{_V1_KERNELS}:resize")
 def _resize_v1(kernel: _Function, tensor: Any, size: Any, mode: Any, antialias: Any) -> Any:
-    """v1 takes levels through floats, which changes none of them if the filter is a nearest one."""
+    """v1 takes levels through floats and rounds them, which is one step."""
     images, size = _images(tensor), integers(size)
-    require(mode in ("nearest", "nearest-exact") and len(size) == 2 and min(size) > 0)
-    height, width = size
+    require(images.dtype in (torch.uint8, torch.float32) and len(size) == 2 and min(size) > 0)
 
     def step(trace: Trace) -> Trace:
-        return trace.resize_tensor(width, height, mode, False, Math.V1)
+        return resized(trace, size, mode, bool(antialias), Math.V1)
 
-    return _apply(tensor, images, step, kernel, small_size(height, width), mode, antialias)
+    return _apply(tensor, images, step, kernel, small_size(*size), mode, antialias)
 
 
 @_records(f"{_V2}:resize_image")

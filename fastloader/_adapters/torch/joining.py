@@ -63,10 +63,10 @@ def _result_of(join: Any, tensors: Any = None, dim: Any = 0) -> torch.Tensor | N
 def _into_the_batch(join: Any) -> Callable[..., Any]:
     @functools.wraps(join)
     def joined(*arguments: Any, **options: Any) -> Any:
-        if len(arguments) + len(options) <= 2 and options.keys() <= {"dim"}:
-            if (out := _result_of(join, *arguments, **options)) is not None:
-                with contextlib.suppress(RuntimeError):  # vmap, for one, refuses `out`.
-                    return join(*arguments, **options, out=out)
+        is_usual = len(arguments) + len(options) <= 2 and options.keys() <= {"dim"}
+        if is_usual and (out := _result_of(join, *arguments, **options)) is not None:
+            with contextlib.suppress(RuntimeError):  # vmap, for one, refuses `out`.
+                return join(*arguments, **options, out=out)
         if _collating_thread != threading.get_ident():
             return join(*arguments, **options)
         # A subclass of Tensor may ask whether the function that it is handed is `torch.stack`.

@@ -109,6 +109,14 @@ def write_torch_state(twister: NDArray[np.uint32], state: NDArray[np.uint8], /) 
 def read_python_state(twister: NDArray[np.uint32], state: tuple[Any, ...], /) -> None:
     """Sets one generator's row of the states from what random.getstate() gave."""
 
+def seed_generators(generators: tuple[Any, ...], key: int, /) -> None:
+    """Sets the global generators, which _adapters/global_generators.py describes, from the key."""
+
+def call_seeded(
+    generators: tuple[Any, ...], key: int, function: Callable[[Any], Any], argument: Any, /
+) -> Any:
+    """Does so for `function(argument)`, and puts them back afterwards."""
+
 def permutation(key: int, count: int, /) -> NDArray[np.int64]:
     """Returns the numbers below `count` in an order that depends only on `key`."""
 

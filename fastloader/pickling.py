@@ -222,6 +222,7 @@ def _runtime_from(state: dict[str, _Any]) -> _runtime.Runtime:
     old, new = state.pop("_epoch_timeline"), runtime.timeline
     new.seeds.order, new.seeds.drawn = state.pop("_order_seed"), state.pop("_drawn_seed", None)
     new.seeds.keeps_hash = True
+    new.seeds.reach_users_code = False
     new._next_epoch, new._sampler_epoch_seen = old._epochs._next, old._epochs._seen
     new._stream_calls_seen, new.batches_to_skip = old._times_told, old.batches_to_skip
     # Copying a position adds the fields that it lacked.

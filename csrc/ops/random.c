@@ -1,6 +1,7 @@
 #include "ops/random.h"
 
 #include <math.h>
+#include <string.h>
 
 static const uint64_t GOLDEN_GAMMA = 0x9e3779b97f4a7c15;
 
@@ -18,6 +19,15 @@ uint64_t fl_key_with(uint64_t key, uint64_t value)
     /* The key is mixed first, so that (seed + 1, epoch) and (seed, epoch + 1) are unrelated. */
     uint64_t stream = next_in_stream(&key) ^ value;
     return next_in_stream(&stream);
+}
+
+void fl_keyed_words(uint64_t key, void *words, size_t count)
+{
+    uint64_t stream = next_in_stream(&key);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t word = next_in_stream(&stream);
+        memcpy((char *)words + i * sizeof word, &word, sizeof word);
+    }
 }
 
 void fl_keyed_permutation(uint64_t key, int64_t *items, int64_t count)

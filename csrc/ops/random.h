@@ -7,6 +7,7 @@
 #ifndef FL_OPS_RANDOM_H
 #define FL_OPS_RANDOM_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #include "ops/twister.h"
@@ -30,6 +31,9 @@ uint64_t fl_key_with(uint64_t key, uint64_t value);
 
 /* Fills `items` with a uniformly chosen order of 0 .. count-1. */
 void fl_keyed_permutation(uint64_t key, int64_t *items, int64_t count);
+
+/* Fills `count` words of 64 bits, which need no alignment. Saved seeds depend on it too. */
+void fl_keyed_words(uint64_t key, void *words, size_t count);
 
 uint32_t fl_random_word(FlRandom *random, FlGenerator generator);
 

@@ -33,6 +33,7 @@ int fl_py_add_whole_jpeg(PyObject *module);
 int fl_py_add_redirect(PyObject *module);
 int fl_py_add_random(PyObject *module);
 int fl_py_add_twisters(PyObject *module);
+int fl_py_add_seeding(PyObject *module);
 int fl_py_add_recipe(PyObject *module);
 int fl_py_add_graph(PyObject *module);
 int fl_py_add_bulk(PyObject *module);

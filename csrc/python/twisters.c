@@ -1,16 +1,7 @@
 /* Converts between an FlTwister and the states that torch's and Python's generators give out. This
  * happens at every call of a transform, and takes NumPy several times as long. */
 #include "python/binding.h"
-
-/* This is how torch.Generator.get_state() starts on the CPU. */
-typedef struct TorchState {
-    uint64_t seed;
-    int32_t left, is_seeded; /* `left` is one more than the count of unused words. */
-    uint64_t next;
-    uint64_t word[FL_TWISTER_WORDS];
-    double unused_x, spare_normal, unused_rho;
-    int32_t has_spare_normal;
-} TorchState;
+#include "python/torch_state.h"
 
 static void *memory_of(PyObject *object, size_t size, size_t alignment)
 {
@@ -29,13 +20,14 @@ static int to_twister(PyObject *object, void *twister)
 
 static int to_torch_state(PyObject *object, void *state)
 {
-    return (*(void **)state = memory_of(object, sizeof(TorchState), _Alignof(TorchState))) != NULL;
+    return (*(void **)state = memory_of(object, sizeof(FlTorchState), _Alignof(FlTorchState))) !=
+           NULL;
 }
 
 static PyObject *read_torch_state(PyObject *Py_UNUSED(module), PyObject *args)
 {
     FlTwister *twister;
-    TorchState *state;
+    FlTorchState *state;
     if (!PyArg_ParseTuple(args, "O&O&", to_twister, &twister, to_torch_state, &state))
         return NULL;
     for (int i = 0; i < FL_TWISTER_WORDS; i++)
@@ -49,7 +41,7 @@ static PyObject *read_torch_state(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *write_torch_state(PyObject *Py_UNUSED(module), PyObject *args)
 {
     FlTwister *twister;
-    TorchState *state;
+    FlTorchState *state;
     if (!PyArg_ParseTuple(args, "O&O&", to_twister, &twister, to_torch_state, &state))
         return NULL;
     for (int i = 0; i < FL_TWISTER_WORDS; i++)

@@ -37,6 +37,7 @@ class Config(Options):
     has_own_iterators: bool = False  # A subclass of DataLoader overrides how they are made.
     init_only_seeds: bool = False  # worker_init_fn only seeds the global generators.
     why_hashed: str = "it is not torch's loader"  # It is empty if the draws must be torch's.
+    seeds_users_code: bool  # Its global generators follow from the seed and the batch's place.
     # torch's iterators are made from the loader itself. Dropping it must still end its workers.
     loader: weakref.ref[Any]
 

@@ -11,6 +11,7 @@ class SeedUse(enum.IntEnum):
     SAMPLES = 1
     REPLACEMENT = 2
     BATCH = 3
+    GLOBAL_GENERATORS = 4
     WEIGHTED_DRAWS = 16
     BUCKET_SAMPLES = 17
     BUCKET_BATCHES = 18

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import _core
+from .._adapters import global_generators
 from .._adapters.torch import twisters
 from .._order.tickets import Tickets
 from ..transforms._generators import STATE_SIZE, Generator, States
@@ -55,19 +56,19 @@ class BatchDraws:
         """Returns the function's result, or None if it draws or raises, which needs a turn."""
         if self.usage.targets_draw:
             return None
-        with twisters.borrowed_globals() as are_unmoved:
+        with global_generators.borrowed() as moved:
             try:
                 result = transform_targets()
             except Exception:
                 return None
-            self.usage.targets_draw = not are_unmoved()
+            self.usage.targets_draw = bool(moved())
         return None if self.usage.targets_draw else result
 
     def in_turn(
         self, engine: _core.Engine, batch: _core.Batch, transform_target: Callable[[], bool]
     ) -> None:
         """Ends a pause. The function has the worker's generators, and says if it succeeded."""
-        with twisters.borrowed_globals():
+        with global_generators.borrowed():
             twisters.write_global(self.after.states, Generator)
             has_failed = not transform_target()
             left = _Generators(twisters.read_global(Generator))

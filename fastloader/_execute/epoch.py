@@ -40,6 +40,7 @@ class Epoch:
         batch_count: The count of batches after which the workers are free, if that is known.
         keys_issued: Collects each batch's keys while the epoch is being started early.
         at_first_batch: Is called when the first batch has been made.
+        use_up_draws: Finishes the batches under way, whose draws persistent workers go on from.
         start_next_early: Starts the following epoch early, once the workers are free.
     """
 
@@ -62,6 +63,7 @@ class Epoch:
         self.batch_count: int | None = None
         self.keys_issued: list[Any] | None = None
         self.at_first_batch: Callable[[], None] | None = None
+        self.use_up_draws: Callable[[], None] | None = None
         self.start_next_early: Callable[..., None] | None = None
         # The batch on its way to the consumer, as the executor gave it and then as it was finished.
         self.in_hand: list[Any] = []
@@ -159,7 +161,7 @@ class Epoch:
         return False
 
     def close(self) -> None:
-        executor, self.executor = self.executor, None
+        executor, self.executor, self.use_up_draws = self.executor, None, None
         if executor is not None:
             executor.close()
         if self.is_started:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import functools
+import operator
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -21,17 +21,19 @@ from .._adapters.torch.iterators import (
     queue_state,
     show_dataset,
 )
-from .._base.errors import BadSample, portable
+from .._base.errors import BadSample, ErrorLog, portable
 from .._base.options import OnError
 from .._base.patches import collating_patch
 from .._batch.collation import BatchMemory
 from .._order.sampler_pass import unchanged
 from .._order.tickets import Tickets
 from . import collating
-from .dataset_state import Tracker, resuming, tracker_for
-from .epoch import Epoch
+from .dataset_state import Tracker, tracker_for
+from .epoch import Epoch, Executor
 from .fetching import fetch_batch, fetch_each, fetch_runner
 from .measuring.meter import Survey
+from .notes import Replayed
+from .repeatable_fetches import RepeatableFetches
 from .repeats import WatchedForRepeats
 from .worker_set import WorkerSet
 
@@ -44,21 +46,20 @@ def start_processes(epoch: Epoch, workers: WorkerSet) -> None:
     if config.num_workers > 0 and epoch.plan.defers:
         hooks.update()  # Forked workers inherit the adapters that this imports.
         processes.adopt(loader, config.jpeg_index)
-    if (tracker := tracker_for(epoch, loader.dataset, loader.collate_fn)) is not None:
-        vars(loader).update(
-            dataset=tracker.dataset if order.has_keys else tracker,
-            collate_fn=tracker.collate,
-            worker_init_fn=functools.partial(_prepare_tracker, tracker, loader.worker_init_fn),
-        )
-    _give_keys(epoch, processes, loader, seed)
-    with contextlib.ExitStack() as seeding:
-        if not order.has_keys and seeds.order is None:
-            seeding.enter_context(order.generators().repeatable(position.generators, "iter"))
-        iterator = processes.start_epoch(loader)
+    if (tracker := tracker_for(epoch, loader.dataset)) is not None and not order.has_keys:
+        initialise = functools.partial(_show_dataset, tracker, loader.worker_init_fn)
+        vars(loader).update(dataset=tracker, worker_init_fn=initialise)
+    fetches = RepeatableFetches(epoch, tracker, processes)
+    _give_keys(epoch, processes, loader, seed, fetches)
+    iterator = fetches.start(loader)
     workers.processes = processes.processes
     if position.seed is None and order.has_keys:
         position.seed = seeds.drawn = processes.base_seed
-    executor = resuming(ProcessExecutor(iterator, epoch), epoch, tracker)
+    executor = fetches.without_notes(ProcessExecutor(iterator, epoch))
+    if config.on_error != "raise":
+        executor = _WithoutBadSamples(executor, epoch.errors)
+    if not order.has_keys:
+        executor = Replayed(executor, epoch)
     if not order.has_keys and config.num_workers > 1:
         settled = epoch.meter.settled_checks
         executor = WatchedForRepeats(executor, config.num_workers, epoch.source.name, settled)
@@ -70,7 +71,8 @@ def _stand_in(epoch: Epoch) -> Any:
     config, cursor, position = epoch.config, epoch.cursor, epoch.cursor.position
     loader: Any = copy.copy(config.loader())
     if position.seed is not None:
-        # An iterable is read again from its start, so its workers need the seeds that they had.
+        # Workers that cannot have their old generators must not draw the epoch's first numbers
+        # again. An iterable is read again from its start, though, and needs the seeds that it had.
         skipped = [cursor.skipped] if cursor.skipped and epoch.order.has_keys else []
         key = _core.key(position.seed, position.epoch, epoch.order.sharding_rank(), *skipped)
         if position.augmentation_seed is not None:
@@ -85,32 +87,36 @@ def _stand_in(epoch: Epoch) -> Any:
     return loader
 
 
-def _give_keys(epoch: Epoch, processes: TorchWorkers, loader: Any, seed: int) -> None:
-    """Has torch's iterator follow our order, unless the dataset or a subclass has its own."""
+def _give_keys(
+    epoch: Epoch, processes: TorchWorkers, loader: Any, seed: int, fetches: RepeatableFetches
+) -> None:
+    """Has torch's iterator follow our order, unless a subclass has its own."""
     config, order = epoch.config, epoch.order
     if config.on_error != "raise":
         guard, tickets = _Guard(loader, config.on_error), epoch.tickets_from("list", seed)
         vars(loader).update(
             dataset=guard, batch_sampler=None, collate_fn=unchanged, worker_init_fn=guard.initialise
         )
-        processes.give_keys(loader, lambda: tickets, order)
+        processes.give_keys(loader, lambda: fetches.tasks(tickets, unchanged), order)
         return
     is_left_alone = config.has_own_iterators and order.has_sampler and not epoch.cursor.skipped
-    if order.has_keys and (processes.takes_our_keys or not is_left_alone):
+    if (order.has_keys or fetches.are_seeded) and (processes.takes_our_keys or not is_left_alone):
+        keys_of = operator.attrgetter("keys") if config.is_batched else _only_key
+        processes.give_keys(
+            loader, lambda: fetches.tasks(epoch.tickets_from("given", seed), keys_of), order
+        )
+    elif fetches.have_notes:
+        processes.give_keys(loader, lambda: fetches.tasks(order.key_sampler, unchanged), order)
 
-        def keys() -> Iterator[Any]:
-            batches = epoch.tickets_from("given", seed)
-            return (batch.keys if config.is_batched else batch.keys[0] for batch in batches)
 
-        processes.give_keys(loader, keys, order)
+def _only_key(tickets: Tickets) -> Any:
+    return tickets.keys[0]
 
 
-def _prepare_tracker(tracker: Tracker, then: Callable[[int], None] | None, number: int) -> None:
-    is_iterated, tracker.worker = show_dataset(tracker.dataset) is tracker, number
+def _show_dataset(tracker: Tracker, then: Callable[[int], None] | None, number: int) -> None:
+    show_dataset(tracker.dataset)
     if then is not None:
         then(number)
-    if not is_iterated:
-        tracker.load()
 
 
 class _Guard:
@@ -137,12 +143,28 @@ class _Guard:
         return batch, [BadSample(s.index, s.path, portable(s.error)) for s in bad]
 
 
+class _WithoutBadSamples:
+    """Takes off each batch the bad samples that a _Guard has sent with it."""
+
+    def __init__(self, executor: Executor, errors: ErrorLog) -> None:
+        self._executor, self._errors = executor, errors
+
+    def __next__(self) -> Any:
+        batch, bad = next(self._executor)
+        for sample in bad:
+            self._errors.add(sample)
+        return batch
+
+    def close(self) -> None:
+        self._executor.close()
+
+
 class ProcessExecutor:
     """Takes batches from torch's iterator, and measures what can be seen from outside it."""
 
     def __init__(self, iterator: Iterator[Any], epoch: Epoch) -> None:
         self._iterator, self._config = iterator, epoch.config
-        self._meter, self._errors = epoch.meter, epoch.errors
+        self._meter = epoch.meter
         self._next = next_of(iterator)
         if not self._config.num_workers:
             self._run = fetch_runner(epoch, BatchMemory(epoch.pool, 2))
@@ -157,12 +179,7 @@ class ProcessExecutor:
 
     def __next__(self) -> Any:
         has_workers = self._config.num_workers > 0
-        batch = self._measured_next() if has_workers else self._run(self._next, self._iterator)
-        if self._config.on_error != "raise":
-            batch, bad = batch
-            for sample in bad:
-                self._errors.add(sample)
-        return batch
+        return self._measured_next() if has_workers else self._run(self._next, self._iterator)
 
     def close(self) -> None:
         self._next, self._iterator = next, iter(())

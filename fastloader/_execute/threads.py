@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from .._adapters.global_generators import call_seeded
 from .._adapters.sources import source_of
 from .._base.config import Config
 from .._base.options import OnError
@@ -17,10 +18,11 @@ from .._batch.collation import BatchMemory
 from .._order.tickets import Tickets
 from ..transforms._generators import call_keyed
 from . import collating
-from .dataset_state import resuming, tracker_for
-from .epoch import Epoch
+from .dataset_state import tracker_for
+from .epoch import Epoch, Executor
 from .fetching import fetch_batch, fetch_each, fetch_runner
 from .measuring.meter import Survey
+from .notes import Noted, Replayed, with_state
 from .prefetch import Prefetcher
 from .thread_pool import Job, Make, Threads
 from .worker_set import WorkerSet
@@ -32,18 +34,30 @@ def start_threads(epoch: Epoch, workers: WorkerSet) -> None:
     collate = collating.for_samples(config, epoch.source, memory)
     tickets = epoch.tickets("list", workers.is_empty)
     dataset = epoch.source.samples
-    if (tracker := tracker_for(epoch, dataset, collate)) is not None:
-        dataset, collate = tracker, tracker.collate
+    if (tracker := tracker_for(epoch, dataset)) is not None:
+        dataset = tracker
     if epoch.order.has_keys:
         make = from_map(dataset, config.on_error, config.is_batched, collate)
     else:
         config = replace(config, num_workers=min(config.num_workers, 1), in_order=True)
         make = _from_iterable(dataset, config.drop_last, config.is_batched, collate)
+    if tracker is not None:
+        make = with_state(tracker, make)
+    # Threads share the global generators, so only the loop's own can have them to itself.
+    if not config.num_workers and config.seeds_users_code:
+        make = functools.partial(_make_seeded, make)
+    elif not config.num_workers:
+        epoch.order.share_generators(epoch.cursor.position)
     make = functools.partial(fetch_runner(epoch, memory), make)
     threads = workers.get(Threads, lambda: Threads(config.num_workers, config.worker_init_fn))
     executor = ThreadExecutor(tickets, epoch, config, threads, make)
-    epoch.executor = resuming(executor, epoch, tracker)
+    noted: Executor = executor if tracker is None else Noted(executor, epoch, 1)
+    epoch.executor = noted if epoch.order.has_keys else Replayed(noted, epoch)
     executor.fill()
+
+
+def _make_seeded(make: Make, job: Job) -> Any:
+    return call_seeded(make, (job.tickets.generators_key(), job))
 
 
 class _Abandoned(BaseException):

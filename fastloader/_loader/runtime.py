@@ -114,6 +114,7 @@ class Runtime:
         source = source_of(loader.dataset, options.is_iterable)
         values = vars(options) | {name: getattr(loader, name) for name in _TORCHS_ARGUMENTS}
         values |= {"has_default_collate": loader.collate_fn is None, "in_processes": False}
+        values["seeds_users_code"] = self.timeline.seeds.reach_users_code
         if options.is_torch:
             values |= _torchs_facts(loader, options, source)
             values["why_hashed"] = self._why_hashed(loader, source, values["init_only_seeds"])
@@ -178,7 +179,8 @@ class Runtime:
             plan = self.plan(order.config, source)
 
         self.meter.begin_epoch(setting_of(order, plan.executor))
-        epoch = Epoch(source, order, plan, order.begin(), placement, self.pool, self.meter)
+        cursor = order.begin(in_processes=plan.executor == "processes")
+        epoch = Epoch(source, order, plan, cursor, placement, self.pool, self.meter)
         workers.begin_epoch(epoch)
         epoch.at_first_batch = compare_with_other_ranks
         if epoch.executor is None:
@@ -207,6 +209,8 @@ class Runtime:
             epoch = self._persistent[1].epoch
             if epoch is not None and isinstance(epoch.executor, EngineExecutor):
                 epoch.executor.use_up_draws()
+            elif epoch is not None and epoch.use_up_draws is not None:
+                epoch.use_up_draws()
             self._persistent[1].end_epoch()
             return self._persistent
         workers = WorkerSet()
@@ -310,6 +314,7 @@ def one_batch(config: Config, samples: list[Any], collate: Callable[[Any], Any])
     plain = replace(
         config,
         **off,
+        seeds_users_code=False,  # The caller has seeded the global generators.
         dataset=samples,
         sampler=(),
         batch_sampler=[range(len(samples))],

@@ -59,6 +59,12 @@ def _from_text(texts: dict[str, str]) -> dict[str, bytes]:
     return {name: zlib.decompress(base64.b64decode(text)) for name, text in texts.items()}
 
 
+def libraries_in(moments: dict[str, dict[str, str]]) -> set[str]:
+    """Returns the libraries whose global generators the moments hold."""
+    names = (name for moment in moments.values() for name in moment)
+    return {name.removeprefix(_GLOBAL) for name in names if name.startswith(_GLOBAL)}
+
+
 class Draws(NamedTuple):
     """The states of the generators that something has moved."""
 
@@ -100,7 +106,14 @@ class Generators:
         return _as_text({name: _state_of(self._named[name]) for name in names})
 
     def load(self, texts: dict[str, str]) -> None:
-        self.restore(_from_text(texts))
+        try:
+            self.restore(_from_text(texts))
+        except (zlib.error, AttributeError, RuntimeError, TypeError, ValueError) as error:
+            raise ValueError("the state is damaged: its 'generators' are wrong") from error
+
+    def load_global(self, texts: dict[str, str], libraries: Iterable[str]) -> None:
+        names = {_GLOBAL + library for library in libraries}
+        self.load({name: texts[name] for name in names & texts.keys()})
 
     @contextlib.contextmanager
     def undoing(self, draws: Draws) -> Iterator[None]:

@@ -13,11 +13,11 @@ from .._base.errors import ErrorLog, warn_user
 from .._base.frameworks import loaded
 from .._base.launchers import process_group, process_world
 from .._base.options import Options
-from .generator_states import Generators
+from .generator_states import Generators, libraries_in
 from .index_arrays import only_batches
 from .own_samplers import Seeded
 from .own_state import keeps_state, state_of
-from .position import Cursor, Position, between_epochs
+from .position import LIBRARIES, Cursor, Position, between_epochs, in_next_epoch, new_workers
 from .sampler_pass import source_of_order
 from .sharding import find_world, nested_samplers
 from .share import Share
@@ -48,11 +48,9 @@ class Pass(Protocol):
     def close(self) -> None: ...
 
 
-def _has_draws(position: Position) -> bool:
-    """Whether it holds generators that the transforms have moved."""
-    return bool(position.workers and position.workers["generators"]) or (
-        "main" in position.generators
-    )
+def _has_draws(workers: dict[str, Any]) -> bool:
+    """Whether the user's code or the transforms have moved generators, or may have."""
+    return bool(workers["generators"] or workers.get("main"))
 
 
 class Order(abc.ABC):
@@ -130,20 +128,24 @@ class Order(abc.ABC):
     def set_epoch(self, epoch: int) -> None:
         self.timeline.set_epoch(epoch, self.epoch_sampler)
 
-    def begin(self) -> Cursor:
-        """Starts the next epoch, or the rest of a loaded one."""
+    def begin(self, in_processes: bool = False) -> Cursor:
+        """Starts the next epoch, or the rest of a loaded one.
+
+        torch's own iterators have workers even where the native route would draw from the hash.
+        """
         carried_over, workers = self._persistent_dataset_states(), self.workers_between_epochs()
         cursor = self.timeline.begin(self.epoch_sampler)
         position, ranks = cursor.position, find_world(self.config).size
         if not cursor.is_resumed:
-            position.dataset = carried_over
-        if workers is None or not cursor.is_resumed:
-            position.workers = workers
-        if position.workers is not None and not _has_draws(position):
-            position.workers = self._new_workers(position.batches)
+            position.dataset, position.workers = carried_over, workers
         position.generators = dict(position.generators)
-        if saved := position.generators.get("saved", {}) | position.generators.pop("main", {}):
+        if saved := position.generators.get("saved"):
             self.generators().load(saved)
+        # The script may have drawn since it loaded the state, as it does to make its model.
+        if (main := position.generators.pop("main", None)) and position.workers:
+            self.generators().load_global(main, position.workers.get("main", ()))
+        is_wanted = self.config.draws_as_torch or in_processes
+        position.workers = self._starting_workers(cursor) if is_wanted else None
         if cursor.is_resumed and position.batches and position.world_size != ranks:
             self._share_out_the_rest(position, ranks)
         position.world_size, cursor.skipped = ranks, position.batches
@@ -153,6 +155,14 @@ class Order(abc.ABC):
             position.augmentation_seed = self._seeds.augmentation()
         return cursor
 
+    def _starting_workers(self, cursor: Cursor) -> dict[str, Any] | None:
+        """Until one of them has drawn, the loader's own count of workers can take over."""
+        workers = cursor.position.workers
+        if workers is None or _has_draws(workers):
+            return workers
+        is_same = cursor.is_resumed and workers["count"] == self.config.num_workers
+        return workers if is_same else workers | self.new_workers(cursor.position.batches)
+
     def epoch_seed(self, position: Position, has_new_workers: bool) -> int:
         """Returns the epoch's seed. Unless there is one already, it is drawn when torch would."""
         seeds = self._seeds
@@ -160,29 +170,32 @@ class Order(abc.ABC):
             torch = loaded("torch")
             draw = torch.empty((), dtype=torch.int64, device="cpu")
             position.seed = int(draw.random_(generator=self.config.generator))
-            position.workers = position.workers and self._new_workers(position.batches)
+            position.workers = position.workers and self.new_workers(position.batches)
         seeds.drawn = position.seed = seeds.drawn if position.seed is None else position.seed
         return position.seed or 0
 
-    def _new_workers(self, first: int = 0) -> dict[str, Any]:
-        """Describes workers that have their generators from the seed, and begin at this batch."""
-        count, persistent = int(self.config.num_workers), bool(self.config.persistent_workers)
-        return {"count": count, "persistent": persistent, "first": first, "generators": {}}
+    def new_workers(self, first: int = 0) -> dict[str, Any]:
+        return new_workers(self.config.num_workers, self.config.persistent_workers, first)
 
     def workers_between_epochs(self) -> dict[str, Any] | None:
         """Returns the `workers` of the next epoch's position."""
         config, latest = self.config, self.timeline.latest
-        if not config.draws_as_torch:
-            return None
-        last = latest.last_workers() if latest and config.persistent_workers else None
-        return last | {"first": 0, "persistent": True} if last else self._new_workers()
+        if latest and config.persistent_workers and (last := latest.last("workers")):
+            return in_next_epoch(last)
+        return self.new_workers() if config.draws_as_torch else None
+
+    def share_generators(self, position: Position) -> None:
+        """Says that the user's code draws from the loop's generators, so states must hold them."""
+        if self._seeds.order is None:
+            position.workers = new_workers(0, False) | {"main": list(LIBRARIES)}
 
     def _persistent_dataset_states(self) -> dict[str, Any] | None:
         """Returns the states with which persistent workers' datasets go into the next epoch."""
         config, latest = self.config, self.timeline.latest
         if not (config.persistent_workers and config.dataset_copies and latest):
             return None
-        return latest.position.dataset and between_epochs(latest.position.dataset)
+        last = latest.last("dataset")
+        return last and between_epochs(last)
 
     def _items_taken(self, position: Position) -> int:
         """Counts the items of a sharded order that all ranks together have received."""
@@ -225,14 +238,22 @@ class Order(abc.ABC):
             if without_latest_batch:
                 position.go_to(running.before_latest)
             self._add_own_states(position, is_running=True)
-            if position.workers and "main" in position.workers:
-                position.generators["main"] = self.generators().save_global(
-                    position.workers["main"]
-                )
+        if self._seeds.order is None and self.timeline.loaded is None:
+            main = self.generators().save_global(self._libraries_in_use())
+            position.generators = position.generators | {"main": main}
         is_ranks_own = position.sampler or position.dataset or position.augmentation_seed
-        is_ranks_own = is_ranks_own or _has_draws(position)
+        is_ranks_own = is_ranks_own or position.workers or "main" in position.generators
+        position.seeded_batches = self._seeds.reach_users_code or None
         position.rank = self.own_rank() if is_ranks_own else None
         return position
+
+    def _libraries_in_use(self) -> list[str]:
+        """Names the loop's global generators that decide batches. torch's seeds each epoch."""
+        used = {"torch"}
+        if (latest := self.timeline.latest) is not None:
+            used |= libraries_in(latest.position.generators)
+            used.update((latest.position.workers or {}).get("main", ()))
+        return sorted(used)
 
     def _next_start(self) -> Position:
         position, seeds = self.timeline.next_start(self.epoch_sampler), self._seeds
@@ -265,8 +286,13 @@ class Order(abc.ABC):
         """Has the next epoch go on from a saved position."""
         if position.rank not in (None, self.own_rank()):
             self._drop_other_ranks_place(position)
+        # This is not left to iter(), so that a script can still seed them for the epoch.
+        self.generators().load(position.generators.get("main", {}))
         self._seeds.keep_augmentation(position.augmentation_seed)
         self._seeds.keeps_hash = position.workers is None
+        self._seeds.reach_users_code = bool(
+            position.seeded_batches and self._seeds.order is not None
+        )
         if self._seeds.order is not None and position.seed is not None:
             self._set_seed(position.seed)
         self.timeline.load(position, self.epoch_sampler)
@@ -277,13 +303,14 @@ class Order(abc.ABC):
             position.augmentation_seed = self._seeds.augmentation()
         if not self.has_keys:
             position.dataset = None
-        if _has_draws(position):
+        position.generators.pop("main", None)
+        if position.workers and position.workers["generators"]:
             warn_user(
                 f"the state holds the random generators of rank {position.rank}, so this rank's "
                 "transforms draw afresh. Load each rank's own state, or pass an integer seed"
             )
-            position.workers = self._new_workers()
-            position.generators.pop("main", None)
+        if position.workers:
+            position.workers = self.new_workers(position.batches) | {"seed": None}
         # A sampler without set_epoch learns of a later epoch only through its state.
         if position.sampler and (position.epoch == 0 or self.epoch_sampler is not None):
             position.sampler, position.generators = None, {}

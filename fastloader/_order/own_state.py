@@ -74,7 +74,7 @@ class StatefulPass(Iterator[Any]):
         """Some sources stand at the end after a pass, and others at the start of the next."""
         item = next(self._iterator, _END)
         if item is _END and not saved["is_running"]:
-            self._iterator = iter(self._source)
+            self._start_over()
             item = next(self._iterator, _END)
         elif item is not _END and saved.get("is_exhausted"):
             self._iterator, item = iter(()), _END
@@ -82,6 +82,9 @@ class StatefulPass(Iterator[Any]):
         if self._forget_state:
             self._forget_state()
         return item
+
+    def _start_over(self) -> None:
+        self._iterator = iter(self._source)
 
     def state(self, **more: Any) -> dict[str, Any] | None:
         return state_if_any(self._source, self._iterator, is_exhausted=self._is_exhausted, **more)

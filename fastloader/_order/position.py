@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-# A state without `workers` keeps the first version, which release 0.1.0 reads too.
 FIRST_VERSION = 1
 STATE_VERSION = 2
 # In order 1, which a state without the key means, every epoch left out the same samples.
 FIRST_STREAM_ORDER, STREAM_ORDER = 1, 2
+LIBRARIES = ("torch", "python", "numpy")  # These have a global generator.
 _FORMAT = "fastloader-state"
 _TWISTER = re.compile("[A-Za-z0-9+/]{3350}==")  # These are 628 words of 32 bits, in base64.
 _NOT_THE_BATCHS_FAULT = ("DataLoader timed out", "DataLoader worker (pid")
@@ -36,6 +36,7 @@ class Position:
     rank: int | None = None
     stream_order: int | None = None
     workers: dict[str, Any] | None = None
+    seeded_batches: bool | None = None
 
     def go_to(self, mark: Mark) -> None:
         self.batches, self.sampler, self.dataset, self.workers = mark
@@ -45,15 +46,26 @@ class Position:
         own = {moment: s for moment, s in self.generators.items() if moment == "saved"}
         start = Position(epoch, seed=self.seed, world_size=self.world_size, generators=own)
         if self.workers is not None and self.workers["persistent"]:
-            start.workers, start.rank = self.workers | {"first": 0}, self.rank
+            start.workers, start.rank = in_next_epoch(self.workers), self.rank
         elif self.workers is not None:  # New workers get a new seed.
-            start.workers, start.seed = self.workers | {"generators": {}}, None
+            start.workers, start.seed = new_workers(self.workers["count"], False), None
         return start
+
+
+def new_workers(count: int, persistent: bool, first: int = 0) -> dict[str, Any]:
+    """Describes workers that have their generators from the seed, and begin at batch `first`."""
+    return {"count": int(count), "persistent": bool(persistent), "first": first, "generators": {}}
+
+
+def in_next_epoch(workers: dict[str, Any]) -> dict[str, Any]:
+    """Describes persistent workers as they go into another epoch."""
+    kept = {name: value for name, value in workers.items() if name != "start"}
+    return kept | {"first": 0, "persistent": True}
 
 
 # A state has these keys only where they have a value.
 _OPTIONAL_NUMBERS = ("augmentation_seed", "rank", "stream_order")
-_OPTIONAL = (*_OPTIONAL_NUMBERS, "workers")
+_OPTIONAL = (*_OPTIONAL_NUMBERS, "workers", "seeded_batches")
 # The fields of a position that change with each batch: batches, sampler, dataset and workers.
 Mark = tuple[int, dict[str, Any] | None, dict[str, Any] | None, dict[str, Any] | None]
 
@@ -91,10 +103,11 @@ class Cursor:
     def note(self, name: str, batches: int, value: Any) -> None:
         self._notes[name].append((batches, value))
 
-    def last_workers(self) -> dict[str, Any] | None:
-        """Returns the workers' generators after all that they have made, received or not."""
-        notes = self._notes["workers"]
-        return notes[-1][1] if notes else self.position.workers
+    def last(self, name: str) -> dict[str, Any] | None:
+        """Returns `workers` or `dataset` after all that the workers have made, received or not."""
+        notes = self._notes[name]
+        value: dict[str, Any] | None = notes[-1][1] if notes else getattr(self.position, name)
+        return value
 
     def used_up_a_batch(self, error: Exception) -> bool:
         """A batch that failed is over. One that is late, or was never made, is still to come."""
@@ -121,8 +134,7 @@ class Cursor:
 
 def save(position: Position, setup: dict[str, Any]) -> dict[str, Any]:
     values = {n: v for n, v in vars(position).items() if v is not None or n not in _OPTIONAL}
-    version = FIRST_VERSION if position.workers is None else STATE_VERSION
-    return copy.deepcopy({"format": _FORMAT, "version": version, **values, "setup": setup})
+    return copy.deepcopy({"format": _FORMAT, "version": STATE_VERSION, **values, "setup": setup})
 
 
 def _is_count(value: Any) -> bool:
@@ -130,14 +142,16 @@ def _is_count(value: Any) -> bool:
 
 
 def _is_twister(name: Any, text: Any) -> bool:
-    return name in ("torch", "python", "numpy") and bool(_TWISTER.fullmatch(str(text)))
+    return name in LIBRARIES and bool(_TWISTER.fullmatch(str(text)))
 
 
 def _are_workers(value: Any) -> bool:
     try:
-        texts = (item for worker in value["generators"].values() for item in worker.items())
+        workers = *value["generators"].values(), *value.get("start", {}).values()
+        texts = (item for worker in workers for item in worker.items())
         is_dealt = _is_count(value["count"]) and _is_count(value["first"]) and "persistent" in value
-        return is_dealt and all(_is_twister(*item) for item in texts)
+        is_named = _is_count(value.get("seed") or 0) and set(value.get("main", ())) <= {*LIBRARIES}
+        return is_dealt and is_named and all(_is_twister(*item) for item in texts)
     except (AttributeError, KeyError, TypeError):
         return False
 
@@ -165,8 +179,9 @@ def load(state: Mapping[str, Any], rank: int) -> tuple[Position, dict[str, Any]]
         numbers = "seed", "sampler_epoch", *_OPTIONAL_NUMBERS
         damaged += [n for n in numbers if type(state[n] or 0) is not int]
         damaged += ["epoch"] * (type(state["epoch"]) is not int)
-        has_workers = state["version"] != FIRST_VERSION or state["workers"] is not None
-        damaged += ["workers"] * (has_workers and not _are_workers(state["workers"]))
+        damaged += ["workers"] * (
+            state["workers"] is not None and not _are_workers(state["workers"])
+        )
     if damaged:
         raise ValueError(f"the state is damaged: its {damaged[0]!r} is missing or wrong")
     return Position(**{name: copy.deepcopy(state[name]) for name in names}), dict(state["setup"])

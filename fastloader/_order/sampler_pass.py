@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -17,7 +16,7 @@ from .own_samplers import InOrder, Shuffled, in_batches
 from .own_state import StatefulPass, keeps_state, state_if_any
 from .position import Cursor
 from .sharding import Sharded, pick
-from .tickets import RESERVE_SIZE, Keys, Tickets, each, epoch_key, issue_tickets
+from .tickets import RESERVE_SIZE, Keys, Tickets, each, epoch_key, issue_tickets, places_of
 
 # Under a batch sampler no rank knows the sizes of the others' batches, so each gets this many.
 _POSITIONS_A_BATCH = 1 << 24
@@ -139,7 +138,7 @@ class SamplerPass:
             with self._repeatable("iter"):
                 items = StatefulPass(self._source, self._sampler_state)
         for keys in self._grouped(items):
-            count, position = count + 1, position + operator.length_hint(keys)
+            count, position = count + 1, position + places_of(keys)
             self._cursor.note("sampler", count, items.state(position=position))
             yield keys
 

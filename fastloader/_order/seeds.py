@@ -24,6 +24,7 @@ class Seeds:
         order: The seed of every epoch, or None where each epoch draws one from torch.
         drawn: The seed of the latest epoch, which persistent workers keep.
         keeps_hash: Whether a state was loaded whose run drew from the hash.
+        reach_users_code: Whether each batch that the user's code makes seeds its generators.
     """
 
     def __init__(self, options: Options) -> None:
@@ -36,6 +37,7 @@ class Seeds:
             self.order = int.from_bytes(os.urandom(8), "little") >> _SPARE_BITS
         self.drawn: int | None = None
         self.keeps_hash = False
+        self.reach_users_code = options.seed is not None or bool(options.distributed)
         self._follows_torch = bool(options.distributed) and options.seed is None
         self._augmentation: int | None = None
         self._torch_seed_seen: int | None = None

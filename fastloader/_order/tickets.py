@@ -48,6 +48,10 @@ class Tickets(NamedTuple):
     def batch_key(self) -> int:
         return _core.key(SeedUse.BATCH, self.epoch_key, self.position)
 
+    def generators_key(self) -> int:
+        """Returns what seeds the global generators while the user's code makes the batch."""
+        return _core.key(SeedUse.GLOBAL_GENERATORS, self.epoch_key, self.position)
+
     def replacements(self, slot: int) -> Iterator[Any]:
         """Yields the keys to try, in turn, in place of a bad sample."""
         start = _core.key(SeedUse.REPLACEMENT, self.epoch_key, self.position + slot * self.stride)
@@ -67,6 +71,11 @@ def each(items: Iterator[Any]) -> Iterator[Any]:
     end = object()
     while (item := next(items, end)) is not end:
         yield item
+
+
+def places_of(keys: Any) -> int:
+    """A batch of unknown length takes one place, so that no two have the same randomness."""
+    return operator.length_hint(keys, 1)
 
 
 def issue_tickets(
@@ -93,7 +102,8 @@ def issue_tickets(
             if len(reserve) >= RESERVE_SIZE:
                 break
         remaining = itertools.chain(first, remaining)
-    position += sum(map(operator.length_hint, itertools.islice(remaining, skip))) * stride
+    position += sum(map(places_of, itertools.islice(remaining, skip))) * stride
     for keys in map(hold, remaining):
+        places = places_of(keys)  # An iterator of keys has none left afterwards.
         yield Tickets(key, position, keys, spares, stride)
-        position += operator.length_hint(keys) * stride
+        position += places * stride

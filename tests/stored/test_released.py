@@ -26,8 +26,9 @@ def recorded(*kinds):
 
 
 PICKLES = recorded(*cases.USES)
-# These have torch's arguments alone, so only a released state makes them draw from the hash.
-NOW_AS_TORCH = ["epochs/engine, torch's seed", "epochs/engine, torch's generator"]
+# These now draw other numbers, unless they have loaded a released state.
+DRAW_ANEW = ["epochs/engine, torch's seed", "epochs/engine, torch's generator"]
+DRAW_ANEW += ["epochs/processes, seeded"]
 
 
 @pytest.fixture(scope="module")
@@ -136,17 +137,17 @@ def test_a_fingerprint_is_the_released_one(release, key):
     assert cases.fingerprints(make) == DIGESTS[key]
 
 
-@pytest.mark.parametrize("key", [key for key in recorded("epochs") if key not in NOW_AS_TORCH])
+@pytest.mark.parametrize("key", [key for key in recorded("epochs") if key not in DRAW_ANEW])
 def test_seeded_epochs_are_the_released_ones(release, key):
     make = cases.loaders(release.folder)[key.split("/")[1]]
     assert cases.two_epochs(make) == DIGESTS[key]
 
 
-@pytest.mark.parametrize("key", NOW_AS_TORCH)
+@pytest.mark.parametrize("key", DRAW_ANEW)
 def test_a_released_state_of_an_unused_loader_keeps_the_released_epochs(release, key):
     make = cases.loaders(release.folder)[key.split("/")[1]]
-    state = make().state_dict() | {"version": 1}
-    del state["workers"]
+    state = make().state_dict() | {"version": 1, "generators": {}}
+    state = {key: state[key] for key in state.keys() - {"workers", "seeded_batches", "rank"}}
     assert cases.two_epochs(make, state) == DIGESTS[key] != cases.two_epochs(make)
 
 

@@ -142,11 +142,13 @@ class TorchWorkers:
             queues = _queues.setdefault(self._number, [])
             vars(loader)[_CONTEXT] = Context(context or torch.multiprocessing, queues)
 
-    def give_keys(self, loader: Any, keys: Callable[[], Iterator[Any]], sized: Any) -> None:
+    def give_keys(self, loader: Any, keys: Callable[[], Iterator[Any]], order: Any) -> None:
         """Changes the loader so that its iterator takes each batch's keys from `keys()`."""
-        self._relay.keys, self._relay.sized = keys, sized
+        self._relay.keys, self._relay.sized = keys, order
         sampler = "sampler" if loader.batch_sampler is None else "batch_sampler"
-        vars(loader).update({sampler: self._relay, "_dataset_kind": _DatasetKind.Map})
+        vars(loader)[sampler] = self._relay
+        if order.has_keys:
+            vars(loader)["_dataset_kind"] = _DatasetKind.Map
 
     def start_epoch(self, loader: Any) -> Iterator[Any]:
         if self._iterator is None:

@@ -8,20 +8,13 @@ import contextlib
 import itertools
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..._base.frameworks import loaded
-from ...transforms._generators import (
-    HAS_SPARE,
-    SPARE,
-    STATE_LOADERS,
-    STATE_SIZE,
-    WORDS,
-    Generator,
-    States,
-)
+from ...transforms._generators import STATE_SIZE, WORDS, Generator, States
+from .. import global_generators
 
 # The Trainer seeds each of these that is installed.
 _ACCELERATORS = ("cuda", "xpu", "mlu", "musa", "npu", "hpu")
@@ -31,34 +24,21 @@ def _no_states() -> States:
     return np.zeros((len(Generator), STATE_SIZE), np.uint32)
 
 
-def _read_numpy(generator: Any, row: States) -> None:
-    """Reads the spare normal number too, which the user's own code may leave."""
-    _, row[:WORDS], row[WORDS], row[HAS_SPARE], row[SPARE].view(np.float64)[0] = (
-        generator.get_state()
-    )
+def _read_numpy(generator: np.random.RandomState, row: States) -> None:
+    _, row[:WORDS], row[WORDS], *_ = generator.get_state()
 
 
 def read_global(generators: Iterable[Generator]) -> States:
     """Returns the states of these global generators. The other rows are zeros."""
     states = _no_states()
     for generator in generators:
-        if generator is Generator.NUMPY:
-            _read_numpy(np.random, states[generator])
-        else:
-            STATE_LOADERS[generator](states[generator])
+        states[generator] = np.frombuffer(global_generators.twister(generator), np.uint32)
     return states
 
 
 def write_global(states: States, generators: Iterable[Generator]) -> None:
     for generator in generators:
-        row = states[generator]
-        if generator is Generator.NUMPY:
-            spare = float(row[SPARE].view(np.float64)[0])
-            np.random.set_state(("MT19937", row[:WORDS], int(row[WORDS]), row[HAS_SPARE], spare))
-        else:
-            write_back = STATE_LOADERS[generator](copy := np.zeros_like(row))
-            copy[:] = row
-            write_back()
+        global_generators.set_twister(generator, states[generator].tobytes())
 
 
 def moved(before: States, after: States) -> list[Generator]:
@@ -75,42 +55,34 @@ def from_text(texts: Mapping[str, str], states: States) -> None:
         states[Generator[name.upper()]] = np.frombuffer(base64.b64decode(text), "<u4")
 
 
-class _Saved(NamedTuple):
-    torch: Any
-    python: Any
-    numpy: Any
-
-    @staticmethod
-    def now() -> "_Saved":
-        torch = loaded("torch").default_generator
-        return _Saved(torch.get_state(), random.getstate(), np.random.get_state(legacy=False))
-
-    def is_current(self) -> bool:
-        now = _Saved.now()
-        return bool(self.torch.equal(now.torch)) and (
-            (self.python, _comparable(self.numpy)) == (now.python, _comparable(now.numpy))
-        )
-
-    def restore(self) -> None:
-        loaded("torch").default_generator.set_state(self.torch)
-        random.setstate(self.python)
-        np.random.set_state(self.numpy)
+def global_texts(generators: Iterable[Generator]) -> dict[str, str]:
+    """Returns these global generators as `as_text` would, without any that is no twister."""
+    states = ((generator, global_generators.twister(generator)) for generator in generators)
+    return {g.name.lower(): base64.b64encode(state).decode() for g, state in states if state}
 
 
-def _comparable(state: Any) -> Any:
-    if isinstance(state, dict):
-        return list(map(_comparable, state.values()))
-    return state.tobytes() if isinstance(state, np.ndarray) else state
+def set_global_texts(texts: Mapping[str, str]) -> None:
+    for name, text in texts.items():
+        global_generators.set_twister(Generator[name.upper()], base64.b64decode(text))
 
 
 @contextlib.contextmanager
-def borrowed_globals() -> Iterator[Callable[[], bool]]:
-    """Puts the global generators back after the block, which can ask if they are still unmoved."""
-    saved = _Saved.now()
-    try:
-        yield saved.is_current
-    finally:
-        saved.restore()
+def repeatable(moments: dict[str, dict[str, str]], moment: str, repeats: bool) -> Iterator[None]:
+    """Notes in `moments` the global generators from which the body draws, if it does.
+
+    If it `repeats`, it draws from those, and the generators are left as they were.
+    """
+    if repeats and moment in moments:
+        with global_generators.borrowed():
+            set_global_texts(moments[moment])
+            yield
+        return
+    before = global_generators.save()
+    yield
+    if not repeats and (drawn := global_generators.moved(before, global_generators.save())):
+        with global_generators.borrowed():
+            global_generators.restore(before)
+            moments[moment] = global_texts(drawn)
 
 
 def worker_states(base_seed: int, worker: int, init: Callable[[int], None] | None) -> States:
@@ -124,7 +96,7 @@ def worker_states(base_seed: int, worker: int, init: Callable[[int], None] | Non
     _read_numpy(numpy, states[Generator.NUMPY])
     if init is None:
         return states
-    with borrowed_globals(), _seeding_only_the_cpu():
+    with global_generators.borrowed(), _seeding_only_the_cpu():
         loaded("torch").manual_seed(seed)  # The function asks torch for this seed.
         write_global(states, (Generator.PYTHON, Generator.NUMPY))
         init(worker)

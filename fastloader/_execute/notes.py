@@ -27,7 +27,8 @@ class Note:
     """torch pins what is inside a tuple or a dict, but not this.
 
     Attributes:
-        generators: The worker's global generators that have moved since its last note.
+        generators: The worker's global generators that have moved since its last note. Of one
+            whose words are still the same, it has only the end.
         state: The dataset's state, if it keeps one and that can be saved.
         has_batch: It is false for the end of an iterable dataset.
         raise_error: Raises the error that came in place of the batch.
@@ -60,6 +61,7 @@ class WorkerNotes:
         self._is_iterated = not epoch.order.has_keys
         self._is_persistent = epoch.config.persistent_workers
         self._worker = 0
+        self._sent: Texts = {}
         self._has_ended = False
 
     def prepare(self, worker: int) -> None:
@@ -83,7 +85,9 @@ class WorkerNotes:
         if self._generators is not None:
             before, self._noted = self._noted, global_generators.save()
             if generators := global_generators.moved(before, self._noted):
-                moved = twisters.global_texts(generators)
+                texts = twisters.global_texts(generators)
+                moved = twisters.changes(self._sent, texts)
+                self._sent |= texts
         if not (moved or tracker or raise_error):
             return None
         return Note(
@@ -143,7 +147,7 @@ class Noted:
     def _keep(self, note: Note, batches: int) -> None:
         if note.generators:
             worker, generators = str(note.worker), self._workers["generators"]
-            texts = generators.get(worker, {}) | note.generators
+            texts = twisters.changed(generators.get(worker, {}), note.generators)
             self._workers = self._workers | {"generators": generators | {worker: texts}}
             self._cursor.note("workers", batches, self._workers)
         if self._copies:

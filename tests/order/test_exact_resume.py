@@ -295,6 +295,14 @@ def test_ranks_and_batches_of_unknown_length_draw_their_own_numbers():
     assert len(set(drawn(batch_sampler=[(key for key in [0]) for _ in range(3)]))) == 3
 
 
+def test_a_worker_whose_twisters_renew_their_words_resumes():
+    class Hungry(Noisy):
+        def __getitem__(self, index):
+            return sum(noise() for _ in range(90))
+
+    assert_resumes_everywhere(lambda: DataLoader(Hungry(), 2, num_workers=1))
+
+
 def test_spawned_workers_resume_too():
     def make(**options):
         return DataLoader(OwnGenerator(), 2, num_workers=1, **options)

@@ -16,6 +16,7 @@ from ..._base.frameworks import loaded
 from ...transforms._generators import STATE_SIZE, WORDS, Generator, States
 from .. import global_generators
 
+_WORDS_AS_TEXT = 4 * WORDS * 4 // 3  # In base64 they end with a whole character.
 # The Trainer seeds each of these that is installed.
 _ACCELERATORS = ("cuda", "xpu", "mlu", "musa", "npu", "hpu")
 
@@ -59,6 +60,20 @@ def global_texts(generators: Iterable[Generator]) -> dict[str, str]:
     """Returns these global generators as `as_text` would, without any that is no twister."""
     states = ((generator, global_generators.twister(generator)) for generator in generators)
     return {g.name.lower(): base64.b64encode(state).decode() for g, state in states if state}
+
+
+def changes(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
+    """Returns the new texts without the words that they share with the old, as most do."""
+    return {
+        name: text.removeprefix(old.get(name, "")[:_WORDS_AS_TEXT]) for name, text in new.items()
+    }
+
+
+def changed(old: dict[str, str], changes: Mapping[str, str]) -> dict[str, str]:
+    """Returns the old texts with those changes."""
+    whole = {name: text for name, text in changes.items() if len(text) > _WORDS_AS_TEXT}
+    ends = {n: old[n][:_WORDS_AS_TEXT] + changes[n] for n in changes.keys() & old.keys()}
+    return old | ends | whole
 
 
 def set_global_texts(texts: Mapping[str, str]) -> None:

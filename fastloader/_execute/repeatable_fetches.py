@@ -107,7 +107,8 @@ class RepeatableFetches:
             if workers and workers["seed"] is not None and not processes.processes:
                 seed_worker = functools.partial(fetchers.seed_worker, workers["seed"])
                 loader.worker_init_fn = functools.partial(seed_worker, loader.worker_init_fn)
-                drawing.enter_context(order.generators().undoing(Draws({}, {})))
+                if not order.has_keys:  # torch draws a seed that the unbroken run did not need.
+                    drawing.enter_context(order.generators().undoing(Draws({}, {})))
             if self._count and (self.are_seeded or self.have_notes):
                 side = _WorkersSide(self.are_seeded, self._notes(workers and workers["generators"]))
                 fetchers.wrap_workers_fetches(loader, side.prepare, side.wrap)

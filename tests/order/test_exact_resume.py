@@ -178,14 +178,14 @@ def train(loader, epochs, checkpoint=lambda *_: None):
     return seen
 
 
-def assert_resumes_everywhere(make, make_other=None):
+def assert_resumes_everywhere(make, epochs=2):
     seed_all(0)
     loader, states = make(), []
-    batches = train(loader, 2, lambda *place: states.append((saved(loader), *place)))
+    batches = train(loader, epochs, lambda *place: states.append((saved(loader), *place)))
     for number, (state, done, left) in enumerate(states):
         seed_all(0)  # A script seeds as it starts, and has drawn for its model by now.
         torch.rand(number)
-        resumed = (make_other or make)()
+        resumed = make()
         resumed.load_state_dict(state)
         assert_same(train(resumed, left), batches[done:])
     return batches
@@ -213,7 +213,7 @@ def test_random_arguments_resume_from_every_step(folder, name, has_workers, seed
     ours = {"seed": seed, "native": rng.choice(["auto", "auto", False])}
     if name in ("native", "rows"):
         ours["native"] = True
-    elif name == "stream":
+    elif name == "stream" and has_workers:
         ours["worker_mode"] = "process"
     has_generator = seed is None and rng.random() < 0.3
 
@@ -226,6 +226,17 @@ def test_random_arguments_resume_from_every_step(folder, name, has_workers, seed
     if seed is None and name != "stream":
         seed_all(0)
         assert_same(batches, train(make(data.DataLoader, {}), 2))
+
+
+@pytest.mark.parametrize("has_generator", [False, True])
+@pytest.mark.parametrize("dataset", [Noisy, Iterated])
+def test_resumed_persistent_workers_leave_the_later_epochs_their_order(dataset, has_generator):
+    def make():
+        generator = torch.Generator().manual_seed(1) if has_generator else None
+        options = {"num_workers": 1, "persistent_workers": True, "prefetch_factor": 1}
+        return DataLoader(dataset(), 4, dataset is Noisy, generator=generator, **options)
+
+    assert_resumes_everywhere(make, epochs=3)
 
 
 @pytest.mark.parametrize("dataset", [Noisy, Iterated, Kept])

@@ -56,7 +56,7 @@ class _Setup:
                 return create(kind, dataset, batches, collate, *rest)
             return _wrapped(create(kind, dataset, batches, self._collate, *rest), self._wrap)
 
-        _DatasetKind.create_fetcher = create_fetcher  # type: ignore[method-assign, assignment]
+        _DatasetKind.create_fetcher = create_fetcher  # type: ignore[method-assign]
 
 
 def seed_worker(base_seed: int, then: Callable[[int], None] | None, number: int) -> None:
@@ -71,4 +71,5 @@ def seed_worker(base_seed: int, then: Callable[[int], None] | None, number: int)
 
 def workers_error(number: int) -> Callable[[], None]:
     """Returns what raises the current exception in the consumer, in the words of torch's loader."""
-    return ExceptionWrapper(where=f"in DataLoader worker process {number}").reraise
+    error = ExceptionWrapper(where=f"in DataLoader worker process {number}")  # type: ignore[no-untyped-call]
+    return error.reraise

@@ -184,6 +184,17 @@ def test_contrast_rounds_the_mean_of_a_large_image_as_torch_does(module, mode):
     assert_equal_tensors([tensor.clone() for tensor in found], [t.clone() for t in expected])
 
 
+@pytest.mark.parametrize("name", ["read_image", "decode_image", "decode_jpeg"])
+def test_torchvision_decodes_in_c(name, tmp_path):
+    (path := tmp_path / "photo.jpg").write_bytes(JPEGS[0])
+    file = str(path) if name == "read_image" else torchvision.io.read_file(str(path))
+    decode = getattr(torchvision.io, name)
+    with hooked(settle=True) as report:
+        found = decode(file)
+    assert report.in_c["torchvision's decode_image"] == 1
+    assert_equal_tensors(found, decode(file))
+
+
 def test_torchcodec_decodes_in_c_unless_it_would_turn_the_image():
     decoders = pytest.importorskip("torchcodec.decoders")
     files = []

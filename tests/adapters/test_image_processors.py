@@ -10,10 +10,12 @@ import torch
 import transformers
 from helpers import photograph
 from PIL import Image
+from programs import is_deferred
 from torch.utils import data
 
 import fastloader
 from fastloader._adapters.hooks import hooked
+from fastloader._adapters.torch.images import images_of
 
 FAMILIES = "ViT", "CLIP", "Siglip", "ConvNext", "Segformer", "Detr", "Blip", "Bit", "MobileViT"
 HAS_BACKENDS = hasattr(transformers, "ViTImageProcessorPil")
@@ -85,16 +87,32 @@ def test_arrays_keep_their_order_in_memory(axes, channels):
         assert (ours.strides, ours.tobytes()) == (theirs.strides, theirs.tobytes())
 
 
-@pytest.mark.parametrize("workers", [0, 1])
-def test_rows_of_with_transform_are_stacked_again(workers):
+def processed_table():
     processor = transformers.ViTImageProcessor()
     column = [{"bytes": file, "path": None} for file in files(*["RGB"] * 4)]
     table = datasets.Dataset.from_dict({"image": column}, datasets.Features(image=datasets.Image()))
-    table.set_transform(lambda rows: processor(rows["image"], return_tensors="pt"))
+    return table.with_transform(lambda rows: processor(rows["image"], return_tensors="pt"))
 
-    def collate(rows):
-        return {"pixel_values": torch.stack([row["pixel_values"] for row in rows])}
 
+def collate(rows):
+    return {"pixel_values": torch.stack([row["pixel_values"] for row in rows])}
+
+
+@pytest.mark.skipif(not HAS_BACKENDS, reason="older processors go through NumPy")
+def test_a_file_in_a_table_is_not_decoded_before_the_batch():
+    table = processed_table()
+    with hooked() as report:
+        pixels = collate(table.__getitems__([0, 1, 2]))["pixel_values"]
+        steps = [trace.steps() for trace in images_of(pixels).traces]
+    assert not report.forced and not report.declined
+    assert len(steps) == 3 and all("resize" in names for names in steps)
+    with hooked():
+        assert is_deferred(table.with_format(None)[0]["image"])
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_rows_of_with_transform_are_stacked_again(workers):
+    table = processed_table()
     ours, theirs = (
         kind(table, 3, num_workers=workers, collate_fn=collate)
         for kind in (fastloader.DataLoader, data.DataLoader)

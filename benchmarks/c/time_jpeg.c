@@ -3,13 +3,18 @@
  *   time_jpeg FOLDER [train|eval] [SHRINK] [VARIANT]
  *
  * Prints microseconds an image: the mean over the files of each one's best pass. A pass takes all
- * files in turn, so no file is still in the nearest caches or the branch predictor. */
+ * files in turn, so no file is still in the nearest caches or the branch predictor.
+ *
+ * For a progressive file, "unstuff" includes the tables of its scans, and "entropy" the check on
+ * its values. */
 #include <math.h>
 
 #include "../../tests/c/support/check.h"
 #include "../../tests/c/support/jpeg_check.h"
 #include "base/clock.h"
 #include "base/numeric.h"
+#include "codec/jpeg/progressive/read.h"
+#include "codec/jpeg/progressive/sweep.h"
 #include "codec/jpeg/render.h"
 #include "codec/jpeg/scan.h"
 #include "codec/jpeg/strips.h"
@@ -32,13 +37,14 @@ static const char *const stage_names[STAGES] = {"header",  "hash",   "look-up", 
 
 typedef struct Job {
     FlBytes file;
+    bool is_progressive;
     FlRect region;
     int64_t best[MAX_VARIANTS][STAGES], best_whole, best_cropped; /* 0 until measured */
 } Job;
 
 static Job jobs[MAX_FILES];
 static int job_count, shrink = 1;
-static bool train = true;
+static bool train = true, has_baseline;
 static size_t file_bytes, index_bytes;
 static Random random_state = {1};
 static FlJpegSeeker *seeker;
@@ -75,11 +81,12 @@ static bool decode(const Job *job, FlStore *store)
 static void add_job(const char *path, FlBytes file, void *store)
 {
     FlJpegHeader header;
+    FlJpegDefinitions defined;
     if (job_count == MAX_FILES)
         return;
     Job *job = &jobs[job_count];
     job->file = file;
-    bool plain = fl_jpeg_parse_header(&header, file.data, file.size);
+    bool plain = fl_jpeg_parse_frame(&header, &defined, file.data, file.size);
     if (plain)
         job->region = choose_region((header.width + shrink - 1) / shrink,
                                     (header.height + shrink - 1) / shrink);
@@ -89,8 +96,10 @@ static void add_job(const char *path, FlBytes file, void *store)
         return;
     }
     job_count++;
+    job->is_progressive = defined.is_progressive;
+    has_baseline |= !defined.is_progressive;
     file_bytes += file.size;
-    index_bytes += fl_jpeg_index_shape(&header).size;
+    index_bytes += jpeg_index_size(file, &arena, &(FlHash){0});
 }
 
 /* Cheap enough to call for every row, unlike the thread's own clock. */
@@ -164,6 +173,43 @@ static void time_stages(const Job *job, FlStore *store, int64_t *best)
         keep_best(&best[stage], times[stage]);
 }
 
+static void time_progressive_stages(const Job *job, FlStore *store, int64_t *best)
+{
+    FlJpegProgressive jpeg;
+    FlJpegScript script;
+    FlJpegGrid grid;
+    FlJpegRenderer renderer;
+    FlJpegSweep sweep = {.header = &jpeg.header, .grid = &grid};
+    FlImage image;
+    int64_t times[WARM] = {0};
+    prepare(job);
+    lap();
+    CHECK(fl_jpeg_probe_progressive(&jpeg, job->file));
+    CHECK(fl_image_alloc(&image, &arena, job->region.width, job->region.height,
+                         jpeg.header.components, 1));
+    times[HEADER] = lap();
+    FlHash key = fl_jpeg_progressive_key(job->file.data, job->file.size);
+    times[HASH] = lap();
+    sweep.index = fl_store_get(store, key, &arena, &(size_t){0});
+    CHECK(sweep.index);
+    times[LOOK_UP] = lap();
+    CHECK_EQUAL(fl_jpeg_read_script(&script, &jpeg.header, jpeg.defined, &arena), FL_OK);
+    times[UNSTUFF] = lap();
+    fl_jpeg_grid_init(&grid, &jpeg.header, &script);
+    CHECK(fl_jpeg_renderer_init(&renderer, &jpeg.header, job->region, shrink, &image, &arena) &&
+          fl_jpeg_sweep_init(&sweep, &renderer, &arena));
+    times[HEADER] += lap();
+    for (int row = renderer.mcus.y; row < renderer.mcus.y + renderer.mcus.height; row++) {
+        const int16_t *blocks = fl_jpeg_sweep_row(&sweep, row);
+        CHECK(blocks);
+        times[ENTROPY] += lap();
+        fl_jpeg_render_row(&renderer, row, blocks);
+        times[PIXELS] += lap();
+    }
+    for (int stage = 0; stage < WARM; stage++)
+        keep_best(&best[stage], times[stage]);
+}
+
 static void time_decodes(int variant, FlStore *store, Stage stage)
 {
     for (Job *job = jobs; job < jobs + job_count; job++) {
@@ -181,7 +227,8 @@ static void time_variant(int variant, FlStore *warm)
     fl_store_release(empty);
     time_decodes(variant, warm, WARM);
     for (Job *job = jobs; job < jobs + job_count; job++)
-        time_stages(job, warm, job->best[variant]);
+        (job->is_progressive ? time_progressive_stages : time_stages)(job, warm,
+                                                                      job->best[variant]);
 }
 
 static void time_libjpeg(bool cropped)
@@ -241,7 +288,7 @@ int main(int argc, char **argv)
     for (int pass = 0; pass < PASSES; pass++) {
         for (int variant = 0; variant < jpeg_variant_count(); variant++) {
             const char *name = use_jpeg_variant(variant);
-            if (!only || strcmp(only, name) == 0)
+            if (only ? strcmp(only, name) == 0 : has_baseline || suits_progressive(variant))
                 time_variant(variant, warm);
         }
         if (!only) {

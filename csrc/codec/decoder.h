@@ -20,7 +20,7 @@ typedef struct FlDecodeOptions {
     /* If it is set, the image is turned upright, as by ImageOps.exif_transpose. */
     bool exif;
     int64_t max_pixels;  /* A larger image is declined once its header is read. */
-    FlStore *jpeg_index; /* It is borrowed. NULL leaves every JPEG to libjpeg-turbo. */
+    FlStore *jpeg_index; /* It is borrowed. NULL leaves baseline JPEGs to libjpeg-turbo. */
 } FlDecodeOptions;
 
 typedef struct FlImageInfo {

@@ -1,5 +1,6 @@
 /* Decodes JPEG, by the seeking decoder where that applies, or else by libjpeg-turbo. */
 #include "codec/codec.h"
+#include "codec/jpeg/progressive/read.h"
 #include "codec/jpeg/seek.h"
 #include "codec/jpeg_markers.h"
 #include "codec/libjpeg.h"
@@ -13,8 +14,12 @@ typedef struct Jpeg {
 static bool probe_jpeg(void *state, FlBytes file, const FlDecodeOptions *options, FlHeader *header)
 {
     (void)state;
-    (void)options;
-    return fl_jpeg_read_markers(file, header);
+    if (!fl_jpeg_read_markers(file, header))
+        return false;
+    /* A progressive file is skimmed only from its index. */
+    if (!header->is_skimmed && options->jpeg_index)
+        header->is_skimmed = fl_jpeg_probe_progressive(&(FlJpegProgressive){0}, file);
+    return true;
 }
 
 static FlStatus read_by_seeking(Jpeg *jpeg, const FlReadRequest *request, FlArena *arena,
@@ -39,13 +44,11 @@ static FlStatus read_jpeg(void *state, const FlReadRequest *request, FlArena *ar
                           FlDecodePath *path)
 {
     Jpeg *jpeg = state;
-    if (request->options->jpeg_index) {
-        size_t mark = fl_arena_mark(arena);
-        FlStatus status = read_by_seeking(jpeg, request, arena, image, path);
-        if (status != FL_DECLINED)
-            return status;
-        fl_arena_rewind(arena, mark);
-    }
+    size_t mark = fl_arena_mark(arena);
+    FlStatus status = read_by_seeking(jpeg, request, arena, image, path);
+    if (status != FL_DECLINED)
+        return status;
+    fl_arena_rewind(arena, mark);
     if (!jpeg->library)
         jpeg->library = fl_libjpeg_new();
     if (!jpeg->library)

@@ -184,7 +184,7 @@ int main(void)
         CHECK(file != files || path == FL_PATH_JPEG_INDEXED);
         if (file->lossless)
             test_lossless(file);
-        for (int shrink = 1; shrink <= (file->path == FL_PATH_LIBJPEG ? 8 : 1); shrink *= 2)
+        for (int shrink = 1; shrink <= (file->path <= FL_PATH_LIBJPEG ? 8 : 1); shrink *= 2)
             test_regions(file, shrink);
     }
     for (int tag = 1; tag <= 8; tag++)

@@ -42,13 +42,7 @@ static size_t find(FlBytes file, int marker)
 
 static FlBytes splice(FlBytes file, size_t at, size_t removed, FlBytes inserted)
 {
-    size_t size = file.size - removed + inserted.size;
-    uint8_t *data = fl_arena_alloc(&arena, size);
-    CHECK(data);
-    memcpy(data, file.data, at);
-    memcpy(data + at, inserted.data, inserted.size);
-    memcpy(data + at + inserted.size, file.data + at + removed, file.size - at - removed);
-    return (FlBytes){data, size};
+    return splice_bytes(file, at, removed, inserted, &arena);
 }
 
 static FlBytes with_byte(FlBytes file, size_t at, uint8_t value)
@@ -111,9 +105,6 @@ static void test_harmless_additions(void)
 static void test_other_kinds_of_file(void)
 {
     JpegRecipe recipe = plain;
-    recipe.progressive = true;
-    CHECK(!accepts(make(recipe)));
-    recipe = plain;
     recipe.luma_columns = 1;
     CHECK(!accepts(make(recipe)));
     recipe.luma_columns = 4;
@@ -267,8 +258,10 @@ static void test_shared_files(void)
 
 static void write_corpus(const char *folder)
 {
-    for (int i = 0; i < 200; i++) {
-        FlBytes file = make(random_jpeg_recipe(&random_state, i % 4 ? 40 : 100));
+    for (int i = 0; i < 400; i++) {
+        int side = i % 4 ? 40 : 100;
+        FlBytes file =
+            make((i < 200 ? random_jpeg_recipe : random_progressive_recipe)(&random_state, side));
         if (i % 16 == 0)
             file =
                 jpeg_with_segment(without_jfif(file), 0xee, BYTES("Adobe\0\x64\0\0\0\0\1"), &arena);

@@ -139,7 +139,7 @@ def test_build_sorts_out_awkward_files(run, photos):
     os.symlink("nowhere", os.fsencode(photos) + b"/caf\xe9\n\x1b.jpg")
 
     status, out, err = run("cache", "build", photos, photos / "class1")
-    assert (status, out) == (1, summary(built=41, other=4, unreadable=2))
+    assert (status, out) == (1, summary(built=42, other=3, unreadable=2))
     assert len(err.splitlines()) == 2
     assert f"fastloader: {photos}/caf\\xe9\\n\\x1b.jpg: No such file or directory\n" in err
 

@@ -140,6 +140,11 @@ def ordinary_files():
         "jpeg-cmyk": encode("JPEG", "CMYK"),
         "jpeg-rgb": encode("JPEG", keep_rgb=True),
         "jpeg-progressive": encode("JPEG", progressive=True),
+        "jpeg-progressive-422": encode(
+            "JPEG", progressive=True, subsampling=1, restart_marker_rows=1
+        ),
+        "jpeg-progressive-grey": encode("JPEG", "L", progressive=True),
+        "jpeg-progressive-cmyk": encode("JPEG", "CMYK", progressive=True),
         "jpeg-restarts": encode("JPEG", restart_marker_blocks=2),
         "jpeg-metadata": encode("JPEG", exif=camera_exif(6), xmp=XMP, icc_profile=profile),
         "jpeg-trailing": encode("JPEG") + b"\xff\xc0 more",

@@ -102,7 +102,7 @@ def test_samples_are_counted_on_every_route(route, options):
 def test_the_slowest_file_comes_first_and_prints_as_text(folder, tmp_path):
     root = shutil.copytree(folder, tmp_path / "copy")
     huge = root / "cat" / "huge\x1b[2J\n.jpg"
-    photograph(100, 100).resize((5000, 5000)).save(huge, progressive=True)
+    photograph(100, 100).convert("CMYK").resize((5000, 5000)).save(huge, progressive=True)
     loader = Loader(ImageFolder(root, CROP), 4, num_workers=2)
     stats_after(loader)
     stats = stats_after(loader)

@@ -211,7 +211,7 @@ def test_pinning_without_a_gpu_warns_and_goes_on(folder):
 def test_stats_count_stages_and_decoders(tmp_path):
     names = ["a.jpg", "b.png", "c.webp", "d.bmp", "e.jpg"]
     for name in names:
-        photograph(200, 150).save(tmp_path / name, progressive=name == "e.jpg")
+        photograph(200, 150).convert("CMYK" if name == "e.jpg" else "RGB").save(tmp_path / name)
     dataset = ImageList([tmp_path / name for name in names], transform=EVAL)
     loader = Loader(dataset, 2, num_workers=2, jpeg_index=tmp_path / "cache")
     list(loader), list(loader)

@@ -15,7 +15,8 @@ from pathlib import Path
 FILES = {
     "baseline.jpg": {"subsampling": 2},
     "full-chroma.jpg": {"subsampling": 0},
-    "progressive.jpg": {"progressive": True},  # our own decoder leaves it to libjpeg-turbo
+    "progressive.jpg": {"progressive": True},
+    "rgb.jpg": {"keep_rgb": True},  # our own decoder leaves it to libjpeg-turbo
     "lossless.png": {},
     "lossy.webp": {},
 }
@@ -96,10 +97,10 @@ def run_main_job(root, neighbour):
         transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
     ]
     dataset = datasets.ImageFolder(root, transforms.Compose(steps))
-    with make_loader(dataset, batch_size=5, shuffle=True, num_workers=2, **options) as loader:
+    with make_loader(dataset, batch_size=6, shuffle=True, num_workers=2, **options) as loader:
         assert loader.explain().route == "native", loader.explain()
         for _ in range(2):  # the second epoch reads seek indexes
-            assert [tuple(images.shape) for images, _ in loader] == [(5, 3, 224, 224)] * 2
+            assert [tuple(images.shape) for images, _ in loader] == [(6, 3, 224, 224)] * 2
         verification = loader.verify(len(dataset))
     assert verification.samples == len(dataset), verification
     assert verification.max_difference < 1e-5, verification

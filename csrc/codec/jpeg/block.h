@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 /* Rows 0 and 4 are interleaved, then 2 and 6, 1 and 3, 5 and 7: the pairs that the first pass
  * multiplies and adds in one instruction. In each, the columns go 0, 4, 2, 6, 1, 3, 5, 7, which
@@ -40,6 +41,14 @@ enum { FL_JPEG_COLUMN_SHIFT = 11, FL_JPEG_ROW_SHIFT = 18 };
  * exceeds these. Then nothing overflows 16 bits, in our kernels or in libjpeg-turbo's, and its C
  * code, which wraps samples beyond ±512, agrees with its vector code, which saturates. */
 enum { FL_JPEG_MAX_COEFFICIENT = 2047, FL_JPEG_MAX_SAMPLE = 500 };
+
+/* No sample is further from zero than an eighth of the DC term plus 0.2405 times the sum of the
+ * AC terms. The limit also keeps each term within FL_JPEG_MAX_COEFFICIENT. */
+static inline bool fl_jpeg_is_surely_regular(int dc_term, uint64_t ac_terms)
+{
+    uint64_t dc_size = abs(dc_term);
+    return dc_size <= FL_JPEG_MAX_COEFFICIENT && dc_size + 2 * ac_terms <= 8 * FL_JPEG_MAX_SAMPLE;
+}
 
 /* Returns whether all of a block's samples are within FL_JPEG_MAX_SAMPLE. `terms` are its
  * dequantised coefficients, which must be within FL_JPEG_MAX_COEFFICIENT. */

@@ -1,7 +1,6 @@
 #include "codec/jpeg/header.h"
 
 #include "base/numeric.h"
-#include "codec/bytes.h"
 #include "codec/jpeg/marker_codes.h"
 
 enum {
@@ -11,22 +10,12 @@ enum {
     ADOBE_YCBCR = 1,
 };
 
-/* Holds what the segments so far have defined. */
-typedef struct Definitions {
-    const uint8_t *frame;
-    const uint8_t *quantiser[4]; /* Each points at the byte that gives the precision. */
-    const uint8_t *huffman[2][4];
-    int restart_interval;
-    bool jfif;
-    int adobe_transform; /* It is -1 without an Adobe segment. */
-} Definitions;
-
 static int read_u16(const uint8_t *bytes)
 {
     return (int)fl_big_endian(bytes, 2);
 }
 
-static bool define_frame(Definitions *defined, FlBytes segment)
+static bool define_frame(FlJpegDefinitions *defined, FlBytes segment)
 {
     if (defined->frame || segment.size < 6 || segment.size != 6 + 3 * (size_t)segment.data[5])
         return false;
@@ -34,7 +23,7 @@ static bool define_frame(Definitions *defined, FlBytes segment)
     return true;
 }
 
-static bool define_quantisers(Definitions *defined, FlBytes segment)
+static bool define_quantisers(FlJpegDefinitions *defined, FlBytes segment)
 {
     for (size_t at = 0; at < segment.size;) {
         int precision = segment.data[at] >> 4, id = segment.data[at] & 15;
@@ -48,7 +37,7 @@ static bool define_quantisers(Definitions *defined, FlBytes segment)
     return true;
 }
 
-static bool define_huffman_tables(Definitions *defined, FlBytes segment)
+static bool define_huffman_tables(FlJpegDefinitions *defined, FlBytes segment)
 {
     for (size_t at = 0; at < segment.size;) {
         int is_ac = segment.data[at] >> 4, id = segment.data[at] & 15, symbols = 0;
@@ -66,7 +55,7 @@ static bool define_huffman_tables(Definitions *defined, FlBytes segment)
 }
 
 /* libjpeg reads the colour space from these two, and warns of an unknown JFIF version. */
-static bool note_application(Definitions *defined, int marker, FlBytes segment)
+static bool note_application(FlJpegDefinitions *defined, int marker, FlBytes segment)
 {
     if (marker == APP0 && FL_STARTS_WITH(segment, "JFIF")) {
         defined->jfif = true;
@@ -80,11 +69,13 @@ static bool note_application(Definitions *defined, int marker, FlBytes segment)
     return true;
 }
 
-static bool read_segment(Definitions *defined, int marker, FlBytes segment)
+static bool read_segment(FlJpegDefinitions *defined, int marker, FlBytes segment)
 {
     switch (marker) {
     case SOF0:
     case SOF1:
+    case SOF2:
+        defined->is_progressive = marker == SOF2;
         return define_frame(defined, segment);
     case DQT:
         return define_quantisers(defined, segment);
@@ -103,7 +94,7 @@ static bool read_segment(Definitions *defined, int marker, FlBytes segment)
 }
 
 /* Makes libjpeg's guess at the colour space of three components. */
-static bool is_ycbcr(const Definitions *defined)
+static bool is_ycbcr(const FlJpegDefinitions *defined)
 {
     const uint8_t *id = defined->frame + 6;
     if (id[0] == id[3] || id[0] == id[6] || id[3] == id[6])
@@ -115,7 +106,7 @@ static bool is_ycbcr(const Definitions *defined)
     return id[0] != 'R' || id[3] != 'G' || id[6] != 'B';
 }
 
-static bool set_geometry(FlJpegHeader *header, const Definitions *defined)
+static bool set_geometry(FlJpegHeader *header, const FlJpegDefinitions *defined)
 {
     const uint8_t *frame = defined->frame;
     header->height = read_u16(frame + 1);
@@ -144,55 +135,86 @@ static bool set_geometry(FlJpegHeader *header, const Definitions *defined)
     return true;
 }
 
-static bool set_tables(FlJpegHeader *header, const Definitions *defined, FlBytes scan)
+bool fl_jpeg_set_quantiser(FlJpegHeader *header, const FlJpegDefinitions *defined, int c)
 {
+    int id = defined->frame[8 + 3 * c];
+    const uint8_t *quantiser = id > 3 ? NULL : defined->quantiser[id];
+    if (!quantiser)
+        return false;
+    bool wide = quantiser[0] >> 4;
+    for (int k = 0; k < 64; k++)
+        header->component[c].quantiser[k] =
+            wide ? read_u16(quantiser + 1 + 2 * k) : quantiser[1 + k];
+    return true;
+}
+
+static bool set_tables(FlJpegHeader *header, const FlJpegDefinitions *defined)
+{
+    FlBytes scan = defined->scan;
     if (scan.size != 4 + 2 * (size_t)header->components || scan.data[0] != header->components ||
         memcmp(scan.data + scan.size - 3, (uint8_t[]){0, 63, 0}, 3) != 0)
         return false;
     for (int c = 0; c < header->components; c++) {
         const uint8_t *in_frame = defined->frame + 6 + 3 * c, *in_scan = scan.data + 1 + 2 * c;
         int dc = in_scan[1] >> 4, ac = in_scan[1] & 15;
-        if (in_scan[0] != in_frame[0] || in_frame[2] > 3 || dc > 3 || ac > 3)
+        if (in_scan[0] != in_frame[0] || dc > 3 || ac > 3)
             return false;
         FlJpegComponent *component = &header->component[c];
-        const uint8_t *quantiser = defined->quantiser[in_frame[2]];
         component->dc_table = defined->huffman[0][dc];
         component->ac_table = defined->huffman[1][ac];
-        if (!quantiser || !component->dc_table || !component->ac_table)
+        if (!component->dc_table || !component->ac_table ||
+            !fl_jpeg_set_quantiser(header, defined, c))
             return false;
-        bool wide = quantiser[0] >> 4;
-        for (int k = 0; k < 64; k++)
-            component->quantiser[k] = wide ? read_u16(quantiser + 1 + 2 * k) : quantiser[1 + k];
     }
     return true;
 }
 
-bool fl_jpeg_parse_header(FlJpegHeader *header, const uint8_t *data, size_t size)
+int fl_jpeg_read_segments(FlJpegDefinitions *defined, FlBytes *rest)
+{
+    while (rest->size >= 2 && rest->data[0] == 0xff) {
+        int marker = rest->data[1];
+        if (marker == EOI)
+            return EOI;
+        if (marker == 0xff) { /* This is a fill byte. */
+            *rest = fl_bytes_after(*rest, 1);
+            continue;
+        }
+        size_t length = rest->size < 4 ? 0 : read_u16(rest->data + 2);
+        if (length < 2 || 2 + length > rest->size)
+            break;
+        FlBytes segment = {rest->data + 4, length - 2};
+        *rest = fl_bytes_after(*rest, 2 + length);
+        if (marker == SOS) {
+            defined->scan = segment;
+            return SOS;
+        }
+        if (!read_segment(defined, marker, segment))
+            break;
+    }
+    return 0;
+}
+
+bool fl_jpeg_parse_frame(FlJpegHeader *header, FlJpegDefinitions *defined, const uint8_t *data,
+                         size_t size)
 {
     if (size < 2 || size > MAX_FILE_SIZE || data[0] != 0xff || data[1] != SOI)
         return false;
-    Definitions defined = {.adobe_transform = -1};
-    for (size_t at = 2; at + 4 <= size && data[at] == 0xff;) {
-        int marker = data[at + 1];
-        if (marker == 0xff) { /* This is a fill byte. */
-            at++;
-            continue;
-        }
-        size_t length = read_u16(data + at + 2);
-        if (length < 2 || at + 2 + length > size)
-            return false;
-        FlBytes segment = {data + at + 4, length - 2};
-        at += 2 + length;
-        if (marker == SOS) {
-            header->scan = data + at;
-            header->end = data + size;
-            /* A block takes at least two bits, so the file's size bounds all work and memory. */
-            return defined.frame && set_geometry(header, &defined) &&
-                   set_tables(header, &defined, segment) &&
-                   (size_t)fl_jpeg_mcus(header) * header->mcu_blocks <= 4 * (size - at);
-        }
-        if (!read_segment(&defined, marker, segment))
-            return false;
-    }
-    return false;
+    *defined = (FlJpegDefinitions){.adobe_transform = -1};
+    FlBytes rest = {data + 2, size - 2};
+    if (fl_jpeg_read_segments(defined, &rest) != SOS || !defined->frame ||
+        !set_geometry(header, defined))
+        return false;
+    header->scan = rest.data;
+    header->end = data + size;
+    /* A block takes at least two bits, so the file's size bounds all work and memory. In a
+     * progressive file it takes one, and those that only fill up an MCU may take none. */
+    size_t blocks_a_byte = defined->is_progressive ? 16 : 4;
+    return (size_t)fl_jpeg_mcus(header) * header->mcu_blocks <= blocks_a_byte * rest.size;
+}
+
+bool fl_jpeg_parse_header(FlJpegHeader *header, const uint8_t *data, size_t size)
+{
+    FlJpegDefinitions defined;
+    return fl_jpeg_parse_frame(header, &defined, data, size) && !defined.is_progressive &&
+           set_tables(header, &defined);
 }

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "codec/bytes.h"
+
 enum { FL_JPEG_MAX_MCU_BLOCKS = 6 };
 
 /* Tables point into the file. A Huffman table is 16 counts, then its symbols. */
@@ -27,9 +29,32 @@ typedef struct FlJpegHeader {
     const uint8_t *scan, *end; /* These span the entropy-coded data, up to the end of the file. */
 } FlJpegHeader;
 
-/* Returns false unless this is a kind of file that the seeking decoder reads. docs/jpeg-index.md
- * lists those. */
+/* Holds what the segments so far have defined. */
+typedef struct FlJpegDefinitions {
+    const uint8_t *frame;
+    bool is_progressive;
+    const uint8_t *quantiser[4]; /* Each points at the byte that gives the precision. */
+    const uint8_t *huffman[2][4];
+    int restart_interval;
+    bool jfif;
+    int adobe_transform; /* It is -1 without an Adobe segment. */
+    FlBytes scan;        /* This is the header of the latest scan. */
+} FlJpegDefinitions;
+
+/* Returns false unless this is a kind of sequential file that the seeking decoder reads.
+ * docs/jpeg-index.md lists those. */
 bool fl_jpeg_parse_header(FlJpegHeader *header, const uint8_t *data, size_t size);
+
+/* Does the part of that which progressive files share: all but the components' tables. */
+bool fl_jpeg_parse_frame(FlJpegHeader *header, FlJpegDefinitions *defined, const uint8_t *data,
+                         size_t size);
+
+/* Takes segments off `rest`, up to a scan's data or the end of the image. Returns the marker SOS or
+ * EOI, or 0 after anything irregular. */
+int fl_jpeg_read_segments(FlJpegDefinitions *defined, FlBytes *rest);
+
+/* Gives a component its quantiser as it is defined now. Returns false if there is none. */
+bool fl_jpeg_set_quantiser(FlJpegHeader *header, const FlJpegDefinitions *defined, int c);
 
 static inline int fl_jpeg_mcus(const FlJpegHeader *header)
 {

@@ -1,9 +1,10 @@
 #include "codec/jpeg/huffman.h"
 
-static bool init_codes(FlJpegCodes *codes, const uint8_t *table, bool is_ac)
+bool fl_jpeg_codes_init(FlJpegCodes *codes, const uint8_t *table, bool is_ac)
 {
     codes->table = table;
     codes->is_ac = is_ac;
+    codes->band_value_bits = 0;
     codes->limit[0] = 0;
     int code = 0, place = 16;
     for (int length = 1; length <= 16; length++) {
@@ -29,7 +30,7 @@ static int add_table(FlJpegTables *tables, const uint8_t *table, bool is_ac)
         if (tables->codes[i].table == table)
             return i;
     }
-    return init_codes(&tables->codes[tables->count], table, is_ac) ? tables->count++ : -1;
+    return fl_jpeg_codes_init(&tables->codes[tables->count], table, is_ac) ? tables->count++ : -1;
 }
 
 bool fl_jpeg_tables_init(FlJpegTables *tables, const FlJpegHeader *header)
@@ -47,9 +48,13 @@ bool fl_jpeg_tables_init(FlJpegTables *tables, const FlJpegHeader *header)
 
 static FlJpegSymbol make_symbol(const FlJpegCodes *codes, unsigned code, int length, bool positive)
 {
-    int run, value_bits;
-    if (!fl_jpeg_split_symbol(codes->table[(int)code + codes->offset[length]], codes->is_ac, &run,
-                              &value_bits))
+    int byte = codes->table[(int)code + codes->offset[length]], run, value_bits;
+    if (codes->band_value_bits && byte % 16 == 0 && byte != 0xf0) {
+        int count_bits = byte >> 4;
+        return (1 - code) << count_bits << 16 | FL_JPEG_END_OF_BLOCK << 8 | (length + count_bits);
+    }
+    if (!fl_jpeg_split_symbol(byte, codes->is_ac, &run, &value_bits) ||
+        (codes->band_value_bits && value_bits > codes->band_value_bits))
         return 0;
     uint32_t bias = -(code << value_bits) - (positive ? 0 : (1u << value_bits) - 1);
     return bias << 16 | run << 8 | (length + value_bits);
@@ -75,7 +80,7 @@ static FlJpegSymbol *fill(FlJpegSymbol *entry, int count, FlJpegSymbol symbol)
     return entry + count;
 }
 
-static void build_lookup(FlJpegSymbol *lookup, const FlJpegCodes *codes)
+void fl_jpeg_build_lookup(FlJpegSymbol *lookup, const FlJpegCodes *codes)
 {
     FlJpegSymbol *entry = lookup;
     unsigned code = 0;
@@ -95,6 +100,6 @@ static void build_lookup(FlJpegSymbol *lookup, const FlJpegCodes *codes)
 void fl_jpeg_tables_need_lookup(FlJpegTables *tables)
 {
     for (int i = 0; !tables->has_lookup && i < tables->count; i++)
-        build_lookup(tables->lookup[i], &tables->codes[i]);
+        fl_jpeg_build_lookup(tables->lookup[i], &tables->codes[i]);
     tables->has_lookup = true;
 }

@@ -27,6 +27,9 @@ typedef uint32_t FlJpegSymbol;
 typedef struct FlJpegCodes {
     const uint8_t *table; /* It is as in the header. */
     bool is_ac;
+    /* It is 0 except in a progressive file's AC scans. There no value may have more bits, and an
+     * end of block has a value too, which counts the blocks that it ends. */
+    int band_value_bits;
     uint32_t limit[17]; /* Codes no longer than the index, padded to 16 bits, are below this. */
     int offset[17];     /* It leads from a code to its symbol's place in the table. */
 } FlJpegCodes;
@@ -45,6 +48,10 @@ typedef struct FlJpegTables {
  * only fl_jpeg_tables_need_lookup builds it. */
 bool fl_jpeg_tables_init(FlJpegTables *tables, const FlJpegHeader *header);
 void fl_jpeg_tables_need_lookup(FlJpegTables *tables);
+
+/* These do the same for one table. A look-up has FL_JPEG_LOOKUP_SIZE entries. */
+bool fl_jpeg_codes_init(FlJpegCodes *codes, const uint8_t *table, bool is_ac);
+void fl_jpeg_build_lookup(FlJpegSymbol *lookup, const FlJpegCodes *codes);
 
 /* Splits a table's byte into a run of zeros and a count of value bits. Returns false if no regular
  * file uses that byte. */

@@ -54,14 +54,6 @@ typedef struct SummaryCursor {
 
 bool fl_jpeg_run_scan_avx2(const Scan *scan);
 
-/* No sample is further from zero than an eighth of the DC term plus 0.2405 times the sum of the
- * AC terms. The limit also keeps each term within FL_JPEG_MAX_COEFFICIENT. */
-static FL_ALWAYS_INLINE bool is_surely_regular(int dc_term, uint64_t ac_terms)
-{
-    uint64_t dc_size = abs(dc_term);
-    return dc_size <= FL_JPEG_MAX_COEFFICIENT && dc_size + 2 * ac_terms <= 8 * FL_JPEG_MAX_SAMPLE;
-}
-
 static FL_ALWAYS_INLINE FlJpegSymbol read_symbol(const FlJpegSymbol *lookup,
                                                  const FlJpegCodes *codes, uint64_t window)
 {
@@ -93,7 +85,7 @@ static FL_ALWAYS_INLINE size_t read_block(const ScanComponent *component, const 
         sum += abs(term);
         any_bits |= abs(term);
     }
-    bool regular = is_surely_regular(dc_term, sum) ||
+    bool regular = fl_jpeg_is_surely_regular(dc_term, sum) ||
                    (any_bits <= FL_JPEG_MAX_COEFFICIENT && fl_jpeg_samples_are_regular(terms));
     return regular ? position : 0;
 }
@@ -133,7 +125,7 @@ static FL_ALWAYS_INLINE size_t skip_block(const ScanComponent *component, const 
             return 0;
         sum += (uint64_t)abs(fl_jpeg_symbol_value(symbol, window)) * component->quantiser[k - 1];
     }
-    return is_surely_regular(dc_term, sum) ? position : 0;
+    return fl_jpeg_is_surely_regular(dc_term, sum) ? position : 0;
 }
 
 static FL_ALWAYS_INLINE size_t scan_block(const ScanComponent *component, const uint8_t *bytes,
@@ -179,7 +171,7 @@ static FL_ALWAYS_INLINE bool use_summary(const ScanComponent *component, FlJpegB
 {
     int sum = *dc + summary.dc_difference;
     if (sum < FL_JPEG_MIN_DC || sum > FL_JPEG_MAX_DC ||
-        !is_surely_regular(sum * component->quantiser[0], summary.ac_bound))
+        !fl_jpeg_is_surely_regular(sum * component->quantiser[0], summary.ac_bound))
         return false;
     *dc = (int16_t)sum;
     *position = summary.end;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "codec/jpeg/progressive/read.h"
 #include "codec/jpeg/render.h"
 #include "codec/jpeg/scan.h"
 #include "codec/jpeg/strips.h"
@@ -12,6 +13,8 @@ struct FlJpegSeeker {
     int channels; /* The read gives this many. */
     FlJpegHeader header;
     FlJpegTables tables;
+    bool is_progressive; /* If it is set, `progressive` takes the place of the two above. */
+    FlJpegProgressive progressive;
 };
 
 FlJpegSeeker *fl_jpeg_seeker_new(void)
@@ -27,14 +30,18 @@ void fl_jpeg_seeker_free(FlJpegSeeker *seeker)
 FlStatus fl_jpeg_seeker_probe(FlJpegSeeker *seeker, const uint8_t *data, size_t size, int *width,
                               int *height)
 {
-    if (!fl_jpeg_parse_header(&seeker->header, data, size) ||
-        !fl_jpeg_tables_init(&seeker->tables, &seeker->header))
+    seeker->is_progressive = !fl_jpeg_parse_header(&seeker->header, data, size);
+    if (seeker->is_progressive
+            ? !fl_jpeg_probe_progressive(&seeker->progressive, (FlBytes){data, size})
+            : !fl_jpeg_tables_init(&seeker->tables, &seeker->header))
         return FL_DECLINED;
+    const FlJpegHeader *header =
+        seeker->is_progressive ? &seeker->progressive.header : &seeker->header;
     seeker->data = data;
     seeker->size = size;
-    seeker->channels = seeker->header.components;
-    *width = seeker->header.width;
-    *height = seeker->header.height;
+    seeker->channels = header->components;
+    *width = header->width;
+    *height = header->height;
     return FL_OK;
 }
 
@@ -86,6 +93,11 @@ static FlStatus open_stream(FlJpegSeeker *seeker, FlStore *store, FlRect mcus, F
 static FlStatus decode(FlJpegSeeker *seeker, FlStore *store, FlRect region, int shrink,
                        FlArena *arena, const FlImage *image, bool *indexed)
 {
+    if (seeker->is_progressive)
+        return fl_jpeg_read_progressive(&seeker->progressive, store, region, shrink, arena, image,
+                                        indexed);
+    if (!store)
+        return FL_DECLINED;
     FlJpegRenderer renderer;
     FlJpegIndex index;
     FlJpegStream stream;

@@ -24,8 +24,8 @@ void fl_jpeg_seeker_drop_chroma(FlJpegSeeker *seeker);
 
 /* Decodes a non-empty region of the file just probed: one channel if it is grey, else RGB.
  * Looks the index up in `store` by content, or builds it and puts it there; `*indexed` says
- * which. Anything irregular, anywhere in the file, is declined. `shrink` is libjpeg-turbo's
- * scale_denom: 1, 2, 4 or 8. */
+ * which. A NULL store suits only a progressive file. Anything irregular, anywhere in the file, is
+ * declined, but see progressive/read.h. `shrink` is libjpeg-turbo's scale_denom: 1, 2, 4 or 8. */
 FlStatus fl_jpeg_seeker_read(FlJpegSeeker *seeker, FlStore *store, FlRect region, int shrink,
                              FlArena *arena, FlImage *image, bool *indexed);
 

@@ -2,6 +2,8 @@
 
 #include "base/numeric.h"
 #include "codec/jpeg/lanes.h"
+#include "codec/jpeg/progressive/checkpoints.h"
+#include "codec/jpeg/progressive/read.h"
 #include "support/check.h"
 #include "support/sample_files.h"
 
@@ -27,6 +29,11 @@ int jpeg_variant_count(void)
     return count;
 }
 
+bool suits_progressive(int variant)
+{
+    return variants[variant].lanes == FL_JPEG_LANES_FASTEST;
+}
+
 const char *use_jpeg_variant(int variant)
 {
     fl_cpu_cap(variants[variant].level);
@@ -41,6 +48,17 @@ FlStore *new_memory_store(void)
     return store;
 }
 
+FlBytes splice_bytes(FlBytes file, size_t at, size_t removed, FlBytes inserted, FlArena *arena)
+{
+    size_t size = file.size - removed + inserted.size;
+    uint8_t *data = fl_arena_alloc(arena, size);
+    CHECK(data);
+    memcpy(data, file.data, at);
+    memcpy(data + at, inserted.data, inserted.size);
+    memcpy(data + at + inserted.size, file.data + at + removed, file.size - at - removed);
+    return (FlBytes){data, size};
+}
+
 typedef struct Subject {
     FlBytes file;
     int width, height;
@@ -49,6 +67,7 @@ typedef struct Subject {
     FlArena *arena;
     JpegPixels expected[4]; /* by halvings, made at first use */
     const char *variant;
+    bool reads_whole;
 } Subject;
 
 /* Often touches an edge, or is tiny. */
@@ -88,7 +107,8 @@ typedef enum IndexState { MISSING, INTACT, DAMAGED } IndexState;
 static bool read_region(Subject *subject, FlStore *store, IndexState state)
 {
     Random *random = subject->random;
-    int halvings = random_one_in(random, 2) ? 0 : random_int(random, 1, 3), shrink = 1 << halvings;
+    int halvings = subject->reads_whole || random_one_in(random, 2) ? 0 : random_int(random, 1, 3);
+    int shrink = 1 << halvings;
     int width, height;
     CHECK_EQUAL(fl_jpeg_seeker_probe(subject->seeker, subject->file.data, subject->file.size,
                                      &width, &height),
@@ -96,6 +116,8 @@ static bool read_region(Subject *subject, FlStore *store, IndexState state)
     FlRect region;
     random_span(random, (width + shrink - 1) / shrink, &region.x, &region.width);
     random_span(random, (height + shrink - 1) / shrink, &region.y, &region.height);
+    if (subject->reads_whole)
+        region = (FlRect){0, 0, width, height};
 
     static FlArena scratch;
     fl_arena_reset(&scratch);
@@ -111,14 +133,29 @@ static bool read_region(Subject *subject, FlStore *store, IndexState state)
     return status == FL_OK;
 }
 
+size_t jpeg_index_size(FlBytes file, FlArena *arena, FlHash *key)
+{
+    FlJpegProgressive jpeg;
+    if (!fl_jpeg_probe_progressive(&jpeg, file)) {
+        CHECK(fl_jpeg_parse_header(&jpeg.header, file.data, file.size));
+        *key = fl_jpeg_index_key(file.data, file.size);
+        return fl_jpeg_index_shape(&jpeg.header).size;
+    }
+    *key = fl_jpeg_progressive_key(file.data, file.size);
+    FlJpegScript script;
+    FlJpegGrid grid;
+    if (fl_jpeg_read_script(&script, &jpeg.header, jpeg.defined, arena) != FL_OK)
+        return 1;
+    fl_jpeg_grid_init(&grid, &jpeg.header, &script);
+    return grid.size;
+}
+
 /* An irregular file gets an index too, as if the store had mixed up its keys. */
 static void read_with_damaged_index(Subject *subject, FlStore *intact, bool accepted)
 {
     Random *random = subject->random;
-    FlJpegHeader header;
-    CHECK(fl_jpeg_parse_header(&header, subject->file.data, subject->file.size));
-    FlHash key = fl_jpeg_index_key(subject->file.data, subject->file.size);
-    size_t size = fl_jpeg_index_shape(&header).size, stored_size;
+    FlHash key;
+    size_t size = jpeg_index_size(subject->file, subject->arena, &key), stored_size;
     const uint8_t *stored = fl_store_get(intact, key, subject->arena, &stored_size);
     CHECK(stored && stored[0] == accepted && stored_size == (accepted ? size : 1));
 
@@ -148,6 +185,22 @@ static bool check_variant(Subject *subject, int regions)
     return accepted;
 }
 
+/* Irregular values count only in the region, so the verdict is that on the whole image. */
+static bool check_progressive_variant(Subject *subject, int regions)
+{
+    subject->reads_whole = true;
+    bool accepted = read_region(subject, NULL, MISSING);
+    subject->reads_whole = false;
+    FlStore *store = new_memory_store();
+    bool has_index = read_region(subject, store, MISSING);
+    CHECK(has_index || !accepted);
+    for (int i = 1; i < regions; i++)
+        CHECK(read_region(subject, store, INTACT) ? has_index : !accepted);
+    read_with_damaged_index(subject, store, has_index);
+    fl_store_release(store);
+    return accepted;
+}
+
 bool check_jpeg(FlBytes file, Random *random, int regions)
 {
     static FlArena arena;
@@ -162,10 +215,14 @@ bool check_jpeg(FlBytes file, Random *random, int regions)
     if (fl_jpeg_seeker_probe(seeker, subject.file.data, file.size, &subject.width,
                              &subject.height) != FL_OK)
         return false;
-    int accepted = 0, count = jpeg_variant_count();
-    for (int variant = 0; variant < count; variant++) {
+    bool is_progressive = fl_jpeg_probe_progressive(&(FlJpegProgressive){0}, subject.file);
+    int accepted = 0, count = 0;
+    for (int variant = 0; variant < jpeg_variant_count(); variant++) {
+        if (is_progressive && !suits_progressive(variant))
+            continue;
         subject.variant = use_jpeg_variant(variant);
-        accepted += check_variant(&subject, regions);
+        accepted += (is_progressive ? check_progressive_variant : check_variant)(&subject, regions);
+        count++;
     }
     CHECK(accepted == 0 || accepted == count);
     return accepted;

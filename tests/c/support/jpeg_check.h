@@ -9,8 +9,16 @@
 int jpeg_variant_count(void);
 /* Returns its name. */
 const char *use_jpeg_variant(int variant);
+/* Progressive files have no lanes, so one variant of each level is enough for them. */
+bool suits_progressive(int variant);
 
 FlStore *new_memory_store(void);
+
+/* A copy in which other bytes take the place of some. */
+FlBytes splice_bytes(FlBytes file, size_t at, size_t removed, FlBytes inserted, FlArena *arena);
+
+/* For a file that passes the probe: the size and key of the index that it would have if regular. */
+size_t jpeg_index_size(FlBytes file, FlArena *arena, FlHash *key);
 
 /* Returns whether the decoder accepts the file, having checked that
  * - every variant gives that verdict, on a first visit and on later ones,

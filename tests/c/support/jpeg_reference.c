@@ -9,6 +9,7 @@
 
 #include "base/numeric.h"
 #include "support/check.h"
+#include "support/jpeg_scripts.h"
 #include "support/sample_files.h"
 
 static void *allocate(FlArena *arena, size_t size)
@@ -35,6 +36,16 @@ JpegRecipe random_jpeg_recipe(Random *random, int max_side)
     recipe.wide_quantisers = recipe.quality >= 10 && random_one_in(random, 2);
     recipe.mixed_tables = random_one_in(random, 8);
     recipe.random_tables = random_one_in(random, 2);
+    return recipe;
+}
+
+JpegRecipe random_progressive_recipe(Random *random, int max_side)
+{
+    JpegRecipe recipe = random_jpeg_recipe(random, max_side);
+    recipe.script =
+        random_one_in(random, 2) ? JPEG_RANDOM_SCRIPT : random_int(random, 1, JPEG_SCRIPTS - 1);
+    if (random_one_in(random, 8))
+        recipe.restart_rows = random_size(random, 3);
     return recipe;
 }
 
@@ -131,8 +142,9 @@ FlBytes make_jpeg(const JpegRecipe *recipe, Random *random, FlArena *arena)
         randomise_table(encoder.dc_huff_tbl_ptrs[i], random);
         randomise_table(encoder.ac_huff_tbl_ptrs[i], random);
     }
-    if (recipe->progressive)
-        jpeg_simple_progression(&encoder);
+    encoder.restart_in_rows = recipe->restart_rows;
+    if (recipe->script != JPEG_SEQUENTIAL)
+        set_jpeg_script(&encoder, recipe->script, random, arena);
     jvirt_barray_ptr planes[3];
     if (recipe->coefficients)
         write_coefficients(&encoder, recipe, planes);

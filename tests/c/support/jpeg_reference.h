@@ -15,6 +15,16 @@ typedef enum JpegContent {
     JPEG_CONTENTS,
 } JpegContent;
 
+typedef enum JpegScript {
+    JPEG_SEQUENTIAL,
+    JPEG_LIBJPEG_SCRIPT,
+    JPEG_MOZJPEG_SCRIPT,
+    JPEG_JPEGLI_SCRIPT,
+    JPEG_PHOTOSHOP_SCRIPT,
+    JPEG_RANDOM_SCRIPT,
+    JPEG_SCRIPTS,
+} JpegScript;
+
 typedef struct JpegRecipe {
     int width, height;
     int components;
@@ -26,13 +36,15 @@ typedef struct JpegRecipe {
     bool wide_quantisers; /* may exceed 255 */
     bool mixed_tables;    /* Cr shares the Huffman tables of luma */
     bool random_tables;   /* unless optimised: codes of any lengths, with gaps */
-    bool progressive;
+    int restart_rows;     /* gives each scan an interval of its own */
+    JpegScript script;
     /* If set, the first block of luma holds these in natural order, and the rest are empty. */
     const int16_t *coefficients;
 } JpegRecipe;
 
 /* Of a kind that the seeking decoder must accept. */
 JpegRecipe random_jpeg_recipe(Random *random, int max_side);
+JpegRecipe random_progressive_recipe(Random *random, int max_side);
 
 /* The file has exactly the slack that decoders are promised. */
 FlBytes make_jpeg(const JpegRecipe *recipe, Random *random, FlArena *arena);

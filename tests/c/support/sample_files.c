@@ -7,7 +7,7 @@
 #include <webp/encode.h>
 
 static uint8_t picture[SAMPLE_HEIGHT][SAMPLE_WIDTH][4];
-static SampleFile files[16];
+static SampleFile files[24];
 static int file_count;
 
 uint8_t sample_pixel(int channel, int x, int y)
@@ -47,7 +47,8 @@ static void add_jpeg(const char *name, J_COLOR_SPACE space, int across, int down
         jpeg_write_scanlines(&info, (JSAMPROW[]){(JSAMPROW)picture[y]}, 1);
     jpeg_finish_compress(&info);
     jpeg_destroy_compress(&info);
-    add(name, FL_PATH_LIBJPEG, false, data, size);
+    add(name, progressive && across <= 2 ? FL_PATH_JPEG_FIRST_VISIT : FL_PATH_LIBJPEG, false, data,
+        size);
 }
 
 static void add_png(const char *name, int interlace, bool with_text)
@@ -120,6 +121,7 @@ static void make_files(void)
     add_jpeg("JPEG 2x4", JCS_YCbCr, 2, 4, false, 0);
     add_jpeg("JPEG 3x1", JCS_YCbCr, 3, 1, false, 0);
     add_jpeg("progressive JPEG", JCS_YCbCr, 2, 2, true, 0);
+    add_jpeg("progressive JPEG 4x1", JCS_YCbCr, 4, 1, true, 0);
     add_jpeg("grey JPEG 2x2", JCS_GRAYSCALE, 2, 2, false, 0);
     add_jpeg("YCCK JPEG", JCS_YCCK, 2, 2, false, 0);
     add_png("PNG with text", PNG_INTERLACE_NONE, true);

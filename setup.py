@@ -25,7 +25,7 @@ REQUIRED = [
     ("the turbo fork of libjpeg", "libjpeg-dev", "jpeglib.h", "jpeg_crop_scanline", ["jpeg"]),
 ]
 OPTIONAL = {
-    "FL_HAVE_PNG": ("libpng", "libpng-dev", "png.h", "png_create_read_struct", ["png"]),
+    "FL_HAVE_PNG": ("ISA-L", "libisal-dev", "isa-l/igzip_lib.h", "isal_adler32", ["isal"]),
     "FL_HAVE_WEBP": ("libwebp", "libwebp-dev", "webp/decode.h", "WebPDecode", ["webp"]),
 }
 

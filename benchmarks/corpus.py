@@ -10,6 +10,7 @@ from benchmarks.contenders import ROOT
 from benchmarks.recipes import BATCH_SIZE, WORKERS
 
 MAX_BYTES = 2 << 30
+COLLAGE_TILES = 16
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,19 @@ def jpegs_in(folder):
     return sorted(filter(is_jpeg, named))
 
 
+def collages(paths):
+    """Yields pictures as large as DIV2K's, 2040×1356, each of four by four photographs."""
+    from PIL import Image, ImageOps
+
+    width, height = 510, 339
+    for first in range(0, max(len(paths) - COLLAGE_TILES, 0) + 1, COLLAGE_TILES):
+        collage = Image.new("RGB", (4 * width, 4 * height))
+        for tile, path in zip(range(COLLAGE_TILES), itertools.cycle(paths[first:])):
+            photograph = ImageOps.fit(Image.open(path).convert("RGB"), (width, height))
+            collage.paste(photograph, (tile % 4 * width, tile // 4 * height))
+        yield collage
+
+
 def with_comment(jpeg, comment):
     """Other bytes and the same picture. The comment follows the leading APPn segments."""
     at = 2
@@ -48,7 +62,7 @@ def with_comment(jpeg, comment):
 def lay_out(originals, scratch, files, distinct):
     """Repeats the originals, one class folder a pass, up to about `files` in whole batches.
 
-    With `distinct`, each file is a copy with a comment of its own, and so is new to the index;
+    With `distinct`, each file is a JPEG with a comment of its own, and so is new to the index;
     otherwise later passes are hard links.
     """
     if distinct:
@@ -61,7 +75,8 @@ def lay_out(originals, scratch, files, distinct):
         path = folder / f"{lap:05}/{place:06}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)
         if distinct or lap == 0:
-            path.write_bytes(with_comment(original.read_bytes(), b"copy %d" % number))
+            data = original.read_bytes()
+            path.write_bytes(with_comment(data, b"copy %d" % number) if distinct else data)
             written.append(path)
         else:
             path.hardlink_to(written[place])
@@ -77,7 +92,7 @@ def build_index(folder, files, index):
     from fastloader import Loader, datasets, transforms
 
     paths = sorted(map(str, Path(folder).glob("*/*")))[:files]
-    dataset = datasets.ImageList(paths, [0] * files, transform=transforms.RandomResizedCrop(8))
+    dataset = datasets.ImageList(paths, [0] * files, transform=transforms.CenterCrop(8))
     with Loader(dataset, BATCH_SIZE, num_workers=WORKERS, jpeg_index=index) as loader:
         for _ in loader:
             pass

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 BATCH_SIZE = 64
 WORKERS = 2
 SIZE = 224
+PATCH = 192
 EVAL_RESIZE = 256
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
@@ -50,9 +51,13 @@ class Recipe:
 
 
 def geometry(recipe, transforms):
-    """The head of the two main recipes, from any module with torchvision's class names."""
+    """The head of a recipe, from any module with torchvision's class names."""
     return {
         "train": [transforms.RandomResizedCrop(SIZE), transforms.RandomHorizontalFlip()],
+        "patch": [
+            transforms.RandomCrop(PATCH, pad_if_needed=True),
+            transforms.RandomHorizontalFlip(),
+        ],
         "eval": [transforms.Resize(EVAL_RESIZE), transforms.CenterCrop(SIZE)],
     }[recipe]
 
@@ -104,6 +109,7 @@ RECIPES = {
         ],
         also=[TORCH_V2, TF_DATA, DALI, WARM_AVX2],
     ),
+    "patch": Recipe(image_folder("patch"), targets=[], also=[WARM]),
     "rotation_and_jitter": Recipe(
         image_folder("train", lambda T: [T.RandomRotation(15), T.ColorJitter(0.2, 0.2, 0.2, 0.1)]),
         [Target(WARM, 8)],

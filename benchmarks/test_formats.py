@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from benchmarks.corpus import lay_out
+from benchmarks.corpus import collages, lay_out
 from benchmarks.race import race
-from benchmarks.recipes import FIRST_VISIT, RECIPES, STOCK, WARM
+from benchmarks.recipes import FIRST_VISIT, NO_INDEX, RECIPES, STOCK, WARM
 
 PHOTOGRAPHS = 300
 
@@ -19,25 +19,44 @@ PHOTOGRAPHS = 300
 class Format:
     save_options: Mapping  # Pillow's
     targets: Mapping  # for each contender, how many times as fast as stock it must be
-    decoders: Mapping  # for each contender, the decoder that must read every image
+    decoders: Mapping  # for each contender, the decoders that may read its images
     recipe: str = "train"
+    as_collages: bool = False  # of 2040×1356 pixels
 
 
 FORMATS = {
     "progressive JPEG": Format(
         {"format": "JPEG", "quality": 90, "progressive": True},
         targets={WARM: 6, FIRST_VISIT: 3},
-        decoders={WARM: "jpeg_indexed", FIRST_VISIT: "jpeg_first_visit"},
+        decoders={WARM: ["jpeg_indexed"], FIRST_VISIT: ["jpeg_first_visit"]},
+    ),
+    # A crop of the full height does without the index.
+    "PNG": Format(
+        {"format": "PNG"},
+        targets={WARM: 4, NO_INDEX: 4},
+        decoders={WARM: ["png_indexed", "png"], NO_INDEX: ["png"]},
+    ),
+    "PNG, 2040×1356": Format(
+        {"format": "PNG"},
+        targets={WARM: 10},
+        decoders={WARM: ["png_indexed"]},
+        recipe="patch",
+        as_collages=True,
+    ),
+    "WebP": Format(
+        {"format": "WEBP", "quality": 85}, targets={WARM: 1.8}, decoders={WARM: ["webp"]}
     ),
 }
 
 
-def saved_again(originals, folder, options):
+def saved_again(originals, folder, row):
     chosen = originals[:: max(len(originals) // PHOTOGRAPHS, 1)][:PHOTOGRAPHS]
-    paths = [folder / f"original-{number}" for number in range(len(chosen))]
-    for original, path in zip(chosen, paths, strict=True):
-        with Image.open(original) as image:
-            image.convert("RGB").save(path, **options)
+    images = collages(chosen) if row.as_collages else map(Image.open, chosen)
+    paths = []
+    for number, image in enumerate(images):
+        paths.append(folder / f"original-{number}")
+        with image:
+            image.convert("RGB").save(paths[-1], **row.save_options)
     return paths
 
 
@@ -46,7 +65,7 @@ def test_format(name, originals, effort, report):
     row = FORMATS[name]
     # Not pytest's temporary folder, which would keep gigabytes from earlier runs.
     with tempfile.TemporaryDirectory(prefix="fastloader-bench-") as scratch:
-        files = saved_again(originals, Path(scratch), row.save_options)
+        files = saved_again(originals, Path(scratch), row)
         corpus = lay_out(files, Path(scratch), effort.files, distinct=FIRST_VISIT in row.targets)
         results = race({STOCK, *row.targets}, row.recipe, corpus, effort)
 
@@ -57,4 +76,5 @@ def test_format(name, originals, effort, report):
         report.add_target(f"{name}: {contender} / {STOCK}", ratio, at_least=times, unit="×")
         assert figures["max_error"] < RECIPES[row.recipe].max_error, contender
         used = {key for key, count in figures["stats"].items() if count and "decoded/" in key}
-        assert used == {f"decoded/{row.decoders[contender]}"}, f"{contender} is mislabelled"
+        allowed = {f"decoded/{decoder}" for decoder in row.decoders[contender]}
+        assert set() < used <= allowed, f"{contender} is mislabelled"

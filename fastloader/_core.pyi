@@ -242,6 +242,7 @@ class Recipe:
         draft: bool,
         max_pixels: int,
         jpeg_index: Store | None,
+        scales_16_bit: bool = False,
     ) -> Recipe: ...
     def head_length(self) -> int:
         """Returns how many of the program's first nodes a cache can skip."""

@@ -18,7 +18,9 @@ endif
 C_DIALECT := -std=c11 -D_GNU_SOURCE -DFL_HAVE_PNG -DFL_HAVE_WEBP -Icsrc -ffp-contract=off \
 	-fno-math-errno -Wall -Wextra
 C_FLAGS := $(C_DIALECT) -Werror -g -fPIC -fvisibility=hidden -pthread $(FLAGS_$(FLAVOUR))
-C_LIBRARIES := -ljpeg -lpng -lwebp -lm -ldl
+C_LIBRARIES := -ljpeg -lisal -lwebp -lm -ldl
+# The tests compare our PNG decoder with these.
+REFERENCE_LIBRARIES := -lpng -lz
 
 CORE_SOURCES := $(shell find csrc -name '*.c' -not -path 'csrc/python/*')
 CORE_OBJECTS := $(CORE_SOURCES:%.c=$(OUT)/%.o)
@@ -47,7 +49,7 @@ fastloader/_core.so: $(CORE_OBJECTS) $(BINDING_OBJECTS)
 
 # Sections that a program never reaches are dropped, with the references that they make.
 C_FLAGS += -ffunction-sections -fdata-sections
-LINK_PROGRAM = @$(CC) $(C_FLAGS) $(LINK_$(FLAVOUR)) -Wl,--gc-sections $^ $(C_LIBRARIES) -o $@
+LINK_PROGRAM = @$(CC) $(C_FLAGS) $(LINK_$(FLAVOUR)) -Wl,--gc-sections $^ $(C_LIBRARIES) $(REFERENCE_LIBRARIES) -o $@
 objects_of = $(patsubst %.c,$(OUT)/%.o,$(wildcard tests/c/$(1).c tests/c/$(2)/*.c))
 
 .SECONDEXPANSION:

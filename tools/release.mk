@@ -23,9 +23,10 @@ build/toolchain/ready:
 		sysroot_$(CONDA_PLATFORM_$(MACHINE))=2.17 ccache
 	@touch $@
 
+# libpng and zlib are only for the C tests.
 build/codecs/%/ready:
 	CONDA_OVERRIDE_GLIBC=2.17 $(CONDA_CREATE) --platform $(CONDA_PLATFORM_$*) \
-		libjpeg-turbo=3 libpng=1.6 libwebp-base=1
+		libjpeg-turbo=3 isa-l=2 libwebp-base=1 libpng=1.6 zlib=1
 	@touch $@
 
 # All that cibuildwheel needs, too.

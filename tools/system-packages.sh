@@ -24,7 +24,8 @@ missing_for_build() {
     "$PYTHON" -c 'import ensurepip, venv' || echo python3-venv
     has_python_header || echo python3-dev
     has_header jpeglib.h || echo libjpeg-dev
-    has_header png.h || echo libpng-dev
+    has_header isa-l/igzip_lib.h || echo libisal-dev
+    has_header png.h || echo libpng-dev # The C tests compare with it.
     has_header webp/decode.h || echo libwebp-dev
 }
 

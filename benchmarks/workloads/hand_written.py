@@ -10,6 +10,7 @@ from torchvision import datasets, transforms
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms import functional as F
 
+from benchmarks.corpus import COLLAGE_TILES, collages
 from benchmarks.recipes import MEAN, STD, geometry, normalised
 from benchmarks.user_code import Photos
 from benchmarks.workloads.catalogue import workload
@@ -145,6 +146,40 @@ def dit_centre_crop(material):
     ]
     dataset = datasets.ImageFolder(material.photos, transforms.Compose(steps))
     return {"dataset": dataset, "batch_size": 32, "shuffle": True}
+
+
+class PatchPairs(Dataset):
+    """Gives the same patch of a small and a large picture, turned alike, as EDSR is trained."""
+
+    def __init__(self, pairs, side, scale):
+        self.pairs, self.side, self.scale = pairs, side, scale
+
+    def __len__(self):
+        return len(self.pairs)
+
+    def __getitem__(self, i):
+        small, large = (Image.open(path).convert("RGB") for path in self.pairs[i])
+        left, top = (random.randint(0, length - self.side) for length in small.size)
+        box = left, top, left + self.side, top + self.side
+        patches = small.crop(box), large.crop([self.scale * edge for edge in box])
+        for turn in Image.FLIP_LEFT_RIGHT, Image.FLIP_TOP_BOTTOM, Image.ROTATE_90:
+            if random.random() < 0.5:
+                patches = [patch.transpose(turn) for patch in patches]
+        return dict(zip(("lr", "hr"), map(F.to_tensor, patches), strict=True))
+
+
+@workload(10)
+def super_resolution(material):
+    def write(folder):
+        for number, large in enumerate(collages(material.paths(8 * COLLAGE_TILES))):
+            large.save(folder / f"{number}-large.png")
+            small = large.resize([side // 4 for side in large.size], Image.Resampling.BICUBIC)
+            small.save(folder / f"{number}-small.png")
+
+    folder = material.derived("super-resolution", write)
+    paths = (sorted(folder.glob(f"*-{size}.png")) for size in ("small", "large"))
+    dataset = PatchPairs(list(zip(*paths, strict=True)) * 3, side=48, scale=4)
+    return {"dataset": dataset, "batch_size": 4, "shuffle": True}
 
 
 @workload()

@@ -10,7 +10,8 @@ typedef struct FlHeader {
     int width, height; /* These are as stored, before any rotation. */
     bool can_shrink;
     bool is_skimmed, is_array; /* These are as in FlImageInfo. */
-    bool has_labels;           /* Pillow opens the file as "L" or "P". */
+    bool has_labels;           /* Pillow opens the file as "L" or "P", or as 16-bit grey. */
+    bool has_wide_labels;      /* They have 16 bits, and are read as int32. */
     FlBytes exif, xmp; /* Pillow would look for the orientation in these. They may be empty. */
 } FlHeader;
 
@@ -31,6 +32,9 @@ typedef struct FlCodec {
     FlStatus (*read)(void *state, const FlReadRequest *request, FlArena *arena, FlImage *image,
                      FlDecodePath *path);
     void (*release)(void *state); /* It may be NULL. */
+    /* Does the work of fl_decoder_recall. It may be NULL. */
+    bool (*recall)(void *state, FlBytes file, const FlDecodeOptions *options, FlArena *arena,
+                   FlHash *index_key);
 } FlCodec;
 
 extern const FlCodec fl_jpeg_codec, fl_png_codec, fl_webp_codec, fl_npy_codec;

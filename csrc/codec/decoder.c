@@ -98,6 +98,9 @@ FlStatus fl_decoder_probe(FlDecoder *decoder, const uint8_t *data, size_t size,
     int tag = 1;
     if (options->exif && !fl_exif_orientation(header.exif, header.xmp, &tag))
         return FL_DECLINED;
+    bool is_wide = header.has_wide_labels && options->mode == FL_MODE_LABELS;
+    if (is_wide && tag != 1) /* Only bytes can be turned. */
+        return FL_DECLINED;
 
     decoder->width = header.width;
     decoder->height = header.height;
@@ -107,8 +110,16 @@ FlStatus fl_decoder_probe(FlDecoder *decoder, const uint8_t *data, size_t size,
                           .height = transposed ? header.width : header.height,
                           .can_shrink = header.can_shrink,
                           .is_skimmed = header.is_skimmed,
-                          .is_array = header.is_array};
+                          .is_array = header.is_array,
+                          .depth = is_wide ? sizeof(int32_t) : 1};
     return FL_OK;
+}
+
+bool fl_decoder_recall(FlDecoder *decoder, FlArena *arena, FlHash *index_key)
+{
+    const FlCodec *codec = codecs[decoder->format];
+    return codec->recall && codec->recall(decoder->states[decoder->format], decoder->file,
+                                          decoder->options, arena, index_key);
 }
 
 /* Uses Pillow's ITU-R 601 weights, in 16-bit fixed point. The result replaces the red plane. */

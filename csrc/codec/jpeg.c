@@ -64,4 +64,4 @@ static void release_jpeg(void *state)
     fl_libjpeg_free(jpeg->library);
 }
 
-const FlCodec fl_jpeg_codec = {sizeof(Jpeg), probe_jpeg, read_jpeg, release_jpeg};
+const FlCodec fl_jpeg_codec = {sizeof(Jpeg), probe_jpeg, read_jpeg, release_jpeg, NULL};

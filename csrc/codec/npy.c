@@ -81,4 +81,5 @@ static FlStatus read_region(void *state, const FlReadRequest *request, FlArena *
     return FL_OK;
 }
 
-const FlCodec fl_npy_codec = {.state_size = sizeof(Layout), .probe = probe, .read = read_region};
+const FlCodec fl_npy_codec = {
+    .state_size = sizeof(Layout), .probe = probe, .read = read_region, NULL};

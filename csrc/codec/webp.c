@@ -12,6 +12,10 @@ enum { HAS_XMP = 0x04, HAS_EXIF = 0x08, HAS_ALPHA = 0x10, HAS_PROFILE = 0x20 };
 enum { CHUNK_HEADER_SIZE = 8, VP8X_SIZE = 10 };
 /* Chroma is interpolated from its neighbours, except at a crop's sides. */
 enum { CROP_MARGIN = 2 };
+/* A WebP's index is one byte, which says that the whole file has been decoded without an error. The
+ * version seeds its key, with the letters "WEBP". */
+enum { FORMAT_VERSION = 1, SOUND = 1, MIN_INDEXED_SIZE = 8 << 10 };
+#define KEY_SEED (UINT64_C(0x57454250) << 32 | FORMAT_VERSION)
 
 typedef struct Webp {
     FlBytes frame; /* This is the image's chunk, with the alpha chunk before it. */
@@ -96,19 +100,36 @@ static bool probe_webp(void *state, FlBytes file, const FlDecodeOptions *options
     return true;
 }
 
-/* A crop starts at even coordinates. It runs to the last row, so that no damage goes unseen. */
-static FlRect crop_around(const Webp *webp, FlRect region)
+static bool is_known_sound(FlStore *store, FlHash key, FlArena *arena)
+{
+    size_t size = 0;
+    const uint8_t *value = fl_store_get(store, key, arena, &size);
+    return value && size == 1 && value[0] == SOUND;
+}
+
+/* A crop starts at even coordinates. In a file that is not known to be sound it runs to the last
+ * row, so that no damage goes unseen. */
+static FlRect crop_around(const Webp *webp, FlRect region, bool is_sound)
 {
     int left = fl_max(region.x - CROP_MARGIN, 0) & ~1, top = fl_max(region.y - CROP_MARGIN, 0) & ~1;
     int right = fl_min(region.x + region.width + CROP_MARGIN, webp->width);
-    return (FlRect){left, top, right - left, webp->height - top};
+    int bottom =
+        is_sound ? fl_min(region.y + region.height + CROP_MARGIN, webp->height) : webp->height;
+    return (FlRect){left, top, right - left, bottom - top};
 }
 
 static FlStatus read_webp(void *state, const FlReadRequest *request, FlArena *arena, FlImage *image,
                           FlDecodePath *path)
 {
     const Webp *webp = state;
-    FlRect region = request->region, crop = crop_around(webp, region);
+    FlBytes file = request->file;
+    FlRect region = request->region;
+    bool could_stop_early =
+        region.y + region.height < webp->height && file.size >= MIN_INDEXED_SIZE;
+    FlStore *store = could_stop_early ? request->options->jpeg_index : NULL;
+    FlHash key = store ? fl_hash(file.data, file.size, KEY_SEED) : (FlHash){0};
+    bool is_sound = store && is_known_sound(store, key, arena);
+    FlRect crop = crop_around(webp, region, is_sound);
     WebPDecoderConfig config;
     if (!WebPInitDecoderConfig(&config))
         return FL_DECLINED;
@@ -129,6 +150,8 @@ static FlStatus read_webp(void *state, const FlReadRequest *request, FlArena *ar
     config.output.u.RGBA = (WebPRGBABuffer){pixels, (int)stride, stride * crop.height};
     if (WebPDecode(webp->frame.data, webp->frame.size, &config) != VP8_STATUS_OK)
         return FL_DECLINED;
+    if (store && !is_sound)
+        fl_store_put(store, key, (uint8_t[]){SOUND}, 1);
     pixels += (region.y - crop.y) * stride + (region.x - crop.x) * 4;
     for (int y = 0; y < region.height; y++)
         fl_split_row(image, y, pixels + y * stride, 4);
@@ -137,5 +160,5 @@ static FlStatus read_webp(void *state, const FlReadRequest *request, FlArena *ar
     return FL_OK;
 }
 
-const FlCodec fl_webp_codec = {sizeof(Webp), probe_webp, read_webp, NULL};
+const FlCodec fl_webp_codec = {sizeof(Webp), probe_webp, read_webp, NULL, NULL};
 #endif

@@ -62,7 +62,8 @@ FlStatus fl_source_open(FlSource *source, FlStopwatch *watch)
                                        &source->options, &info);
     fl_stopwatch_end_stage(watch, FL_STAGE_DECODE);
     source->canvas =
-        (FlCanvas){info.width, info.height, source->options.mode == FL_MODE_RGB ? 3 : 1, FL_UINT8};
+        (FlCanvas){info.width, info.height, source->options.mode == FL_MODE_RGB ? 3 : 1,
+                   info.depth == 4 ? FL_FLOAT32 : FL_UINT8};
     source->info = info;
     return status;
 }

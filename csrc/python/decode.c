@@ -10,6 +10,8 @@ const char *const fl_py_decode_path_names[FL_DECODE_PATHS] = {
     [FL_PATH_JPEG_INDEXED] = "jpeg_indexed",
     [FL_PATH_JPEG_FIRST_VISIT] = "jpeg_first_visit",
     [FL_PATH_LIBJPEG] = "libjpeg",
+    [FL_PATH_PNG_INDEXED] = "png_indexed",
+    [FL_PATH_PNG_FIRST_VISIT] = "png_first_visit",
     [FL_PATH_PNG] = "png",
     [FL_PATH_WEBP] = "webp",
     [FL_PATH_NPY] = "npy",
@@ -117,10 +119,19 @@ static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *args)
         return PyErr_Format(PyExc_ValueError, "the region or the shrink does not fit the image");
 
     npy_intp shape[] = {image.channels, image.height, image.width};
-    PyObject *array = PyArray_SimpleNew(3, shape, NPY_UINT8);
+    PyObject *array = PyArray_SimpleNew(3, shape, image.depth == 1 ? NPY_UINT8 : NPY_INT32);
     if (!array)
         return NULL;
-    fl_emit(&image, NULL, false, (FlEmitTarget){.data = PyArray_DATA((PyArrayObject *)array)});
+    uint8_t *data = PyArray_DATA((PyArrayObject *)array);
+    if (image.depth == 1)
+        fl_emit(&image, NULL, false, (FlEmitTarget){.data = data});
+    else
+        fl_image_copy(&image, &(FlImage){.plane = {data},
+                                         .stride = (ptrdiff_t)image.width * image.depth,
+                                         .width = image.width,
+                                         .height = image.height,
+                                         .channels = 1,
+                                         .depth = image.depth});
     return Py_BuildValue("Ns", array, path_name(&watch));
 }
 

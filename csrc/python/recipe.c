@@ -67,19 +67,21 @@ static bool read_node(FlNode *node, PyObject *tuple, int nesting)
 
 static PyObject *recipe_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"program", "mode", "exif", "draft", "max_pixels", "jpeg_index", NULL};
+    static char *names[] = {"program",    "mode",       "exif",          "draft",
+                            "max_pixels", "jpeg_index", "scales_16_bit", NULL};
     PyObject *program;
     FlDecodeOptions decode = {0};
-    int exif, draft;
+    int exif, draft, scales_16_bit = false;
     long long max_pixels;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!O&ppLO&", names, &PyTuple_Type, &program,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!O&ppLO&|p", names, &PyTuple_Type, &program,
                                      fl_py_to_color_mode, &decode.mode, &exif, &draft, &max_pixels,
-                                     fl_py_to_store, &decode.jpeg_index))
+                                     fl_py_to_store, &decode.jpeg_index, &scales_16_bit))
         return NULL;
     Recipe *self = (Recipe *)type->tp_alloc(type, 0);
     if (!self)
         return NULL;
     decode.exif = exif;
+    decode.scales_16_bit = scales_16_bit;
     decode.max_pixels = max_pixels;
     if (decode.jpeg_index)
         fl_store_retain(decode.jpeg_index);

@@ -20,7 +20,7 @@ PRESENT = "already there"
 NOT_INDEXABLE = "not indexable"
 UNREADABLE = "unreadable"
 
-JPEG_START = b"\xff\xd8"
+INDEXABLE_STARTS = b"\xff\xd8", b"\x89P"  # JPEG and PNG files start with these.
 
 TITLES = {
     StoreKind.JPEG_INDEX: "JPEG indexes",
@@ -122,7 +122,7 @@ def index_image(path: str, store: _core.Store) -> str | OSError:
     try:
         # O_NONBLOCK keeps a named pipe from blocking the open.
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as f:
-            if os.pread(f.fileno(), len(JPEG_START), 0) != JPEG_START:
+            if os.pread(f.fileno(), 2, 0) not in INDEXABLE_STARTS:
                 return NOT_INDEXABLE
             data = f.read()
     except OSError as error:
@@ -130,6 +130,7 @@ def index_image(path: str, store: _core.Store) -> str | OSError:
     # Decoding any part of an image indexes all of it.
     decoded = _core.decode(data, "RGB", False, (0, 0, 1, 1), 1, store)
     outcomes = {"jpeg_first_visit": BUILT, "jpeg_indexed": PRESENT}
+    outcomes |= {"png_first_visit": BUILT, "png_indexed": PRESENT}
     return outcomes.get(decoded[1], NOT_INDEXABLE) if decoded else NOT_INDEXABLE
 
 

@@ -14,7 +14,17 @@ from .._execute.measuring.setting import Setting
 from .verdict import Bound, judge, wait_share
 
 _STAGES = ("read", "decode", "transform", "write", "python", "upload")
-_DECODERS = ("jpeg_indexed", "jpeg_first_visit", "libjpeg", "png", "webp", "npy", "pillow")
+_DECODERS = (
+    "jpeg_indexed",
+    "jpeg_first_visit",
+    "libjpeg",
+    "png_indexed",
+    "png_first_visit",
+    "png",
+    "webp",
+    "npy",
+    "pillow",
+)
 _VERDICTS = {
     "model": "model-bound",
     "cpu": "CPU-bound",
@@ -142,8 +152,8 @@ def summarise(meter: Meter) -> Stats:
         wait_share=wait_share(counts),
         stage_seconds={stage: counts[f"ns/{stage}"] / 1e9 for stage in _STAGES},
         decoded={name: counts[f"decoded/{name}"] for name in _DECODERS},
-        index_hits=counts["decoded/jpeg_indexed"],
-        index_misses=counts["decoded/jpeg_first_visit"],
+        index_hits=counts["decoded/jpeg_indexed"] + counts["decoded/png_indexed"],
+        index_misses=counts["decoded/jpeg_first_visit"] + counts["decoded/png_first_visit"],
         cache_hits=counts["cache/hits"],
         cache_misses=counts["cache/misses"],
         queue_depth=ratio(counts["probed/ready"], counts["probed/batches"]),

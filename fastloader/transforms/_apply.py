@@ -36,7 +36,13 @@ def make_recipe(
 ) -> _core.Recipe:
     decoding = decoding or Decoding()
     return _core.Recipe(
-        program.root, decoding.mode, decoding.exif, decoding.draft, pixel_limit(), jpeg_index
+        program.root,
+        decoding.mode,
+        decoding.exif,
+        decoding.draft,
+        pixel_limit(),
+        jpeg_index,
+        decoding.scales_16_bit,
     )
 
 

@@ -86,7 +86,7 @@ class Trace(_core.Trace):
             mode: "RGB" or "L" converts as Pillow does, and "labels" gives the stored values of a
                 grey or palette file. None means "L" for a grey file and "RGB" for any other.
             exif: Whether to turn the image upright.
-            store: The JPEG index.
+            store: The seek index.
         """
         options = mode or "RGB", mode is None, exif, pixel_limit(), store
         return deferring.in_c(cls._open, data, *options)

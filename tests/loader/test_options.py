@@ -220,6 +220,8 @@ def test_stats_count_stages_and_decoders(tmp_path):
         "jpeg_first_visit": 1,
         "jpeg_indexed": 1,
         "libjpeg": 2,
+        "png_first_visit": 0,
+        "png_indexed": 0,
         "png": 2,
         "npy": 0,
         "webp": 2,

@@ -96,7 +96,7 @@ def test_pip_builds_every_codec(sdist, tmp_path):
 
 
 def test_pip_builds_without_the_optional_codecs(sdist, tmp_path):
-    flags = without_headers(tmp_path / "include", "png.h", "webp/decode.h")
+    flags = without_headers(tmp_path / "include", "isa-l/igzip_lib.h", "webp/decode.h")
     features = install_and_load(sdist, tmp_path, CFLAGS=flags)
     assert {"jpeg", "png", "webp"} & set(features["codecs"]) == {"jpeg"}
 
@@ -139,9 +139,11 @@ def test_nothing_is_installed_when_nothing_is_missing(tmp_path):
 
 @pytest.mark.parametrize(("user_id", "sudo_works"), [(0, False), (1000, True)])
 def test_only_the_missing_packages_are_installed(tmp_path, user_id, sudo_works):
-    result, calls = install_system_packages(tmp_path, ["jpeglib.h", "png.h"], user_id, sudo_works)
+    result, calls = install_system_packages(
+        tmp_path, ["jpeglib.h", "isa-l/igzip_lib.h"], user_id, sudo_works
+    )
     assert result.returncode == 0, result.stderr
-    assert calls == ["update -qq", "install -y -qq libjpeg-dev libpng-dev"]
+    assert calls == ["update -qq", "install -y -qq libjpeg-dev libisal-dev"]
 
 
 def test_without_the_right_the_command_is_printed(tmp_path):

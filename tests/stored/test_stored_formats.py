@@ -28,6 +28,18 @@ FORMATS = {
         r"FORMAT_VERSION = (\d+)",
         "stored/test_stored_formats.py::test_a_saved_jpeg_index_is_used",
     ),
+    "png index": (
+        1,
+        "csrc/codec/png/index.c",
+        r"FORMAT_VERSION = (\d+)",
+        "stored/test_stored_formats.py::test_a_saved_png_index_is_used",
+    ),
+    "webp index": (
+        1,
+        "csrc/codec/webp.c",
+        r"FORMAT_VERSION = (\d+)",
+        "stored/test_stored_formats.py::test_a_saved_webp_index_is_used",
+    ),
     "samples": (
         1,
         "csrc/engine/cache/value.h",
@@ -111,3 +123,24 @@ def test_a_saved_jpeg_index_is_used(tmp_path, cpu_level):
         pixels, decoder = _core.decode(path.read_bytes(), "RGB", False, (96, top, 64, 8), 1, store)
         assert decoder == "jpeg_indexed"
         np.testing.assert_array_equal(pixels, expected[:, top : top + 8, 96:])
+
+
+def test_a_saved_png_index_is_used(tmp_path, cpu_level):
+    folder = shutil.copytree(STORED / "png-index-version-1", tmp_path / "index")
+    store, path = _core.Store(folder, 1 << 24, 0), folder / "image.png"
+    assert _core.measure_store(folder)[0] > 2, "The sample has restart points."
+    expected = np.asarray(Image.open(path)).transpose(2, 0, 1)
+    for top in range(0, 600, 40):
+        pixels, decoder = _core.decode(path.read_bytes(), "RGB", False, (0, top, 600, 9), 1, store)
+        assert decoder == "png_indexed"
+        np.testing.assert_array_equal(pixels, expected[:, top : top + 9])
+
+
+def test_a_saved_webp_index_is_used(tmp_path):
+    """A file that was not found would get a second value."""
+    folder = shutil.copytree(STORED / "webp-index-version-1", tmp_path / "index")
+    store, path = _core.Store(folder, 1 << 24, 0), folder / "image.webp"
+    pixels, _ = _core.decode(path.read_bytes(), "RGB", False, (0, 0, 9, 9), 1, store)
+    np.testing.assert_array_equal(pixels.transpose(1, 2, 0), np.asarray(Image.open(path))[:9, :9])
+    store.flush()
+    assert _core.measure_store(folder)[0] == 1

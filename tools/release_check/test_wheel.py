@@ -33,7 +33,7 @@ def test_it_needs_only_what_every_linux_has(wheel):
     libraries = [name for name in wheel.namelist() if re.search(r"\.so(\.|$)", name)]
     bundled = {name.removeprefix("fastloader.libs/") for name in libraries if ".libs/" in name}
     stems = sorted(name.split("-")[0] for name in bundled)
-    assert stems == ["libjpeg", "libpng16", "libsharpyuv", "libwebp"]
+    assert stems == ["libisal", "libjpeg", "libsharpyuv", "libwebp"]
     for name in libraries:
         dynamic = dynamic_section(wheel.read(name))
         needed = {tag.needed for tag in dynamic.iter_tags("DT_NEEDED")}
@@ -59,7 +59,7 @@ def test_it_has_the_gpu_kernel_and_a_vectorised_libjpeg_turbo_3(wheel):
 def test_it_has_the_licences(wheel):
     assert b"the fastloader authors" in read(wheel, r".*dist-info/licenses/LICENSE")
     assert b"work of the Independent JPEG Group" in read(wheel, r".*/NOTICE\.txt")
-    for library in "libjpeg-turbo", "libpng", "libwebp":
+    for library in "libjpeg-turbo", "isa-l", "libwebp":
         assert b"Copyright" in read(wheel, rf".*dist-info/licenses/licenses/{library}\..*")
 
 

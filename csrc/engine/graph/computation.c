@@ -1,6 +1,7 @@
 #include "engine/graph/computation.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "ops/chains.h"
@@ -137,7 +138,7 @@ static void map_regions(FlComputation *computation, bool keeps_earlier)
         if (!task->keeps && !is_free(vertex))
             task->keeps = serve_others(step);
         step->uses += task->keeps;
-        vertex->pixels_made += fl_rect_area(step->needed);
+        vertex->pixels_made += fmax(fl_rect_area(step->needed), vertex->origin.least_read);
         fl_step_require_inputs(step);
     }
 }

@@ -48,7 +48,12 @@ static FlStatus check(FlOpened *opened, bool narrows_grey, FlPool *pool, FlScrat
     FlStatus status = fl_source_open(&source, &watch);
     if (status != FL_OK || source.info.is_array)
         return status == FL_OK ? FL_DECLINED : status;
-    FlRect region = source.info.is_skimmed ? (FlRect){0, 0, 1, 1} : fl_whole(source.canvas);
+    bool is_recalled =
+        fl_decoder_recall(source.decoder, &scratch->arena, &opened->origin.options.index_key);
+    bool is_skimmed = source.info.is_skimmed || is_recalled;
+    /* A PNG is read in whole rows, from a restart point that may lie far above them. */
+    opened->origin.least_read = is_recalled ? fl_rect_area(fl_whole(source.canvas)) / 4 : 0;
+    FlRect region = is_skimmed ? (FlRect){0, 0, 1, 1} : fl_whole(source.canvas);
     FlTile tile = {0};
     status = fl_source_read(&source, region, 1, &scratch->arena, &watch, &tile.image);
     if (status != FL_OK)
@@ -58,8 +63,7 @@ static FlStatus check(FlOpened *opened, bool narrows_grey, FlPool *pool, FlScrat
         opened->origin.options.mode = FL_MODE_GRAY;
         opened->canvas.channels = tile.image.channels = 1;
     }
-    return source.info.is_skimmed || fl_keep(&tile, region, pool, &opened->kept) ? FL_OK
-                                                                                 : FL_NO_MEMORY;
+    return is_skimmed || fl_keep(&tile, region, pool, &opened->kept) ? FL_OK : FL_NO_MEMORY;
 }
 
 FlStatus fl_origin_open(FlBytes file, const FlDecodeOptions *options, bool narrows_grey,

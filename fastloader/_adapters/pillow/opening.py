@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import struct
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,8 @@ from .patches import decoding_patch
 
 Original = Callable[..., Any]
 _JPEG_START = b"\xff\xd8\xff"
+_PNG_CHUNK_HEAD = struct.Struct(">I4s")
+_PNG_CHECKSUM_SIZE = 4
 # For each class and mode whose pixels C gives exactly, this has the mode that C is asked for.
 _NATIVE_MODES = {
     (JpegImageFile, "RGB"): "RGB",
@@ -57,13 +60,21 @@ def _is_as_opened(image: Any) -> bool:
     )
 
 
-def _adopt(image: Any, trace: Trace) -> None:
-    """Leaves an opened file as `ImageFile.load` does."""
+def _end_of_png_pixels(data: bytes, start: int) -> int:
+    """Returns where the body of the last IDAT chunk ends, given where that of the first starts."""
+    at = start - _PNG_CHUNK_HEAD.size
+    while (head := _PNG_CHUNK_HEAD.unpack_from(data, at))[1] == b"IDAT":
+        at += _PNG_CHUNK_HEAD.size + head[0] + _PNG_CHECKSUM_SIZE
+    return at - _PNG_CHECKSUM_SIZE
+
+
+def _adopt(image: Any, trace: Trace, data: bytes = b"") -> None:
+    """Leaves an opened file as `ImageFile.load` does. A PNG needs its `data`."""
     image.im = DeferredCore(trace, SWATCHES[image.mode], lease())
     if image.format == "PNG":  # Its `load_end` reads the chunks after the pixels.
-        image.fp.seek(image.tile[0][2])
         image.load_prepare()
-        image.load_read(0)
+        image.fp.seek(_end_of_png_pixels(data, image.tile[0][2]))
+        image._PngImageFile__idat = 0
     image.map, image.tile, image.readonly = None, [], 0
     image.load_end()
     if image._exclusive_fp:
@@ -78,13 +89,15 @@ def _defer_decoding(image: Any) -> None:
     if mode is None:
         deferring.declined("Image.open", f"Pillow decodes {image.format} in mode {image.mode}")
     elif isinstance(file, io.IOBase) and not file.closed and _is_as_opened(image):
+        if type(file) is io.BufferedReader:
+            file.seek(0, os.SEEK_END)  # This empties its buffer, or `read` would copy all twice.
         file.seek(0)
         data = file.read()
         # A PNG may have been opened further on in a file that starts with another.
         is_first = image.format == "JPEG" or data.find(b"IDAT") + 4 == image.tile[0][2]
         trace = Trace.open(data, mode, store=_store()) if is_first else None
         if trace is not None and trace.size == image.size:
-            _adopt(image, trace)
+            _adopt(image, trace, data)
         else:
             deferring.declined("Image.open", "Pillow decodes a file that is unusual or damaged")
 

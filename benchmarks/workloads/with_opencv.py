@@ -24,6 +24,15 @@ def cv2_resize(material):
     return shuffled(lambda path: cv2.resize(cv2.imread(path), (224, 224)), paths)
 
 
+@workload(needs=("cv2",))
+def cv2_png(material):
+    import cv2
+
+    cv2.setNumThreads(0)
+    paths = list(map(str, material.resaved("pngs-for-opencv", lambda image: image, 96, ".png")))
+    return shuffled(lambda path: cv2.resize(cv2.imread(path), (224, 224)), paths)
+
+
 @workload(1.8, needs=("cv2", "albumentations"))
 def cv2_albumentations(material):
     """The usual entry to a Kaggle competition."""

@@ -1,8 +1,9 @@
-"""Decodes JPEGs for `cv2.imread` and `cv2.imdecode` with the seeking decoder.
+"""Decodes JPEGs and PNGs for `cv2.imread` and `cv2.imdecode`.
 
-That decoder takes only files that every release of libjpeg-turbo reads alike, and is the only one
-of ours that is faster than OpenCV's. What differs between OpenCV's builds is asked of the installed
-one: whether it gives our pixels, how it reads a file's EXIF data, and whether it takes a Path.
+The seeking decoder takes only files that every release of libjpeg-turbo reads alike. WebP is left
+alone, since OpenCV has the same library as we do. What differs between OpenCV's builds is asked of
+the installed one: whether it gives our pixels, what a file's metadata does to them, and whether it
+takes a Path.
 """
 
 from __future__ import annotations
@@ -11,6 +12,8 @@ import functools
 import io
 import os
 import random
+import struct
+import zlib
 from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -31,15 +34,26 @@ _UNCHANGED, _COLOR, _ANY_DEPTH, _ANY_COLOR, _IGNORE_ORIENTATION, _RGB = -1, 1, 2
 _REDUCED = {0: 1, 16: 2, 32: 4, 64: 8}
 _LIMITS = [f"OPENCV_IO_MAX_IMAGE_{name}" for name in ("WIDTH", "HEIGHT", "PIXELS")]
 
-_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
+_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png")
 # OpenCV is as fast on fewer bytes of compressed pixels, and the decoder takes no larger file.
-_MIN_BYTES, _MAX_BYTES = 4096, 256 << 20
-_APP1, _PROGRESSIVE_FRAME, _SCAN = 0xE1, 0xC2, 0xDA
+_MIN_BYTES, _MAX_BYTES = 8 << 10, 256 << 20
+_APP1, _SCAN = 0xE1, 0xDA
 # This EXIF block has one entry, which asks for a quarter turn.
 _QUARTER_TURN = b"Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0"
 
+# Looking at a file adds a third to the time of a tiny one. After this many in a row have been left
+# to OpenCV, only one in this many is looked at.
+_PATIENCE = 64
+
+_PNG = b"\x89PNG\r\n\x1a\n"
+_PNG_HEADER = struct.Struct(">8xIIBBxx?4x")  # It gives the size, depth, type and interlacing.
+_PNG_CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}  # The keys are the colour types without a palette.
+# Some releases of OpenCV refuse a chunk of 8 MB.
+_MAX_CHUNK_BYTES, _MAX_METADATA_BYTES = 7 << 20, 64 << 10
+
+_UNUSUAL_PNG = "a PNG is damaged or interlaced, or has a palette or other than 8 bits"
 _SMALL = "a small file is decoded no faster"
-_UNUSUAL = "a JPEG is progressive, unusual or damaged"
+_UNUSUAL = "a JPEG is unusual or damaged"
 
 
 class _LeftToOpenCV(Exception):
@@ -98,7 +112,8 @@ def _test_images() -> list[bytes]:
     with deferring.suspended():
         colour, grey = (Image.frombytes(mode, size, noise) for mode in ("RGB", "L"))
     kinds = (colour, 0), (colour, 1), (colour, 2), (grey, 0)
-    return [_encode(image, subsampling=kind, exif=_QUARTER_TURN) for image, kind in kinds]
+    files = [_encode(image, subsampling=kind, exif=_QUARTER_TURN) for image, kind in kinds]
+    return [*files, _encode(colour, progressive=True, exif=_QUARTER_TURN)]
 
 
 @functools.cache
@@ -134,11 +149,11 @@ def _orientation(metadata: list[Any]) -> int:
 def _metadata(data: bytes | memoryview) -> list[Any]:
     """Returns a JPEG's APP1 segments, which hold its EXIF data."""
     if data[:3] != b"\xff\xd8\xff":
-        raise _LeftToOpenCV("only JPEGs are decoded faster")
+        raise _LeftToOpenCV("only JPEGs and PNGs are decoded faster")
     segments: list[Any] = []
     at, last = 2, len(data) - _MIN_BYTES
     while at <= last:
-        if data[at] != 0xFF or (marker := data[at + 1]) in (0xFF, _PROGRESSIVE_FRAME):
+        if data[at] != 0xFF or (marker := data[at + 1]) == 0xFF:
             raise _LeftToOpenCV(_UNUSUAL)
         if marker == _SCAN:
             return segments
@@ -148,12 +163,10 @@ def _metadata(data: bytes | memoryview) -> list[Any]:
     raise _LeftToOpenCV(_SMALL)
 
 
-def _decode(data: bytes | memoryview, flags: Any) -> Array:
+def _decode_jpeg(data: bytes | memoryview, flags: int, reading: _Reading) -> Array:
+    metadata = _metadata(data)
     if (fetch := deferring.state.fetch) is None or fetch.store is None:
         raise _LeftToOpenCV("the loader has no JPEG index")
-    metadata = _metadata(data)
-    if type(flags) is not int or (reading := _reading_of(flags)) is None:
-        raise _LeftToOpenCV("the flags are unknown")
     if not _gives_our_pixels(flags, reading):
         raise _LeftToOpenCV("this build of OpenCV gives other pixels than fastloader would")
     orientation = _orientation(metadata) if metadata and reading.heeds_exif else 1
@@ -161,6 +174,82 @@ def _decode(data: bytes | memoryview, flags: Any) -> Array:
     if pixels is None:
         raise _LeftToOpenCV(_UNUSUAL)
     return pixels
+
+
+def _chunk(name: bytes, body: bytes) -> bytes:
+    return b"".join([struct.pack(">I4s", len(body), name), body, _checksum(name + body)])
+
+
+def _checksum(data: bytes | memoryview) -> bytes:
+    return zlib.crc32(data).to_bytes(4, "big")
+
+
+def _around_the_pixels(data: bytes, inflated_bytes: int) -> tuple[bytes, bytes]:
+    """Returns a PNG's chunks between its header and its pixels, and all that follows the pixels.
+
+    It also checks what libpng is strict about, and Pillow and our decoder are not.
+    """
+    view, start = memoryview(data), len(_PNG) + _PNG_HEADER.size
+    at = start
+    while at < len(data) and data[at + 4 : at + 8] != b"IDAT":
+        at += 12 + int.from_bytes(data[at : at + 4], "big")
+    before = data[start:at]
+    declared_window = 256 << (int.from_bytes(data[at + 8 : at + 9], "big") >> 4)
+    if declared_window < min(inflated_bytes, 32 << 10):
+        raise _LeftToOpenCV(_UNUSUAL_PNG)
+    while data[at + 4 : at + 8] == b"IDAT":
+        end = at + 8 + (size := int.from_bytes(data[at : at + 4], "big"))
+        if not 0 < size <= _MAX_CHUNK_BYTES or _checksum(view[at + 4 : end]) != data[end : end + 4]:
+            raise _LeftToOpenCV(_UNUSUAL_PNG)
+        at = end + 4
+    if len(before) + len(data) - at > _MAX_METADATA_BYTES:
+        raise _LeftToOpenCV(_UNUSUAL_PNG)
+    return before, data[at:]
+
+
+def _our_png(data: bytes, is_grey: bool, blue_first: bool) -> Array | None:
+    mode = "L" if is_grey else "RGB"
+    if (decoded := deferring.in_c(_core.decode, data, mode, False, None, 1, None)) is None:
+        return None
+    planes = list(decoded[0])
+    return planes[0].copy() if is_grey else cv2.merge(planes[::-1] if blue_first else planes)
+
+
+@functools.lru_cache(16)
+def _gives_our_png(kind: int, around: tuple[bytes, bytes], flags: int, *form: bool) -> bool:
+    """Puts a file's metadata around a tiny image. OpenCV may turn that, add alpha or refuse it."""
+    width, height, noise = 7, 5, random.Random(0)
+    rows = b"".join(b"\0" + noise.randbytes(width * _PNG_CHANNELS[kind]) for _ in range(height))
+    header = _chunk(b"IHDR", struct.pack(">IIBBxxx", width, height, 8, kind))
+    data = b"".join([_PNG, header, around[0], _chunk(b"IDAT", zlib.compress(rows)), around[1]])
+    if (ours := _our_png(data, *form)) is None:
+        return False
+    theirs = _opencvs_pixels(data, flags)
+    return np.array_equal(ours, theirs) and ours.dtype == theirs.dtype
+
+
+def _decode_png(data: bytes, flags: int, reading: _Reading) -> Array:
+    width, height, depth, kind, is_interlaced = _PNG_HEADER.unpack_from(data, len(_PNG))
+    if depth != 8 or is_interlaced or kind not in _PNG_CHANNELS or max(width, height) >> 16:
+        raise _LeftToOpenCV(_UNUSUAL_PNG)
+    channels = reading.channels or _PNG_CHANNELS[kind]
+    if reading.shrink != 1 or (channels != 3 and kind != 0):
+        raise _LeftToOpenCV("a PNG is to be reduced, made grey or given with its alpha")
+    form = channels == 1, reading.blue_first
+    around = _around_the_pixels(data, height * (1 + width * _PNG_CHANNELS[kind]))
+    if not _gives_our_png(kind, around, flags, *form):
+        raise _LeftToOpenCV("a PNG's metadata changes its pixels, or is damaged")
+    if (pixels := _our_png(data, *form)) is None:
+        raise _LeftToOpenCV(_UNUSUAL_PNG)
+    return pixels
+
+
+def _decode(data: bytes | memoryview, flags: Any) -> Array:
+    if type(flags) is not int or (reading := _reading_of(flags)) is None:
+        raise _LeftToOpenCV("the flags are unknown")
+    if data[: len(_PNG)] == _PNG:
+        return _decode_png(bytes(data), flags, reading)
+    return _decode_jpeg(data, flags, reading)
 
 
 @functools.cache
@@ -177,7 +266,7 @@ def _takes_paths() -> bool:
 def _read(filename: Any) -> bytes:
     name = os.fspath(filename) if isinstance(filename, PurePath) and _takes_paths() else filename
     if not isinstance(name, str) or not name.lower().endswith(_SUFFIXES):
-        raise _LeftToOpenCV("only files that are named as JPEGs are decoded faster")
+        raise _LeftToOpenCV("only files that are named as JPEGs or PNGs are decoded faster")
     try:
         path = name.encode()  # OpenCV uses UTF-8 in every locale.
         # This also keeps us from pipes and devices, whose size is 0.
@@ -209,12 +298,20 @@ _obstacle = Watch("cv2:imread imdecode")
 _obstacle.checks.append(_setting_in_the_way)
 
 
+def _is_reporting() -> bool:
+    return (fetch := deferring.state.fetch) is not None and fetch.report is not None
+
+
 def _hook(name: str, bind: Callable[..., tuple[Any, Any]], load: Callable[[Any], Any]) -> None:
     """`bind` has the parameters that we know, and `load` gets the bytes from the first of them."""
-    title = f"cv2.{name}"
+    title, misses = f"cv2.{name}", 0
 
     @hook(f"cv2:{name}", unless=_obstacle, under_any_name=True)
     def read(original: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        nonlocal misses
+        misses += 1
+        if misses > _PATIENCE and misses % _PATIENCE and not _is_reporting():
+            return original(*arguments, **options)
         try:
             try:
                 source, flags = bind(*arguments, **options)
@@ -224,6 +321,7 @@ def _hook(name: str, bind: Callable[..., tuple[Any, Any]], load: Callable[[Any],
         except _LeftToOpenCV as reason:
             deferring.declined(title, reason.args[0])
         else:
+            misses = 0
             deferring.ran_in_c(title)
             return pixels
         return original(*arguments, **options)

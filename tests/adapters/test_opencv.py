@@ -5,6 +5,7 @@ import io
 import pickle
 import random
 import struct
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -16,6 +17,7 @@ from PIL import Image
 import fastloader
 from fastloader import _core
 from fastloader._adapters.hooks import hooked
+from fastloader._base.deferring import state
 from fastloader._io.store import jpeg_index_store
 
 cv2 = pytest.importorskip("cv2")
@@ -86,15 +88,17 @@ def turn(tag):
 
 def ordinary_files():
     for subsampling in 0, 1, 2:
-        for size in (128, 112), (131, 117), (3, 3000), (4000, 1):
+        for size in (128, 112), (131, 117), (3, 6000), (9000, 1):
             yield encode(size, subsampling=subsampling, quality=100)
-    yield encode(mode="L")
-    yield encode((640, 480), quality=30, optimize=True)
+        yield encode(subsampling=subsampling, quality=100, progressive=True)
+    yield encode(mode="L", quality=100)
+    yield encode(mode="L", quality=100, progressive=True)
+    yield encode((640, 480), quality=60, optimize=True)
     yield encode(icc_profile=bytes(70_000), comment=b"\xff\xe1") + b"and bytes after its end"
     restarts = [cv2.IMWRITE_JPEG_RST_INTERVAL, 3]
     yield cv2.imencode(".jpg", np.asarray(photograph(160, 150)), restarts)[1].tobytes()
     for tag in range(1, 9):
-        data = encode(mode="L" if tag == 7 else "RGB", seed=tag)
+        data = encode(mode="L" if tag == 7 else "RGB", seed=tag, quality=100)
         yield with_segments(data, exif([turn(tag)], order="<>"[tag % 2]))
 
 
@@ -122,19 +126,22 @@ def files_with_odd_exif():
         [b""],
     ]:
         yield with_segments(encode(), *bodies)
+    scans = encode(progressive=True)
+    for at in scans.rindex(b"\xff\xda"), -2:
+        yield scans[:at] + with_segments(b"", exif([turn(6)])) + scans[at:]
 
 
 def unusual_files():
     plain, pixels = encode(), np.asarray(photograph(160, 150))
     yield from (
-        encode(progressive=True),
+        (scans := encode(progressive=True))[: scans.rindex(b"\xff\xda")] + b"\xff\xd9",
         encode(mode="CMYK"),
         encode((16, 16)),
         b"",
         b"text" * 2000,
     )
-    yield from (encode(format=name) for name in ("PNG", "WEBP", "BMP"))
-    yield encode(mode="RGBA", format="PNG")
+    yield from (encode(format=name) for name in ("WEBP", "BMP"))
+    yield encode((200, 200), "P", "PNG")
     yield cv2.imencode(".png", pixels * np.uint16(257))[1].tobytes()
     yield plain[:2] + b"\xff" + with_segments(plain, exif([turn(6)]))[2:]  # This is a fill byte.
     yield plain.replace(b"\xff\xdb", b"stray\xff\xdb", 1)
@@ -199,7 +206,7 @@ def mutated(data, rng):
 
 
 def has_modest_size(data):
-    frame = data.find(b"\xff\xc0")
+    frame = max(data.find(b"\xff\xc0"), data.find(b"\xff\xc2"))
     return max(data[frame + 5 : frame + 6], data[frame + 7 : frame + 8]) < b"\x04"
 
 
@@ -208,10 +215,82 @@ def test_cut_and_mutated_files(tmp_path, seed):
     rng = random.Random(seed)
     block = exif([(271, ASCII, 8, 70), turn(6), (282, RATIONAL, 1, 80)], [turn(3)])
     originals = [with_segments(encode(seed=seed, subsampling=kind), block) for kind in range(3)]
-    originals.append(encode(mode="L", seed=seed, optimize=True))
+    originals.append(encode(mode="L", seed=seed, optimize=True, quality=100))
+    originals.append(encode(seed=seed, progressive=True))
     files = filter(has_modest_size, (mutated(rng.choice(originals), rng) for _ in range(400)))
     calls = calls_for(files, tmp_path, lambda: [rng.choice([1, rng.choice(FLAGS)])])
     assert 0.2 < compare(calls) / len(calls) < 0.8
+
+
+PNG_MODES = "L", "LA", "RGB", "RGBA"
+
+
+def chunks_of(data):
+    at = 8
+    while at < len(data):
+        end = at + 8 + int.from_bytes(data[at : at + 4], "big")
+        yield data[at + 4 : end]
+        at = end + 4
+
+
+def png_of(chunks):
+    """Each chunk is its name and its body."""
+    framed = (struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
+    return b"".join([b"\x89PNG\r\n\x1a\n", *framed])
+
+
+@pytest.mark.parametrize("mode", PNG_MODES)
+def test_ordinary_pngs_are_decoded_in_c(tmp_path, mode):
+    path = tmp_path / "photograph.png"
+    for size, level in ((131, 217), 6), ((110, 90), 0), ((9000, 2), 1):
+        photograph(*size, 0, mode).save(path, compress_level=level, dpi=(72, 72))
+        usual = [1, 3, 129] + [0, 2] * (mode == "L") + [-1, 4] * (mode in ("L", "RGB"))
+        assert compare(reads(path, usual)) == 2 * len(usual)
+    photograph(110, 90, 0, mode).save(path, compress_level=0)
+    assert compare(reads(path, range(-3, 300))) > 0
+
+
+def test_a_pngs_metadata_acts_as_in_opencv(tmp_path):
+    block = exif([turn(6)])
+    profile = f"\nexif\n{len(block)}\n{block.hex()}\n".encode()
+    extras = [b"eXIf" + block[6:], b"eXIf" + exif([turn(1)])[6:], b"eXIfbad", b"tEXtTitle\0a"]
+    extras += [b"tEXtRaw profile type " + name + b"\0" + profile for name in (b"exif", b"APP1")]
+    extras += [b"tRNS" + bytes(2), b"tRNS" + bytes(6), b"bKGD" + bytes(3), b"PLTE" + bytes(9)]
+    extras += [b"gAMA\0\0\x10\0", b"sBIT\4\4\4", b"iCCPp\0\0" + zlib.compress(bytes(200))]
+    extras += [b"acTL\0\0\0\1" + bytes(4), b"abCd", b"ABCD", b"IDAT", b"IDATmore", b"IEND"]
+    files = []
+    for mode in "L", "RGB":
+        chunks = list(chunks_of(encode((110, 90), mode, "PNG", compress_level=0)))
+        files += [png_of([*chunks[:at], x, *chunks[at:]]) for x in extras for at in (1, -1)]
+    calls = calls_for(files, tmp_path, lambda: [-1, 0, 1, 129])
+    assert 0.1 < compare(calls) / len(calls) < 0.7
+
+
+def test_a_png_that_reaches_beyond_its_declared_window():
+    rows = np.random.default_rng(0).integers(256, size=(100, 200), dtype=np.uint8)
+    file = io.BytesIO()
+    Image.fromarray(np.tile(rows, (2, 1))).save(file, "PNG")
+    header, pixels, end = chunks_of(file.getvalue())
+    for start, in_c in (b"\x78\x9c", 1), (b"\x08\x1d", 0):
+        data = np.frombuffer(png_of([header, b"IDAT" + start + pixels[6:], end]), np.uint8)
+        assert compare([functools.partial(cv2.imdecode, data, 1)]) == in_c
+
+
+def test_cut_and_mutated_pngs(tmp_path):
+    rng, files = random.Random(0), []
+    originals = [encode((131, 147), mode, "PNG", dpi=(72, 72)) for mode in PNG_MODES]
+    for _ in range(400):
+        data = rng.choice(originals)
+        parts = list(chunks_of(data)) if rng.random() < 0.6 else [data]  # Chunks get right CRCs.
+        part = bytearray(parts[number := rng.randrange(len(parts))])
+        at = rng.choice([rng.randrange(len(part)), max(len(part) - rng.randrange(20), 4)])
+        part[at : at + rng.choice([0, 1, 1, len(part)])] = rng.randbytes(rng.randrange(2))
+        parts[number] = bytes(part).ljust(4)
+        data = png_of(parts) if len(parts) > 1 else parts[0]
+        if not any(data[16:19] + data[20:23]):  # A huge image would take long to refuse.
+            files.append(data)
+    calls = calls_for(files, tmp_path, lambda: [rng.choice([1, 1, 0, -1])])
+    assert 0.05 < compare(calls) / len(calls) < 0.6
 
 
 def test_every_value_of_the_flags(path):
@@ -345,7 +424,7 @@ class Photos(torch.utils.data.Dataset):
 @pytest.fixture
 def photos(tmp_path):
     for i in range(8):
-        (tmp_path / f"{i}.jpg").write_bytes(encode(seed=i, progressive=i == 3))
+        (tmp_path / f"{i}.jpg").write_bytes(encode(seed=i, mode="CMYK" if i == 3 else "RGB"))
     return Photos(sorted(map(str, tmp_path.iterdir())))
 
 
@@ -359,7 +438,22 @@ def test_a_loader_gives_torchs_batches_and_indexes_the_files(photos, tmp_path, w
         assert list(tmp_path.glob("cache/jpeg-index/*"))
         explanation = str(loader.explain())
     assert "in C: cv2.imdecode, cv2.imread" in explanation
-    assert "cv2.imread: a JPEG is progressive" in explanation
+    assert "cv2.imread: a JPEG is unusual" in explanation
+
+
+def test_a_long_run_of_other_files_is_hardly_looked_at(path, monkeypatch):
+    from fastloader._adapters import opencv
+
+    looked_at, decode = [], opencv._decode
+    monkeypatch.setattr(opencv, "_decode", lambda *given: looked_at.append(1) or decode(*given))
+    small, large = (np.frombuffer(data, np.uint8) for data in (encode(format="BMP"), encode()))
+    with indexed():
+        cv2.imdecode(large, 1)
+        monkeypatch.setattr(state.fetch, "report", None)
+        for data, count, expected in (small, 1000, range(64, 100)), (large, 200, range(136, 201)):
+            looked_at.clear()
+            assert all(cv2.imdecode(data, 1).shape == (117, 131, 3) for _ in range(count))
+            assert len(looked_at) in expected
 
 
 def test_without_an_index_opencv_decodes(photos):

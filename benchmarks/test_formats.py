@@ -43,9 +43,7 @@ FORMATS = {
         recipe="patch",
         as_collages=True,
     ),
-    "WebP": Format(
-        {"format": "WEBP", "quality": 85}, targets={WARM: 1.8}, decoders={WARM: ["webp"]}
-    ),
+    "WebP": Format({"format": "WEBP", "quality": 85}, targets={WARM: 2}, decoders={WARM: ["webp"]}),
 }
 
 

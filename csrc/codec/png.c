@@ -30,6 +30,10 @@ static bool probe_png(void *state, FlBytes file, const FlDecodeOptions *options,
     png->index.store = NULL;
     if (!fl_png_read_chunks(file, options, header, &png->layout, &png->suspects))
         return false;
+    /* No memory is spent on a size that the stream cannot fill. */
+    if (fl_png_line_size(layout) * layout->height >
+        FL_DEFLATE_MAX_RATIO * (uint64_t)layout->stream_size)
+        return false;
     header->has_labels = (layout->color_type & FL_PNG_HAS_PALETTE) ||
                          (layout->color_type == 0 && layout->bit_depth > 1);
     header->has_wide_labels = fl_png_is_wide_grey(layout);

@@ -158,8 +158,26 @@ static void test_index(void)
     free_bytes(file);
 }
 
+static void test_a_size_that_the_stream_cannot_fill(void)
+{
+    FlBytes file =
+        write_png(&(PngRecipe){1, 1, PNG_KIND_RGB, .memory_level = 8, .chunk_size = 99}, &chance);
+    FlDecoder *decoder = fl_decoder_new();
+    FlDecodeOptions options = {.max_pixels = FL_MAX_SIDE};
+    CHECK(decoder);
+    CHECK_EQUAL(fl_decoder_probe(decoder, file.data, file.size, &options, &(FlImageInfo){0}),
+                FL_OK);
+    ((uint8_t *)file.data)[17] = 0xFF; /* This is the second byte of the width. */
+    repair_png_checksums((uint8_t *)file.data, file.size);
+    CHECK_EQUAL(fl_decoder_probe(decoder, file.data, file.size, &options, &(FlImageInfo){0}),
+                FL_DECLINED);
+    fl_decoder_free(decoder);
+    free_bytes(file);
+}
+
 int main(void)
 {
+    test_a_size_that_the_stream_cannot_fill();
     test_streams();
     test_damaged_streams();
     test_small_files();

@@ -53,6 +53,8 @@ KERNEL void correct(int16_t *block, uint64_t mask, uint64_t corrections, int ste
     static const uint8_t byte_of[64] = {EACH_POSITION(BYTE_OF)},
                          bit_of[64] = {EACH_POSITION(BIT_OF)},
                          bits_above[64] = {EACH_POSITION(BITS_ABOVE)};
+    if (!corrections)
+        return;
     __m256i masks = _mm256_set1_epi64x((int64_t)mask);
     __m256i bits = _mm256_set1_epi64x((int64_t)corrections);
     __m256i powers = _mm256_set1_epi64x((int64_t)UINT64_C(0x8040201008040201));

@@ -115,8 +115,9 @@ def test_every_folder_of_the_cache_is_listed():
     assert {kind.value for kind in _store.StoreKind} <= set(FORMATS)
 
 
-def test_a_saved_jpeg_index_is_used(tmp_path, cpu_level):
-    folder = shutil.copytree(STORED / "jpeg-index-version-1", tmp_path / "index")
+@pytest.mark.parametrize("name", ["jpeg-index-version-1", "progressive-index-version-1"])
+def test_a_saved_jpeg_index_is_used(name, tmp_path, cpu_level):
+    folder = shutil.copytree(STORED / name, tmp_path / "index")
     store, path = _core.Store(folder, 1 << 24, 0), folder / "image.jpg"
     expected = np.asarray(Image.open(path)).transpose(2, 0, 1)
     for top in range(0, 120, 8):

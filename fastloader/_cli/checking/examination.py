@@ -24,7 +24,7 @@ ODDITIES = {
     "grey": "repeated in all three channels",
     "palette": "converted to RGB",
     "misnamed": "the extension is that of another format",
-    "progressive": "a progressive JPEG, which is slower to decode",
+    "progressive": "a progressive JPEG, which has a larger seek index",
     "pillow": "left to Pillow, which is slower",
 }
 DIGEST_BYTES = 8

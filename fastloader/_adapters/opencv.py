@@ -211,8 +211,11 @@ def _our_png(data: bytes, is_grey: bool, blue_first: bool) -> Array | None:
     mode = "L" if is_grey else "RGB"
     if (decoded := deferring.in_c(_core.decode, data, mode, False, None, 1, None)) is None:
         return None
-    planes = list(decoded[0])
-    return planes[0].copy() if is_grey else cv2.merge(planes[::-1] if blue_first else planes)
+    planes: list[Array] = list(decoded[0])
+    if is_grey:
+        return planes[0].copy()
+    merged: Array = cv2.merge(planes[::-1] if blue_first else planes)
+    return merged
 
 
 @functools.lru_cache(16)

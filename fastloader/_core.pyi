@@ -259,6 +259,7 @@ class Recipe:
         draft: bool,
         max_pixels: int,
         jpeg_index: Store | None,
+        scales_16_bit: bool = False,
     ) -> Recipe: ...
     def draw_one_key(self) -> None:
         """Has a sample that draws in order take one key from torch's generator, and hash that."""

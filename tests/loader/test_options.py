@@ -211,7 +211,7 @@ def test_pinning_without_a_gpu_warns_and_goes_on(folder):
 def test_stats_count_stages_and_decoders(tmp_path):
     names = ["a.jpg", "b.png", "c.webp", "d.bmp", "e.jpg"]
     for name in names:
-        photograph(200, 150).save(tmp_path / name, progressive=name == "e.jpg")
+        photograph(200, 150).convert("CMYK" if name == "e.jpg" else "RGB").save(tmp_path / name)
     dataset = ImageList([tmp_path / name for name in names], transform=EVAL)
     loader = Loader(dataset, 2, num_workers=2, jpeg_index=tmp_path / "cache")
     list(loader), list(loader)
@@ -220,6 +220,8 @@ def test_stats_count_stages_and_decoders(tmp_path):
         "jpeg_first_visit": 1,
         "jpeg_indexed": 1,
         "libjpeg": 2,
+        "png_first_visit": 0,
+        "png_indexed": 0,
         "png": 2,
         "npy": 0,
         "webp": 2,

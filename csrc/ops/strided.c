@@ -67,6 +67,30 @@ static void write_padded(const FlImage *image, const FlStrided *target)
     }
 }
 
+static bool has_dense_planes(const FlStrided *target, const FlImage *image)
+{
+    return has_dense_rows(target, image, false) &&
+           steps_by(target->row_stride, image->height, (ptrdiff_t)target->size * image->width);
+}
+
+/* The planes lie apart, as those of a frame do in a clip of shape (channels, time, y, x). */
+static FlStatus write_planes(FlTile tile, const FlStrided *target, FlArena *arena)
+{
+    FlStatus status = fl_tile_settle(&tile, FL_PENDING_MIRROR | FL_PENDING_VALUES, arena);
+    for (int c = 0; status == FL_OK && c < tile.image.channels; c++) {
+        FlImage plane = tile.image;
+        plane.plane[0] = plane.plane[c];
+        plane.channels = 1;
+        FlValueTable values;
+        if (tile.values)
+            memcpy(values.value[0], tile.values->value[c], sizeof values.value[0]);
+        FlEmitTarget dense = {target->data + c * target->channel_stride, target->dtype, false,
+                              target->is_read_next};
+        fl_emit(&plane, tile.values ? &values : NULL, tile.mirrored, dense);
+    }
+    return status;
+}
+
 /* Goes through a dense copy, in the layout that lets whole rows move if there is one. */
 static FlStatus write_scattered(FlTile tile, const FlStrided *target, FlArena *arena)
 {
@@ -101,7 +125,8 @@ FlStatus fl_tile_write(FlTile tile, const FlStrided *target, FlArena *arena)
     }
     bool interleaved = is_dense(target, &tile.image, true);
     if (!interleaved && !is_dense(target, &tile.image, false))
-        return write_scattered(tile, target, arena);
+        return has_dense_planes(target, &tile.image) ? write_planes(tile, target, arena)
+                                                     : write_scattered(tile, target, arena);
     FlEmitTarget dense = {target->data, target->dtype, interleaved, target->is_read_next};
     return fl_tile_emit(tile, dense, arena);
 }

@@ -15,12 +15,18 @@ import torchvision.transforms as v1
 import user_datasets as user
 from helpers import assert_same, photograph
 from PIL import Image, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin
+from pillow_calls import with_alpha
 from programs import is_deferred
 from test_mixed_route import in_a_worker
 from torch.utils import data
+from torchvision import tv_tensors
+from torchvision.transforms import v2
 
 import fastloader
+from fastloader import _core
 from fastloader._adapters.hooks import hooked
+from fastloader._adapters.pillow.images import image_of
+from fastloader.transforms._trace import Trace
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -282,3 +288,64 @@ def test_an_upright_dataset_is_not_turned_twice(path):
     [ours] = fastloader.DataLoader(dataset, num_workers=1)
     [stock] = data.DataLoader(dataset)
     assert_same(ours, stock)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+@pytest.mark.parametrize("format", ["png", "webp"])
+def test_a_file_whose_alpha_is_dropped_is_deferred_and_still_has_its_alpha(tmp_path, format, mode):
+    if format not in _core.formats():
+        pytest.skip(f"this build does not decode {format}")
+    with_alpha(photograph(50, 40)).save(path := tmp_path / f"a.{format}")
+    with hooked() as report:
+        opened = Image.open(path)
+        converted = opened.convert(mode)
+    assert is_deferred(converted) and not report.declined
+    with Image.open(path) as real:
+        assert converted == real.convert(mode) and opened == real
+
+
+def test_views_that_are_collated_share_the_work_on_their_source():
+    view = v1.Compose([v1.RandomResizedCrop(20, (0.5, 1)), v1.Lambda(ImageOps.flip), v1.ToTensor()])
+
+    def views_of(image):
+        torch.manual_seed(0)
+        return data.default_collate([[view(image) for _ in range(4)]])
+
+    pixels = np.array(photograph(60, 50))
+    expected = views_of(ImageOps.invert(Image.fromarray(pixels)))
+    with hooked():
+        views = views_of(image_of(Trace.of_pixels(pixels).invert()))
+        views[0].numpy()
+        pixels[:] = 0  # A view that went back to the source would now be white.
+        assert all(map(is_deferred, views[1:]))
+    assert_same([view.clone() for view in views], expected)
+
+
+@pytest.mark.parametrize("parts", ["mask", "boxes", "boxes masks labels"])
+def test_an_image_stays_deferred_through_v2_with_a_target(path, parts):
+    steps = [
+        v2.RandomResize(60, 90),
+        v2.RandomHorizontalFlip(),
+        v2.RandomCrop(80, pad_if_needed=True),
+        v2.ColorJitter(0.3, 0.3, 0.3, 0.1),
+        v2.ToImage(),
+        v2.ToDtype(torch.float32, scale=True),
+        v2.Normalize([0.5] * 3, [0.2] * 3),
+        v2.ToPureTensor(),
+    ]
+    known = {
+        "mask": tv_tensors.Mask(photograph(150, 120, mode="L")),
+        "masks": tv_tensors.Mask(torch.eye(120, 150, dtype=torch.bool)[None]),
+        "boxes": tv_tensors.BoundingBoxes([[9, 9, 99, 99]], format="XYXY", canvas_size=(120, 150)),
+        "labels": torch.ones(1),
+    }
+    target = known.get(parts, {name: known[name] for name in parts.split()})
+
+    def sample():
+        torch.manual_seed(0)
+        return v2.Compose(steps)(user.open_rgb(path), target)
+
+    with hooked(settle=True) as report:
+        found = sample()
+        assert is_deferred(found[0]) and not report.forced
+    assert_same(found, sample())

@@ -41,6 +41,11 @@ def _with_text_at_the_end(png):
     return png[:-12] + file.getvalue() + png[-12:]
 
 
+def with_alpha(image):
+    image.putalpha(ImageOps.mirror(image.convert("L")))
+    return image
+
+
 def write_files(folder):
     """Returns the paths of files that C decodes, and of files that are left to Pillow."""
 
@@ -79,7 +84,9 @@ def write_files(folder):
         "cut.png": png[: len(png) // 2],
         "spoilt.png": png[:99] + bytes(40) + png[139:],
         "cmyk.jpg": _encoded(photo(20, "CMYK"), "JPEG"),
-        "alpha.png": _encoded(photo(21, "RGBA"), "PNG"),
+        "alpha.png": _encoded(with_alpha(photo(21)), "PNG"),
+        "grey-alpha.png": _encoded(photo(24, "LA"), "PNG"),
+        "alpha.webp": _encoded(with_alpha(photo(25)), "WEBP"),
         "bits.png": _encoded(photo(22, "1"), "PNG"),
         "plain.bmp": _encoded(photo(23), "BMP"),
         "empty.jpg": b"",
@@ -208,6 +215,12 @@ def _(s):
 def _(s):
     mode = s.usually(s.choice(*ANY), "RGBA", "1", "I", "no mode")
     return Image.new(mode, size(s), s.choice(colour(s, mode), None))
+
+
+@uncovered_source("drop the alpha", weight=2)
+def _(s):
+    image = Image.open(s.choice(*(it for it in s.files[1] if it.stem.endswith(("alpha", "bits")))))
+    return image.convert(s.choice("RGB", "L")), image
 
 
 source("convert at once", lambda s: Image.open(str(path(s))).convert("RGB"), 5)

@@ -55,7 +55,7 @@ def _core_for_caller(image: Image.Image) -> Any:
     name = caller.f_code.co_name
     is_trusted = _TRUSTED.get(name) is caller.f_globals
     if type(core) is DeferredCore:
-        if is_trusted and core.trace is not None:
+        if is_trusted and (core.trace is not None or core.file is not None):
             return core
         module = caller.f_globals.get("__name__", "")
         is_pillows = module.startswith("PIL.")

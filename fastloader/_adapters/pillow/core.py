@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from operator import index
-from typing import Any
+from typing import Any, NamedTuple
 
 from PIL import Image, ImageFilter
 
@@ -57,6 +57,8 @@ def _step(call: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 def _on_palette(name: str) -> Callable[..., Any]:
     def change(core: DeferredCore, *arguments: Any) -> Any:
+        if core.file is not None:
+            core.real()
         with _lock:
             if core.trace is not None:
                 core.held = core.held.copy()
@@ -87,6 +89,13 @@ class _PixelAccess:
         return repr(self._open())
 
 
+class ConvertedFile(NamedTuple):
+    """Stands for a file of a mode that no trace holds, of which only a conversion was asked."""
+
+    converted: Trace
+    decode: Callable[[], RealCore]
+
+
 class DeferredCore:
     """Has the methods of Pillow's `ImagingCore`, and computes its pixels for those with no step.
 
@@ -94,14 +103,15 @@ class DeferredCore:
     may be given a deferred core.
 
     Attributes:
-        trace: The pixels, or None once they are in `held`.
-        held: A real core with the mode and the palette. While there is a trace it is a swatch of
+        trace: The pixels, or None if they are in `file` or in `held`.
+        file: The pixels of an image with alpha, for as long as no call has needed the alpha.
+        held: A real core with the mode and the palette. While the pixels wait it is a swatch of
             one pixel, which other cores share.
         lease: What keeps this object away from code that needs a real core.
         colour: The one colour of all pixels, if it is known.
     """
 
-    __slots__ = "colour", "held", "lease", "size", "trace"
+    __slots__ = "colour", "file", "held", "lease", "size", "trace"
 
     def __init__(
         self,
@@ -112,9 +122,17 @@ class DeferredCore:
     ) -> None:
         self.trace, self.held, self.lease, self.colour = trace, held, lease, colour
         self.size: tuple[int, int] = held.size if trace is None else trace.size
+        self.file: ConvertedFile | None = None
 
     def real(self, call: str = "") -> RealCore:
         """Returns the real core. `call` is reported as the cause if that has to be computed."""
+        if (file := self.file) is not None:
+            decoded = file.decode()
+            if call:
+                deferring.forced(call)
+            with _lock:
+                if self.file is file:
+                    self.held, self.file = decoded, None
         while (trace := self.trace) is not None:
             swatch, colour = self.held, self.colour
             if colour is not None and swatch.mode != "P":
@@ -211,6 +229,8 @@ class DeferredCore:
     def convert(self, mode: str, dither: int = 0) -> DeferredCore | None:
         if mode not in ("RGB", "L") or index(dither) not in range(4):
             return None
+        if (file := self.file) is not None and file.converted.channels == len(mode):
+            return self.then(file.converted, mode)
         if self.mode == "P":
             return self.through_table(lambda ramp: ramp.convert(mode))
         trace = self.pending()

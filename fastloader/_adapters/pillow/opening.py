@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import os
 import struct
@@ -25,8 +26,9 @@ from ...transforms._lowering import ImageType
 from ...transforms._trace import DEFERRERS, READERS, Trace, Traced
 from ..hooks import hook
 from .access import lease, peek_core
-from .core import SWATCHES, DeferredCore
+from .core import SWATCHES, ConvertedFile, DeferredCore
 from .images import image_of
+from .memory import MODES, RealCore, imaging
 from .patches import decoding_patch
 
 Original = Callable[..., Any]
@@ -40,6 +42,11 @@ _NATIVE_MODES = {
     (PngImageFile, "RGB"): "RGB",
     (PngImageFile, "L"): "labels",
     (PngImageFile, "P"): "labels",
+}
+# C gives these only after a conversion to "RGB" or "L".
+_CONVERTIBLE = {
+    *((PngImageFile, mode) for mode in ("RGBA", "LA", "1")),
+    (WebPImageFile, "RGBA"),
 }
 
 
@@ -68,9 +75,19 @@ def _end_of_png_pixels(data: bytes, start: int) -> int:
     return at - _PNG_CHECKSUM_SIZE
 
 
+def _decode(data: bytes) -> RealCore:
+    with deferring.suspended():
+        return decode_with_pillow(data).im
+
+
 def _adopt(image: Any, trace: Trace, data: bytes = b"") -> None:
-    """Leaves an opened file as `ImageFile.load` does. A PNG needs its `data`."""
-    image.im = DeferredCore(trace, SWATCHES[image.mode], lease())
+    """Leaves an opened file as `ImageFile.load` does. Any but a JPEG needs its `data`."""
+    if image.mode in MODES:
+        core = DeferredCore(trace, SWATCHES[image.mode], lease())
+    else:
+        core = DeferredCore(None, imaging.new(image.mode, (1, 1)), lease())
+        core.size, core.file = trace.size, ConvertedFile(trace, functools.partial(_decode, data))
+    image.im = core
     if image.format == "PNG":  # Its `load_end` reads the chunks after the pixels.
         image.load_prepare()
         image.fp.seek(_end_of_png_pixels(data, image.tile[0][2]))
@@ -83,9 +100,9 @@ def _adopt(image: Any, trace: Trace, data: bytes = b"") -> None:
     deferring.ran_in_c("Image.open")
 
 
-def _defer_decoding(image: Any) -> None:
+def _defer_decoding(image: Any, converted_to: str | None = None) -> None:
     """Leaves every file that may not decode to Pillow, which then raises what it always does."""
-    mode, file = _NATIVE_MODES.get((type(image), image.mode)), image.fp
+    mode, file = _NATIVE_MODES.get((type(image), image.mode), converted_to), image.fp
     if mode is None:
         deferring.declined("Image.open", f"Pillow decodes {image.format} in mode {image.mode}")
     elif isinstance(file, io.IOBase) and not file.closed and _is_as_opened(image):
@@ -123,24 +140,32 @@ class _WebPDecoder:
 def _open_webp(original: Original, image: Any) -> None:
     file, start = image.fp, image.fp.tell()
     original(image)
-    if type(image) is WebPImageFile and image.mode == "RGB" and hasattr(image, "_decoder"):
+    if type(image) is WebPImageFile and hasattr(image, "_decoder"):
         file.seek(start)
         image._decoder = _WebPDecoder(image._decoder, file.read())
 
 
-def _defer_webp(image: Any) -> None:
+def _defer_webp(image: Any, converted_to: str | None = None) -> None:
     if type(held := getattr(image, "_decoder", None)) is _WebPDecoder:
-        image._decoder = held.decoder
-        if not image.is_animated and image.fp and (trace := Trace.open(held.data)) is not None:
+        image._decoder, mode = held.decoder, "RGB" if image.mode == "RGB" else converted_to
+        if mode and not image.is_animated and image.fp and (trace := Trace.open(held.data, mode)):
             image.info.update(timestamp=0, duration=0)
             image._WebPImageFile__loaded = 0
-            _adopt(image, trace)
+            _adopt(image, trace, held.data)
 
 
 @hook("PIL.WebPImagePlugin:WebPImageFile.load", unless=decoding_patch)
 def _load_webp(original: Original, image: Any) -> Any:
     _defer_webp(image)
     return original(image)
+
+
+@hook("PIL.Image:Image.convert", unless=decoding_patch)
+def _convert(original: Original, image: Any, mode: Any, *options: Any) -> Any:
+    """Only here is it known that a file's alpha is not wanted."""
+    if (type(image), image.mode) in _CONVERTIBLE and type(mode) is str and mode in ("RGB", "L"):
+        (_defer_decoding if image.tile else _defer_webp)(image, mode)
+    return original(image, mode, *options)
 
 
 class _NamedBytes(io.BytesIO):

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, final
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from typing_extensions import Self
+from typing_extensions import Self, disjoint_base
 
 # Randomness is a key, or the states of the libraries' generators.
 _Random: TypeAlias = int | NDArray[np.uint32]
@@ -285,6 +285,7 @@ class Recipe:
         it returns the list of _Step instead, and the last step of each view and of the mask.
         """
 
+@disjoint_base
 class Trace:
     """Is a handle on an image that has not been computed. transforms/_trace.py gives it its steps.
 

@@ -85,5 +85,6 @@ def _compare(source: Source, order: Order, count: int) -> Verification:
     if not (ours := rehearse(source, order.config, functools.partial(take, True), _SECONDS)):
         return summarize([])
     expected = rehearse(source, order.config, functools.partial(take, False), _SECONDS)
-    pairs = itertools.zip_longest(ours, expected, fillvalue=("a missing sample", []))
+    missing: tuple[str, list[Array]] = "a missing sample", []
+    pairs = itertools.zip_longest(ours, expected, fillvalue=missing)
     return summarize((name, _difference(a, b)) for (name, a), (_, b) in pairs)

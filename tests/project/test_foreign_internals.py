@@ -135,7 +135,7 @@ def test_only_adapters_and_integrations_know_the_insides_of_other_libraries():
     paths = [path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py")]
     trees = {p: ast.parse((PACKAGE / p).read_text()) for p in paths if p.parts[0] not in EXEMPT}
     assert Path("transforms/_lowering.py") in trees
-    own = own_names(trees.values())
+    own = own_names([*trees.values(), ast.parse((PACKAGE / "_core.pyi").read_text())])
     found = [f"{path}:{line}" for path, tree in trees.items() for line in findings(tree, own)]
     assert not found, "\n".join(found)
 

@@ -50,6 +50,15 @@ static inline bool fl_jpeg_is_surely_regular(int dc_term, uint64_t ac_terms)
     return dc_size <= FL_JPEG_MAX_COEFFICIENT && dc_size + 2 * ac_terms <= 8 * FL_JPEG_MAX_SAMPLE;
 }
 
+/* The transform keeps the sum of squares, so the AC terms move no sample by more than the root of
+ * theirs. The margin is for rounding. */
+static inline bool fl_jpeg_squares_are_regular(int dc_term, uint64_t ac_squares)
+{
+    enum { MARGIN = 4 };
+    uint64_t dc_size = abs(dc_term), room = FL_JPEG_MAX_SAMPLE - MARGIN - dc_size / 8;
+    return dc_size <= FL_JPEG_MAX_COEFFICIENT && ac_squares <= room * room;
+}
+
 /* Returns whether all of a block's samples are within FL_JPEG_MAX_SAMPLE. `terms` are its
  * dequantised coefficients, which must be within FL_JPEG_MAX_COEFFICIENT. */
 bool fl_jpeg_samples_are_regular(const int16_t *terms);

@@ -89,14 +89,15 @@ NESTED_LOOPS void transform_block(const int16_t *terms, int16_t samples[8][8], i
 
 bool fl_jpeg_samples_are_regular(const int16_t *terms)
 {
-    /* The transform keeps the sum of squares. Up to LOW no sample can be irregular. HIGH is far
-     * more than 8-bit samples give, and up to it the first pass below cannot overflow. */
-    enum { LOW = (FL_JPEG_MAX_SAMPLE - 4) * (FL_JPEG_MAX_SAMPLE - 4), HIGH = 2800 * 2800 };
+    /* This is far more than 8-bit samples give, and up to it the first pass cannot overflow. */
+    enum { MAX_SQUARES = 2800 * 2800 };
     int squares = 0;
     for (int i = 0; i < 64; i++)
         squares += terms[i] * terms[i];
-    if (squares <= LOW || squares > HIGH)
-        return squares <= LOW;
+    if (squares > MAX_SQUARES)
+        return false;
+    if (fl_jpeg_squares_are_regular(terms[0], squares - terms[0] * terms[0]))
+        return true;
     int16_t samples[8][8];
     transform_block(terms, samples, 8);
     int irregular = 0;

@@ -76,7 +76,7 @@ def decode_whole_jpeg(
     blue_first: bool,
     shrink: int,
     orientation: int,
-    store: Store,
+    store: Store | None,
     /,
 ) -> NDArray[np.uint8] | None:
     """Returns pixels (height, width) or (height, width, 3) from the seeking decoder.
@@ -213,6 +213,7 @@ class Store:
         disk_bytes: int,
         memory_bytes: int,
         is_private: bool = False,
+        follows_demand: bool = False,
         /,
     ) -> Store: ...
     def get(self, key: bytes, /) -> bytes | None: ...

@@ -30,7 +30,7 @@ struct FlDecoder {
     /* These describe the image that was probed last. */
     size_t format;
     FlBytes file;
-    const FlDecodeOptions *options;
+    FlDecodeOptions options;
     int width, height;
     FlOrientation orientation;
 };
@@ -71,7 +71,7 @@ static bool recognise(FlDecoder *decoder, FlHeader *header)
 {
     for (size_t i = 0; i < FL_COUNT(codecs); i++) {
         *header = (FlHeader){0};
-        if (codecs[i]->probe(decoder->states[i], decoder->file, decoder->options, header)) {
+        if (codecs[i]->probe(decoder->states[i], decoder->file, &decoder->options, header)) {
             decoder->format = i;
             return true;
         }
@@ -91,7 +91,9 @@ FlStatus fl_decoder_probe(FlDecoder *decoder, const uint8_t *data, size_t size,
                           const FlDecodeOptions *options, FlImageInfo *info)
 {
     decoder->file = (FlBytes){data, size};
-    decoder->options = options;
+    decoder->options = *options;
+    if (!fl_store_wants(options->jpeg_index, data, size))
+        decoder->options.jpeg_index = NULL;
     FlHeader header;
     if (!recognise(decoder, &header) || !is_admissible(&header, options))
         return FL_DECLINED;
@@ -119,7 +121,7 @@ bool fl_decoder_recall(FlDecoder *decoder, FlArena *arena, FlHash *index_key)
 {
     const FlCodec *codec = codecs[decoder->format];
     return codec->recall && codec->recall(decoder->states[decoder->format], decoder->file,
-                                          decoder->options, arena, index_key);
+                                          &decoder->options, arena, index_key);
 }
 
 /* Uses Pillow's ITU-R 601 weights, in 16-bit fixed point. The result replaces the red plane. */
@@ -140,7 +142,7 @@ FlStatus fl_decoder_read(FlDecoder *decoder, FlRect region, int shrink, FlArena 
 {
     FlReadRequest request = {
         .file = decoder->file,
-        .options = decoder->options,
+        .options = &decoder->options,
         .region =
             fl_stored_region(decoder->orientation, region, fl_divide_up(decoder->width, shrink),
                              fl_divide_up(decoder->height, shrink)),
@@ -151,7 +153,7 @@ FlStatus fl_decoder_read(FlDecoder *decoder, FlRect region, int shrink, FlArena 
     if (status != FL_OK)
         return status;
 
-    FlColorMode mode = decoder->options->mode;
+    FlColorMode mode = decoder->options.mode;
     if (mode == FL_MODE_GRAY && image->channels == 3)
         convert_to_gray(image);
     if (!fl_turn_upright(decoder->orientation, image, arena))

@@ -7,6 +7,7 @@
 
 #include "base/image.h"
 #include "base/status.h"
+#include "codec/bytes.h"
 #include "io/store.h"
 
 typedef enum FlColorMode {
@@ -22,9 +23,12 @@ typedef struct FlDecodeOptions {
     /* If it is set, 16-bit grey is scaled to 8 bits. Otherwise it is declined, unless as labels. */
     bool scales_16_bit;
     int64_t max_pixels;  /* A larger image is declined once its header is read. */
-    FlStore *jpeg_index; /* It is borrowed. NULL leaves baseline JPEGs to libjpeg-turbo. */
+    FlStore *jpeg_index; /* It is borrowed. With NULL, no index is looked for or kept. */
     /* It is all zeros, or what fl_decoder_recall gave for this very file, to spare hashing it. */
     FlHash index_key;
+    /* It may be NULL. A read may leave a JPEG's index in an empty memo, and in its arena. A copy of
+     * that spares later reads of this very file the store, or another scan. */
+    FlBytes *memo;
 } FlDecodeOptions;
 
 typedef struct FlImageInfo {
@@ -39,6 +43,7 @@ typedef struct FlImageInfo {
 typedef enum FlDecodePath {
     FL_PATH_JPEG_INDEXED,     /* Our decoder read it from an index. */
     FL_PATH_JPEG_FIRST_VISIT, /* Our decoder read it and built the index. */
+    FL_PATH_JPEG,             /* Our decoder read it and kept no index. */
     FL_PATH_LIBJPEG,
     FL_PATH_PNG_INDEXED,
     FL_PATH_PNG_FIRST_VISIT,
@@ -56,7 +61,7 @@ FlDecoder *fl_decoder_new(void);
 void fl_decoder_free(FlDecoder *decoder);
 
 /* Recognises the format by content and reads the header. `data` has FL_SLACK readable bytes on
- * each side. It and `options` are borrowed, and stay as they are until the read is over.
+ * each side. It and what `options` points to are borrowed until the read is over.
  * An image may be probed and never read. */
 FlStatus fl_decoder_probe(FlDecoder *decoder, const uint8_t *data, size_t size,
                           const FlDecodeOptions *options, FlImageInfo *info);

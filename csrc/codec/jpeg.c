@@ -33,10 +33,13 @@ static FlStatus read_by_seeking(Jpeg *jpeg, const FlReadRequest *request, FlAren
     bool indexed = false;
     FlStatus status =
         fl_jpeg_seeker_probe(jpeg->seeker, request->file.data, request->file.size, &width, &height);
-    if (status == FL_OK)
-        status = fl_jpeg_seeker_read(jpeg->seeker, request->options->jpeg_index, request->region,
-                                     request->shrink, arena, image, &indexed);
-    *path = indexed ? FL_PATH_JPEG_INDEXED : FL_PATH_JPEG_FIRST_VISIT;
+    if (status != FL_OK)
+        return status;
+    FlStore *store = request->options->jpeg_index;
+    fl_jpeg_seeker_use_memo(jpeg->seeker, request->options->memo);
+    status = fl_jpeg_seeker_read(jpeg->seeker, store, request->region, request->shrink, arena, image,
+                                 &indexed);
+    *path = indexed ? FL_PATH_JPEG_INDEXED : store ? FL_PATH_JPEG_FIRST_VISIT : FL_PATH_JPEG;
     return status;
 }
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "io/store/demand.h"
 #include "io/store/memory.h"
 #include "io/store/reader.h"
 #include "io/store/writer.h"
@@ -29,6 +30,8 @@ struct FlStore {
     FlStoreReader reader;
     FlStoreWriter writer;
     FlMemoryStore memory;
+    bool follows_demand;
+    FlDemand demand;
 };
 
 static pthread_mutex_t stores_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -61,6 +64,7 @@ static void unlock_stores_in_child(void)
         fl_store_reader_forked(&store->reader);
         /* The child may be a new epoch's worker: the last epoch's values are what it needs. */
         store->next_refresh = 0;
+        fl_demand_reset(&store->demand);
     }
     unlock_stores();
 }
@@ -100,6 +104,7 @@ FlStore *fl_store_open(const FlStoreOptions *options)
     store->writer.keeps_since = options->keeps_used ? time(NULL) - 1 : 0; /* File times lag. */
     store->writer.is_private = options->is_private;
     store->writer.reader = &store->reader;
+    store->follows_demand = options->follows_demand;
     store->memory.cap = options->memory_bytes;
     pthread_mutex_init(&store->folder_lock, NULL);
     pthread_mutex_init(&store->reader.lock, NULL);
@@ -154,7 +159,7 @@ static void refresh(FlStore *store)
     pthread_mutex_unlock(&store->folder_lock);
 }
 
-const void *fl_store_get(FlStore *store, FlHash key, FlArena *arena, size_t *size)
+static const void *find(FlStore *store, FlHash key, FlArena *arena, size_t *size)
 {
     /* It is read first, since a refresh may end during the get. */
     int64_t next_refresh = store->next_refresh;
@@ -168,6 +173,19 @@ const void *fl_store_get(FlStore *store, FlHash key, FlArena *arena, size_t *siz
     return fl_store_reader_get(&store->reader, key, arena, size);
 }
 
+bool fl_store_wants(const FlStore *store, const uint8_t *file, size_t size)
+{
+    return store && fl_demand_wants(&store->demand, file, size);
+}
+
+const void *fl_store_get(FlStore *store, FlHash key, FlArena *arena, size_t *size)
+{
+    const void *value = find(store, key, arena, size);
+    if (store->follows_demand)
+        fl_demand_note_get(&store->demand, key, value != NULL);
+    return value;
+}
+
 bool fl_store_put(FlStore *store, FlHash key, const void *value, size_t size)
 {
     if (size > FL_MAX_VALUE_BYTES) {
@@ -176,16 +194,21 @@ bool fl_store_put(FlStore *store, FlHash key, const void *value, size_t size)
     }
     FlStoreRecord header = fl_store_record_header(key, value, size);
     uint32_t tag = fl_store_record_tag(key);
-    bool written = false;
+    bool written = false, withheld = false;
     if (store->folder) {
         pthread_mutex_lock(&store->folder_lock);
+        /* Values that are never asked for must not replace each other for ever. */
+        if (store->follows_demand)
+            store->writer.keeps_since = store->demand.useless_since;
         written = fl_store_writer_put(&store->writer, tag, &header, value);
+        withheld = store->follows_demand && store->writer.keeps_idle;
         pthread_mutex_unlock(&store->folder_lock);
     }
-    if (!written) {
+    if (!written)
         store->unsaved++;
-        fl_memory_store_put(&store->memory, tag, &header, value);
-    }
+    bool is_kept =
+        written || (!withheld && fl_memory_store_put(&store->memory, tag, &header, value));
+    fl_demand_note_put(&store->demand, is_kept);
     return written;
 }
 

@@ -23,6 +23,8 @@ typedef struct FlStoreOptions {
     bool keeps_used;
     /* If set, new files and folders are the owner's alone, whatever the folder's permissions. */
     bool is_private;
+    /* If set, the store stops evicting for new values while hardly any is asked for again. */
+    bool follows_demand;
 } FlStoreOptions;
 
 /* Returns NULL only when out of memory. If the folder cannot be written, values go to memory. */
@@ -30,6 +32,10 @@ FlStore *fl_store_open(const FlStoreOptions *options);
 FlStore *fl_store_retain(FlStore *store);
 /* The last release flushes. NULL is ignored. */
 void fl_store_release(FlStore *store);
+
+/* Returns whether it is worth making a key from this file's content. It is not for most files while
+ * a store that follows demand is full and hardly ever hit, nor if `store` is NULL. */
+bool fl_store_wants(const FlStore *store, const uint8_t *file, size_t size);
 
 /* Returns a verified copy of the value in the arena, or NULL if there is none. */
 const void *fl_store_get(FlStore *store, FlHash key, FlArena *arena, size_t *size);

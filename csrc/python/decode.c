@@ -9,6 +9,7 @@
 const char *const fl_py_decode_path_names[FL_DECODE_PATHS] = {
     [FL_PATH_JPEG_INDEXED] = "jpeg_indexed",
     [FL_PATH_JPEG_FIRST_VISIT] = "jpeg_first_visit",
+    [FL_PATH_JPEG] = "jpeg",
     [FL_PATH_LIBJPEG] = "libjpeg",
     [FL_PATH_PNG_INDEXED] = "png_indexed",
     [FL_PATH_PNG_FIRST_VISIT] = "png_first_visit",

@@ -37,7 +37,8 @@ static FlStatus read_whole(const Request *request, FlImage *image)
     int shrink = request->shrink;
     FlRect whole = {0, 0, fl_divide_up(width, shrink), fl_divide_up(height, shrink)};
     bool indexed;
-    status = fl_jpeg_seeker_read(scratch->seeker, request->store, whole, shrink, &scratch->arena,
+    FlStore *store = fl_store_wants(request->store, file.data, file.size) ? request->store : NULL;
+    status = fl_jpeg_seeker_read(scratch->seeker, store, whole, shrink, &scratch->arena,
                                  image, &indexed);
     if (status != FL_OK)
         return status;
@@ -80,14 +81,14 @@ static PyObject *decode_whole_jpeg(PyObject *Py_UNUSED(module), PyObject *args)
     FlImage image = {0};
     FlStatus status = FL_INVALID;
     if ((shrink == 1 || shrink == 2 || shrink == 4 || shrink == 8) &&
-        (channels == 0 || channels == 1 || channels == 3) && request.store) {
+        (channels == 0 || channels == 1 || channels == 3)) {
         Py_BEGIN_ALLOW_THREADS
         status = read_whole(&request, &image);
         Py_END_ALLOW_THREADS
     }
     PyBuffer_Release(&data);
     if (status == FL_INVALID)
-        return PyErr_Format(PyExc_ValueError, "invalid channels, shrink or store");
+        return PyErr_Format(PyExc_ValueError, "invalid channels or shrink");
     return status == FL_OK ? array_of(image, blue_first) : Py_NewRef(Py_None);
 }
 

@@ -17,6 +17,7 @@ _STAGES = ("read", "decode", "transform", "write", "python", "upload")
 _DECODERS = (
     "jpeg_indexed",
     "jpeg_first_visit",
+    "jpeg",
     "libjpeg",
     "png_indexed",
     "png_first_visit",

@@ -98,7 +98,10 @@ def open_store(
         disk_bytes = disk_cap() if folder else 0
     settings = folder, disk_bytes, memory_bytes
     if settings not in _stores:
-        _stores.setdefault(settings, _core.Store(*settings, secure_if_default(cache)))
+        follows_demand = kind is StoreKind.JPEG_INDEX
+        _stores.setdefault(
+            settings, _core.Store(*settings, secure_if_default(cache), follows_demand)
+        )
     return _stores[settings]
 
 

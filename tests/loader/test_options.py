@@ -219,6 +219,7 @@ def test_stats_count_stages_and_decoders(tmp_path):
     assert stats.decoded == {
         "jpeg_first_visit": 1,
         "jpeg_indexed": 1,
+        "jpeg": 0,
         "libjpeg": 2,
         "png_first_visit": 0,
         "png_indexed": 0,

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "codec/jpeg/progressive/checkpoints.h"
 #include "codec/jpeg/progressive/read.h"
 #include "codec/jpeg/render.h"
 #include "codec/jpeg/scan.h"
@@ -11,6 +12,7 @@ struct FlJpegSeeker {
     const uint8_t *data;
     size_t size;
     int channels; /* The read gives this many. */
+    FlBytes *memo;
     FlJpegHeader header;
     FlJpegTables tables;
     bool is_progressive; /* If it is set, `progressive` takes the place of the two above. */
@@ -39,6 +41,7 @@ FlStatus fl_jpeg_seeker_probe(FlJpegSeeker *seeker, const uint8_t *data, size_t 
         seeker->is_progressive ? &seeker->progressive.header : &seeker->header;
     seeker->data = data;
     seeker->size = size;
+    seeker->memo = NULL;
     seeker->channels = header->components;
     *width = header->width;
     *height = header->height;
@@ -50,62 +53,50 @@ void fl_jpeg_seeker_drop_chroma(FlJpegSeeker *seeker)
     seeker->channels = 1;
 }
 
-/* Builds the index at the first visit to a file, and leaves the whole stream unstuffed. */
-static FlStatus build_index(FlJpegSeeker *seeker, FlJpegIndex *index, FlJpegStream *stream,
-                            FlArena *arena)
+void fl_jpeg_seeker_use_memo(FlJpegSeeker *seeker, FlBytes *memo)
 {
+    seeker->memo = memo;
+}
+
+/* Gets the checkpoints, by a scan if the visit has none, and enough of the stream for `mcus`. */
+static FlStatus open_stream(FlJpegSeeker *seeker, FlJpegVisit *visit, FlRect mcus, FlArena *arena,
+                            FlJpegIndex *index, FlJpegStream *stream)
+{
+    const FlJpegHeader *header = &seeker->header;
+    *index = fl_jpeg_index_shape(header);
+    index->value = visit->index.data;
+    visit->indexed =
+        index->value && visit->index.size == index->size && index->value[0] == FL_JPEG_REGULAR;
+    if (visit->indexed)
+        return fl_jpeg_stream_init(stream, header, fl_jpeg_bits_needed(header, index, mcus), arena);
+
     uint8_t *value = fl_arena_alloc(arena, index->size);
     if (!value)
         return FL_NO_MEMORY;
     value[0] = FL_JPEG_REGULAR;
     index->value = value;
-    FlStatus status = fl_jpeg_stream_init(stream, &seeker->header, UINT32_MAX, arena);
+    visit->index = (FlBytes){value, index->size};
+    FlStatus status = fl_jpeg_stream_init(stream, header, UINT32_MAX, arena);
     if (status != FL_OK)
         return status;
     fl_jpeg_tables_need_lookup(&seeker->tables);
-    return fl_jpeg_scan(&seeker->header, &seeker->tables, stream, index, value, arena);
-}
-
-/* Finds or builds the index, and enough of the stream for `mcus`. */
-static FlStatus open_stream(FlJpegSeeker *seeker, FlStore *store, FlRect mcus, FlArena *arena,
-                            FlJpegIndex *index, FlJpegStream *stream, bool *indexed)
-{
-    FlHash key = fl_jpeg_index_key(seeker->data, seeker->size);
-    size_t size = 0;
-    const uint8_t *value = fl_store_get(store, key, arena, &size);
-    if (value && size == 1 && value[0] == FL_JPEG_IRREGULAR)
-        return FL_DECLINED;
-    *index = fl_jpeg_index_shape(&seeker->header);
-    *indexed = value && size == index->size && value[0] == FL_JPEG_REGULAR;
-    if (*indexed) {
-        index->value = value;
-        uint32_t bits = fl_jpeg_bits_needed(&seeker->header, index, mcus);
-        return fl_jpeg_stream_init(stream, &seeker->header, bits, arena);
-    }
-    FlStatus status = build_index(seeker, index, stream, arena);
-    if (status == FL_OK)
-        fl_store_put(store, key, index->value, index->size);
-    else if (status == FL_DECLINED)
-        fl_store_put(store, key, (uint8_t[]){FL_JPEG_IRREGULAR}, 1);
+    size_t mark = fl_arena_mark(arena);
+    status = fl_jpeg_scan(header, &seeker->tables, stream, index, value, arena);
+    fl_arena_rewind(arena, mark);
     return status;
 }
 
-static FlStatus decode(FlJpegSeeker *seeker, FlStore *store, FlRect region, int shrink,
-                       FlArena *arena, const FlImage *image, bool *indexed)
+static FlStatus read_sequential(FlJpegSeeker *seeker, FlJpegVisit *visit, FlArena *arena)
 {
-    if (seeker->is_progressive)
-        return fl_jpeg_read_progressive(&seeker->progressive, store, region, shrink, arena, image,
-                                        indexed);
-    if (!store)
-        return FL_DECLINED;
     FlJpegRenderer renderer;
     FlJpegIndex index;
     FlJpegStream stream;
     FlJpegStrips strips;
-    if (!fl_jpeg_renderer_init(&renderer, &seeker->header, region, shrink, image, arena))
+    if (!fl_jpeg_renderer_init(&renderer, &seeker->header, visit->region, visit->shrink,
+                               visit->image, arena))
         return FL_NO_MEMORY;
     FlRect mcus = renderer.mcus;
-    FlStatus status = open_stream(seeker, store, mcus, arena, &index, &stream, indexed);
+    FlStatus status = open_stream(seeker, visit, mcus, arena, &index, &stream);
     if (status == FL_OK)
         status = fl_jpeg_strips_init(&strips, &seeker->header, &seeker->tables, &stream, &index,
                                      mcus, arena);
@@ -120,6 +111,30 @@ static FlStatus decode(FlJpegSeeker *seeker, FlStore *store, FlRect region, int 
     return FL_OK;
 }
 
+static FlStatus decode(FlJpegSeeker *seeker, FlJpegVisit *visit, FlArena *arena)
+{
+    return seeker->is_progressive ? fl_jpeg_read_progressive(&seeker->progressive, visit, arena)
+                                  : read_sequential(seeker, visit, arena);
+}
+
+/* A refusal is stored like an index. */
+static FlStatus decode_with_store(FlJpegSeeker *seeker, FlStore *store, FlJpegVisit *visit,
+                                  FlArena *arena)
+{
+    FlHash key = seeker->is_progressive ? fl_jpeg_progressive_key(seeker->data, seeker->size)
+                                        : fl_jpeg_index_key(seeker->data, seeker->size);
+    FlBytes *index = &visit->index;
+    index->data = fl_store_get(store, key, arena, &index->size);
+    if (index->data && index->size == 1 && index->data[0] == FL_JPEG_IRREGULAR)
+        return FL_DECLINED;
+    FlStatus status = decode(seeker, visit, arena);
+    if (status == FL_OK && !visit->indexed)
+        fl_store_put(store, key, index->data, index->size);
+    else if (status == FL_DECLINED && !visit->indexed)
+        fl_store_put(store, key, (uint8_t[]){FL_JPEG_IRREGULAR}, 1);
+    return status;
+}
+
 FlStatus fl_jpeg_seeker_read(FlJpegSeeker *seeker, FlStore *store, FlRect region, int shrink,
                              FlArena *arena, FlImage *image, bool *indexed)
 {
@@ -127,7 +142,15 @@ FlStatus fl_jpeg_seeker_read(FlJpegSeeker *seeker, FlStore *store, FlRect region
     if (!fl_image_alloc(image, arena, region.width, region.height, seeker->channels, 1))
         return FL_NO_MEMORY;
     size_t after_image = fl_arena_mark(arena);
-    FlStatus status = decode(seeker, store, region, shrink, arena, image, indexed);
-    fl_arena_rewind(arena, status == FL_OK ? after_image : before_image);
+    FlBytes *memo = seeker->memo;
+    FlJpegVisit visit = {region, shrink, image, memo ? *memo : (FlBytes){0},
+                         .builds_index = store != NULL};
+    FlStatus status = store && !visit.index.data ? decode_with_store(seeker, store, &visit, arena)
+                                                 : decode(seeker, &visit, arena);
+    *indexed = visit.indexed;
+    if (status == FL_OK && memo && !memo->data && visit.index.data)
+        *memo = visit.index;
+    else
+        fl_arena_rewind(arena, status == FL_OK ? after_image : before_image);
     return status;
 }

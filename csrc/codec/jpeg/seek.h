@@ -5,6 +5,7 @@
 
 #include "base/image.h"
 #include "base/status.h"
+#include "codec/bytes.h"
 #include "io/store.h"
 
 /* A seeker holds one thread's state, which is reused from image to image. */
@@ -22,10 +23,13 @@ FlStatus fl_jpeg_seeker_probe(FlJpegSeeker *seeker, const uint8_t *data, size_t 
 /* Makes the read of the file just probed give the luma alone, as JCS_GRAYSCALE does. */
 void fl_jpeg_seeker_drop_chroma(FlJpegSeeker *seeker);
 
+/* Gives the read of the file just probed a memo, as in FlDecodeOptions. It may be NULL. */
+void fl_jpeg_seeker_use_memo(FlJpegSeeker *seeker, FlBytes *memo);
+
 /* Decodes a non-empty region of the file just probed: one channel if it is grey, else RGB.
  * Looks the index up in `store` by content, or builds it and puts it there; `*indexed` says
- * which. A NULL store suits only a progressive file. Anything irregular, anywhere in the file, is
- * declined, but see progressive/read.h. `shrink` is libjpeg-turbo's scale_denom: 1, 2, 4 or 8. */
+ * which. With a NULL store, every visit is a first one. Anything irregular, anywhere in the file,
+ * is declined, but see progressive/read.h. `shrink` is libjpeg-turbo's scale_denom: 1, 2, 4 or 8. */
 FlStatus fl_jpeg_seeker_read(FlJpegSeeker *seeker, FlStore *store, FlRect region, int shrink,
                              FlArena *arena, FlImage *image, bool *indexed);
 

@@ -1,5 +1,7 @@
 #include "engine/graph/origin.h"
 
+#include <stdlib.h>
+
 #include "engine/source.h"
 
 /* Returns memory with FL_SLACK bytes on each side, or NULL. */
@@ -32,19 +34,29 @@ bool fl_keep(const FlTile *tile, FlRect rect, FlPool *pool, FlKept *kept)
     return true;
 }
 
-static FlSource source_of(const FlOrigin *origin, FlScratch *scratch)
+static FlSource source_of(const FlOrigin *origin, FlBytes *memo, FlScratch *scratch)
 {
     FlSource source = {.field = &origin->field, origin->options, scratch->image_decoder};
+    source.options.memo = memo;
     if (origin->field.kind == FL_FIELD_BYTES)
         source.file = (FlBytes){origin->field.bytes.data, origin->field.bytes.size};
     return source;
+}
+
+static bool keep_index(FlOrigin *origin, FlBytes memo)
+{
+    uint8_t *copy = memo.data ? malloc(memo.size) : NULL;
+    if (copy)
+        origin->index = (FlBytes){memcpy(copy, memo.data, memo.size), memo.size};
+    return copy || !memo.data;
 }
 
 /* Any read checks the whole file. Where that costs as much as reading all, the pixels are kept. */
 static FlStatus check(FlOpened *opened, bool narrows_grey, FlPool *pool, FlScratch *scratch)
 {
     FlStopwatch watch = {0};
-    FlSource source = source_of(&opened->origin, scratch);
+    FlBytes memo = {0};
+    FlSource source = source_of(&opened->origin, &memo, scratch);
     FlStatus status = fl_source_open(&source, &watch);
     if (status != FL_OK || source.info.is_array)
         return status == FL_OK ? FL_DECLINED : status;
@@ -63,7 +75,8 @@ static FlStatus check(FlOpened *opened, bool narrows_grey, FlPool *pool, FlScrat
         opened->origin.options.mode = FL_MODE_GRAY;
         opened->canvas.channels = tile.image.channels = 1;
     }
-    return is_skimmed || fl_keep(&tile, region, pool, &opened->kept) ? FL_OK : FL_NO_MEMORY;
+    bool is_kept = is_skimmed ? keep_index(&opened->origin, memo) : fl_keep(&tile, region, pool, &opened->kept);
+    return is_kept ? FL_OK : FL_NO_MEMORY;
 }
 
 FlStatus fl_origin_open(FlBytes file, const FlDecodeOptions *options, bool narrows_grey,
@@ -102,7 +115,8 @@ FlStatus fl_origin_read(const FlOrigin *origin, FlCanvas canvas, FlRect region, 
     if (origin->field.kind == FL_FIELD_ABSENT)
         return paint(origin->color, canvas.channels, region, &scratch->arena, image);
     FlStopwatch watch = {0};
-    FlSource source = source_of(origin, scratch);
+    FlBytes memo = origin->index;
+    FlSource source = source_of(origin, memo.data ? &memo : NULL, scratch);
     FlStatus status = fl_source_open(&source, &watch);
     if (status != FL_OK)
         return status;
@@ -114,6 +128,7 @@ void fl_origin_release(FlOrigin *origin)
     FlOrigin old = *origin;
     *origin = (FlOrigin){0};
     fl_block_release(old.file);
+    free((void *)old.index.data);
     fl_store_release(old.options.jpeg_index);
     if (old.owner)
         old.release_owner(old.owner);

@@ -24,6 +24,7 @@ typedef struct FlOrigin {
     uint8_t color[FL_MAX_CHANNELS];
     FlBlock *file;           /* It holds the bytes, with the slack that codecs need. */
     FlDecodeOptions options; /* It holds a reference to its store. */
+    FlBytes index;           /* It is empty, or its own copy of what the check left in a memo. */
     double least_read;       /* Any read of the file counts as at least this many pixels. */
     void *owner;             /* It keeps the pixels alive. */
     void (*release_owner)(void *owner);

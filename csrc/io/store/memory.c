@@ -45,12 +45,13 @@ static bool add_block(FlMemoryStore *memory, uint32_t needed)
     return true;
 }
 
-void fl_memory_store_put(FlMemoryStore *memory, uint32_t tag, const FlStoreRecord *header,
+bool fl_memory_store_put(FlMemoryStore *memory, uint32_t tag, const FlStoreRecord *header,
                          const void *value)
 {
     uint32_t size = sizeof *header + header->size;
     pthread_mutex_lock(&memory->lock);
-    if (size <= memory->last_size - memory->last_used || add_block(memory, size)) {
+    bool has_room = size <= memory->last_size - memory->last_used || add_block(memory, size);
+    if (has_room) {
         FlPlace place = {memory->block_count - 1, memory->last_used, size};
         uint8_t *record = memory->blocks[place.segment] + place.offset;
         memcpy(record, header, sizeof *header);
@@ -60,6 +61,7 @@ void fl_memory_store_put(FlMemoryStore *memory, uint32_t tag, const FlStoreRecor
         fl_table_insert(&memory->table, tag, place);
     }
     pthread_mutex_unlock(&memory->lock);
+    return has_room;
 }
 
 void fl_memory_store_free(FlMemoryStore *memory)

@@ -22,7 +22,8 @@ typedef struct FlMemoryStore {
 } FlMemoryStore;
 
 const void *fl_memory_store_get(FlMemoryStore *memory, FlHash key, FlArena *arena, size_t *size);
-void fl_memory_store_put(FlMemoryStore *memory, uint32_t tag, const FlStoreRecord *header,
+/* Returns false if there is no room. */
+bool fl_memory_store_put(FlMemoryStore *memory, uint32_t tag, const FlStoreRecord *header,
                          const void *value);
 void fl_memory_store_free(FlMemoryStore *memory);
 

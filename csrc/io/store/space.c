@@ -32,6 +32,11 @@ static int newest_first(const void *first, const void *second)
     return (a < b) - (a > b);
 }
 
+bool fl_store_is_idle(const FlSegmentInfo *segment)
+{
+    return segment->used_at <= time(NULL) - IDLE_SECONDS;
+}
+
 uint64_t fl_store_find_space(const char *folder, uint64_t cap, time_t keeps_since,
                              FlSegmentList *list, uint64_t needed)
 {
@@ -39,13 +44,12 @@ uint64_t fl_store_find_space(const char *folder, uint64_t cap, time_t keeps_sinc
     if (needed > limit)
         return 0;
     bool far_over_cap = list->bytes > cap && list->bytes - cap > cap / TOLERANCE_DIVISOR;
-    time_t idle_since = time(NULL) - IDLE_SECONDS;
 
     if (list->count)
         qsort(list->segments, list->count, sizeof *list->segments, newest_first);
     while (list->count && list->bytes + needed > limit) {
         const FlSegmentInfo *oldest = &list->segments[list->count - 1];
-        bool is_busy = oldest->used_at > idle_since;
+        bool is_busy = !fl_store_is_idle(oldest);
         if (keeps_since ? is_busy || oldest->used_at >= keeps_since
                         : is_busy && !(far_over_cap && list->bytes > cap))
             break;

@@ -174,6 +174,7 @@ static bool prepare(FlStoreWriter *writer, uint64_t size)
 {
     struct rlimit file_size;
     FlSegmentList list;
+    writer->keeps_idle = false;
     if (getrlimit(RLIMIT_FSIZE, &file_size) || size > file_size.rlim_cur ||
         !fl_segment_list(writer->folder, &list))
         return false;
@@ -183,6 +184,8 @@ static bool prepare(FlStoreWriter *writer, uint64_t size)
 
     uint64_t allowance = fl_store_find_space(writer->folder, writer->cap, writer->keeps_since,
                                              &list, size + sizeof(FlSegmentEntry));
+    writer->keeps_idle = !allowance && writer->keeps_since && list.count &&
+                         fl_store_is_idle(&list.segments[list.count - 1]);
     if (allowance && !writer->has_segment && start_segment(writer) && list.count >= CROWDED)
         merge_small_segments(writer, &list, size);
     free(list.segments);

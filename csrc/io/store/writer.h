@@ -23,6 +23,7 @@ typedef struct FlStoreWriter {
     uint64_t max_file_size;
     int64_t next_listing;
     uint64_t refused; /* This size did not fit. No such size is tried until `next_listing`. */
+    bool keeps_idle;  /* Only `keeps_since` kept it from evicting for that size. */
 } FlStoreWriter;
 
 /* Makes room on disk for a record of `size` bytes, its header included. Returns false if there is

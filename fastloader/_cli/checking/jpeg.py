@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ... import _core
 
-STRICT_DECODERS = ("jpeg_first_visit", "jpeg_indexed")  # These refuse anything irregular.
+STRICT_DECODERS = ("jpeg", "jpeg_first_visit", "jpeg_indexed")  # These refuse anything irregular.
 
 _START, _END = b"\xff\xd8", b"\xff\xd9"
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # It passes over restart markers.

@@ -2,14 +2,6 @@
 
 #include "codec/jpeg/progressive/sweep.h"
 
-typedef struct Visit {
-    FlRect region;
-    int shrink;
-    const FlImage *image;
-    FlBytes index; /* It starts as what the store has, and ends as what the visit used or made. */
-    bool builds_index, indexed;
-} Visit;
-
 bool fl_jpeg_probe_progressive(FlJpegProgressive *jpeg, FlBytes file)
 {
     jpeg->file = file;
@@ -17,7 +9,7 @@ bool fl_jpeg_probe_progressive(FlJpegProgressive *jpeg, FlBytes file)
            jpeg->defined.is_progressive;
 }
 
-static FlStatus render(FlJpegSweep *sweep, const Visit *visit, FlArena *arena)
+static FlStatus render(FlJpegSweep *sweep, const FlJpegVisit *visit, FlArena *arena)
 {
     FlJpegRenderer renderer;
     if (!fl_jpeg_renderer_init(&renderer, sweep->header, visit->region, visit->shrink, visit->image,
@@ -33,7 +25,7 @@ static FlStatus render(FlJpegSweep *sweep, const Visit *visit, FlArena *arena)
     return fl_jpeg_sweep_finish(sweep) ? FL_OK : FL_DECLINED;
 }
 
-static FlStatus decode(FlJpegProgressive *jpeg, Visit *visit, FlArena *arena)
+FlStatus fl_jpeg_read_progressive(FlJpegProgressive *jpeg, FlJpegVisit *visit, FlArena *arena)
 {
     FlJpegScript script;
     FlStatus status = fl_jpeg_read_script(&script, &jpeg->header, jpeg->defined, arena);
@@ -55,24 +47,4 @@ static FlStatus decode(FlJpegProgressive *jpeg, Visit *visit, FlArena *arena)
         visit->index = (FlBytes){sweep.new_index, grid.size};
     }
     return render(&sweep, visit, arena);
-}
-
-FlStatus fl_jpeg_read_progressive(FlJpegProgressive *jpeg, FlStore *store, FlRect region,
-                                  int shrink, FlArena *arena, const FlImage *image, bool *indexed)
-{
-    Visit visit = {region, shrink, image, .builds_index = store != NULL};
-    *indexed = false;
-    if (!store)
-        return decode(jpeg, &visit, arena);
-    FlHash key = fl_jpeg_progressive_key(jpeg->file.data, jpeg->file.size);
-    visit.index.data = fl_store_get(store, key, arena, &visit.index.size);
-    if (visit.index.data && visit.index.size == 1 && visit.index.data[0] == FL_JPEG_IRREGULAR)
-        return FL_DECLINED;
-    FlStatus status = decode(jpeg, &visit, arena);
-    *indexed = visit.indexed;
-    if (status == FL_OK && !visit.indexed)
-        fl_store_put(store, key, visit.index.data, visit.index.size);
-    else if (status == FL_DECLINED && !visit.indexed)
-        fl_store_put(store, key, (uint8_t[]){FL_JPEG_IRREGULAR}, 1);
-    return status;
 }

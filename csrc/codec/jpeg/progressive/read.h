@@ -2,10 +2,9 @@
 #ifndef FL_CODEC_JPEG_PROGRESSIVE_READ_H
 #define FL_CODEC_JPEG_PROGRESSIVE_READ_H
 
-#include "base/image.h"
 #include "base/status.h"
 #include "codec/jpeg/header.h"
-#include "io/store.h"
+#include "codec/jpeg/visit.h"
 
 typedef struct FlJpegProgressive {
     FlBytes file;
@@ -16,10 +15,8 @@ typedef struct FlJpegProgressive {
 /* Returns false unless this is a kind of progressive file that the seeking decoder reads. */
 bool fl_jpeg_probe_progressive(FlJpegProgressive *jpeg, FlBytes file);
 
-/* Works as fl_jpeg_seeker_read does, into a newly allocated image of the region's size. With no
- * store, every visit is a first one. Irregular values are found only in the region's own blocks,
- * since no others bear on its pixels, and Pillow refuses no file for them. */
-FlStatus fl_jpeg_read_progressive(FlJpegProgressive *jpeg, FlStore *store, FlRect region,
-                                  int shrink, FlArena *arena, const FlImage *image, bool *indexed);
+/* Irregular values are found only in the region's own blocks, since no others bear on its pixels,
+ * and Pillow refuses no file for them. */
+FlStatus fl_jpeg_read_progressive(FlJpegProgressive *jpeg, FlJpegVisit *visit, FlArena *arena);
 
 #endif

@@ -30,10 +30,11 @@ typedef enum Stage {
     PIXELS,
     WARM,
     FIRST_VISIT,
+    NO_INDEX,
     STAGES
 } Stage;
-static const char *const stage_names[STAGES] = {"header",  "hash",   "look-up", "unstuff",
-                                                "entropy", "pixels", "WARM",    "FIRST"};
+static const char *const stage_names[STAGES] = {"header", "hash", "look-up", "unstuff", "entropy",
+                                                "pixels", "WARM", "FIRST",   "NO INDEX"};
 
 typedef struct Job {
     FlBytes file;
@@ -225,6 +226,7 @@ static void time_variant(int variant, FlStore *warm)
     FlStore *empty = new_memory_store();
     time_decodes(variant, empty, FIRST_VISIT);
     fl_store_release(empty);
+    time_decodes(variant, NULL, NO_INDEX);
     time_decodes(variant, warm, WARM);
     for (Job *job = jobs; job < jobs + job_count; job++)
         (job->is_progressive ? time_progressive_stages : time_stages)(job, warm,

@@ -37,8 +37,8 @@ static FlStatus read_by_seeking(Jpeg *jpeg, const FlReadRequest *request, FlAren
         return status;
     FlStore *store = request->options->jpeg_index;
     fl_jpeg_seeker_use_memo(jpeg->seeker, request->options->memo);
-    status = fl_jpeg_seeker_read(jpeg->seeker, store, request->region, request->shrink, arena, image,
-                                 &indexed);
+    status = fl_jpeg_seeker_read(jpeg->seeker, store, request->region, request->shrink, arena,
+                                 image, &indexed);
     *path = indexed ? FL_PATH_JPEG_INDEXED : store ? FL_PATH_JPEG_FIRST_VISIT : FL_PATH_JPEG;
     return status;
 }

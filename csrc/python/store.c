@@ -13,14 +13,15 @@ static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
     PyObject *folder, *encoded = NULL;
     unsigned long long disk_bytes, memory_bytes;
     int is_private = false, follows_demand = false;
-    if (!PyArg_ParseTuple(args, "OKK|pp", &folder, &disk_bytes, &memory_bytes, &is_private, &follows_demand) ||
+    if (!PyArg_ParseTuple(args, "OKK|pp", &folder, &disk_bytes, &memory_bytes, &is_private,
+                          &follows_demand) ||
         (folder != Py_None && !PyUnicode_FSConverter(folder, &encoded)))
         return NULL;
     FlStoreOptions options = {.folder = encoded ? PyBytes_AS_STRING(encoded) : NULL,
                               disk_bytes,
                               memory_bytes,
                               .is_private = is_private,
-.follows_demand = follows_demand};
+                              .follows_demand = follows_demand};
     Store *self = (Store *)type->tp_alloc(type, 0);
     if (self) {
         Py_BEGIN_ALLOW_THREADS

@@ -38,8 +38,8 @@ static FlStatus read_whole(const Request *request, FlImage *image)
     FlRect whole = {0, 0, fl_divide_up(width, shrink), fl_divide_up(height, shrink)};
     bool indexed;
     FlStore *store = fl_store_wants(request->store, file.data, file.size) ? request->store : NULL;
-    status = fl_jpeg_seeker_read(scratch->seeker, store, whole, shrink, &scratch->arena,
-                                 image, &indexed);
+    status = fl_jpeg_seeker_read(scratch->seeker, store, whole, shrink, &scratch->arena, image,
+                                 &indexed);
     if (status != FL_OK)
         return status;
     if (!fl_turn_upright(fl_orientation_of_tag(request->orientation), image, &scratch->arena))

@@ -26,7 +26,6 @@ from .. import _core
 from .._base import deferring
 from .._base.dtypes import Array
 from .._base.patches import Watch
-from .._io.store import StoreKind, open_store
 from .hooks import hook
 
 # These are the values of cv2.IMREAD_*, some of which older releases lack.
@@ -68,7 +67,7 @@ class _Reading(NamedTuple):
     shrink: int
     heeds_exif: bool
 
-    def decode(self, data: bytes | memoryview, orientation: int, store: _core.Store) -> Any:
+    def decode(self, data: bytes | memoryview, orientation: int, store: _core.Store | None) -> Any:
         options = self.channels, self.blue_first, self.shrink, orientation, store
         return deferring.in_c(_core.decode_whole_jpeg, data, *options)
 
@@ -99,12 +98,6 @@ def _opencvs_pixels(data: bytes, flags: int) -> Any:
         return None
 
 
-def _our_pixels(data: bytes, reading: _Reading, orientation: int) -> Any:
-    """Decodes a test image, which stays out of the user's index."""
-    store = open_store(StoreKind.JPEG_INDEX, None, memory_bytes=1 << 16)
-    return reading.decode(data, orientation, store)
-
-
 def _test_images() -> list[bytes]:
     """Returns noise in each sampling. Other JPEG libraries transform or upsample it otherwise."""
     size = width, height = 53, 37
@@ -119,7 +112,7 @@ def _test_images() -> list[bytes]:
 @functools.cache
 def _gives_our_pixels(flags: int, reading: _Reading) -> bool:
     for data in _test_images():
-        ours = _our_pixels(data, reading, 6 if reading.heeds_exif else 1)
+        ours = reading.decode(data, 6 if reading.heeds_exif else 1, None)
         if ours is None or not np.array_equal(ours, _opencvs_pixels(data, flags)):
             return False
     return True
@@ -131,7 +124,7 @@ def _compass() -> tuple[bytes, dict[bytes, int]]:
     with deferring.suspended():
         data = _encode(Image.frombytes("L", (2, 2), bytes([0, 80, 160, 240])))
     grey = _Reading(1, False, 1, True)
-    return data, {_our_pixels(data, grey, tag).tobytes(): tag for tag in range(1, 9)}
+    return data, {grey.decode(data, tag, None).tobytes(): tag for tag in range(1, 9)}
 
 
 def _orientation(metadata: list[Any]) -> int:
@@ -165,12 +158,11 @@ def _metadata(data: bytes | memoryview) -> list[Any]:
 
 def _decode_jpeg(data: bytes | memoryview, flags: int, reading: _Reading) -> Array:
     metadata = _metadata(data)
-    if (fetch := deferring.state.fetch) is None or fetch.store is None:
-        raise _LeftToOpenCV("the loader has no JPEG index")
     if not _gives_our_pixels(flags, reading):
         raise _LeftToOpenCV("this build of OpenCV gives other pixels than fastloader would")
     orientation = _orientation(metadata) if metadata and reading.heeds_exif else 1
-    pixels: Array | None = reading.decode(data, orientation, fetch.store)
+    fetch = deferring.state.fetch
+    pixels: Array | None = reading.decode(data, orientation, fetch.store if fetch else None)
     if pixels is None:
         raise _LeftToOpenCV(_UNUSUAL)
     return pixels

@@ -6,7 +6,6 @@ from typing import Any
 
 from PIL import Image
 
-from .. import _core
 from .._base.progress_bar import progress
 from .checking.display import show_comparison, show_summary
 from .checking.examination import Findings, examine
@@ -44,13 +43,13 @@ def add_parser(add: AddParser) -> None:
 
 
 def check_source(source: Samples, workers: int | None) -> Report:
-    store, tally = _core.Store(None, 0, 0), Tally(source.classes)  # The store keeps nothing.
+    tally = Tally(source.classes)
     Image.init()
 
     def check_sample(key: Any) -> tuple[Any, int, Findings]:
         image, label = source.read(key)
         size = len(image) if isinstance(image, bytes) else image.nbytes
-        return label, size, examine(image, source.name(key), store)
+        return label, size, examine(image, source.name(key))
 
     with (
         ending_with(CommandError),

@@ -456,7 +456,7 @@ def test_a_long_run_of_other_files_is_hardly_looked_at(path, monkeypatch):
             assert len(looked_at) in expected
 
 
-def test_without_an_index_opencv_decodes(photos):
+def test_without_an_index_it_still_decodes_in_c(photos):
     loader = fastloader.DataLoader(photos, 4, jpeg_index=None)
     assert_same(list(loader), list(torch.utils.data.DataLoader(photos, 4)))
-    assert "cv2.imread: the loader has no JPEG index" in str(loader.explain())
+    assert "in C: cv2.imdecode, cv2.imread" in str(loader.explain())

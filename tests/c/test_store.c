@@ -1,4 +1,4 @@
-/* The store in ordinary use. store/faults.c has the rest. */
+/* The store in ordinary use. The files in store/ have the rest. */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -255,6 +255,7 @@ int main(void)
     RUN(few_descriptors_are_enough);
     RUN(other_files_are_left_alone);
     RUN(a_relative_folder_stays_put);
+    run_demand_tests();
     run_fault_tests();
     return 0;
 }

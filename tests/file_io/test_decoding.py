@@ -130,6 +130,11 @@ def without_segments(jpeg, marker):
     return jpeg
 
 
+def padded(jpeg):
+    """A byte too many after the scan leaves a file to libjpeg-turbo."""
+    return jpeg[:-2] + b"\0" + jpeg[-2:]
+
+
 def ordinary_files():
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     return {
@@ -137,6 +142,8 @@ def ordinary_files():
         "jpeg-422": encode("JPEG", subsampling=1),
         "jpeg-420": encode("JPEG", subsampling=2, optimize=True),
         "jpeg-grey": encode("JPEG", "L"),
+        **{f"jpeg-padded-{kind}": padded(encode("JPEG", subsampling=kind)) for kind in range(3)},
+        "jpeg-padded-grey": padded(encode("JPEG", "L")),
         "jpeg-cmyk": encode("JPEG", "CMYK"),
         "jpeg-rgb": encode("JPEG", keep_rgb=True),
         "jpeg-progressive": encode("JPEG", progressive=True),
@@ -169,7 +176,7 @@ ORDINARY = ordinary_files()
 JPEGS = [name for name in ORDINARY if name.startswith("jpeg")]
 
 
-@pytest.fixture(params=["libjpeg", "indexed"])
+@pytest.fixture(params=["no index", "indexed"])
 def store(request):
     return _core.Store(None, 0, 1 << 26) if request.param == "indexed" else None
 
@@ -179,6 +186,14 @@ def test_ordinary_files_are_native(name, store, cpu_level):
     for mode in ("RGB", "L"):
         for exif in (False, True):
             assert_native(ORDINARY[name], mode, exif, store=store)
+
+
+@pytest.mark.parametrize(
+    ("name", "decoder"),
+    [("jpeg-420", "jpeg"), ("jpeg-progressive", "jpeg"), ("jpeg-padded-2", "libjpeg")],
+)
+def test_without_an_index_the_seeking_decoder_still_comes_first(name, decoder):
+    assert _core.decode(ORDINARY[name], "RGB", False, None, 1, None)[1] == decoder
 
 
 @pytest.mark.parametrize("name", JPEGS)

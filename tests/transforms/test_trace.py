@@ -379,7 +379,7 @@ FILES = {
 }
 
 
-@pytest.fixture(params=["libjpeg", "indexed"])
+@pytest.fixture(params=["no index", "indexed"])
 def store(request):
     return _core.Store(None, 0, 1 << 26) if request.param == "indexed" else None
 

@@ -34,7 +34,8 @@ typedef enum FlJpegLaneKind {
 } FlJpegLaneKind;
 
 /* Forces one kind of lanes in the whole process, for tests and timings. The scan then also takes
- * its fast paths on files that are too small to gain from them. */
+ * its fast paths on files that are too small to gain from them: it skips, and with the vector kind
+ * it speculates. */
 void fl_jpeg_force_lanes(FlJpegLaneKind kind);
 FlJpegLaneKind fl_jpeg_forced_lanes(void);
 

@@ -27,16 +27,17 @@ FlStatus fl_jpeg_scan(const FlJpegHeader *header, const FlJpegTables *tables,
     for (int block = 0; block < header->mcu_blocks; block++) {
         int c = fl_jpeg_block_component(header, block), dc = tables->dc[c], ac = tables->ac[c];
         scan.component[block] = (ScanComponent){.dc_lookup = tables->lookup[dc],
-                                            .ac_lookup = tables->lookup[ac],
-                                            .dc_codes = &tables->codes[dc],
-                                            .ac_codes = &tables->codes[ac],
-                                            .quantiser = header->component[c].quantiser,
-.number = c};
+                                                .ac_lookup = tables->lookup[ac],
+                                                .dc_codes = &tables->codes[dc],
+                                                .ac_codes = &tables->codes[ac],
+                                                .quantiser = header->component[c].quantiser,
+                                                .number = c};
     }
     if (skipping_pays(stream)) {
         scan.skips = fl_jpeg_skips_new(header, tables, arena);
-        if (!scan.skips || (speculation_pays(header) &&
-                            !fl_jpeg_speculative_scan(&scan.speculative, scan.skips, stream, arena)))
+        if (!scan.skips ||
+            (speculation_pays(header) &&
+             !fl_jpeg_speculative_scan(&scan.speculative, scan.skips, stream, arena)))
             return FL_NO_MEMORY;
     }
 #if FL_X86

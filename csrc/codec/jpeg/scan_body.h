@@ -24,7 +24,7 @@ typedef struct Scan {
     int interval;
     uint8_t *value;
     ScanComponent component[FL_JPEG_MAX_MCU_BLOCKS]; /* It is indexed by block. */
-    const FlJpegSkips *skips; /* It may be NULL. */
+    const FlJpegSkips *skips;                        /* It may be NULL. */
     FlJpegSpeculativeScan speculative;
 } Scan;
 

@@ -29,7 +29,8 @@ void fl_jpeg_seeker_use_memo(FlJpegSeeker *seeker, FlBytes *memo);
 /* Decodes a non-empty region of the file just probed: one channel if it is grey, else RGB.
  * Looks the index up in `store` by content, or builds it and puts it there; `*indexed` says
  * which. With a NULL store, every visit is a first one. Anything irregular, anywhere in the file,
- * is declined, but see progressive/read.h. `shrink` is libjpeg-turbo's scale_denom: 1, 2, 4 or 8. */
+ * is declined, but see progressive/read.h. `shrink` is libjpeg-turbo's scale_denom: 1, 2, 4 or 8.
+ */
 FlStatus fl_jpeg_seeker_read(FlJpegSeeker *seeker, FlStore *store, FlRect region, int shrink,
                              FlArena *arena, FlImage *image, bool *indexed);
 

@@ -155,7 +155,8 @@ FlJpegSkip fl_jpeg_search_skip(const FlJpegSkips *skips, const uint8_t *bytes,
     const FlJpegTables *tables = skips->tables;
     uint64_t window = fl_jpeg_window(bytes, fl_jpeg_position(skipper->progress));
     FlJpegSymbol symbol =
-        k < 64 ? fl_jpeg_search_symbol(&tables->codes[(k ? tables->ac : tables->dc)[c]], window) : 0;
+        k < 64 ? fl_jpeg_search_symbol(&tables->codes[(k ? tables->ac : tables->dc)[c]], window)
+               : 0;
     if (!symbol) { /* Ending the block here gives a lane that is out of step a fresh chance. */
         skipper->progress += ((uint64_t)FL_JPEG_HUGE_SQUARES << 32) + (k < 64);
         return make_skip(0, END_OF_BLOCK + 64 - k);

@@ -67,7 +67,8 @@ FlJpegSkip fl_jpeg_search_skip(const FlJpegSkips *skips, const uint8_t *bytes,
  * apart so that the rounds of several streams can be interleaved. */
 typedef struct FlJpegRound {
     uint64_t window;
-    uint64_t total; /* It is a sum of skips, but holds the place, and not just how far that has advanced. */
+    uint64_t total; /* It is a sum of skips, but holds the place, and not just how far that has
+                       advanced. */
 } FlJpegRound;
 
 static FL_ALWAYS_INLINE FlJpegSkip fl_jpeg_find_skip(const FlJpegSkips *skips, size_t place,

@@ -1,8 +1,8 @@
 /* A fast, speculative pass that finds where the blocks end, and so saves the scan most of its work.
  *
  * It cuts the stream into stretches, which lanes skip side by side. A stretch starts at an
- * arbitrary bit as if an MCU began there. Huffman codes resynchronise, so after a few wrong MCUs the
- * lane is in step with the real stream. The scan uses a stretch only from an MCU that starts at
+ * arbitrary bit as if an MCU began there. Huffman codes resynchronise, so after a few wrong MCUs
+ * the lane is in step with the real stream. The scan uses a stretch only from an MCU that starts at
  * exactly the bit which the scan has reached. */
 #ifndef FL_CODEC_JPEG_SPECULATIVE_SCAN_H
 #define FL_CODEC_JPEG_SPECULATIVE_SCAN_H

@@ -7,7 +7,7 @@
 
 enum { SKIPPING_LANES = 5, ROUNDS_AT_ONCE = 24 };
 
-_Static_assert(ROUNDS_AT_ONCE * FL_JPEG_MAX_ROUND_BITS / 8 + 8 <= FL_JPEG_STREAM_PADDING,
+_Static_assert(ROUNDS_AT_ONCE *FL_JPEG_MAX_ROUND_BITS / 8 + 8 <= FL_JPEG_STREAM_PADDING,
                "positions are checked only between the runs of rounds");
 
 typedef struct SkippingLane {

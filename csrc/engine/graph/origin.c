@@ -75,7 +75,8 @@ static FlStatus check(FlOpened *opened, bool narrows_grey, FlPool *pool, FlScrat
         opened->origin.options.mode = FL_MODE_GRAY;
         opened->canvas.channels = tile.image.channels = 1;
     }
-    bool is_kept = is_skimmed ? keep_index(&opened->origin, memo) : fl_keep(&tile, region, pool, &opened->kept);
+    bool is_kept = is_skimmed ? keep_index(&opened->origin, memo)
+                              : fl_keep(&tile, region, pool, &opened->kept);
     return is_kept ? FL_OK : FL_NO_MEMORY;
 }
 

@@ -54,5 +54,6 @@ bool fl_demand_wants(const FlDemand *demand, const uint8_t *file, size_t size)
         return true;
     size_t start = size / 2;
     return fl_hash(file + start, fl_min_u64(size - start, SAMPLED_BYTES), size).low %
-               SAMPLED_ONE_IN == 0;
+               SAMPLED_ONE_IN ==
+           0;
 }

@@ -109,19 +109,19 @@ def _read_the_rest(header: Image.Image, data: bytes) -> None:
         raise ValueError(f"it decodes, but is damaged: {error}") from None
 
 
-def examine(data: bytes | Array, name: str, store: _core.Store) -> Findings:
-    """Raises what a loader would, and for damage. The `store` makes the strict JPEG decoder run."""
+def examine(data: bytes | Array, name: str) -> Findings:
+    """Raises what a loader would, and for damage."""
     if isinstance(data, np.ndarray):
         image = image_of(data)
         return _findings("array", _planes(image), ["grey"] if image.mode == "L" else [])
-    decoded = _core.decode(data, "RGB", False, None, 1, store)
+    decoded = _core.decode(data, "RGB", False, None, 1, None)
     planes, decoder = decoded or (_planes(load_image(data, Decoding())), None)
     with Image.open(io.BytesIO(data)) as header:
         oddities = _oddities(header, data, name, decoded is not None)
         if header.format not in _JPEG_FORMATS:
             _read_the_rest(header, data)
             return _findings(str(header.format), planes, oddities)
-    is_doubtful = decoder not in jpeg.STRICT_DECODERS and planes[0].size <= pixel_limit()
-    if is_doubtful and (damage := jpeg.find_damage(data, decoded is not None, store)):
+    is_doubtful = decoder != jpeg.STRICT_DECODER and planes[0].size <= pixel_limit()
+    if is_doubtful and (damage := jpeg.find_damage(data, decoded is not None)):
         raise ValueError(damage)
     return _findings("JPEG", planes, oddities)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ... import _core
 
-STRICT_DECODERS = ("jpeg", "jpeg_first_visit", "jpeg_indexed")  # These refuse anything irregular.
+STRICT_DECODER = "jpeg"  # It refuses anything irregular.
 
 _START, _END = b"\xff\xd8", b"\xff\xd9"
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # It passes over restart markers.
@@ -32,13 +32,13 @@ def _segments(data: bytes) -> Iterator[_Segment]:
         yield _Segment(marker, data[start:end], coded)
 
 
-def _decoder_of(segments: list[_Segment], store: _core.Store | None = None) -> str | None:
+def _decoder_of(segments: list[_Segment]) -> str | None:
     """Returns the decoder that reads the segments, or None if libjpeg-turbo complains.
 
     It decodes at the smallest scale, which still reads every bit.
     """
     data = b"".join([_START, *(part.header + part.coded for part in segments), _END])
-    decoded = _core.decode(data, "RGB", False, None, 8, store)
+    decoded = _core.decode(data, "RGB", False, None, 8, None)
     return decoded[1] if decoded else None
 
 
@@ -63,16 +63,16 @@ def _is_plain(segments: list[_Segment]) -> bool:
     return is_usual and b"\1\2\3".startswith(components) and _HUFFMAN_TABLES in markers
 
 
-def _is_only_padded(segments: list[_Segment], store: _core.Store) -> bool:
+def _is_only_padded(segments: list[_Segment]) -> bool:
     *head, scan = segments
     end = len(scan.coded.rstrip(b"\0\xff"))
     return any(
-        _decoder_of([*head, scan._replace(coded=scan.coded[:size])], store) in STRICT_DECODERS
+        _decoder_of([*head, scan._replace(coded=scan.coded[:size])]) == STRICT_DECODER
         for size in (len(scan.coded), *range(max(end - _PADDING, 0), end + _PADDING))
     )
 
 
-def find_damage(data: bytes, was_native: bool, store: _core.Store) -> str | None:
+def find_damage(data: bytes, was_native: bool) -> str | None:
     """Describes any damage in a file that Pillow reads but the strict decoder did not."""
     segments = [part for part in _segments(data) if part.marker in _NEEDED]
     if not any(part.marker in _HUFFMAN_FRAMES for part in segments):
@@ -81,6 +81,6 @@ def find_damage(data: bytes, was_native: bool, store: _core.Store) -> str | None
         return "it decodes, but its JPEG data is corrupt or incomplete"
     if _finishes_early(segments):
         return "it decodes, but its JPEG data goes on after the last pixel, a sign of damage"
-    if _is_plain(segments) and not _is_only_padded(segments, store):
+    if _is_plain(segments) and not _is_only_padded(segments):
         return "it decodes, but its JPEG data holds values that no encoder writes"
     return None

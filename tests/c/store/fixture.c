@@ -94,6 +94,8 @@ int visit_values(FlStore *store, int first, int count)
 {
     int found = 0;
     for (int number = first; number < first + count; number++) {
+        if (!fl_store_wants(store, (const uint8_t *)&(uint64_t){(uint64_t)number << 32}, 8))
+            continue;
         if (count_found(store, number, 1))
             found++;
         else

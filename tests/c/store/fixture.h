@@ -16,6 +16,7 @@
 #define RUN(test) run_test(#test, test)
 void run_test(const char *name, void (*test)(void));
 void run_fault_tests(void);
+void run_demand_tests(void);
 
 #define FOLDER "cache/kind"
 FlStore *open_store(uint64_t disk_bytes, uint64_t memory_bytes);
@@ -26,7 +27,8 @@ void put_values(FlStore *store, int first, int count);
 int count_found(FlStore *store, int first, int count);
 /* As a later run would. */
 int count_found_on_disk(int first, int count);
-/* Puts those that are missing, as an epoch does, and returns how many were not. */
+/* Puts those that are missing, as an epoch does, and returns how many were not. It passes
+ * over those that the store does not want. */
 int visit_values(FlStore *store, int first, int count);
 
 /* The child ends without releasing anything, as a data loader's worker does. */

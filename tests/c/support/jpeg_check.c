@@ -12,6 +12,7 @@ static const struct {
     FlCpuLevel level;
     FlJpegLaneKind lanes;
 } variants[] = {
+    {"c-speculative", FL_CPU_C, FL_JPEG_LANES_VECTOR},
     {"c", FL_CPU_C, FL_JPEG_LANES_FASTEST},
     {"avx2-portable", FL_CPU_AVX2, FL_JPEG_LANES_PORTABLE},
     {"avx2-vector", FL_CPU_AVX2, FL_JPEG_LANES_VECTOR},
@@ -68,6 +69,7 @@ typedef struct Subject {
     JpegPixels expected[4]; /* by halvings, made at first use */
     const char *variant;
     bool reads_whole;
+    FlBytes *memo;
 } Subject;
 
 /* Often touches an edge, or is tiny. */
@@ -113,6 +115,7 @@ static bool read_region(Subject *subject, FlStore *store, IndexState state)
     CHECK_EQUAL(fl_jpeg_seeker_probe(subject->seeker, subject->file.data, subject->file.size,
                                      &width, &height),
                 FL_OK);
+    fl_jpeg_seeker_use_memo(subject->seeker, subject->memo);
     FlRect region;
     random_span(random, (width + shrink - 1) / shrink, &region.x, &region.width);
     random_span(random, (height + shrink - 1) / shrink, &region.y, &region.height);
@@ -174,10 +177,25 @@ static void read_with_damaged_index(Subject *subject, FlStore *intact, bool acce
     fl_store_release(store);
 }
 
+/* Reads twice: first to get a memo, and then from that alone. */
+static bool read_without_store(Subject *subject)
+{
+    FlBytes memo = {0};
+    subject->memo = &memo;
+    bool accepted = read_region(subject, NULL, MISSING);
+    if (accepted) {
+        memo.data = copy_with_slack(memo, subject->arena);
+        CHECK(read_region(subject, NULL, INTACT));
+    }
+    subject->memo = NULL;
+    return accepted;
+}
+
 static bool check_variant(Subject *subject, int regions)
 {
     FlStore *store = new_memory_store();
     bool accepted = read_region(subject, store, MISSING);
+    CHECK_EQUAL(read_without_store(subject), accepted);
     for (int i = 1; i < regions; i++)
         CHECK_EQUAL(read_region(subject, store, INTACT), accepted);
     read_with_damaged_index(subject, store, accepted);

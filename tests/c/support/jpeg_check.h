@@ -21,7 +21,7 @@ FlBytes splice_bytes(FlBytes file, size_t at, size_t removed, FlBytes inserted, 
 size_t jpeg_index_size(FlBytes file, FlArena *arena, FlHash *key);
 
 /* Returns whether the decoder accepts the file, having checked that
- * - every variant gives that verdict, on a first visit and on later ones,
+ * - every variant gives that verdict, on a first visit and on later ones, with a store and without,
  * - libjpeg-turbo reads an accepted file without a warning,
  * - the pixels agree, for `regions` random regions and shrinks in each variant,
  * - a damaged index does not crash it. */

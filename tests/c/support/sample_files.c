@@ -47,8 +47,19 @@ static void add_jpeg(const char *name, J_COLOR_SPACE space, int across, int down
         jpeg_write_scanlines(&info, (JSAMPROW[]){(JSAMPROW)picture[y]}, 1);
     jpeg_finish_compress(&info);
     jpeg_destroy_compress(&info);
-    add(name, progressive && across <= 2 ? FL_PATH_JPEG_FIRST_VISIT : FL_PATH_LIBJPEG, false, data,
-        size);
+    bool is_usual = space == JCS_GRAYSCALE || (space == JCS_YCbCr && across <= 2 && down <= across);
+    add(name, is_usual ? FL_PATH_JPEG : FL_PATH_LIBJPEG, false, data, size);
+}
+
+/* Repeats the latest JPEG with a byte too many after its scan, which libjpeg-turbo passes over. */
+static void add_padded_jpeg(const char *name)
+{
+    FlBytes plain = files[file_count - 1].bytes;
+    uint8_t *data = malloc(plain.size + 1);
+    CHECK(data);
+    memcpy(data, plain.data, plain.size - 2);
+    memcpy(data + plain.size - 2, (uint8_t[]){0, 0xff, 0xd9}, 3);
+    add(name, FL_PATH_LIBJPEG, false, data, plain.size + 1);
 }
 
 static void add_png(const char *name, int interlace, bool with_text)
@@ -114,8 +125,11 @@ static void make_files(void)
             for (int c = 0; c < 4; c++)
                 picture[y][x][c] = sample_pixel(c, x, y) | (c == 3);
     add_jpeg("JPEG 2x2", JCS_YCbCr, 2, 2, false, 0);
+    add_padded_jpeg("padded JPEG 2x2");
     add_jpeg("JPEG 1x1", JCS_YCbCr, 1, 1, false, 0);
+    add_padded_jpeg("padded JPEG 1x1");
     add_jpeg("JPEG 2x1 with restarts", JCS_YCbCr, 2, 1, false, 3);
+    add_padded_jpeg("padded JPEG 2x1 with restarts");
     add_jpeg("JPEG 1x2", JCS_YCbCr, 1, 2, false, 0);
     add_jpeg("JPEG 4x2", JCS_YCbCr, 4, 2, false, 0);
     add_jpeg("JPEG 2x4", JCS_YCbCr, 2, 4, false, 0);

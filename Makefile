@@ -75,7 +75,8 @@ tsan-python: tsan-c $(VENV)/test.stamp
 fuzz: $(SHARED) $(CLANG_READY) build/release/test_jpeg_seek
 	@$(MAKE) $(IN_PARALLEL) FLAVOUR=fuzz $(addprefix run-,$(FUZZERS))
 
-bench: build $(TEST_READY) $(VENV)/bench.stamp $(DALI_VENV)/bin/python
+bench: build $(TEST_READY) $(VENV)/bench.stamp
+	-@$(MAKE) $(PEERS_VENV)/peers.stamp # The report names a peer that is missing.
 	$(PY) -m pytest benchmarks $(ARGS)
 
 clean:

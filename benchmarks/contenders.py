@@ -4,7 +4,9 @@ A builder imports its framework and lists the files, then returns a function tha
 time to the first batch starts there. Iterating over a loader gives (images, labels) batches.
 """
 
+import os
 import sys
+import tarfile
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -17,6 +19,7 @@ from benchmarks import recipes
 from benchmarks.recipes import BATCH_SIZE, EVAL_RESIZE, MEAN, RECIPES, SIZE, STD, WORKERS
 
 ROOT = Path(__file__).parent.parent
+PEERS_PYTHON = ROOT / ".venv-peers/bin/python"
 CROP_AREA = (0.08, 1.0)
 CROP_ASPECT = (3 / 4, 4 / 3)
 
@@ -63,14 +66,18 @@ def torch_v2(job):
     return partial(torch.utils.data.DataLoader, dataset, **job.loader_options())
 
 
+def scale_and_offset():
+    """They normalise a whole image, since broadcasting over three channels is slow."""
+    scale = np.full((SIZE, SIZE, 3), 1 / (255 * np.array(STD)), np.float32)
+    return scale, np.full((SIZE, SIZE, 3), np.divide(MEAN, STD), np.float32)
+
+
 def tf_data(job):
     """Decodes only the crop, does not antialias, and leaves the channels last."""
     import tensorflow as tf
 
     files_and_labels = job.files_and_labels()
-    # Whole-image constants: broadcasting over three channels is slow.
-    scale = np.full((SIZE, SIZE, 3), 1 / (255 * np.array(STD)), np.float32)
-    offset = np.full((SIZE, SIZE, 3), np.divide(MEAN, STD), np.float32)
+    scale, offset = scale_and_offset()
 
     def random_window(shape):
         corner, size, _ = tf.image.sample_distorted_bounding_box(
@@ -135,6 +142,66 @@ def dali(job):
     return lambda: iter(graph().run, None)
 
 
+def mlx_data(job):
+    """It cannot normalise, so NumPy does on its threads. The channels stay last."""
+    import mlx.data
+
+    files, labels = job.files_and_labels()
+    samples = [{"image": os.fsencode(f), "label": n} for f, n in zip(files, labels, strict=True)]
+    scale, offset = scale_and_offset()
+
+    def normalise(image):
+        floats = image.astype(np.float32)
+        floats *= scale
+        floats -= offset
+        return floats
+
+    def make():
+        data = mlx.data.buffer_from_vector(samples)
+        data = (data.shuffle() if job.shuffle else data).load_image("image")
+        if job.recipe == "eval":
+            data = data.image_resize_smallest_side("image", EVAL_RESIZE)
+            data = data.image_center_crop("image", SIZE, SIZE)
+        else:
+            data = data.image_random_area_crop("image", CROP_AREA, CROP_ASPECT)
+            data = data.image_resize("image", SIZE, SIZE).image_random_h_flip("image", 0.5)
+        data = data.key_transform("image", normalise).batch(BATCH_SIZE)
+        if job.shuffle:
+            data = data.to_stream().repeat(-1).prefetch(2 * WORKERS, WORKERS)
+        else:
+            data = data.ordered_prefetch(2 * WORKERS, WORKERS)
+        return ((batch["image"], batch["label"]) for batch in data)
+
+    return make
+
+
+def turboloader(job):
+    """It reads one tar, and gives no labels. Its fast path has no centre crop, so no eval."""
+    import turboloader
+
+    archive = Path(job.folder).with_suffix(".tar")
+    if not archive.exists():
+        with tarfile.open(archive, "w", dereference=True, copybufsize=1 << 20) as tar:
+            for number, file in enumerate(job.files_and_labels()[0]):
+                tar.add(file, f"{number:08}.jpg")
+        os.sync()
+    with archive.open("rb") as file:
+        while file.read(1 << 24):  # This warms the page cache.
+            pass
+    return partial(
+        turboloader.DataLoader,
+        str(archive),
+        BATCH_SIZE,
+        WORKERS,
+        job.shuffle,
+        turboloader.ImageNetNormalize(),
+        image_size=SIZE,
+        output_format="numpy_chw",
+        train_aug=True,
+        antialias=True,
+    )
+
+
 def drop_in(job, index="warm", workers=WORKERS):
     """Stock's dataset and options, with only the import changed."""
     from fastloader import DataLoader
@@ -162,6 +229,7 @@ class Contender:
     python: Path = Path(sys.executable)
     module: str = "fastloader"  # without which the contender is missing
     variables: Mapping[str, str] = field(default_factory=dict)
+    has_eval: bool = True  # without which its pixels cannot be compared
 
 
 # In the order of the turns and of the report. Close rivals are neighbours.
@@ -169,7 +237,9 @@ CONTENDERS = {
     recipes.STOCK: Contender(stock_torch, module="torchvision"),
     recipes.TORCH_V2: Contender(torch_v2, module="torchvision"),
     recipes.TF_DATA: Contender(tf_data, ROOT / ".venv-tensorflow/bin/python", "tensorflow"),
-    recipes.DALI: Contender(dali, ROOT / ".venv-dali/bin/python", "nvidia.dali"),
+    recipes.DALI: Contender(dali, PEERS_PYTHON, "nvidia.dali"),
+    recipes.MLX_DATA: Contender(mlx_data, PEERS_PYTHON, "mlx.data"),
+    recipes.TURBOLOADER: Contender(turboloader, PEERS_PYTHON, "turboloader", has_eval=False),
     recipes.NO_INDEX: Contender(partial(drop_in, index="none")),
     recipes.FIRST_VISIT: Contender(partial(drop_in, index="empty")),
     recipes.WARM_AVX2: Contender(drop_in, variables={"FASTLOADER_CPU": "avx2"}),

@@ -16,6 +16,7 @@ from benchmarks.recipes import BATCH_SIZE, FIRST_VISIT, MAIN_RECIPES, STD
 MEDIANS = ("images_a_second", "cpu_seconds_an_image", "peak_bytes", "first_batch_seconds")
 # A first visit ends this far from the epoch's end, so that no file is seen twice.
 FIRST_VISIT_MARGIN = 10 * BATCH_SIZE
+UNKNOWN_ERROR = {"max_error": None, "mean_error": None}
 
 
 @dataclass(frozen=True)
@@ -46,15 +47,17 @@ def race(names, recipe, corpus, effort):
     names = [name for name in CONTENDERS if name in names]
     turns = {name: [] for name in names if version(name)}
     with tempfile.TemporaryDirectory() as scratch:
-        files = {name: Path(scratch, f"{place}.npy") for place, name in enumerate(turns)}
+        compared = [name for name in turns if CONTENDERS[name].has_eval]
+        files = {name: Path(scratch, f"{place}.npy") for place, name in enumerate(compared)}
         for number in range(effort.rounds):
             # Back and forth, so that a drift in the machine's speed favours nobody.
             for name in reversed(turns) if number % 2 else turns:
-                pixels_file = files[name] if number == 0 and recipe in MAIN_RECIPES else None
+                pixels_file = files.get(name) if number == 0 and recipe in MAIN_RECIPES else None
                 turns[name].append(one_turn(name, recipe, corpus, effort, pixels_file))
         if recipe in MAIN_RECIPES:
             reference = np.load(files[names[0]])
-            errors = {name: pixel_error(np.load(file), reference) for name, file in files.items()}
+            errors = dict.fromkeys(turns, UNKNOWN_ERROR)
+            errors |= {name: pixel_error(np.load(file), reference) for name, file in files.items()}
         else:
             errors = {name: verified_error(turns[name]) for name in turns}
     return {

@@ -20,6 +20,9 @@ STOCK = "torch"
 TORCH_V2 = "torch, decode_image + v2"
 TF_DATA = "tf.data"
 DALI = "DALI on the CPU"
+MLX_DATA = "mlx-data"
+TURBOLOADER = "TurboLoader"
+PEERS = (TF_DATA, DALI, MLX_DATA, TURBOLOADER)
 NO_INDEX = "fastloader, no index"
 FIRST_VISIT = "fastloader, first visit"
 WARM = "fastloader, warm"
@@ -89,11 +92,12 @@ RECIPES = {
     "train": Recipe(
         image_folder("train"),
         targets=[
-            Target(NO_INDEX, 3),
+            Target(NO_INDEX, 10),
             # The default options at their slowest.
-            Target(FIRST_VISIT, 1.5, against=[TF_DATA, DALI]),
-            Target(WARM, 7),
-            Target(WARM, 3.5, against=[TF_DATA, DALI]),
+            Target(FIRST_VISIT, 10),
+            Target(FIRST_VISIT, 1.5, against=PEERS),
+            Target(WARM, 20),
+            Target(WARM, 3.5, against=PEERS),
             Target(WARM_AVX2, 5.5),
             Target(FIRST_VISIT, 0.95, against=[NO_INDEX]),
             Target(WARM, 1.85, against=[ONE_WORKER]),
@@ -107,7 +111,7 @@ RECIPES = {
             Target(WARM, 6),
             Target(FIRST_VISIT, 0.95, against=[NO_INDEX]),
         ],
-        also=[TORCH_V2, TF_DATA, DALI, WARM_AVX2],
+        also=[TORCH_V2, TF_DATA, DALI, MLX_DATA, WARM_AVX2],
     ),
     "patch": Recipe(image_folder("patch"), targets=[], also=[WARM]),
     "rotation_and_jitter": Recipe(

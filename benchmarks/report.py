@@ -27,7 +27,7 @@ def processor():
 
 def race_row(figures, baseline):
     speeds = [turn["images_a_second"] for turn in figures["turns"]]
-    mean_error = figures["mean_error"]
+    errors = (figures["max_error"], ".0f"), (figures["mean_error"], ".2f")
     return (
         f"{figures['images_a_second']:,.0f}",
         f"{min(speeds):,.0f}–{max(speeds):,.0f}",
@@ -35,7 +35,7 @@ def race_row(figures, baseline):
         f"{figures['cpu_seconds_an_image'] * 1e6:,.0f}",
         f"{figures['peak_bytes'] / MB:,.0f}",
         f"{figures['first_batch_seconds'] * 1e3:,.0f} ms",
-        f"{figures['max_error']:.0f} / {'-' if mean_error is None else f'{mean_error:.2f}'}",
+        " / ".join("-" if error is None else format(error, style) for error, style in errors),
         f"{max(turn['disk_bytes'] for turn in figures['turns']) / MB:.0f}",
     )
 

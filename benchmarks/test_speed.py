@@ -6,7 +6,10 @@ from benchmarks.race import race
 from benchmarks.recipes import FIRST_VISIT, NO_INDEX, RECIPES, STOCK
 
 # What a contender must not have used while it was timed. Those not listed have a warm index.
-FOREIGN_DECODERS = {NO_INDEX: ["jpeg_indexed", "jpeg_first_visit"], FIRST_VISIT: ["jpeg_indexed"]}
+FOREIGN_DECODERS = {
+    NO_INDEX: ["jpeg_indexed", "jpeg_first_visit"],
+    FIRST_VISIT: ["jpeg_indexed", "jpeg"],
+}
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -20,14 +23,13 @@ def test_recipe(name, corpus, effort, report):
 
     report.add_race(name, results)
     for target in recipe.targets:
-        rivals = " and ".join(target.against)
-        rivals = f"the faster of {rivals}" if len(target.against) > 1 else rivals
+        rivals = "the fastest peer" if len(target.against) > 1 else target.against[0]
         what = f"{name}: {target.contender} / {rivals}"
         report.add_target(what, ratio(target, results), at_least=target.times, unit="×")
     for contender, figures in results.items():
         if contender.startswith("fastloader"):
             assert figures["max_error"] < recipe.max_error, contender
-            for decoder in FOREIGN_DECODERS.get(contender, ["jpeg_first_visit"]):
+            for decoder in FOREIGN_DECODERS.get(contender, ["jpeg_first_visit", "jpeg"]):
                 assert figures["stats"][f"decoded/{decoder}"] == 0, f"{contender} is mislabelled"
 
 

@@ -3,7 +3,7 @@
 TENSORFLOW_VENV := .venv-tensorflow
 OLDEST_VENV := .venv-oldest
 OLDEST_TENSORFLOW_VENV := .venv-oldest-tensorflow
-DALI_VENV := .venv-dali
+PEERS_VENV := .venv-peers
 
 SYSTEM_READY := build/system-build.stamp
 CLANG_READY := build/system-fuzz.stamp
@@ -15,7 +15,7 @@ build/system-%.stamp: tools/system-packages.sh
 	@PYTHON='$(PYTHON)' CC='$(CC)' bash $< $*
 	@mkdir -p $(@D) && touch $@
 
-VENVS := $(VENV) $(TENSORFLOW_VENV) $(OLDEST_VENV) $(OLDEST_TENSORFLOW_VENV)
+VENVS := $(VENV) $(TENSORFLOW_VENV) $(OLDEST_VENV) $(OLDEST_TENSORFLOW_VENV) $(PEERS_VENV)
 $(VENVS:=/bin/pip): | $(SYSTEM_READY)
 	$(PYTHON) -m venv $(@:/bin/pip=)
 
@@ -33,16 +33,13 @@ $(OLDEST_VENV)/%.stamp: tools/requirements/%.txt | $(OLDEST_VENV)/bin/pip
 	$(install_requirements)
 $(OLDEST_TENSORFLOW_VENV)/%.stamp: tools/requirements/%.txt | $(OLDEST_TENSORFLOW_VENV)/bin/pip
 	$(install_requirements)
+$(PEERS_VENV)/%.stamp: tools/requirements/%.txt | $(PEERS_VENV)/bin/pip
+	$(install_requirements)
 
 # Two pips must not write to one environment at once, nor two apts to the system.
 $(CLANG_READY): | $(SYSTEM_READY)
 $(VENV)/test.stamp: | $(BUILD_READY)
 $(LINT_READY) $(VENV)/bench.stamp: | $(VENV)/test.stamp
-
-# Only the benchmark wants DALI, and reports it as missing if this fails.
-$(DALI_VENV)/bin/python:
-	-micromamba create --quiet --yes --prefix $(abspath $(DALI_VENV)) --override-channels \
-		--channel conda-forge python=3.11 nvidia-dali-python=1.53 numpy psutil
 
 $(CORE_OBJECTS) $(TEST_SUPPORT) build/finish_ptx.inc: | $(SYSTEM_READY)
 $(BINDING_OBJECTS): | $(SYSTEM_READY) $(BUILD_READY)

@@ -5,6 +5,9 @@
  * Prints microseconds an image: the mean over the files of each one's best pass. A pass takes all
  * files in turn, so no file is still in the nearest caches or the branch predictor.
  *
+ * WARM, FIRST, NONE and FULL are whole decodes: from an index, on a first visit, without a store,
+ * and with one that is full and never hit.
+ *
  * For a progressive file, "unstuff" includes the tables of its scans, and "entropy" the check on
  * its values. */
 #include <math.h>
@@ -31,10 +34,11 @@ typedef enum Stage {
     WARM,
     FIRST_VISIT,
     NO_INDEX,
+    FULL_INDEX,
     STAGES
 } Stage;
 static const char *const stage_names[STAGES] = {"header", "hash", "look-up", "unstuff", "entropy",
-                                                "pixels", "WARM", "FIRST",   "NO INDEX"};
+                                                "pixels", "WARM", "FIRST",   "NONE",    "FULL"};
 
 typedef struct Job {
     FlBytes file;
@@ -74,6 +78,8 @@ static bool decode(const Job *job, FlStore *store)
     int width, height;
     FlImage image;
     bool indexed;
+    if (!fl_store_wants(store, job->file.data, job->file.size))
+        store = NULL;
     return fl_jpeg_seeker_probe(seeker, job->file.data, job->file.size, &width, &height) == FL_OK &&
            fl_jpeg_seeker_read(seeker, store, job->region, shrink, &arena, &image, &indexed) ==
                FL_OK;
@@ -221,12 +227,28 @@ static void time_decodes(int variant, FlStore *store, Stage stage)
     }
 }
 
+/* As after a long stream. */
+static FlStore *new_full_store(void)
+{
+    FlStore *store = fl_store_open(&(FlStoreOptions){.follows_demand = true});
+    CHECK(store);
+    for (int i = 0; i < 5000; i++) {
+        FlHash key = fl_hash(&i, sizeof i, 0);
+        CHECK(!fl_store_get(store, key, &arena, &(size_t){0}));
+        fl_store_put(store, key, &i, sizeof i);
+    }
+    return store;
+}
+
 static void time_variant(int variant, FlStore *warm)
 {
     FlStore *empty = new_memory_store();
     time_decodes(variant, empty, FIRST_VISIT);
     fl_store_release(empty);
     time_decodes(variant, NULL, NO_INDEX);
+    FlStore *full = new_full_store();
+    time_decodes(variant, full, FULL_INDEX);
+    fl_store_release(full);
     time_decodes(variant, warm, WARM);
     for (Job *job = jobs; job < jobs + job_count; job++)
         (job->is_progressive ? time_progressive_stages : time_stages)(job, warm,

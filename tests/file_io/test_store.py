@@ -1,5 +1,6 @@
 """The store as a loader uses it. tests/c/test_store.c tests its inside."""
 
+import io
 import os
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ import pytest
 from command_helpers import run_json
 from PIL import Image
 
-from fastloader import Loader, datasets, transforms
+from fastloader import Loader, _core, datasets, transforms
 from fastloader._io import store
 
 COUNT = 48
@@ -153,3 +154,15 @@ def test_the_default_folder(monkeypatch):
     assert store.cache_folder() == "/scratch/fastloader"
     monkeypatch.setenv("XDG_CACHE_HOME", "relative")
     assert store.cache_folder() == "/home/ada/.cache/fastloader"
+
+
+def test_a_full_index_that_never_hits_is_left_alone(monkeypatch):
+    file = io.BytesIO()
+    Image.new("L", (16, 16)).save(file, "JPEG")
+    files = [file.getvalue() + bytes(size) for size in range(2000)]
+    monkeypatch.setattr(store, "_MEMORY_BYTES", 1000)
+    index = store.jpeg_index_store("memory")
+    decoders = [_core.decode(data, "RGB", False, None, 1, index)[1] for data in files]
+    assert set(decoders[:1000]) == {"jpeg_first_visit"}
+    assert 0 < decoders[-900:].count("jpeg_first_visit") < 45
+    assert set(decoders[-900:]) == {"jpeg", "jpeg_first_visit"}

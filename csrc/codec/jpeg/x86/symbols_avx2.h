@@ -195,10 +195,4 @@ KERNEL __m256i symbol_value(__m256i entry, __m256i bits)
     return _mm256_sub_epi32(positive, _mm256_and_si256(is_negative, mask));
 }
 
-KERNEL __m256i symbol_magnitude(__m256i entry, __m256i bits)
-{
-    __m256i mask = _mm256_srli_epi32(entry, 16);
-    return _mm256_max_epi32(_mm256_and_si256(bits, mask), _mm256_andnot_si256(bits, mask));
-}
-
 #endif

@@ -32,6 +32,7 @@ typedef struct Scan {
 typedef struct Cursor {
     const FlJpegStretch *stretch;
     const FlJpegProgress *mcu;
+    FlJpegProgress missed[FL_JPEG_MAX_MCU_BLOCKS + 1]; /* This is for an MCU that they lack. */
 } Cursor;
 
 bool fl_jpeg_run_scan_avx2(const Scan *scan);
@@ -134,11 +135,10 @@ static FL_ALWAYS_INLINE bool scan_mcu(const Scan *scan, Cursor *cursor, FlJpegCh
                                       size_t end)
 {
     size_t position = state->position;
-    FlJpegProgress own[FL_JPEG_MAX_MCU_BLOCKS + 1];
     const FlJpegProgress *skipped = find_mcu(scan, cursor, position);
     if (!skipped && scan->skips) {
-        skip_mcu(scan, position, own);
-        skipped = own;
+        skip_mcu(scan, position, cursor->missed);
+        skipped = cursor->missed;
     }
     const uint8_t *bytes = scan->stream->bytes;
     for (int block = 0, blocks = scan->header->mcu_blocks; block < blocks; block++) {
@@ -157,7 +157,7 @@ static FL_ALWAYS_INLINE bool run_scan(const Scan *scan)
     const FlJpegHeader *header = scan->header;
     const FlJpegStream *stream = scan->stream;
     int mcu = 0, mcus = fl_jpeg_mcus(header), checkpoints = 1, next_checkpoint = scan->interval;
-    Cursor cursor = {scan->speculative.stretches, scan->speculative.stretches->first};
+    Cursor cursor = {scan->speculative.stretches, scan->speculative.stretches->first, {0}};
     for (int restart = 0; restart < stream->restart_count; restart++) {
         FlJpegCheckpoint state = {.position = stream->restarts[restart]};
         uint32_t end =

@@ -60,6 +60,27 @@ static void test_damaged_streams(void)
     CHECK(accepted > rounds / 10 && accepted < rounds * 9 / 10);
 }
 
+/* Each coded block here has 18 bits, for one zero byte. The last block is empty. */
+static bool takes_tiny_blocks(size_t count)
+{
+    enum { BLOCK_BITS = 18, FIXED_CODES = 2, LAST = 1, ZERO = 0x0C << 3 };
+    static uint8_t blocks[1 << 16];
+    memset(blocks, 0, sizeof blocks);
+    for (size_t i = 0; i <= count; i++) {
+        size_t bit = i * BLOCK_BITS;
+        unsigned block = (FIXED_CODES | (i < count ? ZERO : LAST)) << bit % 8;
+        blocks[bit / 8] |= block & 0xFF;
+        blocks[bit / 8 + 1] |= block >> 8;
+    }
+    return check_deflate((FlBytes){blocks, (count * BLOCK_BITS + 10 + 7) / 8});
+}
+
+static void test_a_stream_of_tiny_blocks(void)
+{
+    CHECK(takes_tiny_blocks(1000));
+    CHECK(!takes_tiny_blocks(20000));
+}
+
 static void test_small_files(void)
 {
     for (int round = 0; round < 400; round++) {
@@ -180,6 +201,7 @@ int main(void)
     test_a_size_that_the_stream_cannot_fill();
     test_streams();
     test_damaged_streams();
+    test_a_stream_of_tiny_blocks();
     test_small_files();
     test_files_with_restart_points();
     test_index();

@@ -16,6 +16,10 @@ enum {
     MIN_SLICE = 1024,
     MAX_SLICE = 1 << 20,
     CHECKSUM_SIZE = 4,
+    /* Each coded block costs a copy of the window, so zlib is far faster on a stream of tiny ones.
+     * Beyond the free blocks, they must have this many bits on average. */
+    FREE_BLOCKS = 1024,
+    MIN_BLOCK_BITS = 128,
 };
 
 struct FlInflater {
@@ -27,6 +31,7 @@ struct FlInflater {
     uint64_t bit;      /* The next block starts here, unless `in_block` is set. */
     uint64_t produced; /* It counts the bytes of output since the start or the restart. */
     uint64_t wanted;
+    uint64_t coded_blocks;
     bool in_block, saw_last_block, verifies;
     uint32_t checksum;
     FlInflateWatch *watch;
@@ -104,6 +109,9 @@ static bool begin_block(FlInflater *inflater)
         inflater->bit = block.end;
         return true;
     }
+    if (inflater->verifies &&
+        ++inflater->coded_blocks > FREE_BLOCKS + inflater->bit / MIN_BLOCK_BITS)
+        return false;
     struct inflate_state *library = inflater->library;
     const uint8_t *first = inflater->stream.data + inflater->bit / 8;
     isal_inflate_init(library);

@@ -37,8 +37,8 @@ bool fl_inflater_start(FlInflater *inflater, FlBytes stream, FlInflateWatch *wat
 void fl_inflater_restart(FlInflater *inflater, FlBytes stream, uint64_t bit, FlBytes window,
                          uint64_t wanted);
 
-/* Gives the next bytes, or passes over them if `to` is NULL. Returns false if the stream is damaged
- * or ends sooner. */
+/* Gives the next bytes, or passes over them if `to` is NULL. Returns false if the stream is
+ * damaged, ends sooner, or is a long run of tiny blocks. */
 bool fl_inflater_read(FlInflater *inflater, uint8_t *to, uint64_t size);
 
 /* Returns whether a started stream ends, with the right checksum, within `most` further bytes. */

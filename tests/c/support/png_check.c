@@ -106,13 +106,17 @@ bool check_png(FlBytes file, Random *random, int regions)
         check_pixels(&image, &expected, whole);
     }
     FlStore *store = new_memory_store();
+    int first_visits = 0;
     for (int i = 0; i < regions; i++) {
         fl_cpu_cap(random_int(random, FL_CPU_C, fl_cpu_supported()));
         FlRect region = random_rect(random, info.width, info.height);
         CHECK_EQUAL(decode_png(file, mode, i ? store : NULL, region, &image, &path), verdict);
-        if (verdict == FL_OK)
-            check_pixels(&image, &expected, region);
+        if (verdict != FL_OK)
+            continue;
+        check_pixels(&image, &expected, region);
+        first_visits += path == FL_PATH_PNG_FIRST_VISIT;
     }
+    CHECK(first_visits <= 1); /* An index that fails is built again, which the pixels never show. */
     fl_cpu_cap(fl_cpu_supported());
     fl_store_release(store);
     return verdict == FL_OK;

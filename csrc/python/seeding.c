@@ -52,14 +52,16 @@ static int to_globals(PyObject *parts, void *result)
 {
     Globals *globals = result;
     PyObject *torch, *python, *numpy, *numpy_spare;
-    return PyArg_UnpackTuple(parts, "generators", 11, 11, &globals->get_torch, &globals->set_torch,
-                             &globals->torch_state, &torch, &globals->python_generator,
-                             &globals->spare_name, &python, &globals->lock_numpy,
-                             &globals->unlock_numpy, &numpy, &numpy_spare) &&
-           (globals->torch = memory_of(torch, sizeof(FlTorchState))) &&
-           (globals->python = memory_of(python, sizeof(PythonTwister))) &&
-           (globals->numpy = memory_of(numpy, sizeof(NumpyTwister))) &&
-           (globals->numpy_spare = memory_of(numpy_spare, sizeof(NumpySpare)));
+    if (!PyArg_UnpackTuple(parts, "generators", 11, 11, &globals->get_torch, &globals->set_torch,
+                           &globals->torch_state, &torch, &globals->python_generator,
+                           &globals->spare_name, &python, &globals->lock_numpy,
+                           &globals->unlock_numpy, &numpy, &numpy_spare))
+        return 0;
+    globals->torch = memory_of(torch, sizeof(FlTorchState));
+    globals->python = memory_of(python, sizeof(PythonTwister));
+    globals->numpy = memory_of(numpy, sizeof(NumpyTwister));
+    globals->numpy_spare = memory_of(numpy_spare, sizeof(NumpySpare));
+    return globals->torch && globals->python && globals->numpy && globals->numpy_spare;
 }
 
 static bool succeeded(PyObject *result)
@@ -119,8 +121,10 @@ static PyObject *call_seeded(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "O&KOO", to_globals, &globals, &key, &function, &argument))
         return NULL;
     Saved saved = {NULL, NULL, *globals.python, *globals.numpy, *globals.numpy_spare};
-    if ((saved.torch = PyObject_CallNoArgs(globals.get_torch)) &&
-        (saved.python_spare = PyObject_GetAttr(globals.python_generator, globals.spare_name))) {
+    saved.torch = PyObject_CallNoArgs(globals.get_torch);
+    if (saved.torch)
+        saved.python_spare = PyObject_GetAttr(globals.python_generator, globals.spare_name);
+    if (saved.python_spare) {
         if (seed(&globals, key))
             result = PyObject_CallOneArg(function, argument);
         PyObject *type, *error, *traceback;

@@ -8,7 +8,7 @@ import random
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same, seed_all
+from helpers import ROOT, assert_same, seed_all
 from orders import augmented
 from PIL import Image
 from torch.utils import data
@@ -355,11 +355,20 @@ def test_a_seed_reaches_a_numpy_generator_of_another_kind():
         np.random.set_bit_generator(twister)
 
 
-def test_what_a_seed_gives_never_changes():
-    class Words(Noisy):
-        def __getitem__(self, index):
-            return int(torch.randint(10**6, ())), random.getrandbits(20), np.random.randint(10**6)
+class Words(Noisy):
+    def __getitem__(self, index):
+        return int(torch.randint(10**6, ())), random.getrandbits(20), np.random.randint(10**6)
 
+
+def test_a_state_of_version_2_still_resumes():
+    """The file is never made again: it stands for what users have saved."""
+    pinned = json.loads((ROOT / "tests/stored/state-version-2.json").read_text())
+    loader = DataLoader(Words(), 2, num_workers=2)
+    loader.load_state_dict(pinned["state"])
+    assert [torch.stack(batch).tolist() for batch in train(loader, 2)] == pinned["rest"]
+
+
+def test_what_a_seed_gives_never_changes():
     assert [int(each) for each in next(iter(DataLoader(Words(), seed=0)))] == [
         370437,
         375345,

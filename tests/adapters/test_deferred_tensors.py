@@ -141,6 +141,16 @@ def test_a_loader_gives_torchs_batches(sample, collate, workers):
     assert_equal_tensors(batches(fastloader.DataLoader), batches(data.DataLoader))
 
 
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_users_own_stack_is_still_deferred_as_the_batch_leaves(workers):
+    def collate(samples):
+        return [is_deferred(joined) for joined in stack_by_hand(samples)]
+
+    dataset = Samples(SAMPLES["functional"])
+    loader = fastloader.DataLoader(dataset, 4, num_workers=workers, collate_fn=collate)
+    assert list(loader) == [[True, True]]
+
+
 def test_views_that_a_worker_returns_share_their_memory():
     def views(seed):
         whole = to_tensor(opened(seed))

@@ -192,6 +192,10 @@ def is_unwritten(value: Any) -> bool:
     return (alias := alias_of(value)) is not None and alias.memory.is_unwritten
 
 
+def are_mostly_unwritten(values: Sequence[Any]) -> bool:
+    return 2 * sum(map(is_unwritten, values)) > len(values)
+
+
 def _plain(tensor: Any) -> Any:
     """Returns an ordinary tensor with the same shape and strides, whose values may be missing."""
     alias = alias_of(tensor)
@@ -327,7 +331,7 @@ def class_of(value: object) -> type:
 _ATTRIBUTES_WITHOUT_VALUES = """shape ndim dtype device layout requires_grad grad_fn is_leaf nbytes
     itemsize is_cpu is_cuda is_meta is_nested is_sparse is_quantized"""
 _METHODS_WITHOUT_VALUES = """size dim ndimension numel nelement __len__ stride storage_offset
-    element_size is_contiguous is_floating_point is_complex is_inference"""
+    element_size is_contiguous is_floating_point is_complex is_inference is_conj is_neg"""
 _WITHOUT_VALUES = {
     *(getattr(torch.Tensor, name).__get__ for name in _ATTRIBUTES_WITHOUT_VALUES.split()),
     *(getattr(torch.Tensor, name) for name in _METHODS_WITHOUT_VALUES.split()),

@@ -16,6 +16,7 @@ import torch
 
 from ..._base.deferring import state
 from ..hooks import hook
+from .deferred import are_mostly_unwritten
 from .segments import SMALL_BYTES
 from .shared_batches import empty, is_plain
 
@@ -29,6 +30,8 @@ def _are_alike(tensors: Any) -> bool:
     if _collating_thread != threading.get_ident() or state.fetch is None:
         return False
     if type(tensors) not in (list, tuple) or set(map(type, tensors)) != {torch.Tensor}:
+        return False
+    if are_mostly_unwritten(tensors):  # They stay deferred, and are computed into the batch.
         return False
     kinds = {(each.dtype, each.ndim, each.requires_grad, each.is_cpu) for each in tensors}
     return len(kinds) == 1 and is_plain(tensors[0])

@@ -21,7 +21,7 @@ from torch.nn import functional
 from ..._base.dtypes import DType
 from ..._base.recognition import Unsupported
 from ...transforms._trace import Math, Scaling, Trace
-from .deferred import DTYPES, HANDLERS, STORAGE_TYPES, Handler, is_deferred, is_unwritten
+from .deferred import DTYPES, HANDLERS, STORAGE_TYPES, Handler, are_mostly_unwritten, is_deferred
 from .images import (
     Images,
     can_write_to,
@@ -356,9 +356,7 @@ def _call_join(first: torch.Tensor, function: Any, dim: int, *rest: torch.Tensor
 
 def join(function: Any, tensors: Any, dim: int = 0, contiguous: bool = False) -> torch.Tensor:
     """Records `torch.stack` or `torch.cat` along a dimension that counts images."""
-    require(
-        isinstance(tensors, list | tuple) and 2 * sum(map(is_unwritten, tensors)) > len(tensors)
-    )
+    require(isinstance(tensors, list | tuple) and are_mostly_unwritten(tensors))
     # A few images may have been computed early, such as those of an unusual mode.
     parts = [
         images_of(item, True) if is_deferred(item) else copied_images(item) for item in tensors

@@ -114,7 +114,6 @@ def pixels_and_labels(batches):
         (DataLoader, {"native": False}),
         (DataLoader, {"dataset": Noisy(), "num_workers": 1}),
     ],
-    ids=str,
 )
 def test_torchs_seed_decides_the_augmentation_but_not_the_order(folder, cls, options):
     def run(seed):

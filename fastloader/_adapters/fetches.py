@@ -34,9 +34,10 @@ class Fetches:
             fetch = self._of_thread.fetch = Fetch(self._store, self._memory.allocate)
         if has_hooks := fetch.is_used or time.monotonic() >= self._next_trial:
             self._next_trial = 0.0 if fetch.is_used else time.monotonic() + _TRIAL_SECONDS
-            hooks.acquire()
         outer = state.fetch
         try:
+            if has_hooks:
+                hooks.acquire(fetch)
             state.fetch = fetch
             batch = make(argument)
             if fetch.tracked:
@@ -48,7 +49,7 @@ class Fetches:
         finally:
             state.fetch = outer
             if has_hooks:
-                hooks.release()
+                hooks.release(fetch)
                 self._memory.end_batch()
 
 

@@ -17,6 +17,7 @@ import os
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple, TypeVar
@@ -266,7 +267,8 @@ class _Installer:
     def __init__(self) -> None:
         self.obstacles: list[str] = []
         self._lock = threading.RLock()
-        self._users = 0
+        # Ctrl-C can skip a release. A count would then leave the hooks on for ever.
+        self._users: weakref.WeakSet[Fetch] = weakref.WeakSet()
         self._swaps: Sequence[_Swap] = ()
         self._code_swaps: dict[tuple[Any, ...], _CodeSwap] = {}  # These are slow to make.
         # The swaps were chosen with this many modules imported, and these values in their places.
@@ -335,22 +337,22 @@ class _Installer:
         for swap in self._swaps:
             swap.remove()
 
-    def acquire(self) -> None:
+    def acquire(self, fetch: Fetch) -> None:
         self.update()
         with self._lock:
-            self._users += 1
-            if self._users == 1:
-                self._install()
+            self._users.add(fetch)
+            self._install()
 
-    def release(self) -> None:
+    def release(self, fetch: Fetch) -> None:
+        """Undoes an `acquire`, however far that got."""
         with self._lock:
-            self._users = max(self._users - 1, 0)  # A fork sets it to 0 in the midst of a fetch.
+            self._users.discard(fetch)
             if not self._users:
                 self._remove()
 
     def after_fork(self) -> None:
         """A child, such as a worker of torch's own loader, starts without hooks."""
-        self._lock, self._users = threading.RLock(), 0
+        self._lock, self._users = threading.RLock(), weakref.WeakSet()
         self._remove()
         type(state).fetch = None
         vars(state).clear()
@@ -391,7 +393,7 @@ def hooked(
     fetch, outer = Fetch(store, report=report), state.fetch
     if not is_repeat:
         _choose_again()
-    acquire()
+    acquire(fetch)
     state.fetch, start = fetch, time.thread_time_ns()
     try:
         yield report
@@ -401,4 +403,4 @@ def hooked(
         report.ns = time.thread_time_ns() - start
         state.fetch = outer
         deferring.forget(fetch)
-        release()
+        release(fetch)

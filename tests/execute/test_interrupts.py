@@ -1,5 +1,9 @@
 """Ctrl-C at every line of next(), and what a state and the iterator give after it."""
 
+import contextlib
+import dis
+import functools
+import gc
 import itertools
 import sys
 from pathlib import Path
@@ -17,6 +21,14 @@ from fastloader.datasets import Arrays, ImageList, Stream
 PACKAGE = str(Path(fastloader.__file__).parent)
 
 
+@functools.cache
+def exits_of_with(code):
+    """The offsets at which a `with` block is left. Python handles no signal there."""
+    steps = list(dis.get_instructions(code))
+    is_none = [step.opname == "LOAD_CONST" and step.argval is None for step in steps]
+    return {step.offset for at, step in enumerate(steps) if is_none[at : at + 3] == [True] * 3}
+
+
 class Interrupter:
     """A trace function that raises at the first line of ours at which it has not raised yet."""
 
@@ -26,6 +38,8 @@ class Interrupter:
     def __call__(self, frame, event, _):
         if not frame.f_code.co_filename.startswith(PACKAGE):
             return None
+        if frame.f_lasti in exits_of_with(frame.f_code):
+            return self
         if event == "line" and (line := (frame.f_code, frame.f_lasti)) not in self.lines:
             self.lines.add(line)
             raise KeyboardInterrupt
@@ -126,3 +140,17 @@ def test_transforms_still_follow_torchs_seed_after_an_interrupt(dataset):
         if len(interrupter.lines) == attempt:
             break
     assert attempt > 30
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupt_leaves_no_hook_on_for_good():
+    own_code, interrupter = data._utils.collate.collate_tensor_fn.__code__, Interrupter()
+    for attempt in itertools.count():
+        with contextlib.suppress(KeyboardInterrupt):
+            interrupter.next(iter(DataLoader(Numbers(), 4)))
+        if len(interrupter.lines) == attempt:
+            break
+    gc.collect()
+    list(DataLoader(Numbers(), 4))
+    assert attempt > 30
+    assert data._utils.collate.collate_tensor_fn.__code__ is own_code

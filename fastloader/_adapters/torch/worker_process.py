@@ -72,7 +72,7 @@ class _Worker:
         self._thread, self._is_in_dataset = threading.get_ident(), False
 
     def start(self) -> None:
-        hooks.acquire()
+        hooks.acquire(self._fetch)
         type(deferring.state).fetch = self._fetch
         _DatasetKind.create_fetcher = self._create_fetcher  # type: ignore[method-assign]
 

@@ -19,6 +19,33 @@ static bool speculation_pays(const FlJpegHeader *header)
                                          : kind == FL_JPEG_LANES_VECTOR;
 }
 
+#if FL_X86
+/* The many lanes of AVX-512 need more MCUs, and would idle in nearly empty blocks. */
+static bool summaries_pay(const FlJpegHeader *header, const FlJpegStream *stream)
+{
+    enum { MIN_MCUS = 8 * FL_JPEG_MAX_STRETCHES, MIN_BITS_PER_BLOCK = 16 };
+    int mcus = fl_jpeg_mcus(header);
+    return fl_cpu_level() >= FL_CPU_AVX512 &&
+           (fl_jpeg_forced_lanes() == FL_JPEG_LANES_VECTOR ||
+            (mcus >= MIN_MCUS &&
+             stream->bits / MIN_BITS_PER_BLOCK >= (uint32_t)mcus * header->mcu_blocks));
+}
+#endif
+
+/* Returns false when out of memory. */
+static bool speculate(Scan *scan, const FlJpegTables *tables, FlArena *arena)
+{
+#if FL_X86
+    if (summaries_pay(scan->header, scan->stream) &&
+        !fl_jpeg_summarise_blocks(&scan->speculative, scan->header, tables, scan->stream, arena))
+        return false;
+#else
+    (void)tables;
+#endif
+    return scan->speculative.has_summaries ||
+           fl_jpeg_speculative_scan(&scan->speculative, scan->skips, scan->stream, arena);
+}
+
 FlStatus fl_jpeg_scan(const FlJpegHeader *header, const FlJpegTables *tables,
                       const FlJpegStream *stream, const FlJpegIndex *shape, uint8_t *value,
                       FlArena *arena)
@@ -35,9 +62,7 @@ FlStatus fl_jpeg_scan(const FlJpegHeader *header, const FlJpegTables *tables,
     }
     if (skipping_pays(stream)) {
         scan.skips = fl_jpeg_skips_new(header, tables, arena);
-        if (!scan.skips ||
-            (speculation_pays(header) &&
-             !fl_jpeg_speculative_scan(&scan.speculative, scan.skips, stream, arena)))
+        if (!scan.skips || (speculation_pays(header) && !speculate(&scan, tables, arena)))
             return FL_NO_MEMORY;
     }
 #if FL_X86

@@ -131,11 +131,25 @@ static FL_ALWAYS_INLINE size_t scan_block(const ScanComponent *component, const 
     return read_block(component, bytes, position + fl_jpeg_symbol_length(symbol), dc_term);
 }
 
+/* Does the same, mostly from the block's summary alone. */
+static FL_ALWAYS_INLINE size_t scan_summarised_block(const ScanComponent *component,
+                                                     const uint8_t *bytes, size_t position,
+                                                     int16_t *dc, FlJpegBlockSummary summary)
+{
+    int sum = *dc + (int16_t)(summary >> 32);
+    if (sum < FL_JPEG_MIN_DC || sum > FL_JPEG_MAX_DC ||
+        !fl_jpeg_is_surely_regular(sum * component->quantiser[0], summary >> 48))
+        return scan_block(component, bytes, position, dc, NULL);
+    *dc = (int16_t)sum;
+    return fl_jpeg_position(summary);
+}
+
 static FL_ALWAYS_INLINE bool scan_mcu(const Scan *scan, Cursor *cursor, FlJpegCheckpoint *state,
                                       size_t end)
 {
     size_t position = state->position;
     const FlJpegProgress *skipped = find_mcu(scan, cursor, position);
+    bool is_summarised = skipped && scan->speculative.has_summaries;
     if (!skipped && scan->skips) {
         skip_mcu(scan, position, cursor->missed);
         skipped = cursor->missed;
@@ -143,8 +157,11 @@ static FL_ALWAYS_INLINE bool scan_mcu(const Scan *scan, Cursor *cursor, FlJpegCh
     const uint8_t *bytes = scan->stream->bytes;
     for (int block = 0, blocks = scan->header->mcu_blocks; block < blocks; block++) {
         const ScanComponent *component = &scan->component[block];
-        position = scan_block(component, bytes, position, &state->dc[component->number],
-                              skipped ? skipped + block : NULL);
+        int16_t *dc = &state->dc[component->number];
+        if (is_summarised)
+            position = scan_summarised_block(component, bytes, position, dc, skipped[block + 1]);
+        else
+            position = scan_block(component, bytes, position, dc, skipped ? skipped + block : NULL);
         if (!position || position > end)
             return false;
     }

@@ -227,4 +227,10 @@ KERNEL __m512i symbol_value(__m512i entry, __m512i bits)
                                  _mm512_setzero_si512(), negative);
 }
 
+KERNEL __m512i symbol_magnitude(__m512i entry, __m512i bits)
+{
+    __m512i mask = value_mask(entry);
+    return _mm512_max_epu32(_mm512_and_si512(bits, mask), _mm512_andnot_si512(bits, mask));
+}
+
 #endif

@@ -24,9 +24,12 @@ FlStatus fl_jpeg_strips_init(FlJpegStrips *strips, const FlJpegHeader *header, F
     /* A row starts at the checkpoint or restart before it, and is cut at each later one. */
     int row_mcus = mcus.width + fl_min(index->interval, header->restart_interval) - 1;
     int row_pieces = mcus.width / index->interval + mcus.width / header->restart_interval + 3;
-    int tallest = fl_max(STRIP_BLOCKS / (row_mcus * header->mcu_blocks), 1);
+    /* Rows share the pieces that span them, so a further row adds no more than the image's width.
+     */
+    int further_mcus = fl_min(row_mcus, header->mcu_columns);
+    int tallest = fl_max(STRIP_BLOCKS / (further_mcus * header->mcu_blocks), 1);
     int count = fl_divide_up(mcus.height, tallest), height = fl_divide_up(mcus.height, count);
-    size_t blocks = 1 + ((size_t)height * row_mcus + 1) * header->mcu_blocks;
+    size_t blocks = 1 + ((size_t)(height - 1) * further_mcus + row_mcus + 1) * header->mcu_blocks;
     int16_t *memory = fl_arena_alloc(arena, blocks * 64 * sizeof *memory);
     FlJpegPiece *pieces = fl_arena_alloc(arena, (size_t)height * row_pieces * sizeof *pieces);
     uint32_t *row_starts = fl_arena_alloc(arena, height * sizeof *row_starts);

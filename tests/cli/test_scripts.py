@@ -9,6 +9,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from pathlib import Path
@@ -44,16 +45,19 @@ ENDLESS_LOOP = """
 def _in_own_folder(tmp_path, monkeypatch):
     """Also fails a test whose script has trained, or has left a process or a temporary folder."""
     monkeypatch.chdir(tmp_path)
-    Path("temporary").mkdir()
-    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
-    monkeypatch.setattr("tempfile.tempdir", None)
-    yield
+    Path("elsewhere").mkdir()
+    # torch's workers put a socket in TMPDIR, and `tmp_path` can be too long for its name.
+    with tempfile.TemporaryDirectory() as temporary:
+        monkeypatch.setenv("TMPDIR", temporary)
+        monkeypatch.setattr("tempfile.tempdir", None)
+        yield
+        folders = list(Path(temporary).glob("fastloader-*"))
     left = processes_in(tmp_path)
     for pid in left:
         os.kill(pid, signal.SIGKILL)
     assert left == []
     assert not Path("checkpoint").exists()
-    assert list(Path("temporary").glob("fastloader-*")) == []
+    assert folders == []
 
 
 def processes_in(folder):
@@ -423,7 +427,7 @@ def test_preview_draws_a_scripts_loader_and_a_functions_dataset(folder):
             return Loader(Once())
 
         if __name__ == "__main__":
-            os.chdir("temporary")
+            os.chdir("elsewhere")
             next(iter(Loader(photos(), 4)))
         """
     )

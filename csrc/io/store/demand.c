@@ -34,10 +34,10 @@ void fl_demand_note_get(FlDemand *demand, FlHash key, bool is_hit)
 {
     bool pays = is_hit || (is_resting(demand) && has_missed_before(demand, key));
     int before = demand->debt, debt = fl_clamp(before + (pays ? -MISSES_PER_HIT : 1), 0, MAX_DEBT);
-    if (debt == before)
-        return;
-    demand->debt = debt;
-    if (debt == 0)
+    if (debt != before)
+        demand->debt = debt;
+    /* The time is checked even if the debt stays, since a race may have left the two at odds. */
+    if (debt == 0 && demand->useless_since)
         demand->useless_since = 0;
     else if (debt == MAX_DEBT && !demand->useless_since)
         demand->useless_since = time(NULL) - 1; /* File times lag. */

@@ -1,6 +1,7 @@
 /* A store that follows demand, under streams and under datasets that are too large for it. */
 #include <time.h>
 
+#include "io/store/demand.h"
 #include "store/fixture.h"
 
 enum { FITTING = 4000, STREAM = 50000 }; /* About that many values fit in CAP. */
@@ -110,6 +111,22 @@ static void an_earlier_runs_values_still_make_way(void)
     fl_store_release(store);
 }
 
+/* A thread may change the debt, and set the time only after others have changed it back. */
+static void a_late_thread_misleads_only_until_the_next_get(void)
+{
+    static FlDemand demand;
+    FlHash key = {1, 2};
+    demand.useless_since = time(NULL);
+    fl_demand_note_get(&demand, key, true);
+    CHECK_EQUAL(demand.useless_since, 0);
+
+    while (!demand.useless_since)
+        fl_demand_note_get(&demand, key, false);
+    demand.useless_since = 0;
+    fl_demand_note_get(&demand, key, false);
+    CHECK(demand.useless_since);
+}
+
 void run_demand_tests(void)
 {
     RUN(a_first_epoch_that_fits_is_all_kept);
@@ -118,4 +135,5 @@ void run_demand_tests(void)
     RUN(the_second_epoch_hits_what_fits);
     RUN(a_dataset_after_a_stream_gets_room);
     RUN(an_earlier_runs_values_still_make_way);
+    RUN(a_late_thread_misleads_only_until_the_next_get);
 }

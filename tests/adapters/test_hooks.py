@@ -1,5 +1,6 @@
 """Hooks reach a library's functions during a fetch, and leave no trace outside one."""
 
+import gc
 import inspect
 import itertools
 import os
@@ -192,6 +193,7 @@ def test_the_libraries_are_the_originals_between_fetches(folder):
     Image.init()
     loader = fastloader.DataLoader(user.Photos(folder, user.training()), 8)
     list(data.DataLoader(loader.dataset, 8))
+    gc.collect()  # A deferred image that an earlier test has dropped still holds `Image.im`.
     before = libraries_as_they_are()
     for _, was_deferred in loader:
         assert was_deferred.all() and libraries_as_they_are() == before

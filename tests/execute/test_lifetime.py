@@ -9,6 +9,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -82,6 +83,38 @@ def test_threads_end_with_their_iterator_or_loader(tmp_path, native, persistent)
         assert (worker_threads() > before) == persistent
         del loader
         assert worker_threads() == before
+    finally:
+        gc.enable()
+
+
+class Counting(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        return iter(range(6))
+
+
+class Squares(torch.utils.data.Dataset):
+    def __len__(self):
+        return 6
+
+    def __getitem__(self, index):
+        return index**2
+
+
+@pytest.mark.parametrize("batches", [1, None])
+@pytest.mark.parametrize("seed", [None, 0])
+@pytest.mark.parametrize(("workers", "persistent"), [(0, False), (1, False), (1, True)])
+@pytest.mark.parametrize("kind", [Counting, Squares])
+def test_a_dataset_is_freed_with_its_loader(kind, workers, persistent, seed, batches):
+    """It may hold a file or a database that the script opens again."""
+    gc.disable()
+    try:
+        loader = DataLoader(
+            kind(), 2, num_workers=workers, persistent_workers=persistent, seed=seed
+        )
+        dataset = weakref.ref(loader.dataset)
+        assert len(list(itertools.islice(loader, batches))) == (batches or 3)
+        del loader
+        assert dataset() is None
     finally:
         gc.enable()
 

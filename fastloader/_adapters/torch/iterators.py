@@ -165,6 +165,7 @@ class TorchWorkers:
             if hasattr(iterator, "_shutdown_workers"):
                 iterator._shutdown_workers()
         finally:
+            self._relay = _Relay()  # Its keys refer back to this object, and to the dataset.
             _queues.pop(self._number, None)
             if (borrower := borrowers.pop(self._number, None)) is not None:
                 borrower.close()

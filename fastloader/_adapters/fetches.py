@@ -42,15 +42,18 @@ class Fetches:
             batch = make(argument)
             if fetch.tracked:
                 deferring.settle(fetch)
-            return batch
+            self._leave(fetch, outer, has_hooks)  # In a `finally`, Ctrl-C could cut this short.
         except BaseException:
             deferring.forget(fetch)  # The traceback keeps the samples alive, but nobody wants them.
+            self._leave(fetch, outer, has_hooks)
             raise
-        finally:
-            state.fetch = outer
-            if has_hooks:
-                hooks.release(fetch)
-                self._memory.end_batch()
+        return batch
+
+    def _leave(self, fetch: Fetch, outer: Fetch | None, has_hooks: bool) -> None:
+        state.fetch = outer
+        if has_hooks:
+            hooks.release(fetch)
+            self._memory.end_batch()
 
 
 def run_unhooked(make: Callable[[Any], Any], argument: Any) -> Any:

@@ -17,7 +17,6 @@ import os
 import sys
 import threading
 import time
-import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple, TypeVar
@@ -267,8 +266,7 @@ class _Installer:
     def __init__(self) -> None:
         self.obstacles: list[str] = []
         self._lock = threading.RLock()
-        # Ctrl-C can skip a release. A count would then leave the hooks on for ever.
-        self._users: weakref.WeakSet[Fetch] = weakref.WeakSet()
+        self._users: set[Fetch] = set()  # A count could not tell how far Ctrl-C let a call get.
         self._swaps: Sequence[_Swap] = ()
         self._code_swaps: dict[tuple[Any, ...], _CodeSwap] = {}  # These are slow to make.
         # The swaps were chosen with this many modules imported, and these values in their places.
@@ -352,7 +350,7 @@ class _Installer:
 
     def after_fork(self) -> None:
         """A child, such as a worker of torch's own loader, starts without hooks."""
-        self._lock, self._users = threading.RLock(), weakref.WeakSet()
+        self._lock, self._users = threading.RLock(), set()
         self._remove()
         type(state).fetch = None
         vars(state).clear()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 import sysconfig
 import threading
@@ -160,9 +161,13 @@ def in_c(function: Callable[..., Result], *arguments: Any) -> Result:
         fetch.report.ns_in_c += time.thread_time_ns() - start
 
 
+@functools.cache
+def _installed() -> tuple[str, ...]:
+    return *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), "<frozen"
+
+
 def _callers_line() -> str:
     """Returns the innermost line of the user's, or else the nearest of a library that they use."""
-    installed = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), "<frozen")
     frame: FrameType | None = sys._getframe()
     nearest = ""
     while frame is not None:
@@ -170,7 +175,7 @@ def _callers_line() -> str:
         if module.startswith(("fastloader._execute", "fastloader._inspect")):
             break  # The frames beyond asked for the sample, and have no part in making it.
         if library_of(module) not in ("fastloader", "PIL", "numpy", "torch"):
-            if not file.startswith(installed) and "-packages" not in file:
+            if not file.startswith(_installed()) and "-packages" not in file:
                 return f"{file}:{frame.f_lineno}"
             nearest = nearest or f"{file}:{frame.f_lineno}"
         frame = frame.f_back

@@ -170,7 +170,7 @@ def test_without_an_image_the_route_is_python():
 def test_the_mixed_route(options):
     transform = T.Compose([SMALL, T.Lambda(lambda image: image + 1)])
     dataset = Listed(("label", "view"), transform=transform)
-    assert_like_stock(dataset, "mixed" if options else "python", **options)
+    assert_like_stock(dataset, "mixed", **options)
     assert_like_stock(dataset, "mixed", num_workers=2, worker_mode="thread")
 
 

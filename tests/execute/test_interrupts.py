@@ -3,7 +3,6 @@
 import contextlib
 import dis
 import functools
-import gc
 import itertools
 import sys
 from pathlib import Path
@@ -16,6 +15,7 @@ from torch.utils import data
 
 import fastloader
 from fastloader import DataLoader, Loader, transforms
+from fastloader._base import deferring
 from fastloader.datasets import Arrays, ImageList, Stream
 
 PACKAGE = str(Path(fastloader.__file__).parent)
@@ -143,14 +143,13 @@ def test_transforms_still_follow_torchs_seed_after_an_interrupt(dataset):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-def test_an_interrupt_leaves_no_hook_on_for_good():
+def test_an_interrupt_leaves_no_hook_on():
     own_code, interrupter = data._utils.collate.collate_tensor_fn.__code__, Interrupter()
     for attempt in itertools.count():
         with contextlib.suppress(KeyboardInterrupt):
             interrupter.next(iter(DataLoader(Numbers(), 4)))
+        assert data._utils.collate.collate_tensor_fn.__code__ is own_code
+        assert deferring.state.fetch is None
         if len(interrupter.lines) == attempt:
             break
-    gc.collect()
-    list(DataLoader(Numbers(), 4))
     assert attempt > 30
-    assert data._utils.collate.collate_tensor_fn.__code__ is own_code

@@ -44,8 +44,10 @@ static FlStatus read_whole(const Request *request, FlImage *image)
         return status;
     if (!fl_turn_upright(fl_orientation_of_tag(request->orientation), image, &scratch->arena))
         return FL_NO_MEMORY;
-    for (; image->channels < request->channels; image->channels++)
-        image->plane[image->channels] = image->plane[0];
+    if (request->channels == 3 && image->channels == 1) {
+        image->plane[1] = image->plane[2] = image->plane[0];
+        image->channels = 3;
+    }
     return FL_OK;
 }
 

@@ -74,7 +74,7 @@ static FlRecord good_record(int slot)
 
 static FlRecord record_of(Kind kind, int slot)
 {
-    static const FlField garbage = {FL_FIELD_BYTES, .bytes = {ramp, 100}};
+    static const FlField garbage = {FL_FIELD_BYTES, .bytes = {ramp, 100, false}};
     FlRecord record = kind == PIXELS ? good_record(slot) : pixels_record(SIDE);
     if (kind == IN_FILE)
         record.image = (FlField){FL_FIELD_FILE, .path = jpeg_path};
@@ -227,7 +227,7 @@ static void check(Run *run, const Job *job, bool is_finished, FlTwister *twister
 {
     bool has_raised = false;
     for (int slot = 0, row = 0; !has_raised && slot < job->batch->sample_count; slot++) {
-        uint8_t image[IMAGE_BYTES];
+        uint8_t image[IMAGE_BYTES] = {0};
         bool is_good;
         Kind kind = job->kinds[slot];
         do {

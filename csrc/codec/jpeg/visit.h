@@ -10,7 +10,7 @@ typedef struct FlJpegVisit {
     int shrink;
     const FlImage *image; /* It is newly allocated, with the region's size. */
     /* It starts as what an earlier visit left, if anything, and ends as what this one used or
-     * made. */
+     * made. The decoder may read FL_SLACK bytes past its end. */
     FlBytes index;
     bool builds_index; /* If it is not set, nobody wants the index afterwards. */
     bool indexed;      /* The read sets it if the index that it was given was of use. */

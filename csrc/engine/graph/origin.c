@@ -45,7 +45,7 @@ static FlSource source_of(const FlOrigin *origin, FlBytes *memo, FlScratch *scra
 
 static bool keep_index(FlOrigin *origin, FlBytes memo)
 {
-    uint8_t *copy = memo.data ? malloc(memo.size) : NULL;
+    uint8_t *copy = memo.data ? calloc(memo.size + FL_SLACK, 1) : NULL;
     if (copy)
         origin->index = (FlBytes){memcpy(copy, memo.data, memo.size), memo.size};
     return copy || !memo.data;

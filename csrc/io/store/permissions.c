@@ -20,14 +20,16 @@ static mode_t inherit(int item, const char *parent)
     return (mode & ~(mode_t)(S_ISGID | S_IRWXG)) | (mode & S_IRWXO) << 3;
 }
 
-/* Some file systems refuse a folder that exists with another error than EEXIST. Keeps errno. */
+/* Some file systems refuse a folder that exists with another error than EEXIST. This leaves in
+ * errno why the folder is of no use. */
 static bool is_folder_after_failure(const char *path)
 {
     int error = errno;
     struct stat status;
-    bool is_folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-    errno = error;
-    return is_folder;
+    bool is_known = stat(path, &status) == 0;
+    if (is_known || error != EEXIST)
+        errno = error;
+    return is_known && S_ISDIR(status.st_mode);
 }
 
 /* The new folder is the owner's alone if `parent` is NULL. */

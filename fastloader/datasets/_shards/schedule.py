@@ -256,8 +256,10 @@ class StreamedShards(Streamed):
         """Yields an error for what a broken shard of unknown size lost, once the end shows it."""
         expected = run.share.quota or (self.length if run.share.world_size == 1 else None)
         if run.uncounted and (missing := (expected or 0) - run.accounted_for) > 0:
-            name = run.uncounted.shard
-            error = OSError(f"{name}: since it broke off, the epoch falls short of its length")
+            # A shuffle may bring this record before that of the damage, so it repeats the cause.
+            name, cause = run.uncounted.shard, run.uncounted.members
+            text = f"since it broke off with {cause!r}, the epoch falls short of its length"
+            error = OSError(f"{name}: {text}")
             yield Record(name, None, with_lost_count(missing, already_named(error)))
 
 

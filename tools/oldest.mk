@@ -6,7 +6,7 @@ OLDEST_TESTS := $(foreach name,versions drop_in transforms policies timm pretrai
 # Their reference needs what these releases lack, such as make_params or a filter given by name.
 NEEDS_NEWER := test_distributions test_workers_mix_as test_detection_batches \
 	test_with_transform_gets_lazy test_a_loader_augments_as test_a_loader_weighs prefetcher \
-	augmix-m5 torchvisions_blur test_containers_choose
+	augmix-m5 torchvisions_blur test_containers_choose test_image_dataset
 MASKS_NEED_NEWER := test_one_draw_moves and (short or exact or ssd)
 # One level of instructions is enough here.
 OLDEST_CHOICE := not avx $(NEEDS_NEWER:%=and not %) and not ($(MASKS_NEED_NEWER))

@@ -85,6 +85,7 @@ def test_lightning_starts_its_own_second_process():
         MASTER_ADDR=store.host,
         MASTER_PORT=str(store.port),
         TORCHELASTIC_USE_AGENT_STORE="True",  # so that both processes are clients of our store
+        TORCHELASTIC_RESTART_COUNT="0",  # torch 2.5 then asks for this.
     )
     assert "Starting with 2 processes" in output
     assert_learned_natively(output)

@@ -27,6 +27,7 @@ from torchvision.transforms import v2
 import fastloader
 from fastloader import transforms as ours
 from fastloader.datasets import ImageFolder
+from fastloader.transforms._generators import knows_torchs_multinomial
 
 MODES = ("constant", "edge", "reflect", "symmetric")
 
@@ -83,7 +84,8 @@ def test_random_pipelines(T, kind, cpu_level):
             image
         )
         libraries = T, v2 if T is ours else T
-        transform, original = (nested(L, random.Random(seed), T is not ours) for L in libraries)
+        may_choose = T is v1 or (T is v2 and knows_torchs_multinomial())
+        transform, original = (nested(L, random.Random(seed), may_choose) for L in libraries)
         try:
             seed_all(seed)
             original(image)

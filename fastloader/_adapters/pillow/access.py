@@ -20,6 +20,7 @@ _TRUSTED = {
     **dict.fromkeys(("load", "copy", "_copy", "convert", "crop", "transpose"), vars(Image)),
     **dict.fromkeys(("thumbnail", "point", "split", "getchannel", "getpalette"), vars(Image)),
     **dict.fromkeys(("resize", "reduce", "__transformer", "paste", "histogram"), vars(Image)),
+    "isImageType": vars(Image),
     "load_prepare": vars(ImageFile),
     "exif_transpose": vars(ImageOps),
 }

@@ -77,6 +77,12 @@ def test_the_order_is_the_stock_trainers(images, shared_path):
     assert order == expected and loader.explain().route == "python"
 
 
+# On several CPU ranks transformers 4.46 loads its optimizer to "cpu:0", which torch 2.5 refuses.
+torch.serialization.register_package(
+    0, lambda _: None, lambda storage, place: storage if place == "cpu:0" else None
+)
+
+
 @pytest.mark.parametrize("is_streamed", [False, True])
 def test_resuming_stays_native_and_exact(images, streamed_shards, shared_path, is_streamed):
     def train(checkpoint=None, **settings):

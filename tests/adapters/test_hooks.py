@@ -63,9 +63,10 @@ def new_library():
 @pytest.fixture
 def library(monkeypatch):
     """A library of the tests' own. Hooks that a test declares end with it."""
-    monkeypatch.setattr(hooks, "_declarations", list(hooks._declarations))
     monkeypatch.setitem(sys.modules, "pictures", new_library())
-    return sys.modules["pictures"]
+    yield sys.modules["pictures"]
+    # An adapter may have been imported meanwhile, and its hooks must stay.
+    hooks._declarations[:] = [it for it in hooks._declarations if "pictures:" not in it.place]
 
 
 def marking(original, *arguments, **options):

@@ -1,4 +1,4 @@
-# `make demo` and `make test` set up all that they need. docs/development.md lists the rest.
+# `make demo` and `make test` set up all that they need. See docs/internals/development.md.
 VENV ?= .venv
 PYTHON ?= python3
 PY := $(VENV)/bin/python

@@ -1,1 +1,1 @@
-"""The benchmark. docs/development.md says how to run it."""
+"""The benchmark. docs/internals/development.md says how to run it."""

@@ -1,4 +1,4 @@
-# Wheels, the release check and aarch64: docs/releasing.md. None of this runs in .ci/run.
+# Wheels, the release check and aarch64: docs/internals/releasing.md. None of this runs in .ci/run.
 RELEASE_VENV := .venv-release
 RELEASE_READY := $(RELEASE_VENV)/release.stamp
 RELEASE_PYTHON := PATH="$(abspath $(RELEASE_VENV))/bin:$$PATH" python

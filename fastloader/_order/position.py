@@ -21,7 +21,7 @@ _NOT_THE_BATCHS_FAULT = ("DataLoader timed out", "DataLoader worker (pid")
 
 @dataclass
 class Position:
-    """A place in an order. docs/stored-formats.md describes the fields."""
+    """A place in an order. docs/internals/stored-formats.md describes the fields."""
 
     epoch: int
     batches: int = 0

@@ -1,10 +1,10 @@
-"""What docs/architecture.md says of the code is true."""
+"""What docs/internals/architecture.md says of the code is true."""
 
 import re
 
 from helpers import ROOT
 
-PAGE = (ROOT / "docs/architecture.md").read_text()
+PAGE = (ROOT / "docs/internals/architecture.md").read_text()
 
 
 def test_each_folder_of_the_c_includes_only_what_its_row_names():

@@ -15,7 +15,7 @@ from fastloader import transforms
 from fastloader.transforms._lowering import registered_classes
 from fastloader.transforms._mixing import MIXERS
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_table_of_transforms_is_the_registry():

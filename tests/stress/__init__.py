@@ -1,4 +1,6 @@
-"""Programs that put the whole package under strain, without a framework. See docs/development.md.
+"""Programs that put the whole package under strain, without a framework.
+
+docs/internals/development.md says how to run them.
 
 If $FASTLOADER_TEST_CORE names another build of the extension, importing this selects that one.
 """

@@ -42,7 +42,7 @@ typedef struct FlJpegDefinitions {
 } FlJpegDefinitions;
 
 /* Returns false unless this is a kind of sequential file that the seeking decoder reads.
- * docs/jpeg-index.md lists those. */
+ * docs/internals/jpeg-index.md lists those. */
 bool fl_jpeg_parse_header(FlJpegHeader *header, const uint8_t *data, size_t size);
 
 /* Does the part of that which progressive files share: all but the components' tables. */

@@ -1,5 +1,5 @@
-/* The seek index holds a checkpoint at regular intervals of MCUs. docs/stored-formats.md has its
- * layout. */
+/* The seek index holds a checkpoint at regular intervals of MCUs. docs/internals/stored-formats.md
+ * has its layout. */
 #ifndef FL_CODEC_JPEG_INDEX_H
 #define FL_CODEC_JPEG_INDEX_H
 

@@ -1,6 +1,6 @@
 /* A PNG's index says that the whole file is sound, and lists its restart points. The state at each
- * point is a value of its own, so that a crop reads only one. docs/stored-formats.md has the
- * layouts. */
+ * point is a value of its own, so that a crop reads only one. docs/internals/stored-formats.md has
+ * the layouts. */
 #ifndef FL_CODEC_PNG_INDEX_H
 #define FL_CODEC_PNG_INDEX_H
 

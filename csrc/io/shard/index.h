@@ -1,5 +1,5 @@
 /* The index of one shard has an entry for each sample, which says where its fields are. It is kept
- * in the store, so docs/stored-formats.md fixes its layout. */
+ * in the store, so docs/internals/stored-formats.md fixes its layout. */
 #ifndef FL_IO_SHARD_INDEX_H
 #define FL_IO_SHARD_INDEX_H
 

@@ -1,6 +1,6 @@
 /* A progressive file's seek index holds each scan's cursor at the points of a grid. All scans share
  * the grid, because a refinement needs the earlier scans of every block that it passes.
- * docs/stored-formats.md has the layout. */
+ * docs/internals/stored-formats.md has the layout. */
 #ifndef FL_CODEC_JPEG_PROGRESSIVE_CHECKPOINTS_H
 #define FL_CODEC_JPEG_PROGRESSIVE_CHECKPOINTS_H
 

@@ -102,6 +102,12 @@ def track(deferred: Any, realise: Realise) -> None:
         fetch.tracked[id(deferred)] = weakref.ref(deferred), realise
 
 
+def hold(thing: object) -> None:
+    """Keeps an object alive until the current fetch ends, however it ends."""
+    if (fetch := state.fetch) is not None:
+        fetch.tracked[id(thing)] = (lambda: thing), list.clear
+
+
 def untrack(deferred: Any) -> None:
     """Drops the weak reference that `track` made, whichever thread made it."""
     for fetch in tuple(tracking):

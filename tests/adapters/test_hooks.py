@@ -199,7 +199,10 @@ def test_the_libraries_are_the_originals_between_fetches(folder):
     for _, was_deferred in loader:
         assert was_deferred.all() and libraries_as_they_are() == before
     with pytest.raises(ZeroDivisionError):
-        results(lambda: 1 / 0)
+        results(lambda: user.open_rgb(folder / "cat/00.jpg").width / 0)
+    assert libraries_as_they_are() == before
+    with hooks.hooked():
+        user.open_rgb(folder / "cat/00.jpg")
     assert libraries_as_they_are() == before and deferring.state.fetch is None
 
 

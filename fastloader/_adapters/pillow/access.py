@@ -85,7 +85,6 @@ class _Lease:
 
     lock = threading.RLock()
     current: Callable[[], _Lease | None] = staticmethod(lambda: None)
-    of_fetch: _Lease | None = None
 
     def __init__(self) -> None:
         _Lease.current = weakref.ref(self)
@@ -102,22 +101,16 @@ class _Lease:
             elif "im" in vars(Image.Image):
                 del Image.Image.im
 
-    @staticmethod
-    def end_fetch(_: object) -> None:
-        _Lease.of_fetch = None
-
 
 os.register_at_fork(after_in_child=lambda: setattr(_Lease, "lock", threading.RLock()))
 
 
 def lease() -> object:
     """Returns what a deferred core must hold. Pillow is as it was once nothing holds that."""
-    held, fetch = _Lease.of_fetch, deferring.state.fetch
+    held, fetch = _Lease.current(), deferring.state.fetch
     if fetch is not None and id(held) in fetch.tracked:
         return held
     with _Lease.lock:
         held = _Lease.current() or _Lease()
-    if fetch is not None:  # Changing a class for each sample would be slow.
-        _Lease.of_fetch = held
-        deferring.track(held, _Lease.end_fetch)
+    deferring.hold(held)  # Changing a class for each sample would be slow.
     return held

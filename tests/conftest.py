@@ -20,6 +20,13 @@ def _private_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
+def _importable_package():
+    """The processes that tests start import the same fastloader, from any folder."""
+    folders = str(Path(_core.__file__).parents[1]), os.environ.get("PYTHONPATH")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+
+
+@pytest.fixture(scope="session", autouse=True)
 def _heed_ctrl_c():
     """A shell's background job ignores it, and so would every process that a test starts."""
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -8,7 +8,6 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT
 from orders import augmented
 
 from fastloader import DataLoader
@@ -141,6 +140,6 @@ if __name__ == "__main__":
 def test_spawned_ranks_share_the_cores(machine, tmp_path):
     (tmp_path / "train.py").write_text(SPAWNING)
     command = [sys.executable, tmp_path / "train.py", (tmp_path / "group").as_uri()]
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": "lo"}
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     printed = subprocess.check_output(command, env=environment, text=True, timeout=300)
     assert re.findall(r"^(?:32)+$", printed, re.MULTILINE) in (["32", "32"], ["3232"]), printed

@@ -20,7 +20,7 @@ from command_helpers import (
     write,
     write_tar,
 )
-from helpers import ROOT, photograph
+from helpers import photograph
 from PIL import Image
 from sample_files import write_tfrecord
 from shard_server import Server, serving
@@ -288,7 +288,7 @@ for line in "check data", "pack data out", "preview out", "bench out --seconds 0
     screen, terminal = pty.openpty()
     with subprocess.Popen(
         [sys.executable, "-c", script],
-        env={**os.environ, "TERM": "xterm", "PYTHONPATH": str(ROOT)},
+        env={**os.environ, "TERM": "xterm"},
         stdout=terminal,
         stderr=terminal,
     ) as process:

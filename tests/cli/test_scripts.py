@@ -17,7 +17,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from command_helpers import refusal, run, run_json
-from helpers import ROOT
 from PIL import Image
 
 from fastloader._cli.scripts.digests import differences, digests_of, unreadable_parts
@@ -84,7 +83,7 @@ def bench(*source, status=0):
 
 def start(*arguments, **settings):
     command = [sys.executable, "-m", "fastloader", *map(str, arguments)]
-    return subprocess.Popen(command, env={**os.environ, "PYTHONPATH": str(ROOT)}, **settings)
+    return subprocess.Popen(command, **settings)
 
 
 def wait_until(condition):

@@ -24,6 +24,8 @@ def pad(
     Other fields are stacked as usual. The sequences are a sample's Ragged columns, or else all of
     its arrays and lists of numbers. The results are tensors if the program has imported torch.
 
+    A `value` that a field's dtype cannot hold raises.
+
     Args:
         samples: The samples of one batch. Without them, `pad` returns a collate function.
         value: The number to pad with. A dict by name or position also chooses the fields to pad,

@@ -147,6 +147,9 @@ class RaggedRow(np.ndarray[Any, Any]):
 class Ragged:
     """A column of `Arrays` whose rows differ in length.
 
+    The offsets run from 0 to `len(values)`. The values may have further axes, as the frames of a
+    spectrogram do.
+
     Args:
         values: All the rows, one after another, as an array, a memory map or the path of a .npy
             file. Without `offsets` it is a list of rows, which are packed into one array.

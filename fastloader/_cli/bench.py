@@ -14,6 +14,7 @@ from .options import (
     AddParser,
     add_command,
     add_count,
+    add_notes,
     add_scripts,
     amount,
     file_to_write,
@@ -44,6 +45,44 @@ _AS_GOOD = 0.95
 _MUCH_SLOWER = 0.2  # Indexing alone cannot slow the first pass to this share of the best rate.
 _LINES = (("fastloader", "fastloader", "#1f6fb4"), ("torch", "torch's DataLoader", "#d9730d"))
 _TITLE_LETTERS = 60
+
+_NOTES = {
+    "how a script is timed": (
+        "Each side runs a copy of your loader, with its own class, workers, batch size, sampler "
+        "and collate_fn, in a forked copy of the script's process. A loader that pins memory for a "
+        "GPU is timed in the process itself, and one that cannot work in a copy is compared there "
+        "too. torch first reads for --seconds without being timed, which sets the count of batches "
+        "and fills the page cache. The rates leave out the start of the workers, unless the epoch "
+        "ends within that first reading. The seek index is a temporary one. A function's dataset "
+        "gets a shuffled DataLoader, with --batch-size and --workers (default: the cores)."
+    ),
+    "how its batches are compared": (
+        "The first 8 batches, or two for each worker if that is more, must have equal types, "
+        "shapes and bytes from the same seeds. A part that torch itself does not repeat is named, "
+        "and does not count. torch is left out if the loader is a fastloader.Loader, reads one of "
+        "fastloader's streams, or has an option that torch could not follow, such as seed. A class "
+        "that makes its batches without DataLoader's methods, such as torchdata's "
+        "StatefulDataLoader, gains nothing and is refused."
+    ),
+    "--json for a script": (
+        "loader has the dataset's class, samples, batch_size and num_workers, and line is where "
+        "the script reads it. first_visit and later have the samples a second of torch and "
+        "fastloader and their ratio, or null. first_batch_seconds has the time to each side's "
+        "first batch. batches counts the batches of a pass, and whole_epochs says whether that is "
+        "the whole epoch. comparison has the verdict (same, different or unknown), the count of "
+        "batches, the differences, and the parts that are unrepeatable or unreadable. route and "
+        "reasons come from explain(). torch_left_out is the reason, or null. is_spawned says "
+        "whether a process that the script started reads the loader, which 'fastloader run' does "
+        "not reach."
+    ),
+    "how data is timed": (
+        "The samples are read once before they are timed, so the table shows a later epoch, and "
+        "the rate of the first pass is printed below it. The best setting is the fewest workers "
+        "that come within 5 percent of the highest rate. torch's loader gets the same samples "
+        "through Pillow and torchvision's v2 classes, or through your own transform as it is. A "
+        "stream is read from its start each time, and is not compared."
+    ),
+}
 
 
 def _worker_counts(text: str) -> list[int]:
@@ -80,6 +119,7 @@ def add_parser(add: AddParser) -> None:
         metavar="FILE",
         help="draw the result (default: bench.png); needs matplotlib",
     )
+    add_notes(parser, _NOTES)
 
 
 def _default_counts(cores: int) -> list[int]:

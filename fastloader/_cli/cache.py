@@ -11,7 +11,7 @@ from .._base.progress_bar import progress
 from .._base.text import format_size
 from .._io.store import StoreKind, cache_folder, disk_cap, secure_if_default
 from ..datasets._paths import files_below, has_image_name
-from .options import AddParser
+from .options import AddParser, add_notes
 from .output import FAILED, CommandError, UsageError, complain, ending_with, say, say_json
 from .parallel import mapped
 
@@ -31,6 +31,15 @@ TITLES = {
 }
 # An option of the loader or dataset that fills them may set another cap.
 OWN_CAPS = (StoreKind.SAMPLES, StoreKind.SHARDS)
+
+_NOTES = {
+    "what is counted": (
+        "An image is 'built' if its index is new, and 'already there' if the cache had one for the "
+        "same content. 'Not indexable' means another format, a small or interlaced PNG, a CMYK "
+        "JPEG or a damaged file, which a loader reads with its other decoders. Each 'unreadable' "
+        "file or folder is named with the reason. The command may be interrupted and run again."
+    ),
+}
 
 
 def add_parser(add: AddParser) -> None:
@@ -59,6 +68,7 @@ def add_parser(add: AddParser) -> None:
         add_option = functools.partial(each.add_argument, default=argparse.SUPPRESS)
         add_option("--dir", help=text)
         add_option("--json", action="store_true", help="print the result as JSON")
+    add_notes(building, _NOTES)
 
 
 def require_folder(path: str) -> None:

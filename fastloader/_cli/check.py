@@ -11,9 +11,38 @@ from .checking.display import show_comparison, show_summary
 from .checking.examination import Findings, examine
 from .checking.report import Report, compare, is_report, load_report, save_report
 from .checking.tally import Tally
-from .options import AddParser, add_command, add_count, add_workers, amount, file_to_write
+from .options import (
+    AddParser,
+    add_command,
+    add_count,
+    add_notes,
+    add_workers,
+    amount,
+    file_to_write,
+)
 from .output import FAILED, CommandError, UsageError, counted, ending_with, say, say_json
 from .sources import Choices, Samples, open_source
+
+_NOTES = {
+    "oddly coded files": (
+        "The report also counts files that are rotated by EXIF, transparent, CMYK, 16-bit, "
+        "animated, grey among colour, palette, misnamed, progressive, or left to Pillow. They do "
+        "not fail the check. --json names the first 1,000 of each kind. Classes are not counted if "
+        "the labels are measurements or vectors."
+    ),
+    "comparing": (
+        "--image, --label and --root apply to both sources. If they need different ones, save a "
+        "report first. The output of --json also serves as OTHER, but only for drift. Broken "
+        "samples of OTHER are not reported. Classes that only one side has, or that have another "
+        "number there, are named."
+    ),
+    "drift": (
+        "For the mean and the standard deviation, it is the largest difference of a channel, in "
+        "units of the larger standard deviation. For width and height, it is the "
+        "Kolmogorov-Smirnov distance, from 0 to 1. For classes, it is the share of samples that "
+        "would have to change class."
+    ),
+}
 
 
 def add_parser(add: AddParser) -> None:
@@ -40,6 +69,7 @@ def add_parser(add: AddParser) -> None:
     limits.add_argument(
         "--max-drift", type=amount, metavar="X", help="drift of any figure from OTHER, such as 0.2"
     )
+    add_notes(parser, _NOTES)
 
 
 def check_source(source: Samples, workers: int | None) -> Report:

@@ -16,10 +16,19 @@ _SOURCES = (
     "a folder (of class folders, images or shards, or from save_to_disk), a list or CSV of images, "
     "a shard pattern or URL, a .npy file, or files in one of these formats: "
 )
+_FIELDS = (
+    "A local file is recognised by its content, and one at a URL by its extension. The fields are "
+    "found from the first 16 records. The image is the one field that holds image files or uint8 "
+    "pixels and is not named like a mask. The label is the one field named like label, class, cls, "
+    "target or y. A list's column may be given as a number, from 0. With '--label none', a folder "
+    "gives every image below it."
+)
 _SCRIPTS = (
     "SOURCE may also be 'train.py ARGS', which is run up to its first loader's first batch; the "
-    "command's own options then go before it. 'FILE.py:FUNCTION' names a function that returns a "
-    "dataset or a loader."
+    "command's own options then go before it. What the script prints goes to stderr. If it starts "
+    "several ranks, the first to reach a batch is used. 'FILE.py:FUNCTION' names a function "
+    "without arguments that returns a dataset or a loader, or a tuple or dict of them, of which "
+    "the first is used. Its file is imported, and arguments for sys.argv go after '--'."
 )
 
 
@@ -74,7 +83,7 @@ def add_command(add: AddParser, name: str, summary: str, more: str) -> argparse.
     formats = ", ".join(format.__name__ for format in FORMATS)
     parser.add_argument("source", nargs="+", metavar="SOURCE", help=_SOURCES + formats)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    group = parser.add_argument_group("where SOURCE leaves it open")
+    group = parser.add_argument_group("where SOURCE leaves it open", _FIELDS)
     group.add_argument("--image", metavar="FIELD", help="the field or column of the images")
     group.add_argument(
         "--label",
@@ -83,6 +92,12 @@ def add_command(add: AddParser, name: str, summary: str, more: str) -> argparse.
     )
     group.add_argument("--root", metavar="FOLDER", help="where a list's paths start")
     return parser
+
+
+def add_notes(parser: argparse.ArgumentParser, notes: dict[str, str]) -> None:
+    """Adds paragraphs to a subcommand's help, each under its title."""
+    for title, text in notes.items():
+        parser.add_argument_group(title, text)
 
 
 def add_scripts(parser: argparse.ArgumentParser) -> None:

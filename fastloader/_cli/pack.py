@@ -7,7 +7,7 @@ from typing import Any
 from .._base.text import format_size
 from ..datasets._shards.sizes import PACK_MANIFEST
 from .manifest import Manifest
-from .options import AddParser, add_command, add_count, add_workers, whole_number
+from .options import AddParser, add_command, add_count, add_notes, add_workers, whole_number
 from .output import CommandError, UsageError, counted, ending_with, say, say_json
 from .packing.folder import begin, identify, locked
 from .packing.images import DEFAULT_QUALITY
@@ -16,6 +16,29 @@ from .sources import Choices, open_source
 
 # These options decide the shards' bytes.
 _FIXED_OPTIONS = ("image", "label", "seed", "shard_samples", "max_side", "quality")
+
+_NOTES = {
+    "what a sample holds": (
+        "The image keeps its own bytes, under the extension of its real format, and an array "
+        "becomes a PNG. The label is .cls for an integer, .txt for a text and .npy for other "
+        "numbers. Other fields that are images, arrays or bytes become .NAME.png, .NAME.npy and "
+        ".NAME.bin, and the remaining columns go into .json, those of a list as text. .source.txt "
+        "says where the sample came from. A tar's members keep their names and bytes, under new "
+        "keys. Files that lie beside the images in a folder, such as captions, are not packed."
+    ),
+    "shrinking": (
+        "It uses Lanczos. Without --quality, a JPEG, WebP or AVIF becomes a JPEG, and anything "
+        "else a PNG. An image with alpha or 16-bit grey always becomes a PNG. Grey stays grey. The "
+        "EXIF orientation and the colour profile are kept, but other metadata and later frames are "
+        "not. Masks and boxes are not scaled, and the command warns of fields that look like them."
+    ),
+    "after an interruption": (
+        "A shard gets its name only when all of it is on the disk, and fastloader-pack.json in OUT "
+        "records the progress, the samples left out and the classes' names. The command refuses to "
+        "go on with other options, or if the name, size or modification time of a source file has "
+        "changed. For remote shards it compares the names of the samples."
+    ),
+}
 
 
 def add_parser(add: AddParser) -> None:
@@ -43,6 +66,7 @@ def add_parser(add: AddParser) -> None:
     )
     add_count(parser, "--seed", "of the shuffle", 0)
     add_workers(parser)
+    add_notes(parser, _NOTES)
 
 
 def _summary(folder: str, manifest: Manifest, kept: int) -> dict[str, Any]:

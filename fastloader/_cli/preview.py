@@ -6,13 +6,33 @@ from typing import Any
 
 from .. import Loader
 from .annotations import annotated
-from .options import AddParser, add_command, add_count, add_scripts, file_to_write, script_of
+from .options import (
+    AddParser,
+    add_command,
+    add_count,
+    add_notes,
+    add_scripts,
+    file_to_write,
+    script_of,
+)
 from .output import UsageError, counted, ending_with, say, say_json
 from .pipelines import add_transform, make_transform
 from .scripts.drawing import save_preview
 from .scripts.launch import on_first_loader
 from .sources import Choices, open_source
 from .sources.files import ImageFiles
+
+_NOTES = {
+    "pipelines": (
+        "train is RandomResizedCrop(224), a flip, floats and Normalize. eval is Resize(256), "
+        "CenterCrop(224), floats and Normalize. A script brings its own transforms, so only "
+        "--save, --samples and --seed apply to it. A stream gives its first samples."
+    ),
+    "masks and boxes": (
+        "--masks and --boxes go with a folder or a list of images. In a mask, class 0 is left "
+        "clear and 255 is white."
+    ),
+}
 
 
 def add_parser(add: AddParser) -> None:
@@ -36,6 +56,7 @@ def add_parser(add: AddParser) -> None:
     parser.add_argument("--masks", metavar="FOLDER", help="masks that have their images' names")
     parser.add_argument("--boxes", metavar="FILE", help="annotations in COCO's JSON format")
     add_count(parser, "--seed", "of the choice of samples and their augmentation", 0)
+    add_notes(parser, _NOTES)
 
 
 def _draw_source(arguments: argparse.Namespace) -> dict[str, Any]:

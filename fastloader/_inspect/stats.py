@@ -49,34 +49,72 @@ def _hits(hits: int, misses: int) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Stats:
-    """Of the batches that were delivered. docs/tuning.md describes each figure."""
+    """Figures of the batches delivered since the loader was made, without time between epochs.
+
+    Attributes:
+        batches: The batches that were delivered.
+        samples: The samples in them. A batch from your own `collate_fn` counts as full, unless it
+            is the epoch's last.
+        errors: The samples that `on_error` passed over.
+        bytes_read: The bytes read from storage, on the native route.
+        seconds: The loop's time, with its waiting.
+        samples_per_second: The loop's speed.
+        wait_seconds: The time that the loop spent waiting for batches.
+        wait_share: That time's share, without the very first batch, and without waiting for a GPU
+            that is busy with earlier batches.
+        stage_seconds: Times that are summed over threads. The native route has "read", "decode",
+            "transform" and "write". Reads overlap, so a large "read" alone is no problem. Other
+            routes have "python", the time in the dataset and `collate_fn`, which for worker
+            processes is their processor time. With a `device`, "upload" is the GPU's time.
+        decoded: The count of images by the decoder that made them, on the native route.
+        index_hits: The JPEGs and PNGs that were in the seek index, on the native route.
+        index_misses: Those that were not.
+        cache_hits: The samples that were in `cache`.
+        cache_misses: Those that were not.
+        queue_depth: The batches that were ready when the loop asked, on average. A depth near 0
+            means that the workers are behind.
+        prefetched_batches: The most batches that were in flight.
+        workers: The workers at present.
+        readers: The threads that read ahead of them.
+        memory_bytes: The resident memory of this process, without worker processes.
+        prefetched_bytes: The memory that is held for batches in flight.
+        slowest: The names and seconds of up to five of the slowest samples, for images on the
+            native route. On Python threads the name is the sample's index.
+        verdict: "model", "cpu", "storage" or "python". It is None before the second batch. A
+            Python dataset that blocks counts as "storage", whatever it waits for.
+        advice: What to try next.
+    """
 
     batches: int
     samples: int
     errors: int
     bytes_read: int
-    seconds: float  # within epochs
+    seconds: float
     samples_per_second: float
-    wait_seconds: float  # that the loop spent asking for batches
+    wait_seconds: float
     wait_share: float
-    stage_seconds: dict[str, float]  # summed over threads
-    decoded: dict[str, int]  # images, by the decoder that made their pixels
+    stage_seconds: dict[str, float]
+    decoded: dict[str, int]
     index_hits: int
     index_misses: int
     cache_hits: int
     cache_misses: int
-    queue_depth: float  # batches that were ready when the loop asked, on average
+    queue_depth: float
     prefetched_batches: int
     workers: int
     readers: int
     memory_bytes: int
     prefetched_bytes: int
-    slowest: list[tuple[str, float]]  # names and seconds
+    slowest: list[tuple[str, float]]
     verdict: Bound | None
     advice: str
 
     def to_dict(self) -> dict[str, float]:
-        """Flat and all numbers, for a dashboard. The keys are always the same."""
+        """Returns the figures as flat numbers for a dashboard, under keys that never change.
+
+        An example is "stage_seconds/decode". The verdict becomes "bound/model", "bound/cpu",
+        "bound/storage" and "bound/python", of which one is 1.
+        """
         flat: dict[str, float] = {}
         for name, value in vars(self).items():
             if isinstance(value, dict):

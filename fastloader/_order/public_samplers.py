@@ -96,6 +96,9 @@ class LengthBuckets(CountsItself):
 
     It needs `batch_size`, `max_tokens` or both. Every epoch has the same count of batches.
 
+    Sequences whose lengths are within about 9% of each other are shuffled together, and the order
+    of the batches is shuffled too. A sequence that exceeds `max_tokens` on its own raises.
+
     Args:
         lengths: The length of each sequence.
         batch_size: The most sequences in a batch.

@@ -24,6 +24,22 @@ class Arrays:
 
     A column is a NumPy array, a memory map, a tensor, the path of a .npy file or a Ragged.
 
+    The columns must be equally long, and arrays are not copied. C gathers booleans, integers,
+    floats and complex numbers, with any strides and byte order, and they keep their dtype. Python
+    collates strings and objects. Without a transform, the workers gather only batches that lie on
+    disk or exceed 1 MB, since a smaller one is gathered faster than it is handed over.
+
+    A transform runs in C if the first column holds NumPy uint8 images of shape (H, W), (H, W, C) or
+    (C, H, W), or uint8 or float32 tensors of shape (C, H, W), where C is 1 or 3. For other rows,
+    use the loader's `batch_transform` to stay on the native route. A `target_transform` keeps that
+    route only with two positional columns and a transform of images.
+
+    A .npy path is read row by row and never mapped. The file may therefore be larger than memory,
+    and one that is cut short raises instead of ending the process. Files in Fortran order and files
+    of strings are loaded whole. Your loop's thread reads the images that are to be transformed, so
+    on slow storage pass `numpy.load(path, mmap_mode="r")`, whose pages the workers fetch. Paths and
+    whole memory maps are pickled by name.
+
     Args:
         *columns: The columns, if a sample is to be a tuple.
         transform: A function of each row of the first column. It gets NumPy rows that are uint8

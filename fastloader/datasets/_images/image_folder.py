@@ -36,6 +36,9 @@ class ImageFolder(ImageList):
 
     A sample is `(image, label)`. Hidden files and folders are passed over.
 
+    Links are followed. A class folder without images raises, unless `class_to_idx` fixes the
+    numbers. The dataset has the attributes `paths`, `targets`, `classes` and `class_to_idx`.
+
     Args:
         root: The folder that holds the classes' folders.
         transform: A function of each image.

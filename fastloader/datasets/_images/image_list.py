@@ -57,6 +57,20 @@ class ImageList(ImageDataset):
     label. With boxes it is `(image, target)`, whose target is a dict of "boxes", "labels" and any
     "mask". The transform moves them all alike.
 
+    A mask is a grey or palette image, or a .npy file of integers, and it keeps its class numbers.
+    The lists must be equally long. Paths are packed into one string and numeric labels into one
+    array, so the memory that they take does not grow with the workers or during an epoch.
+
+    If every path ends in .npy, a sample is what `numpy.load` gives, in C order and the machine's
+    byte order. Pickled objects are refused.
+
+    - Without a transform, C reads files that already have those orders. A batch goes through NumPy
+      if one of its files is unlike the first.
+    - With a transform, C reads files of uint8 images, and any other array among them raises.
+    - Any other files are read in Python, and the transform gets the array itself.
+
+    A .npy file that stands among files of other formats must hold a uint8 image.
+
     Args:
         paths: The image files. Files in .npy format give their arrays, and uint8 images among those
             reach a transform as PIL images.
@@ -111,6 +125,36 @@ class ImageList(ImageDataset):
         **options: Any,
     ) -> ImageList:
         """Reads a file of paths and labels, whatever its delimiter, with or without a header.
+
+        Commas, semicolons, tabs, bars or spaces may separate the cells, which may be quoted. Titles
+        above the header, empty rows, comments that start with "# " and a repeated header are passed
+        over.
+
+        The paths are in the only column that names files. They may have backslashes, spaces, and
+        accents that are composed or not. All missing files are reported in one FileNotFoundError,
+        with their row numbers. If no column names files as it is written, the cells are taken as
+        names without extensions, so that 007 is 007.jpg or 007.png. A name that fits two images
+        raises.
+
+        The labels are in the column called label, labels, class or target. Failing that, they are
+        in the only other column, or in all other columns if those hold numbers and follow the
+        paths. Columns called id, index, split or fold, and the index that pandas writes, are labels
+        only if `label` says so.
+
+        Integers give int64 labels, and one number with a point or an exponent makes the column
+        float64. A decimal comma is understood unless commas also separate the cells. "true" and
+        "false" are 1 and 0. Several columns give a row of numbers. Names give class numbers, and
+        the dataset then has `classes` and `class_to_idx`. If you pass `class_to_idx`, every label
+        is taken as a name.
+
+        The file is read as UTF-8, as UTF-16 or UTF-32 if it has a BOM, or else as Windows-1252. The
+        last is a guess, which the files on disk confirm for paths and `class_to_idx` confirms for
+        labels. Otherwise a class name that is not ASCII raises if it looks misread, and is shown in
+        a warning if it does not. Pass `encoding` to settle it.
+
+        Anything ambiguous raises a ValueError that says why. Examples are two columns of files,
+        several possible columns of labels, an empty or N/A label, numbers among names, "cat" beside
+        "Cat", "1,200", a row with too many cells, and a quote that never closes.
 
         Args:
             file: The list. Its paths may lack their extensions.

@@ -97,6 +97,13 @@ class TFRecord(ShardedDataset, file_name=_FILE_NAME, signature=_SIGNATURE):
     Local files are read in any order. Remote or compressed ones are streamed. Image files are
     recognised by their content, and decoded.
 
+    One value of an int64_list is an int, and one of a float_list is a numpy.float32. Of a
+    SequenceExample, only the context is read.
+
+    In a folder, the shards are the files that end in .tfrecord, .tfrecords, .tfrec, .record or
+    .records, with or without a number, or in a count such as -00001-of-00008. Any of these may be
+    followed by .gz, .gzip, .z, .zz, .zlib or .deflate.
+
     Args:
         shards: A path, a URL, a folder, a glob, a pattern such as "train-{00..15}.tfrecord", or a
             list of these.

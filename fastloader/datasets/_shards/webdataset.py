@@ -157,6 +157,31 @@ class WebDataset(ShardedDataset, file_name=_FILE_NAME, signature=rb".{257}ustar"
     Local shards are read in any order. Remote or compressed ones are streamed. Images, classes,
     text, JSON and NumPy arrays are decoded, and any other member is bytes.
 
+    A sample is the members that share a key, which is a member's path up to the first dot of its
+    base name. The rest of the name, in lower case, is the field: cats/001.seg.PNG is the field
+    "seg.png" of the sample cats/001. The last extension decides the value:
+
+    - jpg, jpeg, png, webp and those of other image formats give an image.
+    - cls, cls2, index, inx and id give an int.
+    - txt, text and transcript give a str, from UTF-8.
+    - json and jsn give what `json.loads` does.
+    - npy and npz give an array or a dict of arrays. Arrays of objects are refused.
+    - gz is inflated, and then decoded by the extension before it.
+    - Any other gives bytes, unless those are an image file. Nothing is unpickled, not even pkl or
+      pth.
+
+    Archives may be v7, ustar, GNU or pax, and may have been joined by `cat`. Folders, names without
+    a dot, hidden files and everything under a top-level `__name__` are passed over. So are symbolic
+    links, with a warning. A sparse file is a bad sample, and so are two adjacent members of one
+    name. A tar must end in its block of zeros, so one that is cut between two members is noticed.
+
+    In a local shard, a sample's members need not be adjacent. If such members share a field, the
+    key was used twice, and they are two samples. A hard link gives the content that it links to. In
+    a streamed shard both cases are bad samples.
+
+    In a folder, the shards are the files that end in .tar, .tgz or .taz. Any of these may be
+    followed by .gz, .gzip, .z, .zz, .zlib or .deflate.
+
     Args:
         shards: A path, a URL, a folder, a glob, a pattern such as "train-{000..146}.tar", or a list
             of these.

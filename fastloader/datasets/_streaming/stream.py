@@ -41,6 +41,15 @@ class Stream(Streamed):
 
     The methods return a new Stream.
 
+    The source is read in the main process, on a thread of its own if there are workers. Its
+    `set_epoch` is called, if it has one. A source that raises loses the rest of its `length`, which
+    counts against the loader's `max_errors`.
+
+    If the source has more values than `length`, or is endless, each epoch goes on where the last
+    one ended. After a restart, or an epoch that was broken off, the source is read up to that place
+    again, or once to its end, without its maps. In the workers of torch's own DataLoader, call
+    `set_epoch` to move on.
+
     Args:
         iterable: An iterable, or a function that returns a new one for each epoch.
         length: How many values an epoch has. A list's length is known without it.
@@ -75,6 +84,8 @@ class Stream(Streamed):
     def shuffle(self, buffer_size: int, seed: int | None = None) -> Stream:
         """Draws the values from a buffer, in a new order each epoch.
 
+        A loader's `shuffle=True` adds a buffer of 1000 to a stream that has none.
+
         Args:
             buffer_size: How many values the buffer holds.
             seed: The seed of the order. The default is the loader's.
@@ -85,6 +96,12 @@ class Stream(Streamed):
 
     def map(self, function: Callable[[Any], Any], *, batch_size: int | None = None) -> Stream:
         """Applies a function to the values on the loader's workers, and keeps their order.
+
+        A function of one value runs last, so it never runs for a value that is skipped or that
+        belongs to another rank. A function of a list runs, together with the maps before it, on as
+        many threads as there are workers, after the values have been shared among the ranks.
+        Resuming runs it again. It may change the count of values only in a stream without a
+        `length`; `Stream(stream, length=n)` declares the count afterwards.
 
         Args:
             function: A function of one value or, with a batch_size, from a list to a list.

@@ -157,6 +157,14 @@ class HDF5(TableDataset, file_name=r"\.(h5|hdf5|hdf|he5)$", signature=rb"(.{512}
 
     Images are uint8 arrays, which reach `transform` as PIL images, or the bytes of image files.
 
+    A field's first axis is the rows. A file's bytes may be in a variable-length, opaque or
+    zero-padded uint8 row. UTF-8 strings come as str, other strings as bytes, and compound values as
+    dicts. If the files store a field in different types of number, all rows get the common type.
+    Files whose enums give one number different names are refused.
+
+    Numbers that are stored in one piece, which is h5py's default, are read directly and in
+    parallel. Everything else goes through h5py, one read at a time.
+
     Args:
         file: A path, a glob, a folder, a list of these, or an open `h5py.File`.
         fields: The datasets to read. One name gives a bare value, a tuple gives tuples, and a dict

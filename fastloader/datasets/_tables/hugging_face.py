@@ -40,6 +40,9 @@ def is_image_feature(feature: Any) -> bool:
 class HuggingFace(RecordDataset):
     """The rows of a `datasets.Dataset`, whose images the loader reads where Arrow holds them.
 
+    Images may be local paths, but not URLs. The other columns have the values that Parquet would
+    give, whatever the dataset's format.
+
     Args:
         dataset: One split, without a transform of its own.
         fields: The columns to read. The default is a dict of them all. One name gives a bare value,

@@ -145,6 +145,15 @@ class LMDB(TableDataset, file_name=r"(?<!lock)\.l?mdb$", signature=rb".{16}\xde\
     Values that are not images stay bytes unless the field has a decoder, as `("label-{:09d}", int)`
     does.
 
+    Each field is a pattern with one placeholder. "{:09d}" stands for a padded number, and "{}" for
+    a number or any text. The samples are the keys that fit, in numeric order if all are numbers. A
+    missing key is an error if another field has it, or if the entry "num-samples" or "length"
+    promises it. Named sub-databases are not read.
+
+    Two decoders read a database of pickled (image bytes, label) pairs. Do this only if you trust
+    the database: `fields=(("{}", lambda v: pickle.loads(v)[0]), ("{}", lambda v:
+    pickle.loads(v)[1]))`.
+
     Args:
         path: A database's folder or file, a glob, or a list of these.
         fields: The patterns of the keys to read, such as "image-{:09d}". One name gives a bare

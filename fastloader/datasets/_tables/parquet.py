@@ -132,6 +132,18 @@ class Parquet(TableDataset, file_name=r"\.(parquet|parq|pq)$", signature=rb"PAR1
 
     Images are binary values, or Hugging Face's structs of bytes and path.
 
+    Where a struct's bytes are null, the image is at its path, which starts from the current folder
+    or else from the Parquet file's. Lists of numbers come as arrays, and other values come as
+    pyarrow gives them. Page checksums are verified when values are first found or read.
+
+    The names of a ClassLabel are in `classes`. If the files number their classes differently, the
+    labels are matched by name: the first file keeps its numbers, and further names follow in the
+    order in which they appear. Such files are refused if the labels lie inside a list or a struct,
+    if a name is repeated, or if another file has no names.
+
+    In a folder, files and folders whose names start with "." or "_", such as Spark's _temporary,
+    are left out, as pyarrow leaves them out. Wildcards do not enter a _temporary folder either.
+
     Args:
         files: A path, a glob, a folder, or a list of these.
         fields: The columns to read. One name gives a bare value, a tuple gives tuples, and a dict

@@ -354,7 +354,6 @@ class _Installer:
         self._remove()
         type(state).fetch = None
         vars(state).clear()
-        deferring.tracking.clear()
 
 
 _installer = _Installer()

@@ -81,8 +81,6 @@ class _State(threading.local):
 
 
 state = _State()
-# These fetches, of any thread, have tracked objects.
-tracking: set[Fetch] = set()
 
 
 @contextlib.contextmanager
@@ -98,7 +96,6 @@ def suspended() -> Iterator[None]:
 def track(deferred: Any, realise: Realise) -> None:
     """Has `realise` called with a list of all such objects that outlive the current fetch."""
     if (fetch := state.fetch) is not None:
-        tracking.add(fetch)
         fetch.tracked[id(deferred)] = weakref.ref(deferred), realise
 
 
@@ -108,24 +105,16 @@ def hold(thing: object) -> None:
         fetch.tracked[id(thing)] = (lambda: thing), list.clear
 
 
-def untrack(deferred: Any) -> None:
-    """Drops the weak reference that `track` made, whichever thread made it."""
-    for fetch in tuple(tracking):
-        fetch.tracked.pop(id(deferred), None)
-
-
 def settle(fetch: Fetch) -> None:
     """Computes the tracked objects that are still alive, and forgets them all."""
     while fetch.tracked:
         for realise, survivors in _take_survivors(fetch).items():
             realise(survivors)
-    tracking.discard(fetch)
 
 
 def forget(fetch: Fetch) -> None:
     """Leaves the tracked objects deferred. Each is still computed if it is ever used."""
     fetch.tracked.clear()
-    tracking.discard(fetch)
 
 
 def _take_survivors(fetch: Fetch) -> dict[Realise, list[Any]]:

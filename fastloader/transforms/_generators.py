@@ -24,7 +24,6 @@ WORDS = 624
 # Each row is a generator's FlTwister: its words, its position, and its spare normal number.
 States = NDArray[np.uint32]
 STATE_SIZE = WORDS + 4
-SPARE, HAS_SPARE = slice(WORDS + 1, WORDS + 3), WORDS + 3
 _ROW = struct.Struct(f"={4 * WORDS}sIdI")
 
 

@@ -337,12 +337,6 @@ class Trace(_core.Trace):
             return pixels_of(image if mode == "labels" else image.convert(mode))
 
 
-def compute_all(traces: Iterable[Trace], arrays: Iterable[Array]) -> None:
-    """Computes each trace into its array. What traces share is computed once, in any order."""
-    for trace, array in zip(traces, arrays, strict=True):
-        trace.compute_into(array)
-
-
 class Traced(NamedTuple):
     """Holds a trace, with what else an image of another library has."""
 

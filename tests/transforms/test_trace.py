@@ -17,7 +17,7 @@ from torchvision.transforms import functional as v1_functional
 from fastloader import _core
 from fastloader._base.dtypes import DType
 from fastloader._base.recognition import Unsupported
-from fastloader.transforms._trace import Math, Scaling, Trace, compute_all
+from fastloader.transforms._trace import Math, Scaling, Trace
 
 
 def noise(rng, mode=None, size=None):
@@ -446,6 +446,11 @@ def test_threads_compute_views_of_one_file_together(store):
     rng, source = random.Random(0), Trace.open(FILES["jpeg"], store=store)
     expected, traces = zip(*(crop(rng, image, source) for _ in range(40)), strict=True)
     arrays = [np.zeros((3, trace.height, trace.width), np.uint8) for trace in traces]
+
+    def compute_all(traces, arrays):
+        for trace, array in zip(traces, arrays, strict=True):
+            trace.compute_into(array)
+
     threads = [
         threading.Thread(target=compute_all, args=(traces[i::4], arrays[i::4])) for i in range(4)
     ]

@@ -28,11 +28,6 @@ class ArrowSource(Source, abc.ABC):
         """Returns each sample's row in the Arrow table, or None if it is the sample's index."""
 
 
-def is_hugging_face(dataset: Any) -> bool:
-    library = loaded("datasets.arrow_dataset")
-    return library is not None and issubclass(type(dataset), library.Dataset)
-
-
 def is_image_feature(feature: Any) -> bool:
     return isinstance(feature, loaded("datasets").Image)
 

@@ -6,9 +6,9 @@ fastloader depends, is imported along with its adapter.
 
 from . import jax, known_transforms, pillow  # noqa: F401
 from .hooks import declare_with
-from .hugging_face import images as _hugging_face_images  # noqa: F401
+from .hugging_face import patches as _hugging_face_patches  # noqa: F401
 from .torch import recognition, worker_info  # noqa: F401
-from .torchvision import images, policies, transforms, warps  # noqa: F401
+from .torchvision import patches, policies, transforms, warps  # noqa: F401
 
 declare_with("cv2", ".opencv")
 declare_with("torch", ".torch.arrays")

@@ -16,7 +16,7 @@ from .._base.launchers import process_world
 from .._execute.measuring.load import elapsed_ns, ratio
 from .._inspect.verdict import wait_share
 from .._loader.base import BaseLoader
-from .._loader.hooks import EPOCH_WRAPPERS
+from .._loader.callbacks import EPOCH_WRAPPERS
 from .._loader.runtime import Runtime, order_of, plan_of, runtime_of
 from .loaders import LoaderFacts, facts_of, is_in_worker
 from .output import complain, counted

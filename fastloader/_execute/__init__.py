@@ -1,5 +1,5 @@
 """Makes an epoch's batches ahead of the consumer.
 
-epoch.py holds one pass over the data. executors.py starts the executor that its plan names, each
+epoch.py holds one pass over the data. starting.py starts the executor that its plan names, each
 of which has a file: engine.py, rows.py, threads.py and processes.py.
 """

@@ -20,8 +20,8 @@ from .._batch.memory import pooled_memory
 from .._batch.outputs import Role
 from .._order.tickets import Tickets
 from .._plan.native import finishing_obstacle
+from ..datasets._native.feeds import Arrangement
 from ..datasets._native.row_table import as_indices
-from ..datasets._native.rows import Arrangement
 from . import collating
 from .engine_batch import BatchContext, EngineBatch
 from .engine_draws import ImaginedWorkers

@@ -21,8 +21,8 @@ from .._batch.cuda.packed import PackedImages, packed_size
 from .._batch.memory import Allocate, Memory
 from .._batch.outputs import Output, Role, Shape
 from .._order.tickets import Tickets
-from .._plan.plan import NativePlan
-from ..datasets._native.rows import Rows
+from .._plan.plan import EnginePlan
+from ..datasets._native.feeds import Rows
 from .engine_draws import BatchDraws
 from .engine_workers import EngineWorkers
 from .measuring.meter import Slowest
@@ -42,7 +42,7 @@ class BatchContext:
             consumer's generator alone.
     """
 
-    plan: NativePlan
+    plan: EnginePlan
     outputs: tuple[Output, ...]
     workers: EngineWorkers
     pool: _core.Pool

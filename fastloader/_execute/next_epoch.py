@@ -23,9 +23,9 @@ from .._order.sampler_pass import is_fixed
 from .._order.sharding import DISTRIBUTED_SAMPLER, find_world
 from .._order.stream_order import StreamPass
 from .epoch import Epoch
-from .executors import start_executor
 from .prefetch import Prefetcher
 from .snapshot import Snapshot
+from .starting import start_executor
 from .worker_set import WorkerSet
 
 

@@ -16,8 +16,8 @@ from .._base.options import Options
 from .._base.release import VERSION
 from .._base.text import format_size
 from .._io.store import StoreKind, disk_cap, secure_if_default
-from .._plan.plan import NativePlan, Plan
-from ..datasets._native.rows import Pipeline
+from .._plan.plan import EnginePlan, Plan
+from ..datasets._native.feeds import Pipeline
 
 _LARGEST_BUDGET = 1 << 62
 _loaders_caches: weakref.WeakSet[SampleCache] = weakref.WeakSet()
@@ -42,7 +42,7 @@ def _head(pipeline: Pipeline) -> list[str]:
     return titles if pipeline.source.size else ["decode", *titles]
 
 
-def _cacheable(whole_plan: Plan) -> NativePlan:
+def _cacheable(whole_plan: Plan) -> EnginePlan:
     if not whole_plan.is_native:
         raise ValueError(f"cache needs the native route, but {whole_plan.reasons[0]}")
     if (plan := whole_plan.engine) is None:

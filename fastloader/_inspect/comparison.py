@@ -11,7 +11,7 @@ import numpy as np
 from .. import _core
 from .._adapters.hooks import hooked
 from .._base.dtypes import Array
-from .._base.global_generators import seeded
+from .._base.reseeding import seeded
 from .._batch.collation import as_array, map_leaves
 from .._io.store import jpeg_index_store
 from .._order.order import Order

@@ -8,7 +8,7 @@ from typing import Literal
 from .._batch.cuda.driver import kernel_failures
 from .._order.order import Order
 from .._plan.native import finishing_obstacle
-from .._plan.plan import NativePlan, Plan
+from .._plan.plan import EnginePlan, Plan
 from ..datasets._source import Source
 from .observation import observe
 
@@ -66,7 +66,7 @@ def explain(source: Source, order: Order, plan: Plan, cache_reasons: list[str]) 
     return Explanation(route, list(filter(None, reasons + cache_reasons)))
 
 
-def _engine_reasons(plan: NativePlan, on_gpu: bool) -> list[str]:
+def _engine_reasons(plan: EnginePlan, on_gpu: bool) -> list[str]:
     gathering = [] if plan.table is None else plan.table.reasons()
     reasons = []
     for pipeline in plan.pipelines:

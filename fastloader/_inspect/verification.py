@@ -11,12 +11,12 @@ from .. import _core
 from .._base.dtypes import Array, widen
 from .._base.errors import with_source
 from .._base.frameworks import to_tensor
-from .._base.global_generators import seeded
+from .._base.reseeding import seeded
 from .._batch.collation import as_array
 from .._batch.padding import Padded
 from .._execute.gathering import Gatherer, pooled_arrays
+from ..datasets._native.feeds import Feed, Rows
 from ..datasets._native.row_table import Table
-from ..datasets._native.rows import Feed, Rows
 from ..transforms._apply import Compiled, read_input, run_record
 from ..transforms._replay import planar, replay_boxes, replay_trace
 from ..transforms._substitute import steps_of

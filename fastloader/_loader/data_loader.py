@@ -33,7 +33,7 @@ from .._order.kinds import ORDERS
 from .._order.sampler_order import with_own_samplers
 from .._order.sharding import Sharded, find_world, nested_samplers
 from .base import BaseLoader
-from .hooks import FRAMEWORKS
+from .callbacks import FRAMEWORKS
 from .runtime import Runtime, attach, has_runtime, order_of, runtime_of
 
 _Sample = TypeVar("_Sample", covariant=True)

@@ -21,11 +21,11 @@ from .._batch.placement import Placement, in_pinned_memory, on_gpu
 from .._execute import next_epoch
 from .._execute.engine import EngineExecutor
 from .._execute.epoch import Epoch
-from .._execute.executors import start_executor
 from .._execute.iterator import BatchIterator
 from .._execute.measuring.meter import Meter
 from .._execute.measuring.setting import setting_of
 from .._execute.sample_cache import SampleCache
+from .._execute.starting import start_executor
 from .._execute.upload import Uploader
 from .._execute.worker_set import WorkerSet
 from .._inspect.mistakes import comparing_with_other_ranks, warn_of_mistakes
@@ -39,7 +39,7 @@ from .._plan.plan import Plan
 from .._plan.planner import make_plan
 from ..datasets._source import Source
 from . import states
-from .hooks import EPOCH_WRAPPERS, only_seeds
+from .callbacks import EPOCH_WRAPPERS, only_seeds
 
 # After install(), loaders that were written for torch derive from ours. None uses this name.
 ATTRIBUTE = "_fastloader"

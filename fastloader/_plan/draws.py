@@ -6,7 +6,7 @@ import numpy as np
 
 from .._base.config import Config
 from .._base.recognition import Unsupported
-from ..datasets._native.rows import Pipeline
+from ..datasets._native.feeds import Pipeline
 from ..transforms._base import Transform
 from ..transforms._generators import Generator, can_draw_as
 from ..transforms._lowering import Program
@@ -38,7 +38,7 @@ def _obstacle(pipeline: Pipeline, config: Config) -> str:
 
 
 def choose_draws(pipelines: Sequence[Pipeline], config: Config) -> tuple[frozenset[Generator], str]:
-    """Returns a NativePlan's `generators` and `why_hashed`.
+    """Returns an EnginePlan's `generators` and `why_hashed`.
 
     It raises Unsupported where only Python can give torch's numbers, unless an option insists on
     the native route.

@@ -12,13 +12,13 @@ from .._base.recognition import Unsupported
 from .._batch.padding import Padding
 from .._io.store import jpeg_index_store
 from ..datasets._native.feed_builder import DIFFERENT_KINDS, FeedBuilder
+from ..datasets._native.feeds import Pipeline
 from ..datasets._native.row_table import NOTHING_TO_PAD, NotRows, Table, TableBuilder
-from ..datasets._native.rows import Pipeline
 from ..datasets._source import Source
 from ..transforms._lowering import ImageType, Node, SampleSpec
 from ..transforms._mixing import recognise_mixer
 from .draws import choose_draws
-from .plan import NativePlan, RowPlan
+from .plan import EnginePlan, RowPlan
 
 _ON_THE_CONSUMER = "batch_transform runs on the thread that iterates"
 
@@ -51,7 +51,7 @@ def _find_table(source: Source, padding: Padding | None, with_images: bool = Fal
 
 def plan_native(
     source: Source, options: Config, needs_tensors: bool, padding: Padding | None = None
-) -> NativePlan | RowPlan:
+) -> EnginePlan | RowPlan:
     """Returns the plan that runs the source natively, or raises Unsupported with the reason."""
     source = source.keyed
     if rows := _find_table(source, padding):
@@ -80,10 +80,10 @@ def plan_native(
         except Unsupported as reason:
             note = f"{_ON_THE_CONSUMER}: {reason}"
     draws = choose_draws(builder.pipelines, options)
-    return NativePlan(feed, builder.pipelines, result, has_targets, mixer, note, table, *draws)
+    return EnginePlan(feed, builder.pipelines, result, has_targets, mixer, note, table, *draws)
 
 
-def finishing_obstacle(plan: NativePlan) -> str | None:
+def finishing_obstacle(plan: EnginePlan) -> str | None:
     """Returns why the images cannot travel as uint8 and be finished on the GPU, if they cannot.
 
     This only saves trying, since the engine itself finishes any image that turns out to hold more

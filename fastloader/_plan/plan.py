@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from ..datasets._native.feeds import Arrangement, Feed, Pipeline
 from ..datasets._native.row_table import Table
-from ..datasets._native.rows import Arrangement, Feed, Pipeline
 from ..transforms._generators import Generator
 from ..transforms._lowering import SampleSpec
 from ..transforms._mixing import Mixer
@@ -16,7 +16,7 @@ ExecutorName = Literal["engine", "rows", "threads", "processes"]
 
 
 @dataclass(frozen=True)
-class NativePlan:
+class EnginePlan:
     """What the engine runs.
 
     Attributes:
@@ -75,7 +75,7 @@ class Plan:
 
     executor: ExecutorName
     reasons: Sequence[str] = ()
-    engine: NativePlan | None = None
+    engine: EnginePlan | None = None
     rows: RowPlan | None = None
     defers: bool = False
     torch_pins: bool = False

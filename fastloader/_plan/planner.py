@@ -9,7 +9,7 @@ from .._base.versions import too_old
 from ..collate import _padding_of
 from ..datasets._source import Source
 from .native import plan_native
-from .plan import NativePlan, Plan
+from .plan import EnginePlan, Plan
 
 
 def make_plan(config: Config, source: Source) -> Plan:
@@ -25,7 +25,7 @@ def make_plan(config: Config, source: Source) -> Plan:
             raise ValueError(f"native=True, but {reason}") from None
         obstacle = str(reason)
     else:
-        if isinstance(native, NativePlan):
+        if isinstance(native, EnginePlan):
             return Plan("engine", engine=native)
         return Plan("rows", rows=native)
     return _python_plan(config, obstacle)

@@ -13,8 +13,8 @@ from .._base.recognition import Unsupported
 from .._batch.columns import Column, Ragged, RaggedRow
 from .._io.npy import as_image, image_axes
 from ._native.feed_builder import DIFFERENT_KINDS, FeedBuilder, Labels, array_feed
+from ._native.feeds import Feed
 from ._native.row_table import Locate, NotRows, Part, TableBuilder
-from ._native.rows import Feed
 from ._schema import Nest, Schema
 from ._source import Source
 

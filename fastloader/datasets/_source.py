@@ -17,8 +17,8 @@ from .._batch.values import length_of, plain
 from .._order.access import Access
 from .._order.share import Share
 from ._native.feed_builder import FeedBuilder
+from ._native.feeds import Feed
 from ._native.row_table import Locate, NotRows, TableBuilder
-from ._native.rows import Feed
 from ._schema import Schema
 
 Describe = Callable[[Any, bool], Any]

@@ -12,7 +12,7 @@ from typing import Any
 from .._adapters.torch.distributed import default_store
 from .._base.errors import warn_user
 from .._base.launchers import process_group
-from .._loader.hooks import FRAMEWORKS, Framework
+from .._loader.callbacks import FRAMEWORKS, Framework
 from .._loader.runtime import order_of, runtime_of
 from ._stack import callers, module_of
 

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.utils.data import default_collate
 
-from .._base.global_generators import seeded
+from .._base.reseeding import seeded
 from .._loader.data_loader import DataLoader
 from .._loader.runtime import order_of, plan_of
 

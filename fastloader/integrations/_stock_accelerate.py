@@ -8,7 +8,7 @@ from typing import Any
 
 from .._base.errors import warn_user
 from .._loader.base import BaseLoader
-from .._loader.hooks import FRAMEWORKS, Framework
+from .._loader.callbacks import FRAMEWORKS, Framework
 from .._loader.runtime import has_runtime, order_of, runtime_of
 from ._stack import callers, module_of
 

@@ -23,7 +23,7 @@ from torchvision.transforms import v2
 from fastloader import DataLoader, Loader, datasets, transforms
 from fastloader._execute import engine as native_route
 from fastloader._execute.thread_pool import Threads
-from fastloader.datasets._native.rows import Rows
+from fastloader.datasets._native.feeds import Rows
 from fastloader.datasets._records.dataset import RecordDataset
 
 

@@ -25,7 +25,7 @@ from torchvision.transforms import v2
 from fastloader import DataLoader, datasets
 from fastloader import transforms as ours
 from fastloader._order.tickets import Tickets
-from fastloader.datasets._native.rows import Rows
+from fastloader.datasets._native.feeds import Rows
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 

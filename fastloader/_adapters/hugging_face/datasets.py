@@ -11,7 +11,7 @@ from ..._base.recognition import Unsupported, known_class, qualified_name
 from ..._base.versions import has_changed, too_old
 from ..._io.images import Decoding, stored_mode
 from ...datasets._native.feed_builder import FeedBuilder
-from ...datasets._native.rows import Feed
+from ...datasets._native.feeds import Feed
 from ...datasets._records.content import Content
 from ...datasets._records.dataset import IMAGE
 from ...datasets._records.source import RecordSource

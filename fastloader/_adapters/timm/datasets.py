@@ -11,7 +11,7 @@ from ..._base.frameworks import loaded
 from ..._base.recognition import Unsupported, known_class
 from ..._io.images import Decoding
 from ...datasets._native.feed_builder import FeedBuilder
-from ...datasets._native.rows import Feed, Rows
+from ...datasets._native.feeds import Feed, Rows
 from ...datasets._source import Source
 
 _MODULE = "timm.data.dataset"

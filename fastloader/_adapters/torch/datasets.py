@@ -14,6 +14,7 @@ from ..._base.frameworks import loaded
 from ..._base.recognition import Unsupported, qualified_name
 from ..._batch.columns import Column
 from ...datasets._native.feed_builder import FeedBuilder
+from ...datasets._native.feeds import Feed, Rows
 from ...datasets._native.row_table import (
     Locate,
     Part,
@@ -22,7 +23,6 @@ from ...datasets._native.row_table import (
     as_indices,
     as_row_numbers,
 )
-from ...datasets._native.rows import Feed, Rows
 from ...datasets._schema import Schema
 from ...datasets._source import Describe, Source
 

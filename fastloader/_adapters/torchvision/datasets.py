@@ -14,7 +14,7 @@ from ..._base.recognition import Unsupported
 from ..._batch.columns import Column
 from ..._io.images import Decoding
 from ...datasets._native.feed_builder import FeedBuilder, array_feed
-from ...datasets._native.rows import Feed, Rows
+from ...datasets._native.feeds import Feed, Rows
 from ...datasets._schema import Schema
 from ...datasets._source import Source
 

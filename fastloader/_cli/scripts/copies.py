@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from ..._adapters.torch.recognition import is_loader_iterator
 from ..._base.frameworks import loaded
-from ..._base.global_generators import seeded
+from ..._base.reseeding import seeded
 from ..._inspect.preview.inspection import reachable
 from ..._inspect.rehearsal import in_forked_copy
 from ..._loader.base import BaseLoader

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..._adapters.importing import after_import
-from ..._loader.hooks import EPOCH_WRAPPERS
+from ..._loader.callbacks import EPOCH_WRAPPERS
 from ..._loader.install import install
 from ..loaders import is_in_worker
 

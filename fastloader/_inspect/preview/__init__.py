@@ -7,7 +7,7 @@ from typing import Any
 from PIL import Image
 
 from ... import _core
-from ..._base.global_generators import seeded
+from ..._base.reseeding import seeded
 from ..._order.order import Order
 from ...datasets._source import Source
 from .drawing import draw_grid

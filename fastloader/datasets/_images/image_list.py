@@ -21,6 +21,7 @@ from ..._io.npy import as_image, is_npy, load_npy
 from ...transforms._annotated import transform_annotated
 from .._image_dataset import ImageDataset, ImageSource
 from .._native.feed_builder import DIFFERENT_KINDS, FeedBuilder, require_images
+from .._native.feeds import Feed, Rows
 from .._native.row_table import (
     AnyColumn,
     Locate,
@@ -31,7 +32,6 @@ from .._native.row_table import (
     as_indices,
     first_header,
 )
-from .._native.rows import Feed, Rows
 from .._paths import PathLike, PathTable
 from .._schema import Field, Nest, Role, Schema
 from .boxes import BoxTable

@@ -20,8 +20,8 @@ from ..._io.images import Decoding
 from ..._io.npy import image_axes
 from ...transforms._apply import make_recipe
 from ...transforms._lowering import ImageType, SampleSpec, lower
+from .feeds import Feed, Pipeline, Rows
 from .row_table import as_indices
-from .rows import Feed, Pipeline, Rows
 
 if TYPE_CHECKING:
     from ..._core import _Field

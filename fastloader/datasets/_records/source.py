@@ -12,7 +12,7 @@ from ..._io.images import pixels_of
 from ..._io.npy import image_axes
 from .._image_dataset import ImageSource
 from .._native.feed_builder import FeedBuilder
-from .._native.rows import Arrangement, Feed, Pipeline, Rows
+from .._native.feeds import Arrangement, Feed, Pipeline, Rows
 from .._schema import Nest, Role, Schema
 from .dataset import IMAGE, RecordDataset
 

@@ -1,4 +1,4 @@
-"""Where the integrations step in for frameworks that handle a DataLoader without asking."""
+"""Where the integrations and the command are called back as a loader is used."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Samples as a feed gives them, ready to become the engine's records."""
+"""The types of a feed, which looks up a batch's samples and makes the engine's records of them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Seeds the random generators that Python, NumPy and torch keep for the whole program."""
+"""Seeds the global generators for one block, such as a preview, and then puts them back."""
 
 import contextlib
 import random

@@ -157,7 +157,7 @@ def test_demo_needs_no_torch_and_leaves_nothing_behind(tmp_path):
     folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "FASTLOADER_CACHE_DIR", "TMPDIR"], tmp_path)
     result = run([TENSORFLOW_PYTHON, "examples/demo.py"], PYTHONPATH=ROOT, **folders)
     assert result.returncode == 0, result.stderr
-    assert "native" in result.stdout
-    speeds = re.findall(r"fastloader, ([a-z ]+?) +[1-9][\d,]* images a second", result.stdout)
-    assert speeds == ["first visit", "later epochs"]
+    names = re.findall(r"  (\w.*?) +[1-9][\d,]* images a second +[\d.]+×", result.stdout)
+    assert names == ["Pillow and NumPy", "fastloader, first visit", "fastloader, later epochs"]
+    assert "equal, bit for bit, in all 256 images" in result.stdout
     assert list(tmp_path.iterdir()) == []

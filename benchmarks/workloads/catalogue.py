@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 # The workloads with `in_mean` must together be this many times as fast, by their geometric mean.
 MEAN_TARGET = 7
-# This allows for the noise of a run, where the promise is only to be no slower.
-NO_SLOWER = 0.95
+NO_SLOWER = 1
 
 
 @dataclass(frozen=True)

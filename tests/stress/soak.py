@@ -5,6 +5,7 @@ import array
 import contextlib
 import gc
 import itertools
+import multiprocessing
 import random
 import statistics
 import sys
@@ -17,10 +18,20 @@ from fastloader.datasets import ImageList
 
 from . import probe, usage
 from .epochs import digests, loader_of
+from .scripts import Scripts
 from .sources import temporary_sources, training
 
 # By how much the median of the last quarter may exceed that of the second. The first warms up.
-ALLOWED_GROWTH = {"resident kB": 8192, "C blocks": 8, "objects": 1000, "threads": 0, "files": 0}
+ALLOWED_GROWTH = {
+    "resident kB": 8192,
+    "C blocks": 8,
+    "objects": 1000,
+    "threads": 0,
+    "files": 0,
+    "workers": 0,
+    "their kB": 8192,
+    "their files": 0,
+}
 
 
 def whole_epochs(make, expected):
@@ -47,6 +58,7 @@ def on_slow_storage(make, expected):
 class Soak:
     def __init__(self, sources):
         self.sources, self.random, self.done = sources, random.Random(0), Counter()
+        self.scripts = Scripts(sources.paths, self.random, self.done)
         self.expected = {}
         for name in sources.ALL:
             loader = loader_of(sources, name, num_workers=0)
@@ -96,18 +108,23 @@ class Soak:
             self._meet_bad_files(on_error)
         for loader in self.lasting:
             self.done["samples of lasting loaders"] += sum(len(batch[0]) for batch in loader)
+        self.scripts.round()
 
 
 def holdings():
     gc.collect()
     time.sleep(0.2)  # for threads that are ending
     _core.close_idle_files()
+    workers = [worker.pid for worker in multiprocessing.active_children()]
     return {
         "resident kB": usage.resident_bytes() >> 10,
         "C blocks": probe.blocks(),
         "objects": sys.getallocatedblocks(),
         "threads": usage.threads(),
         "files": usage.descriptors(),
+        "workers": len(workers),
+        "their kB": sum(map(usage.resident_bytes, workers)) >> 10,
+        "their files": sum(map(usage.descriptors, workers)),
     }
 
 

@@ -1,4 +1,4 @@
-"""What this process holds."""
+"""What a process holds."""
 
 import os
 import time
@@ -8,12 +8,12 @@ def threads():
     return len(os.listdir("/proc/self/task"))
 
 
-def descriptors():
-    return len(os.listdir("/proc/self/fd"))
+def descriptors(process="self"):
+    return len(os.listdir(f"/proc/{process}/fd"))
 
 
-def resident_bytes():
-    with open("/proc/self/statm") as file:
+def resident_bytes(process="self"):
+    with open(f"/proc/{process}/statm") as file:
         return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 

@@ -10,7 +10,7 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from cuda_cases import Nested, leaves, on_host, photographs, rows, same
+from cuda_cases import Nested, leaves, on_host, photographs, rows, same, user_arguments
 from cuda_double import (
     DEVICE,
     PER_THREAD_STREAM,
@@ -306,6 +306,32 @@ def test_torchs_pinning_thread_runs_only_where_it_is_of_use(
     assert asked == [wanted]
 
 
+@pytest.fixture
+def pinning_thread(monkeypatch):
+    """Lets torch start it without a GPU."""
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
+    monkeypatch.setattr(torch.accelerator, "current_device_index", lambda: 0)
+    monkeypatch.setattr(torch.accelerator, "set_device_index", lambda _: None)
+
+
+@pytest.mark.parametrize("options", [{"device": "cuda"}, {"pin_memory": True}], ids=str)
+@pytest.mark.parametrize("mode", [None, "process", "thread"])
+@pytest.mark.parametrize("name", ["deferred images", "padded waves"])
+@pytest.mark.usefixtures("pinning_thread")
+def test_a_users_batches_are_pinned_or_moved(double, fake_torch, folder, name, mode, options):
+    arguments = user_arguments(name, folder)
+    workers = {"num_workers": 2, "worker_mode": mode} if mode else {}
+    loader = DataLoader(**arguments, **workers, **options)
+    if "device" in options:
+        got = read_back(double, loader, fake_torch.read)
+    else:
+        batches = list(loader)
+        assert all(map(fake_torch.is_pinned, leaves(batches)))
+        got = on_host(batches)
+    assert same(got, list(torch.utils.data.DataLoader(**arguments)))
+    assert (loader.explain().route == "mixed") == (name == "deferred images")
+
+
 def pooled_addresses():
     with open("/proc/self/maps") as maps:
         spans = [line.split()[0].split("-") for line in maps if "fastloader-batch" in line]
@@ -313,6 +339,7 @@ def pooled_addresses():
 
 
 @pytest.mark.parametrize("options", [{"device": "cuda"}, {"pin_memory": True}], ids=str)
+@pytest.mark.usefixtures("pinning_thread")
 def test_a_workers_batch_is_copied_once_from_its_pool(double, fake_torch, monkeypatch, options):
     from_pool, pin, stage = [], torch.Tensor.pin_memory, Uploader._stage
 
@@ -325,10 +352,6 @@ def test_a_workers_batch_is_copied_once_from_its_pool(double, fake_torch, monkey
 
     monkeypatch.setattr(Uploader, "_stage", noting_stage)
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda x: note(x.data_ptr()) or pin(x))
-    # With these, torch starts its pinning thread.
-    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
-    monkeypatch.setattr(torch.accelerator, "current_device_index", lambda: 0)
-    monkeypatch.setattr(torch.accelerator, "set_device_index", lambda _: None)
     samples = torch.rand(24, 150_000)
     loader = DataLoader(list(samples), 2, num_workers=2, timeout=60, **options)
     if "device" in options:

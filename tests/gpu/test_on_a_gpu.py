@@ -17,7 +17,7 @@ from fastloader._batch.cuda.gpu import Gpu
 
 if find_spec("torch"):  # without it, each test is still to be listed as skipped
     import torch
-    from cuda_cases import Nested, leaves, on_host, photographs, same
+    from cuda_cases import Nested, leaves, on_host, photographs, same, user_arguments
 
 # Or JAX would take most of the GPU's memory from the others.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -101,6 +101,26 @@ def test_python_batches_move(kind, workers, output):
     got = as_tensors(list(make(Nested(), 4, num_workers=workers, output=output, device="cuda")))
     assert all(leaf.is_cuda for leaf in leaves(got) if not isinstance(leaf, str))
     assert same(on_host(got), list(make(Nested(), 4)))
+
+
+@pytest.mark.parametrize("options", [{"device": "cuda"}, {"pin_memory": True}], ids=str)
+@pytest.mark.parametrize("mode", [None, "process", "thread"])
+@pytest.mark.parametrize("name", ["deferred images", "padded waves"])
+def test_a_users_batches_outlast_queued_copies(folder, name, mode, options):
+    """A worker's pool and the pinned memory are both used again while the stream is stalled."""
+    arguments = user_arguments(name, folder)
+    wanted = list(torch.utils.data.DataLoader(**arguments))
+    workers = {"num_workers": 2, "worker_mode": mode, "persistent_workers": True} if mode else {}
+    with fastloader.DataLoader(**arguments, **workers, **options) as loader:
+        for _ in range(2):  # Allocating in the first pass may wait for the stream.
+            stall(torch.cuda.current_stream())
+            got = []
+            for batch in loader:
+                assert all(x.is_cuda if "device" in options else x.is_pinned() for x in batch)
+                got.append(type(batch)(x.to("cuda", non_blocking=True, copy=True) for x in batch))
+            torch.cuda.synchronize()
+            assert same(on_host(got), wanted)
+        assert (loader.explain().route == "mixed") == (name == "deferred images")
 
 
 def test_batch_transform_runs_on_the_gpu(folder):

@@ -1,7 +1,12 @@
 """Datasets for the CUDA tests, with the double or on a GPU."""
 
+import random
+
 import numpy as np
 import torch
+from PIL import Image, ImageOps
+from torch.nn.utils.rnn import pad_sequence
+from torchvision.transforms import functional
 
 from fastloader import transforms as T
 from fastloader._batch.collation import as_array, is_array, map_leaves
@@ -40,6 +45,35 @@ class Nested:
         image = np.random.default_rng(index).random((3, 150, 150), np.float32)
         extras = {"flag": index % 2 == 0, "weight": index / 7, "none": np.zeros((0, 4), np.float32)}
         return {"image": image, "label": index, "name": f"sample {index}", "extras": [extras]}
+
+
+class HandWritten:
+    """Its calls are all deferred, so its pixels are first computed into the batch."""
+
+    def __init__(self, folder):
+        self.paths = sorted(folder.glob("*/*"))
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, index):
+        left = random.Random(index).randrange(20)
+        image = Image.open(self.paths[index]).convert("RGB").crop((left, 5, left + 40, 55))
+        tensor = functional.to_tensor(ImageOps.mirror(image.resize((128, 128))))
+        return functional.normalize(tensor, NORMALIZE.mean, NORMALIZE.std), index
+
+
+def padded(waves):
+    return pad_sequence(waves, batch_first=True), torch.tensor([len(wave) for wave in waves])
+
+
+def user_arguments(name, folder):
+    """Returns a DataLoader's arguments. Each of its 12 batches is large enough to be pooled."""
+    if name == "deferred images":
+        return {"dataset": HandWritten(folder), "batch_size": 2}
+    rng = np.random.default_rng(0)
+    waves = [torch.from_numpy(rng.random(rng.integers(1 << 15, 1 << 17))) for _ in range(24)]
+    return {"dataset": waves, "batch_size": 2, "collate_fn": padded}
 
 
 def leaves(nest):

@@ -241,6 +241,9 @@ CONTENDERS = {
     recipes.MLX_DATA: Contender(mlx_data, PEERS_PYTHON, "mlx.data"),
     recipes.TURBOLOADER: Contender(turboloader, PEERS_PYTHON, "turboloader", has_eval=False),
     recipes.NO_INDEX: Contender(partial(drop_in, index="none")),
+    recipes.FULL_INDEX: Contender(
+        partial(drop_in, index="empty"), variables={"FASTLOADER_CACHE_BYTES": "256K"}
+    ),
     recipes.FIRST_VISIT: Contender(partial(drop_in, index="empty")),
     recipes.WARM_AVX2: Contender(drop_in, variables={"FASTLOADER_CPU": "avx2"}),
     recipes.WARM: Contender(drop_in),

@@ -24,6 +24,13 @@ class Corpus:
     def job(self, recipe):
         return {"recipe": recipe, "folder": str(self.folder), "warm_index": str(self.warm_index)}
 
+    def index_percent(self):
+        """Returns the index's size on disk, as a share of the images' bytes."""
+        files = [path.stat() for path in self.warm_index.rglob("*") if path.is_file()]
+        on_disk = sum(file.st_blocks * 512 for file in files)
+        assert on_disk > 0
+        return 100 * on_disk / self.distinct_bytes
+
 
 def default_data():
     return Path(os.environ.get("FASTLOADER_BENCH_DATA", ROOT.parent / "shared/data/imagenet"))

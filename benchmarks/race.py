@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks import turn
 from benchmarks.apart import run_apart
 from benchmarks.contenders import CONTENDERS
-from benchmarks.recipes import BATCH_SIZE, FIRST_VISIT, MAIN_RECIPES, STD
+from benchmarks.recipes import BATCH_SIZE, FIRST_VISIT, FULL_INDEX, MAIN_RECIPES, STD
 
 MEDIANS = ("images_a_second", "cpu_seconds_an_image", "peak_bytes", "first_batch_seconds")
 # A first visit ends this far from the epoch's end, so that no file is seen twice.
@@ -67,6 +67,7 @@ def race(names, recipe, corpus, effort):
 
 def one_turn(name, recipe, corpus, effort, pixels_file):
     compared = min(effort.compared, corpus.originals)
+    sees_files_once = name in (FIRST_VISIT, FULL_INDEX)
     return run_apart(
         turn.take_turn,
         python=CONTENDERS[name].python,
@@ -75,7 +76,7 @@ def one_turn(name, recipe, corpus, effort, pixels_file):
         job=corpus.job(recipe),
         warm_up=effort.warm_up,
         seconds=effort.seconds,
-        at_most=corpus.files - FIRST_VISIT_MARGIN if name == FIRST_VISIT else None,
+        at_most=corpus.files - FIRST_VISIT_MARGIN if sees_files_once else None,
         pixels=pixels_file and {"file": str(pixels_file), "images": compared},
     )
 

@@ -25,6 +25,7 @@ TURBOLOADER = "TurboLoader"
 PEERS = (TF_DATA, DALI, MLX_DATA, TURBOLOADER)
 NO_INDEX = "fastloader, no index"
 FIRST_VISIT = "fastloader, first visit"
+FULL_INDEX = "fastloader, index full and never hit"
 WARM = "fastloader, warm"
 WARM_AVX2 = "fastloader, warm, AVX2"
 ONE_WORKER = "fastloader, warm, 1 worker"
@@ -100,6 +101,7 @@ RECIPES = {
             Target(WARM, 3.5, against=PEERS),
             Target(WARM_AVX2, 5.5),
             Target(FIRST_VISIT, 0.95, against=[NO_INDEX]),
+            Target(FULL_INDEX, 0.95, against=[NO_INDEX]),
             Target(WARM, 1.85, against=[ONE_WORKER]),
         ],
         also=[TORCH_V2],

@@ -22,6 +22,7 @@ class Format:
     decoders: Mapping  # for each contender, the decoders that may read its images
     recipe: str = "train"
     as_collages: bool = False  # of 2040×1356 pixels
+    index_percent: float | None = None  # of the images' bytes, at most
 
 
 FORMATS = {
@@ -29,6 +30,7 @@ FORMATS = {
         {"format": "JPEG", "quality": 90, "progressive": True},
         targets={WARM: 6, FIRST_VISIT: 3},
         decoders={WARM: ["jpeg_indexed"], FIRST_VISIT: ["jpeg_first_visit"]},
+        index_percent=8,
     ),
     # A crop of the full height does without the index.
     "PNG": Format(
@@ -42,6 +44,7 @@ FORMATS = {
         decoders={WARM: ["png_indexed"]},
         recipe="patch",
         as_collages=True,
+        index_percent=15,
     ),
     "WebP": Format({"format": "WEBP", "quality": 85}, targets={WARM: 2}, decoders={WARM: ["webp"]}),
 }
@@ -66,6 +69,9 @@ def test_format(name, originals, effort, report):
         files = saved_again(originals, Path(scratch), row)
         corpus = lay_out(files, Path(scratch), effort.files, distinct=FIRST_VISIT in row.targets)
         results = race({STOCK, *row.targets}, row.recipe, corpus, effort)
+        if row.index_percent:
+            what = f"{name}: index on disk / the images' bytes"
+            report.add_target(what, corpus.index_percent(), at_most=row.index_percent, unit="%")
 
     report.add_race(f"{row.recipe}, {name}", results)
     for contender, times in row.targets.items():

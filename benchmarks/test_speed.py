@@ -3,12 +3,13 @@
 import pytest
 
 from benchmarks.race import race
-from benchmarks.recipes import FIRST_VISIT, NO_INDEX, RECIPES, STOCK
+from benchmarks.recipes import FIRST_VISIT, FULL_INDEX, NO_INDEX, RECIPES, STOCK
 
 # What a contender must not have used while it was timed. Those not listed have a warm index.
 FOREIGN_DECODERS = {
     NO_INDEX: ["jpeg_indexed", "jpeg_first_visit"],
     FIRST_VISIT: ["jpeg_indexed", "jpeg"],
+    FULL_INDEX: ["jpeg_indexed"],
 }
 
 
@@ -42,8 +43,5 @@ def ratio(target, results):
 
 
 def test_index_size(corpus, report):
-    files = [path.stat() for path in corpus.warm_index.rglob("*") if path.is_file()]
-    on_disk = sum(file.st_blocks * 512 for file in files)
-    assert on_disk > 0
-    share = 100 * on_disk / corpus.distinct_bytes
+    share = corpus.index_percent()
     report.add_target("index on disk / the images' bytes", share, at_most=3.5, unit="%")

@@ -109,6 +109,12 @@ def write_torch_state(twister: NDArray[np.uint32], state: NDArray[np.uint8], /) 
 def read_python_state(twister: NDArray[np.uint32], state: tuple[Any, ...], /) -> None:
     """Sets one generator's row of the states from what random.getstate() gave."""
 
+def get_python_twister(generator: object, memory: memoryview, /) -> bytes:
+    """Copies the memory of a `random.Random` between two of its draws."""
+
+def set_python_twister(generator: object, memory: memoryview, state: bytes, /) -> None:
+    """Overwrites that memory between two of its draws."""
+
 def seed_generators(generators: tuple[Any, ...], key: int, /) -> None:
     """Sets the global generators, which _adapters/global_generators.py describes, from the key."""
 
@@ -158,6 +164,12 @@ def stack(rows: tuple[NDArray[Any], ...], batch: NDArray[Any], /) -> bool:
 
 def task_times(task: int, /) -> tuple[int, int] | None:
     """Returns the nanoseconds that a thread has run, and those that it has waited for a core."""
+
+def load_flag(memory: memoryview, /) -> int:
+    """Reads the first byte. What its writer did before `store_flag` is then complete."""
+
+def store_flag(memory: memoryview, value: int, /) -> None:
+    """Writes the first byte, after all earlier reads and writes."""
 
 def is_pooled(array: object, /) -> bool:
     """Returns whether the array's memory comes from a Pool."""

@@ -45,7 +45,7 @@ static bool fill(FlPyBatch *self, PyObject *pool_object, PyObject *outputs, PyOb
                  PyObject *mix)
 {
     FlPool *pool;
-    Py_ssize_t sample_count = PyList_GET_SIZE(records);
+    Py_ssize_t sample_count = PyTuple_GET_SIZE(records);
     self->owners = Py_BuildValue("[OO]", pool_object, outputs);
     if (!self->owners || !fl_py_to_pool(pool_object, &pool))
         return false;
@@ -64,10 +64,10 @@ static bool fill(FlPyBatch *self, PyObject *pool_object, PyObject *outputs, PyOb
         !first->packed_size && !fl_py_read_mix(mix, first->expected, first->dtype, &batch->mix))
         return false;
     for (int slot = 0; slot < batch->sample_count; slot++) {
-        PyObject *record = PyList_GetItem(records, slot);
+        PyObject *record = PyTuple_GET_ITEM(records, slot);
         if (record == Py_None)
             fl_batch_set_state(batch, slot, FL_SAMPLE_FAILED);
-        else if (!record || !fl_py_read_record(self, record, &batch->samples[slot].record))
+        else if (!fl_py_read_record(self, record, &batch->samples[slot].record))
             return false;
     }
     return true;
@@ -75,13 +75,15 @@ static bool fill(FlPyBatch *self, PyObject *pool_object, PyObject *outputs, PyOb
 
 static PyObject *batch_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
-    PyObject *pool, *outputs, *records, *mix = Py_None;
-    if (!PyArg_ParseTuple(args, "OO!O!|O", &pool, &PyTuple_Type, &outputs, &PyList_Type, &records,
+    PyObject *pool, *outputs, *list, *mix = Py_None;
+    if (!PyArg_ParseTuple(args, "OO!O!|O", &pool, &PyTuple_Type, &outputs, &PyList_Type, &list,
                           &mix))
         return NULL;
-    FlPyBatch *self = (FlPyBatch *)type->tp_alloc(type, 0);
+    PyObject *records = PySequence_Tuple(list); /* Other code could change the list meanwhile. */
+    FlPyBatch *self = records ? (FlPyBatch *)type->tp_alloc(type, 0) : NULL;
     if (self && !fill(self, pool, outputs, records, mix))
         Py_CLEAR(self);
+    Py_XDECREF(records);
     return (PyObject *)self;
 }
 
@@ -94,11 +96,14 @@ static void batch_dealloc(FlPyBatch *self)
 
 static PyObject *batch_run(FlPyBatch *self, PyObject *Py_UNUSED(args))
 {
-    if (self->started)
+    fl_py_lock();
+    bool had_started = self->started, draws_in_order = fl_batch_draws_in_order(self->batch);
+    self->started |= !draws_in_order;
+    fl_py_unlock();
+    if (had_started)
         return PyErr_Format(PyExc_RuntimeError, "a batch runs once");
-    if (fl_batch_draws_in_order(self->batch))
+    if (draws_in_order)
         return PyErr_Format(PyExc_RuntimeError, "only an engine draws in order");
-    self->started = true;
     FlBatch *batch = self->batch;
     Py_BEGIN_ALLOW_THREADS
     FlStopwatch watch = fl_stopwatch_start();
@@ -119,9 +124,13 @@ static PyObject *batch_draw_in_order(FlPyBatch *self, PyObject *args)
                           &used, &skips) ||
         PyList_Append(self->owners, args) < 0)
         return NULL;
-    if (self->started || fl_batch_draws_in_order(self->batch))
+    fl_py_lock();
+    bool is_fresh = !self->started && !fl_batch_draws_in_order(self->batch);
+    if (is_fresh)
+        fl_draws_order(self->batch, before, after, used, skips);
+    fl_py_unlock();
+    if (!is_fresh)
         return PyErr_Format(PyExc_RuntimeError, "a batch gets its generators once, before it runs");
-    fl_draws_order(self->batch, before, after, used, skips);
     Py_RETURN_NONE;
 }
 

@@ -23,6 +23,19 @@
 /* This is Pillow's default limit. */
 enum { FL_PY_MAX_PIXELS = 89478485 };
 
+/* The binding's lock guards what Python's threads change in C: the graph, the engines' lists, and
+ * whatever may be set only once. Where there is a GIL, that is the lock.
+ *
+ * Its holder runs only plain C. It must not call Python, drop a reference or detach its thread. So
+ * it cannot deadlock with the interpreter, and nobody holds it while os.fork() stops the world. */
+#ifdef Py_GIL_DISABLED
+void fl_py_lock(void);
+void fl_py_unlock(void);
+#else
+#define fl_py_lock() ((void)0)
+#define fl_py_unlock() ((void)0)
+#endif
+
 /* Each of these adds one file's part of the module. */
 int fl_py_add_store(PyObject *module);
 int fl_py_add_cache(PyObject *module);
@@ -37,6 +50,7 @@ int fl_py_add_seeding(PyObject *module);
 int fl_py_add_recipe(PyObject *module);
 int fl_py_add_graph(PyObject *module);
 int fl_py_add_bulk(PyObject *module);
+int fl_py_add_flags(PyObject *module);
 int fl_py_add_mix(PyObject *module);
 int fl_py_add_batch(PyObject *module);
 int fl_py_add_engine(PyObject *module);
@@ -79,7 +93,9 @@ typedef struct FlPyBatch {
     PyObject_HEAD
     FlBatch *batch;
     PyObject *owners; /* It is a list of all that the batch borrows from. */
-    bool started;     /* It has been submitted or run. */
+    /* The binding's lock guards these two. */
+    bool started; /* It has been submitted or run. */
+    struct FlPyBatch *next_submitted;
 } FlPyBatch;
 
 extern PyTypeObject fl_py_batch_type;

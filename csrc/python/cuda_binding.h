@@ -9,7 +9,7 @@
 typedef struct FlPyDriver {
     PyObject_HEAD
     FlCuDriver cu;
-    pid_t process; /* This process initialised CUDA. It is 0 if none has. */
+    _Atomic pid_t process; /* This process initialised CUDA. It is 0 if none has. */
 } FlPyDriver;
 
 /* On failure both return false with an exception set. */

@@ -9,8 +9,9 @@ typedef struct Engine {
     PyObject_HEAD
     FlEngine *engine;
     pid_t process; /* The threads run in this process. */
-    /* It is a list of Batch; a withdrawn one stays while a worker is inside. */
-    PyObject *submitted;
+    /* It starts a list, which holds a reference to each batch. A withdrawn one stays while a worker
+     * is inside. The binding's lock guards the list. */
+    FlPyBatch *submitted;
 } Engine;
 
 static int64_t to_ns(double seconds)
@@ -18,17 +19,23 @@ static int64_t to_ns(double seconds)
     return (int64_t)((seconds < 1e6 ? seconds : 1e6) * 1e9);
 }
 
-static FlBatch *batch_at(PyObject *list, Py_ssize_t index)
+/* Needs the lock. Returns NULL unless the batch is in the list. */
+static FlPyBatch *find(const Engine *self, const FlBatch *batch)
 {
-    return ((FlPyBatch *)PyList_GET_ITEM(list, index))->batch;
+    FlPyBatch *found = self->submitted;
+    while (found && found->batch != batch)
+        found = found->next_submitted;
+    return found;
 }
 
-static Py_ssize_t find(PyObject *list, const FlBatch *batch)
+/* Freeing a batch can run Python, so no engine may have this list, and the lock must be free. */
+static void release_all(FlPyBatch *list)
 {
-    Py_ssize_t index = PyList_GET_SIZE(list) - 1;
-    while (index >= 0 && batch_at(list, index) != batch)
-        index--;
-    return index;
+    while (list) {
+        FlPyBatch *batch = list;
+        list = batch->next_submitted;
+        Py_DECREF(batch);
+    }
 }
 
 static bool is_usable(const Engine *self)
@@ -52,13 +59,12 @@ static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     if (!self)
         return NULL;
     self->process = getpid();
-    self->submitted = PyList_New(0);
-    self->engine = self->submitted ? fl_engine_new(workers, (size_t)read_ahead_bytes) : NULL;
-    if (self->submitted && !self->engine)
+    self->engine = fl_engine_new(workers, (size_t)read_ahead_bytes);
+    if (!self->engine) {
         PyErr_Format(PyExc_RuntimeError, "cannot start %d worker threads: %s", workers,
                      strerror(errno));
-    if (!self->engine)
         Py_CLEAR(self);
+    }
     return (PyObject *)self;
 }
 
@@ -68,7 +74,7 @@ static void engine_dealloc(Engine *self)
     if (!self->engine || (self->process == getpid() && fl_engine_stop(self->engine, to_ns(0.1)))) {
         if (self->engine)
             fl_engine_free(self->engine);
-        Py_XDECREF(self->submitted);
+        release_all(self->submitted);
     }
     Py_TYPE(self)->tp_free(self);
 }
@@ -109,13 +115,36 @@ static PyObject *engine_submit(Engine *self, PyObject *args)
     FlPyBatch *batch;
     if (!PyArg_ParseTuple(args, "O!", &fl_py_batch_type, &batch) || !is_usable(self))
         return NULL;
-    if (batch->started)
+    fl_py_lock();
+    bool had_started = batch->started;
+    if (!had_started) {
+        batch->started = true;
+        batch->next_submitted = self->submitted;
+        self->submitted = (FlPyBatch *)Py_NewRef(batch);
+        fl_engine_submit(self->engine, batch->batch);
+    }
+    fl_py_unlock();
+    if (had_started)
         return PyErr_Format(PyExc_RuntimeError, "a batch runs once");
-    if (PyList_Append(self->submitted, (PyObject *)batch) < 0)
-        return NULL;
-    batch->started = true;
-    fl_engine_submit(self->engine, batch->batch);
     Py_RETURN_NONE;
+}
+
+/* Needs the lock. Takes the withdrawn batches that all workers have left into a list of their
+ * own. */
+static FlPyBatch *take_vacated(Engine *self)
+{
+    FlPyBatch *vacated = NULL;
+    for (FlPyBatch **link = &self->submitted; *link;) {
+        FlPyBatch *batch = *link;
+        if (batch->batch->is_withdrawn && fl_engine_withdraw(self->engine, batch->batch)) {
+            *link = batch->next_submitted;
+            batch->next_submitted = vacated;
+            vacated = batch;
+        } else {
+            link = &batch->next_submitted;
+        }
+    }
+    return vacated;
 }
 
 /* Allocates nothing, since it is how a batch is given up when memory has run out. */
@@ -124,15 +153,14 @@ static PyObject *engine_withdraw(Engine *self, PyObject *args)
     FlPyBatch *batch;
     if (!PyArg_ParseTuple(args, "O!", &fl_py_batch_type, &batch))
         return NULL;
-    if (find(self->submitted, batch->batch) < 0 || self->process != getpid())
+    if (self->process != getpid())
         Py_RETURN_NONE;
-    fl_engine_withdraw(self->engine, batch->batch);
-    /* Freeing a batch can run Python, and so change the list. */
-    for (Py_ssize_t i = PyList_GET_SIZE(self->submitted) - 1; i >= 0; i--)
-        if (i < PyList_GET_SIZE(self->submitted) && batch_at(self->submitted, i)->is_withdrawn &&
-            fl_engine_withdraw(self->engine, batch_at(self->submitted, i)) &&
-            PySequence_DelItem(self->submitted, i) < 0)
-            return NULL;
+    fl_py_lock();
+    if (find(self, batch->batch))
+        fl_engine_withdraw(self->engine, batch->batch);
+    FlPyBatch *vacated = take_vacated(self);
+    fl_py_unlock();
+    release_all(vacated);
     Py_RETURN_NONE;
 }
 
@@ -174,17 +202,16 @@ static PyObject *engine_wait_for_parked(Engine *self, PyObject *Py_UNUSED(args))
     return PyBool_FromLong(running);
 }
 
-/* Holds the GIL throughout, so that no other thread withdraws the batch in between. */
 static PyObject *engine_take_parked(Engine *self, PyObject *Py_UNUSED(args))
 {
     if (!is_usable(self))
         return NULL;
-    int slot;
-    FlBatch *batch = fl_engine_take_parked(self->engine, &slot);
-    Py_ssize_t index = batch ? find(self->submitted, batch) : -1;
-    if (index < 0)
-        Py_RETURN_NONE;
-    return Py_BuildValue("Ni", Py_NewRef(PyList_GET_ITEM(self->submitted, index)), slot);
+    int slot = 0;
+    fl_py_lock(); /* No other thread may withdraw the batch before it has this reference. */
+    FlPyBatch *batch = find(self, fl_engine_take_parked(self->engine, &slot));
+    Py_XINCREF(batch);
+    fl_py_unlock();
+    return batch ? Py_BuildValue("Ni", batch, slot) : Py_NewRef(Py_None);
 }
 
 static PyObject *settle(Engine *self, PyObject *args, FlSampleState state)

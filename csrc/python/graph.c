@@ -1,5 +1,4 @@
-/* A Trace is Python's handle on a vertex of the graph. The GIL is the graph's lock.
- */
+/* A Trace is Python's handle on a vertex of the graph. The binding's lock is the graph's. */
 #include "python/binding.h"
 
 #include "engine/graph/computation.h"
@@ -21,9 +20,23 @@ static PyTypeObject trace_type;
 /* Files and kept pixels live in the module's `trace_pool`, which is never closed. */
 static FlPool *pool;
 
-/* Steps are drawn here before they are copied into the graph. No Python code runs meanwhile. */
+/* Steps are drawn here before they are copied into the graph. The lock guards this memory. */
 static _Alignas(FL_SLACK) unsigned char drawing_memory[64 << 10];
 static FlArena drawing_arena = {.base = drawing_memory, .capacity = sizeof drawing_memory};
+
+static void unlock_graph(void)
+{
+    FlVertex *dead = fl_vertex_take_dead();
+    fl_py_unlock();
+    fl_vertex_free_dead(dead);
+}
+
+static void release_vertex(FlVertex *vertex)
+{
+    fl_py_lock();
+    fl_vertex_release(vertex);
+    unlock_graph();
+}
 
 /* Takes over the reference to `vertex`, where NULL stands for a lack of memory. */
 static PyObject *wrap(PyTypeObject *type, FlVertex *vertex)
@@ -32,10 +45,12 @@ static PyObject *wrap(PyTypeObject *type, FlVertex *vertex)
         return PyErr_NoMemory();
     Trace *self = (Trace *)type->tp_alloc(type, 0);
     if (!self) {
-        fl_vertex_release(vertex);
+        release_vertex(vertex);
         return NULL;
     }
+    fl_py_lock();
     vertex->handles++;
+    fl_py_unlock();
     self->vertex = vertex;
     self->canvas = vertex->step.out;
     return (PyObject *)self;
@@ -43,8 +58,10 @@ static PyObject *wrap(PyTypeObject *type, FlVertex *vertex)
 
 static void trace_dealloc(Trace *self)
 {
+    fl_py_lock();
     self->vertex->handles--;
     fl_vertex_release(self->vertex);
+    unlock_graph();
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -124,13 +141,16 @@ static bool decode_in_python(Trace *self, FlVertex *source)
     FlArena arena = {0};
     FlTile tile = {0};
     FlKept kept;
-    if (!fl_same_canvas(pixels->canvas, source->step.out))
+    if (!fl_same_canvas(pixels->canvas, source->step.out)) {
         PyErr_SetString(PyExc_OSError, "Pillow's image does not have the size in its header");
-    else if (fl_pixels_copy(&pixels->vertex->origin.field.pixels, whole, &arena, &tile.image) &&
-             fl_keep(&tile, whole, pool, &kept))
+    } else if (fl_pixels_copy(&pixels->vertex->origin.field.pixels, whole, &arena, &tile.image) &&
+               fl_keep(&tile, whole, pool, &kept)) {
+        fl_py_lock();
         fl_vertex_keep(source, kept);
-    else
+        unlock_graph();
+    } else {
         PyErr_NoMemory();
+    }
     fl_arena_free(&arena);
     Py_DECREF(pixels);
     return !PyErr_Occurred();
@@ -145,18 +165,23 @@ static bool compute(Trace *self, FlVertex *vertex, bool keeps, Consumer *consume
     do {
         FlComputation computation;
         status = FL_NO_MEMORY;
-        if (fl_computation_begin(&computation, vertex, keeps)) {
+        fl_py_lock();
+        bool has_begun = fl_computation_begin(&computation, vertex, keeps);
+        fl_py_unlock();
+        if (has_begun) {
             Py_BEGIN_ALLOW_THREADS
             status = fl_computation_run(&computation, pool);
             if (status == FL_OK && consume)
                 status = consume(computation.result, context, &computation.scratch->arena);
             Py_END_ALLOW_THREADS
         }
+        fl_py_lock();
         FlVertex *declined = computation.declined ? fl_vertex_retain(computation.declined) : NULL;
         fl_computation_end(&computation);
+        unlock_graph();
         if (declined) {
             decode_in_python(self, declined);
-            fl_vertex_release(declined);
+            release_vertex(declined);
         } else if (status != FL_OK) {
             PyErr_NoMemory();
         }
@@ -167,9 +192,13 @@ static bool compute(Trace *self, FlVertex *vertex, bool keeps, Consumer *consume
 /* Computes any of the vertices from which too many steps are waiting already. */
 static bool make_room(Trace *self, FlVertex *const *vertices, int count)
 {
-    for (int i = 0; i < count; i++)
-        if (!fl_vertex_has_room(vertices[i]) && !compute(self, vertices[i], true, NULL, NULL))
+    for (int i = 0; i < count; i++) {
+        fl_py_lock();
+        bool has_room = fl_vertex_has_room(vertices[i]);
+        fl_py_unlock();
+        if (!has_room && !compute(self, vertices[i], true, NULL, NULL))
             return false;
+    }
     return true;
 }
 
@@ -236,16 +265,16 @@ static PyObject *trace_call(Trace *self, PyObject *const *args, Py_ssize_t count
         return NULL;
 
     FlTrace trace;
+    fl_py_lock();
     FlDraw draw = begin_draw(sources, 1 + call.operand_count, (FlRandom){0}, &trace);
     draw.reference = (FlReference){math == FL_MATH_TENSOR_V1 ? 1 : 2, math != FL_MATH_PILLOW};
     for (int i = 0; draw.status == FL_OK && i < call.operand_count; i++)
         call.operands[i] = (i == 0 ? trace.first : call.operands[i - 1])->next;
     fl_draw_call(&draw, function, &call);
-    if (!check_draw(&draw))
-        return NULL;
-    if (!fl_vertex_extend(&trace, sources, 1 + call.operand_count, &result))
-        return PyErr_NoMemory();
-    return wrap(Py_TYPE(self), result);
+    if (draw.status == FL_OK && !fl_vertex_extend(&trace, sources, 1 + call.operand_count, &result))
+        draw.status = FL_NO_MEMORY;
+    unlock_graph();
+    return check_draw(&draw) ? wrap(Py_TYPE(self), result) : NULL;
 }
 
 /* Takes over the references to the vertices. */
@@ -254,7 +283,7 @@ static PyObject *wrap_all(PyTypeObject *type, FlVertex **vertices, int count)
     PyObject *list = PyList_New(0);
     for (int i = 0; i < count; i++) {
         if (!list)
-            fl_vertex_release(vertices[i]);
+            release_vertex(vertices[i]);
         else if (!fl_py_append(list, wrap(type, vertices[i])))
             Py_CLEAR(list);
     }
@@ -269,15 +298,14 @@ static PyObject *trace_draw(Trace *self, PyObject *args)
         !make_room(self, &self->vertex, 1))
         return NULL;
     FlTrace trace;
+    fl_py_lock();
     FlDraw draw = begin_draw(&self->vertex, 1, random, &trace);
     fl_draw_node(&recipe->program, &draw);
-    if (!check_draw(&draw))
-        return NULL;
-    /* Making objects may run Python code, which may draw in the arena again. */
-    FlVertex **views = calloc(trace.view_count, sizeof(FlVertex *));
-    PyObject *list = views && fl_vertex_extend(&trace, &self->vertex, 1, views)
-                         ? wrap_all(Py_TYPE(self), views, trace.view_count)
-                         : PyErr_NoMemory();
+    FlVertex **views = draw.status == FL_OK ? calloc(trace.view_count, sizeof(FlVertex *)) : NULL;
+    if (draw.status == FL_OK && !(views && fl_vertex_extend(&trace, &self->vertex, 1, views)))
+        draw.status = FL_NO_MEMORY;
+    unlock_graph();
+    PyObject *list = check_draw(&draw) ? wrap_all(Py_TYPE(self), views, trace.view_count) : NULL;
     free(views);
     return list;
 }
@@ -364,17 +392,22 @@ static PyObject *trace_steps(Trace *self, PyObject *since)
     const FlVertex *start =
         PyObject_TypeCheck(since, &trace_type) ? ((Trace *)since)->vertex : NULL;
     PyObject *list = PyList_New(0);
-    /* Making objects may run Python code, which may cut a vertex off from its inputs. */
+    /* While the lock is free, any vertex may be cut off from its inputs. */
+    fl_py_lock();
     FlVertex *vertex = fl_vertex_retain(self->vertex);
     while (list && vertex != start && vertex->input_count > 0) {
         FlVertex *input = fl_vertex_retain(vertex->inputs[0].to);
-        const FlStep *step = &vertex->step;
-        if (!fl_py_append(list, Py_BuildValue("si", step->primitive->name, step->out.channels)))
-            Py_CLEAR(list);
+        const char *name = vertex->step.primitive->name;
+        int channels = vertex->step.out.channels;
         fl_vertex_release(vertex);
         vertex = input;
+        unlock_graph();
+        if (!fl_py_append(list, Py_BuildValue("si", name, channels)))
+            Py_CLEAR(list);
+        fl_py_lock();
     }
     fl_vertex_release(vertex);
+    unlock_graph();
     return list;
 }
 

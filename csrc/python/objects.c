@@ -1,6 +1,23 @@
 /* Holds helpers for Python objects that several parts of the binding need. */
 #include "python/binding.h"
 
+#ifdef Py_GIL_DISABLED
+#include <pthread.h>
+
+/* ThreadSanitizer sees this kind of lock, unlike the interpreter's own. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+void fl_py_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void fl_py_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+#endif
+
 bool fl_py_append(PyObject *list, PyObject *item)
 {
     bool done = item && PyList_Append(list, item) == 0;

@@ -167,11 +167,16 @@ static PyObject *recipe_use_cache(Recipe *self, PyObject *args)
     Py_ssize_t size;
     if (!PyArg_ParseTuple(args, "O&y#", fl_py_to_cache, &cache, &key, &size))
         return NULL;
-    if (self->cache || self->recipe.draft || size != sizeof(FlHash))
+    fl_py_lock();
+    bool takes_it = !self->cache && !self->recipe.draft && size == sizeof(FlHash);
+    if (takes_it) {
+        self->cache = Py_NewRef(PyTuple_GET_ITEM(args, 0));
+        self->recipe.cache = cache;
+        memcpy(&self->recipe.cache_key, key, sizeof(FlHash));
+    }
+    fl_py_unlock();
+    if (!takes_it)
         return PyErr_Format(PyExc_ValueError, "an exact recipe takes one cache, and its own key");
-    self->cache = Py_NewRef(PyTuple_GET_ITEM(args, 0));
-    self->recipe.cache = cache;
-    memcpy(&self->recipe.cache_key, key, sizeof(FlHash));
     Py_RETURN_NONE;
 }
 

@@ -5,12 +5,15 @@
  * single one. */
 #include "python/binding.h"
 
-/* It maps each redirected builtin to its target. The GIL guards it, and the builtins' members. */
+/* It maps each builtin that has ever been redirected to its target, or else to a copy of itself,
+ * since another thread may just have read the member that leads here. */
 static PyObject *targets;
 
 static PyObject *call_target(PyObject *builtin, PyObject *const *args, size_t count,
                              PyObject *keywords)
 {
+    /* The interpreter has read the member with no order. This pairs with the store in redirect. */
+    (void)__atomic_load_n(&((PyCFunctionObject *)builtin)->vectorcall, __ATOMIC_ACQUIRE);
     PyObject *target = PyObject_GetItem(targets, builtin);
     PyObject *result = target ? PyObject_Vectorcall(target, args, count, keywords) : NULL;
     Py_XDECREF(target);
@@ -42,12 +45,13 @@ static PyObject *redirect(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *unchanged = copy_of(builtin);
     if (!unchanged)
         return NULL;
-    builtin->vectorcall = ((PyCFunctionObject *)unchanged)->vectorcall;
+    bool undoes = target == Py_None;
+    vectorcallfunc call = undoes ? ((PyCFunctionObject *)unchanged)->vectorcall : call_target;
+    bool is_noted = PyDict_SetItem(targets, (PyObject *)builtin, undoes ? unchanged : target) == 0;
     Py_DECREF(unchanged);
-    if (PyDict_SetItem(targets, (PyObject *)builtin, target) < 0)
+    if (!is_noted)
         return NULL;
-    if (target != Py_None)
-        builtin->vectorcall = call_target;
+    __atomic_store_n(&builtin->vectorcall, call, __ATOMIC_RELEASE);
     Py_RETURN_NONE;
 }
 

@@ -4,6 +4,12 @@
 #include "python/binding.h"
 #include "python/torch_state.h"
 
+/* Python's generator draws under its object's lock. Before 3.13 the GIL stands for that. */
+#ifndef Py_BEGIN_CRITICAL_SECTION
+#define Py_BEGIN_CRITICAL_SECTION(object) {
+#define Py_END_CRITICAL_SECTION() }
+#endif
+
 enum { TWISTER_BYTES = 4 * FL_TWISTER_WORDS };
 
 typedef struct PythonTwister {
@@ -70,6 +76,14 @@ static bool succeeded(PyObject *result)
     return result != NULL;
 }
 
+static void copy_python_twister(PyObject *generator, void *to, const void *from)
+{
+    (void)generator;
+    Py_BEGIN_CRITICAL_SECTION(generator);
+    memcpy(to, from, sizeof(PythonTwister));
+    Py_END_CRITICAL_SECTION();
+}
+
 /* Saved seeds depend on these words, so they never change. */
 static bool seed(const Globals *globals, uint64_t key)
 {
@@ -80,8 +94,10 @@ static bool seed(const Globals *globals, uint64_t key)
     *globals->numpy_spare = (NumpySpare){0};
     if (!succeeded(PyObject_CallNoArgs(globals->unlock_numpy)))
         return false;
+    Py_BEGIN_CRITICAL_SECTION(globals->python_generator);
     fl_keyed_words(key + FL_GENERATOR_PYTHON, globals->python->word, TWISTER_BYTES / 8);
     globals->python->next = 0;
+    Py_END_CRITICAL_SECTION();
     /* manual_seed() uses only 32 bits, so some batches of a long run would draw alike. */
     fl_keyed_words(key + FL_GENERATOR_TORCH, globals->torch->word, FL_TWISTER_WORDS);
     globals->torch->seed = key >> 1; /* Scripts pass torch.initial_seed() on as a signed number. */
@@ -94,7 +110,7 @@ static bool seed(const Globals *globals, uint64_t key)
 
 static bool restore(const Globals *globals, const Saved *saved)
 {
-    *globals->python = saved->python;
+    copy_python_twister(globals->python_generator, globals->python, &saved->python);
     if (PyObject_SetAttr(globals->python_generator, globals->spare_name, saved->python_spare) < 0 ||
         !succeeded(PyObject_CallOneArg(globals->set_torch, saved->torch)) ||
         !succeeded(PyObject_CallNoArgs(globals->lock_numpy)))
@@ -120,10 +136,13 @@ static PyObject *call_seeded(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *function, *argument, *result = NULL;
     if (!PyArg_ParseTuple(args, "O&KOO", to_globals, &globals, &key, &function, &argument))
         return NULL;
-    Saved saved = {NULL, NULL, *globals.python, *globals.numpy, *globals.numpy_spare};
+    Saved saved;
+    copy_python_twister(globals.python_generator, &saved.python, globals.python);
+    saved.numpy = *globals.numpy;
+    saved.numpy_spare = *globals.numpy_spare;
     saved.torch = PyObject_CallNoArgs(globals.get_torch);
-    if (saved.torch)
-        saved.python_spare = PyObject_GetAttr(globals.python_generator, globals.spare_name);
+    saved.python_spare =
+        saved.torch ? PyObject_GetAttr(globals.python_generator, globals.spare_name) : NULL;
     if (saved.python_spare) {
         if (seed(&globals, key))
             result = PyObject_CallOneArg(function, argument);
@@ -139,7 +158,35 @@ static PyObject *call_seeded(PyObject *Py_UNUSED(module), PyObject *args)
     return result;
 }
 
+static PyObject *get_python_twister(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *generator, *view;
+    if (!PyArg_UnpackTuple(args, "get_python_twister", 2, 2, &generator, &view))
+        return NULL;
+    const void *twister = memory_of(view, sizeof(PythonTwister));
+    PyObject *state = twister ? PyBytes_FromStringAndSize(NULL, sizeof(PythonTwister)) : NULL;
+    if (state)
+        copy_python_twister(generator, PyBytes_AS_STRING(state), twister);
+    return state;
+}
+
+static PyObject *set_python_twister(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *generator, *view, *state;
+    if (!PyArg_ParseTuple(args, "OOS", &generator, &view, &state))
+        return NULL;
+    if (PyBytes_GET_SIZE(state) != sizeof(PythonTwister))
+        return PyErr_Format(PyExc_ValueError, "not the state of a Mersenne Twister");
+    void *twister = memory_of(view, sizeof(PythonTwister));
+    if (!twister)
+        return NULL;
+    copy_python_twister(generator, twister, PyBytes_AS_STRING(state));
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
+    {"get_python_twister", get_python_twister, METH_VARARGS, NULL},
+    {"set_python_twister", set_python_twister, METH_VARARGS, NULL},
     {"seed_generators", seed_generators, METH_VARARGS, NULL},
     {"call_seeded", call_seeded, METH_VARARGS, NULL},
     {0},

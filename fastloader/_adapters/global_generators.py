@@ -63,10 +63,11 @@ class _Python:
         self.parts = self._generator, "gauss_next", self._memory
 
     def save(self) -> Any:
-        return self._memory.tobytes(), self._generator.gauss_next
+        return _core.get_python_twister(self._generator, self._memory), self._generator.gauss_next
 
     def restore(self, saved: Any) -> None:
-        self._memory[:], self._generator.gauss_next = saved
+        memory, self._generator.gauss_next = saved
+        _core.set_python_twister(self._generator, self._memory, memory)
 
     def twister(self) -> bytes:
         memory, spare = self.save()

@@ -268,6 +268,7 @@ class _Installer:
         self._lock = threading.RLock()
         self._users: set[Fetch] = set()  # A count could not tell how far Ctrl-C let a call get.
         self._swaps: Sequence[_Swap] = ()
+        self._are_all_on = False  # It stays False if Ctrl-C cuts a change short.
         self._code_swaps: dict[tuple[Any, ...], _CodeSwap] = {}  # These are slow to make.
         # The swaps were chosen with this many modules imported, and these values in their places.
         self._modules, self._look = -1, last_look()
@@ -330,8 +331,10 @@ class _Installer:
     def _install(self) -> None:
         for swap in self._swaps:
             swap.install()
+        self._are_all_on = True
 
     def _remove(self) -> None:
+        self._are_all_on = False
         for swap in self._swaps:
             swap.remove()
 
@@ -339,7 +342,8 @@ class _Installer:
         self.update()
         with self._lock:
             self._users.add(fetch)
-            self._install()
+            if not self._are_all_on:
+                self._install()
 
     def release(self, fetch: Fetch) -> None:
         """Undoes an `acquire`, however far that got."""

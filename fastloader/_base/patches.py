@@ -100,7 +100,7 @@ def _patch_of_module(module: str, paths: list[str]) -> Patch | None:
             return patch_at(namespace, name, f"{module}.{name} has been patched")
         if is_class and value.__module__ == module:
             cls: Any = value
-            if patch := _patch_of_class(cls, [method] if method else list(vars(cls))):
+            if patch := _patch_of_class(cls, [method] if method else vars(cls).copy()):
                 return patch
     return None
 

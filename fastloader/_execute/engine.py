@@ -108,7 +108,7 @@ class EngineExecutor(Prefetcher[_Job]):
         return min(workers * factor, factor + 1 + threads // self._batch_size)
 
     def _survey(self) -> Survey:
-        batches = [job.batch for job in list(self._jobs) if isinstance(job, _Job)]
+        batches = [job.batch for job in self._jobs.copy() if isinstance(job, _Job)]
         return self._context.workers.survey([each.batch for each in batches if each.is_submitted])
 
     def _limit_workers(self, count: int) -> None:
@@ -153,7 +153,7 @@ class EngineExecutor(Prefetcher[_Job]):
     def _follow_look_ups(self) -> list[futures.Future[None]]:
         """Carries on with the batches whose look-up has ended, and returns the other look-ups."""
         running = []
-        for job in list(self._jobs):
+        for job in self._jobs.copy():
             if not isinstance(job, _Job) or job.look_up is None:
                 continue
             if not job.look_up.done():

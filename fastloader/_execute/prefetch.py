@@ -152,6 +152,6 @@ class Prefetcher(abc.ABC, Generic[Job]):
     def close(self) -> None:
         self._closed = True
         self._tickets = iter(())
-        for job in list(self._jobs):
+        for job in self._jobs.copy():
             if not isinstance(job, Exception):
                 self._cancel(job)

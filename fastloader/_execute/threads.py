@@ -144,7 +144,7 @@ class ThreadExecutor(Prefetcher[Job]):
         return next((job for job in jobs if job.result.done()), None)
 
     def _survey(self) -> Survey:
-        ready = sum(isinstance(job, Job) and job.result.done() for job in list(self._jobs))
+        ready = sum(isinstance(job, Job) and job.result.done() for job in self._jobs.copy())
         return Survey(ready, tasks=self._threads.tasks())
 
     def _limit_workers(self, count: int) -> None:

@@ -106,7 +106,12 @@ def _twister_of(generator: np.random.BitGenerator) -> States:
 def _load_numpy_state(row: States) -> Callable[[], None]:
     generator = np.random.get_bit_generator()  # type: ignore[attr-defined]
     row[: WORDS + 1] = twister = _twister_of(generator)
-    return lambda: np.copyto(twister, row[: WORDS + 1])
+
+    def write_back() -> None:
+        with generator.lock:  # A thread whose position moved in mid-draw would run past the words.
+            np.copyto(twister, row[: WORDS + 1])
+
+    return write_back
 
 
 # Each copies a generator's state into a row, and returns a function that copies it back.

@@ -1,6 +1,8 @@
 """Seeded loaders over the sources, and a way to compare what they give."""
 
+import threading
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -12,6 +14,17 @@ def loader_of(sources, name, transform=None, **options):
     if name == "ragged":
         usual["collate_fn"] = collate.pad
     return Loader(sources.make(name, transform), **usual | options)
+
+
+def at_once(*functions):
+    barrier = threading.Barrier(len(functions))
+
+    def run(function):
+        barrier.wait()
+        return function()
+
+    with ThreadPoolExecutor(len(functions)) as threads:
+        return list(threads.map(run, functions))
 
 
 def digest(value, so_far=0):

@@ -3,27 +3,14 @@
 import itertools
 import os
 import shutil
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from .epochs import digest, digests, loader_of
+from .epochs import at_once, digest, digests, loader_of
 from .sources import Sources
 
 pytestmark = pytest.mark.filterwarnings("ignore:num_workers=")
 ONE_OF_EACH_ROUTE = ["folder", "tar", "gzip", "python", "stream", "rows", "parquet"]
-
-
-def at_once(*functions):
-    barrier = threading.Barrier(len(functions))
-
-    def run(function):
-        barrier.wait()
-        return function()
-
-    with ThreadPoolExecutor(len(functions)) as threads:
-        return list(threads.map(run, functions))
 
 
 def inline(sources, name, **options):

@@ -1,5 +1,5 @@
 /* A graph's pixels come from its sources, and from what earlier computations have kept.
- * Nothing here needs the graph's lock, except the release of an origin. */
+ * Nothing here needs the graph's lock. */
 #ifndef FL_ENGINE_GRAPH_ORIGIN_H
 #define FL_ENGINE_GRAPH_ORIGIN_H
 

@@ -5,6 +5,8 @@
 /* Every step weighs the least, so no image is more than 512 steps from a source. */
 static const double LEAST_WEIGHT = 1 << 20, MAX_WEIGHT = 512 << 20;
 
+static FlVertex *dead; /* The graph's lock guards this. */
+
 static FlVertex *allocate(int input_count, size_t data_size)
 {
     FlVertex *vertex = malloc(sizeof *vertex + input_count * sizeof(FlEdge) + data_size);
@@ -42,7 +44,6 @@ static void add_input(FlVertex *vertex, FlVertex *input)
     vertex->weight += input->weight;
 }
 
-/* The vertex is in order before any input goes, since releasing an origin may run other code. */
 static void drop_inputs(FlVertex *vertex)
 {
     int count = vertex->input_count;
@@ -126,7 +127,24 @@ void fl_vertex_release(FlVertex *vertex)
     if (--vertex->references > 0)
         return;
     drop_inputs(vertex);
-    fl_origin_release(&vertex->origin);
-    fl_block_release(vertex->kept.block);
-    free(vertex);
+    vertex->next_dead = dead;
+    dead = vertex;
+}
+
+FlVertex *fl_vertex_take_dead(void)
+{
+    FlVertex *list = dead;
+    dead = NULL;
+    return list;
+}
+
+void fl_vertex_free_dead(FlVertex *list)
+{
+    while (list) {
+        FlVertex *vertex = list;
+        list = vertex->next_dead;
+        fl_origin_release(&vertex->origin);
+        fl_block_release(vertex->kept.block);
+        free(vertex);
+    }
 }

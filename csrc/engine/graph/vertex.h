@@ -2,7 +2,8 @@
  *
  * A trace lives for one sample, in an arena. Here each step is a vertex that lives for as long as
  * an image depends on it, so steps can be added one call at a time. One lock of the caller's
- * guards all vertices. What a vertex stands for never changes. */
+ * guards all vertices, and each function here needs it unless it says otherwise. What a vertex
+ * stands for never changes, so its step and origin may be read without the lock. */
 #ifndef FL_ENGINE_GRAPH_VERTEX_H
 #define FL_ENGINE_GRAPH_VERTEX_H
 
@@ -29,12 +30,13 @@ struct FlVertex {
     double pixels_made; /* It sums all computations so far. */
     uint64_t visit;     /* It numbers the last computation that reached it. */
     int place;          /* This is its place in that computation. */
+    FlVertex *next_dead;
     int input_count;
     FlEdge inputs[]; /* The step's data follows them. */
 };
 
 /* Returns a source with one reference, which takes over `origin` and `kept`. When out of memory it
- * releases them and returns NULL. */
+ * releases them and returns NULL. The lock must be free. */
 FlVertex *fl_vertex_new_source(FlCanvas canvas, FlOrigin origin, FlKept kept);
 
 /* Returns whether steps may still follow. If not, the caller must first have it kept whole. */
@@ -50,5 +52,10 @@ void fl_vertex_keep(FlVertex *vertex, FlKept kept);
 
 FlVertex *fl_vertex_retain(FlVertex *vertex);
 void fl_vertex_release(FlVertex *vertex);
+
+/* Returns a list of the vertices that have lost their last reference since the last call. */
+FlVertex *fl_vertex_take_dead(void);
+/* Frees that list. The lock must be free, since releasing an origin may run its owner's code. */
+void fl_vertex_free_dead(FlVertex *list);
 
 #endif

@@ -13,6 +13,7 @@ import copyreg
 import functools
 import itertools
 import operator
+import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -254,6 +255,17 @@ def _written_in_place(tensor: Any) -> Any:
     return _plain(tensor)
 
 
+_watching_lock = threading.RLock()  # torch refuses a second kernel, as from a second thread.
+
+
+def _renew_lock() -> None:
+    global _watching_lock
+    _watching_lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
 @functools.cache
 def _watch_data_assignments() -> object:
     """`tensor.data = source` passes both of torch's hooks by, but it does check the two types.
@@ -417,7 +429,8 @@ def _ruling_class(types: Sequence[Any]) -> Any:
 
 @functools.cache
 def _deferred_class(real: type[torch.Tensor]) -> Any:
-    _watch_data_assignments()
+    with _watching_lock:
+        _watch_data_assignments()
     namespace = {"real_class": real, "__module__": real.__module__, "__doc__": real.__doc__}
     if hasattr(real, "wrap"):  # This gives other tensors the class of the one that it is called on.
         namespace["wrap"] = real.wrap

@@ -21,6 +21,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
+from ... import _core
 from ..._base.dtypes import Array
 from .queues import PacketSocket, socket_pair
 
@@ -34,7 +35,8 @@ _MAX_BORROWED_IN_ALL = 16_384
 _MAX_SEGMENTS = 2 * _MAX_BORROWED
 _IDLE_BATCHES = 32  # A segment that goes unused for this many batches may be freed.
 
-# The values of a segment's first byte.
+# The values of a segment's first byte. The consumer's store_flag pairs with the worker's load_flag,
+# so the worker writes only after all that the consumer did with the last batch.
 _FREE, _LENT, _RETIRED = range(3)
 # A descriptor is sent with the numbers of its worker and of its segment.
 _NAME = struct.Struct("qq")
@@ -86,11 +88,11 @@ class Segment:
 
     @property
     def is_idle(self) -> bool:
-        return self._memory[0] != _LENT and self._body() is None
+        return _core.load_flag(self._memory) != _LENT and self._body() is None
 
     @property
     def is_retired(self) -> bool:
-        return self._memory[0] == _RETIRED or self._forks != _forks
+        return _core.load_flag(self._memory) == _RETIRED or self._forks != _forks
 
     def take(self, size: int) -> Array:
         body = _body(self._memory, size)
@@ -99,13 +101,13 @@ class Segment:
 
     def lend(self) -> bool:
         """Returns False if the consumer has the segment already, or has dropped it for good."""
-        if is_free := self._memory[0] == _FREE:
-            self._memory[0] = _LENT
+        if is_free := _core.load_flag(self._memory) == _FREE:
+            _core.store_flag(self._memory, _LENT)
         return is_free
 
     def take_back(self) -> None:
         """Undoes `lend`, for a message that will not be sent."""
-        self._memory[0] = _FREE
+        _core.store_flag(self._memory, _FREE)
 
 
 class Lender:
@@ -229,7 +231,7 @@ class Borrower:
         if len(borrowed) >= _MAX_BORROWED or len(_loans) >= _MAX_BORROWED_IN_ALL:
             copy = private_bytes(size)
             copy[:] = body
-            memory[0] = _FREE
+            _core.store_flag(memory, _FREE)
             return copy
         borrowed.add(number)
         _loans.add(id(memory))
@@ -252,7 +254,7 @@ class Borrower:
         self._borrowed[worker].discard(number)
         if forks != _forks:
             self._mappings.pop((worker, number), None)
-        memory[0] = _FREE if forks == _forks else _RETIRED
+        _core.store_flag(memory, _FREE if forks == _forks else _RETIRED)
 
     def close(self) -> None:
         """Drops the mappings. One that a batch uses goes with that batch."""

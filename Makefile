@@ -12,6 +12,7 @@ include tools/setup.mk
 include tools/oldest.mk
 include tools/stress.mk
 include tools/release.mk
+include tools/arm.mk
 
 C_FILES = $(shell find $(wildcard csrc tests benchmarks) -name '*.[ch]')
 # The driver's double needs cuda.h, which torch's packages bring where there is no toolkit.

@@ -1,4 +1,5 @@
 import os
+import platform
 import signal
 from pathlib import Path
 
@@ -9,7 +10,8 @@ from helpers import photograph
 from fastloader import _core
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-CPU_LEVELS = ["c", "avx2", "avx512"]
+ON_ARM = platform.machine() in ("aarch64", "arm64")
+CPU_LEVELS = ["c", "neon"] if ON_ARM else ["c", "avx2", "avx512"]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,4 +1,4 @@
-# Wheels, the release check and aarch64: docs/internals/releasing.md. None of this runs in .ci/run.
+# Wheels and the release check: docs/internals/releasing.md. None of this runs in .ci/run.
 RELEASE_VENV := .venv-release
 RELEASE_READY := $(RELEASE_VENV)/release.stamp
 RELEASE_PYTHON := PATH="$(abspath $(RELEASE_VENV))/bin:$$PATH" python
@@ -10,7 +10,7 @@ CONDA_PLATFORM_aarch64 := linux-aarch64
 CONDA_CREATE = micromamba create --quiet --yes --override-channels --channel conda-forge \
 	--prefix $(abspath $(@D))
 
-.PHONY: wheel-inputs wheels release-check gpu-bundle test-aarch64
+.PHONY: wheel-inputs wheels release-check gpu-bundle
 
 $(RELEASE_VENV)/bin/pip: | $(SYSTEM_READY)
 	$(PYTHON) -m venv $(RELEASE_VENV)
@@ -43,13 +43,3 @@ release-check: wheels $(TEST_READY)
 GPU_PYTHON_VERSION ?= 3.12
 gpu-bundle: wheel-inputs build/toolchain/ready $(RELEASE_READY)
 	$(RELEASE_PYTHON) tools/gpu_bundle.py build/gpu-bundle $(GPU_PYTHON_VERSION) $(IMAGES)
-
-# The programs name their own libraries' folders. With a prefix for qemu to search instead, a fork
-# can hang on a lock of qemu's.
-ARM_CODECS := $(abspath build/codecs/aarch64)
-ARM_GLIBC := /usr/aarch64-linux-gnu/lib
-ARM_LINK := -L$(ARM_CODECS)/lib -Wl,-rpath,$(ARM_CODECS)/lib:$(ARM_GLIBC),--disable-new-dtags \
-	-Wl,--dynamic-linker,$(ARM_GLIBC)/ld-linux-aarch64.so.1
-test-aarch64: build/system-aarch64.stamp build/codecs/aarch64/ready
-	@$(MAKE) -j$(JOBS) test-c FLAVOUR=aarch64 CC=aarch64-linux-gnu-gcc LAUNCH='qemu-aarch64 -L /' \
-		FLAGS_aarch64='-O3 -isystem $(ARM_CODECS)/include' LINK_aarch64='$(ARM_LINK)'

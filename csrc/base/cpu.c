@@ -3,7 +3,14 @@
 #include <stdatomic.h>
 #include <string.h>
 
-static const char *const level_names[FL_CPU_LEVELS] = {"c", "avx2", "avx512"};
+#include "base/numeric.h"
+
+/* This architecture's levels come first, in order. */
+#if FL_ARM
+static const char *const level_names[] = {"c", "neon", "avx2", "avx512"};
+#else
+static const char *const level_names[] = {"c", "avx2", "avx512", "neon"};
+#endif
 static atomic_int level_in_use = -1;
 
 FlCpuLevel fl_cpu_supported(void)
@@ -19,6 +26,8 @@ FlCpuLevel fl_cpu_supported(void)
         __builtin_cpu_supports("avx512vnni"))
         return FL_CPU_AVX512;
     return FL_CPU_AVX2;
+#elif FL_ARM
+    return FL_CPU_NEON;
 #else
     return FL_CPU_C;
 #endif
@@ -43,9 +52,9 @@ const char *fl_cpu_name(FlCpuLevel level)
 
 bool fl_cpu_parse(const char *name, FlCpuLevel *level)
 {
-    for (int i = 0; i < FL_CPU_LEVELS; i++) {
+    for (size_t i = 0; i < FL_COUNT(level_names); i++) {
         if (strcmp(name, level_names[i]) == 0) {
-            *level = (FlCpuLevel)i;
+            *level = i < FL_CPU_LEVELS ? (FlCpuLevel)i : fl_cpu_supported();
             return true;
         }
     }

@@ -5,14 +5,6 @@
 
 #include <stdbool.h>
 
-typedef enum FlCpuLevel {
-    FL_CPU_C,
-    FL_CPU_AVX2, /* This is for Haswell, Zen and later. */
-    /* This is for Ice Lake, Zen 4 and later, since the kernels need byte permutes. */
-    FL_CPU_AVX512,
-    FL_CPU_LEVELS,
-} FlCpuLevel;
-
 #if defined(__x86_64__)
 #define FL_X86 1
 #define FL_AVX2_FEATURES "avx2,fma,f16c,bmi,bmi2,lzcnt,popcnt,movbe"
@@ -23,6 +15,24 @@ typedef enum FlCpuLevel {
 #else
 #define FL_X86 0
 #endif
+
+#if defined(__aarch64__)
+#define FL_ARM 1
+#else
+#define FL_ARM 0
+#endif
+
+typedef enum FlCpuLevel {
+    FL_CPU_C,
+#if FL_X86
+    FL_CPU_AVX2, /* This is for Haswell, Zen and later. */
+    /* This is for Ice Lake, Zen 4 and later, since the kernels need byte permutes. */
+    FL_CPU_AVX512,
+#elif FL_ARM
+    FL_CPU_NEON, /* Every 64-bit Arm processor has this: it is ARMv8.0 without extensions. */
+#endif
+    FL_CPU_LEVELS,
+} FlCpuLevel;
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "hashes and stored formats copy their integers as they lie in memory");
@@ -39,6 +49,9 @@ FlCpuLevel fl_cpu_level(void);
 void fl_cpu_cap(FlCpuLevel cap);
 
 const char *fl_cpu_name(FlCpuLevel level);
+
+/* Reads a cap. The name of another architecture's level caps nothing, so that one setting can
+ * serve machines of both kinds. */
 bool fl_cpu_parse(const char *name, FlCpuLevel *level);
 
 #endif

@@ -38,6 +38,8 @@ static FlHashKernel *kernel_for(FlCpuLevel level)
 #if FL_X86
         fl_hash_stripes_avx2,
         fl_hash_stripes_avx512,
+#elif FL_ARM
+        hash_stripes_c,
 #endif
     };
     return kernels[level];

@@ -43,6 +43,8 @@ uint32_t fl_crc32c(const uint8_t *data, size_t size)
 #if FL_X86
         fl_crc32c_avx2,
         fl_crc32c_avx512,
+#elif FL_ARM
+        crc32c_c,
 #endif
     };
     return ~kernels[fl_cpu_level()](UINT32_MAX, data, size);

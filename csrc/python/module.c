@@ -16,7 +16,8 @@ static bool cap_by_name(const char *name)
 {
     FlCpuLevel level;
     if (!fl_cpu_parse(name, &level)) {
-        PyErr_Format(PyExc_ValueError, "FASTLOADER_CPU must be c, avx2 or avx512, not '%s'", name);
+        PyErr_Format(PyExc_ValueError, "FASTLOADER_CPU must be c, avx2, avx512 or neon, not '%s'",
+                     name);
         return false;
     }
     fl_cpu_cap(level);

@@ -224,6 +224,11 @@ const FlJpegKernels *fl_jpeg_kernels(void)
                             fl_jpeg_inverse_dct_8_avx512},
                            fl_jpeg_upsample_avx512,
                            fl_jpeg_to_rgb_avx512},
+#elif FL_ARM
+        [FL_CPU_NEON] = {unstuff,
+                         {inverse_dct_1, inverse_dct_2, inverse_dct_4, inverse_dct_8},
+                         upsample,
+                         to_rgb},
 #endif
     };
     return &by_level[fl_cpu_level()];

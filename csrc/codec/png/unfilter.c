@@ -52,6 +52,8 @@ void fl_png_unfilter(const FlPngGroup *group)
 #if FL_X86
         fl_png_unfilter_avx2,
         fl_png_unfilter_avx2,
+#elif FL_ARM
+        unfilter_c,
 #endif
     };
     /* Plain C is the fastest where no byte waits for the one to its left, as in most masks. */

@@ -71,6 +71,8 @@ FlStatus fl_blur(const FlBlur *blur, const FlImage *source, FlArena *arena, FlIm
 #if FL_X86
         fl_blur_planes_avx2,
         fl_blur_planes_avx512,
+#elif FL_ARM
+        blur_planes_c,
 #endif
     };
     FlBlurJob job = {.blur = blur, .source = *source};

@@ -187,6 +187,8 @@ const FlColorKernels *fl_color_kernels(void)
 #if FL_X86
         &fl_color_kernels_avx2,
         &fl_color_kernels_avx512,
+#elif FL_ARM
+        &plain,
 #endif
     };
     return kernels[fl_cpu_level()];

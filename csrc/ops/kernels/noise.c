@@ -26,6 +26,8 @@ void fl_normal_noise(FlTwister twister, float *values, size_t count)
 #if FL_X86
         fl_noise_blocks_avx2,
         fl_noise_blocks_avx512,
+#elif FL_ARM
+        noise_blocks_c,
 #endif
     };
     if (count >= FL_NOISE_BLOCK)

@@ -52,6 +52,8 @@ const FlRowKernels *fl_row_kernels(void)
 #if FL_X86
         &fl_row_kernels_avx2,
         &fl_row_kernels_avx512,
+#elif FL_ARM
+        &plain,
 #endif
     };
     return kernels[fl_cpu_level()];

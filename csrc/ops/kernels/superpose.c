@@ -10,6 +10,8 @@ static void (*const kernels[FL_CPU_LEVELS])(FlSuperposition, const FlImage *) = 
 #if FL_X86
     fl_superpose_avx2,
     fl_superpose_avx512,
+#elif FL_ARM
+    superpose_c,
 #endif
 };
 

@@ -169,6 +169,8 @@ FlStatus fl_warp(const FlWarp *warp, const FlImage *source, FlRect wanted, FlAre
 #if FL_X86
         fl_warp_patches_avx2,
         fl_warp_patches_avx512,
+#elif FL_ARM
+        warp_patches_c,
 #endif
     };
     FlWarpJob job = {

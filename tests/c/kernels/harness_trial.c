@@ -177,7 +177,8 @@ static bool outputs_agree(const Outputs *actual, const Outputs *expected)
 
 bool harness_check(const HarnessEntry *entry, uint64_t seed)
 {
-    static const uint8_t rubbish[FL_CPU_LEVELS] = {0x00, 0xff, 0x7e};
+    static const uint8_t rubbish[] = {0x00, 0xff, 0x7e};
+    _Static_assert(sizeof rubbish >= FL_CPU_LEVELS, "each level has its own rubbish");
     FlArena arena = {0};
     Outputs plain = {0}, vector = {0};
     Random seeds = {seed};

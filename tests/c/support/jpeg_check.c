@@ -14,12 +14,16 @@ static const struct {
 } variants[] = {
     {"c-speculative", FL_CPU_C, FL_JPEG_LANES_VECTOR},
     {"c", FL_CPU_C, FL_JPEG_LANES_FASTEST},
+#if FL_X86
     {"avx2-portable", FL_CPU_AVX2, FL_JPEG_LANES_PORTABLE},
     {"avx2-vector", FL_CPU_AVX2, FL_JPEG_LANES_VECTOR},
     {"avx2", FL_CPU_AVX2, FL_JPEG_LANES_FASTEST},
     {"avx512-portable", FL_CPU_AVX512, FL_JPEG_LANES_PORTABLE},
     {"avx512-vector", FL_CPU_AVX512, FL_JPEG_LANES_VECTOR},
     {"avx512", FL_CPU_AVX512, FL_JPEG_LANES_FASTEST},
+#elif FL_ARM
+    {"neon", FL_CPU_NEON, FL_JPEG_LANES_FASTEST},
+#endif
 };
 
 int jpeg_variant_count(void)

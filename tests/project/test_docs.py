@@ -12,6 +12,7 @@ from shard_files import example, record
 
 import fastloader
 from fastloader import transforms
+from fastloader._cli import main
 from fastloader.transforms._lowering import registered_classes
 from fastloader.transforms._mixing import MIXERS
 
@@ -29,8 +30,12 @@ def test_the_table_of_transforms_is_the_registry():
             assert title in transforms.__all__
             version = "v2" if ".v2." in name else "v1"
             expected.setdefault(title, []).extend([version] * name.startswith("torchvision."))
-    rows = re.findall(r"^\| `(\w+)` \|([v12, ]*)\|", page, re.MULTILINE)
-    assert {title: re.findall(r"v\d", versions) for title, versions in rows} == expected
+    listed = {
+        title: re.findall(r"v\d", versions)
+        for versions, titles in re.findall(r"^\| (In v.*|No) \| (.*) \|$", page, re.MULTILINE)
+        for title in re.findall(r"`(\w+)`", titles)
+    }
+    assert listed == expected
 
 
 def test_every_option_is_in_the_reference():
@@ -68,9 +73,17 @@ def test_links_lead_somewhere(page):
     assert broken == []
 
 
-def test_the_readme_leads_to_every_page():
-    readme, *others = PAGES
-    assert set(others) - {file for file, _ in links_of(readme)} == set()
+def test_the_indexes_lead_to_every_page():
+    indexes = [page for page in PAGES if page.name == "README.md"]
+    linked = {file.resolve() for index in indexes for file, _ in links_of(index)}
+    assert {page.resolve() for page in PAGES[1:]} - linked == set()
+
+
+def test_the_code_names_only_pages_that_exist():
+    files = [*ROOT.glob("fastloader/**/*.py"), *ROOT.glob("csrc/**/*.[ch]"), ROOT / "Makefile"]
+    named = {name for file in files for name in re.findall(r"docs/[\w/-]+\.md", file.read_text())}
+    assert named
+    assert [name for name in named if not (ROOT / name).exists()] == []
 
 
 def blocks_of(page, language):
@@ -103,8 +116,14 @@ WITH_CODE = [p for p in PAGES if blocks_of(p, "python") and p.name != "tensorflo
 @pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
 def test_the_code_runs(page, readers_folder, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    for block in blocks_of(page, "sh"):
+        if block.startswith("fastloader pack"):  # The page's code reads those shards.
+            assert main(block.split()[1:]) == 0
     for number, block in enumerate(blocks_of(page, "python"), 1):
-        exec(compile(block, f"{page.name}, block {number}", "exec"), readers_folder)
+        code = compile(block, f"{page.name}, block {number}", "exec")
+        exec(code, readers_folder)
+        if "load_state_dict" in block:  # It resumes only once it has left a checkpoint.
+            exec(code, readers_folder)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks_of(p, "py")], ids=lambda p: p.name)

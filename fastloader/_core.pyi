@@ -162,6 +162,11 @@ def close_idle_files() -> None: ...
 def stack(rows: tuple[NDArray[Any], ...], batch: NDArray[Any], /) -> bool:
     """Copies the rows into `batch`, or returns False unless each is contiguous or interleaved."""
 
+SYSTEM: str  # It is "linux" or "posix".
+
+def map_shared(descriptor: int, /) -> NDArray[np.uint8]:
+    """Maps a whole file. Unlike Python's mmap, it keeps no descriptor open."""
+
 def task_times(task: int, /) -> tuple[int, int] | None:
     """Returns the nanoseconds that a thread has run, and those that it has waited for a core."""
 

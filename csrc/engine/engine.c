@@ -5,14 +5,14 @@
 #include <string.h>
 
 #include "base/numeric.h"
+#include "base/system.h"
 #include "engine/schedule.h"
 
 enum { READER_STACK_SIZE = 512 << 10 };
 
 static bool wait_until(FlEngine *engine, pthread_cond_t *condition, int64_t deadline_ns)
 {
-    struct timespec deadline = {deadline_ns / FL_NS_PER_SECOND, deadline_ns % FL_NS_PER_SECOND};
-    return pthread_cond_timedwait(condition, &engine->lock, &deadline) != ETIMEDOUT;
+    return fl_system()->wait_until(condition, &engine->lock, deadline_ns);
 }
 
 static int start_workers(FlEngine *engine, int workers)
@@ -32,21 +32,18 @@ FlEngine *fl_engine_new(int workers, size_t read_ahead_bytes)
     FlEngine *engine = calloc(1, sizeof *engine + most_threads * sizeof(pthread_t));
     if (!engine)
         return NULL;
-    engine->workers = (FlThreadGroup){fl_schedule_worker, engine, .threads = engine->threads};
+    engine->workers = (FlThreadGroup){fl_schedule_worker, engine, fl_system()->stack_size,
+                                      .threads = engine->threads};
     engine->readers = (FlThreadGroup){fl_schedule_reader, engine, READER_STACK_SIZE,
                                       .threads = engine->threads + workers};
     engine->ahead = fl_read_ahead_new(workers, read_ahead_bytes);
     engine->worker_limit = workers;
     engine->claim_size = 1;
     pthread_mutex_init(&engine->lock, NULL);
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&engine->work_arrived, &monotonic);
-    pthread_cond_init(&engine->read_wanted, &monotonic);
-    pthread_cond_init(&engine->sample_parked, &monotonic);
-    pthread_cond_init(&engine->progressed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    fl_system()->init_condition(&engine->work_arrived);
+    fl_system()->init_condition(&engine->read_wanted);
+    fl_system()->init_condition(&engine->sample_parked);
+    fl_system()->init_condition(&engine->progressed);
 
     int error = start_workers(engine, workers);
     if (error) {

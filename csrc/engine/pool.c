@@ -8,6 +8,7 @@
 
 #include "base/cpu.h"
 #include "base/numeric.h"
+#include "base/system.h"
 
 /* Blocks of this size and more are mapped, so that freeing one gives its pages back to the
  * system. */
@@ -59,12 +60,7 @@ static void *allocate(size_t capacity)
 {
     if (capacity < MAPPED_SIZE)
         return aligned_alloc(FL_BLOCK_ALIGNMENT, capacity);
-    void *data = mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (data == MAP_FAILED)
-        return NULL;
-    if (capacity >= FL_HUGE_PAGE)
-        madvise(data, capacity, MADV_HUGEPAGE);
-    return data;
+    return fl_system()->map_dense(capacity);
 }
 
 static void unlink_idle(FlPool *pool, FlBlock *block)

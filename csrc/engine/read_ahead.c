@@ -2,9 +2,9 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "base/numeric.h"
+#include "base/system.h"
 #include "io/file.h"
 
 enum {
@@ -115,22 +115,15 @@ FlReadBuffer *fl_read_ahead_take(FlReadAhead *ahead)
     return buffer;
 }
 
-/* Returns how often this thread has given up its core to wait. Being preempted does not count. */
-static long sleeps_so_far(void)
-{
-    struct rusage usage;
-    return getrusage(RUSAGE_THREAD, &usage) == 0 ? usage.ru_nvcsw : 0;
-}
-
 void fl_read_buffer_fill(FlReadBuffer *buffer, const FlRecord *record, FlStopwatch *watch)
 {
     fl_arena_reset(&buffer->arena);
-    long sleeps = buffer->is_watched ? sleeps_so_far() : 0;
+    int64_t mark = buffer->is_watched ? fl_system()->mark_sleeps() : 0;
     *watch = fl_stopwatch_start();
     fl_fetch(record, &buffer->arena, watch, &buffer->fetched);
     buffer->read_ns = watch->counters.ns[FL_STAGE_READ];
     buffer->slept =
-        buffer->is_watched && buffer->read_ns > SLOW_READ_NS && sleeps_so_far() != sleeps;
+        buffer->is_watched && buffer->read_ns > SLOW_READ_NS && fl_system()->has_slept_since(mark);
 }
 
 void fl_read_ahead_note_filled(FlReadAhead *ahead, FlReadBuffer *buffer)

@@ -1,6 +1,7 @@
 #include "engine/schedule.h"
 
 #include "base/numeric.h"
+#include "base/system.h"
 #include "engine/sample.h"
 #include "engine/source.h"
 
@@ -304,7 +305,7 @@ static void *end_thread(FlEngine *engine)
 void *fl_schedule_reader(void *argument)
 {
     FlEngine *engine = argument;
-    fl_name_this_thread("fastloader-read");
+    fl_system()->name_this_thread("fastloader-read");
     pthread_mutex_lock(&engine->lock);
     while (!engine->stopping) {
         FlBatch *batch = batch_to_read(engine);
@@ -322,7 +323,7 @@ void *fl_schedule_reader(void *argument)
 void *fl_schedule_worker(void *argument)
 {
     FlEngine *engine = argument;
-    fl_name_this_thread("fastloader");
+    fl_system()->name_this_thread("fastloader");
     pthread_mutex_lock(&engine->lock);
     while (!engine->stopping) {
         /* The limit spares cores for the consumer, who needs none while waiting. */

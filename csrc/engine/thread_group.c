@@ -32,8 +32,3 @@ void fl_thread_group_join(FlThreadGroup *group)
     while (group->count > 0)
         pthread_join(group->threads[--group->count], NULL);
 }
-
-void fl_name_this_thread(const char *name)
-{
-    pthread_setname_np(pthread_self(), name);
-}

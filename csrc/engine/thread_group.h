@@ -18,7 +18,4 @@ int fl_thread_group_add(FlThreadGroup *group);
 
 void fl_thread_group_join(FlThreadGroup *group);
 
-/* Sets the name that `top` shows, which has at most 15 characters. */
-void fl_name_this_thread(const char *name);
-
 #endif

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/numeric.h"
+#include "base/system.h"
 
 /* Never maps the file: a mapped file that shrinks kills the process. */
 static FlStatus read_to_end(int file, size_t limit, FlArena *arena, const uint8_t **data,
@@ -22,7 +23,7 @@ static FlStatus read_to_end(int file, size_t limit, FlArena *arena, const uint8_
     size_t capacity = size_is_known ? (size_t)status.st_size : 1 << 16, filled = 0;
     uint8_t *buffer = fl_arena_alloc(arena, capacity);
     while (buffer) {
-        ssize_t count = read(file, buffer + filled, capacity - filled);
+        ssize_t count = read(file, buffer + filled, fl_min_u64(capacity - filled, FL_LONGEST_READ));
         if (count < 0 && errno == EINTR)
             continue;
         if (count < 0)
@@ -58,8 +59,8 @@ ssize_t fl_read_at(int file, void *buffer, size_t size, uint64_t offset)
 {
     size_t filled = 0;
     while (filled < size) {
-        ssize_t count =
-            pread(file, (char *)buffer + filled, size - filled, (off_t)(offset + filled));
+        size_t wanted = fl_min_u64(size - filled, FL_LONGEST_READ);
+        ssize_t count = pread(file, (char *)buffer + filled, wanted, (off_t)(offset + filled));
         if (count == 0)
             break;
         if (count > 0)

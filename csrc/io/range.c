@@ -1,5 +1,6 @@
 #include "io/range.h"
 
+#include "base/system.h"
 #include "io/crc32c.h"
 #include "io/descriptors.h"
 #include "io/file.h"
@@ -12,8 +13,8 @@ static int64_t nanoseconds(struct timespec time)
 
 FlStamp fl_stamp_of(const struct stat *status)
 {
-    return (FlStamp){(uint64_t)status->st_size, nanoseconds(status->st_mtim),
-                     nanoseconds(status->st_ctim), status->st_ino};
+    return (FlStamp){(uint64_t)status->st_size, nanoseconds(FL_MODIFIED_AT(*status)),
+                     nanoseconds(FL_CHANGED_AT(*status)), status->st_ino};
 }
 
 /* Another file of the same size and date differs in both inode and status time. Neither tells

@@ -51,6 +51,7 @@ int fl_py_add_recipe(PyObject *module);
 int fl_py_add_graph(PyObject *module);
 int fl_py_add_bulk(PyObject *module);
 int fl_py_add_flags(PyObject *module);
+int fl_py_add_system(PyObject *module);
 int fl_py_add_mix(PyObject *module);
 int fl_py_add_batch(PyObject *module);
 int fl_py_add_engine(PyObject *module);

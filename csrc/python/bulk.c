@@ -2,9 +2,6 @@
  * threads more than the work does. */
 #include "python/binding.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include "engine/scratch.h"
 #include "io/file.h"
 #include "ops/kernels/planes.h"
@@ -72,31 +69,9 @@ static PyObject *stack(PyObject *Py_UNUSED(module), PyObject *args)
     Py_RETURN_TRUE;
 }
 
-/* Holds the GIL: winning it back from busy threads would take far longer than the read. */
-static PyObject *task_times(PyObject *Py_UNUSED(module), PyObject *args)
-{
-    int task;
-    if (!PyArg_ParseTuple(args, "i", &task))
-        return NULL;
-    char path[64], text[96] = {0};
-    snprintf(path, sizeof path, "/proc/%d/schedstat", task);
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        Py_RETURN_NONE;
-    ssize_t length = read(file, text, sizeof text - 1);
-    close(file);
-    char *rest;
-    long long ran = strtoll(text, &rest, 10), queued = strtoll(rest, &rest, 10);
-    /* A kernel that keeps no such figures shows zeros, even for the count of time slices. */
-    if (length <= 0 || strtoll(rest, NULL, 10) == 0)
-        Py_RETURN_NONE;
-    return Py_BuildValue("LL", ran, queued);
-}
-
 static PyMethodDef functions[] = {
     {"read_file", read_file, METH_O, NULL},
     {"stack", stack, METH_VARARGS, NULL},
-    {"task_times", task_times, METH_VARARGS, NULL},
     {0},
 };
 

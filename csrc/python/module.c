@@ -62,7 +62,7 @@ static int execute(PyObject *module)
         fl_py_add_cuda_driver, fl_py_add_cuda_block,  fl_py_add_cuda_context, fl_py_add_cuda_finish,
         fl_py_add_range,       fl_py_add_shard_index, fl_py_add_shard_window, fl_py_add_graph,
         fl_py_add_twisters,    fl_py_add_whole_jpeg,  fl_py_add_redirect,     fl_py_add_seeding,
-        fl_py_add_flags,
+        fl_py_add_flags,       fl_py_add_system,
     };
     for (size_t i = 0; i < FL_COUNT(parts); i++)
         if (parts[i](module) < 0)

@@ -7,10 +7,10 @@ import functools
 import multiprocessing
 import os
 import re
-from pathlib import Path
 from typing import NamedTuple
 
 from .frameworks import loaded
+from .system import system
 
 _TORCH = ("RANK", "WORLD_SIZE")
 _PMI = ("PMI_RANK", "PMI_SIZE")
@@ -70,9 +70,7 @@ def _is_in_slurm_shell() -> bool:
     if "SLURM_PTY_PORT" not in os.environ or (task := _number("SLURM_TASK_PID")) == os.getpid():
         return False
     # An srun inside that shell passes the variable on, but gives its own tasks no terminal.
-    with contextlib.suppress(OSError):
-        return os.readlink(f"/proc/{task}/fd/0").startswith("/dev/pts/")
-    return True
+    return task is None or system.has_terminal(task) is not False
 
 
 def _is_alone_in_slurm() -> bool:
@@ -144,19 +142,17 @@ def _slurm_tasks() -> int:
     return 1
 
 
-def _parent_and_command(process: Path) -> tuple[bytes, bytes] | None:
+def _parent_and_command(pid: int) -> tuple[int, bytes] | None:
     """The command is without its numbers, since each spawned process is given other pipes."""
-    with contextlib.suppress(OSError, IndexError):
-        parent = (process / "stat").read_bytes().rpartition(b")")[2].split()[1]
-        return parent, re.sub(rb"[0-9]+", b"", (process / "cmdline").read_bytes())
-    return None
+    family = system.parent_and_session(pid)
+    return (family[0], re.sub(rb"[0-9]+", b"", system.command_line(pid))) if family else None
 
 
 @functools.cache
 def _siblings(pid: int, world_size: int) -> int:
     """Counts the processes that were started as this one was, again once they form a group."""
-    own = _parent_and_command(Path(f"/proc/{pid}"))
-    count = sum(_parent_and_command(other) == own for other in Path("/proc").glob("[0-9]*"))
+    own = _parent_and_command(pid)
+    count = sum(_parent_and_command(other) == own for other in system.process_ids())
     return min(count, world_size or count) if own else 1
 
 

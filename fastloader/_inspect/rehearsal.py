@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import signal
 import stat
+import tempfile
 import traceback
 import warnings
 from collections.abc import Callable
@@ -17,9 +18,13 @@ from typing import Any, NoReturn, TypeVar
 from .._base.config import Config
 from .._base.errors import portable
 from .._base.frameworks import loaded
+from .._base.system import system
 from ..datasets._source import Source
 
 Result = TypeVar("Result")
+
+_LARGEST_COPY = 256 << 20
+_KEPT_FLAGS = os.O_ACCMODE | os.O_APPEND
 
 
 def rehearse(source: Source, config: Config, task: Callable[[], Result], seconds: float) -> Result:
@@ -77,13 +82,22 @@ def _become_worker(source: Source, config: Config) -> None:
         config.worker_init_fn(0)
 
 
+def _copy_of(descriptor: int) -> int:
+    """Stands in for a file that has no path. Reading fails if it is too large to copy."""
+    if (size := os.fstat(descriptor).st_size) <= _LARGEST_COPY:
+        with contextlib.suppress(OSError), tempfile.TemporaryFile() as copy:
+            copy.write(os.pread(descriptor, size, 0))
+            copy.flush()
+            return os.dup(copy.fileno())
+    return os.open(os.devnull, os.O_WRONLY)
+
+
 def _detach_descriptors(kept: int) -> None:
     """A child shares its parent's positions in files, and could read from its pipes and sockets.
 
     Each file is opened anew. Pipes, sockets and what is only written to lead nowhere.
     """
-    descriptors = [int(name) for name in os.listdir("/proc/self/fd")]
-    for descriptor in descriptors:
+    for descriptor, path in system.descriptor_paths().items():
         with contextlib.suppress(OSError):  # One of them was the listing's own.
             mode, flags = os.fstat(descriptor).st_mode, fcntl.fcntl(descriptor, fcntl.F_GETFL)
             is_output = descriptor <= 2 or flags & os.O_ACCMODE == os.O_WRONLY
@@ -92,7 +106,7 @@ def _detach_descriptors(kept: int) -> None:
             if is_output or stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
                 own = os.open(os.devnull, os.O_RDWR)
             elif stat.S_ISREG(mode):
-                own = os.open(f"/proc/self/fd/{descriptor}", flags & (os.O_ACCMODE | os.O_APPEND))
+                own = os.open(path, flags & _KEPT_FLAGS) if path else _copy_of(descriptor)
                 os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
             else:
                 continue

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import get_args
 
-from .._base.machine import resident_bytes
+from .._base.system import system
 from .._base.text import format_size, printable
 from .._execute.measuring.load import cores_used, elapsed_ns, ratio
 from .._execute.measuring.meter import Meter
@@ -199,7 +199,7 @@ def summarise(meter: Meter) -> Stats:
         prefetched_batches=meter.prefetched,
         workers=meter.tuner.workers,
         readers=survey.readers,
-        memory_bytes=resident_bytes(),
+        memory_bytes=system.resident_bytes(),
         prefetched_bytes=meter.prefetched * meter.batch_bytes + survey.read_bytes,
         slowest=[(name, ns / 1e9) for name, ns in meter.slowest.ns_by_name.items()],
         verdict=verdict.bound,

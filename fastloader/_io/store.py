@@ -9,6 +9,7 @@ import stat
 from pathlib import Path
 
 from .. import _core
+from .._base.system import system
 
 _DISK_BYTES = 16 << 30
 _MEMORY_BYTES = 1 << 30
@@ -32,7 +33,7 @@ def cache_folder() -> str | None:
     """Returns the cache folder, or None for a user without a home, as in some containers."""
     if chosen := os.environ.get("FASTLOADER_CACHE_DIR"):
         return chosen
-    for caches in (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache")):
+    for caches in (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser(system.USER_CACHES)):
         if os.path.isabs(caches):
             return os.path.join(caches, "fastloader")
     return None

@@ -12,6 +12,7 @@ from orders import augmented
 
 from fastloader import DataLoader
 from fastloader._base import machine as _machine
+from fastloader._base.system import linux
 from fastloader.datasets import Arrays
 
 GIB = 1 << 30
@@ -26,8 +27,8 @@ def machine(tmp_path, monkeypatch):
     for name in list(os.environ):
         if re.match("SLURM|OMPI|MPI|MV2|PMI|PALS|LOCAL_|WORLD_SIZE|MASTER_", name):
             monkeypatch.delenv(name)
-    monkeypatch.setattr(_machine, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(_machine, "_MEMBERSHIPS", tmp_path / "memberships")
+    monkeypatch.setattr(linux, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(linux, "_MEMBERSHIPS", tmp_path / "memberships")
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
 
     def set_up(memberships="", files=(), affinity=64, **variables):
@@ -122,11 +123,11 @@ def test_a_loader_made_before_the_ranks_takes_only_its_share(machine, folder):
 
 
 SPAWNING = """
-import os, sys, torch.distributed, torch.multiprocessing, fastloader
+import os, sys, torch.distributed, torch.multiprocessing, fastloader._base.system.linux
 
 def work(rank, meeting):
     os.sched_getaffinity, os.cpu_count = lambda _: set(range(64)), lambda: 64
-    fastloader._base.machine._CGROUPS /= "none"
+    fastloader._base.system.linux._CGROUPS /= "none"
     torch.distributed.init_process_group("gloo", meeting, world_size=2, rank=rank)
     print(fastloader.Loader([0], num_workers="auto").num_workers, flush=True)
     torch.distributed.barrier()

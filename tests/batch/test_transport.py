@@ -20,6 +20,7 @@ from torchvision import tv_tensors
 
 from fastloader import DataLoader
 from fastloader._adapters.torch import queues, segments
+from fastloader._base.system import system
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
@@ -215,7 +216,7 @@ def test_a_batch_may_have_more_tensors_than_a_worker_has_segments():
 
 
 def test_batches_arrive_where_no_segment_can_be_made():
-    with mock.patch("os.memfd_create", side_effect=OSError("not allowed")):
+    with mock.patch.object(system, "shared_file", side_effect=OSError("not allowed")):
         ours, stock = both(
             lambda i: (values(i, 300_000), values(i, LARGE).numpy()), 4, 2, num_workers=2
         )

@@ -13,6 +13,8 @@ PACKAGE = Path(fastloader.__file__).parent
 EXEMPT = ("_adapters", "integrations", "pickling.py")
 # Python documents these names, although they start with an underscore.
 DOCUMENTED = {"_replace", "_asdict", "_make", "_fields", "_exit", "_getframe"}
+# CPython has had this since 3.8, and it is the only way to shm_open: ctypes cannot pass its mode.
+STABLE = {"_posixshmem"}
 MUTATORS = {"append", "extend", "insert", "update", "setdefault", "pop", "remove", "clear", "add"}
 IMPORTERS = {"loaded", "required", "import_module"}
 # Python offers these for programs to change.
@@ -22,7 +24,7 @@ OUR_MARKS = re.compile(r"_fastloader_\w+|_sample_name|_defined_as")
 
 
 def is_private(name):
-    is_known = name in DOCUMENTED or OUR_MARKS.fullmatch(name)
+    is_known = name in DOCUMENTED | STABLE or OUR_MARKS.fullmatch(name)
     return bool(re.fullmatch(r"_[A-Za-z]\w*", name)) and not is_known
 
 

@@ -9,6 +9,7 @@
 #include "base/cpu.h"
 #include "base/memory_limits.h"
 #include "base/numeric.h"
+#include "base/system.h"
 
 /* That holds a few of the smallest images that are worth keeping. */
 enum { BYTES_PER_BUCKET = 16 << 10 };
@@ -39,9 +40,9 @@ struct FlHeap {
     atomic_bool is_out_of_memory;
 };
 
-static void *map(size_t size)
+static void *map_sparse(size_t size)
 {
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
     return memory == MAP_FAILED ? NULL : memory;
 }
 
@@ -58,7 +59,7 @@ FlHeap *fl_heap_new(size_t budget)
     heap->bucket_count = fl_min_u64(budget, fl_memory_limit()) / BYTES_PER_BUCKET + 1;
     heap->capacity = budget < table_size(heap) ? table_size(heap) : budget;
     heap->used = table_size(heap);
-    heap->buckets = map(table_size(heap));
+    heap->buckets = map_sparse(table_size(heap));
     if (heap->buckets)
         return heap;
     free(heap);
@@ -97,11 +98,9 @@ static Chunk *new_chunk(const FlHeap *heap, size_t held, size_t span, Chunk *pre
 {
     size_t size = sizeof(Chunk) + span + fl_min_u64(held / CHUNK_DIVISOR, LARGEST_CHUNK);
     size = fl_min_u64(fl_round_up(size, FL_HUGE_PAGE), sizeof(Chunk) + heap->capacity - held);
-    Chunk *chunk = fl_memory_can_spare(held, size) ? map(size) : NULL;
+    Chunk *chunk = fl_memory_can_spare(held, size) ? fl_system()->map_dense(size) : NULL;
     if (!chunk)
         return NULL;
-    /* Huge pages spare faults while the chunk fills, and page tables at a fork. */
-    madvise(chunk, size, MADV_HUGEPAGE);
     chunk->previous = previous;
     chunk->size = size;
     atomic_init(&chunk->used, sizeof(Chunk) + span);

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "base/system.h"
 #include "engine/source.h"
 #include "ops/head.h"
 
@@ -43,16 +44,16 @@ static bool add_file(FlHash *key, const char *path)
 {
     struct stat file;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_size == 0 ||
-        !await_next_timestamp(file.st_ctim) || !await_next_timestamp(file.st_mtim))
+        !await_next_timestamp(FL_CHANGED_AT(file)) || !await_next_timestamp(FL_MODIFIED_AT(file)))
         return false;
     uint64_t status[] = {
         path[0] == '/' ? 0 : file.st_dev,
         file.st_ino,
         file.st_size,
-        file.st_mtim.tv_sec,
-        file.st_mtim.tv_nsec,
-        file.st_ctim.tv_sec,
-        file.st_ctim.tv_nsec,
+        FL_MODIFIED_AT(file).tv_sec,
+        FL_MODIFIED_AT(file).tv_nsec,
+        FL_CHANGED_AT(file).tv_sec,
+        FL_CHANGED_AT(file).tv_nsec,
     };
     *key = fl_hash_onto(fl_hash_onto(*key, path, strlen(path)), status, sizeof status);
     return true;

@@ -6,6 +6,7 @@ processes share. These use a socket that keeps packets whole, and so need neithe
 
 from __future__ import annotations
 
+import errno
 import os
 import pickle
 import queue
@@ -17,17 +18,20 @@ from collections import deque
 from multiprocessing.reduction import DupFd, ForkingPickler
 from typing import Any
 
+from ..._base.system import system
+
 _PACKET_BYTES = 32 << 10
 # A packet says which process sent it, and whether it ends a message.
 _HEADER = struct.Struct("i?")
-_POLL_MS = 200
+# Where Linux says that a send would block, macOS says that it has no buffers.
+_NO_ROOM = errno.EAGAIN, errno.ENOBUFS
 
 
 class PacketSocket(socket.socket):
     """Never blocks, and closes with its last reference, so never under a thread that uses it."""
 
     def __init__(self, descriptor: int) -> None:
-        super().__init__(socket.AF_UNIX, socket.SOCK_SEQPACKET, 0, descriptor)
+        super().__init__(socket.AF_UNIX, system.PACKETS, 0, descriptor)
         self.setblocking(False)
 
     def __del__(self) -> None:
@@ -44,7 +48,7 @@ def _inherited_socket(handle: Any) -> PacketSocket:
 
 
 def socket_pair() -> tuple[PacketSocket, PacketSocket]:
-    first, second = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    first, second = system.packet_sockets()
     return PacketSocket(first.detach()), PacketSocket(second.detach())
 
 
@@ -85,16 +89,16 @@ class Queue:
             packet = self._unsent.popleft()  # Ctrl-C may lose a packet, but never repeats one.
             try:
                 ends[1].send(packet)
-            except BlockingIOError:
+            except OSError as error:
+                if error.errno not in _NO_ROOM:
+                    raise
                 self._unsent.appendleft(packet)
                 return False
         return True
 
     def _send_later(self) -> None:
         while ends := self._ends:
-            room = select.poll()
-            room.register(ends[1], select.POLLOUT)
-            room.poll(_POLL_MS)
+            system.wait_for_room(ends[1])
             with self._lock:
                 if self._flush():
                     self._has_thread = False
@@ -123,6 +127,10 @@ class Queue:
                 raise queue.Empty
         return pickle.loads(self._received.popleft())
 
+    def has_arrivals(self) -> bool:
+        """Whether a packet waits in the socket. Any process may ask."""
+        return bool(self._arrivals.poll(0))
+
     def qsize(self) -> int:
         """Only the reader may ask."""
         while self._receive(0):
@@ -137,16 +145,20 @@ class Queue:
 
 
 class _Event:
-    """Has no lock, which a terminated worker could take with it."""
+    """Is set once a message lies in a queue that nobody reads.
 
-    def __init__(self, semaphore: Any) -> None:
-        self._semaphore = semaphore
+    It has no lock, which a terminated worker could take with it.
+    """
+
+    def __init__(self, channel: Queue) -> None:
+        self._channel = channel
 
     def set(self) -> None:
-        self._semaphore.release()
+        if not self.is_set():
+            self._channel.put(None)
 
     def is_set(self) -> bool:
-        return bool(self._semaphore.get_value())
+        return self._channel.has_arrivals()
 
 
 class Context:
@@ -166,4 +178,4 @@ class Context:
         return self._queues[-1]
 
     def Event(self) -> _Event:
-        return _Event(self._context.Semaphore(0))
+        return _Event(self.Queue())

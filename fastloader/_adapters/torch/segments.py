@@ -23,6 +23,7 @@ import torch
 
 from ... import _core
 from ..._base.dtypes import Array
+from ..._base.system import system
 from .queues import PacketSocket, socket_pair
 
 SMALL_BYTES = 32 << 10  # Less than this is quicker to copy than to lend.
@@ -58,13 +59,6 @@ def private_bytes(size: int) -> Array:
     """Returns torch's own memory, which has the alignment that its kernels prefer."""
     memory: Array = torch.empty(size, dtype=torch.uint8, device="cpu").numpy()
     return memory
-
-
-def _map(descriptor: int) -> memoryview:
-    """Python's mmap would keep a descriptor open."""
-    size = os.fstat(descriptor).st_size
-    path = f"/proc/self/fd/{descriptor}"
-    return torch.from_file(path, True, size, dtype=torch.uint8, device="cpu").numpy().data
 
 
 def _body(memory: memoryview, size: int) -> Array:
@@ -129,11 +123,11 @@ class Lender:
         return not self._made
 
     def _make(self, power: int) -> Segment:
-        descriptor = os.memfd_create("fastloader-batch")
+        descriptor = system.shared_file("fastloader-batch")
         try:
             os.ftruncate(descriptor, _HEADER_BYTES + (1 << power))
             self._made += 1
-            segment = Segment(self._made, _map(descriptor))
+            segment = Segment(self._made, _core.map_shared(descriptor).data)
             socket.send_fds(self._descriptors, [_NAME.pack(self.worker, self._made)], [descriptor])
         finally:
             os.close(descriptor)
@@ -157,7 +151,7 @@ class Lender:
                     self._drop(power, segment)
         if may_exceed or len(self._by_address) < _MAX_SEGMENTS:
             # Descriptors, mappings or the socket's room may run out. The queue then has the bytes.
-            with contextlib.suppress(OSError, RuntimeError):
+            with contextlib.suppress(OSError):
                 return self._make(least)
         return None
 
@@ -215,12 +209,12 @@ class Borrower:
     def _map_next(self) -> None:
         descriptors = array.array("i")
         room = socket.CMSG_LEN(descriptors.itemsize)
-        name, rights, *_ = self._arriving.recvmsg(_NAME.size, room, socket.MSG_CMSG_CLOEXEC)
+        name, rights, *_ = self._arriving.recvmsg(_NAME.size, room, system.CLOSE_ON_EXEC)
         if not rights:
             raise RuntimeError("too many files are open to receive a batch; raise `ulimit -n`")
         descriptors.frombytes(rights[0][2])
         try:
-            self._mappings[_NAME.unpack(name)] = _map(descriptors[0])
+            self._mappings[_NAME.unpack(name)] = _core.map_shared(descriptors[0]).data
         finally:
             os.close(descriptors[0])
 

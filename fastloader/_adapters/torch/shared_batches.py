@@ -11,7 +11,6 @@ import io
 import math
 import os
 import pickle
-import shutil
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.reduction import ForkingPickler
@@ -23,6 +22,7 @@ import torch
 from ..._base.deferring import Allocate
 from ..._base.dtypes import Array
 from ..._base.frameworks import to_tensor
+from ..._base.system import system
 from .deferred import is_deferred, realise
 from .segments import SMALL_BYTES, Borrower, Lender, Segment, private_bytes
 
@@ -154,7 +154,7 @@ def _is_mostly_shown(size: int, shown: int) -> bool:
 
 
 def _share_if_lasting(storage: torch.UntypedStorage, parts: Sequence[Any], size: int) -> None:
-    """Leaves to torch a storage that is copied again and again, if /dev/shm has ample room."""
+    """Leaves to torch a storage that is copied again and again, if it has ample room."""
     if any(type(part) is not torch.Tensor or part.is_inference() for part in parts):
         return
     # A buffer that the dataset fills anew must go on being copied.
@@ -162,7 +162,7 @@ def _share_if_lasting(storage: torch.UntypedStorage, parts: Sequence[Any], size:
     copied, known_version = vars(storage).get(_COPIED, (0, version))
     copied = copied + size if version == known_version else 0
     vars(storage)[_COPIED] = copied, version
-    if copied > 3 * storage.nbytes() and shutil.disk_usage("/dev/shm").free > 64 * storage.nbytes():
+    if copied > 3 * storage.nbytes() and system.room_for_torch_to_share() > 64 * storage.nbytes():
         storage.share_memory_()  # Every worker may do so, which is what the room is for.
 
 

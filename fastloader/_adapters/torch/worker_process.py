@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import gc
-import os
 import threading
 import weakref
 from collections.abc import Callable
@@ -16,25 +14,12 @@ from torch.utils.data import _DatasetKind, get_worker_info
 from ..._base import deferring
 from ..._base.options import JpegIndex
 from ..._base.patches import look_again
+from ..._base.system import system
 from ..._io.store import jpeg_index_store
 from .. import hooks
 from .queues import PacketSocket
 from .segments import Lender
 from .shared_batches import pack
-
-# These are glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, as high as it ever raises them itself.
-_MALLOC_OPTIONS = {-1: 64 << 20, -3: 32 << 20}
-_MALLOC_VARIABLES = "TRIM_THRESHOLD", "MMAP_THRESHOLD", "TOP_PAD", "MMAP_MAX"
-
-
-def _keep_freed_memory() -> None:
-    """glibc would give each batch's samples back to the kernel, and fault them in for the next."""
-    is_tuned = any(f"MALLOC_{name}_" in os.environ for name in _MALLOC_VARIABLES)
-    if is_tuned or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", ""):
-        return
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        for option, value in _MALLOC_OPTIONS.items():
-            mallopt(option, value)
 
 
 class WorkerSetup:
@@ -54,7 +39,7 @@ class WorkerSetup:
     def __call__(self, number: int) -> None:
         assert get_worker_info() is not None, "the hooks stay on only in our own processes"
         gc.freeze()  # A full collection would visit, and so copy, every object of the parent.
-        _keep_freed_memory()
+        system.keep_freed_memory()
         if self._then is not None:
             self._then(number)
             look_again()

@@ -6,32 +6,21 @@ import re
 import signal
 import time
 from collections.abc import Iterable
-from pathlib import Path
+
+from ..._base.system import system
 
 # These delete the others' semaphores and shared memory, and then end by themselves.
 _CLEANER = re.compile(rb"\.resource_tracker import main|torch_shm_manager")
 _SECONDS_TO_END = 5
 
 
-def _read(pid: int, name: str) -> bytes:
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/{name}").read_bytes()
-    return b""
-
-
-def _parent_and_session(pid: int) -> tuple[int, int] | None:
-    """Returns None for a process that has ended."""
-    fields = _read(pid, "stat").rpartition(b")")[2].split()
-    return (int(fields[1]), int(fields[3])) if fields and fields[0] not in b"ZX" else None
-
-
 def _members(session: int, mark: bytes, known: set[int]) -> set[int]:
-    pids = {int(name) for name in os.listdir("/proc") if name.isdecimal()} - {os.getpid()}
+    pids = set(system.process_ids()) - {os.getpid()}
     return {
         pid
         for pid in pids
-        if (facts := _parent_and_session(pid))
-        if facts[1] == session or facts[0] in known or mark in _read(pid, "environ")
+        if (facts := system.parent_and_session(pid))
+        if facts[1] == session or facts[0] in known or mark in system.environment(pid)
     }
 
 
@@ -44,7 +33,7 @@ def _signal(pids: Iterable[int], number: signal.Signals) -> None:
 def _wait_for(pids: set[int]) -> set[int]:
     """Returns those that have not ended in time."""
     deadline = time.monotonic() + _SECONDS_TO_END
-    while (pids := set(filter(_parent_and_session, pids))) and time.monotonic() < deadline:
+    while (pids := set(filter(system.parent_and_session, pids))) and time.monotonic() < deadline:
         time.sleep(0.01)
     return pids
 
@@ -62,7 +51,7 @@ def end_processes(session: int, mark: str) -> None:
         while new := _members(session, os.fsencode(mark), found) - found:
             _signal(new, signal.SIGSTOP)
             found |= new
-        cleaners = {pid for pid in found if _CLEANER.search(_read(pid, "cmdline"))}
+        cleaners = {pid for pid in found if _CLEANER.search(system.command_line(pid))}
         _signal(found - cleaners, signal.SIGKILL)
         _signal(cleaners, signal.SIGCONT)
         _signal(_wait_for(found), signal.SIGKILL)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 
 from ..._base.errors import warn_user
+from ..._base.system import system
 from ..._base.text import format_size
 from .load import runnable_workers
 from .setting import Setting
@@ -15,7 +15,7 @@ _LONG_ENOUGH_NS = 500_000_000
 
 def _too_many_workers(setting: Setting, counts: Counter[str]) -> str | None:
     workers, cpus = setting.workers, setting.cpus
-    torch_has_warned = setting.is_torch and workers > len(os.sched_getaffinity(0))
+    torch_has_warned = setting.is_torch and workers > system.allowed_cpus()
     if workers <= 2 * cpus or torch_has_warned:
         return None
     # Workers that run Python may be right to outnumber the cores, if they wait for storage.

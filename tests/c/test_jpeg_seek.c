@@ -187,6 +187,25 @@ static void test_value_ranges(void)
     CHECK(accepted > rounds / 10 && accepted < rounds * 9 / 10);
 }
 
+/* Values of one size get a code of one bit, so the largest possible share a look-up with the next
+ * symbol. That is another value, an end of block, or after a full block no symbol at all. */
+static void test_short_codes(void)
+{
+    int16_t block[64] = {0};
+    JpegRecipe recipe = plain;
+    recipe.width = recipe.height = 8;
+    recipe.quality = 100;
+    recipe.optimised = true;
+    recipe.coefficients = block;
+    for (int round = 0; round < 8 * 8; round++) {
+        int least = 1 << round / 8;
+        for (int i = 1; i < 64; i++)
+            block[i] = (int16_t)((random_one_in(&random_state, 2) ? 1 : -1) * (least + least / 16));
+        block[63] = (int16_t)(round % 2 * block[63]);
+        CHECK(accepts(make(recipe)));
+    }
+}
+
 static void test_mutated_files(void)
 {
     int accepted = 0, rounds = 900;
@@ -291,6 +310,7 @@ int main(int argc, char **argv)
     test_irregular_files();
     test_sixteen_ones();
     test_value_ranges();
+    test_short_codes();
     test_mutated_files();
     test_stored_values();
     test_shared_files();

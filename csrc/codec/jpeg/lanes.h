@@ -33,9 +33,8 @@ typedef enum FlJpegLaneKind {
     FL_JPEG_LANES_VECTOR,
 } FlJpegLaneKind;
 
-/* Forces one kind of lanes in the whole process, for tests and timings. The scan then also takes
- * its fast paths on files that are too small to gain from them: it skips, and with the vector kind
- * it speculates. */
+/* Forces one kind of lanes in the whole process, for tests and timings. With AVX-512, the vector
+ * kind also forces a speculative scan, and the portable kind rules one out. */
 void fl_jpeg_force_lanes(FlJpegLaneKind kind);
 FlJpegLaneKind fl_jpeg_forced_lanes(void);
 

@@ -1,196 +1,191 @@
-/* The scan, to be compiled once for each instruction level.
+/* The scan's loops, to be compiled once for each instruction level.
  *
- * Blocks are skipped, most of them already by the speculative scan. That gives only an upper bound
- * on the coefficients. A block for which it proves too little is read in full. */
+ * A step gives only an upper bound on its coefficients. The few blocks for which that proves too
+ * little are checked exactly, and are decoded for the purpose if they were skipped. */
 #ifndef FL_CODEC_JPEG_SCAN_BODY_H
 #define FL_CODEC_JPEG_SCAN_BODY_H
 
-#include <stdlib.h>
-
 #include "codec/jpeg/block.h"
 #include "codec/jpeg/scan.h"
-#include "codec/jpeg/speculative_scan.h"
 
-typedef struct ScanComponent {
-    const FlJpegSymbol *dc_lookup, *ac_lookup;
-    const FlJpegCodes *dc_codes, *ac_codes;
-    const uint16_t *quantiser;
-    int number; /* It counts from 0 for luma. */
-} ScanComponent;
+/* These read `count` MCUs that have no restart marker between them. */
+bool fl_jpeg_skip_mcus_avx2(FlJpegScanner *scan, int count);
+bool fl_jpeg_decode_mcus_avx2(FlJpegScanner *scan, int count, int16_t *blocks);
 
-typedef struct Scan {
-    const FlJpegHeader *header;
-    const FlJpegStream *stream;
-    int interval;
-    uint8_t *value;
-    ScanComponent component[FL_JPEG_MAX_MCU_BLOCKS]; /* It is indexed by block. */
-    const FlJpegSkips *skips;                        /* It may be NULL. */
-    FlJpegSpeculativeScan speculative;
-} Scan;
+/* Checks the component's latest block exactly. If `block` is NULL, its AC symbols are decoded from
+ * `position`. */
+bool fl_jpeg_block_is_regular(const FlJpegScanner *scan, const FlJpegScanComponent *component,
+                              size_t position, const int16_t *block);
 
-/* Points at an MCU in the speculative scan's results. */
-typedef struct Cursor {
-    const FlJpegStretch *stretch;
-    const FlJpegProgress *mcu;
-    FlJpegProgress missed[FL_JPEG_MAX_MCU_BLOCKS + 1]; /* This is for an MCU that they lack. */
-} Cursor;
+enum { PLACE = 1 << FL_JPEG_STEP_PLACE_SHIFT };
 
-bool fl_jpeg_run_scan_avx2(const Scan *scan);
+typedef struct Reader {
+    const uint8_t *bytes;
+    size_t position;
+    /* It has enough of the bits there for a look-up, which therefore need not wait for a load. */
+    uint64_t ahead;
+    uint64_t
+        squares; /* It is at least the sum of the squares of the block's dequantised AC terms. */
+} Reader;
 
-static FL_ALWAYS_INLINE FlJpegSymbol read_symbol(const FlJpegSymbol *lookup,
-                                                 const FlJpegCodes *codes, uint64_t window)
+static FL_ALWAYS_INLINE Reader start_reader(const FlJpegScanner *scan, size_t position)
 {
-    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a block's component is in the file */
-    FlJpegSymbol symbol = lookup[window >> (64 - FL_JPEG_LOOKUP_BITS)];
-    return __builtin_expect(symbol != 0, 1) ? symbol : fl_jpeg_search_symbol(codes, window);
-}
-
-/* Returns the position after a block's AC symbols, or 0 if the block is irregular. */
-static FL_ALWAYS_INLINE size_t read_block(const ScanComponent *component, const uint8_t *bytes,
-                                          size_t position, int dc_term)
-{
-    int16_t terms[64] = {(int16_t)dc_term};
-    uint64_t sum = 0;
-    unsigned any_bits = abs(dc_term);
-    uint64_t window = 0; /* It has the bits for `loaded` more symbols from the look-up. */
-    for (unsigned k = 1, loaded = 0; k < 64; k++, loaded--) {
-        FlJpegSymbol symbol = component->ac_lookup[window >> (64 - FL_JPEG_LOOKUP_BITS)];
-        if (!loaded || !symbol) {
-            window = fl_jpeg_window(bytes, position);
-            symbol = read_symbol(component->ac_lookup, component->ac_codes, window);
-            loaded = fl_jpeg_symbol_length(symbol) > FL_JPEG_LOOKUP_MAX_LENGTH ? 2 : 3;
-        }
-        position += fl_jpeg_symbol_length(symbol);
-        k += fl_jpeg_symbol_run(symbol);
-        if (k >= 64 || !symbol) {
-            if (fl_jpeg_symbol_run(symbol) != FL_JPEG_END_OF_BLOCK)
-                return 0;
-            break;
-        }
-        int term = fl_jpeg_symbol_value(symbol, window) * component->quantiser[k];
-        terms[fl_jpeg_slots[k]] = (int16_t)term;
-        sum += abs(term);
-        any_bits |= abs(term);
-        window <<= fl_jpeg_symbol_length(symbol);
-    }
-    bool regular = fl_jpeg_is_surely_regular(dc_term, sum) ||
-                   (any_bits <= FL_JPEG_MAX_COEFFICIENT && fl_jpeg_samples_are_regular(terms));
-    return regular ? position : 0;
-}
-
-/* Returns the progress around each block of the MCU that starts at `position`, or NULL. */
-static FL_ALWAYS_INLINE const FlJpegProgress *find_mcu(const Scan *scan, Cursor *cursor,
-                                                       size_t position)
-{
-    const FlJpegStretch *end = scan->speculative.stretches + scan->speculative.count;
-    int blocks = scan->header->mcu_blocks;
-    while (cursor->stretch < end) {
-        const FlJpegProgress *mcu = cursor->mcu;
-        if (cursor->stretch->last - mcu < blocks) {
-            if (++cursor->stretch < end)
-                cursor->mcu = cursor->stretch->first;
-            continue;
-        }
-        if (fl_jpeg_position(*mcu) > position)
-            break;
-        cursor->mcu += blocks;
-        if (fl_jpeg_position(*mcu) == position)
-            return mcu;
-    }
-    return NULL;
-}
-
-/* Finds the same by itself, for an MCU that the speculative scan has missed. */
-static FL_ALWAYS_INLINE void skip_mcu(const Scan *scan, size_t position, FlJpegProgress *progress)
-{
-    FlJpegSkipper skipper = {.progress = position};
-    progress[0] = skipper.progress;
-    for (size_t block = 0; block < (size_t)scan->header->mcu_blocks;) {
-        FlJpegRound round = fl_jpeg_start_round(scan->skips, scan->stream->bytes, &skipper);
-        for (int step = 1; step < FL_JPEG_SKIPS_PER_ROUND; step++)
-            fl_jpeg_continue_round(scan->skips, &round);
-        size_t ended = fl_jpeg_end_round(scan->skips, round, &skipper);
-        progress[block + 1] = skipper.progress;
-        block += ended;
-    }
-}
-
-/* Returns the position after a block, or 0 if it is irregular. `skipped` may be NULL. */
-static FL_ALWAYS_INLINE size_t scan_block(const ScanComponent *component, const uint8_t *bytes,
-                                          size_t position, int16_t *dc,
-                                          const FlJpegProgress *skipped)
-{
-    uint64_t window = fl_jpeg_window(bytes, position);
-    FlJpegSymbol symbol = read_symbol(component->dc_lookup, component->dc_codes, window);
-    *dc = (int16_t)(*dc + fl_jpeg_symbol_value(symbol, window));
-    if (!symbol || *dc < FL_JPEG_MIN_DC || *dc > FL_JPEG_MAX_DC)
-        return 0;
-    int dc_term = *dc * component->quantiser[0];
-    if (skipped && fl_jpeg_squares_are_regular(dc_term, (skipped[1] - skipped[0]) >> 32))
-        return fl_jpeg_position(skipped[1]);
-    return read_block(component, bytes, position + fl_jpeg_symbol_length(symbol), dc_term);
-}
-
-/* Does the same, mostly from the block's summary alone. */
-static FL_ALWAYS_INLINE size_t scan_summarised_block(const ScanComponent *component,
-                                                     const uint8_t *bytes, size_t position,
-                                                     int16_t *dc, FlJpegBlockSummary summary)
-{
-    int sum = *dc + (int16_t)(summary >> 32);
-    if (sum < FL_JPEG_MIN_DC || sum > FL_JPEG_MAX_DC ||
-        !fl_jpeg_is_surely_regular(sum * component->quantiser[0], summary >> 48))
-        return scan_block(component, bytes, position, dc, NULL);
-    *dc = (int16_t)sum;
-    return fl_jpeg_position(summary);
-}
-
-static FL_ALWAYS_INLINE bool scan_mcu(const Scan *scan, Cursor *cursor, FlJpegCheckpoint *state,
-                                      size_t end)
-{
-    size_t position = state->position;
-    const FlJpegProgress *skipped = find_mcu(scan, cursor, position);
-    bool is_summarised = skipped && scan->speculative.has_summaries;
-    if (!skipped && scan->skips) {
-        skip_mcu(scan, position, cursor->missed);
-        skipped = cursor->missed;
-    }
     const uint8_t *bytes = scan->stream->bytes;
-    for (int block = 0, blocks = scan->header->mcu_blocks; block < blocks; block++) {
-        const ScanComponent *component = &scan->component[block];
-        int16_t *dc = &state->dc[component->number];
-        if (is_summarised)
-            position = scan_summarised_block(component, bytes, position, dc, skipped[block + 1]);
-        else
-            position = scan_block(component, bytes, position, dc, skipped ? skipped + block : NULL);
-        if (!position || position > end)
-            return false;
-    }
-    state->position = (uint32_t)position;
-    return true;
+    return (Reader){bytes, position, fl_jpeg_window(bytes, position), 0};
 }
 
-static FL_ALWAYS_INLINE bool run_scan(const Scan *scan)
+/* Holds a look-up's results. */
+typedef struct Entry {
+    FlJpegStep step;
+    FlJpegPairValues values;
+} Entry;
+
+static FL_ALWAYS_INLINE Entry look_up(const FlJpegPairs *pairs, uint64_t window)
 {
-    const FlJpegHeader *header = scan->header;
-    const FlJpegStream *stream = scan->stream;
-    int mcu = 0, mcus = fl_jpeg_mcus(header), checkpoints = 1, next_checkpoint = scan->interval;
-    Cursor cursor = {scan->speculative.stretches, scan->speculative.stretches->first, {0}};
-    for (int restart = 0; restart < stream->restart_count; restart++) {
-        FlJpegCheckpoint state = {.position = stream->restarts[restart]};
-        uint32_t end =
-            restart + 1 < stream->restart_count ? stream->restarts[restart + 1] : stream->bits;
-        for (int left = header->restart_interval; left > 0 && mcu < mcus; left--, mcu++) {
-            if (mcu == next_checkpoint) {
-                fl_jpeg_index_set(scan->value, checkpoints++, state);
-                next_checkpoint += scan->interval;
-            }
-            if (!scan_mcu(scan, &cursor, &state, end))
-                return false;
+    size_t index = window >> (64 - FL_JPEG_PAIR_BITS);
+    return (Entry){pairs->steps[index], pairs->values[index]};
+}
+
+static FL_ALWAYS_INLINE void put_pair(const FlJpegScanner *scan, int16_t *block, size_t place,
+                                      Entry entry, uint64_t window)
+{
+    size_t first = scan->slot_before[place - (uint8_t)(entry.values >> 16)];
+    size_t second = scan->slot_before[place];
+    block[first] = (int16_t)(entry.values >> 24);
+    block[second] = (int16_t)((window >> -entry.step % 64) + entry.values);
+}
+
+/* Accounts for a sum of steps, which started as a place. */
+static FL_ALWAYS_INLINE void add_steps(Reader *reader, const FlJpegScanComponent *component,
+                                       FlJpegStep total)
+{
+    reader->squares += fl_jpeg_step_squares(total) * component->ceiling[total / PLACE];
+    reader->position += total % 64;
+}
+
+/* Takes one symbol the slow way. Returns the place after it, which overruns if there is none. */
+static FL_ALWAYS_INLINE size_t search_ac(const FlJpegScanner *scan,
+                                         const FlJpegScanComponent *component, Reader *reader,
+                                         size_t place, bool keeps, int16_t *block)
+{
+    uint64_t window = fl_jpeg_window(reader->bytes, reader->position);
+    FlJpegSymbol symbol = fl_jpeg_search_symbol(component->ac_codes, window);
+    if (!symbol)
+        return place + 64;
+    int value = fl_jpeg_symbol_value(symbol, window);
+    place += fl_jpeg_advance((int)fl_jpeg_symbol_run(symbol));
+    reader->position += fl_jpeg_symbol_length(symbol);
+    reader->ahead = window << fl_jpeg_symbol_length(symbol);
+    reader->squares += (uint64_t)(value * value) * component->ceiling[place];
+    if (keeps)
+        block[scan->slot_before[place]] = (int16_t)value;
+    return place;
+}
+
+/* A single memset becomes a string instruction on x86, which is slow to start. */
+static FL_ALWAYS_INLINE void clear(int16_t *block)
+{
+#pragma GCC unroll 8
+    for (int i = 0; i < 64; i += 8)
+        memset(block + i, 0, 8 * sizeof *block);
+}
+
+/* Takes steps until one reaches place 64 or beyond. That one is left in `*entry`, with its bits in
+ * `*window`. Returns the sum of the steps that are not yet accounted for, including it. */
+static FL_ALWAYS_INLINE FlJpegStep take_steps(const FlJpegScanner *scan,
+                                              const FlJpegScanComponent *component, Reader *reader,
+                                              size_t place, Entry *entry, uint64_t *window,
+                                              bool keeps, int16_t *block)
+{
+    const FlJpegPairs *pairs = component->pairs;
+    *entry = look_up(pairs, reader->ahead);
+    for (FlJpegStep total = (FlJpegStep)place * PLACE;; total -= total % PLACE) {
+        *window = fl_jpeg_window(reader->bytes, reader->position);
+#pragma GCC unroll 4
+        for (int i = 0; i < FL_JPEG_STEPS_PER_LOAD; i++) {
+            total += entry->step;
+            if (__builtin_expect(total >= 64 * PLACE, 0))
+                return total;
+            Entry next = look_up(pairs, *window << entry->step % 64);
+            if (keeps)
+                put_pair(scan, block, total / PLACE, *entry, *window);
+            *window <<= entry->step % 64;
+            *entry = next;
         }
-        if (end - state.position >= 8)
+        add_steps(reader, component, total);
+    }
+}
+
+/* Reads a block's AC symbols, and returns false if they are irregular. If it `keeps` their values,
+ * it writes all of `block`, with anything for the DC value. */
+static FL_ALWAYS_INLINE bool read_ac(const FlJpegScanner *scan,
+                                     const FlJpegScanComponent *component, Reader *reader,
+                                     bool keeps, int16_t *block)
+{
+    if (keeps)
+        clear(block);
+    reader->squares = 0;
+    size_t place = 1;
+    while (place < 64) {
+        Entry entry;
+        uint64_t window;
+        FlJpegStep total =
+            take_steps(scan, component, reader, place, &entry, &window, keeps, block);
+        if (__builtin_expect(fl_jpeg_ends_block(total / PLACE), 1)) {
+            reader->ahead = window << entry.step % 64;
+            if (keeps)
+                put_pair(scan, block, total / PLACE, entry, window);
+            add_steps(reader, component, total);
+            return true;
+        }
+        /* The table lacks the symbol, or has joined the block's last to the next block's bits. */
+        total -= entry.step;
+        add_steps(reader, component, total);
+        place = search_ac(scan, component, reader, total / PLACE, keeps, block);
+    }
+    return fl_jpeg_ends_block(place);
+}
+
+static FL_ALWAYS_INLINE bool read_block(const FlJpegScanner *scan, FlJpegScanComponent *component,
+                                        Reader *reader, bool keeps, int16_t *block)
+{
+    uint64_t window = fl_jpeg_window(reader->bytes, reader->position);
+    FlJpegSymbol symbol = component->dc_lookup[reader->ahead >> (64 - FL_JPEG_LOOKUP_BITS)];
+    if (__builtin_expect(!symbol, 0)) {
+        symbol = fl_jpeg_search_symbol(component->dc_codes, window);
+        if (!symbol)
             return false;
     }
-    return mcu == mcus;
+    int dc = component->dc + fl_jpeg_symbol_value(symbol, window);
+    if (dc < FL_JPEG_MIN_DC || dc > FL_JPEG_MAX_DC)
+        return false;
+    component->dc = dc;
+    size_t start = reader->position += fl_jpeg_symbol_length(symbol);
+    reader->ahead = window << fl_jpeg_symbol_length(symbol);
+    if (!read_ac(scan, component, reader, keeps, block))
+        return false;
+    if (keeps)
+        block[0] = (int16_t)component->dc;
+    int dc_term = component->dc * component->quantiser[0];
+    return __builtin_expect(fl_jpeg_squares_are_regular(dc_term, reader->squares), 1) ||
+           fl_jpeg_block_is_regular(scan, component, start, keeps ? block : NULL);
+}
+
+static FL_ALWAYS_INLINE bool read_mcus(FlJpegScanner *scan, int count, bool keeps, int16_t *blocks)
+{
+    Reader reader = start_reader(scan, scan->position);
+    for (; count > 0; count--) {
+        for (int i = 0; i < scan->header->mcu_blocks; i++) {
+            if (!read_block(scan, scan->of_block[i], &reader, keeps, blocks))
+                return false;
+            if (keeps)
+                blocks += 64;
+        }
+        if (reader.position > scan->end)
+            return false;
+    }
+    scan->position = (uint32_t)reader.position;
+    return true;
 }
 
 #endif

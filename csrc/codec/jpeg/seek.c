@@ -17,6 +17,7 @@ struct FlJpegSeeker {
     FlJpegTables tables;
     bool is_progressive; /* If it is set, `progressive` takes the place of the two above. */
     FlJpegProgressive progressive;
+    FlJpegScanner scan;
 };
 
 FlJpegSeeker *fl_jpeg_seeker_new(void)
@@ -58,57 +59,87 @@ void fl_jpeg_seeker_use_memo(FlJpegSeeker *seeker, FlBytes *memo)
     seeker->memo = memo;
 }
 
-/* Gets the checkpoints, by a scan if the visit has none, and enough of the stream for `mcus`. */
-static FlStatus open_stream(FlJpegSeeker *seeker, FlJpegVisit *visit, FlRect mcus, FlArena *arena,
-                            FlJpegIndex *index, FlJpegStream *stream)
+static FlStatus render_from_index(FlJpegSeeker *seeker, FlJpegRenderer *renderer,
+                                  const FlJpegStream *stream, const FlJpegIndex *index,
+                                  FlArena *arena)
 {
-    const FlJpegHeader *header = &seeker->header;
-    *index = fl_jpeg_index_shape(header);
-    index->value = visit->index.data;
-    visit->indexed =
-        index->value && visit->index.size == index->size && index->value[0] == FL_JPEG_REGULAR;
-    if (visit->indexed)
-        return fl_jpeg_stream_init(stream, header, fl_jpeg_bits_needed(header, index, mcus), arena);
-
-    uint8_t *value = fl_arena_alloc(arena, index->size);
-    if (!value)
-        return FL_NO_MEMORY;
-    value[0] = FL_JPEG_REGULAR;
-    index->value = value;
-    visit->index = (FlBytes){value, index->size};
-    FlStatus status = fl_jpeg_stream_init(stream, header, UINT32_MAX, arena);
-    if (status != FL_OK)
-        return status;
-    fl_jpeg_tables_need_lookup(&seeker->tables);
-    size_t mark = fl_arena_mark(arena);
-    status = fl_jpeg_scan(header, &seeker->tables, stream, index, value, arena);
-    fl_arena_rewind(arena, mark);
-    return status;
-}
-
-static FlStatus read_sequential(FlJpegSeeker *seeker, FlJpegVisit *visit, FlArena *arena)
-{
-    FlJpegRenderer renderer;
-    FlJpegIndex index;
-    FlJpegStream stream;
+    FlRect mcus = renderer->mcus;
     FlJpegStrips strips;
-    if (!fl_jpeg_renderer_init(&renderer, &seeker->header, visit->region, visit->shrink,
-                               visit->image, arena))
-        return FL_NO_MEMORY;
-    FlRect mcus = renderer.mcus;
-    FlStatus status = open_stream(seeker, visit, mcus, arena, &index, &stream);
-    if (status == FL_OK)
-        status = fl_jpeg_strips_init(&strips, &seeker->header, &seeker->tables, &stream, &index,
-                                     mcus, arena);
+    FlStatus status =
+        fl_jpeg_strips_init(&strips, &seeker->header, &seeker->tables, stream, index, mcus, arena);
     if (status != FL_OK)
         return status;
     for (int row = mcus.y; row < mcus.y + mcus.height; row++) {
         const int16_t *blocks = fl_jpeg_strips_row(&strips, row, arena);
         if (!blocks)
             return FL_NO_MEMORY;
-        fl_jpeg_render_row(&renderer, row, blocks);
+        fl_jpeg_render_row(renderer, row, blocks);
     }
     return FL_OK;
+}
+
+static FlStatus render_from_scan(FlJpegScanner *scan, FlJpegRenderer *renderer, FlArena *arena)
+{
+    FlRect mcus = renderer->mcus;
+    size_t mcu_size = (size_t)scan->header->mcu_blocks * 64 * sizeof(int16_t);
+    int16_t *blocks = fl_arena_alloc(arena, (mcus.width + 1) * mcu_size);
+    if (!blocks)
+        return FL_NO_MEMORY;
+    memset((char *)blocks + mcus.width * mcu_size, 0, mcu_size);
+    for (int row = mcus.y; row < mcus.y + mcus.height; row++) {
+        if (!fl_jpeg_scan_decode(scan, row * scan->header->mcu_columns + mcus.x, mcus.width,
+                                 blocks))
+            return FL_DECLINED;
+        fl_jpeg_render_row(renderer, row, blocks);
+    }
+    return fl_jpeg_scan_finish(scan, NULL) ? FL_OK : FL_DECLINED;
+}
+
+/* A speculative scan is so fast that it pays to decode the region again, from the new index. */
+static FlStatus read_first_time(FlJpegSeeker *seeker, FlJpegVisit *visit, FlJpegRenderer *renderer,
+                                FlJpegIndex index, FlArena *arena)
+{
+    const FlJpegHeader *header = &seeker->header;
+    uint8_t *value = fl_arena_alloc(arena, index.size);
+    if (!value)
+        return FL_NO_MEMORY;
+    value[0] = FL_JPEG_REGULAR;
+    index.value = value;
+    visit->index = (FlBytes){value, index.size};
+    FlJpegStream stream;
+    FlStatus status = fl_jpeg_stream_init(&stream, header, UINT32_MAX, arena);
+    if (status != FL_OK)
+        return status;
+    fl_jpeg_scan_start(&seeker->scan, header, &seeker->tables, &stream, &index, value);
+
+    size_t mark = fl_arena_mark(arena);
+    FlJpegSpeculativeScan speculative;
+    status = fl_jpeg_speculative_scan(&speculative, header, &seeker->tables, &stream, arena);
+    if (status == FL_OK && !fl_jpeg_scan_finish(&seeker->scan, &speculative))
+        return FL_DECLINED;
+    fl_arena_rewind(arena, mark);
+    if (status == FL_DECLINED)
+        return render_from_scan(&seeker->scan, renderer, arena);
+    return status == FL_OK ? render_from_index(seeker, renderer, &stream, &index, arena) : status;
+}
+
+static FlStatus read_sequential(FlJpegSeeker *seeker, FlJpegVisit *visit, FlArena *arena)
+{
+    const FlJpegHeader *header = &seeker->header;
+    FlJpegRenderer renderer;
+    if (!fl_jpeg_renderer_init(&renderer, header, visit->region, visit->shrink, visit->image,
+                               arena))
+        return FL_NO_MEMORY;
+    FlJpegIndex index = fl_jpeg_index_shape(header);
+    index.value = visit->index.data;
+    visit->indexed =
+        index.value && visit->index.size == index.size && index.value[0] == FL_JPEG_REGULAR;
+    if (!visit->indexed)
+        return read_first_time(seeker, visit, &renderer, index, arena);
+    FlJpegStream stream;
+    FlStatus status = fl_jpeg_stream_init(
+        &stream, header, fl_jpeg_bits_needed(header, &index, renderer.mcus), arena);
+    return status == FL_OK ? render_from_index(seeker, &renderer, &stream, &index, arena) : status;
 }
 
 static FlStatus decode(FlJpegSeeker *seeker, FlJpegVisit *visit, FlArena *arena)

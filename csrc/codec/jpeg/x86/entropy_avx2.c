@@ -4,7 +4,6 @@
 #if FL_X86
 #include "codec/jpeg/lanes_body.h"
 #include "codec/jpeg/scan_body.h"
-#include "codec/jpeg/speculative_scan_body.h"
 #include "codec/jpeg/x86/lanes.h"
 
 FL_TARGET_AVX2 void fl_jpeg_run_portable_lanes_avx2(const FlJpegLaneWork *work)
@@ -12,14 +11,13 @@ FL_TARGET_AVX2 void fl_jpeg_run_portable_lanes_avx2(const FlJpegLaneWork *work)
     run_portable_lanes(work);
 }
 
-FL_TARGET_AVX2 bool fl_jpeg_run_scan_avx2(const Scan *scan)
+FL_TARGET_AVX2 bool fl_jpeg_skip_mcus_avx2(FlJpegScanner *scan, int count)
 {
-    return run_scan(scan);
+    return read_mcus(scan, count, false, NULL);
 }
 
-FL_TARGET_AVX2 void fl_jpeg_run_rounds_avx2(const FlJpegSkips *skips, const uint8_t *bytes,
-                                            SkippingLane *lanes)
+FL_TARGET_AVX2 bool fl_jpeg_decode_mcus_avx2(FlJpegScanner *scan, int count, int16_t *blocks)
 {
-    run_rounds(skips, bytes, lanes);
+    return read_mcus(scan, count, true, blocks);
 }
 #endif

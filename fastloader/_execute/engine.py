@@ -74,6 +74,7 @@ def start_engine(epoch: Epoch, workers: WorkerSet) -> None:
         own_randomness=_torch_seeded if has_torchs_workers else contextlib.nullcontext,
     )
     epoch.executor = executor = EngineExecutor(tickets, epoch, context)
+    epoch.use_up_draws = executor.use_up_draws
     executor.fill()
 
 
@@ -205,7 +206,8 @@ class EngineExecutor(Prefetcher[_Job]):
         if self._imagined is None:
             return
         self._tickets, self._discards = iter(()), True
-        for _ in range(len(self._jobs) + len(self._unstarted)):
+        undealt = min(len(self._unstarted), self._imagined.batches_owed())
+        for _ in range(len(self._jobs) + undealt):
             with contextlib.suppress(Exception):
                 next(self)
 

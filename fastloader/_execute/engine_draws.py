@@ -85,7 +85,7 @@ class ImaginedWorkers:
         config, plan, position = epoch.config, epoch.plan.engine, epoch.cursor.position
         assert plan is not None and position.workers is not None and position.seed is not None
         self._cursor, self._seed, self._init = epoch.cursor, position.seed, config.worker_init_fn
-        self._usage = _Usage(plan.generators)
+        self._lookahead, self._usage = config.lookahead, _Usage(plan.generators)
         self._may_move = list(Generator) if plan.transforms_targets else sorted(plan.generators)
         if position.workers["count"] == 0 and config.num_workers == 0:
             names = [generator.name.lower() for generator in self._may_move]
@@ -112,13 +112,23 @@ class ImaginedWorkers:
         twisters.from_text(self._saved["generators"].get(str(worker), {}), states)
         return _Generators(states)
 
+    def _next_number(self) -> int:
+        return self._cursor.skipped if self._latest is None else self._latest.number + 1
+
+    def batches_owed(self) -> int:
+        """Returns how many more batches torch's workers would have been given by now.
+
+        It is negative if we are further on, since an upload to the GPU reads one batch ahead.
+        """
+        return self._cursor.position.batches + self._lookahead - self._next_number()
+
     def deal(self, tickets: Tickets) -> BatchDraws:
         """Returns the next batch's generators. After Ctrl-C the same tickets may come again."""
         latest = self._latest
         if latest is not None and latest.tickets is tickets:
             number, before = latest.number, latest.before
         else:
-            number = self._cursor.skipped if latest is None else latest.number + 1
+            number = self._next_number()
             before = self._start_of(self._worker_of(number))
         self._latest = draws = BatchDraws(tickets, number, before, self._usage)
         self._ends[self._worker_of(number)] = draws.after

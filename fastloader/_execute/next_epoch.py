@@ -145,7 +145,7 @@ class _StartedEpoch:
         if self._still_holds(epoch):
             epoch.order.generators().restore(self.draws.after)
             epoch.order.timeline.latest = epoch.cursor = self.epoch.cursor
-            epoch.errors = self.epoch.errors
+            epoch.errors, epoch.use_up_draws = self.epoch.errors, self.epoch.use_up_draws
             epoch.executor, self.epoch.executor = self.epoch.executor, None
 
     def close(self) -> None:

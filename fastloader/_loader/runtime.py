@@ -19,7 +19,6 @@ from .._base.options import OPTION_NAMES, Auto, Options
 from .._batch.cuda.driver import NoGpu, cuda
 from .._batch.placement import Placement, in_pinned_memory, on_gpu
 from .._execute import next_epoch
-from .._execute.engine import EngineExecutor
 from .._execute.epoch import Epoch
 from .._execute.iterator import BatchIterator
 from .._execute.measuring.meter import Meter
@@ -207,9 +206,7 @@ class Runtime:
     def _workers_for(self, config: Config) -> tuple[BatchIterator, WorkerSet]:
         if self._persistent is not None and self._persistent[1].is_in_this_process:
             epoch = self._persistent[1].epoch
-            if epoch is not None and isinstance(epoch.executor, EngineExecutor):
-                epoch.executor.use_up_draws()
-            elif epoch is not None and epoch.use_up_draws is not None:
+            if epoch is not None and epoch.use_up_draws is not None:
                 epoch.use_up_draws()
             self._persistent[1].end_epoch()
             return self._persistent

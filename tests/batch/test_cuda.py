@@ -1,5 +1,6 @@
 """What arrives on the GPU and in pinned memory, with the driver's double."""
 
+import itertools
 import os
 import pickle
 import shutil
@@ -414,6 +415,24 @@ def test_the_mixed_route_moves(double, fake_torch, folder):
     for _ in range(2):
         assert same(read_back(double, loader, fake_torch.read), list(DataLoader(dataset, 5)))
     loader.close()
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+def test_persistent_workers_draw_as_torchs_after_a_broken_off_epoch(double, fake_torch, folder):
+    steps = [v2.RandomResizedCrop(8), v2.ToImage()]
+    dataset = ImageFolder(folder, v2.Compose(steps))
+
+    def epochs(loader, read):
+        torch.manual_seed(0)
+        return [read(itertools.islice(loader, count)) for count in (1, 0, None, 2, 5, None)]
+
+    options = {"batch_size": 3, "num_workers": 2, "persistent_workers": True}
+    theirs = torch.utils.data.DataLoader(dataset, **options)
+    wanted = epochs(theirs, list)
+    theirs._iterator._shutdown_workers()
+    with DataLoader(dataset, device="cuda", **options) as loader:
+        assert loader.explain().route == "native"
+        assert same(epochs(loader, lambda taken: read_back(double, taken, fake_torch.read)), wanted)
 
 
 def test_torchs_special_objects_keep_their_kind(double, fake_torch, monkeypatch):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .._adapters.fetches import Fetches, run_unhooked
+from .._adapters.fetches import Fetches, MakeBatch, run_unhooked
 from .._base.errors import BadSample, no_replacement
 from .._base.options import OnError
 from .._batch.collation import BatchMemory
@@ -14,7 +14,7 @@ from .._order.tickets import Tickets
 from .epoch import Epoch
 
 # It is given a function that makes a batch, and that function's argument.
-RunFetch = Callable[[Callable[[Any], Any], Any], Any]
+RunFetch = Callable[[MakeBatch, Any], Any]
 
 
 def fetch_runner(epoch: Epoch, memory: BatchMemory) -> RunFetch:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import copy
-import functools
 import operator
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -14,13 +13,8 @@ import torch
 from .. import _core
 from .._adapters import hooks
 from .._adapters.torch.collation import collate_quickly
-from .._adapters.torch.iterators import (
-    TorchWorkers,
-    is_default_collate,
-    next_of,
-    queue_state,
-    show_dataset,
-)
+from .._adapters.torch.fetchers import stand_in_for_dataset
+from .._adapters.torch.iterators import TorchWorkers, is_default_collate, next_of, queue_state
 from .._base.errors import BadSample, ErrorLog, portable
 from .._base.options import OnError
 from .._base.patches import collating_patch
@@ -28,7 +22,7 @@ from .._batch.collation import BatchMemory
 from .._order.sampler_pass import unchanged
 from .._order.tickets import Tickets
 from . import collating
-from .dataset_state import Tracker, tracker_for
+from .dataset_state import tracker_for
 from .epoch import Epoch, Executor
 from .fetching import fetch_batch, fetch_each, fetch_runner
 from .measuring.meter import Survey
@@ -47,8 +41,7 @@ def start_processes(epoch: Epoch, workers: WorkerSet) -> None:
         hooks.update()  # Forked workers inherit the adapters that this imports.
         processes.adopt(loader, config.jpeg_index)
     if (tracker := tracker_for(epoch, loader.dataset)) is not None and not order.has_keys:
-        initialise = functools.partial(_show_dataset, tracker, loader.worker_init_fn)
-        vars(loader).update(dataset=tracker, worker_init_fn=initialise)
+        stand_in_for_dataset(loader, tracker)
     fetches = RepeatableFetches(epoch, tracker, processes)
     _give_keys(epoch, processes, loader, seed, fetches)
     iterator = fetches.start(loader)
@@ -93,10 +86,9 @@ def _give_keys(
     """Has torch's iterator follow our order, unless a subclass has its own."""
     config, order = epoch.config, epoch.order
     if config.on_error != "raise":
-        guard, tickets = _Guard(loader, config.on_error), epoch.tickets_from("list", seed)
-        vars(loader).update(
-            dataset=guard, batch_sampler=None, collate_fn=unchanged, worker_init_fn=guard.initialise
-        )
+        tickets = epoch.tickets_from("list", seed)
+        stand_in_for_dataset(loader, _Guard(loader, config.on_error))
+        vars(loader).update(batch_sampler=None, collate_fn=unchanged)
         processes.give_keys(loader, lambda: fetches.tasks(tickets, unchanged), order)
         return
     is_left_alone = config.has_own_iterators and order.has_sampler and not epoch.cursor.skipped
@@ -113,25 +105,13 @@ def _only_key(tickets: Tickets) -> Any:
     return tickets.keys[0]
 
 
-def _show_dataset(tracker: Tracker, then: Callable[[int], None] | None, number: int) -> None:
-    show_dataset(tracker.dataset)
-    if then is not None:
-        then(number)
-
-
 class _Guard:
     """Stands in for the dataset under `on_error`, and makes a whole batch from its tickets."""
 
     def __init__(self, loader: Any, on_error: OnError) -> None:
         self._dataset, self._collate = loader.dataset, loader.collate_fn
-        self._initialise = loader.worker_init_fn
         self._is_batched = loader.batch_sampler is not None
         self._on_error = on_error
-
-    def initialise(self, number: int) -> None:
-        show_dataset(self._dataset)
-        if self._initialise is not None:
-            self._initialise(number)
 
     def _fetch_one(self, _: int, key: Any) -> Any:
         return fetch_batch(self._dataset, [key])[0] if self._is_batched else self._dataset[key]

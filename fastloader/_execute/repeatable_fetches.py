@@ -20,6 +20,7 @@ from typing import Any
 
 from .. import _core
 from .._adapters import global_generators
+from .._adapters.fetches import MakeBatch
 from .._adapters.torch import fetchers
 from .._adapters.torch.iterators import TorchWorkers
 from .._base.errors import warn_user
@@ -27,7 +28,7 @@ from .._base.seeds import SeedUse
 from .._order.generator_states import Draws
 from .dataset_state import Tracker
 from .epoch import Epoch, Executor
-from .notes import Fetch, Noted, PassTurn, Texts, WorkerNotes, batches_to_replay, with_state
+from .notes import Noted, PassTurn, WorkerNotes, batches_to_replay, with_state
 
 
 class RepeatableFetches:
@@ -105,13 +106,15 @@ class RepeatableFetches:
         workers: Any = position.workers if self._are_followed else None
         with contextlib.ExitStack() as drawing:
             if workers and workers["seed"] is not None and not processes.processes:
-                seed_worker = functools.partial(fetchers.seed_worker, workers["seed"])
-                loader.worker_init_fn = functools.partial(seed_worker, loader.worker_init_fn)
+                fetchers.run_first(loader, functools.partial(fetchers.seed_worker, workers["seed"]))
                 if not order.has_keys:  # torch draws a seed that the unbroken run did not need.
                     drawing.enter_context(order.generators().undoing(Draws({}, {})))
-            if self._count and (self.are_seeded or self.have_notes):
-                side = _WorkersSide(self.are_seeded, self._notes(workers and workers["generators"]))
-                fetchers.wrap_workers_fetches(loader, side.prepare, side.wrap)
+            if self._count and self.are_seeded:
+                fetchers.add_layer(loader, _Seeding())
+            if self._count and self.have_notes:
+                generators = workers and workers["generators"]
+                notes = WorkerNotes(self._epoch, self._tracker, generators, fetchers.workers_error)
+                fetchers.add_layer(loader, notes)
             if not order.has_keys and order.timeline.seeds.order is None:
                 drawing.enter_context(order.generators().repeatable(position.generators, "iter"))
             elif not order.has_keys and self.are_seeded:  # The dataset's __iter__ runs now.
@@ -127,16 +130,11 @@ class RepeatableFetches:
             position.workers = workers | {"seed": processes.base_seed}
         return iterator
 
-    def _notes(self, generators: dict[str, Texts] | None) -> WorkerNotes | None:
-        if not self.have_notes:
-            return None
-        return WorkerNotes(self._epoch, self._tracker, generators, fetchers.workers_error)
-
     def without_notes(self, executor: Executor) -> Executor:
         if not self.have_notes:
             return executor
         noted = Noted(executor, self._epoch, max(self._count, 1) if self._tracker else 0)
-        if self.have_notes and self._epoch.config.persistent_workers:
+        if self._epoch.config.persistent_workers:
             self._epoch.use_up_draws = functools.partial(_use_up, self._stop, noted)
         return noted
 
@@ -153,26 +151,20 @@ def _use_up(stop: list[bool], noted: Noted) -> None:
     noted.use_up()
 
 
-def _seeded_for_each_call(fetch: Fetch) -> Fetch:
+def _seeded_for_each_call(fetch: MakeBatch) -> MakeBatch:
     return functools.partial(global_generators.call_seeded, fetch)
 
 
-def _fetch_seeded(fetch: Fetch, task: tuple[int, Any]) -> Any:
+def _fetch_seeded(fetch: MakeBatch, task: tuple[int, Any]) -> Any:
     global_generators.seed(task[0])
     return fetch(task[1])
 
 
-class _WorkersSide:
-    """Goes around the fetches of a worker process."""
-
-    def __init__(self, are_seeded: bool, notes: WorkerNotes | None) -> None:
-        self._are_seeded, self._notes = are_seeded, notes
+class _Seeding:
+    """The layer that seeds a worker's global generators from the key of each batch."""
 
     def prepare(self, worker: int) -> None:
-        if self._notes is not None:
-            self._notes.prepare(worker)
+        """It keeps no state."""
 
-    def wrap(self, fetch: Fetch) -> Fetch:
-        if self._are_seeded:
-            fetch = functools.partial(_fetch_seeded, fetch)
-        return fetch if self._notes is None else self._notes.wrap(fetch)
+    def wrap(self, fetch: MakeBatch) -> MakeBatch:
+        return functools.partial(_fetch_seeded, fetch)

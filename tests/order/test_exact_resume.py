@@ -314,6 +314,24 @@ def test_a_worker_whose_twisters_renew_their_words_resumes():
     assert_resumes_everywhere(lambda: DataLoader(Hungry(), 2, num_workers=1))
 
 
+def test_a_dataset_may_begin_a_loader_of_its_own_as_it_loads_its_state():
+    class Nested(Noisy):
+        rest = None
+
+        def __getitem__(self, index):
+            return 0 if self.rest is None else int(next(self.rest))
+
+        def state_dict(self):
+            return {"next": 10}
+
+        def load_state_dict(self, state):
+            self.rest = iter(data.DataLoader(range(state["next"], 99)))
+
+    next(iter(loader := DataLoader(Nested(), 4, num_workers=1)))
+    (resumed := DataLoader(Nested(), 4, num_workers=1)).load_state_dict(saved(loader))
+    assert [batch.tolist() for batch in resumed] == [[10, 11, 12]]
+
+
 def test_spawned_workers_resume_too():
     def make(**options):
         return DataLoader(OwnGenerator(), 2, num_workers=1, **options)

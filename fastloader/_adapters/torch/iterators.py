@@ -11,17 +11,18 @@ from typing import Any
 
 import torch
 import torch.utils.data.dataloader
-from torch.utils.data import _DatasetKind, default_collate, get_worker_info
+from torch.utils.data import _DatasetKind, default_collate
 from torch.utils.data._utils import worker
 from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter, _SingleProcessDataLoaderIter
 
 from ..._base.options import JpegIndex
+from .fetchers import add_layer, run_first
 from .joining import collate_into_the_batch
 from .queues import Context, Queue
 from .segments import Borrower
 from .shared_batches import borrowers
 from .subclasses import overrides_iterators, torchs_iterator
-from .worker_process import WorkerSetup
+from .worker_process import Packing, tune_memory
 
 _CONTEXT = "_DataLoader__multiprocessing_context"
 _numbers = itertools.count()
@@ -46,14 +47,6 @@ def replace_data_loader(replacement: type) -> None:
 
 def is_default_collate(collate_fn: object) -> bool:
     return collate_fn is default_collate
-
-
-def show_dataset(dataset: Any) -> Any:
-    """Makes this the dataset of get_worker_info() in a worker, and returns the former one."""
-    info: Any = get_worker_info()
-    former = info.dataset
-    object.__setattr__(info, "dataset", dataset)
-    return former
 
 
 def pose_as_worker(dataset: Any, num_workers: int) -> None:
@@ -130,9 +123,8 @@ class TorchWorkers:
         """Changes the loader so that its workers have our hooks, our memory and our queues."""
         if self._number not in borrowers:
             borrowers[self._number] = Borrower()
-        descriptors = borrowers[self._number].descriptors
-        setup = WorkerSetup(self._number, descriptors, jpeg_index, loader.worker_init_fn)
-        loader.worker_init_fn = setup
+        run_first(loader, tune_memory)
+        add_layer(loader, Packing(self._number, borrowers[self._number].descriptors, jpeg_index))
         if not is_default_collate(loader.collate_fn):
             loader.collate_fn = functools.partial(collate_into_the_batch, loader.collate_fn)
         context = vars(loader).get(_CONTEXT)

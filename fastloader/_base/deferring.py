@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import sys
-import sysconfig
 import threading
 import time
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from . import stack
 from .dtypes import Array
-from .patches import library_of
 
 if TYPE_CHECKING:
     from .._core import Store
@@ -156,22 +152,14 @@ def in_c(function: Callable[..., Result], *arguments: Any) -> Result:
         fetch.report.ns_in_c += time.thread_time_ns() - start
 
 
-@functools.cache
-def _installed() -> tuple[str, ...]:
-    return *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), "<frozen"
-
-
 def _callers_line() -> str:
     """Returns the innermost line of the user's, or else the nearest of a library that they use."""
-    frame: FrameType | None = sys._getframe()
     nearest = ""
-    while frame is not None:
-        module, file = frame.f_globals.get("__name__", ""), frame.f_code.co_filename
-        if module.startswith(("fastloader._execute", "fastloader._inspect")):
+    for frame in stack.frames():
+        if stack.module_of(frame).startswith(("fastloader._execute", "fastloader._inspect")):
             break  # The frames beyond asked for the sample, and have no part in making it.
-        if library_of(module) not in ("fastloader", "PIL", "numpy", "torch"):
-            if not file.startswith(_installed()) and "-packages" not in file:
-                return f"{file}:{frame.f_lineno}"
-            nearest = nearest or f"{file}:{frame.f_lineno}"
-        frame = frame.f_back
+        if stack.is_users(frame):
+            return stack.line_of(frame)
+        if not (nearest or stack.is_in_between(frame)):
+            nearest = stack.line_of(frame)
     return nearest

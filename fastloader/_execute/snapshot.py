@@ -9,6 +9,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .._base.frameworks import is_tensor
+from .._base.stack import is_installed
 from .._batch.values import plain
 
 _DEEPEST = 24
@@ -22,7 +23,7 @@ def _is_the_users(definition: Any) -> bool:
     module = str(definition.__module__)
     if (package := module.partition(".")[0]) == "fastloader" or package in sys.stdlib_module_names:
         return False
-    return "-packages" not in str(getattr(sys.modules.get(module), "__file__", ""))
+    return not is_installed(str(getattr(sys.modules.get(module), "__file__", "")))
 
 
 def _used_by(function: FunctionType) -> dict[str, Any]:

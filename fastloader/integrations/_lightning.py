@@ -12,9 +12,9 @@ from typing import Any
 from .._adapters.torch.distributed import default_store
 from .._base.errors import warn_user
 from .._base.launchers import process_group
+from .._base.stack import callers, module_of
 from .._loader.callbacks import FRAMEWORKS, Framework
 from .._loader.runtime import order_of, runtime_of
-from ._stack import callers, module_of
 
 _LOOPS = ("lightning.pytorch.loops", "pytorch_lightning.loops")
 _EPOCH_STARTERS = {("fit_loop", "setup_data"), ("training_epoch_loop", "on_run_start")}

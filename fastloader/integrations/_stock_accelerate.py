@@ -7,10 +7,10 @@ from types import FrameType
 from typing import Any
 
 from .._base.errors import warn_user
+from .._base.stack import callers, module_of
 from .._loader.base import BaseLoader
 from .._loader.callbacks import FRAMEWORKS, Framework
 from .._loader.runtime import has_runtime, order_of, runtime_of
-from ._stack import callers, module_of
 
 _REBUILDERS = ("prepare_data_loader", "skip_first_batches")
 _HOW_TO_KEEP = (

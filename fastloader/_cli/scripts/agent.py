@@ -8,7 +8,6 @@ import json
 import os
 import shutil
 import signal
-import sysconfig
 import threading
 import time
 import traceback
@@ -17,6 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
+from ..._base import stack
 from ..loaders import facts_of
 from ..output import CommandError, UsageError, describe, save_json
 from .arguments import Script
@@ -32,16 +32,12 @@ LOCK, STARTED, CAUGHT = "lock", "started", "caught"
 NAME_A_FUNCTION = "FILE.py:FUNCTION names a function that returns a dataset or a loader"
 
 _TASKS: dict[str, Callable[..., dict[str, Any]]] = {"bench": measure_loader, "preview": draw_loader}
-_PACKAGE = str(Path(__file__).parents[2]) + os.sep
 
 
 def _users_line() -> str | None:
-    """Returns the innermost line on the stack that is neither Python's nor a library's."""
-    theirs = _PACKAGE, sysconfig.get_path("stdlib"), "<"
-    for frame, line in traceback.walk_stack(None):
-        if not (file := frame.f_code.co_filename).startswith(theirs) and "-packages" not in file:
-            return f"{os.path.basename(file)}:{line}"
-    return None
+    """Returns the innermost line of the user's that is in a file, which `python -c` code is not."""
+    lines = map(stack.line_of, filter(stack.is_users, stack.frames()))
+    return next((os.path.basename(line) for line in lines if not line.startswith("<")), None)
 
 
 def _wait_to_be_killed() -> NoReturn:

@@ -22,6 +22,7 @@ from user_datasets import Pair, Photos
 import fastloader
 from fastloader import transforms as ours
 from fastloader._adapters.hooks import hooked
+from fastloader._adapters.torch.deferred import is_unwritten
 from fastloader.transforms._lowering import ImageType
 from fastloader.transforms._trace import DEFERRERS
 
@@ -59,6 +60,34 @@ def compare(dataset, undecoded, ours_only=(), **options):
 def test_transforms_run_in_c_wherever_they_are_kept(folder, holder, workers):
     transform = user.use_global if holder == "global" else user.HOLDERS[holder]()
     compare(Photos(folder, transform), undecoded=True, num_workers=workers)
+
+
+class RgbUnlessArray:
+    def __call__(self, image):
+        return image if isinstance(image, np.ndarray | torch.Tensor) else image.convert("RGB")
+
+
+class ToTensorUnlessTensor(v1.ToTensor):
+    def __call__(self, image):
+        return image if isinstance(image, torch.Tensor) else v1.functional.to_tensor(image)
+
+
+@pytest.mark.parametrize("to_rgb", [RgbUnlessArray(), lambda image: image.convert("RGB")])
+def test_wrappers_like_open_clips_leave_the_pixels_waiting(folder, to_rgb):
+    """open_clip crops the opened file first, and has classes of its own between torchvision's."""
+    crop = v1.RandomResizedCrop(32, (0.9, 1), interpolation=v1.InterpolationMode.BICUBIC)
+    transform = v1.Compose([crop, to_rgb, ToTensorUnlessTensor(), v1.Normalize([0.5], [0.25])])
+    dataset = Photos(folder, transform, Image.open)
+    seed_all(0)
+    expected = data.default_collate([dataset[index][0] for index in range(6)])
+    seed_all(0)
+    with hooked() as report:
+        samples = [dataset[index][0] for index in range(6)]
+        assert all(map(is_unwritten, samples))
+        batch = data.default_collate(samples)
+    assert not report.forced and not report.declined
+    assert report.in_c["Image.open"] == report.in_c["RandomResizedCrop"] == 6
+    assert torch.equal(batch, expected)
 
 
 @pytest.mark.parametrize("context", ["fork", "spawn"])

@@ -1,5 +1,6 @@
 #include "base/planar.h"
 
+#include "base/arm/planar.h"
 #include "base/x86/planar.h"
 
 static FL_ALWAYS_INLINE void split(uint8_t *restrict red, uint8_t *restrict green,
@@ -33,6 +34,9 @@ void fl_split_row(const FlImage *image, int y, const uint8_t *pixels, int pixel_
         kernel = fl_split_avx512;
     else if (level >= FL_CPU_AVX2 && image->width >= FL_SPLIT_AVX2_STEP)
         kernel = fl_split_avx2;
+#elif FL_ARM
+    if (fl_cpu_level() >= FL_CPU_NEON && image->width >= FL_SPLIT_NEON_STEP)
+        kernel = fl_split_neon;
 #endif
     kernel(rows, pixels, image->width, pixel_size);
 }

@@ -6,7 +6,7 @@
 #define VECTOR_SIZE 16
 #include "ops/kernels/blur_body.h"
 
-static void blur_planes_c(const FlBlurJob *job)
+void fl_blur_planes_c(const FlBlurJob *job)
 {
     blur_planes(job);
 }
@@ -67,12 +67,12 @@ static bool alloc_rows(FlBlurJob *job, FlArena *arena)
 FlStatus fl_blur(const FlBlur *blur, const FlImage *source, FlArena *arena, FlImage *result)
 {
     static void (*const kernels[FL_CPU_LEVELS])(const FlBlurJob *) = {
-        blur_planes_c,
+        fl_blur_planes_c,
 #if FL_X86
         fl_blur_planes_avx2,
         fl_blur_planes_avx512,
 #elif FL_ARM
-        blur_planes_c,
+        fl_blur_planes_neon,
 #endif
     };
     FlBlurJob job = {.blur = blur, .source = *source};

@@ -1,4 +1,5 @@
-/* Implements the blurs for any vector width. The including file defines TARGET and VECTOR_SIZE. */
+/* Implements the blurs for any vector width. The including file defines TARGET and VECTOR_SIZE.
+ * If it defines BOXES_ON_BYTES, it has a box_lines of its own, whose rows hold bytes. */
 #include <string.h>
 
 #include "base/numeric.h"
@@ -10,17 +11,29 @@ typedef float Floats __attribute__((vector_size(VECTOR_SIZE), aligned(4), may_al
 typedef uint32_t Words __attribute__((vector_size(VECTOR_SIZE), aligned(4), may_alias));
 enum { LANES = VECTOR_SIZE / 4, VECTORS = FL_BLUR_BLOCK / LANES };
 
+/* Returns the size of a value between passes. */
+INLINE int value_size(bool boxes)
+{
+#ifdef BOXES_ON_BYTES
+    return boxes ? 1 : 4;
+#else
+    (void)boxes;
+    return 4;
+#endif
+}
+
 /* A pass takes one line a tap, from -reach to reach: rows when it goes down, and the same row,
  * shifted, when it goes across. */
 typedef struct Lines {
     bool are_rows;
     const void *const *rows;
     const uint8_t *shifted;
+    int size; /* It is that of a value. */
 } Lines;
 
 INLINE const void *line(Lines lines, ptrdiff_t tap)
 {
-    return lines.are_rows ? lines.rows[tap] : lines.shifted + 4 * tap;
+    return lines.are_rows ? lines.rows[tap] : lines.shifted + lines.size * tap;
 }
 
 INLINE void weigh_vectors(Lines lines, int reach, const float *weights, int first, int count,
@@ -31,6 +44,10 @@ INLINE void weigh_vectors(Lines lines, int reach, const float *weights, int firs
         sums[v] = ((const Floats *)line(lines, 0))[first + v] * weights[0];
     for (int k = 1; k <= reach; k++) {
         const Floats *before = line(lines, -k), *after = line(lines, k);
+#if FL_ARM
+        /* gcc would keep shifted vectors for later taps, and run out of registers. */
+        __asm__("" : "+r"(before), "+r"(after));
+#endif
         for (int v = 0; v < count; v++)
             sums[v] += (before[first + v] + after[first + v]) * weights[k];
     }
@@ -48,9 +65,14 @@ INLINE void weigh_lines(Lines lines, int reach, const float *weights, int vector
         weigh_vectors(lines, reach, weights, first, VECTORS, out);
 }
 
-INLINE void box_lines(Lines lines, int reach, const FlBlur *blur, int axis, int vectors,
-                      Words *restrict out)
+INLINE void box_lines(Lines lines, int reach, const FlBlur *blur, int axis, int padded,
+                      void *restrict out);
+
+#ifndef BOXES_ON_BYTES
+INLINE void box_lines(Lines lines, int reach, const FlBlur *blur, int axis, int padded,
+                      void *restrict out)
 {
+    int vectors = padded / LANES;
     uint32_t inner_weight = blur->inner_weight[axis], outer_weight = blur->outer_weight[axis];
 #pragma GCC unroll 2
     for (int v = 0; v < vectors; v++) {
@@ -59,22 +81,23 @@ INLINE void box_lines(Lines lines, int reach, const FlBlur *blur, int axis, int 
             inner += ((const Words *)line(lines, -k))[v] + ((const Words *)line(lines, k))[v];
         Words outer =
             ((const Words *)line(lines, -reach))[v] + ((const Words *)line(lines, reach))[v];
-        out[v] = (inner * inner_weight + outer * outer_weight + (1 << 23)) >> 24;
+        ((Words *)out)[v] = (inner * inner_weight + outer * outer_weight + (1 << 23)) >> 24;
     }
 }
+#endif
 
 INLINE void run_pass(const FlBlurJob *job, Lines lines, bool boxes, int axis, int padded, void *out)
 {
     const FlBlur *blur = job->blur;
-    int reach = blur->reach[axis], vectors = padded / LANES;
+    int reach = blur->reach[axis];
     if (!boxes)
-        weigh_lines(lines, reach, blur->weights[axis], vectors, out);
+        weigh_lines(lines, reach, blur->weights[axis], padded / LANES, out);
     else if (reach == 1) /* Radii up to 2.4 need only these two. */
-        box_lines(lines, 1, blur, axis, vectors, out);
+        box_lines(lines, 1, blur, axis, padded, out);
     else if (reach == 2)
-        box_lines(lines, 2, blur, axis, vectors, out);
+        box_lines(lines, 2, blur, axis, padded, out);
     else
-        box_lines(lines, reach, blur, axis, vectors, out);
+        box_lines(lines, reach, blur, axis, padded, out);
 }
 
 INLINE int edge_index(int index, int size, bool boxes)
@@ -118,10 +141,11 @@ INLINE uint8_t *recent_row(const FlBlurJob *job, int pass, int y)
 /* Continues a row past both ends. */
 INLINE void add_margins(uint8_t *row, int width, int reach, bool boxes)
 {
+    const int size = value_size(boxes);
     for (ptrdiff_t k = 1; k <= reach; k++) {
         ptrdiff_t last = width - 1, inward = boxes ? 0 : k;
-        memcpy(row - 4 * k, row + 4 * inward, 4);
-        memcpy(row + 4 * (last + k), row + 4 * (last - inward), 4);
+        memcpy(row - size * k, row + size * inward, size);
+        memcpy(row + size * (last + k), row + size * (last - inward), size);
     }
 }
 
@@ -138,11 +162,12 @@ INLINE void blur_across(const FlBlurJob *job, bool boxes, int channel, int newes
         uint8_t *row = done < passes ? fl_image_row(&job->across, 0, done) : recent_row(job, 0, y);
         if (done > 0) {
             const uint8_t *from = fl_image_row(&job->across, 0, done - 1);
-            run_pass(job, (Lines){.shifted = from}, boxes, 0, padded, row);
-        } else if (job->source.depth == 1) {
+            run_pass(job, (Lines){.shifted = from, .size = value_size(boxes)}, boxes, 0, padded,
+                     row);
+        } else if (job->source.depth == 1 && value_size(boxes) > 1) {
             widen(fl_image_row(&job->source, channel, y), padded, boxes, row);
         } else {
-            memcpy(row, fl_image_row(&job->source, channel, y), width * sizeof(float));
+            memcpy(row, fl_image_row(&job->source, channel, y), width * (size_t)value_size(boxes));
         }
         if (done < passes)
             add_margins(row, width, reach, boxes);
@@ -164,10 +189,10 @@ INLINE void blur_down(const FlBlurJob *job, bool boxes, int channel, int newest,
         uint8_t *row = is_last ? job->finished : recent_row(job, pass + 1, y);
         run_pass(job, (Lines){.are_rows = true, .rows = job->lines}, boxes, 1, padded, row);
         uint8_t *to = fl_image_row(&job->result, channel, y);
-        if (is_last && job->source.depth == 1)
+        if (is_last && job->source.depth == 1 && value_size(boxes) > 1)
             narrow(row, padded, boxes, to);
         else if (is_last)
-            memcpy(to, row, job->source.width * sizeof(float));
+            memcpy(to, row, job->source.width * (size_t)value_size(boxes));
     }
 }
 

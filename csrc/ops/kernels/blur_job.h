@@ -8,8 +8,8 @@
 /* This many values are made at a time. */
 enum { FL_BLUR_BLOCK = 32 };
 
-/* Rows stream through all passes as 32-bit values, so they never leave the first cache. Each has
- * room for a multiple of FL_SLACK values. */
+/* Rows stream through all passes as 32-bit values or bytes, so they never leave the first cache.
+ * Each has room for a multiple of FL_SLACK values. */
 typedef struct FlBlurJob {
     const FlBlur *blur;
     FlImage source, result;
@@ -22,9 +22,12 @@ typedef struct FlBlurJob {
     const void **lines;
 } FlBlurJob;
 
+void fl_blur_planes_c(const FlBlurJob *job);
 #if FL_X86
 void fl_blur_planes_avx2(const FlBlurJob *job);
 void fl_blur_planes_avx512(const FlBlurJob *job);
+#elif FL_ARM
+void fl_blur_planes_neon(const FlBlurJob *job);
 #endif
 
 #endif

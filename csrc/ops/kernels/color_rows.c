@@ -188,7 +188,7 @@ const FlColorKernels *fl_color_kernels(void)
         &fl_color_kernels_avx2,
         &fl_color_kernels_avx512,
 #elif FL_ARM
-        &plain,
+        &fl_color_kernels_neon,
 #endif
     };
     return kernels[fl_cpu_level()];

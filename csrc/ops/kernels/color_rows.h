@@ -34,6 +34,8 @@ const FlColorKernels *fl_color_kernels(void);
 
 #if FL_X86
 extern const FlColorKernels fl_color_kernels_avx2, fl_color_kernels_avx512;
+#elif FL_ARM
+extern const FlColorKernels fl_color_kernels_neon;
 #endif
 
 #endif

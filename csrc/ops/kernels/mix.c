@@ -39,6 +39,9 @@ static void blend(const FlMix *mix, FlDType dtype, void *values, void *before, s
 #if FL_X86
         if (fl_cpu_level() >= FL_CPU_AVX2)
             fl_blend_float16_avx2(values, before, done = count - count % 8, own, other);
+#elif FL_ARM
+        if (fl_cpu_level() >= FL_CPU_NEON)
+            fl_blend_float16_neon(values, before, done = count - count % 8, own, other);
 #endif
         blend_halves((uint16_t *)values + done, (uint16_t *)before + done, count - done, own, other,
                      fl_from_float16, fl_to_float16);

@@ -28,5 +28,7 @@ void fl_mix(const FlMix *mix, FlImageStack images);
  * `values`. */
 void fl_blend_float16_avx2(uint16_t *values, uint16_t *before, size_t count, float own,
                            float other);
+void fl_blend_float16_neon(uint16_t *values, uint16_t *before, size_t count, float own,
+                           float other);
 
 #endif

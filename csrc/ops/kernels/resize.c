@@ -50,7 +50,8 @@ static const FlResizePasses *passes_for(const FlImage *source)
         {fl_resize_across_avx512, fl_resize_down_avx512, fl_resize_across_real_avx2,
          fl_resize_down_real_avx2},
 #elif FL_ARM
-        {fl_resize_across_c, fl_resize_down_c, fl_resize_across_real_c, fl_resize_down_real_c},
+        {fl_resize_across_neon, fl_resize_down_neon, fl_resize_across_real_neon,
+         fl_resize_down_real_neon},
 #endif
     };
     bool strip = source->width > LONGEST_FOR_VECTORS || source->height > LONGEST_FOR_VECTORS;

@@ -23,15 +23,23 @@ FlResizePass fl_resize_across_real_c, fl_resize_down_real_c;
 FlResizePass fl_resize_across_avx2, fl_resize_down_avx2;
 FlResizePass fl_resize_across_real_avx2, fl_resize_down_real_avx2;
 FlResizePass fl_resize_across_avx512, fl_resize_down_avx512;
+#elif FL_ARM
+FlResizePass fl_resize_across_neon, fl_resize_down_neon;
+FlResizePass fl_resize_across_real_neon, fl_resize_down_real_neon;
+#endif
+
+/* The rest is for the vector levels only. */
+
+/* Transposes the first plane into the rows of a fresh image. */
+void fl_resize_transpose(const FlImage *source, const FlImage *result);
 
 /* Resizes the height, with weights in whatever form its level packs them. */
 typedef void FlDownKernel(const FlTaps *taps, const void *weights, const FlImage *source,
                           const FlImage *result);
 
 /* Resizes the width by turning bands of rows into columns, for when the inputs of neighbouring
- * outputs lie too far apart for a shuffle. Needs AVX2. */
+ * outputs lie too far apart for a shuffle. */
 bool fl_resize_transposed(FlDownKernel *down, const FlTaps *taps, const void *weights,
                           const FlImage *source, const FlImage *result, FlArena *arena);
-#endif
 
 #endif

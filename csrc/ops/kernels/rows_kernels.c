@@ -53,7 +53,7 @@ const FlRowKernels *fl_row_kernels(void)
         &fl_row_kernels_avx2,
         &fl_row_kernels_avx512,
 #elif FL_ARM
-        &plain,
+        &fl_row_kernels_neon,
 #endif
     };
     return kernels[fl_cpu_level()];

@@ -21,7 +21,7 @@ typedef struct FlRowKernels {
     void (*narrow)(const float *in, int count, FlDType dtype, uint16_t *out);
     void (*interleave)(const void *const in[3], int count, int size, void *out);
     /* Copies whole, aligned cache lines past the cache; other threads see them after `fence`.
-     * Both are NULL in plain C. */
+     * Both are NULL in plain C, and on Arm, whose cores notice such writes by themselves. */
     void (*stream)(const void *in, size_t size, void *out);
     void (*fence)(void);
 } FlRowKernels;
@@ -33,6 +33,8 @@ extern const FlRowKernels fl_row_kernels_avx2, fl_row_kernels_avx512;
 /* The AVX-512 level uses these AVX2 kernels too. */
 void fl_narrow_row_avx2(const float *in, int count, FlDType dtype, uint16_t *out);
 void fl_fence_streams(void);
+#elif FL_ARM
+extern const FlRowKernels fl_row_kernels_neon;
 #endif
 
 /* Compilers vectorise these blocks well, so every level is built from this one loop. */

@@ -170,7 +170,7 @@ FlStatus fl_warp(const FlWarp *warp, const FlImage *source, FlRect wanted, FlAre
         fl_warp_patches_avx2,
         fl_warp_patches_avx512,
 #elif FL_ARM
-        warp_patches_c,
+        fl_warp_patches_neon,
 #endif
     };
     FlWarpJob job = {

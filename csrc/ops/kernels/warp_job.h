@@ -55,6 +55,8 @@ void fl_warp_fetch(const FlWarpJob *job, const FlWarpSpots *spots, int rows, FlW
 #if FL_X86
 void fl_warp_patches_avx2(const FlWarpJob *job);
 void fl_warp_patches_avx512(const FlWarpJob *job);
+#elif FL_ARM
+void fl_warp_patches_neon(const FlWarpJob *job);
 #endif
 
 #endif

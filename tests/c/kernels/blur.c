@@ -1,4 +1,7 @@
 #include "ops/kernels/blur.h"
+
+#include <string.h>
+
 #include "base/numeric.h"
 #include "kernels/harness.h"
 
@@ -48,6 +51,16 @@ KERNEL_CHECK(blur_boxes, 300)
     float x = unit * (float)(random_size(&trial->random, 1000) - 1);
     float y = trial->round % 3 ? x : unit * (float)(random_size(&trial->random, 1000) - 1);
     check_one(trial, trial->round % 5 ? fl_pillow_blur(x, y) : fl_pillow_box_blur(x, y), &source);
+}
+
+/* Around here the sum of a box outgrows 16 bits. */
+KERNEL_CHECK(blur_wide_boxes, 8)
+{
+    FlImage source = trial_fresh_image(trial, 20, 5, 1, 1);
+    memset(source.plane[0], 255, source.height * source.stride);
+    float wide = 127.5f + (float)(trial->round >> 1);
+    check_one(trial, trial->round % 2 ? fl_pillow_box_blur(wide, 1) : fl_pillow_box_blur(1, wide),
+              &source);
 }
 
 static void time_one(Trial *trial, const char *label, FlBlur blur)

@@ -1,9 +1,10 @@
-/* Implements the colour kernels for both vector levels. */
+/* Completes the colour kernels for both vector widths, with their arithmetic on widened levels. */
 #ifndef FL_OPS_KERNELS_X86_COLOR_KERNELS_H
 #define FL_OPS_KERNELS_X86_COLOR_KERNELS_H
 
-#include "ops/kernels/x86/color_hue.h"
 #include "ops/kernels/x86/color_vectors.h"
+
+#include "ops/kernels/color_body.h"
 
 /* The weights add up to one, so the grey is green plus shares of red - green and blue - green. */
 KERNEL Vector grey_like_pillow(Vector r, Vector g, Vector b)
@@ -27,53 +28,6 @@ KERNEL Vector grey_like_pillow(Vector r, Vector g, Vector b)
     return V(packus_epi16)(halves[0], halves[1]);
 }
 
-KERNEL Vector grey_like_torch(const Vector rgb[3], bool v1)
-{
-    Floats sums[4];
-    UNROLLED
-    for (int quarter = 0; quarter < 4; quarter++) {
-        sums[quarter] = floats_of(rgb[0], quarter) * FL_GREY_WEIGHTS[0];
-        UNROLLED
-        for (int c = 1; c < 3; c++) {
-            Floats values = floats_of(rgb[c], quarter), weight = EACH_FLOAT(FL_GREY_WEIGHTS[c]);
-            sums[quarter] =
-                v1 ? sums[quarter] + values * weight : multiply_add(values, weight, sums[quarter]);
-        }
-    }
-    return levels_of(sums);
-}
-
-TARGET static void grey(const uint8_t *const rgb[3], int count, FlColorMath math, uint8_t *out)
-{
-    const uint8_t *r = rgb[0], *g = rgb[1], *b = rgb[2];
-    for (int i = 0; i < count; i += BYTES) {
-        Vector pixels[3] = {load(r + i), load(g + i), load(b + i)};
-        store(out + i, math == FL_MATH_PILLOW ? grey_like_pillow(pixels[0], pixels[1], pixels[2])
-                       : math == FL_MATH_TENSOR_V1 ? grey_like_torch(pixels, true)
-                                                   : grey_like_torch(pixels, false));
-    }
-}
-
-KERNEL void blend_by(const uint8_t *in, const uint8_t *others, int count, FlColorMath math,
-                     FlBlend blend, uint8_t *out)
-{
-    Floats factor = EACH_FLOAT(blend.factor), rest = EACH_FLOAT(blend.rest);
-    for (int i = 0; i < count; i += BYTES) {
-        Floats results[4];
-        UNROLLED
-        for (int quarter = 0; quarter < 4; quarter++) {
-            Floats value = floats_of(load(in + i), quarter);
-            Floats other = floats_of(load(others + i), quarter);
-            results[quarter] = math == FL_MATH_PILLOW      ? other + factor * (value - other)
-                               : math == FL_MATH_TENSOR_V1 ? factor * value + rest * other
-                               : math == FL_MATH_TENSOR_V2
-                                   ? multiply_add(rest, other, factor * value)
-                                   : multiply_add(rest, other - value, value);
-        }
-        store(out + i, levels_of(results));
-    }
-}
-
 KERNEL void blend_fixed(const uint8_t *in, const uint8_t *others, int count, int fixed,
                         uint8_t *out)
 {
@@ -90,36 +44,6 @@ KERNEL void blend_fixed(const uint8_t *in, const uint8_t *others, int count, int
         }
         store(out + i, V(packus_epi16)(results[0], results[1]));
     }
-}
-
-TARGET static void blend_row(const uint8_t *in, const uint8_t *other, int count, FlBlend blend,
-                             uint8_t *out)
-{
-    if (blend.fixed)
-        blend_fixed(in, other, count, blend.fixed, out);
-    else if (blend.math == FL_MATH_PILLOW)
-        blend_by(in, other, count, FL_MATH_PILLOW, blend, out);
-    else if (blend.math == FL_MATH_TENSOR_V1)
-        blend_by(in, other, count, FL_MATH_TENSOR_V1, blend, out);
-    else if (blend.math == FL_MATH_TENSOR_V2)
-        blend_by(in, other, count, FL_MATH_TENSOR_V2, blend, out);
-    else
-        blend_by(in, other, count, FL_MATH_SHARPNESS_V2, blend, out);
-}
-
-TARGET static void blend_real(const float *in, const float *other, int count, FlBlend blend,
-                              float *out)
-{
-    for (int i = 0; i < count; i += FLOATS)
-        store(out + i, (Vector)clamp_unit(blend.factor * (Floats)load(in + i) +
-                                          blend.rest * (Floats)load(other + i)));
-}
-
-TARGET static void blend_real_with(float *values, int count, float other, FlBlend blend)
-{
-    for (int i = 0; i < count; i += FLOATS)
-        store(values + i,
-              (Vector)clamp_unit(blend.factor * (Floats)load(values + i) + blend.rest * other));
 }
 
 /* Even and odd pixels are summed apart, so that no byte has to move. */
@@ -142,13 +66,6 @@ TARGET static void smooth(const uint8_t *in, ptrdiff_t stride, int count, uint8_
     }
 }
 
-/* Returns a mask of the first `count` bytes, from 0 to BYTES of them. */
-KERNEL Vector first_bytes(int count)
-{
-    static const int64_t edge[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
-    return load((const uint8_t *)edge + sizeof edge / 2 - count);
-}
-
 TARGET static uint32_t sum(const uint8_t *in, int count)
 {
     Vector zero = {0}, sums = zero;
@@ -162,31 +79,65 @@ TARGET static uint32_t sum(const uint8_t *in, int count)
     return total;
 }
 
-TARGET static FlExtremes range(const FlImage *image, int channel)
+/* Divides unsigned words, for quotients and divisors up to 510. A rounded estimate is right or one
+ * too large. With a divisor of zero the quotient is rubbish, and the remainder is the dividend. */
+KERNEL Vector divide(Vector dividend, Vector divisor, Vector *remainder)
 {
-    int last = (image->width - 1) / BYTES * BYTES;
-    Vector least = EACH_BYTE(255), most = {0}, inside = first_bytes(image->width - last);
-    for (int y = 0; y < image->height; y++) {
-        const uint8_t *row = fl_image_row(image, channel, y);
-        for (int x = 0; x < last; x += BYTES) {
-            least = V(min_epu8)(least, load(row + x));
-            most = V(max_epu8)(most, load(row + x));
-        }
-        least = V(min_epu8)(least, load(row + last) | ~inside);
-        most = V(max_epu8)(most, load(row + last) & inside);
-    }
-    uint8_t lows[BYTES], highs[BYTES], low = 255, high = 0;
-    store(lows, least);
-    store(highs, most);
-    for (int i = 0; i < BYTES; i++) {
-        low = lows[i] < low ? lows[i] : low;
-        high = highs[i] > high ? highs[i] : high;
-    }
-    return (FlExtremes){low, high};
+    Vector zero = {0}, estimates[2];
+    UNROLLED
+    for (int half = 0; half < 2; half++)
+        estimates[half] = V(cvtps_epi32)(
+            V(cvtepi32_ps)(interleaved_words(dividend, zero, half)) *
+            rough_reciprocal(V(cvtepi32_ps)(interleaved_words(divisor, zero, half))));
+    Vector quotient = V(packs_epi32)(estimates[0], estimates[1]);
+    Vector rest = V(sub_epi16)(dividend, V(mullo_epi16)(quotient, divisor));
+    *remainder = V(min_epu16)(rest, V(add_epi16)(rest, divisor));
+    return V(add_epi16)(quotient, V(srai_epi16)(rest, 15));
 }
 
-const FlColorKernels AT_LEVEL(fl_color_kernels) = {
-    grey, blend_row, blend_real, blend_real_with, smooth, hue, hue_real, sum, range,
-};
+KERNEL Vector falls_short(Vector hue)
+{
+    Vector lower = REPEAT_LANE(_mm_loadu_si128((const __m128i *)FALLS_SHORT[0]));
+    Vector upper = REPEAT_LANE(_mm_loadu_si128((const __m128i *)FALLS_SHORT[1]));
+    Vector bits = REPEAT_LANE(_mm_set1_epi64x((long long)0x8040201008040201));
+    Vector answers = V(shuffle_epi8)(lower, hue) | V(shuffle_epi8)(upper, hue ^ EACH_BYTE(128));
+    Vector bit = V(shuffle_epi8)(bits, V(srli_epi16)(hue, 4) & EACH_BYTE(7));
+    return V(min_epu8)(answers & bit, EACH_BYTE(1));
+}
+
+KERNEL Vector hue_around_green(Vector next, Vector previous, Vector spread, ByteMask *whole)
+{
+    Vector quotients[2], remainders[2];
+    UNROLLED
+    for (int half = 0; half < 2; half++) {
+        Vector twice = V(slli_epi16)(words_of(spread, half), 1);
+        Vector lead =
+            V(maddubs_epi16)(interleaved_bytes(next, previous, half), BYTE_PAIRS(85, 171));
+        Vector dividend = V(add_epi16)(V(mullo_epi16)(twice, EACH_WORD(85)), lead);
+        quotients[half] = divide(dividend, twice, &remainders[half]);
+    }
+    *whole = bytes_equal(V(packus_epi16)(remainders[0], remainders[1]), (Vector){0});
+    return V(packus_epi16)(quotients[0], quotients[1]);
+}
+
+KERNEL Vector middle_drop(Vector most, Vector spread, Vector shares, Vector *lost)
+{
+    Vector remainders[2], below[2];
+    UNROLLED
+    for (int half = 0; half < 2; half++) {
+        Vector wide_spread = words_of(spread, half), share = words_of(shares, half);
+        divide(V(mullo_epi16)(wide_spread, EACH_WORD(255)), words_of(most, half),
+               &remainders[half]);
+        /* Rounds, and keeps the sum positive by making the result one too large. */
+        Vector fine = V(sub_epi16)(EACH_WORD(255 * 85 + 255 * 85 / 2),
+                                   V(mullo_epi16)(remainders[half], share));
+        Vector over_255 = V(srli_epi16)(V(mulhi_epu16)(fine, EACH_WORD((1 << 23) / 255 + 1)), 7);
+        Vector sum = V(add_epi16)(V(mullo_epi16)(wide_spread, share), over_255);
+        Vector over_85 = V(srli_epi16)(V(mulhi_epu16)(sum, EACH_WORD((1 << 22) / 85 + 1)), 6);
+        below[half] = V(sub_epi16)(over_85, EACH_WORD(1));
+    }
+    *lost = V(packus_epi16)(remainders[0], remainders[1]);
+    return V(packus_epi16)(below[0], below[1]);
+}
 
 #endif

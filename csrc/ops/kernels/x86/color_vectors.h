@@ -1,25 +1,10 @@
-/* Defines the operations that the vector colour kernels are written in. The file that includes this
- * defines AT_LEVEL, TARGET, KERNEL, V, REPEAT_LANE, Vector and the two mask types first, and the
- * functions that are only declared here afterwards. */
+/* Defines those operations of ../color_vectors.h that are alike at both widths. The file that
+ * includes this defines AT_LEVEL, TARGET, KERNEL, V, REPEAT_LANE, Vector and the two mask types
+ * first, and the other operations afterwards. */
 #ifndef FL_OPS_KERNELS_X86_COLOR_VECTORS_H
 #define FL_OPS_KERNELS_X86_COLOR_VECTORS_H
 
-#include <string.h>
-
-#include "ops/kernels/color_rows.h"
-
-enum { BYTES = sizeof(Vector), FLOATS = BYTES / sizeof(float) };
-typedef float Floats __attribute__((vector_size(BYTES)));
-
-/* Bytes are unsigned. A pick gives `yes` where the mask is set. */
-KERNEL ByteMask bytes_equal(Vector a, Vector b);
-KERNEL ByteMask bytes_at_most(Vector a, Vector b);
-KERNEL Vector pick_bytes(ByteMask mask, Vector yes, Vector no);
-KERNEL FloatMask floats_equal(Floats a, Floats b);
-KERNEL FloatMask floats_less(Floats a, Floats b);
-KERNEL Floats pick_floats(FloatMask mask, Floats yes, Floats no);
-/* The result is accurate to 11 bits. */
-KERNEL Floats rough_reciprocal(Floats values);
+typedef float Floats __attribute__((vector_size(sizeof(Vector))));
 
 #define EACH_BYTE(value) V(set1_epi8)((char)(value))
 #define EACH_WORD(value) V(set1_epi16)((short)(value))
@@ -27,7 +12,51 @@ KERNEL Floats rough_reciprocal(Floats values);
 #define WORD_PAIRS(first, second) V(set1_epi32)((second) * 0x10000 + (first))
 #define BYTE_PAIRS(first, second) EACH_WORD((second) * 0x100 + (first))
 
-/* Rounds once. */
+#include "ops/kernels/color_vectors.h"
+
+/* The result is accurate to 11 bits. */
+KERNEL Floats rough_reciprocal(Floats values);
+
+KERNEL Vector add_bytes(Vector a, Vector b)
+{
+    return V(add_epi8)(a, b);
+}
+
+KERNEL Vector subtract_bytes(Vector a, Vector b)
+{
+    return V(sub_epi8)(a, b);
+}
+
+KERNEL Vector min_bytes(Vector a, Vector b)
+{
+    return V(min_epu8)(a, b);
+}
+
+KERNEL Vector max_bytes(Vector a, Vector b)
+{
+    return V(max_epu8)(a, b);
+}
+
+KERNEL Vector abs_bytes(Vector bytes)
+{
+    return V(abs_epi8)(bytes);
+}
+
+KERNEL Floats min_floats(Floats a, Floats b)
+{
+    return V(min_ps)(a, b);
+}
+
+KERNEL Floats max_floats(Floats a, Floats b)
+{
+    return V(max_ps)(a, b);
+}
+
+KERNEL Floats whole_part(Floats values)
+{
+    return V(cvtepi32_ps)(V(cvttps_epi32)(values));
+}
+
 KERNEL Floats multiply_add(Floats a, Floats b, Floats sum)
 {
     return V(fmadd_ps)(a, b, sum);
@@ -36,18 +65,6 @@ KERNEL Floats multiply_add(Floats a, Floats b, Floats sum)
 KERNEL Floats clamp_unit(Floats values)
 {
     return V(min_ps)(EACH_FLOAT(1), V(max_ps)(EACH_FLOAT(0), values));
-}
-
-KERNEL Vector load(const void *from)
-{
-    Vector vector;
-    memcpy(&vector, from, sizeof vector);
-    return vector;
-}
-
-KERNEL void store(void *to, Vector vector)
-{
-    memcpy(to, &vector, sizeof vector);
 }
 
 /* Widening and packing both work within 128-bit lanes, so together they keep the order. */
@@ -74,14 +91,11 @@ KERNEL Floats floats_of(Vector bytes, int quarter)
     return V(cvtepi32_ps)(V(shuffle_epi8)(bytes, places));
 }
 
-/* Truncates and saturates. */
 KERNEL Vector levels_of(const Floats quarters[4])
 {
     return V(packus_epi16)(
         V(packs_epi32)(V(cvttps_epi32)(quarters[0]), V(cvttps_epi32)(quarters[1])),
         V(packs_epi32)(V(cvttps_epi32)(quarters[2]), V(cvttps_epi32)(quarters[3])));
 }
-
-#define UNROLLED _Pragma("GCC unroll 4")
 
 #endif

@@ -5,8 +5,6 @@
 
 #include "base/numeric.h"
 
-enum { BAND = 64 }; /* This many rows are transposed at once. */
-
 /* Interleaving the two halves of a list of vectors, once for each bit of its length, transposes
  * the square in each 128-bit lane. */
 FL_TARGET_AVX2 static FL_ALWAYS_INLINE void transpose_lanes(__m256i *vectors, int depth)
@@ -58,40 +56,11 @@ FL_TARGET_AVX2 static FL_ALWAYS_INLINE void transpose_at(const FlImage *source,
     }
 }
 
-/* Transposes the first plane into the rows of a fresh image. */
-FL_TARGET_AVX2 static void transpose(const FlImage *source, const FlImage *result)
+FL_TARGET_AVX2 void fl_resize_transpose(const FlImage *source, const FlImage *result)
 {
     if (source->depth == 1)
         transpose_at(source, result, 1);
     else
         transpose_at(source, result, 4);
-}
-
-static FlImage band_of(const FlImage *image, int channel, int y)
-{
-    FlImage band = *image;
-    band.plane[0] = fl_image_row(image, channel, y);
-    band.height = fl_min(BAND, image->height - y);
-    band.channels = 1;
-    return band;
-}
-
-bool fl_resize_transposed(FlDownKernel *down, const FlTaps *taps, const void *weights,
-                          const FlImage *source, const FlImage *result, FlArena *arena)
-{
-    FlImage turned, resized;
-    if (!fl_image_alloc(&turned, arena, BAND, source->width, 1, source->depth) ||
-        !fl_image_alloc(&resized, arena, BAND, result->width, 1, result->depth))
-        return false;
-    for (int c = 0; c < source->channels; c++) {
-        for (int y = 0; y < source->height; y += BAND) {
-            FlImage in = band_of(source, c, y), out = band_of(result, c, y);
-            turned.width = resized.width = in.height;
-            transpose(&in, &turned);
-            down(taps, weights, &turned, &resized);
-            transpose(&resized, &out);
-        }
-    }
-    return true;
 }
 #endif

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import errno
 import math
 import os
 import re
@@ -16,6 +17,7 @@ PACKETS = socket.SOCK_SEQPACKET
 CLOSE_ON_EXEC: int = socket.MSG_CMSG_CLOEXEC
 
 _POLL_MS = 200
+_MFD_CLOEXEC = 1
 _MEMBERSHIPS = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
 # These are glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, as high as it ever raises them itself.
@@ -103,7 +105,13 @@ def keep_freed_memory() -> None:
 
 def shared_file(name: str) -> int:
     """It takes no room in /dev/shm, which is small in a container."""
-    return os.memfd_create(name)
+    # A Python that was built for an old glibc, as conda's are, has no os.memfd_create.
+    create = getattr(ctypes.CDLL(None, use_errno=True), "memfd_create", None)
+    descriptor: int = create(name.encode(), _MFD_CLOEXEC) if create else -1
+    if descriptor < 0:
+        code = ctypes.get_errno() if create else errno.ENOSYS
+        raise OSError(code, os.strerror(code))
+    return descriptor
 
 
 def room_for_torch_to_share() -> int:

@@ -59,7 +59,7 @@ def _cpu_seconds_at_rest():
     return now
 
 
-def _cpu_an_epoch(loader, seconds):
+def cpu_an_epoch(loader, seconds):
     before, end, epochs = _cpu_seconds_at_rest(), time.perf_counter() + seconds, 0
     while time.perf_counter() < end:
         for _ in loader:
@@ -76,7 +76,7 @@ def measure(name, data, scratch, rounds, seconds):
     index = material.scratch / "index"
     ours, found = first_epoch(fastloader.DataLoader, workload, material, jpeg_index=index)
     with ours:
-        turns = [[_cpu_an_epoch(it, seconds) for it in (stock, ours)] for _ in range(rounds)]
+        turns = [[cpu_an_epoch(it, seconds) for it in (stock, ours)] for _ in range(rounds)]
     samples = len(ours.dataset if isinstance(ours.dataset, Sized) else material.paths())
     stock_seconds, our_seconds = map(statistics.median, zip(*turns, strict=True))
     explanation = ours.explain()

@@ -373,6 +373,15 @@ def obstacles() -> list[str]:
     return list(dict.fromkeys(filter(None, reasons)))
 
 
+def prepare_for_workers() -> None:
+    """Does what each forked worker would otherwise do for itself, in every epoch."""
+    _installer.update()
+    _search_once()
+
+
+_search_once = functools.cache(obstacles)
+
+
 def _choose_again() -> None:
     look_again()
     _installer.expire()

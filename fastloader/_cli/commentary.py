@@ -29,8 +29,10 @@ def _can_be_examined(loader: Any) -> bool:
         v for v in vars(loader).values() if isinstance(v, multiprocessing.context.BaseContext)
     )
     chosen = next((context.get_start_method() for context in contexts), None)
-    method = chosen or multiprocessing.get_start_method(allow_none=True) or "fork"
-    return order_of(loader).has_keys and method == "fork"
+    default = multiprocessing.get_all_start_methods()[0]
+    method = chosen or multiprocessing.get_start_method(allow_none=True) or default
+    # A fork server that is merely Python's default says nothing about the script.
+    return order_of(loader).has_keys and method in {"fork", default} - {"spawn"}
 
 
 def _route(loader: Any) -> str:

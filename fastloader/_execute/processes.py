@@ -38,7 +38,7 @@ def start_processes(epoch: Epoch, workers: WorkerSet) -> None:
     seed = order.epoch_seed(position, workers.is_empty) if order.deals_itself else seeds.order or 0
     processes = workers.get(TorchWorkers, TorchWorkers)
     if config.num_workers > 0 and epoch.plan.defers:
-        hooks.update()  # Forked workers inherit the adapters that this imports.
+        hooks.prepare_for_workers()
         processes.adopt(loader, config.jpeg_index)
     if (tracker := tracker_for(epoch, loader.dataset)) is not None and not order.has_keys:
         stand_in_for_dataset(loader, tracker)

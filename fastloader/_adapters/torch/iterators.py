@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import multiprocessing
 import os
 import weakref
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter, _SingleP
 
 from ..._base.options import JpegIndex
 from .fetchers import add_layer, run_first
+from .fork_server import prepare_hooks_in_server
 from .joining import collate_into_the_batch
 from .queues import Context, Queue
 from .segments import Borrower
@@ -130,6 +132,8 @@ class TorchWorkers:
         context = vars(loader).get(_CONTEXT)
         # Another library's iterator or context may ask more of a queue, or pickle in its own way.
         is_standard = context is None or type(context).__module__ == "multiprocessing.context"
+        if is_standard and (context or multiprocessing).get_start_method() == "forkserver":
+            prepare_hooks_in_server()
         if is_standard and not overrides_iterators(loader):
             queues = _queues.setdefault(self._number, [])
             vars(loader)[_CONTEXT] = Context(context or torch.multiprocessing, queues)

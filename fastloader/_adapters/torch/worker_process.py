@@ -15,6 +15,7 @@ from ..._base.system import system
 from ..._io.store import jpeg_index_store
 from .. import hooks
 from ..fetches import MakeBatch
+from .fork_server import end_with_consumer
 from .queues import PacketSocket
 from .segments import Lender
 from .shared_batches import pack
@@ -37,6 +38,7 @@ class Packing:
 
     def prepare(self, worker: int) -> None:
         assert get_worker_info() is not None, "the hooks stay on only in our own processes"
+        end_with_consumer()
         look_again()
         self._lender = Lender(worker, self._descriptors)
         self._fetch = deferring.Fetch(jpeg_index_store(self._jpeg_index), self._lender.allocate)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import inspect
+import multiprocessing
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -26,6 +27,8 @@ def import_function(script: Script) -> Callable[[], Any]:
     spec: Any = importlib.util.spec_from_file_location(os.path.basename(path)[:-3], path)
     module = importlib.util.module_from_spec(spec)
     sys.modules.setdefault(spec.name, module)
+    if sys.version_info >= (3, 14):  # Workers then start as quickly as those of the script itself.
+        multiprocessing.set_forkserver_preload([spec.name])
     spec.loader.exec_module(module)
     function: Callable[[], Any] | None = getattr(module, str(script.function), None)
     if not callable(function):

@@ -11,6 +11,7 @@ include tools/native.mk
 include tools/setup.mk
 include tools/oldest.mk
 include tools/stress.mk
+include tools/pythons.mk
 include tools/release.mk
 include tools/arm.mk
 

@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import platform
 import signal
@@ -32,6 +33,12 @@ def _importable_package():
 def _heed_ctrl_c():
     """A shell's background job ignores it, and so would every process that a test starts."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _fork_by_default():
+    """Many tests' datasets cannot be pickled. A test of another start method names it."""
+    multiprocessing.set_start_method("fork", force=True)
 
 
 @pytest.fixture(scope="session", autouse=True)

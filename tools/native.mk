@@ -43,7 +43,8 @@ build/finish_ptx.inc: tools/gpu_ptx.py csrc/cuda/finish.cu csrc/cuda/finish_elem
 	@$(PYTHON) $< $@
 
 # Linked under another name first: a running process may have the old file mapped.
-fastloader/_core.so: $(CORE_OBJECTS) $(BINDING_OBJECTS)
+MODULE := fastloader/_core.so
+$(MODULE): $(CORE_OBJECTS) $(BINDING_OBJECTS)
 	@$(CC) $(C_FLAGS) -shared $^ $$($(PYTHON) tools/libjpeg_by_path.py $(OUT)/stub.so $(CC)) \
 		$(C_LIBRARIES) -o $(OUT)/_core.so && mv $(OUT)/_core.so $@
 

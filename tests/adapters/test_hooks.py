@@ -11,6 +11,7 @@ import textwrap
 import threading
 import types
 
+import numpy as np
 import pytest
 import torch
 import torchvision.transforms as v1
@@ -43,6 +44,13 @@ LIBRARY = """
         @staticmethod
         def static(x):
             return x
+
+        @property
+        def size(self):
+            return 0
+
+        def __getitem__(self, index):
+            return index
 
     class Heir(Base):
         pass
@@ -110,6 +118,29 @@ def test_builtins_and_inherited_methods_are_put_back(library):
         assert library.length("ab") == library.Heir().method(2) == ("hooked", 2)
         assert (library.Base().method(2), library.Heir.static(2)) == (2, ("hooked", 2))
     assert library.length is len and "method" not in vars(library.Heir)
+
+
+def test_a_hot_loop_sees_hooks_come_and_go(library):
+    """The interpreter specialises each call in a loop for the function that it found there."""
+    library.from_numpy, library.cat = torch.from_numpy, torch.cat
+    hooks.hook("pictures:shifted", "pictures:Heir.method", "pictures:length")(marking)
+    hooks.hook("pictures:Base.static", "pictures:Base.size", "pictures:Base.__getitem__")(marking)
+    hooks.hook("pictures:from_numpy", "pictures:cat", under_any_name=True)(marking)
+    shifted, from_numpy, cat = library.shifted, library.from_numpy, library.cat
+    heir, tensors, array = library.Heir(), [torch.zeros(1)], np.zeros(1)
+
+    def are_hooked():
+        seen = set()
+        for _ in range(300):
+            found = shifted(0), heir.method(0), heir.static(0), heir.size, heir[0]
+            found += library.length(""), from_numpy(array), cat(tensors)
+            seen.update(type(result) is tuple for result in found)
+        return seen
+
+    for _ in range(3):
+        assert are_hooked() == {False}
+        with hooks.hooked():
+            assert are_hooked() == {True}
 
 
 def test_what_keeps_a_hook_off(library, monkeypatch):

@@ -298,7 +298,10 @@ def test_a_functions_dataset_gets_the_commands_options_and_leaves_the_cache_alon
             "StatefulDataLoader makes its batches without DataLoader's own methods",
         ),
         (
-            "loader = DataLoader([0], num_workers=1, collate_fn=lambda _: open('lost.jpg'))",
+            """
+            torch.multiprocessing.set_start_method("fork")
+            loader = DataLoader([0], num_workers=1, collate_fn=lambda _: open("lost.jpg"))
+            """,
             1,
             "fails under torch: FileNotFoundError: [Errno 2] No such file or directory: 'lost.jpg'",
         ),

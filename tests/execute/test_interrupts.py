@@ -19,14 +19,24 @@ from fastloader._base import deferring
 from fastloader.datasets import Arrays, ImageList, Stream
 
 PACKAGE = str(Path(fastloader.__file__).parent)
+# These set a return value aside, or are the end of the block in Python 3.10.
+BEFORE_AN_EXIT = {"SWAP", "ROT_TWO", "POP_BLOCK"}
 
 
 @functools.cache
 def exits_of_with(code):
     """The offsets at which a `with` block is left. Python handles no signal there."""
     steps = list(dis.get_instructions(code))
-    is_none = [step.opname == "LOAD_CONST" and step.argval is None for step in steps]
-    return {step.offset for at, step in enumerate(steps) if is_none[at : at + 3] == [True] * 3}
+    # Python 3.10 loads one None and copies it, and 3.15 has an instruction for common constants.
+    is_none = [step.argrepr == "None" or step.opname == "DUP_TOP" for step in steps]
+    offsets = set()
+    for at in range(len(steps)):
+        if is_none[at : at + 3] == [True] * 3:
+            while steps[at - 1].opname in BEFORE_AN_EXIT:
+                offsets.add(steps[at].offset)
+                at -= 1
+            offsets.add(steps[at].offset)
+    return offsets
 
 
 class Interrupter:

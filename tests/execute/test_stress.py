@@ -32,7 +32,8 @@ def test_in_a_process(case, tmp_path):
 
 def test_a_forked_child_leaves_worker_processes_alone():
     script = """
-        import gc, os, warnings, fastloader
+        import gc, multiprocessing, os, warnings, fastloader
+        multiprocessing.set_start_method("fork")
         warnings.simplefilter("ignore", DeprecationWarning)
         loader = fastloader.DataLoader(range(24), 2, num_workers=2, timeout=60)
         batches = iter(loader)
@@ -59,7 +60,8 @@ def test_a_small_dev_shm(folder):
     if subprocess.run(["env", *confined, "true"], capture_output=True).returncode:
         pytest.skip("this system allows no private mounts")
     script = """
-        import shutil, sys, fastloader, torchvision
+        import multiprocessing, shutil, sys, fastloader, torchvision
+        multiprocessing.set_start_method("fork")
         from torchvision import transforms as T
         assert shutil.disk_usage("/dev/shm").total == 64 << 20
         for route, extra in ("native", []), ("mixed", [T.Lambda(lambda image: image)]):

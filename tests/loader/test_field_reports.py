@@ -117,7 +117,8 @@ def session(script, *arguments):
 @pytest.mark.parametrize("is_interrupted", [True, False])
 def test_ctrl_c_and_exit_leave_no_worker_process(is_interrupted):
     script = """
-        import sys, time, fastloader
+        import multiprocessing, sys, time, fastloader
+        multiprocessing.set_start_method("fork")
         class Slow:
             def __len__(self): return 10**6
             def __getitem__(self, index): return time.sleep(0.05) or index
@@ -140,7 +141,8 @@ def test_ctrl_c_and_exit_leave_no_worker_process(is_interrupted):
 
 def test_opencv_in_use_before_the_workers_and_a_fork_after_them():
     script = """
-        import os, cv2, numpy as np, fastloader
+        import multiprocessing, os, cv2, numpy as np, fastloader
+        multiprocessing.set_start_method("fork")
         cv2.setNumThreads(4)
         large = np.full((2000, 2000, 3), 7, np.uint8)
         cv2.resize(large, (1500, 1500))

@@ -3,6 +3,7 @@
 import contextlib
 import faulthandler
 import gc
+import multiprocessing
 import os
 import resource
 import signal
@@ -145,5 +146,6 @@ def exit_with_batches_alive(sources):
 
 
 if __name__ == "__main__":
+    multiprocessing.set_start_method("fork")
     warnings.filterwarnings("ignore", "num_workers=|.*use of fork")
     globals()[sys.argv[1]](Sources(sys.argv[2], 18))

@@ -2,13 +2,11 @@
 RELEASE_VENV := .venv-release
 RELEASE_READY := $(RELEASE_VENV)/release.stamp
 RELEASE_PYTHON := PATH="$(abspath $(RELEASE_VENV))/bin:$$PATH" python
-PYTHON_VERSIONS ?= 3.10 3.11 3.12 3.13
+PYTHON_VERSIONS ?= 3.10 3.11 3.12 3.13 3.14 3.14t 3.15 3.15t
 MACHINE := $(shell uname -m)
 
 CONDA_PLATFORM_x86_64 := linux-64
 CONDA_PLATFORM_aarch64 := linux-aarch64
-CONDA_CREATE = micromamba create --quiet --yes --override-channels --channel conda-forge \
-	--prefix $(abspath $(@D))
 
 .PHONY: wheel-inputs wheels release-check gpu-bundle
 
@@ -32,7 +30,7 @@ build/codecs/%/ready:
 # All that cibuildwheel needs, too.
 wheel-inputs: build/codecs/$(MACHINE)/ready build/finish_ptx.inc
 
-wheels: wheel-inputs build/toolchain/ready $(RELEASE_READY)
+wheels: wheel-inputs build/toolchain/ready $(RELEASE_READY) $(PYTHON_VERSIONS:%=$(PYTHONS)/%/ready)
 	$(RELEASE_PYTHON) tools/wheels.py dist $(PYTHON_VERSIONS)
 
 release-check: wheels $(TEST_READY)
@@ -41,5 +39,5 @@ release-check: wheels $(TEST_READY)
 
 # A folder to carry to an offline machine with a GPU; see docs/gpu-testing.md.
 GPU_PYTHON_VERSION ?= 3.12
-gpu-bundle: wheel-inputs build/toolchain/ready $(RELEASE_READY)
+gpu-bundle: wheel-inputs build/toolchain/ready $(RELEASE_READY) $(PYTHONS)/$(GPU_PYTHON_VERSION)/ready
 	$(RELEASE_PYTHON) tools/gpu_bundle.py build/gpu-bundle $(GPU_PYTHON_VERSION) $(IMAGES)

@@ -1,6 +1,7 @@
 """Builds the sdist, and from it a self-contained manylinux wheel for each Python.
 
-Usage: wheels.py FOLDER VERSION... `make wheels` fetches the compiler and the codecs, and runs this.
+Usage: wheels.py FOLDER VERSION... `make wheels` runs this, once it has fetched the compiler, the
+codecs and the Pythons.
 """
 
 import os
@@ -20,14 +21,7 @@ PTX = ROOT / "build/finish_ptx.inc"
 
 
 def find_python(version):
-    """Returns the interpreter itself, since pyenv's shim for it depends on the environment."""
-    if not shutil.which(f"python{version}"):
-        sys.exit(f"python{version} is not on the PATH.")
-    return subprocess.check_output(
-        [f"python{version}", "-c", "import sys; print(sys.executable, end='')"],
-        env={**os.environ, "PYENV_VERSION": version},
-        text=True,
-    )
+    return ROOT / "build/pythons" / version / "bin/python"
 
 
 def pip(python):

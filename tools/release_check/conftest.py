@@ -17,7 +17,7 @@ def pytest_addoption(parser):
         "--lender",
         action="append",
         type=Path,
-        default=[ROOT / ".venv", ROOT / ".venv-tensorflow"],
+        default=[ROOT / ".venv", ROOT / ".venv-tensorflow", *ROOT.glob(".venv-3.*")],
         help="an environment that lends torch or TensorFlow to installations for the same Python",
     )
 
@@ -49,7 +49,7 @@ def distribution():
     def find(source, version):
         if source == "git":
             return f"git+{ROOT.as_uri()}"
-        pattern = "*.tar.gz" if source == "sdist" else f"*-cp{version.replace('.', '')}-*.whl"
+        pattern = "*.tar.gz" if source == "sdist" else f"*-cp{version.replace('.', '')}-manylinux*"
         [path] = (ROOT / "dist").glob(pattern)
         return path
 
@@ -82,6 +82,8 @@ def packages_with(request, tmp_path_factory):
         return folder
 
     def find(neighbour, version):
+        if neighbour == "opencv" and version.endswith("t"):
+            pytest.skip("OpenCV's wheel is not for free-threaded Pythons")
         if neighbour not in ("torch", "tensorflow"):
             return opencv() if neighbour == "opencv" else ""
         for lender in request.config.option.lender:

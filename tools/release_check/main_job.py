@@ -106,6 +106,32 @@ def run_main_job(root, neighbour):
     assert verification.max_difference < 1e-5, verification
 
 
+class Photos:
+    def __init__(self, root, transform):
+        self.paths, self.transform = sorted(root.glob("*/*")), transform
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, index):
+        return self.transform(import_pillow()(self.paths[index]))
+
+
+def run_own_dataset(root):
+    """The worker process starts in this Python's default way."""
+    import torch
+    from torchvision import transforms
+
+    import fastloader
+
+    steps = [transforms.Resize(100), transforms.CenterCrop(96), transforms.ToTensor()]
+    dataset = Photos(root, transforms.Compose(steps))
+    loader = fastloader.DataLoader(dataset, len(dataset), num_workers=1)
+    assert loader.explain().route == "mixed", loader.explain()
+    [batch] = loader
+    assert torch.equal(batch, torch.stack(list(dataset)))
+
+
 def main(neighbour="pillow", when="after"):
     if when == "after":
         importlib.import_module("fastloader")
@@ -117,6 +143,8 @@ def main(neighbour="pillow", when="after"):
         root = Path(folder, "images")
         write_images(root)
         run_main_job(root, neighbour)
+        if neighbour == "torch":
+            run_own_dataset(root)
         check_pixels(decode_natively, sorted(root.glob("*/*")))
         check_pixels(neighbours_decode, sorted(root.glob("*/*.jpg")))
     versions = {name: sys.modules[name].__version__ for name in ("numpy", "PIL")}

@@ -10,6 +10,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 from wheels import MACHINE, PLATFORM_TAG, ROOT
 
+FIRST_WITHOUT_GIL = 14
 EVERYWHERE = {"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "libz.so.1"}
 
 
@@ -66,5 +67,6 @@ def test_it_has_the_licences(wheel):
 def test_cibuildwheel_accepts_the_configuration():
     command = [sys.executable, "-m", "cibuildwheel", "--print-build-identifiers", ROOT]
     declared = re.findall(r'Python :: 3\.(\d+)"', (ROOT / "pyproject.toml").read_text())
+    declared += [f"{minor}t" for minor in declared if int(minor) >= FIRST_WITHOUT_GIL]
     identifiers = subprocess.check_output(command, text=True).split()
-    assert identifiers == [f"cp3{minor}-manylinux_{MACHINE}" for minor in declared]
+    assert set(identifiers) == {f"cp3{minor}-manylinux_{MACHINE}" for minor in declared}

@@ -6,6 +6,18 @@ FUZZ_SECONDS ?= 5
 JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
 
+define ON_MACOS
+These targets need Linux. On macOS, install fastloader and run the demo with:
+
+    brew install jpeg-turbo isa-l webp
+    python3 -m venv .venv && .venv/bin/pip install . && .venv/bin/python examples/demo.py
+
+See docs/installing.md
+endef
+ifeq ($(shell uname -s),Darwin)
+$(error $(ON_MACOS))
+endif
+
 .DEFAULT_GOAL := build
 include tools/native.mk
 include tools/setup.mk
@@ -14,6 +26,7 @@ include tools/stress.mk
 include tools/pythons.mk
 include tools/release.mk
 include tools/arm.mk
+include tools/macos.mk
 
 C_FILES = $(shell find $(wildcard csrc tests benchmarks) -name '*.[ch]')
 # The driver's double needs cuda.h, which torch's packages bring where there is no toolkit.

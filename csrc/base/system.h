@@ -30,7 +30,7 @@ typedef struct FlSystem {
     int64_t (*mark_sleeps)(void);
     bool (*has_slept_since)(int64_t mark);
     /* Takes the id of a thread or a process. Returns false where the system does not tell. */
-    bool (*task_times)(int task, FlTaskTimes *times);
+    bool (*task_times)(int64_t task, FlTaskTimes *times);
 
     /* Returns what counts towards RLIMIT_AS or RLIMIT_DATA, or 0 where the system does not tell. */
     uint64_t (*bytes_in_use)(int resource);

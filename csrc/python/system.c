@@ -10,8 +10,8 @@ static const char MAPPING[] = "fastloader.mapping";
 /* Holds the GIL: winning it back from busy threads would take far longer than the read. */
 static PyObject *task_times(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    int task;
-    if (!PyArg_ParseTuple(args, "i", &task))
+    long long task; /* A thread on macOS has an id of 64 bits. */
+    if (!PyArg_ParseTuple(args, "L", &task))
         return NULL;
     FlTaskTimes times;
     if (!fl_system()->task_times(task, &times))

@@ -63,10 +63,10 @@ static void read_numbers(const char *path, int64_t *numbers, int count)
         numbers[i] = strtoll(next, &next, 10);
 }
 
-static bool task_times(int task, FlTaskTimes *times)
+static bool task_times(int64_t task, FlTaskTimes *times)
 {
     char path[64];
-    snprintf(path, sizeof path, "/proc/%d/schedstat", task);
+    snprintf(path, sizeof path, "/proc/%d/schedstat", (int)task);
     int64_t numbers[SCHEDSTAT_COLUMNS];
     read_numbers(path, numbers, SCHEDSTAT_COLUMNS);
     *times = (FlTaskTimes){numbers[RAN_COLUMN], numbers[QUEUED_COLUMN]};

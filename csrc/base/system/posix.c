@@ -49,7 +49,7 @@ static bool has_slept_since(int64_t mark)
 }
 
 /* POSIX does not tell how long a task has waited for a core. */
-static bool task_times(int task, FlTaskTimes *times)
+static bool task_times(int64_t task, FlTaskTimes *times)
 {
     (void)task, (void)times;
     return false;

@@ -116,7 +116,8 @@ class Tuner:
             rate=counts["batches"] / elapsed,
             starved=ratio(counts["ns/starved_midway"], elapsed - counts["ns/first"]),
             busy=busy,
-            cores=cores_used(counts),
+            # Where the system does not tell each thread's time, the whole process's stands in.
+            cores=cores_used(counts) if counts["watched/ns"] else all_cores,
             has_room=max(busy / self.workers, all_cores / self._setting.cpus) <= _FULLY_BUSY,
         )
 

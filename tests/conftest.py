@@ -15,6 +15,11 @@ ON_ARM = platform.machine() in ("aarch64", "arm64")
 CPU_LEVELS = ["c", "neon"] if ON_ARM else ["c", "avx2", "avx512"]
 
 
+def pytest_runtest_setup(item):
+    if _core.SYSTEM != "linux" and item.get_closest_marker("linux_layer"):
+        pytest.skip("the POSIX version of the system layer is in use")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     """Keeps the tests, and the processes that they start, out of the user's cache folder."""

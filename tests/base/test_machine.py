@@ -15,6 +15,8 @@ from fastloader._base import machine as _machine
 from fastloader._base.system import linux
 from fastloader.datasets import Arrays
 
+pytestmark = pytest.mark.linux_layer
+
 GIB = 1 << 30
 V1 = "4:memory:/pod/box\n3:cpuset:/pod/box\n2:cpu,cpuacct:/pod/box\n1:name=systemd:/\n"
 V2 = "0::/pod/box\n"

@@ -54,6 +54,7 @@ def test_running_out_only_stops_the_caching(folder, limit):
 
 
 @each_limit
+@pytest.mark.linux_layer
 def test_indexes_in_memory_leave_memory_for_the_program(limit):
     script = """
 leave_free(64 << 20)

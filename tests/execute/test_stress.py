@@ -53,6 +53,7 @@ def test_a_forked_child_leaves_worker_processes_alone():
     assert_ends_quietly(sys.executable, "-c", textwrap.dedent(script))
 
 
+@pytest.mark.linux_layer
 def test_a_small_dev_shm(folder):
     """Docker's default, in a mount namespace of the test's own. One batch would overfill it."""
     mount = 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"'

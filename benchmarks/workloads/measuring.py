@@ -22,7 +22,7 @@ from benchmarks.workloads import (  # noqa: F401
     with_opencv,
     without_images,
 )
-from benchmarks.workloads.catalogue import WORKLOADS
+from benchmarks.workloads.catalogue import NO_SLOWER, WORKLOADS
 from benchmarks.workloads.material import Material
 
 
@@ -69,24 +69,34 @@ def cpu_an_epoch(loader, seconds):
 
 
 def measure(name, data, scratch, rounds, seconds):
-    """Returns the workload's figures. The first epoch, which is not timed, warms the index."""
+    """Returns the workload's figures. The first epoch, which is not timed, warms the index.
+
+    Where images must gain, a third loader has no index, and so decodes as a first visit does.
+    """
     torch.set_num_threads(1)  # Threads that spin would count against torch.
     workload, material = WORKLOADS[name], Material.of(Path(data), Path(scratch))
     stock, expected = first_epoch(torch.utils.data.DataLoader, workload, material)
-    index = material.scratch / "index"
-    ours, found = first_epoch(fastloader.DataLoader, workload, material, jpeg_index=index)
-    with ours:
-        turns = [[cpu_an_epoch(it, seconds) for it in (stock, ours)] for _ in range(rounds)]
+    indexes = [material.scratch / "index"]
+    if workload.has_images and workload.target > NO_SLOWER:
+        indexes.append(None)
+    runs = [first_epoch(fastloader.DataLoader, workload, material, jpeg_index=it) for it in indexes]
+    loaders, found = zip(*runs, strict=True)
+    turns = [[cpu_an_epoch(it, seconds) for it in (stock, *loaders)] for _ in range(rounds)]
+    for loader in loaders:
+        loader.close()
+    ours = loaders[0]
+    ratios = [statistics.median(turn[0] / turn[1 + n] for turn in turns) for n in range(len(runs))]
     samples = len(ours.dataset if isinstance(ours.dataset, Sized) else material.paths())
-    stock_seconds, our_seconds = map(statistics.median, zip(*turns, strict=True))
+    stock_seconds, our_seconds, *_ = map(statistics.median, zip(*turns, strict=True))
     explanation = ours.explain()
     return {
         "torch_ms": 1e3 * stock_seconds / samples,
         "our_ms": 1e3 * our_seconds / samples,
-        "ratio": statistics.median(theirs / mine for theirs, mine in turns),
+        "ratio": ratios[0],
+        "ratio_without_index": ratios[1] if len(ratios) > 1 else None,
         "target": workload.target,
         "in_mean": workload.in_mean,
-        "same_batches": found == expected,
+        "same_batches": all(batches == expected for batches in found),
         "route": explanation.route,
         "reasons": explanation.reasons,
     }

@@ -49,7 +49,9 @@ test: test-c test-python
 
 test-c: $(addprefix run-,$(C_TESTS))
 
+# Many tests start a Python of their own, which may be set not to keep the bytecode that it makes.
 test-python: build $(TEST_READY)
+	@$(PY) -m compileall -q fastloader tests/support benchmarks
 	$(PY) -m pytest $(or $(ARGS),-n $(JOBS) --dist worksteal)
 
 # mypy reads torch's annotations, so this needs the tests' packages too.

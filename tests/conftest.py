@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 import os
 import platform
@@ -52,6 +53,13 @@ def _one_torch_thread():
     import torch
 
     torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quick_collections():
+    """A collection would otherwise spend a second on the objects of the imported libraries."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,9 @@ endif
 # Contraction into fused multiply-adds would make results depend on the instruction level.
 C_DIALECT := -std=c11 -D_GNU_SOURCE -DFL_HAVE_PNG -DFL_HAVE_WEBP -Icsrc -ffp-contract=off \
 	-fno-math-errno -Wall -Wextra
-C_FLAGS := $(C_DIALECT) -Werror -g -fPIC -fvisibility=hidden -pthread $(FLAGS_$(FLAVOUR))
+# Line numbers serve profiles and sanitizers, and compile much sooner than a debugger's -g.
+DEBUG_INFO ?= -g1
+C_FLAGS := $(C_DIALECT) -Werror $(DEBUG_INFO) -fPIC -fvisibility=hidden -pthread $(FLAGS_$(FLAVOUR))
 C_LIBRARIES := -ljpeg -lisal -lwebp -lm -ldl
 # The tests compare our PNG decoder with these.
 REFERENCE_LIBRARIES := -lpng -lz
@@ -56,7 +58,9 @@ objects_of = $(patsubst %.c,$(OUT)/%.o,$(wildcard tests/c/$(1).c tests/c/$(2)/*.
 .SECONDEXPANSION:
 $(OUT)/test_%: $$(call objects_of,test_$$*,$$*) $(TEST_SUPPORT) $(CORE_OBJECTS)
 	$(LINK_PROGRAM)
-$(OUT)/fuzz_%: $(OUT)/tests/c/fuzz_%.o $(TEST_SUPPORT) $(CORE_OBJECTS)
+# The fuzzers need only the code that parses bytes, and the rest is slow to compile for them.
+PARSER_OBJECTS := $(filter $(addprefix $(OUT)/csrc/,base/% io/% codec/% engine/cache/value.o),$(CORE_OBJECTS))
+$(OUT)/fuzz_%: $(OUT)/tests/c/fuzz_%.o $(TEST_SUPPORT) $(PARSER_OBJECTS)
 	$(LINK_PROGRAM)
 $(OUT)/time_%: $(OUT)/benchmarks/c/time_%.o $(TEST_SUPPORT) $(CORE_OBJECTS)
 	$(LINK_PROGRAM)

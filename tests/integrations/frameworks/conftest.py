@@ -1,7 +1,6 @@
 """Fixtures of the checks, which test_torch_frameworks.py launches."""
 
 import datetime
-import gc
 import os
 import tarfile
 from pathlib import Path
@@ -21,12 +20,6 @@ def _process_group():
     yield
     if dist.is_initialized():
         dist.destroy_process_group()
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _quick_collections():
-    """Every Trainer.train() collects garbage, which is slow among the frameworks' modules."""
-    gc.freeze()
 
 
 @pytest.fixture(scope="session")

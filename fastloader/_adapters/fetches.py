@@ -14,7 +14,7 @@ from .._batch.collation import BatchMemory
 from . import hooks
 
 # It is given a batch's keys, or whatever else stands for the batch, and returns the batch.
-MakeBatch = Callable[[Any], Any]
+FetchFunction = Callable[[Any], Any]
 # Putting the hooks on and off takes as long as a batch of tiny samples does. Until a dataset has
 # made use of one, they are tried only this often.
 _TRIAL_SECONDS = 0.02
@@ -28,7 +28,7 @@ class Fetches:
         self._of_thread = threading.local()
         self._next_trial = 0.0
 
-    def run(self, make: MakeBatch, argument: Any) -> Any:
+    def run(self, make: FetchFunction, argument: Any) -> Any:
         """Returns `make(argument)`, in which nothing is deferred any longer."""
         try:
             fetch: Fetch = self._of_thread.fetch
@@ -58,7 +58,7 @@ class Fetches:
             self._memory.end_batch()
 
 
-def run_unhooked(make: MakeBatch, argument: Any) -> Any:
+def run_unhooked(make: FetchFunction, argument: Any) -> Any:
     """Does the same for `native=False`, whose loader may be inside another loader's dataset."""
     if state.fetch is None:
         return make(argument)

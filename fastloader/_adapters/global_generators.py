@@ -28,9 +28,8 @@ Saved = tuple[Any, Any, Any]
 
 _numpys_bits = np.random.get_bit_generator  # type: ignore[attr-defined]
 _TWISTER_BYTES = 4 * WORDS
-_SPARE = struct.Struct(
-    "=dI"
-)  # An FlTwister ends with a spare normal number, and whether it has one.
+# An FlTwister ends with a spare normal number, and whether it has one.
+_SPARE = struct.Struct("=dI")
 
 
 def _memory(address: int, size: int) -> memoryview:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .._core import Store
 
 Result = TypeVar("Result")
-Allocate = Callable[[int], Array]
+AllocateBytes = Callable[[int], Array]
 Realise = Callable[[list[Any]], object]
 
 
@@ -61,7 +61,7 @@ class Fetch:
     def __init__(
         self,
         store: Store | None = None,
-        allocate: Allocate = private_memory,
+        allocate: AllocateBytes = private_memory,
         report: Report | None = None,
     ) -> None:
         self.store, self.allocate, self.report = store, allocate, report

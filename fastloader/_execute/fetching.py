@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .._adapters.fetches import Fetches, MakeBatch, run_unhooked
+from .._adapters.fetches import Fetches, FetchFunction, run_unhooked
 from .._base.errors import BadSample, no_replacement
 from .._base.options import OnError
 from .._batch.collation import BatchMemory
@@ -14,7 +14,7 @@ from .._order.tickets import Tickets
 from .epoch import Epoch
 
 # It is given a function that makes a batch, and that function's argument.
-RunFetch = Callable[[MakeBatch, Any], Any]
+RunFetch = Callable[[FetchFunction, Any], Any]
 
 
 def fetch_runner(epoch: Epoch, memory: BatchMemory) -> RunFetch:
@@ -28,6 +28,11 @@ def fetch_batch(dataset: Any, keys: list[Any]) -> Any:
     if getattr(dataset, "__getitems__", None):
         return dataset.__getitems__(keys)
     return [dataset[key] for key in keys]
+
+
+def fetch_sample(dataset: Any, key: Any, is_batched: bool) -> Any:
+    """Fetches one sample as torch would, which uses `__getitems__` only if it makes batches."""
+    return fetch_batch(dataset, [key])[0] if is_batched else dataset[key]
 
 
 def fetch_each(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._adapters import global_generators
-from .._adapters.fetches import MakeBatch
+from .._adapters.fetches import FetchFunction
 from .._adapters.torch import twisters
 from .._order.position import Cursor
 from .dataset_state import Tracker
@@ -41,7 +41,7 @@ class Note:
     raise_error: Callable[[], None] | None = None
 
 
-def with_state(tracker: Tracker, fetch: MakeBatch) -> MakeBatch:
+def with_state(tracker: Tracker, fetch: FetchFunction) -> FetchFunction:
     """Adds the notes where the dataset runs in this process."""
     return lambda task: (fetch(task), Note(0, {}, tracker.state()))
 
@@ -73,7 +73,7 @@ class WorkerNotes:
         twisters.set_global_texts((self._generators or {}).get(str(worker), {}))
         self._noted = global_generators.save()
 
-    def wrap(self, fetch: MakeBatch) -> MakeBatch:
+    def wrap(self, fetch: FetchFunction) -> FetchFunction:
         self._has_ended = False
         return functools.partial(self._fetch, fetch)
 
@@ -94,7 +94,7 @@ class WorkerNotes:
             self._worker, moved, tracker.state() if tracker else None, has_batch, raise_error
         )
 
-    def _fetch(self, fetch: MakeBatch, task: Any) -> tuple[Any, Note | None]:
+    def _fetch(self, fetch: FetchFunction, task: Any) -> tuple[Any, Note | None]:
         if task is PassTurn:
             return PassTurn, None
         if self._has_ended:

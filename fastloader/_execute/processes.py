@@ -24,7 +24,7 @@ from .._order.tickets import Tickets
 from . import collating
 from .dataset_state import tracker_for
 from .epoch import Epoch, Executor
-from .fetching import fetch_batch, fetch_each, fetch_runner
+from .fetching import fetch_each, fetch_runner, fetch_sample
 from .measuring.meter import Survey
 from .notes import Replayed
 from .repeatable_fetches import RepeatableFetches
@@ -114,7 +114,7 @@ class _Guard:
         self._on_error = on_error
 
     def _fetch_one(self, _: int, key: Any) -> Any:
-        return fetch_batch(self._dataset, [key])[0] if self._is_batched else self._dataset[key]
+        return fetch_sample(self._dataset, key, self._is_batched)
 
     def __getitem__(self, tickets: Tickets) -> tuple[Any, list[BadSample]]:
         bad: list[BadSample] = []

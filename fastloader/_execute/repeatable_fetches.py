@@ -20,7 +20,7 @@ from typing import Any
 
 from .. import _core
 from .._adapters import global_generators
-from .._adapters.fetches import MakeBatch
+from .._adapters.fetches import FetchFunction
 from .._adapters.torch import fetchers
 from .._adapters.torch.iterators import TorchWorkers
 from .._base.errors import warn_user
@@ -151,11 +151,11 @@ def _use_up(stop: list[bool], noted: Noted) -> None:
     noted.use_up()
 
 
-def _seeded_for_each_call(fetch: MakeBatch) -> MakeBatch:
+def _seeded_for_each_call(fetch: FetchFunction) -> FetchFunction:
     return functools.partial(global_generators.call_seeded, fetch)
 
 
-def _fetch_seeded(fetch: MakeBatch, task: tuple[int, Any]) -> Any:
+def _fetch_seeded(fetch: FetchFunction, task: tuple[int, Any]) -> Any:
     global_generators.seed(task[0])
     return fetch(task[1])
 
@@ -166,5 +166,5 @@ class _Seeding:
     def prepare(self, worker: int) -> None:
         """It keeps no state."""
 
-    def wrap(self, fetch: MakeBatch) -> MakeBatch:
+    def wrap(self, fetch: FetchFunction) -> FetchFunction:
         return functools.partial(_fetch_seeded, fetch)

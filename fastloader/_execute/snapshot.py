@@ -9,6 +9,8 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .._base.frameworks import is_tensor
+from .._base.patches import library_of
+from .._base.recognition import is_ours
 from .._base.stack import is_installed
 from .._batch.values import plain
 
@@ -21,7 +23,7 @@ _VALUES = (bool, int, float, complex, str, bytes, type(None))
 
 def _is_the_users(definition: Any) -> bool:
     module = str(definition.__module__)
-    if (package := module.partition(".")[0]) == "fastloader" or package in sys.stdlib_module_names:
+    if (package := library_of(module)) == "fastloader" or package in sys.stdlib_module_names:
         return False
     return not is_installed(str(getattr(sys.modules.get(module), "__file__", "")))
 
@@ -48,7 +50,7 @@ def _attributes(value: Any) -> dict[str, Any]:
     if isinstance(value, type):
         return {**vars(value), "__bases__": value.__bases__} if _is_the_users(value) else {}
     attributes = dict(getattr(value, "__dict__", {}))
-    if type(value).__module__.startswith("fastloader."):
+    if is_ours(value):
         # The private ones are never set from outside, and some fill up as samples are read.
         # A sampler's epoch moves as the loader uses it.
         return {k: item for k, item in attributes.items() if k[0] != "_" and k != "epoch"}

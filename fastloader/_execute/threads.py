@@ -20,7 +20,7 @@ from ..transforms._generators import call_keyed
 from . import collating
 from .dataset_state import tracker_for
 from .epoch import Epoch, Executor
-from .fetching import fetch_batch, fetch_each, fetch_runner
+from .fetching import fetch_batch, fetch_each, fetch_runner, fetch_sample
 from .measuring.meter import Survey
 from .notes import Noted, Replayed, with_state
 from .prefetch import Prefetcher
@@ -79,10 +79,8 @@ def from_map(
             if job.abandoned:
                 raise _Abandoned
             start = time.perf_counter_ns()
-            sample = call_keyed(
-                tickets.random_key(slot, key),
-                lambda: fetch_batch(dataset, [key])[0] if is_batched else dataset[key],
-            )
+            random_key = tickets.random_key(slot, key)
+            sample = call_keyed(random_key, fetch_sample, dataset, key, is_batched)
             job.sample_ns.append((time.perf_counter_ns() - start, slot))
             return sample
 

@@ -11,6 +11,7 @@ from .. import _core
 from .._base.dtypes import Array, widen
 from .._base.errors import with_source
 from .._base.frameworks import to_tensor
+from .._base.recognition import is_ours
 from .._base.reseeding import seeded
 from .._batch.collation import as_array
 from .._batch.padding import Padded
@@ -104,7 +105,7 @@ def _difference_from_originals(decoded: Rows, seed: int) -> float:
     pipeline, pixels = decoded.pipelines[0], np.asarray(decoded.images[0])
     program, source = pipeline.program, pipeline.source
     steps = [step for transform in program.originals for step in steps_of(transform)]
-    is_foreign = any(not type(step).__module__.startswith("fastloader.") for step in steps)
+    is_foreign = not all(map(is_ours, steps))
     if not (is_foreign and program.draws_exactly) or source.has_mask or source.has_boxes:
         return 0.0
     if source.on_tensor:

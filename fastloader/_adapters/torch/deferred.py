@@ -24,7 +24,7 @@ import numpy as np
 import torch
 
 from ..._base import deferring
-from ..._base.deferring import Allocate, state
+from ..._base.deferring import AllocateBytes, state
 from ..._base.dtypes import Array, DType
 from ..._base.frameworks import loaded, to_tensor
 from ..._base.patches import Watch
@@ -84,7 +84,7 @@ class Memory:
     def __init__(self, traces: Sequence[Trace], whole: torch.Tensor, grid: Grid) -> None:
         self.traces, self.whole, self.grid = traces, whole, grid
         self.tensors: list[weakref.ref[torch.Tensor]] = []
-        self.allocate: Allocate | None = None
+        self.allocate: AllocateBytes | None = None
         self.borrowed: Array | None = None
         self.lock = threading.RLock()
 
@@ -203,7 +203,7 @@ def _plain(tensor: Any) -> Any:
     return tensor if alias is None else alias.plain
 
 
-def realise(tensor: Any, allocate: Allocate | None = None) -> Any:
+def realise(tensor: Any, allocate: AllocateBytes | None = None) -> Any:
     """Computes a deferred tensor, in memory from `allocate` if that is given.
 
     It returns the real tensor, which is the same object unless C++ holds on to that.

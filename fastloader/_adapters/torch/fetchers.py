@@ -18,7 +18,7 @@ from torch._utils import ExceptionWrapper
 from torch.utils.data import _DatasetKind, get_worker_info
 
 from ...transforms._generators import Generator
-from ..fetches import MakeBatch
+from ..fetches import FetchFunction
 from . import twisters
 
 _Step = Callable[[int], None]  # It is given the worker's number.
@@ -30,7 +30,7 @@ class Layer(Protocol):
     def prepare(self, worker: int) -> None:
         """Is called once, after the user's worker_init_fn."""
 
-    def wrap(self, fetch: MakeBatch) -> MakeBatch:
+    def wrap(self, fetch: FetchFunction) -> FetchFunction:
         """Is called at the start of each epoch."""
 
 
@@ -68,7 +68,7 @@ class _Fetchers:
         def fetch(task: Any) -> Any:
             return method()(task)
 
-        layered: MakeBatch = fetch
+        layered: FetchFunction = fetch
         for layer in self._layers:
             layered = layer.wrap(layered)
         fetcher.fetch = functools.partial(self._in_dataset, layered)
@@ -99,7 +99,7 @@ def add_layer(loader: Any, layer: Layer) -> None:
     loader.worker_init_fn = replace(setup, layers=(*setup.layers, layer))
 
 
-def wrap_own_fetches(iterator: Any, wrap: Callable[[MakeBatch], MakeBatch]) -> None:
+def wrap_own_fetches(iterator: Any, wrap: Callable[[FetchFunction], FetchFunction]) -> None:
     """Does what a layer does, for an iterator without workers."""
     iterator._dataset_fetcher = SimpleNamespace(fetch=wrap(iterator._dataset_fetcher.fetch))
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ..._base import deferring
-from ..._base.deferring import Allocate, state
+from ..._base.deferring import AllocateBytes, state
 from ..._base.dtypes import Array
 from ..._base.frameworks import loaded
 from ..._base.recognition import Unsupported
@@ -135,7 +135,7 @@ READERS[Deferred] = _read_traced
 DEFERRERS[ImageType.TENSOR] = DEFERRERS[ImageType.IMAGE] = _defer_traced
 
 
-def mark_as_batch(tensor: torch.Tensor, allocate: Allocate) -> None:
+def mark_as_batch(tensor: torch.Tensor, allocate: AllocateBytes) -> None:
     """Has the tensor computed into memory from `allocate`, whenever that happens."""
     waiting(tensor)[0].memory.allocate = allocate
 

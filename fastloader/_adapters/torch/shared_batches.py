@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ..._base.deferring import Allocate
+from ..._base.deferring import AllocateBytes
 from ..._base.dtypes import Array
 from ..._base.frameworks import to_tensor
 from ..._base.system import system
@@ -61,7 +61,7 @@ def _view(
     )
 
 
-def empty(allocate: Allocate, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+def empty(allocate: AllocateBytes, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
     """Returns a contiguous tensor in the memory that `allocate` gives."""
     memory = allocate(math.prod(shape) * dtype.itemsize)
     return _view(to_tensor(memory), dtype, 0, shape, ())
@@ -97,7 +97,7 @@ def _tv_tensor(plain: torch.Tensor, cls: type[torch.Tensor], attributes: Any) ->
 class _Pickler(ForkingPickler):
     """Sets the parts aside. Sparse tensors, subclasses and the like come down to storages."""
 
-    def __init__(self, file: io.BytesIO, allocate: Allocate) -> None:
+    def __init__(self, file: io.BytesIO, allocate: AllocateBytes) -> None:
         super().__init__(file)
         self.parts: list[Any] = []
         self._allocate = allocate

@@ -14,7 +14,7 @@ from ..._base.patches import look_again
 from ..._base.system import system
 from ..._io.store import jpeg_index_store
 from .. import hooks
-from ..fetches import MakeBatch
+from ..fetches import FetchFunction
 from .fork_server import end_with_consumer
 from .queues import PacketSocket
 from .segments import Lender
@@ -45,10 +45,10 @@ class Packing:
         hooks.acquire(self._fetch)
         type(deferring.state).fetch = self._fetch
 
-    def wrap(self, fetch: MakeBatch) -> MakeBatch:
+    def wrap(self, fetch: FetchFunction) -> FetchFunction:
         return functools.partial(self._fetch_and_pack, fetch)
 
-    def _fetch_and_pack(self, fetch: MakeBatch, keys: Any) -> Any:
+    def _fetch_and_pack(self, fetch: FetchFunction, keys: Any) -> Any:
         hooks.update()
         packed = pack(fetch(keys), self._lender, self._workers)
         if self._fetch.tracked:

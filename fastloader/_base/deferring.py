@@ -26,7 +26,7 @@ Realise = Callable[[list[Any]], object]
 
 @dataclass
 class Report:
-    """Counts what the hooks did. Only explain() and tests ask for one.
+    """Counts what the hooks did. Only explain(), verify() and tests ask for one.
 
     Attributes:
         in_c: The calls that were deferred or done in C.

@@ -1,1 +1,1 @@
-"""A loader's data and settings as values that can be compared."""
+"""Looks at a loader without disturbing it: explain, verify, preview, fingerprint and stats."""

@@ -1,1 +1,1 @@
-"""Recognises a dataset and its transforms, and turns them into work for C."""
+"""Turns a Config and a Source into a Plan, which names the executor. Start at planner.py."""

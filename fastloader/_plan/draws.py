@@ -1,4 +1,7 @@
-"""Decides whether the engine draws torch's random numbers, or those of the hash."""
+"""Decides whether the engine draws torch's random numbers, or those of the hash.
+
+This looks at the transforms. What the loader's arguments decide is in `Config.why_hashed` already.
+"""
 
 from collections.abc import Sequence
 

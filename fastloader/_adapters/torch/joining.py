@@ -1,6 +1,7 @@
 """Has `torch.stack`, `torch.cat` and `pad_sequence` in a worker's collate_fn write into the batch.
 
 Elsewhere in a dataset their results are seldom the batch, and are left in torch's own memory.
+So `stack` and `cat` get no hook, but are replaced only for as long as the collate_fn runs.
 """
 
 from __future__ import annotations

@@ -3,6 +3,9 @@
 # apt keeps its lists in a temporary folder, so this needs no root and changes nothing else.
 set -euo pipefail
 root=$(realpath -m "${1:?usage: arm-libraries.sh FOLDER}")
+# An update can empty the system's package cache, so it must not overlap an installation.
+exec 9<"$(dirname "$0")/system-packages.sh"
+flock 9
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"

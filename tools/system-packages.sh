@@ -67,6 +67,10 @@ else
         "    sudo apt-get update && sudo apt-get install -y $packages" ""
 fi
 
+# make may run several of these at once, and only one apt can run.
+exec 9<"$0"
+flock 9
+
 # One unreachable source fails the update, though the others may hold all that we need.
 "${as_root[@]}" apt-get update -qq || true
 packages=$(missing)

@@ -39,7 +39,7 @@ static FlHashKernel *kernel_for(FlCpuLevel level)
         fl_hash_stripes_avx2,
         fl_hash_stripes_avx512,
 #elif FL_ARM
-        hash_stripes_c,
+        fl_hash_stripes_neon,
 #endif
     };
     return kernels[level];

@@ -19,6 +19,8 @@ typedef void FlHashKernel(uint64_t sums[FL_HASH_PASSES], const uint8_t *data, si
 
 #if FL_X86
 FlHashKernel fl_hash_stripes_avx2, fl_hash_stripes_avx512;
+#elif FL_ARM
+FlHashKernel fl_hash_stripes_neon;
 #endif
 
 #endif

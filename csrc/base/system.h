@@ -36,6 +36,9 @@ typedef struct FlSystem {
     uint64_t (*bytes_in_use)(int resource);
     /* Maps zeroed, private memory that will be used densely. Returns NULL on failure. */
     void *(*map_dense)(size_t size);
+
+    /* Tells whether this is an Arm processor with the CRC instructions, which ARMv8.0 may lack. */
+    bool (*has_arm_crc32)(void);
 } FlSystem;
 
 extern const FlSystem fl_posix, fl_linux;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/system.h"
 #include "io/crc32c_kernels.h"
 
 /* Table i gives the effect of a byte that is followed by i more bytes. */
@@ -36,6 +37,13 @@ static uint32_t crc32c_c(uint32_t crc, const uint8_t *data, size_t size)
     return crc;
 }
 
+#if FL_ARM
+static uint32_t crc32c_neon(uint32_t crc, const uint8_t *data, size_t size)
+{
+    return (fl_system()->has_arm_crc32() ? fl_crc32c_arm : crc32c_c)(crc, data, size);
+}
+#endif
+
 uint32_t fl_crc32c(const uint8_t *data, size_t size)
 {
     static FlCrcKernel *const kernels[FL_CPU_LEVELS] = {
@@ -44,7 +52,7 @@ uint32_t fl_crc32c(const uint8_t *data, size_t size)
         fl_crc32c_avx2,
         fl_crc32c_avx512,
 #elif FL_ARM
-        crc32c_c,
+        crc32c_neon,
 #endif
     };
     return ~kernels[fl_cpu_level()](UINT32_MAX, data, size);

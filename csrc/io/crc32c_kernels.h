@@ -15,6 +15,8 @@ uint32_t fl_crc32c_shift(uint32_t crc, int bits);
 
 #if FL_X86
 FlCrcKernel fl_crc32c_avx2, fl_crc32c_avx512;
+#elif FL_ARM
+FlCrcKernel fl_crc32c_arm; /* It needs the CRC extension. */
 #endif
 
 #endif

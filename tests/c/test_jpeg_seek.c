@@ -2,6 +2,7 @@
  * progressive files, and those in jpeg_seek/ on one kind.
  *
  *   test_jpeg_seek [--seed N]        runs the tests
+ *   test_jpeg_seek --quick           runs as few of them as an emulator has time for
  *   test_jpeg_seek --corpus FOLDER   writes seeds for fuzz_jpeg into an existing folder */
 #include "jpeg_seek/fixture.h"
 
@@ -11,9 +12,9 @@ static FlBytes make_random(bool is_progressive, int side)
         (is_progressive ? random_progressive_recipe : random_jpeg_recipe)(&random_state, side));
 }
 
-static void test_random_files(bool is_progressive)
+static void test_random_files(bool is_progressive, int rounds)
 {
-    for (int round = 0; round < 500; round++) {
+    for (int round = 0; round < rounds; round++) {
         FlBytes file = make_random(is_progressive, round % (is_progressive ? 4 : 8) ? 70 : 400);
         CHECK(accepts(file));
         CHECK(jpeg_index_size(file, &arena, &(FlHash){0}) <= 1 + file.size * 75 / 1000);
@@ -121,12 +122,18 @@ int main(int argc, char **argv)
         write_corpus(argv[2]);
         return 0;
     }
+    if (argc == 2 && strcmp(argv[1], "--quick") == 0) {
+        test_random_files(false, 60);
+        test_random_files(true, 20);
+        test_value_ranges(false);
+        return 0;
+    }
     if (argc == 3 && strcmp(argv[1], "--seed") == 0)
         random_state.state = strtoull(argv[2], NULL, 10);
     else if (argc != 1)
-        FAIL("usage: %s [--seed N | --corpus FOLDER]", argv[0]);
+        FAIL("usage: %s [--seed N | --quick | --corpus FOLDER]", argv[0]);
     for (int is_progressive = 0; is_progressive <= 1; is_progressive++) {
-        test_random_files(is_progressive);
+        test_random_files(is_progressive, 500);
         test_irregular_files(is_progressive);
         test_value_ranges(is_progressive);
         test_mutated_files(is_progressive);

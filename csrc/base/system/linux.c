@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -90,6 +91,15 @@ static void *map_dense(size_t size)
     return memory;
 }
 
+static bool has_arm_crc32(void)
+{
+#if FL_ARM
+    return getauxval(AT_HWCAP) & HWCAP_CRC32;
+#else
+    return false;
+#endif
+}
+
 const FlSystem fl_linux = {
     .name = "linux",
     .name_this_thread = name_this_thread,
@@ -100,6 +110,7 @@ const FlSystem fl_linux = {
     .task_times = task_times,
     .bytes_in_use = bytes_in_use,
     .map_dense = map_dense,
+    .has_arm_crc32 = has_arm_crc32,
 };
 
 #endif

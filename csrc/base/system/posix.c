@@ -74,6 +74,15 @@ static void *map_dense(size_t size)
     return memory == MAP_FAILED ? NULL : memory;
 }
 
+static bool has_arm_crc32(void)
+{
+#if defined(__ARM_FEATURE_CRC32) || (defined(__APPLE__) && defined(__aarch64__))
+    return true;
+#else
+    return false;
+#endif
+}
+
 const FlSystem fl_posix = {
     .name = "posix",
     .stack_size = STACK_SIZE,
@@ -85,4 +94,5 @@ const FlSystem fl_posix = {
     .task_times = task_times,
     .bytes_in_use = bytes_in_use,
     .map_dense = map_dense,
+    .has_arm_crc32 = has_arm_crc32,
 };

@@ -6,6 +6,8 @@
 #include "codec/jpeg/block.h"
 #if FL_X86
 #include "codec/jpeg/x86/kernels.h"
+#elif FL_ARM
+#include "codec/jpeg/arm/kernels.h"
 #endif
 
 #define S FL_JPEG_SLOT
@@ -226,9 +228,10 @@ const FlJpegKernels *fl_jpeg_kernels(void)
                            fl_jpeg_to_rgb_avx512},
 #elif FL_ARM
         [FL_CPU_NEON] = {unstuff,
-                         {inverse_dct_1, inverse_dct_2, inverse_dct_4, inverse_dct_8},
-                         upsample,
-                         to_rgb},
+                         {inverse_dct_1, fl_jpeg_inverse_dct_2_neon, fl_jpeg_inverse_dct_4_neon,
+                          fl_jpeg_inverse_dct_8_neon},
+                         fl_jpeg_upsample_neon,
+                         fl_jpeg_to_rgb_neon},
 #endif
     };
     return &by_level[fl_cpu_level()];

@@ -53,7 +53,7 @@ void fl_png_unfilter(const FlPngGroup *group)
         fl_png_unfilter_avx2,
         fl_png_unfilter_avx2,
 #elif FL_ARM
-        unfilter_c,
+        fl_png_unfilter_neon,
 #endif
     };
     /* Plain C is the fastest where no byte waits for the one to its left, as in most masks. */

@@ -29,5 +29,6 @@ typedef struct FlPngGroup {
 void fl_png_unfilter(const FlPngGroup *group);
 
 void fl_png_unfilter_avx2(const FlPngGroup *group);
+void fl_png_unfilter_neon(const FlPngGroup *group);
 
 #endif

@@ -1,6 +1,7 @@
 /* Checks every vector kernel against plain C, and times it.
  *
  *   test_kernels [--seed N] [NAME]    runs the checks whose names start with NAME
+ *   test_kernels --quick [NAME]       runs a sixth of their rounds, for an emulator
  *   test_kernels --time [NAME]        runs the timings instead
  *
  * A family is one file in this folder, which needs no mention anywhere else:

@@ -30,7 +30,7 @@ check-macos: $(MACOS_VENV)/macos.stamp $(MACOS_ROOT)/ready build/finish_ptx.inc
 # These run on Linux, with the versions of the system layer that macOS uses.
 POSIX_TESTS := tests/base tests/batch tests/execute tests/file_io tests/inspection \
 	tests/cli/test_scripts.py
-test-posix: export FASTLOADER_SYSTEM = posix
+test-posix: export _FASTLOADER_SYSTEM = posix
 test-posix: build $(TEST_READY) $(addprefix $(OUT)/,$(C_TESTS))
 	@$(MAKE) test-c
 	$(PY) -m pytest $(or $(ARGS),-n $(JOBS) --dist worksteal $(POSIX_TESTS))

@@ -8,7 +8,7 @@ static const FlSystem *in_use = &fl_posix;
 #ifdef __linux__
 __attribute__((constructor)) static void choose(void)
 {
-    const char *name = getenv("FASTLOADER_SYSTEM");
+    const char *name = getenv("_FASTLOADER_SYSTEM");
     if (!name || strcmp(name, fl_posix.name) != 0)
         in_use = &fl_linux;
 }

@@ -43,7 +43,7 @@ typedef struct FlSystem {
 
 extern const FlSystem fl_posix, fl_linux;
 
-/* Returns the versions in use. FASTLOADER_SYSTEM=posix selects the portable ones on Linux too. */
+/* Returns the versions in use. _FASTLOADER_SYSTEM=posix selects the portable ones on Linux too. */
 const FlSystem *fl_system(void);
 
 #ifdef __APPLE__

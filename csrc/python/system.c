@@ -62,9 +62,9 @@ static PyMethodDef functions[] = {
 
 int fl_py_add_system(PyObject *module)
 {
-    const char *name = fl_system()->name, *wanted = getenv("FASTLOADER_SYSTEM");
+    const char *name = fl_system()->name, *wanted = getenv("_FASTLOADER_SYSTEM");
     if (wanted && *wanted && strcmp(wanted, name) != 0) {
-        PyErr_Format(PyExc_ValueError, "FASTLOADER_SYSTEM must be posix or unset, not '%s'",
+        PyErr_Format(PyExc_ValueError, "_FASTLOADER_SYSTEM must be posix or unset, not '%s'",
                      wanted);
         return -1;
     }

@@ -147,12 +147,12 @@ if __name__ == "__main__":
 
 def test_both_routes_run_with_only_what_macos_has(folder, tmp_path):
     (script := tmp_path / "train.py").write_text(AS_ON_MACOS)
-    environment = os.environ | {"FASTLOADER_SYSTEM": "posix"}
+    environment = os.environ | {"_FASTLOADER_SYSTEM": "posix"}
     subprocess.run([sys.executable, script, folder], env=environment, check=True, timeout=300)
 
 
 def test_an_unknown_system_is_refused(monkeypatch):
-    monkeypatch.setenv("FASTLOADER_SYSTEM", "windows")
+    monkeypatch.setenv("_FASTLOADER_SYSTEM", "windows")
     run_python(
         "try:\n    import fastloader\n"
         "except ValueError as error:\n    assert 'must be posix or unset' in str(error)\n"

@@ -1,6 +1,6 @@
 """What operating systems offer in different ways. Nothing else uses what only Linux has.
 
-FASTLOADER_SYSTEM=posix selects the portable versions on Linux too, here and in csrc/base/system.h.
+_FASTLOADER_SYSTEM=posix selects the portable versions on Linux too, here and in csrc/base/system.h.
 """
 
 from ... import _core

@@ -6,6 +6,9 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
@@ -80,6 +83,30 @@ def test_a_process_is_described_until_it_ends(system):
         assert system.parent_and_session(child.pid) is None
     assert system.command_line(child.pid) == system.environment(child.pid) == b""
     assert system.has_terminal(child.pid) is None
+
+
+def test_the_processor_time_of_threads_and_processes_is_counted(system):
+    def spent(task):
+        return sum(ran for ran, _ in system.worker_times([task]).values())
+
+    def compute():
+        end = time.thread_time() + 0.05
+        while time.thread_time() < end:
+            pass
+
+    if not system.worker_times([os.getpid()]):
+        pytest.skip("this kernel keeps no such figures")
+    with ThreadPoolExecutor(1) as pool:
+        before = spent(thread := pool.submit(threading.get_native_id).result())
+        pool.submit(compute).result()
+        assert spent(thread) - before > 40e6
+    code = "import time\nwhile time.process_time() < 0.1: pass\nprint(flush=True); input()"
+    pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-Sc", code], **pipes) as child:
+        child.stdout.readline()
+        assert 70e6 < spent(child.pid) < 500e6
+        child.kill()
+    assert system.worker_times([child.pid]) == {}
 
 
 def test_the_two_versions_agree_on_the_machine():

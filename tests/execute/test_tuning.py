@@ -64,19 +64,6 @@ def test_the_engine_gives_cores_back_and_takes_them_again():
     assert simulation.run(step_ms=1, cpu_ms=100, windows=1) == 16
 
 
-def test_threads_are_tuned_where_only_the_whole_process_is_timed(monkeypatch):
-    simulation = Simulation("threads")
-    counts, adjust = simulation.counts, simulation.tuner.adjust
-    monkeypatch.setattr(time, "process_time_ns", lambda: counts["ns/decode"])
-
-    def adjust_unwatched(batch_bytes):
-        del counts["watched/ns"], counts["watched/cpu_ns"]
-        adjust(batch_bytes)
-
-    simulation.tuner.adjust = adjust_unwatched
-    assert simulation.run(step_ms=1, cpu_ms=10, cores=1) == 1
-
-
 def test_idle_workers_deepen_the_queue_within_the_memory_limit():
     simulation = Simulation("engine", memory=80_000)
     simulation.run(step_ms=1, cpu_ms=10, sleep_ms=1000)

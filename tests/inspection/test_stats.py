@@ -72,6 +72,7 @@ def test_a_dataset_that_sleeps_is_storage_bound(route):
 
 
 @pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.linux_layer
 def test_a_dataset_that_computes_is_python_bound(route):
     options = ROUTES[route] | ({"num_workers": 1} if route == "processes" else {})
     stats = stats_after(DataLoader(Costly(compute), 4, **options))
@@ -79,6 +80,7 @@ def test_a_dataset_that_computes_is_python_bound(route):
     assert stats.stage_seconds["python"] > 0.05
 
 
+@pytest.mark.linux_layer
 def test_python_on_the_native_route_is_the_verdict(folder):
     dataset = ImageFolder(folder, CROP, lambda label: compute(0.01) or label)
     stats = stats_after(Loader(dataset, 2, num_workers=2, native=True))

@@ -1,6 +1,7 @@
 """What each system's module provides."""
 
 import socket
+from collections.abc import Sequence
 from typing import Protocol
 
 
@@ -28,6 +29,12 @@ class System(Protocol):
 
     def resident_bytes(self) -> int:
         """Returns the resident memory of this process, or 0 where the system does not tell."""
+
+    def worker_times(self, tasks: Sequence[int]) -> dict[int, tuple[int, int]]:
+        """Returns the nanoseconds that these threads or processes have run and waited for a core.
+
+        Only the growth of a key's entry has a meaning. What the system does not tell is left out.
+        """
 
     def keep_freed_memory(self) -> None:
         """Has malloc keep large blocks for the next batch, unless the user has tuned it."""

@@ -9,8 +9,10 @@ import re
 import select
 import shutil
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+from ... import _core
 
 USER_CACHES = "~/.cache"
 PACKETS = socket.SOCK_SEQPACKET
@@ -91,6 +93,10 @@ def container_memory() -> int:
 def resident_bytes() -> int:
     pages = _read("/proc/self/statm").split()
     return int(pages[1]) * os.sysconf("SC_PAGE_SIZE") if pages else 0
+
+
+def worker_times(tasks: Sequence[int]) -> dict[int, tuple[int, int]]:
+    return {task: times for task in tasks if (times := _core.task_times(task))}
 
 
 def keep_freed_memory() -> None:

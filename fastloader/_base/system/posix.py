@@ -8,8 +8,9 @@ import contextlib
 import os
 import socket
 import sys
+import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import psutil
 
@@ -39,6 +40,18 @@ def resident_bytes() -> int:
     with contextlib.suppress(*_NOT_KNOWN):
         return int(psutil.Process().memory_info().rss)
     return 0
+
+
+def worker_times(tasks: Sequence[int]) -> dict[int, tuple[int, int]]:
+    """No wait for a core is counted, and threads are known only all together."""
+    if not {thread.native_id for thread in threading.enumerate()}.isdisjoint(tasks):
+        return {os.getpid(): (time.process_time_ns() - time.thread_time_ns(), 0)}
+    times = {}
+    for task in tasks:
+        with contextlib.suppress(*_NOT_KNOWN):
+            spent = psutil.Process(task).cpu_times()
+            times[task] = round(1e9 * (spent.user + spent.system)), 0
+    return times
 
 
 def keep_freed_memory() -> None:

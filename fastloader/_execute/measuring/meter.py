@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from ... import _core
 from ..._adapters.torch.profiler import profiled
+from ..._base.system import system
 from .batch_sizes import bytes_in, stacked_samples
 from .resource_warnings import warn_of_resources
 from .setting import Setting
@@ -156,7 +157,7 @@ class Meter:
 
     def _watch(self, tasks: Sequence[int], now: int) -> None:
         before = self._task_times
-        self._task_times = {task: times for task in tasks if (times := _core.task_times(task))}
+        self._task_times = system.worker_times(tasks)
         known = before.keys() & self._task_times.keys()
         for task in known:
             ran, queued = (b - a for a, b in zip(before[task], self._task_times[task], strict=True))

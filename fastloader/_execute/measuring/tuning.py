@@ -116,8 +116,7 @@ class Tuner:
             rate=counts["batches"] / elapsed,
             starved=ratio(counts["ns/starved_midway"], elapsed - counts["ns/first"]),
             busy=busy,
-            # Where the system does not tell each thread's time, the whole process's stands in.
-            cores=cores_used(counts) if counts["watched/ns"] else all_cores,
+            cores=cores_used(counts),
             has_room=max(busy / self.workers, all_cores / self._setting.cpus) <= _FULLY_BUSY,
         )
 

@@ -22,6 +22,9 @@ typedef struct FlJpegScanComponent {
 
 /* It starts as zeros, and is used for file after file, because it keeps its tables. */
 typedef struct FlJpegScanner {
+    /* A symbol that advances to a place has its value in this slot. Beyond place 64 it is the DC
+     * value's, which is written last. The table comes first, where Arm needs no offset to it. */
+    uint8_t slot_before[FL_JPEG_PLACES];
     const FlJpegHeader *header;
     const FlJpegStream *stream;
     int mcu;                         /* This one is read next. */
@@ -32,9 +35,6 @@ typedef struct FlJpegScanner {
     uint8_t *value;
     FlJpegScanComponent *of_block[FL_JPEG_MAX_MCU_BLOCKS];
     FlJpegScanComponent component[3];
-    /* A symbol that advances to a place has its value in this slot. Beyond place 64 it is the DC
-     * value's, which is written last. */
-    uint8_t slot_before[FL_JPEG_PLACES];
     FlJpegSymbol dc_lookup[3][FL_JPEG_LOOKUP_SIZE];
     FlJpegPairs pairs[3];
 } FlJpegScanner;

@@ -24,3 +24,11 @@ module_for = fastloader/_core$(shell .venv-$(1)/bin/python -c \
 
 test-on-%: build-on-%
 	.venv-$*/bin/python -m pytest $(or $(ARGS),$(INTERPRETER_TESTS) -n $(JOBS) --dist worksteal)
+
+# The stress tests of threads, under ThreadSanitizer. They need neither torch nor a table's library.
+.PHONY: stress-without-gil
+stress-without-gil: $(PYTHONS)/3.14t/ready $(SYSTEM_READY)
+	@$(MAKE) $(IN_PARALLEL) FLAVOUR=tsan OUT=build/free-threaded PYTHON=$(PYTHONS)/3.14t/bin/python \
+		VENV=.venv-free-threaded STRESS_READY=.venv-free-threaded/free-threaded.stamp stress \
+		MORE_TSAN_OPTIONS=suppressions=tests/stress/uninstrumented.supp \
+		ARGS="$(or $(ARGS),-k '$(THREADED_STRESS) and not hdf5 and not lmdb')"

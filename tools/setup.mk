@@ -38,7 +38,7 @@ $(PEERS_VENV)/%.stamp: tools/requirements/%.txt | $(PEERS_VENV)/bin/pip
 
 # Two pips must not write to one environment at once, nor two apts to the system.
 $(CLANG_READY): | $(SYSTEM_READY)
-$(VENV)/test.stamp: | $(BUILD_READY)
+$(VENV)/test.stamp $(VENV)/free-threaded.stamp: | $(BUILD_READY)
 $(LINT_READY) $(VENV)/bench.stamp: | $(VENV)/test.stamp
 
 $(CORE_OBJECTS) $(TEST_SUPPORT) build/finish_ptx.inc: | $(SYSTEM_READY)

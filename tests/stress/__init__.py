@@ -8,6 +8,13 @@ If $FASTLOADER_TEST_CORE names another build of the extension, importing this se
 import importlib.util
 import os
 import sys
+import sysconfig
+
+from . import visible_locks
+
+IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+if IS_FREE_THREADED:
+    visible_locks.install()
 
 if _path := os.environ.get("FASTLOADER_TEST_CORE"):
     assert "fastloader" not in sys.modules

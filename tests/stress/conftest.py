@@ -1,8 +1,9 @@
 import contextlib
+import sys
 
 import pytest
 
-from . import probe
+from . import IS_FREE_THREADED, probe
 from .sources import temporary_sources
 
 
@@ -10,6 +11,13 @@ from .sources import temporary_sources
 def sources():
     with temporary_sources(18) as sources:
         yield sources
+
+
+@pytest.fixture(autouse=True)
+def gil_stays_off():
+    """An extension that has not declared itself safe would turn it on."""
+    yield
+    assert not (IS_FREE_THREADED and sys._is_gil_enabled())
 
 
 @pytest.fixture

@@ -48,6 +48,27 @@ EXPORT void probe_slow_reads(long microseconds)
     read_microseconds = microseconds;
 }
 
+#if defined(Py_GIL_DISABLED) && defined(__SANITIZE_THREAD__)
+void __tsan_java_finalize(void); /* It orders the past of all threads before this one's future. */
+
+/* ThreadSanitizer cannot see that counting references puts a destructor after each use of its
+ * object. A use that comes later is still reported. */
+static int order_destructor(PyObject *object, PyRefTracerEvent event, void *Py_UNUSED(data))
+{
+    static const char prefix[] = "fastloader._core.";
+    if (event == PyRefTracer_DESTROY &&
+        (PyCapsule_CheckExact(object) ||
+         strncmp(Py_TYPE(object)->tp_name, prefix, sizeof prefix - 1) == 0))
+        __tsan_java_finalize();
+    return 0;
+}
+
+__attribute__((constructor)) static void watch_destructors(void)
+{
+    PyRefTracer_SetTracer(order_destructor, NULL);
+}
+#endif
+
 static bool fails(Kind kind)
 {
     if (GET(failing_kind) != (int)kind)

@@ -248,6 +248,7 @@ def test_a_tensor_that_the_user_has_shared_stays_shared():
 @pytest.mark.parametrize(
     ("free", "refills"), [(1 << 40, False), (64 << 20, False), (1 << 40, True)]
 )
+@pytest.mark.linux_layer
 def test_a_large_constant_is_not_copied_for_ever(free, refills):
     whole = torch.zeros(1 << 19)
     dataset = Made(whole.fill_ if refills else lambda _: whole, 8)
@@ -377,6 +378,7 @@ def test_native_false_is_torchs_own_transport():
         assert [batch.is_shared() for batch in loader] == [True, True]
 
 
+@pytest.mark.linux_layer
 def test_a_worker_does_not_fault_its_samples_in_again_for_each_batch():
     script = """
         import multiprocessing, resource, numpy, fastloader

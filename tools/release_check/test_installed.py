@@ -10,11 +10,12 @@ from wheels import ROOT
 MAIN_JOB = Path(__file__).with_name("main_job.py")
 IMPORT_ALL_THAT_NEED_NO_FRAMEWORK = """
 import importlib, pkgutil, fastloader
+optional = "torch", "tensorflow", "keras", "accelerate", "transformers", "cv2", "psutil"
 for module in pkgutil.walk_packages(fastloader.__path__, "fastloader.", lambda name: None):
     try:
         module.name.endswith("__main__") or importlib.import_module(module.name)
     except ImportError as error:
-        if error.name not in ("torch", "tensorflow", "keras", "accelerate", "transformers"):
+        if error.name not in optional:
             raise
 """
 each_source = pytest.mark.parametrize("source", ["wheel", "sdist", "git"])

@@ -30,6 +30,14 @@ def prepare_hooks_in_server() -> None:
         multiprocessing.set_forkserver_preload([*modules, _WARM_UP])
 
 
+def start_server() -> None:
+    """Returns once the server has done its imports."""
+    prepare_hooks_in_server()
+    process = multiprocessing.get_context("forkserver").Process()
+    process.start()
+    process.join()
+
+
 def end_with_consumer() -> None:
     """torch's worker ends once its parent has died. But the server lives until its children end."""
     consumer = multiprocessing.parent_process()

@@ -51,6 +51,15 @@ def is_default_collate(collate_fn: object) -> bool:
     return collate_fn is default_collate
 
 
+def _is_standard(context: Any) -> bool:
+    return context is None or type(context).__module__ == "multiprocessing.context"
+
+
+def uses_fork_server(loader: Any) -> bool:
+    context = vars(loader).get(_CONTEXT)
+    return _is_standard(context) and (context or multiprocessing).get_start_method() == "forkserver"
+
+
 def pose_as_worker(dataset: Any, num_workers: int) -> None:
     """Makes get_worker_info() answer in this forked process as it would in the first worker."""
     seed = torch.initial_seed()
@@ -129,12 +138,10 @@ class TorchWorkers:
         add_layer(loader, Packing(self._number, borrowers[self._number].descriptors, jpeg_index))
         if not is_default_collate(loader.collate_fn):
             loader.collate_fn = functools.partial(collate_into_the_batch, loader.collate_fn)
-        context = vars(loader).get(_CONTEXT)
-        # Another library's iterator or context may ask more of a queue, or pickle in its own way.
-        is_standard = context is None or type(context).__module__ == "multiprocessing.context"
-        if is_standard and (context or multiprocessing).get_start_method() == "forkserver":
+        if uses_fork_server(loader):
             prepare_hooks_in_server()
-        if is_standard and not overrides_iterators(loader):
+        # Another library's iterator or context may ask more of a queue, or pickle in its own way.
+        if _is_standard(context := vars(loader).get(_CONTEXT)) and not overrides_iterators(loader):
             queues = _queues.setdefault(self._number, [])
             vars(loader)[_CONTEXT] = Context(context or torch.multiprocessing, queues)
 

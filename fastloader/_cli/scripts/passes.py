@@ -146,11 +146,21 @@ class Timing:
     first_batch_seconds: float
 
 
+def _start_fork_server(loader: Any) -> None:
+    """It takes seconds, once for the whole program, which would drown the first visit's figures."""
+    if loader.num_workers and runtime_of(loader).options.is_torch:
+        from ..._adapters.torch import fork_server, iterators  # They import torch.
+
+        if iterators.uses_fork_server(loader):
+            fork_server.start_server()
+
+
 def timing(side: Side, found: Survey, seconds: float) -> Timing:
     """Times the batches of the survey once, and then again and again for `seconds`.
 
     Epochs that are shorter than that are timed whole, with the start of their workers.
     """
+    _start_fork_server(side.original)
     passes = _passes(side, found)
     first = next(passes)
     if not first.samples:

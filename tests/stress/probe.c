@@ -121,6 +121,10 @@ ALLOCATING(strdup, (const char *text), text)
 FAILING(MEMORY, MAP_FAILED, counted, void *, mmap,
         (void *at, size_t size, int access, int flags, int file, off_t offset),
         at, size, access, flags, file, offset)
+/* Python.h gives the binding's calls of mmap this name. */
+FAILING(MEMORY, MAP_FAILED, counted, void *, mmap64,
+        (void *at, size_t size, int access, int flags, int file, off_t offset),
+        at, size, access, flags, file, offset)
 FAILING(MEMORY, NULL, , void *, PyMem_Malloc, (size_t size), size)
 FAILING(MEMORY, ENOMEM, , int, pthread_setspecific, (pthread_key_t key, void *value), key, value)
 

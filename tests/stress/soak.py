@@ -136,7 +136,9 @@ def judge(history):
         values = history[name][-4 * quarter :]
         medians = [statistics.median_low(values[i * quarter :][:quarter]) for i in range(4)]
         print(f"{name:12}", *(f"{median:9}" for median in medians))
-        if medians[3] - medians[1] > allowed:
+        growth = medians[3] - medians[1]
+        # A falling count of blocks means that the probe misses some, which would hide a leak.
+        if (abs(growth) if name == "C blocks" else growth) > allowed:
             grown.append(name)
     return grown
 

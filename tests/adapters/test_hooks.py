@@ -209,6 +209,17 @@ def test_other_threads_and_nested_loaders_see_no_hooks(library):
     assert results(sample) == [[10, 10, 10, ("hooked", 10), ("hooked", 10)]]
 
 
+def test_hooks_that_are_on_are_not_put_on_again(library, monkeypatch):
+    hooks.hook("pictures:shifted")(marking)
+    installed = []
+    with hooks.hooked():
+        hooks.update()
+        monkeypatch.setattr(hooks._CodeSwap, "install", lambda swap: installed.append(swap))
+        with hooks.hooked(is_repeat=True):
+            assert library.shifted(0) == ("hooked", 10)
+    assert installed == []
+
+
 def test_a_loader_inside_a_worker_gives_plain_batches():
     inner = data.DataLoader(range(4), 2)
     assert results(lambda: [batch.tolist() for batch in inner], num_workers=1) == [[[0, 1], [2, 3]]]

@@ -6,6 +6,8 @@ import shutil
 
 import pytest
 
+from fastloader import _core
+
 from .epochs import at_once, digest, digests, loader_of
 from .sources import Sources
 
@@ -57,6 +59,18 @@ def test_closing_from_another_thread(sources, name, workers, slow_storage):
         found = digests(itertools.islice(batches, taken))
         found += at_once(lambda batches=batches: digests(batches), loader.close)[0]
         assert found == expected[: len(found)]
+
+
+def test_a_builtin_is_called_while_another_thread_redirects_it():
+    builtin = _core.copy_builtin(_core.key)
+
+    def switch():
+        for target in [lambda *_: -1, None] * 2000:
+            _core.redirect(builtin, target)
+
+    *found, _ = at_once(*[lambda: {builtin(1) for _ in range(4000)}] * 2, switch)
+    assert set().union(*found) <= {_core.key(1), -1}
+    assert builtin(1) == _core.key(1)
 
 
 CHANGES = {

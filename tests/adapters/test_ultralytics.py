@@ -19,7 +19,7 @@ SCRIPT = """
     import numpy as np, torch
     from ultralytics import cfg, data, settings
     settings.update(sync=False)
-    multiprocessing.set_start_method("fork")
+    multiprocessing.set_start_method("fork", force=True)
 
     def digest(batch):
         tensors = [batch[key].numpy().tobytes() for key in ("img", "cls", "bboxes", "batch_idx")]

@@ -382,7 +382,7 @@ def test_native_false_is_torchs_own_transport():
 def test_a_worker_does_not_fault_its_samples_in_again_for_each_batch():
     script = """
         import multiprocessing, resource, numpy, fastloader
-        multiprocessing.set_start_method("fork")
+        multiprocessing.set_start_method("fork", force=True)
 
         class Faults:
             def __len__(self): return 8

@@ -299,7 +299,7 @@ def test_a_functions_dataset_gets_the_commands_options_and_leaves_the_cache_alon
         ),
         (
             """
-            torch.multiprocessing.set_start_method("fork")
+            torch.multiprocessing.set_start_method("fork", force=True)
             loader = DataLoader([0], num_workers=1, collate_fn=lambda _: open("lost.jpg"))
             """,
             1,

@@ -33,7 +33,7 @@ def test_in_a_process(case, tmp_path):
 def test_a_forked_child_leaves_worker_processes_alone():
     script = """
         import gc, multiprocessing, os, warnings, fastloader
-        multiprocessing.set_start_method("fork")
+        multiprocessing.set_start_method("fork", force=True)
         warnings.simplefilter("ignore", DeprecationWarning)
         loader = fastloader.DataLoader(range(24), 2, num_workers=2, timeout=60)
         batches = iter(loader)
@@ -62,7 +62,7 @@ def test_a_small_dev_shm(folder):
         pytest.skip("this system allows no private mounts")
     script = """
         import multiprocessing, shutil, sys, fastloader, torchvision
-        multiprocessing.set_start_method("fork")
+        multiprocessing.set_start_method("fork", force=True)
         from torchvision import transforms as T
         assert shutil.disk_usage("/dev/shm").total == 64 << 20
         for route, extra in ("native", []), ("mixed", [T.Lambda(lambda image: image)]):

@@ -118,7 +118,7 @@ def session(script, *arguments):
 def test_ctrl_c_and_exit_leave_no_worker_process(is_interrupted):
     script = """
         import multiprocessing, sys, time, fastloader
-        multiprocessing.set_start_method("fork")
+        multiprocessing.set_start_method("fork", force=True)
         class Slow:
             def __len__(self): return 10**6
             def __getitem__(self, index): return time.sleep(0.05) or index
@@ -142,7 +142,7 @@ def test_ctrl_c_and_exit_leave_no_worker_process(is_interrupted):
 def test_opencv_in_use_before_the_workers_and_a_fork_after_them():
     script = """
         import multiprocessing, os, cv2, numpy as np, fastloader
-        multiprocessing.set_start_method("fork")
+        multiprocessing.set_start_method("fork", force=True)
         cv2.setNumThreads(4)
         large = np.full((2000, 2000, 3), 7, np.uint8)
         cv2.resize(large, (1500, 1500))

@@ -91,7 +91,7 @@ def test_it_gains_under_fastloader_run(tmp_path):
             print(seen[0][0][1].is_shared())
     """
     start = "import sys, torch\nfrom torch.utils.data.dataloader import DataLoader as Base\n"
-    start += "torch.multiprocessing.set_start_method('fork')\n"
+    start += "torch.multiprocessing.set_start_method('fork', force=True)\n"
     (script := tmp_path / "train.py").write_text(start + ENDLESS + textwrap.dedent(ending))
     command = [sys.executable, "-m", "fastloader", "run", script, tmp_path / "seen"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)

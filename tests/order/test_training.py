@@ -12,7 +12,7 @@ TRAINING = """
     from torchvision import datasets, transforms as T
     import fastloader
 
-    multiprocessing.set_start_method("fork")
+    multiprocessing.set_start_method("fork", force=True)
     folder, results = map(Path, sys.argv[1:])
     transform = T.Compose([T.RandomResizedCrop(8), T.RandomHorizontalFlip(), T.ToTensor()])
 

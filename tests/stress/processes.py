@@ -146,6 +146,6 @@ def exit_with_batches_alive(sources):
 
 
 if __name__ == "__main__":
-    multiprocessing.set_start_method("fork")
+    multiprocessing.set_start_method("fork", force=True)
     warnings.filterwarnings("ignore", "num_workers=|.*use of fork")
     globals()[sys.argv[1]](Sources(sys.argv[2], 18))

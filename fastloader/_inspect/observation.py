@@ -149,7 +149,7 @@ def _slowest(profile: cProfile.Profile) -> list[str]:
         code: Any = entry.code
         spent = round(entry.inlinetime * 1e9)
         if isinstance(code, str):
-            if "fastloader." not in code:
+            if "fastloader." not in code and "thread_time_ns" not in code:  # We time our C with it.
                 ns[code.strip("<>").removeprefix("built-in method ")] += spent
         elif not code.co_filename.startswith(_PACKAGE):
             ns[f"{code.co_name} ({code.co_filename}:{code.co_firstlineno})"] += spent

@@ -126,7 +126,10 @@ def test_nothing_is_computed_before_the_batch(sample, collate):
         samples = [SAMPLES[sample](seed) for seed in range(3)]
         found = collate(samples)
         assert is_deferred(leaves(samples)[0])
-    assert not report.forced
+    # Only the sample's own `numpy.array(image)` may have needed pixels.
+    early = [call.split()[0] for call, line in report.forced if line.startswith(__file__)]
+    assert early == ["numpy.array(image)"] * (sample in ("from_numpy", "array"))
+    assert len(early) == len(report.forced)
     assert_equal_tensors(found, expected)
 
 

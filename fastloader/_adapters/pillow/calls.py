@@ -70,6 +70,7 @@ def _tobytes(original: Original, image: Any, encoder: Any, *layout: Any) -> Any:
     if not is_plain or (trace := deferred_trace(image)) is None:
         return original(image, encoder, *layout)
     deferring.ran_in_c("Image.tobytes")
+    deferring.forced("numpy.array(image) or Image.tobytes")
     pixels = trace.compute(True)
     loaded_core(image).keep(Trace.of_pixels(pixels), trace)
     return pixels.tobytes()

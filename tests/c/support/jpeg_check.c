@@ -12,7 +12,6 @@ static const struct {
     FlCpuLevel level;
     FlJpegLaneKind lanes;
 } variants[] = {
-    {"c-speculative", FL_CPU_C, FL_JPEG_LANES_VECTOR},
     {"c", FL_CPU_C, FL_JPEG_LANES_FASTEST},
 #if FL_X86
     {"avx2-portable", FL_CPU_AVX2, FL_JPEG_LANES_PORTABLE},

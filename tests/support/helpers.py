@@ -7,7 +7,6 @@ import sys
 import tempfile
 import textwrap
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 from PIL import Image
@@ -103,22 +102,9 @@ def difference_from_original(transform, image, seed=0, original=None):
         return run(), (float(torch.rand(1)), random.random(), np.random.random())
 
     ours, our_draws = result_and_next_draws(lambda: run_natively(transform, image))
-    with resizing_levels_as_levels():
-        reference, draws = result_and_next_draws(lambda: (original or transform)(image))
+    reference, draws = result_and_next_draws(lambda: (original or transform)(image))
     assert our_draws == draws
     return largest_difference(ours, reference)
-
-
-def resizing_levels_as_levels():
-    """On Arm, torchvision 0.24 takes a bilinear resize of uint8 through floats, one level away."""
-    from torchvision.transforms import InterpolationMode
-    from torchvision.transforms.v2.functional import _geometry
-
-    name, bilinear = "_do_native_uint8_resize_on_cpu", InterpolationMode.BILINEAR
-    keeps_levels = getattr(_geometry, name, None)
-    if keeps_levels is None or keeps_levels(bilinear):
-        return contextlib.nullcontext()
-    return mock.patch.object(_geometry, name, lambda mode: mode == bilinear or keeps_levels(mode))
 
 
 def rounding_as(library):

@@ -94,8 +94,9 @@ def test_random_pipelines(T, kind, cpu_level):
             with pytest.raises(ValueError):
                 run_natively(transform, image)
             continue
-        # v1 resizes bytes as floats and rounds them; two such steps can add up.
-        tolerance = 1e-4 if kind == "float32" else 2 if (T, kind) == (v1, "uint8") else 0
+        # v1 resizes bytes as floats and rounds them, as v2 may without AVX2. Two steps can add up.
+        in_floats = T is v1 or not torch.backends.cpu.get_cpu_capability().startswith("AVX")
+        tolerance = 1e-4 if kind == "float32" else 2 if kind == "uint8" and in_floats else 0
         assert difference_from_original(transform, image, seed, original) <= tolerance, transform
         compared += 1
     assert compared > 70

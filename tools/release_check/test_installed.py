@@ -53,7 +53,7 @@ def test_main_job(install, packages_with, source, version, neighbour, when):
 def test_the_oldest_declared_dependencies_work(install):
     project = (ROOT / "pyproject.toml").read_text()
     [version] = re.findall(r'^requires-python = ">=(.*)"', project, re.MULTILINE)
-    [(numpy, pillow)] = re.findall(r'= \["numpy>=(.*?)", "pillow>=(.*?)"', project)
+    [(numpy, pillow)] = re.findall(r'"numpy>=(.*?)",\s+"pillow>=(.*?)"', project)
     found = run_main_job(install("wheel", version, f"numpy=={numpy}", f"pillow=={pillow}"))
     assert (found["numpy"], found["PIL"]) == (f"{numpy}.0", f"{pillow}.0")
 

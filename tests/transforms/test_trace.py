@@ -193,6 +193,32 @@ def test_each_step_equals_pillow(call, cpu_level):
         assert_equal(trace, expected, seed)
 
 
+@pytest.mark.parametrize("factor", [0.1, 0.28, 0.9, 1.1, 1.3, 1.9])
+def test_blends_by_round_factors_equal_pillow(factor, cpu_level):
+    """Many results are nearly whole, so it matters whether Pillow's build fuses the sum."""
+    ramp = Image.linear_gradient("L")
+    turned = ramp.transpose(Image.Transpose.TRANSPOSE)
+    assert_equal(trace_of(ramp).blend(trace_of(turned), factor), Image.blend(ramp, turned, factor))
+    image = noise(random.Random(0), "RGB", (128, 128))
+    trace = trace_of(image)
+    assert_equal(trace.contrast(factor), ImageEnhance.Contrast(image).enhance(factor))
+    assert_equal(trace.saturation(factor), ImageEnhance.Color(image).enhance(factor))
+    assert_equal(trace.sharpness(factor), ImageEnhance.Sharpness(image).enhance(factor))
+
+
+@pytest.mark.parametrize("resample", [0, 2, 3])
+def test_warps_by_round_numbers_equal_pillow(resample, cpu_level):
+    image = noise(random.Random(0), "RGB", (120, 96))
+    for method, data in [
+        (Image.Transform.AFFINE, (1, 0.3, 0, 0, 1, 0)),
+        (Image.Transform.AFFINE, (0.9, 0.1, 2, -0.2, 1.1, 0.3)),
+        (Image.Transform.PERSPECTIVE, (0.7, 0.3, 2, 0.1, 0.9, 0, 0, 0)),
+        (Image.Transform.PERSPECTIVE, (1.1, 0.3, 2, 0.1, 1, 0, 0.001, 0.002)),
+    ]:
+        found = trace_of(image).transform(*image.size, method, data, resample)
+        assert_equal(found, image.transform(image.size, method, data, resample), data)
+
+
 def test_branching_chains_equal_pillow_in_any_order_of_computing():
     for seed in range(150):
         rng = random.Random(seed)

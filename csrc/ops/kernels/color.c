@@ -91,7 +91,8 @@ static bool is_same_blend(float factor, int fixed)
 {
     int misses = 0;
     for (int difference = -255; difference <= 255; difference++) {
-        float product = factor * (float)difference, whole = (float)(fixed * difference >> 16);
+        FlPillowProduct product = factor * (FlPillowProduct)difference;
+        float whole = (float)(fixed * difference >> 16);
         misses += (product < whole) | (product > whole + 1 - 0x1p-15f);
     }
     return misses == 0;

@@ -9,6 +9,7 @@
 
 #include "base/image.h"
 #include "base/numeric.h"
+#include "ops/kernels/pillow_math.h"
 
 /* Says which library's order of operations, and so whose rounding, to follow. */
 typedef enum FlColorMath {
@@ -62,7 +63,7 @@ static inline float fl_clamp_unit(float value)
 static inline uint8_t fl_blend_level(float value, float other, FlBlend blend)
 {
     if (blend.math == FL_MATH_PILLOW)
-        return fl_to_level(other + blend.factor * (value - other));
+        return fl_to_level(FL_PILLOW_MULTIPLY_ADD(blend.factor, value - other, other));
     if (blend.math == FL_MATH_TENSOR_V1)
         return fl_to_level(blend.factor * value + blend.rest * other);
     /* torch fuses add(alpha=...). */

@@ -50,6 +50,12 @@ TARGET static void grey(const uint8_t *const rgb[3], int count, FlColorMath math
         grey_by(rgb, count, FL_MATH_TENSOR_V2, out);
 }
 
+KERNEL Floats blend_like_pillow(Floats value, Floats other, Floats factor)
+{
+    return FL_PILLOW_FUSES ? multiply_add(factor, value - other, other)
+                           : other + factor * (value - other);
+}
+
 KERNEL void blend_by(const uint8_t *in, const uint8_t *others, int count, FlColorMath math,
                      FlBlend blend, uint8_t *out)
 {
@@ -60,7 +66,7 @@ KERNEL void blend_by(const uint8_t *in, const uint8_t *others, int count, FlColo
         for (int quarter = 0; quarter < 4; quarter++) {
             Floats value = floats_of(load(in + i), quarter);
             Floats other = floats_of(load(others + i), quarter);
-            results[quarter] = math == FL_MATH_PILLOW      ? other + factor * (value - other)
+            results[quarter] = math == FL_MATH_PILLOW      ? blend_like_pillow(value, other, factor)
                                : math == FL_MATH_TENSOR_V1 ? factor * value + rest * other
                                : math == FL_MATH_TENSOR_V2
                                    ? multiply_add(rest, other, factor * value)

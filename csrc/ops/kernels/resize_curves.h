@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/cpu.h"
+#include "ops/kernels/pillow_math.h"
 
 typedef enum Curve {
     TRIANGLE,
@@ -34,6 +35,13 @@ static inline double sinc(double x)
     return x == 0 ? 1 : sin(x * M_PI) / (x * M_PI);
 }
 
+static FL_ALWAYS_INLINE double cubic(double x)
+{
+    double outer = FL_PILLOW_MULTIPLY_ADD(FL_PILLOW_MULTIPLY_ADD(x - 5, x, 8), x, -4) * -0.5;
+    return choose(x < 1, FL_PILLOW_MULTIPLY_ADD(FL_PILLOW_MULTIPLY_ADD(1.5, x, -2.5) * x, x, 1),
+                  choose(x < 2, outer, 0));
+}
+
 /* Torch's builds for AVX2 fuse these multiplications and additions. */
 static FL_ALWAYS_INLINE double sharp_cubic(double x)
 {
@@ -50,8 +58,7 @@ static FL_ALWAYS_INLINE double curve_at(Curve curve, double offset)
     case TRIANGLE:
         return choose(x < 1, 1 - x, 0);
     case CUBIC:
-        return choose(x < 1, (1.5 * x - 2.5) * x * x + 1,
-                      choose(x < 2, (((x - 5) * x + 8) * x - 4) * -0.5, 0));
+        return cubic(x);
     case CUBIC_SHARP:
         return sharp_cubic(x);
     case LANCZOS:
@@ -59,7 +66,9 @@ static FL_ALWAYS_INLINE double curve_at(Curve curve, double offset)
     case BOX:
         return offset > -0.5 && offset <= 0.5;
     default:
-        return x == 0 ? 1 : x < 1 ? sinc(x) * (0.54f + 0.46f * cos(x * M_PI)) : 0;
+        return x == 0  ? 1
+               : x < 1 ? sinc(x) * FL_PILLOW_MULTIPLY_ADD(0.46f, cos(x * M_PI), 0.54f)
+                       : 0;
     }
 }
 

@@ -67,7 +67,7 @@ static Sampling sampling_of(const FlResize *resize, const FlResizeAxis *axis)
 
 static FL_ALWAYS_INLINE double centre_of(const Sampling *sampling, int i)
 {
-    double centre = sampling->origin + (i + 0.5) * sampling->scale;
+    double centre = FL_PILLOW_MULTIPLY_ADD(i + 0.5, sampling->scale, sampling->origin);
     return choose(sampling->single, (float)centre, centre);
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/cpu.h"
 #include "base/numeric.h"
+#include "ops/kernels/pillow_math.h"
 #include "ops/kernels/superpose.h"
 
 typedef struct FlSuperposition {
@@ -34,7 +35,8 @@ static FL_ALWAYS_INLINE void superpose_piece(FlSuperposition sum, int channel, i
     if (sum.fades) {
         const uint8_t *second = fl_image_row(&sum.images[1], channel, y) + x;
         for (int i = 0; i < count; i++)
-            totals[i] = (float)first[i] + sum.weights[0] * (float)(second[i] - first[i]);
+            totals[i] = FL_PILLOW_MULTIPLY_ADD(sum.weights[0], (float)(second[i] - first[i]),
+                                               (float)first[i]);
     } else {
         for (int i = 0; i < count; i++)
             totals[i] = sum.weights[0] * (float)first[i];

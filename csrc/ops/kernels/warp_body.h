@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/numeric.h"
+#include "ops/kernels/pillow_math.h"
 #include "ops/kernels/warp_job.h"
 
 #define INLINE static FL_ALWAYS_INLINE TARGET
@@ -89,6 +90,12 @@ INLINE void map_stepped(const FlWarpJob *job, int left, Stepper *restrict steppe
     }
 }
 
+INLINE double linear_part(const double *row, double x, double y)
+{
+    double across = row[0], down = row[1];
+    return FL_PILLOW_MULTIPLY_ADD(across, x, down * y);
+}
+
 INLINE void map_direct(const FlWarpJob *job, int left, int top, Doubles *restrict at)
 {
     const double *m = job->warp->matrix;
@@ -97,13 +104,13 @@ INLINE void map_direct(const FlWarpJob *job, int left, int top, Doubles *restric
         double *us = &at->x[row * FL_PATCH_WIDTH], *vs = &at->y[row * FL_PATCH_WIDTH];
         for (int i = 0; i < FL_PATCH_WIDTH; i++) {
             double x = left + i + 0.5;
-            us[i] = m[0] * x + m[1] * y + m[2];
-            vs[i] = m[3] * x + m[4] * y + m[5];
+            us[i] = linear_part(&m[0], x, y) + m[2];
+            vs[i] = linear_part(&m[3], x, y) + m[5];
         }
         if (!job->warp->projective)
             continue;
         for (int i = 0; i < FL_PATCH_WIDTH; i++) {
-            double depth = m[6] * (left + i + 0.5) + m[7] * y + 1;
+            double depth = linear_part(&m[6], left + i + 0.5, y) + 1;
             us[i] /= depth;
             vs[i] /= depth;
         }
@@ -251,12 +258,16 @@ INLINE void split_positions(double *restrict at, int32_t *restrict spots, int he
 /* This applies Horner's rule to Pillow's coefficients. Those of whole numbers are exact in any
  * type. */
 #define CUBIC(a, b, c, d, t)                                                                       \
-    ((b) +                                                                                         \
-     (t) * (((c) - (a)) + (t) * ((2 * ((a) - (b)) + (c) - (d)) + (t) * ((b) - (a) - (c) + (d)))))
+    FL_PILLOW_MULTIPLY_ADD(                                                                        \
+        t,                                                                                         \
+        FL_PILLOW_MULTIPLY_ADD(                                                                    \
+            t, FL_PILLOW_MULTIPLY_ADD(t, (b) - (a) - (c) + (d), 2 * ((a) - (b)) + (c) - (d)),      \
+            (c) - (a)),                                                                            \
+        b)
 
 INLINE double between_levels(int a, int b, int c, int d, double t, bool cubic)
 {
-    return cubic ? CUBIC(a, b, c, d, t) : a + (b - a) * t;
+    return cubic ? CUBIC(a, b, c, d, t) : FL_PILLOW_MULTIPLY_ADD(b - a, t, a);
 }
 
 INLINE double along_row(uint32_t word, double t, bool cubic)
@@ -269,7 +280,7 @@ INLINE double across_rows(const uint32_t word[4][FL_PATCH], int i, const Doubles
     double s = part->x[i], t = part->y[i];
     double a = along_row(word[0][i], s, cubic), b = along_row(word[1][i], s, cubic);
     if (!cubic)
-        return a + (b - a) * t;
+        return FL_PILLOW_MULTIPLY_ADD(b - a, t, a);
     double c = along_row(word[2][i], s, cubic), d = along_row(word[3][i], s, cubic);
     return CUBIC(a, b, c, d, t);
 }

@@ -21,6 +21,25 @@ KERNEL_CHECK(superpose, 300)
     trial_output_image(trial, &result);
 }
 
+/* Each sum is of Image.blend's results for all pairs of levels, from that processor's wheel. */
+KERNEL_CHECK(superpose_rounds_as_pillow, 6)
+{
+    FlImage images[2], result = trial_fresh_image(trial, 256, 256, 1, 1);
+    for (int i = 0; i < 2; i++) {
+        images[i] = trial_fresh_image(trial, 256, 256, 1, 1);
+        for (int y = 0; y < 256; y++)
+            for (int x = 0; x < 256; x++)
+                fl_image_row(&images[i], 0, y)[x] = i ? y : x;
+    }
+    fl_cross_fade(images, 1.1f, &result);
+    uint64_t sum = 0;
+    for (int y = 0; y < 256; y++)
+        for (int x = 0; x < 256; x++)
+            sum += fl_image_row(&result, 0, y)[x];
+    CHECK_EQUAL(sum, FL_ARM ? 8328207 : 8329136);
+    trial_output_image(trial, &result);
+}
+
 KERNEL_TIMING(superpose)
 {
     FlImage images[4], result = trial_fresh_image(trial, 224, 224, 3, 1);

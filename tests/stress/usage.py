@@ -13,8 +13,10 @@ def descriptors(process="self"):
 
 
 def resident_bytes(process="self"):
-    with open(f"/proc/{process}/statm") as file:
-        return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    """Leaves out the pages of files: the system drops those at will, which would hide a leak."""
+    with open(f"/proc/{process}/status") as file:
+        kept = [line for line in file if line.startswith(("RssAnon", "RssShmem"))]
+    return sum(int(line.split()[1]) << 10 for line in kept)
 
 
 def settled(measure, expected, seconds=3):

@@ -2,7 +2,7 @@
 RELEASE_VENV := .venv-release
 RELEASE_READY := $(RELEASE_VENV)/release.stamp
 RELEASE_PYTHON := PATH="$(abspath $(RELEASE_VENV))/bin:$$PATH" python
-PYTHON_VERSIONS ?= 3.10 3.11 3.12 3.13 3.14 3.14t 3.15 3.15t
+PYTHON_VERSIONS ?= 3.10 3.11 3.12 3.13 3.14 3.14t 3.15
 MACHINE := $(shell uname -m)
 
 CONDA_PLATFORM_x86_64 := linux-64

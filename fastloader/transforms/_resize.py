@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from .._base import deferring
 from .._base.dtypes import DType
 from .._base.frameworks import is_tensor, loaded, to_tensor
 from .._base.recognition import Unsupported
@@ -128,7 +130,21 @@ def _tensor_dialect(builder: Builder, mode: InterpolationMode, antialias: bool) 
         builder.require(builder.version == 2 and antialias, "torchvision refuses Lanczos here")
     if builder.version == 1 or builder.spec.dtype is not DType.UINT8:
         return Dialect.TORCH_FLOAT
+    if builder.family is Family.V2 and mode is InterpolationMode.BILINEAR and _v2_takes_floats():
+        return Dialect.TORCH_FLOAT
     return Dialect.TORCH_UINT8
+
+
+@functools.cache
+def _v2_takes_floats() -> bool:
+    """Whether v2's bilinear resize of uint8 goes through floats, as it may without AVX2."""
+    torch, resize = loaded("torch"), loaded("torchvision.transforms.v2.functional").resize
+    if torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        return False
+    with deferring.suspended():
+        levels = to_tensor((np.arange(3 * 16 * 16) ** 2).astype(np.uint8).reshape(3, 16, 16))
+        in_floats = resize(levels.float(), [7, 9]).round().byte()
+        return bool(torch.equal(resize(levels, [7, 9]), in_floats))
 
 
 def _has_nearest_exact_masks() -> bool:

@@ -1,5 +1,7 @@
 """Every dialect of resize against the library that it follows, at every instruction level."""
 
+import functools
+
 import numpy as np
 import pytest
 import torch
@@ -13,6 +15,7 @@ from torchvision.transforms import v2
 from fastloader import Loader
 from fastloader import transforms as ours
 from fastloader.datasets import ImageList
+from fastloader.transforms import _resize
 
 pytestmark = pytest.mark.usefixtures("cpu_level")
 
@@ -132,6 +135,15 @@ on_x86 = pytest.mark.skipif(
     torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"),
     reason="torch resizes differently on this processor",
 )
+
+
+@on_x86
+def test_v2_is_followed_where_it_takes_levels_through_floats(monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "DEFAULT")
+    monkeypatch.setattr(
+        _resize, "_v2_takes_floats", functools.cache(_resize._v2_takes_floats.__wrapped__)
+    )
+    assert_like_torchvision(v2, torch.from_numpy, Mode.BILINEAR)
 
 
 @on_x86

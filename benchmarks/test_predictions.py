@@ -23,7 +23,8 @@ def predictions(job, images):
 
 def test_predictions(corpus, report):
     images = min(corpus.originals, MAX_IMAGES)
-    stock, ours = run_apart(predictions, job=corpus.job("eval"), images=images)
+    online = {"HF_HUB_OFFLINE": "0"}  # Importing the workloads has turned downloads off.
+    stock, ours = run_apart(predictions, variables=online, job=corpus.job("eval"), images=images)
 
     same = sum(left == right for left, right in zip(stock, ours, strict=True))
     report.add_target(

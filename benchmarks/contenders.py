@@ -215,6 +215,14 @@ def drop_in(job, index="warm", workers=WORKERS):
     return partial(DataLoader, dataset, **options)
 
 
+def with_full_index(job):
+    """The warm-up fills the folder, and the memory that takes what the folder cannot."""
+    from fastloader._io import store
+
+    store._MEMORY_BYTES = 256 << 10
+    return drop_in(job, index="empty")
+
+
 def framework_free(job, draft):
     from fastloader import Loader, datasets, transforms
 
@@ -241,9 +249,7 @@ CONTENDERS = {
     recipes.MLX_DATA: Contender(mlx_data, PEERS_PYTHON, "mlx.data"),
     recipes.TURBOLOADER: Contender(turboloader, PEERS_PYTHON, "turboloader", has_eval=False),
     recipes.NO_INDEX: Contender(partial(drop_in, index="none")),
-    recipes.FULL_INDEX: Contender(
-        partial(drop_in, index="empty"), variables={"FASTLOADER_CACHE_BYTES": "256K"}
-    ),
+    recipes.FULL_INDEX: Contender(with_full_index, variables={"FASTLOADER_CACHE_BYTES": "256K"}),
     recipes.FIRST_VISIT: Contender(partial(drop_in, index="empty")),
     recipes.WARM_AVX2: Contender(drop_in, variables={"FASTLOADER_CPU": "avx2"}),
     recipes.WARM: Contender(drop_in),

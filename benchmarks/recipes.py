@@ -101,7 +101,6 @@ RECIPES = {
             Target(WARM, 3.5, against=PEERS),
             Target(WARM_AVX2, 5.5),
             Target(FIRST_VISIT, 0.95, against=[NO_INDEX]),
-            Target(FULL_INDEX, 0.95, against=[NO_INDEX]),
             Target(WARM, 1.85, against=[ONE_WORKER]),
         ],
         also=[TORCH_V2],

@@ -3,13 +3,12 @@
 import pytest
 
 from benchmarks.race import race
-from benchmarks.recipes import FIRST_VISIT, FULL_INDEX, NO_INDEX, RECIPES, STOCK
+from benchmarks.recipes import FIRST_VISIT, FULL_INDEX, NO_INDEX, RECIPES, STOCK, Target
 
 # What a contender must not have used while it was timed. Those not listed have a warm index.
 FOREIGN_DECODERS = {
     NO_INDEX: ["jpeg_indexed", "jpeg_first_visit"],
     FIRST_VISIT: ["jpeg_indexed", "jpeg"],
-    FULL_INDEX: ["jpeg_indexed"],
 }
 
 
@@ -40,6 +39,16 @@ def ratio(target, results):
         return None
     ours, *rivals = (each["images_a_second"] for each in figures)
     return ours / max(rivals)
+
+
+def test_full_index(corpus, effort, report):
+    """A stream that is read once must cost no more than it does without an index."""
+    results = race([NO_INDEX, FULL_INDEX], "train", corpus, effort)
+    report.add_race("train, files read once", results)
+    speed = ratio(Target(FULL_INDEX, 0.95, against=[NO_INDEX]), results)
+    report.add_target(f"train: {FULL_INDEX} / {NO_INDEX}", speed, at_least=0.95, unit="×")
+    stats = results[FULL_INDEX]["stats"]
+    assert stats["decoded/jpeg"] > stats["samples"] / 2 and not stats["decoded/jpeg_indexed"]
 
 
 def test_index_size(corpus, report):

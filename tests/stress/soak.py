@@ -24,6 +24,7 @@ from .sources import temporary_sources, training
 # By how much the median of the last quarter may exceed that of the second. The first warms up.
 ALLOWED_GROWTH = {
     "resident kB": 8192,
+    "malloc kB": 2048,
     "C blocks": 8,
     "objects": 1000,
     "threads": 0,
@@ -115,9 +116,11 @@ def holdings():
     gc.collect()
     time.sleep(0.2)  # for threads that are ending
     _core.close_idle_files()
+    usage.return_free_memory()
     workers = [worker.pid for worker in multiprocessing.active_children()]
     return {
         "resident kB": usage.resident_bytes() >> 10,
+        "malloc kB": usage.allocated_bytes() >> 10,
         "C blocks": probe.blocks(),
         "objects": sys.getallocatedblocks(),
         "threads": usage.threads(),

@@ -6,6 +6,7 @@ import contextlib
 import gc
 import itertools
 import multiprocessing
+import os
 import random
 import statistics
 import sys
@@ -152,6 +153,8 @@ def main():
     parser.add_argument("--cores", type=float, default=2, help="to use at most, on average")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "num_workers=")
+    # Arrow's own allocator would be neither counted nor trimmed.
+    os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"
     with temporary_sources(24) as sources:
         # Arrays, so that the record itself adds no objects.
         history = {name: array.array("q") for name in ALLOWED_GROWTH}

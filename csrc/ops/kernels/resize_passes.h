@@ -42,4 +42,23 @@ typedef void FlDownKernel(const FlTaps *taps, const void *weights, const FlImage
 bool fl_resize_transposed(FlDownKernel *down, const FlTaps *taps, const void *weights,
                           const FlImage *source, const FlImage *result, FlArena *arena);
 
+/* Runs `call` with TAPS a constant for the counts up to 6, and `otherwise` for any other. */
+#define FL_WITH_TAPS(count, otherwise, call)                                                       \
+    switch (count) {                                                                               \
+        FL_TAPS_CASE(case 1, 1, call)                                                              \
+        FL_TAPS_CASE(case 2, 2, call)                                                              \
+        FL_TAPS_CASE(case 3, 3, call)                                                              \
+        FL_TAPS_CASE(case 4, 4, call)                                                              \
+        FL_TAPS_CASE(case 5, 5, call)                                                              \
+        FL_TAPS_CASE(case 6, 6, call)                                                              \
+        FL_TAPS_CASE(default, otherwise, call)                                                     \
+    }
+#define FL_TAPS_CASE(label, count, call)                                                           \
+    label:                                                                                         \
+    {                                                                                              \
+        const int TAPS = count;                                                                    \
+        call;                                                                                      \
+        break;                                                                                     \
+    }
+
 #endif

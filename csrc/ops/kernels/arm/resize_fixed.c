@@ -63,23 +63,7 @@ KERNEL uint8x8_t to_levels(int16x8_t sums)
 }
 
 /* Runs `call` with TAPS a constant, which is HELD + 1 for any larger count. */
-#define WITH_TAPS(count, call)                                                                     \
-    switch (count) {                                                                               \
-        TAPS_CASE(case 1, 1, call)                                                                 \
-        TAPS_CASE(case 2, 2, call)                                                                 \
-        TAPS_CASE(case 3, 3, call)                                                                 \
-        TAPS_CASE(case 4, 4, call)                                                                 \
-        TAPS_CASE(case 5, 5, call)                                                                 \
-        TAPS_CASE(case 6, 6, call)                                                                 \
-        TAPS_CASE(default, HELD + 1, call)                                                         \
-    }
-#define TAPS_CASE(label, count, call)                                                              \
-    label:                                                                                         \
-    {                                                                                              \
-        const int TAPS = count;                                                                    \
-        call;                                                                                      \
-        break;                                                                                     \
-    }
+#define WITH_TAPS(count, call) FL_WITH_TAPS(count, HELD + 1, call)
 
 /* A group's taps follow each other. Outputs beyond the last get whatever follows, or slack. */
 static const Weights *pack_weights(const FlTaps *taps, FlArena *arena)

@@ -143,23 +143,7 @@ KERNEL Vector finish(const Parts sums[2])
 }
 
 /* Runs `call` with TAPS a constant for the common counts, whose weights then stay in registers. */
-#define WITH_TAPS(count, call)                                                                     \
-    switch (count) {                                                                               \
-        TAPS_CASE(case 1, 1, call)                                                                 \
-        TAPS_CASE(case 2, 2, call)                                                                 \
-        TAPS_CASE(case 3, 3, call)                                                                 \
-        TAPS_CASE(case 4, 4, call)                                                                 \
-        TAPS_CASE(case 5, 5, call)                                                                 \
-        TAPS_CASE(case 6, 6, call)                                                                 \
-        TAPS_CASE(default, count, call)                                                            \
-    }
-#define TAPS_CASE(label, count, call)                                                              \
-    label:                                                                                         \
-    {                                                                                              \
-        const int TAPS = count;                                                                    \
-        call;                                                                                      \
-        break;                                                                                     \
-    }
+#define WITH_TAPS(count, call) FL_WITH_TAPS(count, count, call)
 
 /* The vertical pass takes a vector of columns at a time. */
 
